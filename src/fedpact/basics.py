@@ -1,0 +1,57 @@
+"""Types and small helpers that every layer shares."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fedpact.errors import InputError
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+Progress = Callable[[str, int, int], None]
+"""Called with (task, steps done, steps in all) during long work."""
+
+
+def silent(task: str, done: int, total: int) -> None:
+    """The `Progress` that shows nothing."""
+
+
+def vector(name: str, values: ArrayLike, *, above: float = -np.inf, least: float = -np.inf) -> Floats:
+    """`values` as a one-dimensional array of finite numbers within the given bounds."""
+    array = np.asarray(values, dtype=np.float64)
+    if array.ndim != 1 or not array.size:
+        raise InputError(f"{name} must be a list of at least one number.")
+    lowest = array.min()
+    if not (np.isfinite(array.max()) and lowest > above and lowest >= least):
+        bound = f" above {above:g}" if above > -np.inf else f" at least {least:g}" if least > -np.inf else ""
+        raise InputError(f"Every {name} must be a finite number{bound}.")
+    return array
+
+
+def apportion(total: int, weights: ArrayLike) -> list[int]:
+    """Split `total` into whole parts in proportion to `weights`, by largest remainder.
+
+    The arithmetic is in integers, so the parts add up exactly and are the same on every machine.
+    Equal remainders favour the earlier part.
+    """
+    ratios = [float(weight).as_integer_ratio() for weight in np.asarray(weights, dtype=float)]
+    scale = max(denominator for _, denominator in ratios)
+    whole = [numerator * (scale // denominator) for numerator, denominator in ratios]
+    size = sum(whole)
+    splits = [divmod(total * weight, size) for weight in whole]
+    parts = [part for part, _ in splits]
+    for index in sorted(range(len(parts)), key=lambda i: -splits[i][1])[: total - sum(parts)]:
+        parts[index] += 1
+    return parts
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file so that a crash leaves either the old content or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.part")
+    partial.write_bytes(content)
+    partial.replace(path)

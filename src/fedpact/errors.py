@@ -1,0 +1,25 @@
+"""The errors that fedpact raises on purpose. Each message names the cause and the mend."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class FedpactError(Exception):
+    """The job could not be done. The command line exits with 1."""
+
+
+class InputError(FedpactError, ValueError):
+    """A file, key or argument is wrong. The command line exits with 2."""
+
+
+class ConvergenceError(FedpactError):
+    """A solver stopped before it reached an answer."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The mend for an unknown word: the nearest known one, or else all of them."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(word.lower(), choices, n=1)
+    if nearest:
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Use one of: {', '.join(choices[:30])}."

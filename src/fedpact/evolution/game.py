@@ -1,0 +1,109 @@
+"""The privacy game: owners choose noise levels and share a pool that shrinks with the total noise."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedpact.basics import Floats, vector
+from fedpact.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Game:
+    """P1's game among `clients` owners. With x_n the share of owners in tier n:
+
+        loss     L = loss_floor + noise_weight·clients·Σ x_n·σ_n²
+        pool     Q = pool_scale / L
+        rate     K = Q / (clients·Σ x_n/σ_n)
+        utility  U_n = K/σ_n + base_reward − cost_n
+
+    Shares follow ẋ_n = speed·x_n·(U_n − Σ x_j·U_j). Methods take shares with tiers on the last axis.
+    """
+
+    sigma: Floats
+    cost: Floats
+    clients: int
+    pool_scale: float
+    loss_floor: float
+    noise_weight: float
+    base_reward: float = 0.0
+    speed: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sigma", vector("sigma", self.sigma, above=0))
+        object.__setattr__(self, "cost", vector("cost", self.cost))
+        vector("clients and speed", [self.clients, self.speed], above=0)
+        constants = [self.pool_scale, self.loss_floor, self.noise_weight]
+        vector("pool_scale, loss_floor and noise_weight", constants, least=0)
+        if len(self.sigma) != len(self.cost):
+            raise InputError("sigma and cost need one entry for each tier.")
+        if not self.loss_floor + self.noise_weight:
+            raise InputError("The loss would be zero. Set loss_floor or noise_weight above 0.")
+
+    @classmethod
+    def large_population(cls, sigma: ArrayLike, cost: ArrayLike, a: float, clients: int = 80_000) -> "Game":
+        """P1's form with the one parameter a = pool_scale/(noise_weight·clients²) and no loss floor."""
+        return cls(np.asarray(sigma), np.asarray(cost), clients, a * clients**2, 0.0, 1.0)
+
+    @property
+    def tiers(self) -> int:
+        return len(self.sigma)
+
+    @property
+    def tier_loss(self) -> Floats:
+        """The loss if every owner chose the tier. A mix has the mean of these."""
+        return self.loss_floor + self.noise_weight * self.clients * self.sigma**2
+
+    @property
+    def tier_claims(self) -> Floats:
+        """The total claim on the pool if every owner chose the tier. A mix has the mean of these."""
+        return self.clients / self.sigma
+
+    def with_pool_scale(self, pool_scale: float) -> "Game":
+        return replace(self, pool_scale=pool_scale)
+
+    def restricted(self, tiers: ArrayLike) -> "Game":
+        index = np.asarray(tiers)
+        return replace(self, sigma=self.sigma[index], cost=self.cost[index])
+
+    def loss(self, shares: ArrayLike) -> Floats:
+        return np.asarray(shares) @ self.tier_loss
+
+    def pool(self, shares: ArrayLike) -> Floats:
+        return self.pool_scale / self.loss(shares)
+
+    def rate(self, shares: ArrayLike) -> Floats:
+        """K, the pool pay for each unit of 1/σ. Owners affect each other through it alone."""
+        return self.pool(shares) / (np.asarray(shares) @ self.tier_claims)
+
+    def utilities(self, shares: ArrayLike) -> Floats:
+        """Each tier's utility: P1's Algorithm 1."""
+        return np.asarray(self.rate(shares))[..., None] / self.sigma + self.base_reward - self.cost
+
+    def shares(self, weights: ArrayLike | None = None) -> Floats:
+        """`weights` scaled to sum to 1, or equal shares."""
+        shares = np.ones(self.tiers) if weights is None else vector("share", weights, least=0)
+        if len(shares) != self.tiers or not shares.sum():
+            raise InputError(f"A start needs {self.tiers} shares, one for each tier, and not all zero.")
+        return shares / shares.sum()
+
+
+def convergence_bound(
+    *,
+    initial_gap: float,
+    constant: float,
+    learning_rate: float,
+    global_updates: float,
+    global_iterations: float,
+    lipschitz: float,
+    local_variance: float,
+    global_variance: float,
+    dimension: float,
+    tiers: int,
+) -> tuple[float, float]:
+    """(loss_floor, noise_weight) from the constants of P1's Eq. 3: Θ, c, η, T, G, l, σ_L², σ_G², d and N."""
+    eta, iterations = learning_rate, global_iterations
+    drift = 5 * eta**2 * lipschitz**2 * (local_variance * iterations + 6 * global_variance * iterations**2)
+    floor = (initial_gap / (eta * global_updates * iterations) + drift) / constant
+    return floor, dimension**2 / (constant * (eta * tiers * iterations) ** 2)

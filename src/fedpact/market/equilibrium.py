@@ -1,0 +1,90 @@
+"""The owners' equilibrium at a given budget: owner m brings ζ_m of Z samples and is paid τ·ζ_m/Z."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import elementwise
+
+from fedpact.basics import Bools, Floats, Ints
+from fedpact.errors import ConvergenceError
+from fedpact.market.costs import Costs
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A budget and what each owner brings for it. A budget of zero is no deal."""
+
+    costs: Costs
+    budget: float
+    samples: Floats
+
+    @property
+    def total(self) -> float:
+        return float(self.samples.sum())
+
+    @property
+    def price(self) -> float:
+        """What the budget pays for one sample."""
+        return self.budget / self.total if self.budget else 0.0
+
+    @property
+    def payments(self) -> Floats:
+        return self.samples * self.price
+
+    @property
+    def utilities(self) -> Floats:
+        return self.payments - self.costs.variable(self.samples) - self.costs.fixed_cost * (self.samples > 0)
+
+
+def uncapped_price(unit_cost: Floats) -> float:
+    """The price of a sample when no capacity binds, whatever the budget.
+
+    It is ΣP/(k − 1) over the k cheapest owners, for the largest k whose dearest has P below that.
+    """
+    ordered = np.sort(unit_cost)
+    sums = np.cumsum(ordered)
+    # (k − 1)·P_k − ΣP never falls with k, so the owners who take part are found by bisection.
+    low, high = 1, len(ordered)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if middle * ordered[middle] < sums[middle] else (low, middle)
+    return float(sums[low] / low)
+
+
+def samples_at(costs: Costs, budgets: Floats, invited: Bools | None = None) -> Floats:
+    """The equilibrium samples for each of many positive budgets: (budgets, owners).
+
+    `invited` gives the owners who may take part, a row for each budget. Each row needs two owners with data.
+    The shares ζ/Z fall as Z grows, so each equilibrium is one bracketed root in Z.
+    """
+
+    def brought(log_total: Floats, rows: Ints) -> Floats:
+        total = np.exp(log_total)
+        samples = costs.supply(budgets[rows] / total, total)
+        return samples if invited is None else samples * invited[rows]
+
+    def excess(log_total: Floats, rows: Ints) -> Floats:
+        return np.log1p(brought(log_total, rows).sum(axis=1) * np.exp(-log_total)) - np.log(2)
+
+    # At `few` every owner wants more than half of the total; at `many` none wants any.
+    dearest = max([costs.unit_cost.max(), *(curve.marginal[-1] for curve in costs.curves.values())])
+    few = np.minimum(budgets / (4 * dearest), costs.capacity[costs.capacity > 0].min())
+    many = budgets / costs.unit_cost.min()
+    rows = np.arange(len(budgets))
+    root = elementwise.find_root(
+        excess, (np.log(few), np.log(many)), args=(rows,), tolerances={"xatol": 1e-15, "fatol": 2e-16}
+    )
+    if not root.success.all():
+        raise ConvergenceError("The owners' equilibrium was not found. Use costs and values of a like scale.")
+    samples = brought(root.x, rows)
+    # An owner whose cost equals the price is left with rounding dust, not with data.
+    dust = (samples < 1e-13 * np.exp(root.x)[:, None]) & (samples < costs.capacity)
+    return np.where(dust, 0.0, samples)
+
+
+def equilibrium(costs: Costs, budget: float, invited: Bools | None = None) -> Outcome:
+    """The owners' equilibrium at one budget. Fixed costs decide nothing here."""
+    able = costs.capacity > 0 if invited is None else invited & (costs.capacity > 0)
+    if budget <= 0 or able.sum() < 2:
+        return Outcome(costs, 0.0, np.zeros(len(costs)))
+    return Outcome(costs, budget, samples_at(costs, np.array([budget]), able[None])[0])

@@ -1,0 +1,34 @@
+"""A check of any market outcome that shares nothing with the solver."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from fedpact.basics import Floats
+from fedpact.market.costs import CostCurve
+from fedpact.market.equilibrium import Outcome
+
+
+def regrets(outcome: Outcome) -> Floats:
+    """The most that each owner could gain by changing only its own choice, staying out included."""
+    costs, budget = outcome.costs, outcome.budget
+    if not budget:
+        return np.zeros(len(costs))
+    others = outcome.total - outcome.samples
+    # τ·ζ/(ζ + others) − P·ζ is concave, and flat at ζ = √(τ·others/P) − others.
+    best = np.clip(np.sqrt(budget * others / costs.unit_cost) - others, 0, costs.capacity)
+    for owner, curve in costs.curves.items():
+        best[owner] = _best_reply(curve, budget, others[owner], costs.capacity[owner])
+    # The only owner with data would take the whole budget for next to nothing.
+    share = np.divide(best, best + others, out=np.ones_like(best), where=others > 0)
+    reachable = budget * share - costs.variable(best) - costs.fixed_cost
+    return np.maximum(np.maximum(reachable, 0) - outcome.utilities, 0)
+
+
+def _best_reply(curve: CostCurve, budget: float, others: float, capacity: float) -> float:
+    found = minimize_scalar(
+        lambda own: curve.total(own) - budget * own / (own + others),
+        bounds=(0, capacity),
+        method="bounded",
+        options={"xatol": 1e-10 * capacity},
+    )
+    return float(found.x)

@@ -1,0 +1,63 @@
+"""Which owners to invite, so that nobody who takes part loses money."""
+
+import numpy as np
+
+from fedpact.basics import Bools
+from fedpact.market.costs import Costs
+from fedpact.market.equilibrium import Outcome
+from fedpact.market.publisher import Publisher, best_budget, best_invitation
+
+EXHAUSTIVE_OWNERS = 12
+_CHANGES = 24  # owners on each side of the margin that the local search tries to move
+
+
+def solve(publisher: Publisher, costs: Costs) -> Outcome:
+    """The set of owners and the budget that are best for the publisher, with no owner at a loss.
+
+    Up to 12 owners every set is tried. Beyond that, the worst loser is dropped until none is left, and
+    then owners are added, removed or swapped for as long as that helps. No deal has a budget of zero.
+    """
+    relaxed = best_budget(publisher, costs)
+    # More owners never bring less data, so an optimum with all invited and no loser is the optimum.
+    if not costs.fixed_cost.any() or relaxed.utilities.min() >= 0:
+        return relaxed
+    sets = candidate_sets(publisher, costs)
+    best = best_invitation(publisher, costs, sets)
+    while len(costs) > EXHAUSTIVE_OWNERS and best.budget:
+        better = best_invitation(publisher, costs, _neighbours(best))
+        if publisher.gain(better) <= publisher.gain(best) * (1 + 1e-9):
+            break
+        best = better
+    return best
+
+
+def candidate_sets(publisher: Publisher, costs: Costs) -> Bools:
+    """Every set of up to 12 owners; beyond that, the last sets met while dropping the worst loser."""
+    if len(costs) <= EXHAUSTIVE_OWNERS:
+        return (np.arange(2 ** len(costs))[:, None] >> np.arange(len(costs))) & 1 == 1
+    left = np.arange(len(costs))
+    sets: list[Bools] = []
+    while True:
+        outcome = best_budget(publisher, costs.subset(left))
+        active = np.zeros(len(costs), dtype=bool)
+        active[left] = outcome.samples > 0
+        sets = [*sets[-_CHANGES:], active]
+        if outcome.utilities.min() >= 0:
+            return np.array(sets)
+        left = np.delete(left, outcome.utilities.argmin())
+
+
+def _neighbours(outcome: Outcome) -> Bools:
+    """The sets one addition, removal or swap away, among the owners nearest to the margin."""
+    costs, members = outcome.costs, outcome.samples > 0
+    wanted = costs.supply(np.array([outcome.price]), np.array([outcome.total]))[0]
+    prospect = wanted * outcome.price - costs.variable(wanted) - costs.fixed_cost
+    order = np.argsort(prospect, kind="stable")
+    leaving = order[members[order]][:_CHANGES]
+    joining = order[~members[order]][::-1][:_CHANGES]
+    changes = [[owner] for owner in (*leaving, *joining)]
+    changes += [[out, new] for out in leaving[:8] for new in joining[:8]]
+    sets = np.tile(members, (len(changes), 1))
+    for row, owners in enumerate(changes):
+        sets[row, owners] ^= True
+    return sets

@@ -1,0 +1,52 @@
+import math
+
+import pytest
+from opacus.accountants import PRVAccountant
+from scipy.stats import norm
+
+from fedpact.privacy import Noise, gaussian_epsilon, gaussian_sigma, printed_sigma, sampled_epsilon
+
+
+def test_known_values():
+    assert gaussian_sigma(1, 1e-5) == pytest.approx(3.730632, abs=1e-6)
+    assert gaussian_epsilon(1 / math.sqrt(2 * 0.02), 1e-5, releases=100) == pytest.approx(9.997256, abs=1e-6)
+    assert sampled_epsilon(1.5, 1e-5, 0.05, 300) == pytest.approx(2.890, abs=1e-3)
+
+
+def test_the_printed_formula_wastes_noise_or_breaks_its_promise():
+    assert printed_sigma(1, 1e-5) / gaussian_sigma(1, 1e-5) == pytest.approx(1.30, abs=0.005)
+    for promised, true in [(8.42, 8.42), (10, 10.394), (16, 18.899), (20, 25.44)]:
+        assert gaussian_epsilon(printed_sigma(promised, 1e-5), 1e-5) == pytest.approx(true, abs=5e-3)
+
+
+@pytest.mark.parametrize("sigma", [0.3, 1, 4, 50])
+@pytest.mark.parametrize("steps", [1, 40])
+def test_epsilon_is_never_below_the_exact_curve_and_within_a_percent(sigma, steps):
+    mu = math.sqrt(steps) / sigma
+
+    def delta(epsilon):
+        return norm.cdf(mu / 2 - epsilon / mu) - math.exp(epsilon + norm.logcdf(-mu / 2 - epsilon / mu))
+
+    for epsilon in (gaussian_epsilon(sigma, 1e-5, steps), sampled_epsilon(sigma, 1e-5, 1 - 1e-12, steps)):
+        assert delta(epsilon) <= 1e-5 < delta(epsilon / 1.01)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("sigma", "rate", "steps"), [(0.9, 0.02, 500), (2, 0.2, 60), (6, 0.05, 1000)])
+def test_sampled_epsilon_agrees_with_opacus(sigma, rate, steps):
+    accountant = PRVAccountant()
+    accountant.history = [(sigma, rate, steps)]
+    theirs = accountant.get_epsilon(1e-5, eps_error=0.005)
+    assert theirs - 0.0101 <= sampled_epsilon(sigma, 1e-5, rate, steps) <= theirs
+
+
+@pytest.mark.parametrize("unit", ["record", "client"])
+@pytest.mark.parametrize("epsilon", [0.05, 3, 20])
+def test_calibrated_noise_spends_its_epsilon_and_no_more(unit, epsilon):
+    noise = Noise(unit, 1.0, 5, 0.7, 1e-5, 0.1, 0.3).calibrated(epsilon, rounds=12)
+    assert epsilon * 0.999 < noise.epsilon(12) <= epsilon
+    assert noise.epsilon(0) == 0
+
+
+def test_client_leakage_is_equation_6():
+    assert Noise("client", 0.1, 100, 1.0, 1e-5, 1.0, 0.0002).leakage(1) == pytest.approx(0.02)
