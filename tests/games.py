@@ -39,5 +39,11 @@ def field(game, x):
 
 def full_system(game, start, times):
     return solve_ivp(
-        lambda _, x: field(game, x), (0, times[-1]), start, t_eval=times, method="DOP853", rtol=1e-11, atol=1e-30
+        lambda _, x: field(game, x),
+        (0, times[-1]),
+        start,
+        t_eval=times,
+        method="DOP853",
+        rtol=1e-11,
+        atol=1e-30,
     ).y.T

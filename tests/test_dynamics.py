@@ -61,7 +61,11 @@ def test_extreme_scales_stay_on_the_simplex(seed, tiers, clients):
     cost = 0.01 / sigma**2 if seed % 2 else rng.random(tiers)
     game = Game(sigma, cost, clients, 10 ** rng.uniform(-2, 14), rng.choice([0, 30]), 1)
     end, time = end_state(game)
-    for shares in [end, *course(game, game.shares(), np.linspace(0, time, 5)), *(e.shares for e in equilibria(game))]:
+    for shares in [
+        end,
+        *course(game, game.shares(), np.linspace(0, time, 5)),
+        *(e.shares for e in equilibria(game)),
+    ]:
         assert shares.min() >= 0
         assert shares.sum() == pytest.approx(1)
     assert all(np.isfinite(e.eigenvalues).all() for e in equilibria(game))

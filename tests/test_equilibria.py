@@ -32,7 +32,10 @@ def listed(game):
             [((0, 0, 1, 0), "stable"), ((0.703891, 0, 0.296109, 0), "unstable"), ((1, 0, 0, 0), "stable")],
         ),
         (games.FIG8, [((1, 0, 0, 0, 0, 0, 0, 0), "stable")]),
-        (three_tiers(700), [((0, 0, 1), "stable"), ((0, 0.925435, 0.074565), "unstable"), ((0, 1, 0), "stable")]),
+        (
+            three_tiers(700),
+            [((0, 0, 1), "stable"), ((0, 0.925435, 0.074565), "unstable"), ((0, 1, 0), "stable")],
+        ),
         (three_tiers(2000), [((0.319376, 0.680624, 0), "stable")]),
     ],
 )
@@ -130,7 +133,11 @@ def test_with_equal_costs_the_quietest_wins_unless_there_is_no_pool():
 
 @settings(max_examples=150)
 @given(
-    st.lists(st.tuples(st.sampled_from([0.2, 0.25, 0.5, 1]), st.sampled_from([0, 0.1, 0.2, 0.4, 0.5])), min_size=1, max_size=5),
+    st.lists(
+        st.tuples(st.sampled_from([0.2, 0.25, 0.5, 1]), st.sampled_from([0, 0.1, 0.2, 0.4, 0.5])),
+        min_size=1,
+        max_size=5,
+    ),
     st.sampled_from([0, 500, 1000, 1100, 1300, 1400, 1450, 1500, 1700, 2000, 2600, 3000]),
 )
 def test_round_numbers_give_true_equilibria_and_end_on_one(tiers, pool_scale):

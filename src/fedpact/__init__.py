@@ -1,0 +1,27 @@
+"""Plan, train and pay a differentially private federation."""
+
+from importlib.metadata import version
+
+from fedpact.api import demo, init, plan, run
+from fedpact.errors import ConvergenceError, FedpactError, InputError
+from fedpact.planning.results import Plan
+from fedpact.running.results import Run
+from fedpact.scenario import Scenario, load
+from fedpact.settlement.verification import Verification, verify
+
+__version__ = version("fedpact")
+__all__ = [
+    "ConvergenceError",
+    "FedpactError",
+    "InputError",
+    "Plan",
+    "Run",
+    "Scenario",
+    "Verification",
+    "demo",
+    "init",
+    "load",
+    "plan",
+    "run",
+    "verify",
+]

@@ -29,7 +29,7 @@ class Assignment:
 def assign(game: Game, shares: Floats) -> Assignment:
     """Round `shares` to whole owners, then let owners move to better tiers until none wants to."""
     start = np.array(apportion(game.clients, shares))
-    counts, visited = start, {}
+    counts, visited = start, dict[bytes, Ints]()
     while len(visited) < _MOVES and counts.tobytes() not in visited:
         visited[counts.tobytes()] = counts
         gains = _gains(game, counts[None])[0]

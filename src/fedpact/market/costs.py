@@ -73,7 +73,9 @@ class Costs:
         return len(self.unit_cost)
 
     def subset(self, owners: Ints) -> "Costs":
-        curves = {new: self.curves[old] for new, old in enumerate(owners) if old in self.curves} if self.curves else None
+        curves = (
+            {new: self.curves[old] for new, old in enumerate(owners) if old in self.curves} if self.curves else None
+        )
         return Costs(self.unit_cost[owners], self.capacity[owners], self.fixed_cost[owners], curves)
 
     def variable(self, samples: Floats) -> Floats:

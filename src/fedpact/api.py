@@ -1,0 +1,61 @@
+"""The public functions. Each command of the command line is one call of one of them."""
+
+import os
+from pathlib import Path
+
+from fedpact.basics import Progress, silent
+from fedpact.errors import InputError
+from fedpact.planning.planner import make_plan
+from fedpact.planning.results import Plan
+from fedpact.report.document import Document
+from fedpact.report.plan import plan_document
+from fedpact.report.run import run_document
+from fedpact.running.folder import REPORT
+from fedpact.running.results import Run
+from fedpact.scenario.loading import Source, load
+
+Location = str | os.PathLike[str]
+STARTERS = Path(__file__).parent / "starters"
+DEMO = STARTERS / "scenario.toml"
+
+
+def init(folder: Location = ".") -> tuple[Path, ...]:
+    """Write a commented scenario and its roster into `folder`. No file is overwritten."""
+    paths = tuple(Path(folder) / name for name in ("scenario.toml", "owners.csv"))
+    for path in paths:
+        if path.exists():
+            raise InputError(f"{path} exists already. Name another folder.")
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        path.write_bytes((STARTERS / path.name).read_bytes())
+    return paths
+
+
+def plan(scenario: Source, *, report: Location | None = None, progress: Progress = silent) -> Plan:
+    """What to pay, who joins, how private they choose to be, and what model to expect."""
+    scenario = load(scenario)
+    result = make_plan(scenario, progress)
+    _write(plan_document(scenario, result), report)
+    return result
+
+
+def run(scenario: Source, out: Location, *, progress: Progress = silent) -> Run:
+    """Plan, train, pay and report, into the folder `out`. The same call resumes an unfinished run."""
+    from fedpact.running.runner import carry_out  # imports PyTorch
+
+    scenario = load(scenario)
+    result = carry_out(scenario, Path(out), progress)
+    _write(run_document(scenario, result), Path(out) / REPORT)
+    return result
+
+
+def demo(out: Location = "fedpact-demo", *, progress: Progress = silent) -> Run:
+    """`run` on a built-in scenario and scikit-learn's handwritten digits, offline."""
+    return run(DEMO, out, progress=progress)
+
+
+def _write(document: Document, path: Location | None) -> None:
+    if path is not None:
+        from fedpact.report import html  # imports Matplotlib
+
+        html.write(document, Path(path))

@@ -1,0 +1,7 @@
+"""The command line: parse arguments, call the library, print."""
+
+from fedpact.cli.commands import app
+
+
+def main() -> None:
+    app(prog_name="fedpact")

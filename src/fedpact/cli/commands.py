@@ -1,0 +1,86 @@
+"""The commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import fedpact
+from fedpact.api import DEMO
+from fedpact.cli.console import Json, Report, ScenarioFile, Settings, answer, scenario_from, working
+from fedpact.report.document import Document, Section, money
+from fedpact.report.plan import plan_document
+from fedpact.report.run import run_document
+from fedpact.results import Record
+from fedpact.running.folder import REPORT
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")]
+
+
+class Written(Record):
+    format: int = 1
+    files: tuple[Path, ...]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        typer.echo(fedpact.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Plan, train and pay a differentially private federation."""
+
+
+@app.command()
+def demo(out: Out = Path("fedpact-demo"), settings: Settings = None, as_json: Json = False) -> None:
+    """Run a built-in scenario on real data, offline."""
+    run(DEMO, out, settings, as_json)
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_json: Json = False) -> None:
+    """Write a commented scenario and roster to edit."""
+    with working():
+        scenario, roster = fedpact.init(folder)
+    words = f"Wrote {scenario} and {roster}.\nNext: fedpact plan {scenario}"
+    answer(Written(files=(scenario, roster)), Document("", [words], []), as_json)
+
+
+@app.command()
+def plan(path: ScenarioFile, report: Report = None, settings: Settings = None, as_json: Json = False) -> None:
+    """Say what to pay, who joins, how private they are, and what model to expect."""
+    with working() as progress:
+        scenario = scenario_from(path, settings)
+        result = fedpact.plan(scenario, report=report, progress=progress)
+    answer(result, plan_document(scenario, result), as_json, report)
+
+
+@app.command()
+def run(path: ScenarioFile, out: Out, settings: Settings = None, as_json: Json = False) -> None:
+    """Plan, train, pay and report. The same command resumes."""
+    with working() as progress:
+        scenario = scenario_from(path, settings)
+        result = fedpact.run(scenario, out, progress=progress)
+    answer(result, run_document(scenario, result), as_json, out / REPORT)
+
+
+@app.command()
+def verify(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False) -> None:
+    """Recompute every payout from a run's ledger."""
+    with working():
+        result = fedpact.verify(folder)
+    if result.ok:
+        words = (
+            f"Verified: {money(result.paid or 0, result.currency or '')} to {result.owners:,} owners for "
+            f"{result.rounds:,} rounds.\nThe ledger ends in {result.head}"
+        )
+        document = Document("", [words], [])
+    else:
+        document = Document("", ["Not verified."], [Section("Mismatches", result.problems[:50])])
+    answer(result, document, as_json)
+    raise typer.Exit(0 if result.ok else 1)

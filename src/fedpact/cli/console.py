@@ -1,0 +1,83 @@
+"""What all commands share: their common options, progress bars, output and exit codes."""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, TaskID, TextColumn, TimeRemainingColumn
+from rich.progress import Progress as Bars
+
+from fedpact.basics import Progress
+from fedpact.errors import FedpactError, InputError
+from fedpact.report.document import Document
+from fedpact.report.terminal import plain, show
+from fedpact.results import Record
+from fedpact.scenario import Scenario, load
+from fedpact.scenario.loading import parse_overrides
+
+ScenarioFile = Annotated[Path, typer.Argument(metavar="SCENARIO", help="A scenario's TOML file.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a scenario key. Repeatable.")
+]
+Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")]
+
+
+def scenario_from(path: Path, settings: list[str] | None) -> Scenario:
+    return load(path, parse_overrides(settings or []))
+
+
+@contextmanager
+def working() -> Iterator[Progress]:
+    """Show progress on stderr, and turn expected errors into a message and an exit code."""
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+    )
+    bars = Bars(*columns, console=console, redirect_stdout=False)
+    tasks: dict[str, TaskID] = {}
+
+    def progress(task: str, done: int, total: int) -> None:
+        if task not in tasks:
+            bars.start()
+            tasks[task] = bars.add_task(task)
+        bars.update(tasks[task], completed=done, total=total)
+
+    try:
+        try:
+            with redirect_stdout(sys.stderr):  # a user's model may print
+                yield progress
+        finally:
+            if tasks:
+                bars.stop()
+    except FedpactError as error:
+        _fail(console, str(error), 2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        _fail(console, f"{error}. Mend that, then run the same command again.", 1)
+    except KeyboardInterrupt:
+        _fail(console, "Interrupted. Finished work is kept, and the same command goes on from there.", 130)
+
+
+def _fail(console: Console, message: str, code: int) -> NoReturn:
+    console.print(plain(message, "red"), soft_wrap=True)
+    raise typer.Exit(code)
+
+
+def answer(result: Record, document: Document, as_json: bool, wrote: Path | None = None) -> None:
+    if as_json:
+        typer.echo(result.model_dump_json(indent=2).encode())
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console can show ε
+    console = Console()
+    show(document, console)
+    if wrote:
+        console.print(plain(f"\nWrote {wrote}"), soft_wrap=True)

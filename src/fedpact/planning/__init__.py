@@ -1,0 +1,1 @@
+"""Join the market and the privacy game into one plan."""

@@ -1,0 +1,86 @@
+"""A scenario's market: solved, and explained owner by owner."""
+
+import numpy as np
+
+from fedpact import market
+from fedpact.market import Costs, LogCurve, Outcome, PowerCurve, Publisher
+from fedpact.market.publisher import best_budget
+from fedpact.planning.results import BudgetPoint, MarketPlan, OwnerPlan
+from fedpact.scenario import Scenario
+from fedpact.scenario.market import Market
+
+
+def publisher_of(scenario: Scenario) -> Publisher:
+    accuracy, stated = scenario.accuracy, scenario.publisher
+    if accuracy is None or stated is None:
+        raise scenario.problem("the market needs an accuracy curve. Add an [accuracy] section.")
+    constants = accuracy.model_dump(exclude_none=True, exclude={"curve"})
+    curve = LogCurve(**constants) if accuracy.curve == "log" else PowerCurve(**constants)
+    return Publisher(stated.value, curve, np.inf if stated.max_budget is None else stated.max_budget)
+
+
+def costs_of(section: Market) -> Costs:
+    return Costs(
+        [owner.unit_cost for owner in section.owners],
+        [np.inf if owner.capacity is None else owner.capacity for owner in section.owners],
+        [owner.fixed_cost for owner in section.owners],
+    )
+
+
+def describe_market(section: Market, publisher: Publisher, outcome: Outcome) -> MarketPlan:
+    no_deal = None if outcome.budget else _why_no_deal(publisher, outcome.costs)
+    columns = (outcome.samples, outcome.payments, outcome.utilities, market.regrets(outcome))
+    owners = [
+        OwnerPlan(
+            name=owner.name,
+            samples=samples,
+            payment=payment,
+            utility=utility,
+            regret=regret,
+            excluded=None if samples else "There is no deal." if no_deal else _why_out(outcome, index, regret),
+        )
+        for index, (owner, samples, payment, utility, regret) in enumerate(zip(section.owners, *columns, strict=True))
+    ]
+    return MarketPlan(
+        budget=outcome.budget,
+        samples=outcome.total,
+        price=outcome.price or None,
+        publisher_utility=publisher.gain(outcome),
+        no_deal=no_deal,
+        owners=tuple(owners),
+        utility_by_budget=() if no_deal else _utility_by_budget(publisher, outcome),
+    )
+
+
+def _why_no_deal(publisher: Publisher, costs: Costs) -> str:
+    if (costs.capacity > 0).sum() < 2:
+        return "Fewer than two owners have data, and one alone would take the budget for next to nothing."
+    if not publisher.max_budget:
+        return "max_budget is 0."
+    if best_budget(publisher, costs).budget:
+        return "No budget worth spending covers the fixed costs of two owners."
+    within = " within max_budget" if np.isfinite(publisher.max_budget) else ""
+    return f"No budget{within} is worth spending: the data costs more than the accuracy it adds is worth."
+
+
+def _why_out(outcome: Outcome, owner: int, regret: float) -> str:
+    costs = outcome.costs
+    if not costs.capacity[owner]:
+        return "It has no data to bring."
+    if costs.unit_cost[owner] >= outcome.price * (1 - 1e-9):
+        return f"Priced out: a sample costs it {costs.unit_cost[owner]:.4g}, and the plan pays {outcome.price:.4g}."
+    if regret <= 0:
+        return f"It would not earn back its fixed cost of {costs.fixed_cost[owner]:,g}."
+    return "It could gain by joining, but once the others respond, it or another owner would lose money."
+
+
+def _utility_by_budget(publisher: Publisher, outcome: Outcome) -> tuple[BudgetPoint, ...]:
+    costs = outcome.costs
+    invited = (outcome.samples > 0) | ((costs.fixed_cost == 0) & (costs.unit_cost >= outcome.price))
+    budgets = outcome.budget * np.arange(2, 41) / 16
+    points = []
+    for budget, samples in zip(budgets, market.samples_at(costs, budgets, np.tile(invited, (39, 1))), strict=True):
+        other = Outcome(costs, budget, samples)
+        allowed = budget <= publisher.max_budget and other.utilities.min() >= -1e-9 * budget
+        points.append(BudgetPoint(budget=budget, utility=publisher.gain(other), allowed=bool(allowed)))
+    return tuple(points)

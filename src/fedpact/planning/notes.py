@@ -1,0 +1,47 @@
+"""What a reader must know before relying on a plan."""
+
+from collections.abc import Iterator
+
+from fedpact.planning.results import Forecast, MarketPlan, PrivacyPlan
+from fedpact.scenario import Scenario
+from fedpact.scenario.privacy import Privacy
+
+
+def market_notes(scenario: Scenario, market: MarketPlan, forecast: Forecast, net: float) -> Iterator[str]:
+    if market.no_deal:
+        return
+    if forecast.accuracy is None:
+        yield "There is no forecast, because the accuracy curve lies outside 0 to 100% at this much data."
+    elif forecast.basis == "assumed":
+        blind = " It ignores privacy noise, which costs accuracy." if scenario.privacy else ""
+        yield f"The forecast is assumed, not measured: it comes from the scenario's own curve.{blind}"
+    cap = scenario.publisher.max_budget if scenario.publisher else None
+    if cap is not None and market.budget >= cap * (1 - 1e-9):
+        yield "The budget stands at max_budget. A higher cap may pay."
+    if net < 0:
+        yield "The publisher pays more in all than the model is worth to it. Lower pool_scale or base_reward."
+
+
+def privacy_notes(section: Privacy, privacy: PrivacyPlan) -> Iterator[str]:
+    if not privacy.clients:
+        return
+    if section.clients not in (None, privacy.clients):
+        yield f"privacy.clients is not used: the market brings {privacy.clients} owners."
+    if abs(sum(section.start) - 1) > 1e-9:
+        yield f"The starting shares sum to {sum(section.start):g}, and were scaled to sum to 1."
+    if privacy.pure_equilibrium is not True:
+        verdict = "has no pure equilibrium" if privacy.pure_equilibrium is False else "gave no pure equilibrium"
+        yield (
+            f"The game among {privacy.clients:,} owners {verdict}: someone would always rather switch tier. "
+            "The tiers shown leave the least regret found."
+        )
+    losers = [owner.name for owner in privacy.owners if owner.net < -1e-9] or [
+        f"owners in tier {tier.name}"
+        for tier in privacy.tiers
+        if not privacy.owners and tier.pool_pay is not None and tier.pool_pay + privacy.base_reward < tier.cost - 1e-9
+    ]
+    if losers:
+        yield (
+            f"Counting what privacy costs them, these lose by taking part: {', '.join(losers[:10])}. "
+            "Raise base_reward, or leave it out to have it chosen."
+        )

@@ -1,0 +1,122 @@
+"""A plan. Owners and tiers keep the scenario's order, and what cannot be known is None."""
+
+from typing import Literal
+
+from fedpact.evolution import Stability
+from fedpact.results import Record
+
+
+class OwnerPlan(Record):
+    name: str
+    samples: float
+    payment: float
+    """Its share of the data budget."""
+    utility: float
+    """That payment less its data and fixed costs."""
+    regret: float
+    """The most that it could gain by bringing another amount."""
+    excluded: str | None
+    """Why it does not take part."""
+
+
+class BudgetPoint(Record):
+    budget: float
+    utility: float
+    allowed: bool
+    """False above `max_budget`, and where an owner would lose money."""
+
+
+class MarketPlan(Record):
+    budget: float
+    samples: float
+    price: float | None
+    """What the budget pays for one sample."""
+    publisher_utility: float
+    """The value of the accuracy less the data budget."""
+    no_deal: str | None
+    owners: tuple[OwnerPlan, ...]
+    utility_by_budget: tuple[BudgetPoint, ...] = ()
+
+    @property
+    def members(self) -> list[OwnerPlan]:
+        return [owner for owner in self.owners if owner.excluded is None]
+
+
+class TierPlan(Record):
+    name: str
+    sigma: float
+    local_steps: int | None
+    cost: float
+    epsilon: float | None
+    owners: int | None = None
+    """How many owners take it."""
+    pool_pay: float | None = None
+    """What each of them gets from the pool."""
+    regret: float | None = None
+    """The most that one of them could gain in another tier."""
+
+
+class EquilibriumPlan(Record):
+    shares: tuple[float, ...]
+    stable: bool
+    stability: Stability
+    corners: tuple[tuple[float, ...], ...]
+    """Empty for a single point. For a set of equilibria, the members that bound it."""
+    eigenvalues: tuple[float, ...]
+    pool: float
+    loss: float
+    utilities: tuple[float, ...]
+
+
+class OwnerTier(Record):
+    name: str
+    tier: str
+    epsilon: float | None
+    regret: float
+    """The most that it could gain in another tier."""
+    total_pay: float
+    """From the budget, the pool and the base reward."""
+    net: float
+    """That pay less its data, fixed and privacy costs."""
+
+
+class PrivacyPlan(Record):
+    unit: Literal["record", "client"]
+    delta: float
+    tiers: tuple[TierPlan, ...]
+    clients: int = 0
+    pool_scale: float | None = None
+    loss_floor: float | None = None
+    noise_weight: float | None = None
+    speed: float = 1.0
+    base_reward: float = 0.0
+    equilibria: tuple[EquilibriumPlan, ...] | None = None
+    start: tuple[float, ...] | None = None
+    outcome: tuple[float, ...] | None = None
+    """Where the starting shares end, in a large population."""
+    pure_equilibrium: bool | None = None
+    """Whether whole owners have an equilibrium. None if the game is too large to search."""
+    pool: float = 0.0
+    """The pool for the tiers really assigned."""
+    owners: tuple[OwnerTier, ...] = ()
+
+
+class Forecast(Record):
+    accuracy: float | None = None
+    low: float | None = None
+    high: float | None = None
+    basis: Literal["assumed", "measured"] | None = None
+
+
+class Plan(Record):
+    format: int = 1
+    currency: str
+    market: MarketPlan | None
+    privacy: PrivacyPlan | None
+    forecast: Forecast
+    total_pay: float
+    """The budget, the pool and all base rewards, each in whole minor units."""
+    publisher_net: float | None
+    """The value of the accuracy less `total_pay`."""
+    notes: tuple[str, ...]
+    """What a reader must know before relying on the numbers."""

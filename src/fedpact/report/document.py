@@ -1,0 +1,96 @@
+"""A report before it has a medium. All text is plain, and each renderer keeps it so."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fedpact.settlement.money import decimals_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `text_columns` columns are words, and the rest are numbers."""
+
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1
+
+    @property
+    def shown(self) -> Sequence[Sequence[str]]:
+        return self.rows[:MOST_ROWS]
+
+    @property
+    def remark(self) -> str:
+        hidden = len(self.rows) - len(self.shown)
+        return f"{hidden:,} more rows are in the JSON result." if hidden else ""
+
+
+@dataclass(frozen=True)
+class Chart:
+    caption: str
+    draw: Callable[["Axes"], None]
+    height: float = 3.0
+
+
+Block = str | Table | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+    in_terminal: bool = True
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    answer: Sequence[str]
+    sections: Sequence[Section]
+    notes: Sequence[str] = ()
+
+
+def amount(value: float | None, currency: str) -> str:
+    return "–" if value is None else f"{value:z,.{decimals_of(currency)}f}"
+
+
+def money(value: float, currency: str) -> str:
+    return f"{amount(value, currency)} {currency}"
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    if value is None:
+        return "–"
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:z.{digits}g}"
+
+
+def epsilon(value: float | None) -> str:
+    """Rounded up, since a guarantee must not look better than it is."""
+    if not value:
+        return number(value)
+    step = 10.0 ** (math.floor(math.log10(value)) - 2)
+    return number(math.ceil(value / step * (1 - 1e-12)) * step, 3)
+
+
+def percent(fraction: float | None) -> str:
+    return "–" if fraction is None else f"{fraction:z.1%}"
+
+
+def listing(items: Sequence[str], most: int = 6) -> str:
+    if len(items) > most:
+        return f"{', '.join(items[:most])} and {len(items) - most:,} more"
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def mix(names: Sequence[str], shares: Sequence[float]) -> str:
+    """Shares in words: `all strict`, or `31.9% open and 68.1% guarded`."""
+    used = [(name, share) for name, share in zip(names, shares, strict=True) if share > 0]
+    if len(used) == 1:
+        return f"all {used[0][0]}"
+    return listing([f"{percent(share) if share >= 5e-4 else '<0.1%'} {name}" for name, share in used], 8)

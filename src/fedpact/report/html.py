@@ -1,0 +1,38 @@
+"""A document as one HTML file that loads nothing from elsewhere."""
+
+import base64
+import io
+import warnings
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from fedpact.basics import write_whole
+from fedpact.report.charts import STYLE
+from fedpact.report.document import Chart, Document, Table
+
+
+def render_chart(chart: Chart, kind: str = "svg") -> bytes:
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
+        figure = Figure(figsize=(5.2, chart.height), layout="constrained")
+        chart.draw(figure.add_subplot())
+        image = io.BytesIO()
+        undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+        figure.savefig(image, format=kind, dpi=200, metadata=undated.get(kind))
+    return image.getvalue()
+
+
+def render(document: Document) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.tests["table"] = lambda block: isinstance(block, Table)
+    environment.filters["svg"] = lambda chart: base64.b64encode(render_chart(chart)).decode()
+    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return environment.from_string(template).render(document=document)
+
+
+def write(document: Document, path: Path) -> None:
+    write_whole(path, render(document).encode())

@@ -1,0 +1,91 @@
+"""A plan as a document."""
+
+from collections.abc import Iterator
+
+from fedpact.planning.results import Plan, PrivacyPlan
+from fedpact.report.document import Document, Section, Table, epsilon, listing, money, percent
+from fedpact.report.market import budget_section, owners_section
+from fedpact.report.privacy import drift_section, tiers_section
+from fedpact.scenario import Scenario
+
+
+def plan_document(scenario: Scenario, plan: Plan) -> Document:
+    if plan.market and plan.market.no_deal:
+        return Document("Federation plan", [f"No deal. {plan.market.no_deal}"], [assumptions(scenario)])
+    answer = [
+        f"Pay {money(plan.total_pay, plan.currency)} in all{_breakdown(plan)}.",
+        *who_and_how_private(plan),
+    ]
+    if plan.forecast.accuracy is not None:
+        answer.append(f"Expect an accuracy of about {forecast_words(plan)}.")
+    return Document("Federation plan", answer, [*plan_sections(plan), assumptions(scenario)], plan.notes)
+
+
+def plan_sections(plan: Plan) -> Iterator[Section]:
+    if plan.market:
+        yield budget_section(plan.market, plan.currency)
+        yield owners_section(plan.market, plan.currency)
+    if plan.privacy:
+        yield tiers_section(plan.privacy, plan.currency)
+        yield drift_section(plan.privacy)
+
+
+def forecast_words(plan: Plan) -> str:
+    return f"{percent(plan.forecast.accuracy)} ({plan.forecast.basis}, not measured)"
+
+
+def _breakdown(plan: Plan) -> str:
+    if not plan.privacy:
+        return ""
+    parts = {
+        "for data": plan.market.budget if plan.market else 0,
+        "as a reward for adding less noise": plan.privacy.pool,
+        "for taking part": plan.privacy.base_reward * plan.privacy.clients,
+    }
+    words = [f"{money(value, plan.currency)} {purpose}" for purpose, value in parts.items() if value]
+    return f": {listing(words)}" if words else ""
+
+
+def who_and_how_private(plan: Plan) -> Iterator[str]:
+    if market := plan.market:
+        out = [owner.name for owner in market.owners if owner.excluded]
+        staying = f"; {listing(out, 4)} {'stays' if len(out) == 1 else 'stay'} out" if out else ""
+        count = f"{len(market.members):,} of {len(market.owners):,}" if out else f"All {len(market.owners):,}"
+        yield f"{count} owners take part and bring {market.samples:,.0f} samples{staying}."
+    if plan.privacy:
+        yield _tier_choices(plan.privacy)
+
+
+def _tier_choices(privacy: PrivacyPlan) -> str:
+    used = [tier for tier in privacy.tiers if tier.owners]
+    choices = [
+        f"{'all ' if len(used) == 1 else ''}{t.owners:,} {'chooses' if t.owners == 1 else 'choose'} “{t.name}”"
+        + (f" (ε = {epsilon(t.epsilon)})" if t.epsilon is not None else "")
+        for t in used
+    ]
+    hint = " A smaller ε means stronger privacy." if used[0].epsilon is not None else ""
+    return f"For privacy, {listing(choices)}.{hint}"
+
+
+def assumptions(scenario: Scenario) -> Section:
+    blocks: list[str | Table] = []
+    if scenario.market:
+        blocks.append(
+            "Costs and capacities are as the owners state them. Each owner seeks its own profit, knows the "
+            "others' costs, and joins only if invited. The value of accuracy is the publisher's own figure."
+        )
+    if privacy := scenario.privacy:
+        subject = "any one record" if privacy.unit == "record" else "an owner's whole data"
+        blocks.append(
+            f"All owners put the same price on privacy. ε bounds what an owner's updates reveal about {subject}, "
+            f"over the whole run, at δ = {privacy.delta:g}. Sample counts are public. A simulation seeds its "
+            "noise, so the guarantee does not hold against someone who knows the seed."
+        )
+    blocks.append("The scenario states these settings. All others have their defaults.")
+    stated = scenario.model_dump(mode="json", exclude_none=True, exclude_unset=True)
+    rows = []
+    for section, values in stated.items():
+        for key, value in values.items() if isinstance(values, dict) else [("", values)]:
+            if not isinstance(value, list) or key not in ("owners", "tiers"):
+                rows.append([f"{section}.{key}".rstrip("."), f"{value:.10g}" if type(value) is float else str(value)])
+    return Section("Assumptions", [*blocks, Table(["Setting", "Value"], rows, 2)], in_terminal=False)

@@ -1,0 +1,77 @@
+"""The sections of a report about the privacy game."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedpact import evolution
+from fedpact.planning.privacy import played_game
+from fedpact.planning.results import EquilibriumPlan, PrivacyPlan
+from fedpact.report import charts
+from fedpact.report.document import Block, Chart, Section, Table, amount, epsilon, listing, mix, number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def tiers_section(privacy: PrivacyPlan, currency: str) -> Section:
+    rows = [
+        [
+            t.name,
+            epsilon(t.epsilon),
+            number(t.sigma),
+            number(t.cost),
+            f"{t.owners or 0:,}",
+            number(t.pool_pay),
+        ]
+        for t in privacy.tiers
+    ]
+    blocks: list[Block] = [Table(["Tier", "ε", "Noise σ", "Privacy cost", "Owners", "Pool pay each"], rows)]
+    if privacy.owners:
+        rows = [
+            [
+                o.name,
+                o.tier,
+                epsilon(o.epsilon),
+                *(amount(v, currency) for v in (o.total_pay, o.net, o.regret)),
+            ]
+            for o in privacy.owners
+        ]
+        blocks += ["", Table(["Owner", "Tier", "ε", "All pay", "After all costs", "Tier regret"], rows, 2)]
+    return Section("How private owners choose to be", blocks)
+
+
+def equilibria_table(names: Sequence[str], equilibria: Sequence[EquilibriumPlan]) -> Table:
+    def words(found: EquilibriumPlan) -> str:
+        if not found.corners:
+            return mix(names, found.shares)
+        return f"a set, bounded by {listing([f'({mix(names, corner)})' for corner in found.corners])}"
+
+    rows = [[words(e), e.stability, number(e.pool), number(e.loss)] for e in equilibria]
+    return Table(["Equilibrium", "Stability", "Pool", "Loss"], rows, 2)
+
+
+def drift_section(privacy: PrivacyPlan) -> Section:
+    names = [tier.name for tier in privacy.tiers]
+    start, outcome = privacy.start or (), privacy.outcome or ()
+
+    def draw(axes: "Axes") -> None:
+        game = played_game(privacy)
+        times = np.linspace(0, evolution.end_state(game, start)[1] or 1.0, 2000)
+        shares = evolution.course(game, start, times)
+        moving = np.flatnonzero(np.abs(shares - outcome).max(axis=1) > 0.002)
+        times = np.linspace(0, 1.2 * times[min(moving.max(initial=0) + 1, 1999)], 300)
+        charts.lines(axes, times, dict(zip(names, evolution.course(game, start, times).T, strict=True)))
+        axes.set_ylim(-0.03, 1.03)
+        charts.label_axes(axes, "Time", "Share of owners", percent="y")
+
+    return Section(
+        "Where tier choices drift",
+        [
+            f"Owners drift towards better-paid tiers. From the starting shares they end as {mix(names, outcome)}. "
+            f"Among just {privacy.clients:,} owners each choice moves the pool, so the tiers above can differ.",
+            equilibria_table(names, privacy.equilibria or ()),
+            Chart("Tier shares over time. Time is the game's own clock, not rounds of training.", draw),
+        ],
+    )

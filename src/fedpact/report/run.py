@@ -1,0 +1,59 @@
+"""A finished run as a document."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from fedpact.report import charts
+from fedpact.report.document import Chart, Document, Section, Table, amount, epsilon, money, percent
+from fedpact.report.plan import assumptions, forecast_words, plan_sections, who_and_how_private
+from fedpact.running.results import Run
+from fedpact.scenario import Scenario
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def run_document(scenario: Scenario, run: Run) -> Document:
+    plan = run.plan
+    forecast = f" The forecast was {forecast_words(plan)}." if plan.forecast.accuracy is not None else ""
+    answer = [
+        f"For {money(run.paid, plan.currency)}, the federation trained a model that is right on "
+        f"{percent(run.accuracy)} of test examples that it never saw.{forecast}",
+        *who_and_how_private(plan),
+    ]
+    if not plan.privacy:
+        answer.append("No noise was added, so this run gives no privacy guarantee.")
+    sections = [replace(section, in_terminal=False) for section in plan_sections(plan)]
+    sections += [_accuracy(run), _payouts(run), assumptions(scenario)]
+    return Document("Federation report", answer, sections, [*run.notes, *plan.notes])
+
+
+def _accuracy(run: Run) -> Section:
+    def draw(axes: "Axes") -> None:
+        scores, forecast = run.accuracy_by_round, run.plan.forecast
+        axes.plot(range(1, len(scores) + 1), scores, ".-", color=charts.BLUE, label="test result")
+        if forecast.accuracy is not None:
+            axes.axhline(forecast.accuracy, color=charts.ORANGE, linestyle="--", label=f"forecast ({forecast.basis})")
+        if forecast.low is not None and forecast.high is not None:
+            axes.axhspan(forecast.low, forecast.high, color=charts.ORANGE, alpha=0.18, linewidth=0)
+        axes.locator_params(axis="x", integer=True)
+        charts.label_axes(axes, "Round", "Accuracy", percent="y")
+        charts.legend(axes)
+
+    caption = "The model after each round, on test data that nothing was trained or tuned on."
+    return Section("How the model learned", [Chart(caption, draw)])
+
+
+def _payouts(run: Run) -> Section:
+    currency = run.plan.currency
+    keys = {"Data": "data_pay", "Pool": "pool_pay", "Base": "base_pay"} if run.plan.privacy else {}
+    rows = [
+        [
+            o.name,
+            epsilon(o.epsilon),
+            *(amount(getattr(o, key), currency) for key in (*keys.values(), "amount")),
+        ]
+        for o in run.owners
+    ]
+    proof = f"Anyone with the run's folder can recompute these with “fedpact verify”. The ledger ends in {run.head}."
+    return Section("What each owner is paid", [Table(["Owner", "ε spent", *keys, f"Paid ({currency})"], rows), proof])

@@ -1,0 +1,1 @@
+"""Carry a plan out, round by round."""

@@ -1,0 +1,67 @@
+"""What a plan commits the publisher and the owners to."""
+
+import math
+
+from fedpact.errors import FedpactError
+from fedpact.planning.results import Plan
+from fedpact.scenario import Scenario
+from fedpact.scenario.fields import MAX_OWNERS
+from fedpact.settlement.money import decimals_of
+from fedpact.settlement.records import Contract, Party, Pool
+
+
+def contract_of(scenario: Scenario, plan: Plan) -> Contract:
+    if plan.market and plan.market.no_deal:
+        raise FedpactError(f"There is no deal, so there is nothing to run. {plan.market.no_deal}")
+    privacy, pool = plan.privacy, None
+    if privacy:
+        pool = Pool(
+            scale=privacy.pool_scale,
+            loss_floor=privacy.loss_floor,
+            noise_weight=privacy.noise_weight,
+            base_reward=privacy.base_reward,
+        )
+    decimals = decimals_of(plan.currency)
+    if plan.total_pay * 10**decimals > 2**53:
+        raise scenario.problem("the plan pays too much to count exactly. State money in a larger unit.")
+    owners = plan.market.owners if plan.market else ()
+    return Contract(
+        currency=plan.currency,
+        decimals=decimals,
+        budget=plan.market.budget if plan.market else 0.0,
+        pool=pool,
+        parties=tuple(_sellers(scenario, plan) if plan.market else _population(scenario, plan)),
+        outsiders={place: owner.name for place, owner in enumerate(owners) if owner.excluded},
+    )
+
+
+def _sellers(scenario: Scenario, plan: Plan) -> list[Party]:
+    tiers = {tier.name: tier for tier in plan.privacy.tiers} if plan.privacy else {}
+    tier_of = {owner.name: tiers[owner.tier] for owner in plan.privacy.owners} if plan.privacy else {}
+    capacity = {owner.name: owner.capacity for owner in scenario.market.owners} if scenario.market else {}
+    parties = []
+    for owner in plan.market.members if plan.market else []:
+        tier = tier_of.get(owner.name)
+        parties.append(
+            Party(
+                name=owner.name,
+                planned_samples=owner.samples,
+                samples=max(1, math.floor(min(owner.samples + 0.5, capacity[owner.name] or math.inf))),
+                tier=tier and tier.name,
+                sigma=tier and tier.sigma,
+            )
+        )
+    return parties
+
+
+def _population(scenario: Scenario, plan: Plan) -> list[Party]:
+    samples, tiers = scenario.training.samples_per_owner, plan.privacy.tiers if plan.privacy else ()
+    if samples is None:
+        raise scenario.problem("a run needs each owner's samples. Add a [market], or training.samples_per_owner.")
+    if sum(tier.owners or 0 for tier in tiers) > MAX_OWNERS:
+        raise scenario.problem(f"a run can have at most {MAX_OWNERS:,} owners. Lower privacy.clients.")
+    taken = [tier for tier in tiers for _ in range(tier.owners or 0)]
+    return [
+        Party(name=f"owner {number}", planned_samples=samples, samples=samples, tier=tier.name, sigma=tier.sigma)
+        for number, tier in enumerate(taken, 1)
+    ]

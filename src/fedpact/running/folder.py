@@ -1,0 +1,64 @@
+"""A run's folder: one process at a time, and one scenario for good."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fedpact.errors import FedpactError, InputError
+from fedpact.scenario import Scenario
+from fedpact.settlement.ledger import History, Ledger
+
+PLAN, PAYOUTS, MODEL, REPORT = "plan.json", "payouts.csv", "model.safetensors", "report.html"
+_LOCATIONS = ("training.data_dir",)  # data may move; its fingerprints are compared instead
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be used as a folder ({error.strerror}). Choose another.") from error
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise FedpactError(f"Another process is running in {folder}. Wait for it, or use another folder.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def history_for(scenario: Scenario, folder: Path) -> History:
+    """What `folder` holds of this scenario's run. Anything else there is left alone."""
+    history = Ledger(folder).read()
+    if history.fault:
+        raise FedpactError(f"The ledger in {folder} cannot be trusted. {history.fault} Restore it from a copy.")
+    if history.terms is None:
+        for name in (PLAN, PAYOUTS, MODEL, REPORT):
+            if (folder / name).exists():
+                raise InputError(f"{folder} holds a {name} that is not from this run. Choose another folder.")
+        return history
+    before = _flat(Scenario.model_validate(history.terms.scenario).model_dump(mode="json"))
+    after = _flat(scenario.model_dump(mode="json"))
+    changes = [
+        f"{key} was {before.get(key)!r} and is now {after.get(key)!r}"
+        for key in before | after
+        if before.get(key) != after.get(key) and not key.startswith(_LOCATIONS)
+    ]
+    if changes:
+        raise InputError(
+            f"{folder} holds the run of another scenario: {'; '.join(changes[:5])}. "
+            "Choose another folder, or change the scenario back."
+        )
+    return history
+
+
+def _flat(value: Any, prefix: str = "") -> dict[str, Any]:
+    if not isinstance(value, dict | list):
+        return {prefix.rstrip("."): value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {key: leaf for step, inner in items for key, leaf in _flat(inner, f"{prefix}{step}.").items()}

@@ -1,0 +1,33 @@
+"""A finished run. Money is in the currency's ordinary units."""
+
+from pathlib import Path
+
+from fedpact.planning.results import Plan
+from fedpact.results import Record
+
+
+class OwnerResult(Record):
+    name: str
+    samples: int
+    tier: str | None
+    epsilon: float | None
+    """Spent over the rounds in which it was asked."""
+    rounds: int
+    data_pay: float
+    pool_pay: float
+    base_pay: float
+    amount: float
+
+
+class Run(Record):
+    format: int = 1
+    plan: Plan
+    accuracy: float
+    """On the test set, after the last round."""
+    paid: float
+    owners: tuple[OwnerResult, ...]
+    accuracy_by_round: tuple[float, ...]
+    head: str
+    """The last hash of the ledger's chain."""
+    folder: Path
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,72 @@
+"""The kinds of value that a scenario holds, and the base of its sections."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+MAX_OWNERS = 100_000
+MAX_CLIENTS = 10**9
+MAX_TIERS = 1_000
+MAX_ROUNDS = 100_000
+LARGEST = 1e15
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
+
+    def exactly_one(self, *keys: str) -> None:
+        if sum(getattr(self, key) is not None for key in keys) != 1:
+            raise ValueError(f"needs exactly one of {' and '.join(keys)}. Give one, and leave the other out.")
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"is {str(value).lower()}. Give a number.")
+    return value
+
+
+def _not_tiny(value: float) -> float:
+    if value < 1 / LARGEST:
+        raise ValueError(f"is {value:g}, too small to compute with. Give at least {1 / LARGEST:g}.")
+    return value
+
+
+def _name(text: str) -> str:
+    text = unicodedata.normalize("NFC", text.strip())
+    if not 0 < len(text) <= 200:
+        raise ValueError("must have 1 to 200 characters. Give a name.")
+    if any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") or c in "\ufffe\uffff" for c in text):
+        raise ValueError(f"{text!r} holds a line break or another control character. Remove it.")
+    return text
+
+
+def _beside_scenario(path: Path, info: ValidationInfo) -> Path:
+    return (Path((info.context or {}).get("folder", "")) / path.expanduser()).absolute()
+
+
+def refuse_repeats(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"has the name {name!r} {count} times. Give each a name of its own.")
+
+
+_NUMBER = BeforeValidator(_not_boolean)
+Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST), _NUMBER]
+NonNegative = Annotated[float, Field(ge=0, le=LARGEST), _NUMBER]
+Positive = Annotated[float, Field(gt=0, le=LARGEST), _NUMBER, AfterValidator(_not_tiny)]
+Fraction = Annotated[float, Field(gt=0, le=1), _NUMBER]
+Whole = Annotated[int, Field(ge=0, lt=2**63), _NUMBER]
+Count = Annotated[int, Field(ge=1, le=MAX_ROUNDS), _NUMBER]
+Clients = Annotated[int, Field(ge=2, le=MAX_CLIENTS), _NUMBER]
+Name = Annotated[str, AfterValidator(_name)]
+Location = Annotated[Path, AfterValidator(_beside_scenario)]

@@ -1,0 +1,107 @@
+"""Read a scenario file, and override its keys."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from fedpact.errors import InputError, suggest
+from fedpact.scenario.market import with_roster
+from fedpact.scenario.problems import describe
+from fedpact.scenario.schema import Scenario
+from fedpact.tables import read_text
+
+Source = str | os.PathLike[str] | Scenario
+
+
+def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario:
+    """The scenario in a TOML file, or a changed copy of a `Scenario`.
+
+    `overrides` maps dotted keys to values, such as `{"market.owners.North.unit_cost": 2.5}`. An entry of a
+    list goes by its name, or by its position from 0. `None` removes a key.
+    """
+    if isinstance(source, Scenario):
+        if not overrides:
+            return source
+        path, data = source._source, source.model_dump(exclude_unset=True)
+    else:
+        path = Path(source)
+        try:
+            data = tomllib.loads(read_text(path))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+    folder, where = path.parent if path else Path(), str(path or "scenario")
+
+    # A roster is chosen first and read next, so that its owners can be overridden like inline ones.
+    changes = dict(overrides or {})
+    for key, other in (("roster", "owners"), ("owners", "roster")):
+        if f"market.{key}" in changes:
+            _assign(data, f"market.{other}", None)
+            _assign(data, f"market.{key}", changes.pop(f"market.{key}"))
+    try:
+        if "market" in data:
+            data["market"] = with_roster(data["market"], folder)
+        for key, value in changes.items():
+            _assign(data, key, value)
+        scenario = Scenario.model_validate(data, context={"folder": folder})
+    except ValidationError as error:
+        raise InputError(describe(error, Scenario, data, where)) from None
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    scenario._source = path
+    return scenario
+
+
+def parse_value(text: str) -> Any:
+    """A TOML value, or else the text itself. Nothing at all removes the key."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text.strip() or None
+
+
+def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
+    overrides = {}
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {setting!r} needs a key and a value. Write it as key.path=value.")
+        overrides[key.strip()] = parse_value(text)
+    return overrides
+
+
+def _assign(data: dict[str, Any], key: str, value: Any) -> None:
+    node: Any = data
+    steps = key.replace("[", ".").replace("]", "").split(".")
+    while True:
+        step: int | str
+        if isinstance(node, list):
+            step, steps = _entry(node, steps, key)
+        elif isinstance(node, dict):
+            step, steps = steps[0], steps[1:]
+            if step not in node and value is None:
+                return
+            node.setdefault(step, {})
+        else:
+            raise InputError(f"cannot set {key}, because it leads into the single value {node!r}. Shorten it.")
+        if not steps:
+            break
+        node[step] = list(node[step]) if isinstance(node[step], tuple) else node[step]
+        node = node[step]
+    if value is None:
+        del node[step]
+    else:
+        node[step] = value
+
+
+def _entry(entries: list[Any], steps: list[str], key: str) -> tuple[int, list[str]]:
+    names = [str(entry.get("name")) if isinstance(entry, dict) else "" for entry in entries]
+    for length in range(len(steps), 0, -1):  # a name may itself hold dots
+        if (name := ".".join(steps[:length])) in names:
+            return names.index(name), steps[length:]
+    if steps[0].isdecimal() and int(steps[0]) < len(entries):
+        return int(steps[0]), steps[1:]
+    raise InputError(f"cannot set {key}, because there is no entry {steps[0]!r}. {suggest(steps[0], names)}")

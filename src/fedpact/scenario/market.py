@@ -1,0 +1,103 @@
+"""The sections that describe the data market."""
+
+import math
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, ValidationInfo, model_validator
+
+from fedpact.errors import InputError
+from fedpact.scenario.fields import MAX_OWNERS, Name, NonNegative, Positive, Section, refuse_repeats
+from fedpact.scenario.problems import describe
+from fedpact.tables import read_table
+
+
+class Publisher(Section):
+    value: Positive
+    """λ: what one whole unit of accuracy is worth. At 200000, a percentage point is worth 2,000."""
+    max_budget: NonNegative | None = None
+    """A cap on the data budget."""
+
+
+class Accuracy(Section):
+    curve: Literal["log", "power"]
+    """"log" is alpha·ln(1 + beta·samples). "power" is ceiling − scale·samples^(−exponent)."""
+    alpha: Positive | None = None
+    """The log curve's height."""
+    beta: Positive | None = None
+    """The log curve's gain for each sample."""
+    ceiling: Positive | None = None
+    """The accuracy that the power curve approaches."""
+    scale: Positive | None = None
+    """How far the power curve lies below its ceiling at one sample."""
+    exponent: Positive | None = None
+    """How fast the power curve closes that gap."""
+
+    @model_validator(mode="after")
+    def _has_its_constants(self) -> Self:
+        needed = ("alpha", "beta") if self.curve == "log" else ("ceiling", "scale", "exponent")
+        for key in ("alpha", "beta", "ceiling", "scale", "exponent"):
+            if (getattr(self, key) is None) == (key in needed):
+                mend = "Add" if key in needed else "Remove"
+                raise ValueError(f"has the {self.curve} curve, which takes {', '.join(needed)}. {mend} {key}.")
+        return self
+
+
+class Owner(Section):
+    name: Name
+    """A name of its own."""
+    unit_cost: Positive
+    """What one sample costs the owner."""
+    fixed_cost: NonNegative = 0
+    """What taking part at all costs the owner."""
+    capacity: NonNegative | None = None
+    """The most samples that the owner can bring."""
+
+
+class Market(Section):
+    owners: tuple[Owner, ...] = Field(min_length=1, max_length=MAX_OWNERS)
+    """The owners. Or give `roster`, the path of a table with a row for each."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_roster(cls, data: Any, info: ValidationInfo) -> Any:
+        return with_roster(data, (info.context or {}).get("folder", Path()))
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        refuse_repeats(owner.name for owner in self.owners)
+        return self
+
+
+def with_roster(market: Any, folder: Path) -> Any:
+    """The market section with its `roster` replaced by the owners in that file."""
+    if not isinstance(market, dict) or "roster" not in market:
+        return market
+    if "owners" in market:
+        raise InputError("market has both roster and owners. Keep one of them.")
+    rest = {key: value for key, value in market.items() if key != "roster"}
+    return {**rest, "owners": _read_owners(folder / Path(str(market["roster"])).expanduser())}
+
+
+def _read_owners(path: Path) -> list[dict[str, Any]]:
+    optional = [key for key in Owner.model_fields if key != "name"]
+    table = read_table(path, ["name"], optional)
+    table.refuse_totals("name")
+    if len(table.rows) > MAX_OWNERS:
+        raise InputError(f"{path} has {len(table.rows):,} owners. The limit is {MAX_OWNERS:,}.")
+    columns = table.numbers((key for key in optional if key in table.keys), blanks=[""])
+    owners, rows = [], dict[str, int]()
+    for row, name in enumerate(table.texts("name")):
+        given = {"name": name} | {key: cells[row] for key, cells in columns.items() if not math.isnan(cells[row])}
+        number = table.rows[row][0]
+        try:
+            owner = Owner.model_validate(given)
+        except ValidationError as error:
+            raise InputError(describe(error, Owner, given, f"{path}, row {number}")) from None
+        if rows.setdefault(owner.name, number) != number:
+            raise InputError(
+                f"{table.where(row, 'name')}: {name!r} is also in row {rows[owner.name]}. "
+                "Give each owner a name of its own."
+            )
+        owners.append(given)
+    return owners

@@ -1,0 +1,112 @@
+"""The section that describes the privacy game."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fedpact.scenario.fields import (
+    MAX_TIERS,
+    Clients,
+    Count,
+    Fraction,
+    Name,
+    NonNegative,
+    Positive,
+    Section,
+    refuse_repeats,
+)
+
+
+class Tier(Section):
+    name: Name
+    """A name of its own."""
+    sigma: Positive | None = None
+    """The noise: DP-SGD's multiplier for unit "record", each coordinate's deviation for "client"."""
+    epsilon: Annotated[float, Field(ge=1e-3, le=1e6)] | None = None
+    """The guarantee over the whole run. Give this or `sigma`."""
+    local_steps: Count | None = None
+    """Steps in each round. By default, `training.local_steps`."""
+    cost: NonNegative | None = None
+    """What this tier's leakage costs an owner. By default, `leak_price` times the leakage."""
+    share: NonNegative | None = None
+    """The share of owners that start here. Tiers without one split what is left equally."""
+
+    @model_validator(mode="after")
+    def _has_one_noise(self) -> Self:
+        self.exactly_one("sigma", "epsilon")
+        return self
+
+
+class Bound(Section):
+    initial_gap: NonNegative
+    """Θ: the first loss less the best."""
+    constant: Positive
+    """c."""
+    learning_rate: Positive
+    """η."""
+    global_updates: Positive
+    """T."""
+    global_iterations: Positive
+    """G."""
+    lipschitz: NonNegative
+    """l."""
+    local_variance: NonNegative
+    """σ_L²: the variance of an owner's gradients."""
+    global_variance: NonNegative
+    """σ_G²: how far an owner's gradient lies from the global one."""
+    dimension: Positive
+    """d."""
+
+
+class Privacy(Section):
+    tiers: tuple[Tier, ...] = Field(min_length=1, max_length=MAX_TIERS)
+    """The noise levels that owners choose among."""
+    unit: Literal["record", "client"] = "record"
+    """What ε protects: one record, or an owner's whole data."""
+    delta: Annotated[float, Field(ge=1e-12, lt=1)] = 1e-5
+    """δ of the (ε, δ) guarantee. Keep it well below one over an owner's records."""
+    clip: Positive = 1
+    """The greatest norm of a gradient."""
+    sample_rate: Fraction = 0.05
+    """The chance that a record is in a step's batch, for unit "record"."""
+    leak_price: NonNegative = 1
+    """κ: what an owner asks for one unit of leakage (ε for "record", a round's ρ for "client")."""
+    clients: Clients | None = None
+    """I: the number of owners. With a market, it is the number who take part."""
+    pool_scale: Annotated[float, Field(ge=0, le=1e30)] | None = None
+    """r: the pool is this divided by the loss."""
+    base_reward: NonNegative | None = None
+    """A: paid to every owner. By default, the least at which nobody loses money."""
+    loss_floor: NonNegative | None = None
+    """B: the loss with no noise."""
+    noise_weight: NonNegative | None = None
+    """C: the loss added by each unit of an owner's σ²."""
+    bound: Bound | None = None
+    """The constants of P1's Eq. 3, in place of `loss_floor` and `noise_weight`."""
+    a: NonNegative | None = None
+    """P1's large-population parameter, in place of `pool_scale` and `loss_floor`."""
+    speed: Positive = 1
+    """Δ: how fast owners move to better-paid tiers."""
+
+    @model_validator(mode="after")
+    def _agrees(self) -> Self:
+        refuse_repeats(tier.name for tier in self.tiers)
+        replaces = {"a": ("pool_scale", "loss_floor", "bound"), "bound": ("loss_floor", "noise_weight")}
+        for key, others in replaces.items():
+            for other in others:
+                if getattr(self, key) is not None and getattr(self, other) is not None:
+                    raise ValueError(f"has both {key} and {other}, and {key} replaces it. Remove one.")
+        if self.noise_weight == 0 and not self.loss_floor:
+            raise ValueError("would have a loss of zero. Set loss_floor or noise_weight above 0.")
+        given = [tier.share for tier in self.tiers if tier.share is not None]
+        if len(given) < len(self.tiers) and sum(given) > 1 + 1e-9:
+            raise ValueError("has shares above 1 in all. Lower them, or give every tier a share.")
+        if not sum(self.start):
+            raise ValueError("has a share of 0 for every tier. Raise one.")
+        return self
+
+    @property
+    def start(self) -> list[float]:
+        given = [tier.share for tier in self.tiers if tier.share is not None]
+        left = max(0.0, round(1 - sum(given), 12)) / max(1, len(self.tiers) - len(given))
+        return [left if tier.share is None else tier.share for tier in self.tiers]

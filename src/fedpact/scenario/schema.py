@@ -1,0 +1,73 @@
+"""The scenario as a whole."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PrivateAttr, ValidationError, model_validator
+
+from fedpact.errors import InputError
+from fedpact.scenario.fields import Section, Whole
+from fedpact.scenario.market import Accuracy, Market, Publisher
+from fedpact.scenario.privacy import Privacy
+from fedpact.scenario.problems import describe
+from fedpact.scenario.training import Training
+from fedpact.settlement.money import Currency
+
+FORMAT = 1
+
+
+class Scenario(Section):
+    """Everything that a plan and a run depend on. Sections are given as dictionaries of the TOML keys."""
+
+    format: Whole = FORMAT
+    """The version of the scenario format."""
+    seed: Whole = 0
+    """Fixes every random choice of a simulation."""
+    currency: Currency = "USD"
+    """An ISO 4217 code. It sets the smallest amount that is paid."""
+    publisher: Publisher | None = None
+    """Who pays."""
+    accuracy: Accuracy | None = None
+    """The assumed accuracy for a number of samples."""
+    market: Market | None = None
+    """Who can bring data, and at what cost."""
+    privacy: Privacy | None = None
+    """The tiers and the pool. Without it, training adds no noise."""
+    training: Annotated[Training, Field(default_factory=Training)]
+    """The data, the model and the rounds."""
+
+    _source: Path | None = PrivateAttr(default=None)
+
+    def __init__(self, /, **sections: Any) -> None:
+        try:
+            super().__init__(**sections)
+        except ValidationError as error:
+            raise InputError(describe(error, Scenario, sections, "scenario")) from None
+
+    # Without this mark pydantic would validate through the method above, and drop the file's folder.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_readable(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
+            raise ValueError(f"has format {data['format']}, from a newer fedpact. Upgrade fedpact.")
+        return data
+
+    @model_validator(mode="after")
+    def _has_a_job(self) -> Self:
+        if not self.market and not self.privacy:
+            raise ValueError("has nothing to plan. Add a [market] or a [privacy] section.")
+        if self.market and not self.publisher:
+            raise ValueError("has a market but no publisher.value. Add a [publisher] section with a value.")
+        if not self.market and self.privacy and not self.privacy.clients:
+            raise ValueError("has neither a market nor privacy.clients. Give the number of owners.")
+        return self
+
+    def problem(self, message: str) -> InputError:
+        """An error about this scenario that names its file."""
+        return InputError(f"{self._source or 'scenario'}: {message}")
+
+    def states(self, *training_keys: str) -> bool:
+        """Whether the scenario gives these training keys, or trains and so takes their defaults."""
+        return self.training.dataset is not None or set(training_keys) <= self.training.model_fields_set

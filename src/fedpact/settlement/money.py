@@ -1,0 +1,34 @@
+"""Amounts as whole minor units of a currency."""
+
+from decimal import ROUND_HALF_EVEN, Decimal
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+# ISO 4217 currencies that do not have two decimals.
+_DECIMALS = {
+    **dict.fromkeys("BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF".split(), 0),  # noqa: SIM905
+    **dict.fromkeys(("BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND"), 3),
+    **dict.fromkeys(("CLF", "UYW"), 4),
+}
+
+
+def _code(text: str) -> str:
+    if not (len(text) == 3 and text.isascii() and text.isalpha()):
+        raise ValueError(f"is {text!r}. Give a three-letter code, such as USD, EUR or JPY.")
+    return text.upper()
+
+
+Currency = Annotated[str, AfterValidator(_code)]
+
+
+def decimals_of(currency: str) -> int:
+    return _DECIMALS.get(currency, 2)
+
+
+def to_minor(amount: float, decimals: int, rounding: str = ROUND_HALF_EVEN) -> int:
+    return int(Decimal(repr(float(amount))).scaleb(decimals).to_integral_value(rounding))
+
+
+def to_major(minor: int, decimals: int) -> Decimal:
+    return Decimal(minor).scaleb(-decimals)

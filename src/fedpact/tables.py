@@ -1,0 +1,232 @@
+"""Tables as people save them: delimited text or a workbook, with titles, blanks and local number formats."""
+
+import csv
+import difflib
+import io
+import math
+import re
+import unicodedata
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import charset_normalizer
+
+from fedpact.errors import InputError, suggest
+
+Cell = str | float
+Row = tuple[int, list[Cell]]
+
+MAX_BYTES = 512 * 2**20
+_HEADER_WITHIN = 50  # rows
+_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"})
+_TOTALS = frozenset({"total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totale"})
+_DECORATION = re.compile(r"^(?:[A-Z]{3}|[A-Z]{1,2}(?=\$))|[A-Z]{3}$")
+_SPELLINGS = {
+    mark: re.compile(
+        rf"[+-]?(?:[1-9]\d{{0,2}}(?:[{group}\s'’]\d{{2,3}})*[{group}\s'’]\d{{3}}|\d+|(?=\{mark}\d))"
+        rf"(?:\{mark}\d*)?(?:[eE][+-]?\d+)?"
+    )
+    for mark, group in ((".", ","), (",", "."))
+}
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB. Use a smaller file.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+
+
+def read_text(path: Path) -> str:
+    match = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(match)
+
+
+def column_key(header: Cell) -> str:
+    """`Unit Cost ($)` and `unit_cost` are one column."""
+    return re.sub(r"[\s_-]+", "_", str(header).strip().casefold())
+
+
+def as_text(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else repr(cell).removesuffix(".0")
+
+
+def is_missing(cell: Cell) -> bool:
+    return isinstance(cell, str) and cell.casefold() in _MISSING
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows under a header. Each keeps its row number in the file, for messages."""
+
+    path: Path
+    headers: list[str]
+    rows: list[Row]
+    delimiter: str
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [column_key(header) for header in self.headers]
+
+    def where(self, row: int, column: str) -> str:
+        return f"{self.path}, row {self.rows[row][0]}, column {column}"
+
+    def cells(self, column: str) -> list[Cell]:
+        index = self.keys.index(column_key(column))
+        return [cells[index] for _, cells in self.rows]
+
+    def texts(self, column: str) -> list[str]:
+        return [as_text(cell) for cell in self.cells(column)]
+
+    def refuse_totals(self, column: str) -> None:
+        for row, text in enumerate(self.texts(column)):
+            if text.casefold().rstrip(":") in _TOTALS:
+                raise InputError(f"{self.where(row, column)}: {text!r} looks like a total. Remove that row.")
+
+    def is_numeric(self, column: str) -> bool:
+        """Whether most of the filled cells are numbers."""
+        filled = [cell for cell in self.cells(column)[:2000] if not is_missing(cell)]
+        return 2 * sum(bool(_readings(cell)) for cell in filled) > len(filled)
+
+    def numbers(self, columns: Iterable[str], blanks: Iterable[str] = _MISSING) -> dict[str, list[float]]:
+        """The columns as numbers, with NaN for `blanks`.
+
+        `1,234` has two readings. The other numbers of its column settle it, or else those of the other
+        columns. Failing both, only a point in a file without semicolons is taken as a decimal mark.
+        """
+        empty = frozenset(blanks)
+        readings = {
+            column: [None if str(cell).casefold() in empty else _readings(cell) for cell in self.cells(column)]
+            for column in columns
+        }
+        marks = {column: {next(iter(r)) for r in cells if r and len(r) == 1} for column, cells in readings.items()}
+        overall = set().union(*marks.values())
+        return {
+            column: [self._number(row, column, r, marks[column] or overall) for row, r in enumerate(cells)]
+            for column, cells in readings.items()
+        }
+
+    def _number(self, row: int, column: str, readings: dict[str, float] | None, marks: set[str]) -> float:
+        if readings is None:
+            return math.nan
+        values = set(readings.values())
+        if len(values) == 1:
+            return values.pop()
+        if values and len(marks) == 1:
+            return readings[next(iter(marks))]
+        cell = self.rows[row][1][self.keys.index(column_key(column))]
+        if not values:
+            raise InputError(f"{self.where(row, column)}: {cell!r} is not a finite number. Write one such as 0.25.")
+        if not marks and "." in str(cell) and self.delimiter != ";":
+            return readings["."]
+        low, high = sorted(values)
+        raise InputError(
+            f"{self.where(row, column)}: {cell!r} could mean {low:g} or {high:g}. Write {low:.4f} or {high:.0f}."
+        )
+
+
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    """The table whose header is the first row that has all `required` columns."""
+    wanted = [column_key(column) for column in required]
+    known = [*wanted, *optional]
+    nearest: list[str] = []
+    for delimiter, rows in _layouts(path):
+        for _, (_, cells) in zip(range(_HEADER_WITHIN), rows, strict=False):
+            headers = [_without_unit(as_text(cell), known) for cell in cells]
+            keys = [column_key(header) for header in headers]
+            if set(wanted) <= set(keys):
+                _check_header(path, keys, known, optional)
+                return Table(path, headers, _body(path, rows, len(keys)), delimiter)
+            nearest = max(nearest, keys, key=lambda found: (len(set(found) & set(wanted)), len(found)))
+    missing = next(column for column in wanted if column not in nearest)
+    hint = f" Its columns seem to be: {', '.join(map(repr, nearest[:12]))}." if nearest else ""
+    raise InputError(f"{path} has no column {missing!r}. Add a header row with {', '.join(required)}.{hint}")
+
+
+def _without_unit(header: str, known: Sequence[str]) -> str:
+    bare = re.sub(r"\s*[(\[].*[)\]]$", "", header)
+    return bare if column_key(bare) in known else header
+
+
+def _check_header(path: Path, keys: list[str], known: Sequence[str], optional: Sequence[str]) -> None:
+    absent = [column for column in optional if column not in keys]
+    for key in keys:
+        if key in known and keys.count(key) > 1:
+            raise InputError(f"{path} has two columns named {key!r}. Remove or rename one.")
+        if key not in known and difflib.get_close_matches(key, absent, cutoff=0.85):
+            raise InputError(f"{path}: unknown column {key!r}. {suggest(key, absent)}")
+
+
+def _body(path: Path, rows: Iterator[Row], width: int) -> list[Row]:
+    body = []
+    for number, cells in rows:
+        if any(cell != "" for cell in cells[width:]):
+            raise InputError(
+                f"{path}, row {number} has more cells than the header. Put quotes around a value that holds "
+                "the separator."
+            )
+        body.append((number, (cells + [""] * width)[:width]))
+    if not body:
+        raise InputError(f"{path} has a header but no rows. Add some.")
+    return body
+
+
+def _layouts(path: Path) -> Iterator[tuple[str, Iterator[Row]]]:
+    """The ways to read the file as rows: each sheet of a workbook, or text with each separator."""
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        import openpyxl
+
+        try:
+            book = openpyxl.load_workbook(io.BytesIO(read_bytes(path)), read_only=True, data_only=True)
+        except (zipfile.BadZipFile, KeyError) as error:
+            raise InputError(f"{path} is not an Excel workbook. Save it again as .xlsx or CSV.") from error
+        for sheet in book.worksheets:
+            yield "", _filled(sheet.iter_rows(values_only=True))
+        return
+    text = read_text(path)
+    declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
+    for delimiter in declared[1] if declared else ",;\t|":
+        try:
+            lines = io.StringIO(text, newline="")
+            yield delimiter, _filled(list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
+        except csv.Error as error:
+            raise InputError(f"{path} cannot be read as a table: {error}. Check its quotes.") from error
+
+
+def _filled(rows: Iterable[Sequence[object]]) -> Iterator[Row]:
+    for number, row in enumerate(rows, 1):
+        cells = [_cell(value) for value in row]
+        if any(cell != "" for cell in cells):
+            yield number, cells
+
+
+def _cell(value: object) -> Cell:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return float(value)
+    return "" if value is None else str(value).strip()
+
+
+def _readings(cell: Cell) -> dict[str, float]:
+    """The cell's value under each decimal mark that fits it."""
+    if isinstance(cell, float):
+        return {".": cell, ",": cell}
+    text = cell
+    if not (text[:1].isdigit() and text[-1:].isdigit()):
+        text = "".join(c for c in _DECORATION.sub("", text) if unicodedata.category(c) != "Sc").strip()
+        text = re.sub(r"^\((.*)\)$", r"-\1", text).replace("−", "-")
+    scale = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").strip()
+    found = {}
+    for mark, spelling in _SPELLINGS.items():
+        if spelling.fullmatch(text):
+            value = float(re.sub(rf"[^\d{mark}eE+-]", "", text).replace(",", ".")) / scale
+            if math.isfinite(value):
+                found[mark] = value
+    return found

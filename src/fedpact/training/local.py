@@ -1,0 +1,114 @@
+"""An owner's part of a round: local steps, clipping and noise. Only its result leaves the owner."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedpact.basics import Ints
+from fedpact.privacy import Noise
+from fedpact.training.chance import Chance
+from fedpact.training.learner import Batch, Learner, clip_factors
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How an owner trains in a round."""
+
+    learning_rate: float
+    local_steps: int
+    batch_size: int
+    proximal: float = 0.0
+    noise: Noise | None = None
+
+    @property
+    def sample_rate(self) -> float | None:
+        return self.noise.sample_rate if self.noise and self.noise.unit == "record" else None
+
+    def batch(self, samples: int) -> float:
+        """The expected number of examples in a step. Sample counts are public, so it leaks nothing."""
+        return self.sample_rate * samples if self.sample_rate else min(self.batch_size, samples)
+
+
+@dataclass(frozen=True)
+class Store:
+    """Encoded examples on the training device. Each owner reads its own rows."""
+
+    features: Tensor
+    labels: Tensor
+
+
+def local_updates(
+    learner: Learner,
+    start: Tensor,
+    store: Store,
+    rows: Sequence[Ints],
+    chances: Sequence[Chance],
+    rule: Rule,
+    corrections: Tensor | None = None,
+) -> Tensor:
+    """The change that each owner makes to `start`, noise included: (owners, parameters).
+
+    `corrections` are SCAFFOLD's c − c_i. They come from values that were already public.
+    """
+    noise, rate = rule.noise, rule.learning_rate
+    parameters = start.expand(len(rows), -1).clone()
+    for batch in _batches(store, rows, chances, rule):
+        pull = (start - parameters).mul_(rate * rule.proximal) if rule.proximal else None
+        if noise is None:
+            learner.add_gradients(parameters, parameters, batch, None)
+        elif noise.unit == "record":
+            learner.add_gradients(parameters, parameters, batch, noise.clip)
+            for own, own_rows, chance in zip(parameters, rows, chances, strict=True):
+                chance.add_noise(own, rate * noise.sigma * noise.clip / rule.batch(len(own_rows)))
+        else:
+            step = torch.zeros_like(parameters)
+            learner.add_gradients(step, parameters, batch, None)
+            parameters += _clip(step, rate * noise.clip)
+        if pull is not None:
+            parameters += pull
+        if corrections is not None:
+            parameters.sub_(corrections, alpha=rate)
+    updates = parameters.sub_(start)
+    if noise and noise.unit == "client":
+        for own, chance in zip(_clip(updates, noise.update_bound), chances, strict=True):
+            chance.add_noise(own, noise.sigma)
+    return updates
+
+
+def _clip(vectors: Tensor, bound: float) -> Tensor:
+    """Shorten each row to `bound`, in place. A row that is not finite becomes zero."""
+    factors = clip_factors(torch.linalg.vector_norm(vectors, dim=1, keepdim=True), bound)
+    vectors *= factors
+    return vectors if factors.all() else vectors.nan_to_num_(nan=0.0)
+
+
+def _batches(store: Store, rows: Sequence[Ints], chances: Sequence[Chance], rule: Rule) -> Iterator[Batch]:
+    """Each step's examples. Their weights carry the step: minus the learning rate over the batch size."""
+    drawn = [_draw(len(own), chance, rule) for own, chance in zip(rows, chances, strict=True)]
+    counts = np.array([sizes for _, sizes in drawn])
+    filled = np.arange(max(1, counts.max())) < counts[..., None]
+    index = np.empty(filled.shape, dtype=np.int64)
+    index[:] = np.array([own[0] for own in rows])[:, None, None]
+    index[filled] = np.concatenate([own[picks] for own, (picks, _) in zip(rows, drawn, strict=True)])
+    step_size = np.array([-rule.learning_rate / rule.batch(len(own)) for own in rows], dtype=np.float32)
+    device = store.features.device
+    weights = torch.from_numpy(filled * step_size[:, None, None]).to(device)
+    picked = torch.from_numpy(index).to(device)
+    for step, width in enumerate(np.maximum(counts.max(axis=0), 1).tolist()):
+        chosen = picked[:, step, :width]
+        features = store.features.index_select(0, chosen.reshape(-1)).unflatten(0, chosen.shape)
+        yield Batch(features, store.labels[chosen], weights[:, step, :width])
+
+
+def _draw(samples: int, chance: Chance, rule: Rule) -> tuple[Ints, Ints]:
+    """The examples of all steps in a row, and the number in each step."""
+    if rule.sample_rate:
+        sampled = chance.uniform(rule.local_steps, samples) < rule.sample_rate
+        return np.flatnonzero(sampled) % samples, sampled.sum(axis=1)
+    size = int(rule.batch(samples))
+    per_epoch = samples // size
+    epochs = chance.uniform(-(-rule.local_steps // per_epoch), samples).argsort(axis=1)
+    return epochs[:, : per_epoch * size].ravel()[: rule.local_steps * size], np.full(rule.local_steps, size)

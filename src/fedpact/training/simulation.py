@@ -1,0 +1,49 @@
+"""All owners in one process."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from fedpact.basics import Ints
+from fedpact.training.chance import Chance
+from fedpact.training.learner import Learner
+from fedpact.training.local import Rule, Store, local_updates
+from fedpact.training.server import Server
+
+_VALUES_AT_ONCE = 1_000_000  # parameters and inputs of one cohort: small enough to stay in the cache
+
+
+@dataclass(frozen=True)
+class Simulation:
+    learner: Learner
+    store: Store
+    rows: Sequence[Ints]
+    rules: Sequence[Rule]
+    seed: int
+
+    def updates(self, number: int, asked: Ints, server: Server) -> Iterator[tuple[Ints, Tensor]]:
+        """Round `number`'s updates, a cohort at a time, so that memory does not grow with the owners."""
+        for rule, owners in self._cohorts(asked):
+            rows = [self.rows[owner] for owner in owners]
+            chances = [Chance(self.seed, number, owner) for owner in owners.tolist()]
+            corrections = server.corrections(owners)
+            yield (
+                owners,
+                local_updates(self.learner, server.parameters, self.store, rows, chances, rule, corrections),
+            )
+
+    def _cohorts(self, asked: Ints) -> Iterator[tuple[Rule, Ints]]:
+        """Owners with one rule and similar sizes, so that little of a batch is padding."""
+        groups = defaultdict(list)
+        for owner in sorted(asked.tolist(), key=lambda owner: -len(self.rows[owner])):
+            groups[self.rules[owner]].append(owner)
+        for rule, owners in groups.items():
+            start = 0
+            while start < len(owners):
+                inputs = rule.batch(len(self.rows[owners[start]])) * self.store.features[0].numel()
+                size = max(1, int(_VALUES_AT_ONCE // (self.learner.size + inputs)))
+                yield rule, np.array(owners[start : start + size])
+                start += size

@@ -1,0 +1,60 @@
+import csv
+import gzip
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from typer.testing import CliRunner
+
+import fedpact
+from fedpact.cli.commands import app
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+HOSTILE = ["<b>R&D", "=1+1", "$x_$", "_[red]'; DROP TABLE payments;--"]
+
+
+def cli(*arguments):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def cli_json(*arguments):
+    result = cli(*arguments, "--json")
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def python(code, **options):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
+
+
+def small(overrides=None, names="ABCD", privacy=True):
+    """A scenario that trains in a fraction of a second."""
+    tiers = [{"name": "open", "sigma": 1.0, "cost": 9}, {"name": "strict", "sigma": 2.0, "cost": 2}]
+    game = {"tiers": tiers, "sample_rate": 0.2, "pool_scale": 530, "loss_floor": 10, "noise_weight": 0.1}
+    scenario = fedpact.Scenario(
+        publisher={"value": 9000},
+        accuracy={"curve": "power", "ceiling": 0.96, "scale": 9, "exponent": 0.7},
+        market={"owners": [{"name": name, "unit_cost": 0.3 + 0.01 * i} for i, name in enumerate(names)]},
+        privacy={**game, "base_reward": 3} if privacy else None,
+        training={
+            "dataset": "digits",
+            "model": "linear",
+            "rounds": 4,
+            "local_steps": 4,
+            "learning_rate": 1.0,
+        },
+    )
+    return fedpact.load(scenario, overrides)
+
+
+def payouts(folder):
+    with (folder / "payouts.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def idx_bytes(array):
+    header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+    return gzip.compress(header + array.astype(np.uint8).tobytes())

@@ -1,0 +1,37 @@
+import re
+import shlex
+import shutil
+
+import pytest
+from helpers import EXAMPLES, ROOT, cli
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# A block after <!-- not run: reason --> is skipped. One after <!-- file: name --> is saved under that name.
+BLOCK = re.compile(r"(?:<!-- (not run|file): (.*?) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
+
+
+def blocks(page):
+    return [block for block in BLOCK.findall(page.read_text(encoding="utf-8")) if block[0] != "not run"]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for mark, name, language, code in blocks(page):
+        if mark == "file":
+            (tmp_path / name).write_text(code, encoding="utf-8")
+        elif language == "python":
+            exec(code, names)
+        elif language == "sh":
+            for words in (shlex.split(line, comments=True) for line in code.replace("\\\n", " ").splitlines()):
+                if words[:1] == ["fedpact"]:
+                    result = cli(*words[1:])
+                    assert result.exit_code == 0, f"{words}: {result.output}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
