@@ -2,8 +2,10 @@
 
 from importlib.metadata import version
 
-from fedpact.api import demo, init, plan, run
+from fedpact.api import demo, design, evolve, init, plan, run
 from fedpact.errors import ConvergenceError, FedpactError, InputError
+from fedpact.planning.designing import Design
+from fedpact.planning.evolving import Evolution
 from fedpact.planning.results import Plan
 from fedpact.running.results import Run
 from fedpact.scenario import Scenario, load
@@ -12,6 +14,8 @@ from fedpact.settlement.verification import Verification, verify
 __version__ = version("fedpact")
 __all__ = [
     "ConvergenceError",
+    "Design",
+    "Evolution",
     "FedpactError",
     "InputError",
     "Plan",
@@ -19,6 +23,8 @@ __all__ = [
     "Scenario",
     "Verification",
     "demo",
+    "design",
+    "evolve",
     "init",
     "load",
     "plan",

@@ -1,13 +1,19 @@
 """The public functions. Each command of the command line is one call of one of them."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from fedpact.basics import Progress, silent
 from fedpact.errors import InputError
+from fedpact.planning import designing, evolving
+from fedpact.planning.designing import Design
+from fedpact.planning.evolving import Evolution
 from fedpact.planning.planner import make_plan
 from fedpact.planning.results import Plan
+from fedpact.report.design import design_document
 from fedpact.report.document import Document
+from fedpact.report.evolution import evolution_document
 from fedpact.report.plan import plan_document
 from fedpact.report.run import run_document
 from fedpact.running.folder import REPORT
@@ -52,6 +58,43 @@ def run(scenario: Source, out: Location, *, progress: Progress = silent) -> Run:
 def demo(out: Location = "fedpact-demo", *, progress: Progress = silent) -> Run:
     """`run` on a built-in scenario and scikit-learn's handwritten digits, offline."""
     return run(DEMO, out, progress=progress)
+
+
+def evolve(
+    scenario: Source,
+    *,
+    start: Sequence[float] | None = None,
+    time: float | None = None,
+    exploration: float = 0.0,
+    samples: int = 2000,
+    report: Location | None = None,
+    progress: Progress = silent,
+) -> Evolution:
+    """Where owners' tier choices end, how long that takes, and how sure it is.
+
+    `start` replaces the tiers' starting shares. The course and the simulated owners are followed until `time`.
+    `exploration` is the rate at which an owner tries a random tier. Basins come from `samples` random starts.
+    """
+    result = evolving.evolve(load(scenario), start, time, exploration, samples, progress)
+    _write(evolution_document(result), report)
+    return result
+
+
+def design(
+    scenario: Source,
+    *,
+    tier: str | None = None,
+    share: float | None = None,
+    max_noise: float | None = None,
+    max_loss: float | None = None,
+    start: Sequence[float] | None = None,
+    report: Location | None = None,
+    progress: Progress = silent,
+) -> Design:
+    """The cheapest pool_scale for one target: `tier`'s least `share` (1 by default), a mean σ, or a loss."""
+    result = designing.design(load(scenario), designing.goal_of(tier, share, max_noise, max_loss), start, progress)
+    _write(design_document(result), report)
+    return result
 
 
 def _write(document: Document, path: Location | None) -> None:

@@ -8,7 +8,10 @@ import typer
 import fedpact
 from fedpact.api import DEMO
 from fedpact.cli.console import Json, Report, ScenarioFile, Settings, answer, scenario_from, working
+from fedpact.errors import InputError
+from fedpact.report.design import design_document
 from fedpact.report.document import Document, Section, money
+from fedpact.report.evolution import evolution_document
 from fedpact.report.plan import plan_document
 from fedpact.report.run import run_document
 from fedpact.results import Record
@@ -16,6 +19,7 @@ from fedpact.running.folder import REPORT
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")]
+Start = Annotated[str | None, typer.Option(metavar="X1,X2,...", help="Starting shares, one for each tier.")]
 
 
 class Written(Record):
@@ -84,3 +88,62 @@ def verify(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json
         document = Document("", ["Not verified."], [Section("Mismatches", result.problems[:50])])
     answer(result, document, as_json)
     raise typer.Exit(0 if result.ok else 1)
+
+
+def _shares(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(share) for share in text.split(",")]
+    except ValueError:
+        raise InputError(f"--start {text!r} is not a list of numbers. Write it as 0.2,0.3,0.5.") from None
+
+
+@app.command()
+def evolve(
+    path: ScenarioFile,
+    start: Start = None,
+    time: Annotated[float | None, typer.Option(help="How long to follow the course.")] = None,
+    exploration: Annotated[float, typer.Option(help="The rate at which an owner tries a random tier.")] = 0.0,
+    samples: Annotated[int, typer.Option(help="Random starts for the basins.")] = 2000,
+    report: Report = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Follow the privacy game: its course, its basins and its tipping points."""
+    with working() as progress:
+        result = fedpact.evolve(
+            scenario_from(path, settings),
+            start=_shares(start),
+            time=time,
+            exploration=exploration,
+            samples=samples,
+            report=report,
+            progress=progress,
+        )
+    answer(result, evolution_document(result), as_json, report)
+
+
+@app.command()
+def design(
+    path: ScenarioFile,
+    tier: Annotated[str | None, typer.Option(metavar="NAME", help="The tier that owners should end in.")] = None,
+    share: Annotated[float | None, typer.Option(help="That tier's least share. By default 1.")] = None,
+    max_noise: Annotated[float | None, typer.Option(help="The greatest mean sigma.")] = None,
+    max_loss: Annotated[float | None, typer.Option(help="The greatest loss.")] = None,
+    start: Start = None,
+    report: Report = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Find the cheapest pool that brings owners to a target."""
+    with working() as progress:
+        result = fedpact.design(
+            scenario_from(path, settings),
+            tier=tier,
+            share=share,
+            max_noise=max_noise,
+            max_loss=max_loss,
+            start=_shares(start),
+            report=report,
+            progress=progress,
+        )
+    answer(result, design_document(result), as_json, report)

@@ -59,8 +59,7 @@ class Equilibrium:
         values = (game.rate(shares) * claim - (game.cost - game.cost[lead]))[~used]
         values[np.isin(np.flatnonzero(~used), self.support)] = 0
         if used.sum() > 1:
-            pull = game.tier_loss / game.loss(shares) + game.tier_claims / (shares @ game.tier_claims)
-            within = -game.rate(shares) * (shares @ ((claim - shares @ claim) * (pull - pull[lead])))
+            within = -game.self_correction(shares) / game.speed
             values = np.concatenate([values, [within], np.zeros(used.sum() - 2)])
         return np.sort(game.speed * values)[::-1] + 0.0
 
@@ -88,13 +87,10 @@ def equilibria(game: Game) -> list[Equilibrium]:
     left, right = hull.corners[:-1], hull.corners[1:]
     most = np.maximum(np.maximum.reduceat(rate, hull.corners)[:-1], rate[right])
     least = game.pool_scale / (loss[left] * claims[right])
-    ties: dict[int, list[Equilibrium]] = {}
     for edge in np.flatnonzero((least <= low[1:]) & (most >= high[:-1])):
         points = np.arange(left[edge], right[edge] + 1)
         face = _Face(game, points, loss, claims, float(hull.slopes[edge]), float(hull.slack[edge]))
-        for mixes, stability in face.components():
-            ties.setdefault(int(edge), []).append(_equilibrium(game, hull, mixes, stability, face))
-    found += itertools.chain.from_iterable(ties.values())
+        found += [_equilibrium(game, hull, mixes, stability, face) for mixes, stability in face.components()]
     return sorted(found, key=lambda e: float(e.weights @ (1 / game.sigma[e.support])))
 
 

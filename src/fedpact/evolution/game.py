@@ -81,6 +81,12 @@ class Game:
         """Each tier's utility: P1's Algorithm 1."""
         return np.asarray(self.rate(shares))[..., None] / self.sigma + self.base_reward - self.cost
 
+    def self_correction(self, shares: Floats) -> Floats:
+        """How fast a mix undoes a small change to itself through K. It is negative where the change grows."""
+        claims, mean = self.tier_claims, np.asarray(shares @ self.tier_claims)[..., None]
+        pull = self.tier_loss / np.asarray(self.loss(shares))[..., None] + claims / mean - 2
+        return self.speed * self.rate(shares) * (shares * (claims - mean) * pull).sum(axis=-1) / self.clients
+
     def shares(self, weights: ArrayLike | None = None) -> Floats:
         """`weights` scaled to sum to 1, or equal shares."""
         shares = np.ones(self.tiers) if weights is None else vector("share", weights, least=0)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedpact import evolution
+from fedpact.evolution.settling import settling
 from fedpact.planning.privacy import played_game
 from fedpact.planning.results import EquilibriumPlan, PrivacyPlan
 from fedpact.report import charts
@@ -58,10 +59,7 @@ def drift_section(privacy: PrivacyPlan) -> Section:
 
     def draw(axes: "Axes") -> None:
         game = played_game(privacy)
-        times = np.linspace(0, evolution.end_state(game, start)[1] or 1.0, 2000)
-        shares = evolution.course(game, start, times)
-        moving = np.flatnonzero(np.abs(shares - outcome).max(axis=1) > 0.002)
-        times = np.linspace(0, 1.2 * times[min(moving.max(initial=0) + 1, 1999)], 300)
+        times = np.linspace(0, 1.5 * settling(game, np.array(start)).time or 1.0, 300)
         charts.lines(axes, times, dict(zip(names, evolution.course(game, start, times).T, strict=True)))
         axes.set_ylim(-0.03, 1.03)
         charts.label_axes(axes, "Time", "Share of owners", percent="y")

@@ -42,7 +42,7 @@ def _not_tiny(value: float) -> float:
 
 
 def _name(text: str) -> str:
-    text = unicodedata.normalize("NFC", text.strip())
+    text = unicodedata.normalize("NFC", text.strip().replace("\xa0", " "))
     if not 0 < len(text) <= 200:
         raise ValueError("must have 1 to 200 characters. Give a name.")
     if any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") or c in "\ufffe\uffff" for c in text):

@@ -1,0 +1,66 @@
+"""A finite population that copies better-paid owners. Its mean motion is the replicator dynamics."""
+
+import numpy as np
+
+from fedpact.basics import Floats, Ints, apportion, vector
+from fedpact.errors import ConvergenceError
+from fedpact.evolution.dynamics import ends
+from fedpact.evolution.game import Game
+
+_STEP = 0.05  # about the greatest chance that an owner changes tier in one step
+_MOST_STEPS = 20_000
+
+
+def imitate(
+    game: Game, start: Floats, time: float, rng: np.random.Generator, runs: int = 400, exploration: float = 0.0
+) -> Ints:
+    """The number of owners in each tier after `time`, in each of `runs` populations: (runs, tiers).
+
+    An owner meets others at random, and copies one who earns more at the rate speed·(the difference). It also
+    tries a random tier at the rate `exploration`. Time passes in short steps, with rates taken at their middle.
+    """
+    vector("time and exploration", [time, exploration], least=0)
+    counts = np.tile(apportion(game.clients, start), (runs, 1))
+    left, diagonal = np.full(runs, float(time)), np.arange(game.tiers)
+
+    def rates(shares: Floats) -> Floats:
+        """[run, i, j]: how fast one owner in tier i moves to tier j."""
+        utility = game.rate(shares)[:, None] / game.sigma - game.cost
+        gains = np.maximum(utility[:, None, :] - utility[:, :, None], 0)
+        moving = game.speed * gains * shares[:, None, :] + exploration / game.tiers
+        moving[:, diagonal, diagonal] = 0
+        return moving
+
+    for _ in range(_MOST_STEPS):
+        active = np.flatnonzero(left > 0)
+        if not len(active):
+            return counts
+        shares = counts[active] / game.clients
+        flows = rates(shares) * shares[..., None]
+        change = flows.sum(axis=1) - flows.sum(axis=2)
+        turnover = (flows.sum(axis=1) + flows.sum(axis=2)) / np.maximum(shares, 1 / game.clients)
+        pace = turnover.max(axis=1) + _STEP * 2 * np.abs(game.self_correction(shares))
+        step = np.minimum(left[active], _STEP / np.maximum(pace, 1e-300))
+        middle = shares + change * step[:, None] / 2
+        per_owner = np.divide(middle, shares, out=np.zeros_like(shares), where=shares > 0)
+        chances = rates(middle) * (per_owner * step[:, None])[..., None]
+        chances /= np.maximum(chances.sum(axis=2, keepdims=True) * (1 + 1e-9), 1)
+        chances[:, diagonal, diagonal] = 1 - chances.sum(axis=2)
+        counts[active] = rng.multinomial(counts[active], chances).sum(axis=1)
+        left[active] -= step
+    raise ConvergenceError("The population changes too fast to follow for so long. Use a shorter time.")
+
+
+def destinations(game: Game, counts: Ints) -> list[tuple[Floats, int]]:
+    """Where the populations are heading, with how many of them. A tier that died out does not come back."""
+    tally: dict[bytes, tuple[Floats, int]] = {}
+    alive = counts > 0
+    for tiers in np.unique(alive, axis=0):
+        rows = counts[(alive == tiers).all(axis=1)][:, tiers]
+        found = ends(game.restricted(np.flatnonzero(tiers)), rows / game.clients, tolerance=1e-6)
+        for index, count in zip(*np.unique(found.which, return_counts=True), strict=True):
+            shares = np.zeros(game.tiers)
+            shares[tiers] = found.equilibria[index].shares
+            key = shares.round(9).tobytes()
+            tally[key] = (shares, int(count) + tally.get(key, (shares, 0))[1])
+    return sorted(tally.values(), key=lambda entry: -entry[1])
