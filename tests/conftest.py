@@ -1,9 +1,12 @@
 import os
+import tempfile
 
 from hypothesis import HealthCheck, settings
 
 # Tests run in several processes, so each keeps to one thread.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+_CACHE = tempfile.TemporaryDirectory()
+os.environ["FEDPACT_CACHE"] = _CACHE.name
 
 settings.register_profile(
     "quick",

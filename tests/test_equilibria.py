@@ -8,8 +8,10 @@ from games import field, payoffs, random_game, three_tiers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import brentq
+from scipy.spatial import ConvexHull
 
 from fedpact.evolution import Game, convergence_bound, end_state, equilibria
+from fedpact.evolution.hull import lower_hull
 
 seeds = st.integers(0, 10**6)
 
@@ -157,3 +159,9 @@ def test_equation_3():
         local_variance=1, global_variance=0.5, dimension=20, tiers=2,
     )  # fmt: skip
     assert (floor, weight) == pytest.approx((1 + 46.8, 1250))
+
+
+def test_thousands_of_tiers_have_the_hull_that_qhull_finds():
+    game = random_game(0, 5000)
+    hull, theirs = lower_hull(game), ConvexHull(np.column_stack([1 / game.sigma, game.cost]))
+    assert set(hull.points[hull.corners]) == set(theirs.simplices[theirs.equations[:, 1] < 0].ravel())

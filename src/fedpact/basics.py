@@ -1,9 +1,11 @@
 """Types and small helpers that every layer shares."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 from numpy.typing import ArrayLike, NDArray
 
 from fedpact.errors import InputError
@@ -49,9 +51,14 @@ def apportion(total: int, weights: ArrayLike) -> list[int]:
     return parts
 
 
+def cache_folder(kind: str) -> Path:
+    """Where policies, calibrations and downloads are kept between runs."""
+    return Path(os.environ.get("FEDPACT_CACHE") or platformdirs.user_cache_dir("fedpact")) / kind
+
+
 def write_whole(path: Path, content: bytes) -> None:
     """Write a file so that a crash leaves either the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.part")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
     partial.write_bytes(content)
     partial.replace(path)

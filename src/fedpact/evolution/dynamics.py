@@ -5,6 +5,7 @@ x_n(t) ∝ x_n(0)·exp(speed·(y/σ_n − cost_n·t)) with ẏ = K(x). Integrati
 
 import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -109,7 +110,7 @@ def _logs(game: Game, starts: Floats) -> Floats:
     if starts.shape[1] != game.tiers or not (starts.min() >= 0 and 0 < starts.sum(axis=1).min() < np.inf):
         raise InputError(f"A start needs {game.tiers} shares, none negative and not all zero.")
     with np.errstate(divide="ignore"):
-        return np.log(np.ascontiguousarray(starts.T))
+        return np.log(np.ascontiguousarray(starts.T) / starts.max(axis=1))
 
 
 def _shares(logs: Floats) -> Floats:
@@ -137,13 +138,16 @@ def _advance(game: Game, logs: Floats, spans: Floats, tolerance: float) -> Float
     drift = (first_rate * claim - (game.cost[:, None] - game.cost[lead])) * length
     claim /= scale
     sums = np.stack([np.ones(game.tiers), game.tier_loss, game.tier_claims])
-    work, spare = np.empty_like(logs), np.empty_like(logs)
+    work, drifted = np.empty_like(logs), np.empty_like(logs)
+
+    @lru_cache(maxsize=1)  # the solver predicts and corrects at the same time
+    def drift_to(fraction: float) -> Floats:
+        return np.add(logs, np.multiply(drift, fraction, out=drifted), out=drifted)
 
     def slope(z: Floats, fraction: float) -> Floats:
-        np.multiply(claim, z, out=work)
-        np.add(work, logs, out=work)
-        np.add(work, np.multiply(drift, fraction, out=spare), out=work)
-        np.subtract(work, work.max(axis=0), out=work)
+        np.add(np.multiply(claim, z, out=work), drift_to(fraction), out=work)
+        if work.max() > 100:  # the leading tier stays at zero, so only overflow can happen
+            np.subtract(work, work.max(axis=0), out=work)
         total, loss, claims = sums @ np.exp(work, out=work)
         return (game.pool_scale * total * total / (loss * claims) - first_rate) * (length * scale)
 

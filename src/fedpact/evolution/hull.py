@@ -36,8 +36,20 @@ class Hull:
         return self.members[self.starts[point] : self.starts[point + 1]]
 
 
+def _near_hull(game: Game) -> Ints:
+    """The tiers worth sorting: one that lies well above the hull of a sample is not on the hull of all."""
+    if game.tiers < 2000:
+        return np.arange(game.tiers)
+    sample = game.restricted(np.arange(0, game.tiers, 64))
+    hull = lower_hull(sample)
+    corners = hull.points[hull.corners]
+    roof = np.interp(1 / game.sigma, 1 / sample.sigma[corners], sample.cost[corners], np.inf, np.inf)
+    return np.flatnonzero(game.cost <= roof + 1e-6 * np.abs(game.cost).max())
+
+
 def lower_hull(game: Game) -> Hull:
-    order = np.argsort(-game.sigma)
+    near = _near_hull(game)
+    order = near[np.argsort(-game.sigma[near])]
     claim, cost = 1 / game.sigma[order], game.cost[order]
     rounding = 8 * np.finfo(float).eps
 

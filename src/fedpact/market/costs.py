@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import nnls
 
 from fedpact.basics import Floats, Ints, vector
 from fedpact.errors import InputError
@@ -93,3 +94,22 @@ class Costs:
             samples[:, owner] = curve.supply(price, total)
         np.maximum(samples, 0, out=samples)
         return np.minimum(samples, self.capacity, out=samples)
+
+
+def fit_cost_curve(samples: Floats, spent: Floats, least_marginal: float, knots: int = 14) -> CostCurve:
+    """The rising, convex cost nearest to measurements, by relative error. Measurements may have dips."""
+    order = np.argsort(spent, kind="stable")
+    samples, spent = samples[order], spent[order]
+    # Near capacity, more money buys nothing: keep the cheapest budget for each gain in samples.
+    rising = samples > np.concatenate([[0], np.maximum.accumulate(samples)[:-1]]) + 1e-3 * samples.max()
+    samples, spent = samples[rising], spent[rising]
+    if not len(samples):
+        return CostCurve(np.array([0.0, 0.0]), np.full(2, least_marginal))
+    picks = np.linspace(0, len(samples) - 1, knots).round().astype(int)
+    places = np.concatenate([[0.0], samples[np.unique(picks)]])
+    # Each column is the cost of one rise of the marginal cost, so no negative coefficient means convex.
+    rises = np.tril(np.ones((len(places), len(places))))
+    design = np.column_stack([CostCurve(places, rise).total(samples) for rise in rises.T])
+    weights = 1 / (spent + 1e-4 * spent.max() + least_marginal)
+    found, _ = nnls(design * weights[:, None], spent * weights, maxiter=100 * len(places))
+    return CostCurve(places, rises @ found + least_marginal)

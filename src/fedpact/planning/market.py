@@ -1,11 +1,16 @@
 """A scenario's market: solved, and explained owner by owner."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from fedpact import market
+from fedpact.errors import ConvergenceError
 from fedpact.market import Costs, LogCurve, Outcome, PowerCurve, Publisher
+from fedpact.market.asosa import Step, asosa, printed_asosa
 from fedpact.market.publisher import best_budget
-from fedpact.planning.results import BudgetPoint, MarketPlan, OwnerPlan
+from fedpact.planning.results import BudgetPoint, CrewPlan, Iteration, MarketPlan, OwnerPlan
+from fedpact.planning.workers import Supply
 from fedpact.scenario import Scenario
 from fedpact.scenario.market import Market
 
@@ -19,27 +24,52 @@ def publisher_of(scenario: Scenario) -> Publisher:
     return Publisher(stated.value, curve, np.inf if stated.max_budget is None else stated.max_budget)
 
 
-def costs_of(section: Market) -> Costs:
+def costs_of(section: Market, supplies: Mapping[int, Supply]) -> Costs:
     return Costs(
-        [owner.unit_cost for owner in section.owners],
+        [owner.unit_cost or np.nan for owner in section.owners],
         [np.inf if owner.capacity is None else owner.capacity for owner in section.owners],
         [owner.fixed_cost for owner in section.owners],
+        {owner: supply.curve for owner, supply in supplies.items()},
     )
 
 
-def describe_market(section: Market, publisher: Publisher, outcome: Outcome) -> MarketPlan:
-    no_deal = None if outcome.budget else _why_no_deal(publisher, outcome.costs)
-    columns = (outcome.samples, outcome.payments, outcome.utilities, market.regrets(outcome))
+def solve_market(section: Market, publisher: Publisher, costs: Costs) -> tuple[Outcome, list[Step]]:
+    if section.solver == "exact":
+        return market.solve(publisher, costs), []
+    search = (asosa if section.solver == "asosa" else printed_asosa)(publisher, costs)
+    if not search.converged:
+        raise ConvergenceError(f'ASOSA did not converge: {search.reason}. Set market.solver = "asosa" or "exact".')
+    return search.outcome, search.steps
+
+
+def describe_market(
+    section: Market, publisher: Publisher, outcome: Outcome, crews: Mapping[int, CrewPlan], steps: Sequence[Step] = ()
+) -> MarketPlan:
+    no_deal = None if outcome.budget else _why_no_deal(publisher, outcome.costs, section.solver)
+    columns = zip(outcome.samples, outcome.payments, outcome.utilities, market.regrets(outcome), strict=True)
     owners = [
         OwnerPlan(
-            name=owner.name,
+            name=section.owners[index].name,
             samples=samples,
             payment=payment,
             utility=utility,
             regret=regret,
             excluded=None if samples else "There is no deal." if no_deal else _why_out(outcome, index, regret),
+            crew=crews.get(index),
         )
-        for index, (owner, samples, payment, utility, regret) in enumerate(zip(section.owners, *columns, strict=True))
+        for index, (samples, payment, utility, regret) in enumerate(columns)
+    ]
+    iterations = [
+        Iteration(
+            budget=step.outcome.budget,
+            publisher_utility=publisher.gain(step.outcome),
+            samples=step.outcome.samples.tolist(),
+            prices=step.prices.tolist(),
+            utilities=step.outcome.utilities.tolist(),
+            left=[owners[owner].name for owner in step.left],
+            returned=[owners[owner].name for owner in step.returned],
+        )
+        for step in steps
     ]
     return MarketPlan(
         budget=outcome.budget,
@@ -48,15 +78,19 @@ def describe_market(section: Market, publisher: Publisher, outcome: Outcome) -> 
         publisher_utility=publisher.gain(outcome),
         no_deal=no_deal,
         owners=tuple(owners),
-        utility_by_budget=() if no_deal else _utility_by_budget(publisher, outcome),
+        solver=section.solver,
+        iterations=tuple(iterations),
+        utility_by_budget=() if no_deal or steps else _utility_by_budget(publisher, outcome),
     )
 
 
-def _why_no_deal(publisher: Publisher, costs: Costs) -> str:
+def _why_no_deal(publisher: Publisher, costs: Costs, solver: str) -> str:
     if (costs.capacity > 0).sum() < 2:
         return "Fewer than two owners have data, and one alone would take the budget for next to nothing."
     if not publisher.max_budget:
         return "max_budget is 0."
+    if solver != "exact" and market.solve(publisher, costs).budget:
+        return 'ASOSA finds none at which every owner covers its costs, but market.solver = "exact" does.'
     if best_budget(publisher, costs).budget:
         return "No budget worth spending covers the fixed costs of two owners."
     within = " within max_budget" if np.isfinite(publisher.max_budget) else ""

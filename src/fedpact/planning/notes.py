@@ -15,6 +15,14 @@ def market_notes(scenario: Scenario, market: MarketPlan, forecast: Forecast, net
     elif forecast.basis == "assumed":
         blind = " It ignores privacy noise, which costs accuracy." if scenario.privacy else ""
         yield f"The forecast is assumed, not measured: it comes from the scenario's own curve.{blind}"
+    if market.solver != "exact" and max(owner.regret for owner in market.members) > 1e-3 * market.budget:
+        yield "ASOSA prices data at average cost, so owners would gain by collecting less: see their regret."
+    for owner in market.members:
+        if crew := owner.crew:
+            if crew.status != "free" and abs(crew.collected - owner.samples) > 0.02 * owner.samples:
+                yield f"The workers of {owner.name} deliver {crew.collected:,.1f} samples, not {owner.samples:,.1f}."
+            if crew.learning_curve and 0 < crew.budget < 0.99 * crew.lowest_budget:
+                yield f"{owner.name} offers less than its workers were trained on. Lower workers.lowest_budget."
     cap = scenario.publisher.max_budget if scenario.publisher else None
     if cap is not None and market.budget >= cap * (1 - 1e-9):
         yield "The budget stands at max_budget. A higher cap may pay."

@@ -1,11 +1,11 @@
 """From a scenario to a plan."""
 
-from fedpact import market
 from fedpact.basics import Progress, silent
-from fedpact.planning.market import costs_of, describe_market, publisher_of
+from fedpact.planning.market import costs_of, describe_market, publisher_of, solve_market
 from fedpact.planning.notes import market_notes, privacy_notes
 from fedpact.planning.privacy import describe_privacy, game_of, resolve_tiers
 from fedpact.planning.results import Forecast, MarketPlan, Plan, PrivacyPlan
+from fedpact.planning.workers import hire, measure_supplies
 from fedpact.scenario import Scenario
 from fedpact.settlement.money import decimals_of, to_major, to_minor
 
@@ -14,7 +14,10 @@ def make_plan(scenario: Scenario, progress: Progress = silent) -> Plan:
     deal, forecast = None, Forecast()
     if scenario.market:
         publisher = publisher_of(scenario)
-        deal = describe_market(scenario.market, publisher, market.solve(publisher, costs_of(scenario.market)))
+        supplies = measure_supplies(scenario, progress)
+        outcome, steps = solve_market(scenario.market, publisher, costs_of(scenario.market, supplies))
+        crews = hire(scenario, supplies, outcome.samples, progress)
+        deal = describe_market(scenario.market, publisher, outcome, crews, steps)
         if deal.budget and 0 <= (accuracy := float(publisher.curve(deal.samples))) <= 1:
             forecast = Forecast(accuracy=accuracy, basis="assumed")
     return assemble(scenario, deal, _play(scenario, deal), forecast)

@@ -6,6 +6,50 @@ from fedpact.evolution import Stability
 from fedpact.results import Record
 
 
+class SupplyPoint(Record):
+    spent: float
+    samples: float
+    error: float
+    """The standard error of `samples`."""
+    fitted: float
+    """The fitted cost of `samples`."""
+
+
+class CrewPlan(Record):
+    """An owner's workers. Results are means over episodes that the plan was not made from."""
+
+    workers: int
+    policy: str
+    budget: float
+    """What the owner offers them."""
+    lowest_budget: float
+    """The lower end of the range that was measured and trained on."""
+    spent: float
+    collected: float
+    error: float
+    """The standard error of `collected`."""
+    earnings: tuple[float, ...]
+    """Each worker's gross pay."""
+    utilities: tuple[float, ...]
+    """Each worker's pay less its fatigue."""
+    status: str
+    """How the search for the budget ended."""
+    supply: tuple[SupplyPoint, ...]
+    learning_curve: tuple[float, ...]
+
+
+class Iteration(Record):
+    """One step of ASOSA. Tuples of numbers have an entry for each owner."""
+
+    budget: float
+    publisher_utility: float
+    samples: tuple[float, ...]
+    prices: tuple[float, ...]
+    utilities: tuple[float, ...]
+    left: tuple[str, ...]
+    returned: tuple[str, ...]
+
+
 class OwnerPlan(Record):
     name: str
     samples: float
@@ -17,6 +61,7 @@ class OwnerPlan(Record):
     """The most that it could gain by bringing another amount."""
     excluded: str | None
     """Why it does not take part."""
+    crew: CrewPlan | None = None
 
 
 class BudgetPoint(Record):
@@ -35,6 +80,8 @@ class MarketPlan(Record):
     """The value of the accuracy less the data budget."""
     no_deal: str | None
     owners: tuple[OwnerPlan, ...]
+    solver: str = "exact"
+    iterations: tuple[Iteration, ...] = ()
     utility_by_budget: tuple[BudgetPoint, ...] = ()
 
     @property

@@ -26,18 +26,13 @@ def design_document(result: Design) -> Document:
         "Solid lines attract and dashed ones repel. Where one pool_scale has two solid lines, the end depends on the start, "
         "so a pool that is raised and lowered again does not bring owners back."
     )
+    chart = Chart(caption, lambda axes: _draw(result, axes), 3.5)
     sections = [
         Section(
             "Offers, each checked by running it forward",
             [Table(["From", "Ends as", "pool_scale", "Pool", "Base reward", "Settles by"], rows, 2)],
         ),
-        Section(
-            "Equilibria as pool_scale grows",
-            [
-                Chart(caption, lambda axes: _draw(result, axes), 3.5),
-                Table(["State", "Change", "pool_scale"], tipping, 2),
-            ],
-        ),
+        Section("Equilibria as pool_scale grows", [chart, Table(["State", "Change", "pool_scale"], tipping, 2)]),
     ]
     notes = []
     if result.from_start:

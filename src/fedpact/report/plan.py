@@ -6,6 +6,7 @@ from fedpact.planning.results import Plan, PrivacyPlan
 from fedpact.report.document import Document, Section, Table, epsilon, listing, money, percent
 from fedpact.report.market import budget_section, owners_section
 from fedpact.report.privacy import drift_section, tiers_section
+from fedpact.report.workers import iterations_section, workers_section
 from fedpact.scenario import Scenario
 
 
@@ -23,8 +24,10 @@ def plan_document(scenario: Scenario, plan: Plan) -> Document:
 
 def plan_sections(plan: Plan) -> Iterator[Section]:
     if plan.market:
-        yield budget_section(plan.market, plan.currency)
+        yield (iterations_section if plan.market.iterations else budget_section)(plan.market, plan.currency)
         yield owners_section(plan.market, plan.currency)
+        if any(owner.crew for owner in plan.market.members):
+            yield workers_section(plan.market, plan.currency)
     if plan.privacy:
         yield tiers_section(plan.privacy, plan.currency)
         yield drift_section(plan.privacy)

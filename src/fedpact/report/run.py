@@ -47,6 +47,7 @@ def _accuracy(run: Run) -> Section:
 def _payouts(run: Run) -> Section:
     currency = run.plan.currency
     keys = {"Data": "data_pay", "Pool": "pool_pay", "Base": "base_pay"} if run.plan.privacy else {}
+    keys |= {"Owes workers": "worker_pay"} if any(owner.worker_pay for owner in run.owners) else {}
     rows = [
         [
             o.name,

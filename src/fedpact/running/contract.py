@@ -4,6 +4,7 @@ import math
 
 from fedpact.errors import FedpactError
 from fedpact.planning.results import Plan
+from fedpact.planning.workers import work
 from fedpact.scenario import Scenario
 from fedpact.scenario.fields import MAX_OWNERS
 from fedpact.settlement.money import decimals_of
@@ -38,17 +39,28 @@ def contract_of(scenario: Scenario, plan: Plan) -> Contract:
 def _sellers(scenario: Scenario, plan: Plan) -> list[Party]:
     tiers = {tier.name: tier for tier in plan.privacy.tiers} if plan.privacy else {}
     tier_of = {owner.name: tiers[owner.tier] for owner in plan.privacy.owners} if plan.privacy else {}
-    capacity = {owner.name: owner.capacity for owner in scenario.market.owners} if scenario.market else {}
     parties = []
-    for owner in plan.market.members if plan.market else []:
-        tier = tier_of.get(owner.name)
+    for place, owner in enumerate(plan.market.owners if plan.market else ()):
+        if owner.excluded or not scenario.market:
+            continue
+        stated, tier, brought, earnings = (
+            scenario.market.owners[place],
+            tier_of.get(owner.name),
+            owner.samples,
+            list[float](),
+        )
+        if owner.crew:
+            brought, earnings = work(scenario, place, owner.crew)
+            # Unpaid workers may bring more than the owner means to sell.
+            brought = min(brought, owner.samples if owner.crew.status == "free" else stated.capacity or math.inf)
         parties.append(
             Party(
                 name=owner.name,
-                planned_samples=owner.samples,
-                samples=max(1, math.floor(min(owner.samples + 0.5, capacity[owner.name] or math.inf))),
+                planned_samples=brought or 1.0,
+                samples=max(1, math.floor(min(brought + 0.5, stated.capacity or math.inf))),
                 tier=tier and tier.name,
                 sigma=tier and tier.sigma,
+                worker_earnings=earnings,
             )
         )
     return parties

@@ -17,6 +17,8 @@ class OwnerResult(Record):
     pool_pay: float
     base_pay: float
     amount: float
+    worker_pay: float
+    """What it owes its workers, out of `amount`."""
 
 
 class Run(Record):

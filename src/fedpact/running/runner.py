@@ -19,7 +19,7 @@ from fedpact.running.results import OwnerResult, Run
 from fedpact.scenario import Scenario
 from fedpact.settlement.ledger import History, Ledger
 from fedpact.settlement.money import to_major
-from fedpact.settlement.payouts import AMOUNTS, payouts_csv, settle
+from fedpact.settlement.payouts import AMOUNTS, payouts_csv, settle, settle_workers
 from fedpact.settlement.records import Contract, Payout, Round, Terms
 from fedpact.training.local import Rule
 
@@ -78,7 +78,7 @@ def carry_out(scenario: Scenario, folder: Path, progress: Progress) -> Run:
 
         payouts = settle(contract, rounds)
         if not history.close:
-            ledger.close(payouts)
+            ledger.close(payouts, settle_workers(contract))
         weights = {name: value.clone() for name, value in workshop.learner.named(server.parameters).items()}
         saved = safetensors.torch.save(weights, {"fedpact": workshop.encoder.model_dump_json()})
         write_whole(folder / files.MODEL, saved)
@@ -93,7 +93,9 @@ def _result(
     spent = {(rule.noise, asked[owner]) for owner, rule in enumerate(rules)}
     epsilons = {(noise, rounds): noise.epsilon(rounds) for noise, rounds in spent if noise}
     place = {party.name: owner for owner, party in enumerate(contract.parties)}
-    owners = []
+    wages, owners = Counter[str](), []
+    for wage in settle_workers(contract):
+        wages[wage.owner] += wage.amount
     for payout in payouts:
         owner = place.get(payout.name)
         noise = None if owner is None else rules[owner].noise
@@ -104,6 +106,7 @@ def _result(
                 tier=None if owner is None else contract.parties[owner].tier,
                 epsilon=epsilons[noise, asked[owner]] if noise and owner is not None else None,
                 rounds=payout.rounds,
+                worker_pay=float(to_major(wages[payout.name], contract.decimals)),
                 **{key: float(to_major(getattr(payout, key), contract.decimals)) for key in AMOUNTS},
             )
         )

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 MAX_OWNERS = 100_000
 MAX_CLIENTS = 10**9
+MAX_WORKERS = 200
 MAX_TIERS = 1_000
 MAX_ROUNDS = 100_000
 LARGEST = 1e15

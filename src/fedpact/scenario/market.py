@@ -2,13 +2,14 @@
 
 import math
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, ValidationInfo, model_validator
 
 from fedpact.errors import InputError
-from fedpact.scenario.fields import MAX_OWNERS, Name, NonNegative, Positive, Section, refuse_repeats
+from fedpact.scenario.fields import MAX_OWNERS, MAX_WORKERS, Count, Name, NonNegative, Positive, Section, refuse_repeats
 from fedpact.scenario.problems import describe
+from fedpact.scenario.workers import WorkerOverrides, Workers
 from fedpact.tables import read_table
 
 
@@ -43,20 +44,33 @@ class Accuracy(Section):
         return self
 
 
-class Owner(Section):
+class Owner(WorkerOverrides):  # type: ignore[valid-type, misc]
+    """An owner with workers may also give any key of `[workers]`, for its own."""
+
     name: Name
     """A name of its own."""
-    unit_cost: Positive
+    unit_cost: Positive | None = None
     """What one sample costs the owner."""
+    workers: Annotated[Count, Field(le=MAX_WORKERS)] | None = None
+    """In place of `unit_cost`: how many workers collect its data."""
     fixed_cost: NonNegative = 0
     """What taking part at all costs the owner."""
     capacity: NonNegative | None = None
     """The most samples that the owner can bring."""
 
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        self.exactly_one("unit_cost", "workers")
+        if self.unit_cost and (given := self.model_dump(include=set(Workers.model_fields), exclude_none=True)):
+            raise ValueError(f"has {', '.join(given)} but no workers. Remove that, or give workers.")
+        return self
+
 
 class Market(Section):
     owners: tuple[Owner, ...] = Field(min_length=1, max_length=MAX_OWNERS)
     """The owners. Or give `roster`, the path of a table with a row for each."""
+    solver: Literal["exact", "asosa", "asosa-printed"] = "exact"
+    """Marginal cost ("exact"), average cost ("asosa"), or P2's undamped search ("asosa-printed")."""
 
     @model_validator(mode="before")
     @classmethod
@@ -85,10 +99,14 @@ def _read_owners(path: Path) -> list[dict[str, Any]]:
     table.refuse_totals("name")
     if len(table.rows) > MAX_OWNERS:
         raise InputError(f"{path} has {len(table.rows):,} owners. The limit is {MAX_OWNERS:,}.")
-    columns = table.numbers((key for key in optional if key in table.keys), blanks=[""])
+    if not {"unit_cost", "workers"} & set(table.keys):
+        raise InputError(f"{path} has no column 'unit_cost'. Add it, or one named 'workers'.")
+    columns = table.numbers((key for key in optional if key in table.keys and key != "policy"), blanks=[""])
+    policies = table.texts("policy") if "policy" in table.keys else [""] * len(table.rows)
     owners, rows = [], dict[str, int]()
     for row, name in enumerate(table.texts("name")):
         given = {"name": name} | {key: cells[row] for key, cells in columns.items() if not math.isnan(cells[row])}
+        given |= {"policy": policies[row].lower()} if policies[row] else {}
         number = table.rows[row][0]
         try:
             owner = Owner.model_validate(given)

@@ -1,7 +1,7 @@
 """The scenario as a whole."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
@@ -11,6 +11,7 @@ from fedpact.scenario.market import Accuracy, Market, Publisher
 from fedpact.scenario.privacy import Privacy
 from fedpact.scenario.problems import describe
 from fedpact.scenario.training import Training
+from fedpact.scenario.workers import Workers
 from fedpact.settlement.money import Currency
 
 FORMAT = 1
@@ -31,9 +32,11 @@ class Scenario(Section):
     """The assumed accuracy for a number of samples."""
     market: Market | None = None
     """Who can bring data, and at what cost."""
+    workers: Workers = Field(default_factory=Workers)
+    """How workers collect data for the owners who have them."""
     privacy: Privacy | None = None
     """The tiers and the pool. Without it, training adds no noise."""
-    training: Annotated[Training, Field(default_factory=Training)]
+    training: Training = Field(default_factory=Training)
     """The data, the model and the rounds."""
 
     _source: Path | None = PrivateAttr(default=None)

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter, ValidationError
 
 from fedpact.errors import FedpactError, InputError
-from fedpact.settlement.records import Close, Payout, Round, Terms
+from fedpact.settlement.records import Close, Payout, Round, Terms, WorkerPayout
 
 FORMAT = 1
 FILE = "ledger.sqlite"
@@ -23,6 +23,7 @@ _SCHEMA = (
     "CREATE TABLE payments (name TEXT NOT NULL UNIQUE, "
     + ", ".join(f"{column} INTEGER NOT NULL" for column in Payout.model_fields if column != "name")
     + ")",
+    "CREATE TABLE worker_payments (owner TEXT NOT NULL, worker INTEGER NOT NULL, amount INTEGER NOT NULL)",
     "CREATE TABLE checkpoint (id INTEGER PRIMARY KEY, state BLOB NOT NULL)",
     f"PRAGMA user_version = {FORMAT}",
 )
@@ -44,6 +45,7 @@ class History:
     rounds: list[Round] = field(default_factory=list)
     close: Close | None = None
     payments: list[dict[str, Any]] = field(default_factory=list)
+    worker_payments: list[tuple[Any, Any, Any]] = field(default_factory=list)
     hashes: list[str] = field(default_factory=list)
     checkpoint: bytes | None = None
     fault: str | None = None
@@ -69,11 +71,13 @@ class Ledger:
             _append(database, round_)
             database.execute("REPLACE INTO checkpoint VALUES (1, ?)", (checkpoint,))
 
-    def close(self, payouts: Sequence[Payout]) -> None:
+    def close(self, payouts: Sequence[Payout], workers: Sequence[WorkerPayout]) -> None:
         marks = ", ".join(f":{column}" for column in Payout.model_fields)
         with self._transaction() as database:
             rows = (payout.model_dump() for payout in payouts)
             database.executemany(f"INSERT INTO payments ({_PAYOUT_COLUMNS}) VALUES ({marks})", rows)
+            wages = ((payout.owner, payout.worker, payout.amount) for payout in workers)
+            database.executemany("INSERT INTO worker_payments VALUES (?, ?, ?)", wages)
             _append(database, Close(paid=sum(payout.amount for payout in payouts)))
 
     def read(self) -> History:
@@ -90,6 +94,7 @@ class Ledger:
                 rows = database.execute("SELECT position, body, hash FROM records ORDER BY position").fetchall()
                 for values in database.execute(f"SELECT {_PAYOUT_COLUMNS} FROM payments ORDER BY rowid"):
                     history.payments.append(dict(zip(Payout.model_fields, values, strict=True)))
+                history.worker_payments = database.execute("SELECT * FROM worker_payments ORDER BY rowid").fetchall()
                 history.checkpoint = (database.execute("SELECT state FROM checkpoint").fetchone() or [None])[0]
         except (sqlite3.Error, UnicodeDecodeError) as error:
             raise DamagedLedgerError(f"{self.path} is damaged ({error}). Restore it from a copy.") from error

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from fedpact.basics import apportion
 from fedpact.settlement.money import to_major, to_minor
-from fedpact.settlement.records import Contract, Payout, Round
+from fedpact.settlement.records import Contract, Payout, Round, WorkerPayout
 
 AMOUNTS = ("amount", "data_pay", "pool_pay", "base_pay")
 
@@ -42,6 +42,15 @@ def settle(contract: Contract, rounds: Sequence[Round]) -> list[Payout]:
         )
     for place, name in sorted(contract.outsiders.items()):
         payouts.insert(place, Payout(name=name, rounds=0, data_pay=0, pool_pay=0, base_pay=0, amount=0))
+    return payouts
+
+
+def settle_workers(contract: Contract) -> list[WorkerPayout]:
+    payouts = []
+    for party in contract.parties:
+        total = to_minor(math.fsum(party.worker_earnings), contract.decimals)
+        amounts = apportion(total, party.worker_earnings) if total else [0] * len(party.worker_earnings)
+        payouts += [WorkerPayout(owner=party.name, worker=n, amount=amount) for n, amount in enumerate(amounts, 1)]
     return payouts
 
 

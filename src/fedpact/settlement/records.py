@@ -12,11 +12,21 @@ class Party(Record):
 
     name: str
     planned_samples: float = Field(gt=0)
-    """Its claim on the budget."""
+    """Its claim on the budget: what the plan bought, or what its workers really collected."""
     samples: int = Field(gt=0)
     """The whole number that it trains on."""
     tier: str | None = None
     sigma: float | None = Field(default=None, gt=0)
+    worker_earnings: tuple[float, ...] = ()
+    """What each of its workers earned while collecting those samples."""
+
+
+class WorkerPayout(Record):
+    """What an owner owes one of its workers, out of its own pay, in minor units."""
+
+    owner: str
+    worker: int
+    amount: int
 
 
 class Pool(Record):

@@ -1,6 +1,7 @@
 """Check a run folder with nothing but its own files: no data, no PyTorch, and none of the user's code."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -9,7 +10,7 @@ from fedpact.errors import InputError
 from fedpact.results import Record
 from fedpact.settlement.ledger import DamagedLedgerError, History, Ledger
 from fedpact.settlement.money import to_major
-from fedpact.settlement.payouts import AMOUNTS, settle, spreadsheet_text
+from fedpact.settlement.payouts import AMOUNTS, settle, settle_workers, spreadsheet_text
 from fedpact.settlement.records import Contract, Payout
 from fedpact.tables import read_table
 
@@ -78,6 +79,10 @@ def _payment_problems(history: History, contract: Contract, due: list[Payout]) -
                 yield f"{payout.name}: the ledger records {column} {found}, but its terms and rounds give {right}."
     for name in recorded:
         yield f"{name}: the ledger has a payment, but its terms have no such owner."
+    wages = Counter((payout.owner, payout.worker, payout.amount) for payout in settle_workers(contract))
+    wages.subtract(history.worker_payments)
+    for owner, worker in dict.fromkeys(wage[:2] for wage, surplus in wages.items() if surplus):
+        yield f"{owner}: the ledger's payment to its worker {worker} does not follow from the terms."
     if len(history.payments) > len(due) + len(recorded):
         yield "The ledger pays an owner twice."
     if history.close and history.close.paid != sum(payout.amount for payout in due):

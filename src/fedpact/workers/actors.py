@@ -1,0 +1,91 @@
+"""Actors: they play whole episodes with weights that lag behind the learner's. They need NumPy alone."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, wait
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from fedpact.basics import Floats, Ints
+from fedpact.workers.crew import Crew, Episodes
+from fedpact.workers.policies import NetworkPolicy, Policy
+
+
+@dataclass(frozen=True, eq=False)
+class Rollout:
+    """Arrays are (networks, steps, episodes). Rewards are in units of a worker's fair share of a step's pay."""
+
+    seen: NDArray[np.float32]
+    works: NDArray[np.bool_]
+    logits: NDArray[np.float32]
+    rewards: NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Arena:
+    """Who learns. By default every worker does, in self-play.
+
+    With `deviators`, network k takes the seat of worker `deviators[k]` in its own episodes, and all other
+    seats follow `frozen`.
+    """
+
+    crew: Crew
+    frozen: Policy | None = None
+    deviators: Ints | None = None
+
+    def play(self, networks: NetworkPolicy, budgets: Floats, rng: np.random.Generator) -> Rollout:
+        crew, seats = self.crew, (slice(None), slice(None))
+        scale = budgets / (crew.workers * crew.horizon)
+        if self.deviators is not None:
+            games = np.arange(len(self.deviators) * len(budgets)).reshape(-1, len(budgets))
+            seats, budgets = (self.deviators[:, None], games), np.tile(budgets, len(self.deviators))  # type: ignore[assignment]
+        episodes, steps = Episodes(crew, budgets), []
+        for _ in range(crew.horizon):
+            seen = episodes.observe()
+            logits = networks.logits(seen[seats])
+            if isinstance(self.frozen, NetworkPolicy):
+                chances = expit(self.frozen.logits(seen))
+            else:
+                chances = self.frozen(episodes) if self.frozen else np.empty(episodes.fatigue.shape)
+            chances[seats] = expit(logits)
+            works = rng.random(chances.shape) < chances
+            rewards = episodes.step(works, rng.standard_normal(works.shape))
+            steps.append((seen[seats], works[seats], logits, (rewards[seats] / scale).astype(np.float32)))
+        return Rollout(*(np.stack(parts, axis=1) for parts in zip(*steps, strict=True)))
+
+
+def act(arena: Arena, networks: NetworkPolicy, episodes: int, seed: np.random.SeedSequence) -> Rollout:
+    """Episodes at budgets spread evenly over the logarithm of the crew's range."""
+    rng = np.random.default_rng(seed)
+    low, high = arena.crew.budget_range
+    return arena.play(networks, low * (high / low) ** ((np.arange(episodes) + rng.random()) / episodes), rng)
+
+
+def rollouts(jobs: Iterator[Callable[[], Rollout]], lag: int, actors: int) -> Generator[Rollout]:
+    """Results of `jobs`, each of which was made `lag` results earlier, and so with older weights.
+
+    With actors, the jobs run in other processes while the learner works, and the first to finish is taken.
+    Without, they run here in order, which is repeatable.
+    """
+    if not actors:
+        waiting = deque(islice(jobs, lag))
+        while True:
+            waiting.append(next(jobs))
+            yield waiting.popleft()()
+
+    from joblib.externals.loky import ProcessPoolExecutor  # needs no main guard in the user's script
+
+    pool = ProcessPoolExecutor(actors, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
+    try:
+        running: list[Any] = [pool.submit(job) for job in islice(jobs, max(lag, actors))]
+        while True:
+            running.append(pool.submit(next(jobs)))
+            wait(running, return_when=FIRST_COMPLETED)
+            yield running.pop([future.done() for future in running].index(True)).result()
+    finally:
+        pool.shutdown()

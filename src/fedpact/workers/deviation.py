@@ -1,0 +1,70 @@
+"""Judge a policy by what one worker gains from leaving it.
+
+Total reward would mislead: workers who rest at random earn more than in equilibrium, as they stop competing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from fedpact.basics import Floats, Ints, Progress, silent
+from fedpact.workers.actors import Arena
+from fedpact.workers.crew import Crew, Episodes
+from fedpact.workers.learning import train
+from fedpact.workers.policies import NetworkPolicy, Policy
+from fedpact.workers.store import Learning
+from fedpact.workers.supply import collect
+
+_BEST_RESPONSE = Learning(updates=300, episodes=64)
+
+
+@dataclass(frozen=True, eq=False)
+class Deviation:
+    """`gains[w, b]` is worker `workers[w]`'s gain at `budgets[b]`, as a share of its gross pay."""
+
+    workers: Ints
+    budgets: Floats
+    gains: Floats
+    errors: Floats
+
+
+def deviation_gain(
+    crew: Crew,
+    policy: Policy,
+    learning: Learning = _BEST_RESPONSE,
+    episodes: int = 2000,
+    progress: Progress = silent,
+) -> Deviation:
+    """Freeze the others, and train a best response for the least, the middle and the most tiring worker.
+
+    A learned policy's own network, made less sure of itself, is the response's start. The gain is measured on
+    fresh episodes with common random numbers. It is a lower bound, as a better response may exist.
+    """
+    workers, start = np.unique([0, crew.workers // 2, crew.workers - 1]), None
+    if isinstance(policy, NetworkPolicy):
+        weights = {name: value[workers] for name, value in policy.weights.items()}
+        weights["weight2"][..., 0] /= 2
+        weights["bias2"][..., 0] /= 2
+        start = NetworkPolicy(weights)
+    responses = train(Arena(crew, policy, workers), learning, start, progress).policy
+    budgets, seed = np.geomspace(*crew.budget_range, 6), learning.seed + 1
+    before = collect(crew, policy, budgets, episodes, seed)
+    gains, errors = [], []
+    for index, worker in enumerate(workers):
+        response = NetworkPolicy({name: value[[index]] for name, value in responses.weights.items()})
+        after = collect(crew, _replacing(policy, worker, response), budgets, episodes, seed)
+        gain = (after.rewards[worker] - before.rewards[worker]) / before.earned[worker].mean(axis=1, keepdims=True)
+        gains.append(gain.mean(axis=1))
+        errors.append(gain.std(axis=1) / np.sqrt(episodes))
+    return Deviation(workers, budgets, np.array(gains), np.array(errors))
+
+
+def _replacing(policy: Policy, worker: int, response: NetworkPolicy) -> Policy:
+    def mixed(episodes: Episodes) -> Floats:
+        seen = episodes.observe()
+        chances = expit(policy.logits(seen)) if isinstance(policy, NetworkPolicy) else policy(episodes)
+        chances[worker] = expit(response.logits(seen[[worker]]))[0]
+        return chances
+
+    return mixed

@@ -1,0 +1,111 @@
+"""IMPALA and APPO for stacked networks. Workers share no weights, so one pass trains each on its own."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid, smooth_l1_loss
+
+from fedpact.basics import Progress, silent
+from fedpact.workers.actors import Arena, Rollout, act, rollouts
+from fedpact.workers.policies import LAYERS, NetworkPolicy
+from fedpact.workers.store import Learning, Trained
+
+_TRACE_DECAY = 0.7
+_CLIP = 0.3
+_TARGET_EVERY = 2  # updates between refreshes of APPO's target network
+_APPO_MINIBATCHES = 2
+_BARRIER = 0.08
+_VALUE_WEIGHT = 0.3
+
+
+def vtrace(log_ratios: Tensor, rewards: Tensor, values: Tensor, decay: float = 1.0) -> tuple[Tensor, Tensor]:
+    """V-trace targets and advantages (Espeholt et al., 2018), with time on axis 1.
+
+    `log_ratios` is log π − log μ. Episodes are whole, so nothing is discounted and the last value is zero. Both
+    truncation levels are 1, and `decay` is the paper's λ.
+    """
+    ratios = log_ratios.clamp(max=0).exp()
+    following = torch.cat([values[:, 1:], torch.zeros_like(values[:, :1])], dim=1)
+    errors = ratios * (rewards + following - values)
+    for step in range(values.shape[1] - 2, -1, -1):
+        errors[:, step].addcmul_(ratios[:, step], errors[:, step + 1], value=decay)
+    # An advantage ρ·(r + v′ − V), with v′ mixed by λ as the targets are, is this same sum.
+    return values + errors, errors
+
+
+def forward(weights: dict[str, Tensor], seen: Tensor) -> tuple[Tensor, Tensor]:
+    """Logits and values for (networks, steps, episodes, features)."""
+    hidden = seen.flatten(1, 2)
+    for layer in range(LAYERS):
+        hidden = torch.baddbmm(weights[f"bias{layer}"], hidden.relu_() if layer else hidden, weights[f"weight{layer}"])
+    logits, per_step = hidden.unflatten(1, seen.shape[1:3]).unbind(-1)
+    return logits, per_step * torch.arange(seen.shape[1], 0, -1)[:, None]
+
+
+class Learner:
+    def __init__(self, start: NetworkPolicy, settings: Learning) -> None:
+        self.settings, self.updates = settings, 0
+        self.weights = {name: torch.tensor(value, requires_grad=True) for name, value in start.weights.items()}
+        self.optimiser = torch.optim.Adam(self.weights.values(), settings.learning_rate, fused=True)
+
+    def snapshot(self) -> NetworkPolicy:
+        return NetworkPolicy({name: value.detach().numpy().copy() for name, value in self.weights.items()})
+
+    def learn(self, rollout: Rollout) -> None:
+        remaining = 1 - self.updates / self.settings.updates
+        self.optimiser.param_groups[0]["lr"] = self.settings.learning_rate * remaining
+        if self.updates % _TARGET_EVERY == 0:
+            self.target = {name: value.detach().clone() for name, value in self.weights.items()}
+        arrays = [torch.from_numpy(a) for a in (rollout.seen, rollout.works, rollout.logits, rollout.rewards)]
+        parts = _APPO_MINIBATCHES if self.settings.algorithm == "appo" else 1
+        for part in range(parts):
+            seen, works, behaviour, rewards = (array[:, :, part::parts].contiguous() for array in arrays)
+            self.optimiser.zero_grad()
+            self._loss(seen, 2.0 * works - 1, behaviour, rewards, _BARRIER * (remaining**2 + 0.01)).backward()
+            gradients = [value.grad for value in self.weights.values() if value.grad is not None]
+            norms = torch.cat([gradient.flatten(1) for gradient in gradients], dim=1).norm(dim=1)
+            for gradient in gradients:
+                gradient /= norms.clamp(min=0.5)[:, None, None]
+            self.optimiser.step()
+        self.updates += 1
+
+    def _loss(self, seen: Tensor, signs: Tensor, behaviour: Tensor, rewards: Tensor, exploring: float) -> Tensor:
+        logits, values = forward(self.weights, seen)
+        log_now, log_then = logsigmoid(signs * logits), logsigmoid(signs * behaviour)
+        appo = self.settings.algorithm == "appo"
+        with torch.no_grad():
+            log_target = logsigmoid(signs * forward(self.target, seen)[0]) if appo else log_now
+            targets, advantages = vtrace(log_target - log_then, rewards, values, _TRACE_DECAY)
+        if appo:
+            # The ratio to the target network, truncated where the actor's policy was far from it (IMPACT).
+            ratio = ((log_then - log_target).clamp(max=np.log(2)) + log_now - log_then).exp()
+            gain = torch.minimum(ratio * advantages, ratio.clamp(1 - _CLIP, 1 + _CLIP) * advantages)
+        else:
+            gain = log_now * advantages
+        # A log barrier in place of an entropy bonus, whose pull fades just when a worker stops exploring.
+        openness = logsigmoid(logits) - logits / 2
+        losses = _VALUE_WEIGHT * smooth_l1_loss(values, targets, reduction="none") - gain - exploring * openness
+        return losses.mean(dim=(1, 2)).sum()
+
+
+def train(arena: Arena, settings: Learning, start: NetworkPolicy | None = None, progress: Progress = silent) -> Trained:
+    seeds, crew = np.random.SeedSequence(settings.seed), arena.crew
+    networks = crew.workers if arena.deviators is None else len(arena.deviators)
+    learner = Learner(start or NetworkPolicy.untrained(crew, networks, np.random.default_rng(seeds)), settings)
+
+    def jobs() -> Iterator[partial[Rollout]]:
+        while True:
+            yield partial(act, arena, learner.snapshot(), settings.episodes, seeds.spawn(1)[0])
+
+    rewards = []
+    with closing(rollouts(jobs(), settings.lag, settings.actors)) as stream:
+        for update in range(settings.updates):
+            rollout = next(stream)
+            learner.learn(rollout)
+            rewards.append(float(rollout.rewards.mean()))
+            progress(f"Training {networks} workers ({settings.algorithm})", update + 1, settings.updates)
+    return Trained(learner.snapshot(), tuple(rewards))

@@ -1,0 +1,59 @@
+"""How workers decide whether to work."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from fedpact.basics import Floats
+from fedpact.workers.crew import Crew, Episodes
+
+Policy = Callable[[Episodes], Floats]
+"""Gives the chance that each worker works at this step: (workers, episodes)."""
+
+Weights = Mapping[str, NDArray[np.float32]]
+LAYERS = 3
+
+
+def threshold_policy(episodes: Episodes) -> Floats:
+    """The k least tired work, for the largest k at which the pay makes up for the k-th one's fatigue."""
+    order = np.argsort(episodes.fatigue, axis=0, kind="stable")
+    counts = np.arange(1, episodes.crew.workers + 1)[:, None]
+    gain = episodes.release / counts + episodes.base_pay(counts) - np.take_along_axis(episodes.fatigue, order, 0)
+    chances = np.empty_like(gain)
+    # The gain falls with k, so those with a positive one are the first k.
+    np.put_along_axis(chances, order, gain > episodes.crew.rest_reward, 0)
+    return chances
+
+
+def random_policy(episodes: Episodes) -> Floats:
+    return np.full(episodes.fatigue.shape, 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkPolicy:
+    """A small network for each worker, stacked. Its two outputs are the log odds of working, and a value."""
+
+    weights: Weights
+
+    @classmethod
+    def untrained(cls, crew: Crew, networks: int, rng: np.random.Generator, hidden: int = 32) -> "NetworkPolicy":
+        sizes, weights = [crew.observation_size, hidden, hidden, 2], {}
+        for layer in range(LAYERS):
+            spread = (0.01 if layer == LAYERS - 1 else 1) / np.sqrt(min(sizes[layer], 8 if layer == 0 else hidden))
+            weights[f"weight{layer}"] = rng.normal(0, spread, (networks, *sizes[layer : layer + 2]))
+            weights[f"bias{layer}"] = np.zeros((networks, 1, sizes[layer + 1]))
+        return cls({name: value.astype(np.float32) for name, value in weights.items()})
+
+    def logits(self, seen: NDArray[np.float32]) -> NDArray[np.float32]:
+        for layer in range(LAYERS):
+            seen = seen @ self.weights[f"weight{layer}"]
+            seen += self.weights[f"bias{layer}"]
+            if layer < LAYERS - 1:
+                np.maximum(seen, 0, out=seen)
+        return seen[..., 0]
+
+    def __call__(self, episodes: Episodes) -> Floats:
+        return expit(self.logits(episodes.observe()))

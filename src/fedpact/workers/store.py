@@ -1,0 +1,65 @@
+"""Trained policies as safetensors files, cached by everything that made them."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+import safetensors
+import safetensors.numpy
+
+from fedpact.basics import Progress, silent, write_whole
+from fedpact.errors import InputError
+from fedpact.workers.actors import Arena
+from fedpact.workers.crew import Crew
+from fedpact.workers.policies import NetworkPolicy
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Learning:
+    algorithm: Literal["appo", "impala"] = "appo"
+    updates: int = 500
+    episodes: int = 64
+    learning_rate: float = 0.005
+    lag: int = 2
+    actors: int = 0
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """`rewards` is the learning curve: each update's mean reward, as a fraction of the pay on offer."""
+
+    policy: NetworkPolicy
+    rewards: tuple[float, ...]
+
+
+def save_policy(path: Path, trained: Trained, settings: dict[str, object]) -> None:
+    about = json.dumps({"format": FORMAT, "settings": settings, "rewards": trained.rewards})
+    write_whole(path, safetensors.numpy.save(dict(trained.policy.weights), {"fedpact": about}))
+
+
+def load_policy(path: Path) -> Trained:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            about = json.loads(file.metadata()["fedpact"])
+        weights = safetensors.numpy.load_file(path)
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a whole policy file. Delete it to have it trained again.") from error
+    if about["format"] > FORMAT:
+        raise InputError(f"{path} has format {about['format']}, from a newer fedpact. Upgrade fedpact.")
+    return Trained(NetworkPolicy(weights), tuple(about["rewards"]))
+
+
+def cached_policy(crew: Crew, learning: Learning, folder: Path, progress: Progress = silent) -> Trained:
+    settings: dict[str, object] = {"crew": {k: float(v) for k, v in asdict(crew).items()}, "learning": asdict(learning)}
+    key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:20]
+    path = folder / f"{learning.algorithm}-{crew.workers}-{key}.safetensors"
+    if not path.exists():
+        from fedpact.workers.learning import train  # imports PyTorch
+
+        save_policy(path, train(Arena(crew), learning, progress=progress), settings)
+    return load_policy(path)
