@@ -49,12 +49,13 @@ def plain_update(crew, settings):
                 then = logsigmoid(signs * behaviour)
                 with torch.no_grad():
                     target = logsigmoid(signs * targets[agent](x)[..., 0])
-                    returns, advantages = vtrace(target - then, rewards, values, 0.7)
+                    returns, advantages = vtrace(target - then, rewards, values, 0.95)
+                    advantages /= advantages.square().mean(dim=1, keepdim=True).sqrt().clamp(min=0.5)
                 ratio = ((then - target).clamp(max=np.log(2)) + logsigmoid(signs * logits) - then).exp()
                 gain = torch.minimum(ratio * advantages, ratio.clamp(0.7, 1.3) * advantages)
                 openness = logsigmoid(logits) - logits / 2
                 optimisers[agent].zero_grad()
-                (0.3 * smooth_l1_loss(values, returns) - (gain + 0.08 * openness).mean()).backward()
+                (0.3 * smooth_l1_loss(values, returns) - (gain + 0.2 * openness).mean()).backward()
                 nn.utils.clip_grad_norm_(net.parameters(), 0.5)
                 optimisers[agent].step()
 

@@ -121,3 +121,9 @@ def test_no_deal(costs):
 def test_bad_costs_are_refused(bad):
     with pytest.raises(InputError, match="unit cost"):
         Costs([1, bad])
+
+
+@pytest.mark.parametrize("fixed", np.linspace(0.1, 3, 12))
+def test_owners_at_capacity_are_paid_just_enough_to_cover_their_fixed_costs(fixed):
+    outcome = solve(Publisher(600, LogCurve(1, 0.02)), Costs([1e-7] * 4, [50, 100, 150, 200], fixed))
+    assert outcome.budget == pytest.approx(10 * fixed, rel=1e-4)

@@ -11,6 +11,8 @@ from scipy.optimize import nnls
 from fedpact.basics import Floats, Ints, vector
 from fedpact.errors import InputError
 
+_BLOCK = 25_000
+
 
 @dataclass(frozen=True, eq=False)
 class CostCurve:
@@ -78,6 +80,12 @@ class Costs:
             {new: self.curves[old] for new, old in enumerate(owners) if old in self.curves} if self.curves else None
         )
         return Costs(self.unit_cost[owners], self.capacity[owners], self.fixed_cost[owners], curves)
+
+    @cached_property
+    def blocks(self) -> list[tuple[slice, "Costs"]]:
+        """The owners in runs short enough for the processor's cache."""
+        runs = [slice(start, start + _BLOCK) for start in range(0, len(self), _BLOCK)]
+        return [(run, self.subset(np.arange(len(self))[run]) if runs[1:] else self) for run in runs]
 
     def variable(self, samples: Floats) -> Floats:
         """Each owner's cost of `samples` (owners on the last axis), without the fixed cost."""

@@ -1,5 +1,6 @@
 """The owners' equilibrium at a given budget: owner m brings ζ_m of Z samples and is paid τ·ζ_m/Z."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,13 +59,14 @@ def samples_at(costs: Costs, budgets: Floats, invited: Bools | None = None) -> F
     The shares ζ/Z fall as Z grows, so each equilibrium is one bracketed root in Z.
     """
 
-    def brought(log_total: Floats, rows: Ints) -> Floats:
+    def brought(log_total: Floats, rows: Ints) -> Iterator[Floats]:
         total = np.exp(log_total)
-        samples = costs.supply(budgets[rows] / total, total)
-        return samples if invited is None else samples * invited[rows]
+        for run, block in costs.blocks:
+            samples = block.supply(budgets[rows] / total, total)
+            yield samples if invited is None else samples * invited[rows, run]
 
     def excess(log_total: Floats, rows: Ints) -> Floats:
-        return np.log1p(brought(log_total, rows).sum(axis=1) * np.exp(-log_total)) - np.log(2)
+        return np.log1p(sum(part.sum(axis=1) for part in brought(log_total, rows)) * np.exp(-log_total)) - np.log(2)
 
     # At `few` every owner wants more than half of the total; at `many` none wants any.
     dearest = max([costs.unit_cost.max(), *(curve.marginal[-1] for curve in costs.curves.values())])
@@ -76,7 +78,7 @@ def samples_at(costs: Costs, budgets: Floats, invited: Bools | None = None) -> F
     )
     if not root.success.all():
         raise ConvergenceError("The owners' equilibrium was not found. Use costs and values of a like scale.")
-    samples = brought(root.x, rows)
+    samples = np.hstack(list(brought(root.x, rows)))
     # An owner whose cost equals the price is left with rounding dust, not with data.
     dust = (samples < 1e-13 * np.exp(root.x)[:, None]) & (samples < costs.capacity)
     return np.where(dust, 0.0, samples)

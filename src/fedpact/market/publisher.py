@@ -88,8 +88,9 @@ def best_invitation(publisher: Publisher, costs: Costs, sets: Bools, *, break_ev
     rows = np.arange(len(sets))
     grid = np.geomspace(low, ceiling, _GRID, axis=1)
     losses = loss(grid, rows[:, None])
-    # Data never falls as the budget rises, which bounds the utility within each cell.
-    hopeful = losses[:, 1:] - np.diff(grid) <= min(losses.min(), 0)
+    # Data never falls as the budget rises, which bounds the utility within each cell. With every owner at
+    # its capacity the bound is met exactly, so rounding needs some room.
+    hopeful = losses[:, 1:] - np.diff(grid) <= min(losses.min(), 0) + 1e-12 * ceiling
     rows = rows[hopeful.any(axis=1)]
     if not len(rows):
         return equilibrium(costs, 0.0)

@@ -23,8 +23,8 @@ def design_document(result: Design) -> Document:
     ]
     tipping = [[mix(names, t.shares), t.change, number(t.pool_scale, 6)] for t in result.tipping_points]
     caption = (
-        "Solid lines attract and dashed ones repel. Where one pool_scale has two solid lines, the end depends on the start, "
-        "so a pool that is raised and lowered again does not bring owners back."
+        "Solid lines attract and dashed ones repel. Where one pool_scale has two solid lines, the end depends on the "
+        "start, so a pool that is raised and lowered again does not bring owners back."
     )
     chart = Chart(caption, lambda axes: _draw(result, axes), 3.5)
     sections = [

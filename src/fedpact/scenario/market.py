@@ -44,7 +44,7 @@ class Accuracy(Section):
         return self
 
 
-class Owner(WorkerOverrides):  # type: ignore[valid-type, misc]
+class Owner(WorkerOverrides):
     """An owner with workers may also give any key of `[workers]`, for its own."""
 
     name: Name

@@ -34,11 +34,11 @@ class Workers(Section):
     """The greatest worker budget, in the same unit. It sets the owner's capacity."""
     supply_episodes: Annotated[Count, Field(ge=10)] = 300
     """Episodes at each budget when supply is measured."""
-    updates: Count = 500
+    updates: Count = 2000
     """Learning: the number of updates."""
-    episodes: Annotated[Count, Field(ge=2)] = 64
+    episodes: Annotated[Count, Field(ge=2)] = 96
     """Learning: episodes in each update."""
-    learning_rate: Positive = 0.005
+    learning_rate: Positive = 0.003
     """Learning: Adam's first step size."""
     lag: Annotated[Whole, Field(le=100)] = 2
     """Learning: how many updates behind the actors' weights are."""

@@ -16,7 +16,7 @@ from fedpact.workers.policies import NetworkPolicy, Policy
 from fedpact.workers.store import Learning
 from fedpact.workers.supply import collect
 
-_BEST_RESPONSE = Learning(updates=300, episodes=64)
+_BEST_RESPONSE = Learning(updates=400)
 
 
 @dataclass(frozen=True, eq=False)

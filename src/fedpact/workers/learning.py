@@ -14,11 +14,12 @@ from fedpact.workers.actors import Arena, Rollout, act, rollouts
 from fedpact.workers.policies import LAYERS, NetworkPolicy
 from fedpact.workers.store import Learning, Trained
 
-_TRACE_DECAY = 0.7
+_TRACE_DECAY = 0.95  # lower, the critic's errors can talk a worker out of well-paid work
 _CLIP = 0.3
 _TARGET_EVERY = 2  # updates between refreshes of APPO's target network
 _APPO_MINIBATCHES = 2
-_BARRIER = 0.08
+_BARRIER = 0.2  # lower, small crews settle early on taking turns
+_LEAST_SPREAD = 0.5
 _VALUE_WEIGHT = 0.3
 
 
@@ -80,6 +81,8 @@ class Learner:
         with torch.no_grad():
             log_target = logsigmoid(signs * forward(self.target, seen)[0]) if appo else log_now
             targets, advantages = vtrace(log_target - log_then, rewards, values, _TRACE_DECAY)
+            # At small budgets fatigue dwarfs the pay, and those episodes would drown out the others.
+            advantages /= advantages.square().mean(dim=(0, 1)).sqrt().clamp(min=_LEAST_SPREAD)
         if appo:
             # The ratio to the target network, truncated where the actor's policy was far from it (IMPACT).
             ratio = ((log_then - log_target).clamp(max=np.log(2)) + log_now - log_then).exp()

@@ -21,9 +21,9 @@ FORMAT = 1
 @dataclass(frozen=True)
 class Learning:
     algorithm: Literal["appo", "impala"] = "appo"
-    updates: int = 500
-    episodes: int = 64
-    learning_rate: float = 0.005
+    updates: int = 2000
+    episodes: int = 96
+    learning_rate: float = 0.003
     lag: int = 2
     actors: int = 0
     seed: int = 0
