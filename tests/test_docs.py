@@ -18,6 +18,7 @@ def blocks(page):
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     names = {}
     for mark, name, language, code in blocks(page):
         if mark == "file":

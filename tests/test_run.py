@@ -13,7 +13,7 @@ from safetensors.numpy import load_file
 
 import fedpact
 from fedpact.basics import apportion
-from fedpact.training.images import load_images
+from fedpact.training.named import load_named
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +127,7 @@ def test_more_samples_than_the_data_holds(tmp_path):
 
 
 def test_the_three_parts_of_digits_do_not_overlap():
-    data = load_images("digits", None)
+    data = load_named("digits")
     parts = [{image.tobytes() for image in part.features} for part in (data.owners, data.publisher, data.test)]
     assert len(set().union(*parts)) == sum(map(len, parts)) == 1797
 

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from fedpact.api import demo, design, evolve, init, plan, run
+from fedpact.api import demo, design, evolve, init, load_model, plan, run
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.planning.designing import Design
 from fedpact.planning.evolving import Evolution
@@ -27,6 +27,7 @@ __all__ = [
     "evolve",
     "init",
     "load",
+    "load_model",
     "plan",
     "run",
     "verify",

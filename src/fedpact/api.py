@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from fedpact.basics import Progress, silent
 from fedpact.errors import InputError
@@ -16,9 +17,12 @@ from fedpact.report.document import Document
 from fedpact.report.evolution import evolution_document
 from fedpact.report.plan import plan_document
 from fedpact.report.run import run_document
-from fedpact.running.folder import REPORT
+from fedpact.running.folder import MODEL, REPORT
 from fedpact.running.results import Run
 from fedpact.scenario.loading import Source, load
+
+if TYPE_CHECKING:
+    from fedpact.training.predictor import Predictor
 
 Location = str | os.PathLike[str]
 STARTERS = Path(__file__).parent / "starters"
@@ -58,6 +62,13 @@ def run(scenario: Source, out: Location, *, progress: Progress = silent) -> Run:
 def demo(out: Location = "fedpact-demo", *, progress: Progress = silent) -> Run:
     """`run` on a built-in scenario and scikit-learn's handwritten digits, offline."""
     return run(DEMO, out, progress=progress)
+
+
+def load_model(run: Location, model: Any = None) -> "Predictor":
+    """The model in a run's folder, with its preprocessing. For your own model, pass it or what builds it."""
+    from fedpact.training.predictor import read_model  # imports PyTorch
+
+    return read_model(Path(run) / MODEL if Path(run).is_dir() else Path(run), model)
 
 
 def evolve(

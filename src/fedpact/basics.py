@@ -1,18 +1,23 @@
 """Types and small helpers that every layer shares."""
 
+import json
 import os
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import platformdirs
 from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel
 
 from fedpact.errors import InputError
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Model = TypeVar("Model", bound=BaseModel)
 
 Progress = Callable[[str, int, int], None]
 """Called with (task, steps done, steps in all) during long work."""
@@ -49,6 +54,22 @@ def apportion(total: int, weights: ArrayLike) -> list[int]:
     for index in sorted(range(len(parts)), key=lambda i: -splits[i][1])[: total - sum(parts)]:
         parts[index] += 1
     return parts
+
+
+def tidy_name(text: str) -> str:
+    """One spelling for names that look the same."""
+    return unicodedata.normalize("NFC", text.strip().replace("\xa0", " "))
+
+
+def read_format(path: Path, kind: type[Model], text: str | bytes, newest: int) -> Model:
+    """A stored JSON record, unless it is damaged or from a later release."""
+    try:
+        stored = json.loads(text)
+        if stored["format"] <= newest:
+            return kind.model_validate(stored)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or is not fedpact's. Delete it to have it made again.") from error
+    raise InputError(f"{path} has format {stored['format']}, from a newer fedpact. Upgrade fedpact.")
 
 
 def cache_folder(kind: str) -> Path:

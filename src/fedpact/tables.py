@@ -8,9 +8,10 @@ import re
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 
@@ -62,6 +63,11 @@ def is_missing(cell: Cell) -> bool:
     return isinstance(cell, str) and cell.casefold() in _MISSING
 
 
+def mostly_numbers(cells: Sequence[Cell]) -> bool:
+    filled = [cell for cell in cells[:2000] if not is_missing(cell)]
+    return 2 * sum(bool(_readings(cell)) for cell in filled) > len(filled)
+
+
 @dataclass(frozen=True)
 class Table:
     """The rows under a header. Each keeps its row number in the file, for messages."""
@@ -90,10 +96,8 @@ class Table:
             if text.casefold().rstrip(":") in _TOTALS:
                 raise InputError(f"{self.where(row, column)}: {text!r} looks like a total. Remove that row.")
 
-    def is_numeric(self, column: str) -> bool:
-        """Whether most of the filled cells are numbers."""
-        filled = [cell for cell in self.cells(column)[:2000] if not is_missing(cell)]
-        return 2 * sum(bool(_readings(cell)) for cell in filled) > len(filled)
+    def take(self, rows: Iterable[int]) -> "Table":
+        return replace(self, rows=[self.rows[row] for row in rows])
 
     def numbers(self, columns: Iterable[str], blanks: Iterable[str] = _MISSING) -> dict[str, list[float]]:
         """The columns as numbers, with NaN for `blanks`.
@@ -134,10 +138,21 @@ class Table:
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
     """The table whose header is the first row that has all `required` columns."""
+    return _find_table(path, _layouts(path), required, optional)
+
+
+def frame_table(frame: Any, name: str, required: Sequence[str]) -> Table:
+    """A pandas data frame, read as if it were a file."""
+    return _find_table(Path(name), [("", _frame_rows(frame))], required, ())
+
+
+def _find_table(
+    path: Path, layouts: Iterable[tuple[str, Iterator[Row]]], required: Sequence[str], optional: Sequence[str]
+) -> Table:
     wanted = [column_key(column) for column in required]
     known = [*wanted, *optional]
     nearest: list[str] = []
-    for delimiter, rows in _layouts(path):
+    for delimiter, rows in layouts:
         for _, (_, cells) in zip(range(_HEADER_WITHIN), rows, strict=False):
             headers = [_without_unit(as_text(cell), known) for cell in cells]
             keys = [column_key(header) for header in headers]
@@ -190,6 +205,16 @@ def _layouts(path: Path) -> Iterator[tuple[str, Iterator[Row]]]:
         for sheet in book.worksheets:
             yield "", _filled(sheet.iter_rows(values_only=True))
         return
+    if path.suffix.lower() == ".parquet":
+        import pandas
+
+        content = read_bytes(path)
+        try:
+            frame = pandas.read_parquet(io.BytesIO(content))
+        except (ValueError, OSError) as error:
+            raise InputError(f"{path} is not a whole Parquet file. Save it again.") from error
+        yield "", _frame_rows(frame)
+        return
     text = read_text(path)
     declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
     for delimiter in declared[1] if declared else ",;\t|":
@@ -200,19 +225,25 @@ def _layouts(path: Path) -> Iterator[tuple[str, Iterator[Row]]]:
             raise InputError(f"{path} cannot be read as a table: {error}. Check its quotes.") from error
 
 
+def _frame_rows(frame: Any) -> Iterator[Row]:
+    frame = frame.reset_index() if any(frame.index.names) else frame
+    return _filled([list(frame.columns), *frame.astype(object).where(frame.notna(), None).to_numpy().tolist()])
+
+
 def _filled(rows: Iterable[Sequence[object]]) -> Iterator[Row]:
     for number, row in enumerate(rows, 1):
-        cells = [_cell(value) for value in row]
+        cells = [as_cell(value) for value in row]
         if any(cell != "" for cell in cells):
             yield number, cells
 
 
-def _cell(value: object) -> Cell:
+def as_cell(value: object) -> Cell:
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return float(value)
+        return float(value) if math.isfinite(value) else "" if math.isnan(value) else str(value)
     return "" if value is None else str(value).strip()
 
 
+@lru_cache(maxsize=2**16)
 def _readings(cell: Cell) -> dict[str, float]:
     """The cell's value under each decimal mark that fits it."""
     if isinstance(cell, float):

@@ -6,6 +6,7 @@ import numpy as np
 
 from fedpact import market
 from fedpact.errors import ConvergenceError
+from fedpact.federation.materials import rows_held
 from fedpact.market import Costs, LogCurve, Outcome, PowerCurve, Publisher
 from fedpact.market.asosa import Step, asosa, printed_asosa
 from fedpact.market.publisher import best_budget
@@ -24,10 +25,16 @@ def publisher_of(scenario: Scenario) -> Publisher:
     return Publisher(stated.value, curve, np.inf if stated.max_budget is None else stated.max_budget)
 
 
-def costs_of(section: Market, supplies: Mapping[int, Supply]) -> Costs:
+def capacities_of(scenario: Scenario) -> list[float]:
+    """What each owner states, or the rows that the data has of it if those are fewer."""
+    held, owners = rows_held(scenario) or {}, scenario.market.owners if scenario.market else ()
+    return [min(np.inf if o.capacity is None else o.capacity, held.get(o.name, np.inf)) for o in owners]
+
+
+def costs_of(scenario: Scenario, section: Market, supplies: Mapping[int, Supply]) -> Costs:
     return Costs(
         [owner.unit_cost or np.nan for owner in section.owners],
-        [np.inf if owner.capacity is None else owner.capacity for owner in section.owners],
+        capacities_of(scenario),
         [owner.fixed_cost for owner in section.owners],
         {owner: supply.curve for owner, supply in supplies.items()},
     )

@@ -15,7 +15,7 @@ def make_plan(scenario: Scenario, progress: Progress = silent) -> Plan:
     if scenario.market:
         publisher = publisher_of(scenario)
         supplies = measure_supplies(scenario, progress)
-        outcome, steps = solve_market(scenario.market, publisher, costs_of(scenario.market, supplies))
+        outcome, steps = solve_market(scenario.market, publisher, costs_of(scenario, scenario.market, supplies))
         crews = hire(scenario, supplies, outcome.samples, progress)
         deal = describe_market(scenario.market, publisher, outcome, crews, steps)
         if deal.budget and 0 <= (accuracy := float(publisher.curve(deal.samples))) <= 1:
@@ -51,6 +51,7 @@ def assemble(scenario: Scenario, deal: MarketPlan | None, privacy: PrivacyPlan |
         market=deal,
         privacy=privacy,
         forecast=forecast,
+        metric=scenario.training.chosen_metric,
         total_pay=float(to_major(payable, decimals)),
         publisher_net=deal.publisher_utility - privacy_pay if deal else None,
         notes=tuple(notes),

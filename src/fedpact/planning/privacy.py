@@ -9,16 +9,9 @@ from fedpact import evolution
 from fedpact.basics import Ints
 from fedpact.evolution import Equilibrium, Game
 from fedpact.planning.results import EquilibriumPlan, OwnerPlan, OwnerTier, PrivacyPlan, TierPlan
-from fedpact.privacy import Noise
 from fedpact.scenario import Scenario
 from fedpact.scenario.privacy import Privacy, Tier
 from fedpact.settlement.money import decimals_of, to_major, to_minor
-
-
-def noise_of(scenario: Scenario, section: Privacy, sigma: float, local_steps: int | None) -> Noise:
-    training = scenario.training
-    steps = local_steps or training.local_steps
-    return Noise(section.unit, sigma, steps, section.clip, section.delta, section.sample_rate, training.learning_rate)
 
 
 def resolve_tiers(scenario: Scenario, section: Privacy) -> tuple[TierPlan, ...]:
@@ -36,8 +29,8 @@ def _resolve(scenario: Scenario, section: Privacy, tier: Tier) -> TierPlan:
             missing = " and ".join(f"training.{key}" for key in keys if not scenario.states(key))
             raise scenario.problem(f"privacy.tiers.{tier.name} needs its {wanted}. Give that, or {missing}.")
 
-    rounds = scenario.training.rounds
-    noise = noise_of(scenario, section, tier.sigma or 1.0, tier.local_steps)
+    rounds = scenario.training.planned_rounds
+    noise = scenario.noise(tier.sigma or 1.0, tier.local_steps)
     if tier.epsilon is not None:
         require(run_keys, "sigma")
         noise = noise.calibrated(tier.epsilon, rounds)

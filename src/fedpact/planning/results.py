@@ -161,6 +161,8 @@ class Plan(Record):
     market: MarketPlan | None
     privacy: PrivacyPlan | None
     forecast: Forecast
+    metric: str = "accuracy"
+    """What "accuracy" stands for, here and in a run."""
     total_pay: float
     """The budget, the pool and all base rewards, each in whole minor units."""
     publisher_net: float | None

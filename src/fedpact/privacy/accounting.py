@@ -13,6 +13,7 @@ _ROUNDING = 1 + 1e-9  # covers the floating-point error of composition
 _SMALLEST_SAMPLED_SIGMA = 0.1  # below it the loss distribution is too wide to hold in memory
 
 
+@lru_cache(maxsize=4096)
 def gaussian_epsilon(sigma: float, delta: float, releases: int = 1) -> float:
     """ε on the exact Gaussian curve, after `releases` independent releases."""
     from dp_accounting import gaussian_mechanism  # takes a second to import

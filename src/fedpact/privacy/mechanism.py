@@ -1,5 +1,6 @@
 """The noise that one owner adds, and what it guarantees."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -34,6 +35,10 @@ class Noise:
         if self.unit == "client":
             return gaussian_epsilon(self.sigma / self.update_bound, self.delta, rounds)
         return sampled_epsilon(self.sigma, self.delta, self.sample_rate, rounds * self.local_steps)
+
+    def rounds_within(self, epsilon: float, most: int) -> int:
+        """How many rounds, up to `most`, stay within ε."""
+        return most if self.epsilon(most) <= epsilon else bisect_right(range(1, most), epsilon, key=self.epsilon)
 
     def calibrated(self, epsilon: float, rounds: int) -> "Noise":
         """This mechanism with the least σ that keeps `rounds` rounds within ε."""

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_ROWS = 200
+METRICS = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "auc": "AUC", "r2": "R²"}
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,15 @@ def epsilon(value: float | None) -> str:
 
 def percent(fraction: float | None) -> str:
     return "–" if fraction is None else f"{fraction:z.1%}"
+
+
+def measure(metric: str, value: float | None) -> str:
+    """A score in words: `an accuracy of 91.0%`, or `an AUC of 0.874`."""
+    return f"{'a' if metric == 'balanced_accuracy' else 'an'} {METRICS[metric]} of {scored(metric, value)}"
+
+
+def scored(metric: str, value: float | None) -> str:
+    return percent(value) if metric.endswith("accuracy") or value is None else f"{value:z.3f}"
 
 
 def listing(items: Sequence[str], most: int = 6) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fedpact.planning.results import Plan, PrivacyPlan
-from fedpact.report.document import Document, Section, Table, epsilon, listing, money, percent
+from fedpact.report.document import Document, Section, Table, epsilon, listing, measure, money
 from fedpact.report.market import budget_section, owners_section
 from fedpact.report.privacy import drift_section, tiers_section
 from fedpact.report.workers import iterations_section, workers_section
@@ -18,7 +18,7 @@ def plan_document(scenario: Scenario, plan: Plan) -> Document:
         *who_and_how_private(plan),
     ]
     if plan.forecast.accuracy is not None:
-        answer.append(f"Expect an accuracy of about {forecast_words(plan)}.")
+        answer.append(f"Expect {forecast_words(plan)}.")
     return Document("Federation plan", answer, [*plan_sections(plan), assumptions(scenario)], plan.notes)
 
 
@@ -34,7 +34,7 @@ def plan_sections(plan: Plan) -> Iterator[Section]:
 
 
 def forecast_words(plan: Plan) -> str:
-    return f"{percent(plan.forecast.accuracy)} ({plan.forecast.basis}, not measured)"
+    return f"{measure(plan.metric, plan.forecast.accuracy)} ({plan.forecast.basis}, not measured)"
 
 
 def _breakdown(plan: Plan) -> str:

@@ -4,7 +4,19 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fedpact.report import charts
-from fedpact.report.document import Chart, Document, Section, Table, amount, epsilon, money, percent
+from fedpact.report.document import (
+    METRICS,
+    Chart,
+    Document,
+    Section,
+    Table,
+    amount,
+    epsilon,
+    measure,
+    money,
+    number,
+    scored,
+)
 from fedpact.report.plan import assumptions, forecast_words, plan_sections, who_and_how_private
 from fedpact.running.results import Run
 from fedpact.scenario import Scenario
@@ -17,8 +29,8 @@ def run_document(scenario: Scenario, run: Run) -> Document:
     plan = run.plan
     forecast = f" The forecast was {forecast_words(plan)}." if plan.forecast.accuracy is not None else ""
     answer = [
-        f"For {money(run.paid, plan.currency)}, the federation trained a model that is right on "
-        f"{percent(run.accuracy)} of test examples that it never saw.{forecast}",
+        f"For {money(run.paid, plan.currency)}, the federation trained a model with "
+        f"{measure(plan.metric, run.accuracy)} on test examples that it never saw.{forecast}",
         *who_and_how_private(plan),
     ]
     if not plan.privacy:
@@ -29,6 +41,8 @@ def run_document(scenario: Scenario, run: Run) -> Document:
 
 
 def _accuracy(run: Run) -> Section:
+    metric = run.plan.metric
+
     def draw(axes: "Axes") -> None:
         scores, forecast = run.accuracy_by_round, run.plan.forecast
         axes.plot(range(1, len(scores) + 1), scores, ".-", color=charts.BLUE, label="test result")
@@ -37,11 +51,15 @@ def _accuracy(run: Run) -> Section:
         if forecast.low is not None and forecast.high is not None:
             axes.axhspan(forecast.low, forecast.high, color=charts.ORANGE, alpha=0.18, linewidth=0)
         axes.locator_params(axis="x", integer=True)
-        charts.label_axes(axes, "Round", "Accuracy", percent="y")
+        charts.label_axes(axes, "Round", f"Test {METRICS[metric]}", percent="y" * metric.endswith("accuracy"))
         charts.legend(axes)
 
     caption = "The model after each round, on test data that nothing was trained or tuned on."
-    return Section("How the model learned", [Chart(caption, draw)])
+    scores = [
+        f"{METRICS[name]} {scored(name, value)}" if name in METRICS else f"{name.upper()} {number(value)}"
+        for name, value in run.scores.items()
+    ]
+    return Section("How the model learned", [f"On the test set: {', '.join(scores)}.", Chart(caption, draw)])
 
 
 def _payouts(run: Run) -> Section:

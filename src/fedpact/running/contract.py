@@ -3,6 +3,8 @@
 import math
 
 from fedpact.errors import FedpactError
+from fedpact.federation.materials import rows_held
+from fedpact.planning.market import capacities_of
 from fedpact.planning.results import Plan
 from fedpact.planning.workers import work
 from fedpact.scenario import Scenario
@@ -39,25 +41,20 @@ def contract_of(scenario: Scenario, plan: Plan) -> Contract:
 def _sellers(scenario: Scenario, plan: Plan) -> list[Party]:
     tiers = {tier.name: tier for tier in plan.privacy.tiers} if plan.privacy else {}
     tier_of = {owner.name: tiers[owner.tier] for owner in plan.privacy.owners} if plan.privacy else {}
-    parties = []
+    parties, capacities = [], capacities_of(scenario)
     for place, owner in enumerate(plan.market.owners if plan.market else ()):
-        if owner.excluded or not scenario.market:
+        if owner.excluded:
             continue
-        stated, tier, brought, earnings = (
-            scenario.market.owners[place],
-            tier_of.get(owner.name),
-            owner.samples,
-            list[float](),
-        )
+        tier, brought, earnings = tier_of.get(owner.name), owner.samples, list[float]()
         if owner.crew:
             brought, earnings = work(scenario, place, owner.crew)
             # Unpaid workers may bring more than the owner means to sell.
-            brought = min(brought, owner.samples if owner.crew.status == "free" else stated.capacity or math.inf)
+            brought = min(brought, owner.samples if owner.crew.status == "free" else capacities[place])
         parties.append(
             Party(
                 name=owner.name,
-                planned_samples=brought or 1.0,
-                samples=max(1, math.floor(min(brought + 0.5, stated.capacity or math.inf))),
+                claim=brought or 1.0,
+                samples=max(1, math.floor(min(brought + 0.5, capacities[place]))),
                 tier=tier and tier.name,
                 sigma=tier and tier.sigma,
                 worker_earnings=earnings,
@@ -68,12 +65,16 @@ def _sellers(scenario: Scenario, plan: Plan) -> list[Party]:
 
 def _population(scenario: Scenario, plan: Plan) -> list[Party]:
     samples, tiers = scenario.training.samples_per_owner, plan.privacy.tiers if plan.privacy else ()
-    if samples is None:
+    held = rows_held(scenario)
+    if samples is None and not held:
         raise scenario.problem("a run needs each owner's samples. Add a [market], or training.samples_per_owner.")
     if sum(tier.owners or 0 for tier in tiers) > MAX_OWNERS:
         raise scenario.problem(f"a run can have at most {MAX_OWNERS:,} owners. Lower privacy.clients.")
     taken = [tier for tier in tiers for _ in range(tier.owners or 0)]
+    sizes = held or {f"owner {number + 1}": samples or 0 for number in range(len(taken))}
+    if len(sizes) != len(taken):
+        raise scenario.problem(f"training.dataset has {len(sizes):,} owners. Set privacy.clients to that.")
     return [
-        Party(name=f"owner {number}", planned_samples=samples, samples=samples, tier=tier.name, sigma=tier.sigma)
-        for number, tier in enumerate(taken, 1)
+        Party(name=name, claim=1, samples=min(size, samples or size), tier=tier.name, sigma=tier.sigma)
+        for (name, size), tier in zip(sizes.items(), taken, strict=True)
     ]

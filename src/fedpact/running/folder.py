@@ -12,7 +12,11 @@ from fedpact.scenario import Scenario
 from fedpact.settlement.ledger import History, Ledger
 
 PLAN, PAYOUTS, MODEL, REPORT = "plan.json", "payouts.csv", "model.safetensors", "report.html"
-_LOCATIONS = ("training.data_dir",)  # data may move; its fingerprints are compared instead
+_LOCATIONS = (
+    "training.data_dir",
+    "training.dataset",
+    "training.device",
+)  # data may move; its fingerprints are compared instead
 
 
 @contextmanager

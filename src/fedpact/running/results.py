@@ -11,7 +11,7 @@ class OwnerResult(Record):
     samples: int
     tier: str | None
     epsilon: float | None
-    """Spent over the rounds in which it was asked."""
+    """Spent over the rounds in which it took part."""
     rounds: int
     data_pay: float
     pool_pay: float
@@ -25,7 +25,9 @@ class Run(Record):
     format: int = 1
     plan: Plan
     accuracy: float
-    """On the test set, after the last round."""
+    """The plan's metric on the test set, after the last round."""
+    scores: dict[str, float]
+    """Every metric that fits the task, on the test set."""
     paid: float
     owners: tuple[OwnerResult, ...]
     accuracy_by_round: tuple[float, ...]

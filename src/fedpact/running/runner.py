@@ -1,27 +1,37 @@
 """Plan, train and pay, from wherever the folder's ledger stopped."""
 
-import hashlib
-from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
-import safetensors.torch
-
 from fedpact.basics import Progress, write_whole
-from fedpact.errors import FedpactError
+from fedpact.federation.rounds import Federation, Member
+from fedpact.federation.workshop import Workshop
 from fedpact.planning.planner import make_plan
 from fedpact.planning.results import Plan
 from fedpact.running import folder as files
 from fedpact.running.contract import contract_of
-from fedpact.running.federation import Workshop, load_dataset, rule_of
-from fedpact.running.results import OwnerResult, Run
+from fedpact.running.results import Run
+from fedpact.running.summary import summarise
 from fedpact.scenario import Scenario
-from fedpact.settlement.ledger import History, Ledger
-from fedpact.settlement.money import to_major
-from fedpact.settlement.payouts import AMOUNTS, payouts_csv, settle, settle_workers
-from fedpact.settlement.records import Contract, Payout, Round, Terms
-from fedpact.training.local import Rule
+from fedpact.settlement.ledger import Ledger
+from fedpact.settlement.payouts import payouts_csv, settle, settle_workers
+from fedpact.settlement.records import Contract, Terms
+from fedpact.training.predictor import model_file
+
+
+def members_of(workshop: Workshop, plan: Plan, contract: Contract) -> list[Member]:
+    scenario = workshop.scenario
+    tiers = plan.privacy.tiers if plan.privacy else ()
+    rules = {tier.name: workshop.rule(scenario.noise(tier.sigma, tier.local_steps)) for tier in tiers}
+    limits = {owner.name: owner.max_epsilon for owner in scenario.market.owners} if scenario.market else {}
+    members = []
+    for party in contract.parties:
+        rule, limit = rules[party.tier] if party.tier else workshop.rule(None), limits.get(party.name)
+        if limit and not rule.noise:
+            raise scenario.problem(f"{party.name} has a max_epsilon, but no noise is added. Add a [privacy] section.")
+        most = rule.noise.rounds_within(limit, scenario.training.planned_rounds) if limit and rule.noise else None
+        members.append(Member(party.samples, rule, most))
+    return members
 
 
 def carry_out(scenario: Scenario, folder: Path, progress: Progress) -> Run:
@@ -29,13 +39,11 @@ def carry_out(scenario: Scenario, folder: Path, progress: Progress) -> Run:
     terms = files.history_for(scenario, folder).terms
     plan = Plan.model_validate(terms.plan) if terms else make_plan(scenario, progress)
     contract = terms.contract if terms else contract_of(scenario, plan)
-    workshop = Workshop.of(scenario, load_dataset(scenario))
-    by_tier = {tier.name: rule_of(scenario, tier) for tier in plan.privacy.tiers} if plan.privacy else {}
-    rules = [by_tier[party.tier] if party.tier else rule_of(scenario, None) for party in contract.parties]
-    sizes = [party.samples for party in contract.parties]
-    simulation = workshop.simulation(workshop.data.owners, sizes, rules, scenario.seed)
-    server, test = workshop.server(sizes, rules), workshop.store(workshop.data.test)
-    fingerprints = {part: getattr(workshop.data, part).fingerprint() for part in ("owners", "publisher", "test")}
+    workshop = Workshop(scenario, progress)
+    federation = Federation(workshop, members_of(workshop, plan, contract), scenario.seed)
+    examples = workshop.owned([party.name for party in contract.parties], federation.sizes)
+    owners = workshop.simulation(examples, federation.sizes, federation.rules, scenario.seed)
+    fingerprints = workshop.fingerprints()
 
     with files.claimed(folder):
         ledger, history = Ledger(folder), files.history_for(scenario, folder)
@@ -50,72 +58,18 @@ def carry_out(scenario: Scenario, folder: Path, progress: Progress) -> Run:
                 )
             )
         elif history.terms.fingerprints != fingerprints:
-            raise scenario.problem(f"the data has changed since the run in {folder} began. Use another folder.")
+            changed = "model" if history.terms.fingerprints["model"] != fingerprints["model"] else "data"
+            raise scenario.problem(f"the {changed} has changed since the run in {folder} began. Use another folder.")
         write_whole(folder / files.PLAN, plan.model_dump_json(indent=2).encode())
-        if history.checkpoint:
-            server.restore(history.checkpoint)
+        federation.resume(history.rounds, history.checkpoint)
+        while len(federation.rounds) < scenario.training.rounds:
+            ledger.add_round(*federation.play(owners))
+            progress("Training", len(federation.rounds), scenario.training.rounds)
 
-        rounds, last = list(history.rounds), scenario.training.rounds
-        for number in range(len(rounds) + 1, last + 1):
-            asked, dropped = np.arange(len(sizes)), dict[int, str]()
-            for owners, updates in simulation.updates(number, asked, server):
-                dropped |= server.receive(owners, updates)
-            if len(dropped) == len(asked):
-                raise FedpactError(f"Training diverged in round {number}. Lower training.learning_rate.")
-            server.finish_round()
-            state = server.save()
-            rounds.append(
-                Round(
-                    number=number,
-                    asked=asked.tolist(),
-                    dropped=dropped,
-                    accuracy=workshop.score(server.parameters, test),
-                    model_sha256=hashlib.sha256(state).hexdigest(),
-                )
-            )
-            ledger.add_round(rounds[-1], state)
-            progress("Training", number, last)
-
-        payouts = settle(contract, rounds)
+        payouts = settle(contract, federation.rounds)
         if not history.close:
             ledger.close(payouts, settle_workers(contract))
-        weights = {name: value.clone() for name, value in workshop.learner.named(server.parameters).items()}
-        saved = safetensors.torch.save(weights, {"fedpact": workshop.encoder.model_dump_json()})
-        write_whole(folder / files.MODEL, saved)
+        state = workshop.learner.state_dict(federation.server.parameters)
+        write_whole(folder / files.MODEL, model_file(workshop.card, state))
         write_whole(folder / files.PAYOUTS, payouts_csv(contract, payouts))
-        return _result(plan, contract, rules, payouts, ledger.read(), folder)
-
-
-def _result(
-    plan: Plan, contract: Contract, rules: list[Rule], payouts: list[Payout], history: History, folder: Path
-) -> Run:
-    asked = Counter(owner for round_ in history.rounds for owner in round_.asked)
-    spent = {(rule.noise, asked[owner]) for owner, rule in enumerate(rules)}
-    epsilons = {(noise, rounds): noise.epsilon(rounds) for noise, rounds in spent if noise}
-    place = {party.name: owner for owner, party in enumerate(contract.parties)}
-    wages, owners = Counter[str](), []
-    for wage in settle_workers(contract):
-        wages[wage.owner] += wage.amount
-    for payout in payouts:
-        owner = place.get(payout.name)
-        noise = None if owner is None else rules[owner].noise
-        owners.append(
-            OwnerResult(
-                name=payout.name,
-                samples=0 if owner is None else contract.parties[owner].samples,
-                tier=None if owner is None else contract.parties[owner].tier,
-                epsilon=epsilons[noise, asked[owner]] if noise and owner is not None else None,
-                rounds=payout.rounds,
-                worker_pay=float(to_major(wages[payout.name], contract.decimals)),
-                **{key: float(to_major(getattr(payout, key), contract.decimals)) for key in AMOUNTS},
-            )
-        )
-    return Run(
-        plan=plan,
-        accuracy=history.rounds[-1].accuracy,
-        paid=float(to_major(sum(payout.amount for payout in payouts), contract.decimals)),
-        owners=tuple(owners),
-        accuracy_by_round=tuple(round_.accuracy for round_ in history.rounds),
-        head=history.head,
-        folder=folder,
-    )
+        return summarise(plan, contract, federation, payouts, ledger.read().head, folder)

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
+from fedpact.basics import tidy_name
+
 MAX_OWNERS = 100_000
 MAX_CLIENTS = 10**9
 MAX_WORKERS = 200
@@ -43,7 +45,7 @@ def _not_tiny(value: float) -> float:
 
 
 def _name(text: str) -> str:
-    text = unicodedata.normalize("NFC", text.strip().replace("\xa0", " "))
+    text = tidy_name(text)
     if not 0 < len(text) <= 200:
         raise ValueError("must have 1 to 200 characters. Give a name.")
     if any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") or c in "\ufffe\uffff" for c in text):
@@ -51,7 +53,7 @@ def _name(text: str) -> str:
     return text
 
 
-def _beside_scenario(path: Path, info: ValidationInfo) -> Path:
+def beside_scenario(path: Path, info: ValidationInfo) -> Path:
     return (Path((info.context or {}).get("folder", "")) / path.expanduser()).absolute()
 
 
@@ -70,4 +72,4 @@ Whole = Annotated[int, Field(ge=0, lt=2**63), _NUMBER]
 Count = Annotated[int, Field(ge=1, le=MAX_ROUNDS), _NUMBER]
 Clients = Annotated[int, Field(ge=2, le=MAX_CLIENTS), _NUMBER]
 Name = Annotated[str, AfterValidator(_name)]
-Location = Annotated[Path, AfterValidator(_beside_scenario)]
+Location = Annotated[Path, AfterValidator(beside_scenario)]

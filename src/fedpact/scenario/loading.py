@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from fedpact.errors import InputError, suggest
+from fedpact.scenario.fields import Section
 from fedpact.scenario.market import with_roster
 from fedpact.scenario.problems import describe
 from fedpact.scenario.schema import Scenario
@@ -26,7 +27,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
     if isinstance(source, Scenario):
         if not overrides:
             return source
-        path, data = source._source, source.model_dump(exclude_unset=True)
+        path, data = source._source, _stated(source)
     else:
         path = Path(source)
         try:
@@ -53,6 +54,14 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
         raise InputError(f"{where}: {error}") from None
     scenario._source = path
     return scenario
+
+
+def _stated(value: Any) -> Any:
+    """The keys that were given, as plain containers. The user's own data and code are passed on untouched."""
+    if isinstance(value, Section):
+        return {key: _stated(getattr(value, key)) for key in type(value).model_fields if key in value.model_fields_set}
+    sections = isinstance(value, tuple) and value and isinstance(value[0], Section)
+    return [_stated(entry) for entry in value] if sections else value
 
 
 def parse_value(text: str) -> Any:
@@ -84,7 +93,8 @@ def _assign(data: dict[str, Any], key: str, value: Any) -> None:
             step, steps = steps[0], steps[1:]
             if step not in node and value is None:
                 return
-            node.setdefault(step, {})
+            if node.get(step) is None:
+                node[step] = {}
         else:
             raise InputError(f"cannot set {key}, because it leads into the single value {node!r}. Shorten it.")
         if not steps:

@@ -57,6 +57,8 @@ class Owner(WorkerOverrides):
     """What taking part at all costs the owner."""
     capacity: NonNegative | None = None
     """The most samples that the owner can bring."""
+    max_epsilon: Positive | None = None
+    """The owner stops training before it would pass this ε, whatever its tier allows."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -63,8 +63,10 @@ def _line(problem: ErrorDetails, model: type[BaseModel], data: Any) -> str:
         if problem["input"] != problem["input"] or problem["input"] in (float("inf"), float("-inf")):
             return f"{key} is {value}. Give a finite number."
         return f"{key} is {value}. Give a number {words} {context[bound]:g}."
+    if kind == "string_pattern_mismatch":
+        return f"{key} is {value}. Give one that matches {context['pattern']}."
     if kind == "too_short":
-        return f"{key} is empty. Add an entry."
+        return f"{key} has too few entries. Add one."
     if kind == "too_long":
         return f"{key} has too many entries. The limit is {context['max_length']:,}."
     wanted = _KINDS.get(kind) or _KINDS.get(kind.split("_")[0])

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from fedpact.errors import InputError
+from fedpact.privacy import Noise
 from fedpact.scenario.fields import Section, Whole
 from fedpact.scenario.market import Accuracy, Market, Publisher
 from fedpact.scenario.privacy import Privacy
@@ -66,6 +67,21 @@ class Scenario(Section):
         if not self.market and self.privacy and not self.privacy.clients:
             raise ValueError("has neither a market nor privacy.clients. Give the number of owners.")
         return self
+
+    @property
+    def folder(self) -> Path:
+        """Where its paths start from."""
+        return self._source.parent if self._source else Path()
+
+    def noise(self, sigma: float, local_steps: int | None = None) -> Noise:
+        """The privacy mechanism of a tier with this σ."""
+        section, training = self.privacy, self.training
+        if section is None:
+            raise self.problem("has no [privacy] section. Add one.")
+        steps = local_steps or training.local_steps
+        return Noise(
+            section.unit, sigma, steps, section.clip, section.delta, section.sample_rate, training.learning_rate
+        )
 
     def problem(self, message: str) -> InputError:
         """An error about this scenario that names its file."""

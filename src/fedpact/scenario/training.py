@@ -1,27 +1,86 @@
 """The section that describes training."""
 
-from typing import Literal
+import math
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from fedpact.scenario.fields import Count, Location, Positive, Section
+from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema, model_validator
+
+from fedpact.errors import suggest
+from fedpact.scenario.fields import Count, Fraction, Location, Positive, Section, beside_scenario
+from fedpact.training.named import NAMES
+
+BUILTIN_MODELS = ("linear", "mlp", "cnn")
+IN_PYTHON = "(given in Python)"
+
+
+def _dataset(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, int | float):
+        raise ValueError(f"is {value!r}. Give a data set's name, or a path in quotes.")
+    if not isinstance(value, str | os.PathLike) or value in (*NAMES, IN_PYTHON):
+        return value
+    path = beside_scenario(Path(value), info)
+    if Path(value).name == value and not path.suffix and not path.exists():
+        raise ValueError(f"is {value!r}, which is neither a known data set nor a folder. {suggest(str(value), NAMES)}")
+    return path
+
+
+def code_or(*known: str) -> Any:
+    """One of the `known` words, a reference such as `my_module:build`, or the Python object itself."""
+
+    def check(value: Any) -> Any:
+        if callable(value) or value in (*known, IN_PYTHON) or (isinstance(value, str) and ":" in value):
+            return value
+        raise ValueError(f'is {value!r}. {suggest(str(value), known)} Your own goes as "my_module:function".')
+
+    return PlainValidator(check)
+
+
+def _stored(value: Any) -> str | None:
+    return None if value is None else str(value) if isinstance(value, str | Path) else IN_PYTHON
+
+
+AS_TEXT, TEXT_SCHEMA = PlainSerializer(_stored, when_used="json"), WithJsonSchema({"type": "string"})
 
 
 class Training(Section):
-    dataset: Literal["digits", "fashion-mnist", "mnist"] | None = None
-    """The data to train on."""
+    dataset: Annotated[Any, PlainValidator(_dataset), AS_TEXT, TEXT_SCHEMA] = None
+    """Your own file or folder, or "digits", "breast-cancer", "mnist", "fashion-mnist", "emnist" or "emnist-SPLIT"."""
     data_dir: Location | None = None
-    """A folder that holds the data set's files."""
-    model: Literal["linear", "mlp"] = "mlp"
-    """The model to train."""
+    """A folder that holds a named data set's files, so that nothing is downloaded."""
+    label_column: str = "label"
+    """Your own data: the column to predict."""
+    owner_column: str = "owner"
+    """Your own data: the column that names each row's owner, or "publisher" or "test"."""
+    ignore_columns: tuple[str, ...] = ()
+    """Your own data: columns that are no input, such as an ID."""
+    classes: Annotated[tuple[str, ...], Field(min_length=2)] | None = None
+    """Your own data: the classes. By default, those in the publisher's and the test rows."""
+    holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Your own data, if no row is the publisher's: the share of rows made public, for validation and the test."""
+    standardise: bool | None = None
+    """Your own data: centre and scale it by the publisher's rows. By default, all but PyTorch data sets."""
+    task: Literal["classification", "regression"] = "classification"
+    """Whether the label is a class or a number."""
+    metric: Literal["accuracy", "balanced_accuracy", "auc", "r2"] | None = None
+    """What "accuracy" means in plans and results. By default "accuracy", or "r2" for regression."""
+    model: Annotated[Any, code_or(*BUILTIN_MODELS), AS_TEXT, TEXT_SCHEMA] = "mlp"
+    """"linear", "mlp", "cnn", or "my_module:build", which runs that code."""
     hidden: Count = 32
     """The width of the hidden dense layer."""
+    channels: tuple[Count, Count] = (16, 32)
+    """The widths of the CNN's two convolutions."""
     algorithm: Literal["fedavg", "fedprox", "scaffold"] = "fedavg"
     """How owners step and how their updates are joined."""
     proximal: Positive = 0.01
     """FedProx's μ: the pull towards the round's global model."""
     weighting: Literal["noise", "size"] = "noise"
     """An update's weight: its owner's samples over σ², or its samples alone."""
+    participation: Fraction = 1
+    """The share of owners that is asked in each round."""
     partition: Literal["iid", "dirichlet"] = "iid"
-    """How one data set is dealt to owners: at random, or each with its own mix of classes."""
+    """How data without owners is dealt to them: at random, or each with its own mix of classes."""
     concentration: Positive = 0.5
     """The Dirichlet partition's α. Smaller is more skewed."""
     samples_per_owner: Count | None = None
@@ -34,3 +93,20 @@ class Training(Section):
     """Steps in each round, where no tier gives them."""
     batch_size: Count = 32
     """Records in a step, except under unit "record", which samples at `privacy.sample_rate`."""
+    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
+    """"cpu", "cuda" or such as "cuda:1"."""
+
+    @model_validator(mode="after")
+    def _metric_fits(self) -> Self:
+        if (self.chosen_metric == "r2") != (self.task == "regression"):
+            raise ValueError(f"has the metric {self.metric}, which is not for {self.task}. Change metric or task.")
+        return self
+
+    @property
+    def chosen_metric(self) -> str:
+        return self.metric or ("r2" if self.task == "regression" else "accuracy")
+
+    @property
+    def planned_rounds(self) -> int:
+        """The rounds that a tier's ε allows each owner."""
+        return max(1, math.ceil(round(self.participation * self.rounds, 9)))

@@ -16,7 +16,7 @@ AMOUNTS = ("amount", "data_pay", "pool_pay", "base_pay")
 def settle(contract: Contract, rounds: Sequence[Round]) -> list[Payout]:
     """Each party's pay. An owner that misses rounds is paid for the share of them that it gave."""
     parties, decimals = contract.parties, contract.decimals
-    data = apportion(to_minor(contract.budget, decimals), [party.planned_samples for party in parties])
+    data = apportion(to_minor(contract.budget, decimals), [party.claim for party in parties])
     pool, base = [0] * len(parties), 0
     if contract.pool:
         sigmas = [party.sigma or math.inf for party in parties]

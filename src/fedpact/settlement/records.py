@@ -11,7 +11,7 @@ class Party(Record):
     """An owner who takes part."""
 
     name: str
-    planned_samples: float = Field(gt=0)
+    claim: float = Field(gt=0)
     """Its claim on the budget: what the plan bought, or what its workers really collected."""
     samples: int = Field(gt=0)
     """The whole number that it trains on."""
@@ -65,9 +65,11 @@ class Round(Record):
     asked: tuple[int, ...]
     dropped: dict[int, str] = Field(default_factory=dict)
     """Those of `asked` whose update was not used, with the reason."""
-    accuracy: float
+    declined: tuple[int, ...] = ()
+    """Those of `dropped` who sent nothing at all, and so spent no privacy."""
+    accuracy: float = 0.0
     """On the test set. It is reported, and decides nothing."""
-    model_sha256: str
+    checkpoint_sha256: str = ""
 
 
 class Close(Record):

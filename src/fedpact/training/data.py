@@ -1,6 +1,7 @@
 """A data set in its three parts, which never overlap."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.basics import Ints
+from fedpact.training.encoding import Encoder
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
+    """Labels are class numbers, or floats for regression."""
+
     features: NDArray[Any]
     labels: NDArray[Any]
 
@@ -29,10 +33,22 @@ class Examples:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`publisher` is for validation and pilots, and `test` for the reported result alone."""
+    """`publisher` is for validation and pilots, and `test` for the reported result alone.
+
+    `holdings` gives each owner's rows of `owners`. Without it, `owners` is one pool to deal from.
+    """
 
     owners: Examples
     publisher: Examples
     test: Examples
-    classes: tuple[str, ...]
-    pixel_range: float = 1.0
+    encoder: Encoder
+    holdings: Mapping[str, Ints] | None = None
+    held_out: int = 0
+    """How many of the owners' rows were made public, to serve as the other two parts."""
+
+    def fingerprints(self) -> dict[str, str]:
+        prints = {part: getattr(self, part).fingerprint() for part in ("owners", "publisher", "test")}
+        if self.holdings:
+            holders = repr(sorted((name, rows.tolist()) for name, rows in self.holdings.items()))
+            prints["holdings"] = hashlib.sha256(holders.encode()).hexdigest()
+        return prints

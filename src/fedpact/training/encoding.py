@@ -1,28 +1,116 @@
 """Turn raw features into model inputs. Every statistic comes from the publisher's data, never an owner's."""
 
+import math
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedpact.basics import Floats
+from fedpact.errors import InputError
 from fedpact.results import Record
-from fedpact.training.data import Dataset
+from fedpact.tables import Cell, Table, as_text, column_key, is_missing, mostly_numbers
+
+_MOST_CATEGORIES = 100
+_FEW = 20
+_FARTHEST = 10.0  # deviations: beyond that a value is an outlier or a slip of the hand
+
+
+class Column(Record):
+    """A table's column. Text has an input for each of `categories`, and all are zero for any other text."""
+
+    name: str
+    categories: tuple[str, ...] | None = None
+    marks_missing: bool = False
+    """Whether a second input tells that the number is missing."""
+
+    @classmethod
+    def fit(cls, name: str, cells: Sequence[Cell]) -> "Column":
+        filled = list(dict.fromkeys(cell for cell in cells if not is_missing(cell)))
+        # Among few values, "3+" makes them all categories. Among many, it is a slip that `tabulate` names.
+        if filled and all(map(mostly_numbers, [filled] if len(filled) > _FEW else ([cell] for cell in filled))):
+            return cls(name=name, marks_missing=any(map(is_missing, cells)))
+        common = Counter(map(as_text, cells)).most_common(_MOST_CATEGORIES)
+        return cls(name=name, categories=sorted(text for text, count in common if count > 1))
+
+
+def tabulate(table: Table, columns: Sequence[Column]) -> Floats:
+    """The table as numbers, with NaN where one is missing."""
+    for column in columns:
+        if column_key(column.name) not in table.keys:
+            raise InputError(f"{table.path} has no column {column.name!r}, which the model takes. Add it.")
+    numbers = table.numbers(column.name for column in columns if column.categories is None)
+    inputs: list[Any] = []
+    for column in columns:
+        if column.categories is None:
+            inputs += [numbers[column.name], *([np.isnan(numbers[column.name])] if column.marks_missing else [])]
+        else:
+            texts = np.array(table.texts(column.name))
+            inputs += [texts == category for category in column.categories]
+    return np.array(inputs, dtype=np.float64).reshape(len(inputs), len(table.rows)).T
 
 
 class Encoder(Record):
+    """The preprocessing that belongs to a model."""
+
     shape: tuple[int, ...]
-    centre: tuple[float, ...]
-    scale: tuple[float, ...]
+    columns: tuple[Column, ...] | None = None
+    centre: tuple[float, ...] | None = None
+    """None leaves the features as they are."""
+    scale: tuple[float, ...] = (1.0,)
+    classes: tuple[str, ...] = ()
+    """Empty for regression."""
+    class_shares: tuple[float, ...] = ()
+    label_centre: float = 0.0
+    label_scale: float = 1.0
 
     @classmethod
-    def fit(cls, data: Dataset) -> "Encoder":
-        features = data.publisher.features
-        # Centring matters under DP: a mean image would use up most of every clipped gradient.
-        centre = features.reshape(len(features), -1).mean(axis=0)
-        return cls(shape=features.shape[1:], centre=centre.tolist(), scale=(data.pixel_range,))
+    def fit(
+        cls,
+        features: NDArray[Any],
+        labels: NDArray[Any],
+        classes: Sequence[str],
+        *,
+        columns: Sequence[Column] | None = None,
+        standardise: bool = True,
+        scale: float | None = None,
+    ) -> "Encoder":
+        facts: dict[str, Any] = {}
+        if standardise:
+            flat = features.reshape(len(features), -1)
+            known = np.ma.masked_invalid(flat) if flat.dtype.kind == "f" else flat
+            # Centring matters under DP: a mean image would use up most of every clipped gradient.
+            facts["centre"] = np.ma.filled(known.mean(axis=0, dtype=np.float64), 0.0).tolist()
+            if scale is None and features.ndim > 2:
+                scale = float(known.max()) - float(known.min()) or 1.0
+            spread = np.array([scale]) if scale else np.ma.filled(known.std(axis=0, dtype=np.float64), 1.0)
+            # A mark of 0 or 1 keeps its size: scaled up, a rare one would outweigh every other input.
+            marks = np.isin(flat, (0, 1)).all(axis=0) if not scale else False
+            facts["scale"] = np.where(marks | (spread <= 1e-12 * np.abs(spread).max()), 1.0, spread).tolist()
+        if classes:
+            counts = np.bincount(labels, minlength=len(classes)) + 1
+            facts["class_shares"] = (counts / counts.sum()).tolist()
+        else:
+            facts |= {"label_centre": labels.mean(), "label_scale": labels.std() or 1.0}
+        return cls(shape=features.shape[1:], columns=columns, classes=classes, **facts)
 
-    def __call__(self, features: NDArray[Any]) -> NDArray[np.float32]:
-        flat = features.reshape(len(features), len(self.centre)).astype(np.float32)
-        flat -= np.array(self.centre, dtype=np.float32)
-        flat /= np.array(self.scale, dtype=np.float32)
-        return flat.reshape(len(features), *self.shape)
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) or 1
+
+    def inputs(self, features: NDArray[Any]) -> NDArray[Any]:
+        if self.centre is None:
+            whole = features.dtype.kind == "i"  # such as tokens for an embedding
+            return np.ascontiguousarray(features, dtype=np.int64 if whole else np.float32)
+        flat = features.reshape(len(features), math.prod(self.shape))
+        precise = np.float32 if flat.dtype.itemsize == 1 else np.float64
+        flat = np.subtract(flat, np.array(self.centre, dtype=precise), dtype=precise, order="C")
+        flat /= np.array(self.scale, dtype=precise)
+        if features.dtype.kind == "f":
+            np.nan_to_num(flat.clip(-_FARTHEST, _FARTHEST, out=flat), copy=False)
+        return flat.astype(np.float32, copy=False).reshape(len(features), *self.shape)
+
+    def targets(self, labels: NDArray[Any]) -> NDArray[Any]:
+        return labels if self.classes else ((labels - self.label_centre) / self.label_scale).astype(np.float32)

@@ -1,23 +1,38 @@
-"""A model as a function of one flat vector of parameters, for many owners at once."""
+"""Any model as a function of one flat vector. This is the general path, and `layered` has the fast ones."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+_GRADIENT_VALUES = 8_000_000  # per-example gradient entries in memory at once
 
 
 @dataclass(frozen=True)
 class Batch:
-    """One step's examples, as (owners, examples, ...). Padding has a weight of zero."""
+    """One step's examples, as (owners, examples, ...). Padding comes last, and has a weight of zero."""
 
     features: Tensor
     labels: Tensor
     weights: Tensor
 
 
+def losses(outputs: Tensor, labels: Tensor) -> Tensor:
+    """Each example's cross-entropy, or half its squared error if the labels are floats."""
+    if labels.is_floating_point():
+        return (outputs[:, 0] - labels).square() / 2
+    return functional.cross_entropy(outputs, labels, reduction="none")
+
+
 def output_gradient(outputs: Tensor, labels: Tensor) -> Tensor:
-    """Each example's gradient of its cross-entropy with respect to the model's outputs."""
-    gradient = outputs.softmax(dim=-1)
+    """The gradient of `losses` with respect to the outputs."""
+    if labels.is_floating_point():
+        return outputs - labels[..., None]
+    gradient = outputs.sub(outputs.amax(dim=-1, keepdim=True)).exp_()  # softmax is slow on rows this short
+    gradient /= gradient.sum(dim=-1, keepdim=True)
     return gradient.scatter_add_(-1, labels[..., None], gradient.new_full((*labels.shape, 1), -1.0))
 
 
@@ -26,52 +41,104 @@ def clip_factors(norms: Tensor, bound: float) -> Tensor:
     return (bound / norms).clamp_(max=1).nan_to_num_(nan=0.0)
 
 
+def clip_rows(vectors: Tensor, bound: float) -> Tensor:
+    """Shorten each row to `bound`, in place. A row that is not finite becomes zero."""
+    factors = clip_factors(torch.linalg.vector_norm(vectors, dim=1, keepdim=True), bound)
+    vectors *= factors
+    return vectors if factors.all() else vectors.nan_to_num_(nan=0.0)
+
+
 class Learner:
-    """Linear layers with ReLU between them, for many owners in one batched pass.
+    """The vector holds each trainable parameter once, and then `statistics`: buffers that training changes."""
 
-    An example's gradient for a linear layer is an outer product, so its norm is a product of two norms,
-    and no per-example gradient is ever held in memory.
-    """
+    owners_at_once = 1
 
-    def __init__(self, module: nn.Module) -> None:
-        self.module = module
-        self.shapes = {name: p.shape for name, p in module.named_parameters() if p.requires_grad}
-        self.sizes = [shape.numel() for shape in self.shapes.values()]
-        self.size = sum(self.sizes)
+    def __init__(
+        self, module: nn.Module, outputs: int, statistics: Sequence[str] = (), vectorised: bool = True
+    ) -> None:
+        self.module, self.width, self.vectorised = module, outputs, vectorised
+        trainable = {name: value for name, value in module.named_parameters() if value.requires_grad}
+        self._first = {name: value.detach().clone() for name, value in trainable.items()}
+        self._first |= {name: module.get_buffer(name).clone() for name in statistics}
+        self._statistics = tuple(statistics)
+        self.sizes = [value.numel() for value in self._first.values()]
+        self.size, self.trainable = sum(self.sizes), sum(self.sizes[: len(trainable)])
+        # The rest is kept as it was built, so that nothing a forward pass leaves behind reaches the saved model.
+        names = {id(value): name for name, value in trainable.items()} | {
+            id(module.get_buffer(n)): n for n in statistics
+        }
+        self._state: dict[str, str | Tensor] = {
+            key: names.get(id(value)) or value.detach().clone()
+            for key, value in module.state_dict(keep_vars=True).items()
+        }
 
     def initial(self) -> Tensor:
-        return torch.cat([self.module.get_parameter(name).detach().reshape(-1) for name in self.shapes])
+        return torch.cat([value.reshape(-1) for value in self._first.values()])
 
     def named(self, flat: Tensor) -> dict[str, Tensor]:
         """Views of `flat` in the shapes of the model's parameters. Leading axes are kept."""
-        pieces = zip(self.shapes.items(), flat.split(self.sizes, dim=-1), strict=True)
-        return {name: piece.view((*flat.shape[:-1], *shape)) for (name, shape), piece in pieces}
+        pieces = zip(self._first.items(), flat.split_with_sizes(self.sizes, dim=-1), strict=True)
+        return {name: piece.view((*flat.shape[:-1], *first.shape)) for (name, first), piece in pieces}
+
+    def state_dict(self, flat: Tensor) -> dict[str, Tensor]:
+        named = self.named(flat)
+        values = {key: named[value] if isinstance(value, str) else value for key, value in self._state.items()}
+        return {key: value.cpu().clone(memory_format=torch.contiguous_format) for key, value in values.items()}
+
+    def forward(self, named: dict[str, Tensor], features: Tensor) -> Tensor:
+        outputs = torch.func.functional_call(self.module, named, (features,)).reshape(len(features), -1)
+        return functional.pad(outputs, (1, 0)) if outputs.shape[1] < self.width else outputs  # one logit, two classes
 
     @torch.no_grad()
     def outputs(self, parameters: Tensor, features: Tensor) -> Tensor:
         self.module.eval()
-        named = self.named(parameters)
-        return torch.cat([torch.func.functional_call(self.module, named, part) for part in features.split(512)])
+        named = self.named(parameters.clone())
+        return torch.cat([self.forward(named, part) for part in features.split(500)])
+
+    @contextmanager
+    def training(self, seed: int) -> Iterator[None]:
+        """Dropout draws from PyTorch's global generator, so that is seeded here and then put back."""
+        device = next(iter(self._first.values())).device
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+            (torch.manual_seed if device.type == "cuda" else torch.default_generator.manual_seed)(seed)
+            self.module.train()
+            yield
 
     def add_gradients(self, into: Tensor, parameters: Tensor, batch: Batch, clip: float | None) -> None:
         """into[o] += Σ_b weights[o, b]·gradient of example b at parameters[o], each clipped to `clip`."""
-        pieces = list(self.named(parameters).values())
-        inputs, outputs = list[Tensor](), batch.features.flatten(2)
-        for weight, bias in zip(pieces[::2], pieces[1::2], strict=True):
-            inputs.append(outputs.relu_() if inputs else outputs)
-            outputs = torch.baddbmm(bias[:, None], inputs[-1], weight.mT)
-        errors = [output_gradient(outputs, batch.labels)]
-        for weight, hidden in zip(pieces[:1:-1][1::2], inputs[:0:-1], strict=True):
-            errors.insert(0, torch.bmm(errors[0], weight).mul_(hidden.sign()))
-        weights = batch.weights
-        if clip is not None:
-            squares = sum(
-                (torch.linalg.vector_norm(x, dim=-1).square_() + 1) * error.square().sum(-1)
-                for x, error in zip(inputs, errors, strict=True)
-            )
-            weights = weights * clip_factors(torch.as_tensor(squares).sqrt(), clip)
-        targets = list(self.named(into).values())
-        for weight, bias, x, error in zip(targets[::2], targets[1::2], inputs, errors, strict=True):
-            error *= weights[..., None]
-            weight.baddbmm_(error.mT, x)
-            bias += error.sum(dim=1)
+        for owner, count in enumerate(batch.weights.count_nonzero(dim=1).tolist()):
+            if count:
+                own = (part[owner, :count] for part in (batch.features, batch.labels, batch.weights))
+                self._add(into[owner], parameters[owner], *own, clip=clip)
+
+    def _add(
+        self, into: Tensor, at: Tensor, features: Tensor, labels: Tensor, weights: Tensor, *, clip: float | None
+    ) -> None:
+        if clip is None:
+            into += self._gradient(at, features, labels, weights)
+            return
+        at, size = at.clone(), max(1, _GRADIENT_VALUES // self.size)
+        for x, y, w in zip(features.split(size), labels.split(size), weights.split(size), strict=True):
+            into.addmv_(clip_rows(self.example_gradients(at, x, y), clip).T, w)
+
+    def _gradient(self, at: Tensor, features: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+        """The weighted sum of gradients, followed by the change in the statistics."""
+        before = self.named(at)
+        named = {name: value.clone().requires_grad_(name not in self._statistics) for name, value in before.items()}
+        loss = losses(self.forward(named, features), labels) @ weights
+        pieces = torch.autograd.grad(loss, [v for v in named.values() if v.requires_grad], materialize_grads=True)
+        changes = [named[name] - before[name] for name in self._statistics]
+        return torch.cat([piece.to_dense().reshape(-1) for piece in (*pieces, *changes)])
+
+    def example_gradients(self, at: Tensor, features: Tensor, labels: Tensor) -> Tensor:
+        """(examples, parameters). Each example passes through the model alone, so none can affect another."""
+        if not self.vectorised:
+            pairs = zip(features.split(1), labels.split(1), strict=True)
+            return torch.stack([self._gradient(at, x, y, at.new_ones(1)) for x, y in pairs])
+
+        def loss(named: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
+            return losses(self.forward(named, x[None]), y[None])[0]
+
+        each = torch.vmap(torch.func.grad(loss), (None, 0, 0), randomness="different")
+        pieces = each(self.named(at.clone()), features, labels).values()
+        return torch.cat([piece.reshape(len(features), -1) for piece in pieces], dim=1)

@@ -1,5 +1,6 @@
 """An owner's part of a round: local steps, clipping and noise. Only its result leaves the owner."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,9 @@ from torch import Tensor
 from fedpact.basics import Ints
 from fedpact.privacy import Noise
 from fedpact.training.chance import Chance
-from fedpact.training.learner import Batch, Learner, clip_factors
+from fedpact.training.data import Examples
+from fedpact.training.encoding import Encoder
+from fedpact.training.learner import Batch, Learner, clip_rows
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,14 @@ class Rule:
         """The expected number of examples in a step. Sample counts are public, so it leaks nothing."""
         return self.sample_rate * samples if self.sample_rate else min(self.batch_size, samples)
 
+    def deviation(self, samples: int) -> float:
+        """The noise on each coordinate of a whole round's update."""
+        if self.noise is None or self.noise.unit == "client":
+            return self.noise.sigma if self.noise else 0.0
+        return (
+            self.learning_rate * self.noise.sigma * self.noise.clip * math.sqrt(self.local_steps) / self.batch(samples)
+        )
+
 
 @dataclass(frozen=True)
 class Store:
@@ -38,6 +49,14 @@ class Store:
 
     features: Tensor
     labels: Tensor
+
+    @classmethod
+    def of(cls, examples: Examples, encoder: Encoder, device: str = "cpu") -> "Store":
+        arrays = encoder.inputs(examples.features), encoder.targets(examples.labels)
+        return cls(*(torch.from_numpy(array).to(device) for array in arrays))
+
+    def take(self, rows: Ints | slice) -> "Store":
+        return Store(self.features[rows], self.labels[rows])
 
 
 def local_updates(
@@ -53,36 +72,30 @@ def local_updates(
 
     `corrections` are SCAFFOLD's c − c_i. They come from values that were already public.
     """
-    noise, rate = rule.noise, rule.learning_rate
+    noise, rate, moved = rule.noise, rule.learning_rate, slice(learner.trainable)
     parameters = start.expand(len(rows), -1).clone()
-    for batch in _batches(store, rows, chances, rule):
-        pull = (start - parameters).mul_(rate * rule.proximal) if rule.proximal else None
-        if noise is None:
-            learner.add_gradients(parameters, parameters, batch, None)
-        elif noise.unit == "record":
-            learner.add_gradients(parameters, parameters, batch, noise.clip)
-            for own, own_rows, chance in zip(parameters, rows, chances, strict=True):
-                chance.add_noise(own, rate * noise.sigma * noise.clip / rule.batch(len(own_rows)))
-        else:
-            step = torch.zeros_like(parameters)
-            learner.add_gradients(step, parameters, batch, None)
-            parameters += _clip(step, rate * noise.clip)
-        if pull is not None:
-            parameters += pull
-        if corrections is not None:
-            parameters.sub_(corrections, alpha=rate)
+    deviations = start.new_tensor([rule.deviation(len(own)) for own in rows])
+    seeds = [int(chance.words(1)[0]) for chance in chances]
+    with learner.training(seeds[0]):
+        for batch in _batches(store, rows, chances, rule):
+            pull = (start - parameters).mul_(rate * rule.proximal) if rule.proximal else None
+            if noise is None:
+                learner.add_gradients(parameters, parameters, batch, None)
+            elif noise.unit == "record":
+                learner.add_gradients(parameters, parameters, batch, noise.clip)
+                chances[0].add_noise(chances, parameters, deviations / math.sqrt(rule.local_steps))
+            else:
+                step = torch.zeros_like(parameters)
+                learner.add_gradients(step, parameters, batch, None)
+                parameters += clip_rows(step, rate * noise.clip)
+            if pull is not None:
+                parameters[:, moved] += pull[:, moved]
+            if corrections is not None:
+                parameters[:, moved].sub_(corrections[:, moved], alpha=rate)
     updates = parameters.sub_(start)
     if noise and noise.unit == "client":
-        for own, chance in zip(_clip(updates, noise.update_bound), chances, strict=True):
-            chance.add_noise(own, noise.sigma)
+        chances[0].add_noise(chances, clip_rows(updates, noise.update_bound), deviations)
     return updates
-
-
-def _clip(vectors: Tensor, bound: float) -> Tensor:
-    """Shorten each row to `bound`, in place. A row that is not finite becomes zero."""
-    factors = clip_factors(torch.linalg.vector_norm(vectors, dim=1, keepdim=True), bound)
-    vectors *= factors
-    return vectors if factors.all() else vectors.nan_to_num_(nan=0.0)
 
 
 def _batches(store: Store, rows: Sequence[Ints], chances: Sequence[Chance], rule: Rule) -> Iterator[Batch]:

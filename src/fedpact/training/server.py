@@ -1,13 +1,32 @@
 """The publisher's part of a round: check the updates and join them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from fedpact.basics import Ints
 from fedpact.training.local import Rule
+
+NOT_FINITE = "its update was not finite"
+
+
+@dataclass(frozen=True)
+class Updates:
+    """What some owners sent in a round: a row of `values` for each."""
+
+    owners: Ints
+    values: Tensor
+
+
+@dataclass(frozen=True)
+class Absence:
+    """An owner whose update did not arrive. Unless it `declined`, the round counts against its ε."""
+
+    owner: int
+    reason: str
+    declined: bool = False
 
 
 class Server:
@@ -43,12 +62,13 @@ class Server:
             return None
         return self._control - self._controls[owners]
 
-    def receive(self, owners: Ints, updates: Tensor) -> dict[int, str]:
-        """Take updates as (owners, parameters). Returns those that were dropped, with the reason."""
+    def receive(self, sent: Updates) -> dict[int, str]:
+        """Returns the owners whose update was dropped, with the reason."""
+        owners, updates = sent.owners, sent.values
         if updates.shape != (len(owners), len(self.parameters)):
             return dict.fromkeys(owners.tolist(), "its update had the wrong shape")
         finite = torch.linalg.vector_norm(updates, dim=1).isfinite().cpu().numpy()
-        dropped = dict.fromkeys(owners[~finite].tolist(), "its update was not finite")
+        dropped = dict.fromkeys(owners[~finite].tolist(), NOT_FINITE)
         if dropped:
             owners, updates = owners[finite], updates[finite]
         self._sum.addmv_(updates.T, self.weights[owners])
@@ -62,11 +82,11 @@ class Server:
             self.parameters = self.parameters + self._sum / self._weight
         self._begin()
 
-    def save(self) -> bytes:
+    def state(self) -> dict[str, Tensor]:
         controls = {} if self._controls is None else {"controls": self._controls}
-        return safetensors.torch.save({"parameters": self.parameters, **controls})
+        return {"parameters": self.parameters, **controls}
 
-    def restore(self, saved: bytes) -> None:
-        state = {name: value.to(self.parameters) for name, value in safetensors.torch.load(saved).items()}
+    def restore(self, saved: dict[str, Tensor]) -> None:
+        state = {name: value.to(self.parameters) for name, value in saved.items()}
         self.parameters, self._controls = state["parameters"], state.get("controls")
         self._begin()

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Tensor
 
 from fedpact.basics import Ints
 from fedpact.training.chance import Chance
 from fedpact.training.learner import Learner
 from fedpact.training.local import Rule, Store, local_updates
-from fedpact.training.server import Server
+from fedpact.training.server import Server, Updates
 
 _VALUES_AT_ONCE = 1_000_000  # parameters and inputs of one cohort: small enough to stay in the cache
 
@@ -24,13 +23,13 @@ class Simulation:
     rules: Sequence[Rule]
     seed: int
 
-    def updates(self, number: int, asked: Ints, server: Server) -> Iterator[tuple[Ints, Tensor]]:
+    def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates]:
         """Round `number`'s updates, a cohort at a time, so that memory does not grow with the owners."""
         for rule, owners in self._cohorts(asked):
             rows = [self.rows[owner] for owner in owners]
             chances = [Chance(self.seed, number, owner) for owner in owners.tolist()]
             corrections = server.corrections(owners)
-            yield (
+            yield Updates(
                 owners,
                 local_updates(self.learner, server.parameters, self.store, rows, chances, rule, corrections),
             )
@@ -44,6 +43,6 @@ class Simulation:
             start = 0
             while start < len(owners):
                 inputs = rule.batch(len(self.rows[owners[start]])) * self.store.features[0].numel()
-                size = max(1, int(_VALUES_AT_ONCE // (self.learner.size + inputs)))
+                size = min(self.learner.owners_at_once, max(1, int(_VALUES_AT_ONCE // (self.learner.size + inputs))))
                 yield rule, np.array(owners[start : start + size])
                 start += size

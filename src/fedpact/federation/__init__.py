@@ -1,0 +1,1 @@
+"""A scenario's training section, made real: its data, its model and its rounds."""

@@ -1,0 +1,78 @@
+"""A finished run as its result, with what a reader must know about it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from fedpact.federation.rounds import Federation
+from fedpact.planning.results import Plan
+from fedpact.running.results import OwnerResult, Run
+from fedpact.settlement.money import to_major
+from fedpact.settlement.payouts import AMOUNTS, settle_workers
+from fedpact.settlement.records import Contract, Payout
+from fedpact.training.metrics import all_scores, guessing
+
+_MOST_NAMED = 10
+
+
+def summarise(
+    plan: Plan, contract: Contract, federation: Federation, payouts: list[Payout], head: str, folder: Path
+) -> Run:
+    def major(minor: int) -> float:
+        return float(to_major(minor, contract.decimals))
+
+    place = {party.name: owner for owner, party in enumerate(contract.parties)}
+    wages, owners = Counter[str](), []
+    for wage in settle_workers(contract):
+        wages[wage.owner] += wage.amount
+    for payout in payouts:
+        facts = {key: major(getattr(payout, key)) for key in AMOUNTS} | {"worker_pay": major(wages[payout.name])}
+        taking_part: dict[str, object] = {"samples": 0, "tier": None, "epsilon": None}
+        if (owner := place.get(payout.name)) is not None:
+            party, noise = contract.parties[owner], federation.rules[owner].noise
+            epsilon = noise.epsilon(int(federation.spent[owner])) if noise else None
+            taking_part = {"samples": party.samples, "tier": party.tier, "epsilon": epsilon}
+        owners.append(OwnerResult(name=payout.name, rounds=payout.rounds, **taking_part, **facts))
+    workshop, test = federation.workshop, federation.workshop.test
+    outputs = workshop.learner.outputs(federation.server.parameters, test.features)
+    return Run(
+        plan=plan,
+        accuracy=federation.rounds[-1].accuracy,
+        scores=all_scores(workshop.metric, outputs, test.labels, workshop.encoder),
+        paid=major(sum(payout.amount for payout in payouts)),
+        owners=tuple(owners),
+        accuracy_by_round=tuple(round_.accuracy for round_ in federation.rounds),
+        head=head,
+        folder=folder,
+        notes=(*_training_notes(federation), *_owner_notes(contract, federation)),
+    )
+
+
+def _training_notes(federation: Federation) -> Iterator[str]:
+    workshop, scores = federation.workshop, [round_.accuracy for round_ in federation.rounds]
+    guess = guessing(workshop.metric, workshop.test.labels, workshop.encoder)
+    if workshop.metric == "accuracy" and guess > 0.8:
+        yield f'Always naming the commonest class is right {guess:.0%} of the time. Set training.metric = "auc".'
+    elif scores[-1] <= guess + 0.05 * (1 - guess):
+        drowned = ", or the noise drowned the data" if workshop.scenario.privacy else ""
+        yield f"The model is no better than guessing: training diverged{drowned}. Lower training.learning_rate."
+    elif max(scores) - scores[-1] > 0.1:
+        yield f"Training diverged after round {scores.index(max(scores)) + 1}. Lower training.learning_rate."
+    if workshop.data.held_out and workshop.scenario.privacy:
+        yield f"training.holdout made {workshop.data.held_out:,} of the owners' rows public. No ε covers those."
+
+
+def _owner_notes(contract: Contract, federation: Federation) -> Iterator[str]:
+    missed = defaultdict(list)
+    for round_ in federation.rounds:
+        for owner, reason in round_.dropped.items():
+            missed[owner, reason].append(round_.number)
+    for (owner, reason), numbers in list(missed.items())[:_MOST_NAMED]:
+        when = f"{len(numbers):,} rounds from round {numbers[0]} on" if numbers[1:] else f"round {numbers[0]}"
+        yield f"{contract.parties[owner].name} is not paid for {when}: {reason}."
+    if len(missed) > _MOST_NAMED:
+        yield f"The ledger has {len(missed) - _MOST_NAMED:,} more such cases."
+    training = federation.workshop.scenario.training
+    stopped = int((federation.spent == training.planned_rounds).sum())
+    if contract.pool and stopped and training.planned_rounds < training.rounds:
+        yield f"{stopped:,} of the owners stopped after {training.planned_rounds:,} rounds, at their tier's ε."

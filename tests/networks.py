@@ -1,0 +1,63 @@
+"""Models and a small federation for the tests of training."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from fedpact.privacy import Noise
+from fedpact.training.chance import Chance
+from fedpact.training.local import Rule, Store, local_updates
+from fedpact.training.models import Builtin
+from fedpact.training.vetting import learner_for
+
+SHAPE = (1, 6, 6)
+
+
+class Odd(nn.Module):
+    """A scalar, a frozen layer, tied weights and an unused parameter."""
+
+    def __init__(self):
+        super().__init__()
+        self.temperature, self.unused = nn.Parameter(torch.tensor(1.0)), nn.Parameter(torch.ones(2))
+        self.frozen = nn.Linear(36, 5).requires_grad_(False)
+        self.one, self.two, self.out = nn.Linear(5, 5), nn.Linear(5, 5), nn.Linear(5, 3)
+        self.two.weight = self.one.weight
+
+    def forward(self, x):
+        return self.out(self.two(self.one(self.frozen(x.view(len(x), -1))).tanh())) * self.temperature
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.memory, self.out = nn.LSTM(6, 4, batch_first=True), nn.Linear(4, 3)
+
+    def forward(self, x):
+        last = self.memory(x[:, 0])[0][:, -1]
+        return self.out(last if last.isfinite().all() else last * 0)
+
+
+def model(kind, outputs=3):
+    torch.manual_seed(0)
+    special = {"odd": Odd, "recurrent": Recurrent}
+    return special[kind]() if kind in special else Builtin(kind, 7, (2, 3))(SHAPE, outputs)
+
+
+def examples(count, regression=False):
+    generator = torch.Generator().manual_seed(count)
+    features = torch.randn(count, *SHAPE, generator=generator)
+    return Store(features, features[:, 0, 0, 0].clone() if regression else features[:, 0, 0, :3].argmax(dim=1))
+
+
+def learner(module, store, private=True):
+    outputs = 1 if store.labels.is_floating_point() else 3
+    return learner_for(module, store.features[:4], store.labels[:4], outputs, private=private)
+
+
+def private_rule(unit, sigma, steps=3, rate=0.5, clip=0.5, learning_rate=0.2):
+    return Rule(learning_rate, steps, 4, noise=Noise(unit, sigma, steps, clip, 1e-5, rate, learning_rate))
+
+
+def updates(path, store, rows, rule, seed=0):
+    chances = [Chance(seed, owner) for owner in range(len(rows))]
+    return local_updates(path, path.initial(), store, [np.asarray(own) for own in rows], chances, rule)

@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+import torch
+from helpers import small
+from networks import examples, learner, model, private_rule, updates
+from scipy import stats
+from torch import nn
+
+import fedpact
+from fedpact.training import layered, local
+from fedpact.training.chance import Chance, Entropy
+from fedpact.training.local import Store
+from fedpact.training.models import Builtin
+
+UNITS, KINDS = ["record", "client"], ["mlp", "cnn", "odd", "recurrent"]
+
+
+@pytest.mark.parametrize("source", [Chance(0), Entropy()], ids=["seeded", "entropy"])
+def test_noise_is_normal_and_independent(source):
+    values = torch.zeros(2, 200_001)
+    source.add_noise([source, source], values, torch.tensor([1.0, 3.0]))
+    assert stats.kstest(values[0], "norm").pvalue > 1e-7
+    assert values.std(dim=1).tolist() == pytest.approx([1, 3], rel=0.01)
+    assert abs(np.corrcoef(values[0, :100_000] ** 2, values[0, 100_001:] ** 2)[0, 1]) < 0.02
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_every_trainable_number_is_noised_once_and_frozen_ones_stay_home(unit):
+    store, rule = examples(1), private_rule(unit, 50)  # one record: half of the Poisson batches are empty
+    path = learner(model("odd"), examples(4))
+    sent = updates(path, store, [[0]] * 300, rule)
+    assert sent.shape[1] == 1 + 2 + 25 + 5 + 5 + 18
+    expected = 50 if unit == "client" else 0.2 * 50 * 0.5 * np.sqrt(3) / 0.5
+    assert sent.std(dim=0).numpy() == pytest.approx(expected, rel=0.17)
+    state = path.state_dict(sent[0])
+    assert state["one.weight"].equal(state["two.weight"])
+    assert state["frozen.weight"].equal(model("odd").frozen.weight)
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_a_zero_update_gets_its_noise(unit):
+    store = Store(examples(4).features, torch.zeros(4))
+    path = learner(model("linear", 1), store)
+    assert not updates(path, store, [range(4)], private_rule(unit, 0)).any()
+    assert (updates(path, store, [range(4)], private_rule(unit, 1)).abs() > 0).all()
+
+
+@pytest.mark.parametrize("poison", [np.nan, np.inf, 1e30, 1e3])
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_record_moves_an_update_past_the_clip(kind, poison):
+    store, path = examples(5), learner(model(kind), examples(5))
+    store.features[4] *= poison
+    rule = private_rule("record", 0, steps=1, rate=1, clip=0.1)
+    without, within = (len(rows) * updates(path, store, [rows], rule)[0] for rows in (range(4), range(5)))
+    assert (within - without).norm() <= 0.2 * 0.1 * 1.001
+    whole = updates(path, store, [range(5)], private_rule("client", 0, clip=0.1))
+    assert whole.norm() <= 3 * 0.2 * 0.1 * 1.001
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(()))
+
+    def forward(self, x):
+        self.total += self.training * x.sum().detach()
+        return x
+
+
+class Mixing(nn.Module):
+    def forward(self, x):
+        return x - x.mean(dim=0)
+
+
+@pytest.mark.parametrize(
+    ("layer", "mend"), [(nn.BatchNorm1d(64), "GroupNorm"), (Counting(), "buffer"), (Mixing(), "mixes")]
+)
+def test_what_noise_cannot_cover_is_refused(layer, mend, tmp_path):
+    module = nn.Sequential(nn.Flatten(), layer, nn.Linear(64, 10))
+    with pytest.raises(fedpact.InputError, match=mend):
+        fedpact.run(small({"training.model": module}), tmp_path)
+    assert fedpact.run(small({"training.model": module}, privacy=False), tmp_path).accuracy > 0.8
+
+
+def test_each_owner_is_charged_its_own_rounds_and_stops_in_time(tmp_path):
+    scenario = small({"training.participation": 0.5, "training.rounds": 12, "market.owners.A.max_epsilon": 6})
+    run = fedpact.run(scenario, tmp_path)
+    tiers = {tier.name: tier for tier in run.plan.privacy.tiers}
+    for owner in run.owners:
+        assert (
+            owner.epsilon == scenario.noise(tiers[owner.tier].sigma).epsilon(owner.rounds) <= tiers[owner.tier].epsilon
+        )
+    first = run.owners[0]
+    assert first.epsilon <= 6 < scenario.noise(tiers[first.tier].sigma).epsilon(first.rounds + 1)
+    assert first.amount < run.plan.privacy.owners[0].total_pay - 1
+    assert "max_epsilon" in (tmp_path / "report.html").read_text()
+    assert any("at their tier's ε" in note for note in run.notes)
+    assert fedpact.verify(tmp_path).ok
+
+
+def audited_epsilon(unit, sigma, trials=4000):
+    """A lower bound on ε, at 99% confidence, from telling apart runs with and without a planted record."""
+    features = torch.zeros(9, 2)
+    features[:8, 0], features[8, 1] = 1, 1000  # only the planted record touches the second input
+    store = Store(features, torch.zeros(9, dtype=torch.int64))
+    path = layered.DenseLearner(Builtin("linear", 1, (1, 1))((2,), 2), 2)
+    rule = private_rule(unit, sigma, steps=2, rate=0.5, clip=1, learning_rate=1e-6)
+    # Counts are public, so the planted record replaces one that does not touch that input.
+    without, within = (
+        updates(path, store, [rows] * trials, rule, seed) @ torch.tensor([0, 1.0, 0, -1, 0, 0])
+        for seed, rows in enumerate(([0, 1, 2, 3], [0, 1, 2, 8]))
+    )
+    bounds = []
+    for threshold in without.quantile(torch.tensor([0.5, 0.9, 0.99, 0.998])):
+        hits, alarms = (int((side > threshold).sum()) for side in (within, without))
+        least, most = stats.beta.ppf(0.001, hits, trials - hits + 1), stats.beta.isf(0.001, alarms + 1, trials - alarms)
+        bounds.append(np.log(max(np.nan_to_num(least) - 1e-5, 1e-9) / most))
+    return max(bounds)
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_a_planted_record_shows_no_more_than_epsilon_unless_a_guard_is_off(unit, monkeypatch):
+    sigma = private_rule(unit, 1, steps=2, rate=0.5, clip=1, learning_rate=1e-6).noise.calibrated(3, 1).sigma
+    assert 0.3 < audited_epsilon(unit, sigma) < 3
+    assert audited_epsilon(unit, 0) > 3
+    monkeypatch.setattr(layered, "clip_factors", lambda norms, bound: torch.ones_like(norms))
+    monkeypatch.setattr(local, "clip_rows", lambda vectors, bound: vectors)
+    assert audited_epsilon(unit, sigma) > 3
