@@ -2,7 +2,8 @@
 
 from importlib.metadata import version
 
-from fedpact.api import demo, design, evolve, init, load_model, plan, run
+from fedpact.api import calibrate, demo, design, evolve, init, load_model, plan, run
+from fedpact.calibration.records import Calibration
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.planning.designing import Design
 from fedpact.planning.evolving import Evolution
@@ -13,6 +14,7 @@ from fedpact.settlement.verification import Verification, verify
 
 __version__ = version("fedpact")
 __all__ = [
+    "Calibration",
     "ConvergenceError",
     "Design",
     "Evolution",
@@ -22,6 +24,7 @@ __all__ = [
     "Run",
     "Scenario",
     "Verification",
+    "calibrate",
     "demo",
     "design",
     "evolve",

@@ -5,16 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedpact.basics import Progress, silent
+from fedpact.basics import Progress, read_format, silent
+from fedpact.calibration.calibrating import save
+from fedpact.calibration.records import FORMAT as CALIBRATION_FORMAT
+from fedpact.calibration.records import Calibration
 from fedpact.errors import InputError
+from fedpact.parallel import Compute
 from fedpact.planning import designing, evolving
 from fedpact.planning.designing import Design
 from fedpact.planning.evolving import Evolution
-from fedpact.planning.planner import make_plan
+from fedpact.planning.planner import Planner, make_plan
 from fedpact.planning.results import Plan
 from fedpact.report.design import design_document
 from fedpact.report.document import Document
 from fedpact.report.evolution import evolution_document
+from fedpact.report.forecast import calibration_document
 from fedpact.report.plan import plan_document
 from fedpact.report.run import run_document
 from fedpact.running.folder import MODEL, REPORT
@@ -46,6 +51,32 @@ def plan(scenario: Source, *, report: Location | None = None, progress: Progress
     scenario = load(scenario)
     result = make_plan(scenario, progress)
     _write(plan_document(scenario, result), report)
+    return result
+
+
+def calibrate(
+    scenario: Source,
+    *,
+    out: Location | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    report: Location | None = None,
+    progress: Progress = silent,
+) -> Calibration:
+    """Measure accuracy against data and noise by pilot trainings. Plans reuse the result while its settings match.
+
+    It is kept in the cache, and written to `out`, or else to the scenario's `calibration.file`.
+    """
+    scenario = load(scenario)
+    path = Path(out) if out else scenario.calibration.file
+    if path and path.exists():
+        read_format(path, Calibration, path.read_bytes(), CALIBRATION_FORMAT)  # no other file is overwritten
+    result = Planner(
+        load(scenario, {"calibration.file": None}), progress, Compute(jobs, scheduler), calibrate=True
+    ).calibration()
+    if path:
+        save(result, path)
+    _write(calibration_document(result), report)
     return result
 
 

@@ -7,11 +7,12 @@ import typer
 
 import fedpact
 from fedpact.api import DEMO
-from fedpact.cli.console import Json, Report, ScenarioFile, Settings, answer, scenario_from, working
+from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
 from fedpact.errors import InputError
 from fedpact.report.design import design_document
 from fedpact.report.document import Document, Section, money
 from fedpact.report.evolution import evolution_document
+from fedpact.report.forecast import calibration_document
 from fedpact.report.plan import plan_document
 from fedpact.report.run import run_document
 from fedpact.results import Record
@@ -62,6 +63,23 @@ def plan(path: ScenarioFile, report: Report = None, settings: Settings = None, a
         scenario = scenario_from(path, settings)
         result = fedpact.plan(scenario, report=report, progress=progress)
     answer(result, plan_document(scenario, result), as_json, report)
+
+
+@app.command()
+def calibrate(
+    path: ScenarioFile,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the calibration here.")] = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    report: Report = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Measure the accuracy curves by pilot trainings."""
+    with working() as progress:
+        scenario = scenario_from(path, settings)
+        result = fedpact.calibrate(scenario, out=out, jobs=jobs, scheduler=scheduler, report=report, progress=progress)
+    answer(result, calibration_document(result), as_json, report or out or scenario.calibration.file)
 
 
 @app.command()

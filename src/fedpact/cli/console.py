@@ -26,6 +26,8 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a scenario key. Repeatable.")
 ]
 Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")]
+Jobs = Annotated[int, typer.Option(metavar="N", help="Use this many local worker processes.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use your Dask cluster.")]
 
 
 def scenario_from(path: Path, settings: list[str] | None) -> Scenario:

@@ -2,9 +2,9 @@
 
 import importlib
 import importlib.util
+import math
 import sys
 from dataclasses import fields
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ from fedpact.training.data import Dataset
 from fedpact.training.named import NAMES, load_named
 from fedpact.training.own import Reading, load_own
 
+_LAST_READ: dict[tuple[Any, ...], Dataset] = {}
+
 
 def load_dataset(scenario: Scenario, progress: Progress = silent) -> Dataset:
     training, source = scenario.training, scenario.training.dataset
@@ -23,23 +25,47 @@ def load_dataset(scenario: Scenario, progress: Progress = silent) -> Dataset:
         raise scenario.problem('training.dataset is missing. Name the data to train on, such as "digits".')
     if isinstance(source, Dataset):
         return source
-    if isinstance(source, str) and source in NAMES:
-        if training.task == "regression":
-            raise scenario.problem(f"{source} has classes. Leave training.task out.")
-        return load_named(source, training.data_dir, progress)
     reading = Reading(**{field.name: getattr(training, field.name) for field in fields(Reading)})
-    private = scenario.privacy is not None
-    if isinstance(source, Path) and source.exists():
-        files = sorted(source.iterdir()) if source.is_dir() else [source]
-        stamps = tuple((file.name, file.stat().st_mtime_ns, file.stat().st_size) for file in files)
-        return _read_once(source, reading, private, stamps)
-    return load_own(source, reading, private=private)
+    private, named = scenario.privacy is not None, isinstance(source, str) and source in NAMES
+    if named and training.task == "regression":
+        raise scenario.problem(f"{source} has classes. Leave training.task out.")
+    # Planning and training ask several times, and reading is slow. An object in memory may have changed unseen.
+    place = training.data_dir if named else source
+    files = [place, *sorted(place.glob("*"))] if isinstance(place, Path) and place.exists() else []
+    key = (
+        source,
+        training.data_dir,
+        reading,
+        private,
+        *((file.stat().st_mtime_ns, file.stat().st_size) for file in files),
+    )
+    if not isinstance(source, str | Path):
+        return load_own(source, reading, private=private)
+    if (data := _LAST_READ.get(key)) is None:
+        data = (
+            load_named(str(source), training.data_dir, progress)
+            if named
+            else load_own(source, reading, private=private)
+        )
+        _LAST_READ.clear()
+        _LAST_READ[key] = data
+    return data
 
 
-@lru_cache(maxsize=1)
-def _read_once(path: Path, reading: Reading, private: bool, stamps: object) -> Dataset:
-    """Planning and training both need the data, and a large table is slow to read."""
-    return load_own(path, reading, private=private)
+def with_data(scenario: Scenario) -> Scenario:
+    """The scenario with data that was given as a Python object read once, for all steps of one job."""
+    source = scenario.training.dataset
+    if source is None or isinstance(source, str | Path | Dataset):
+        return scenario
+    return scenario.model_copy(
+        update={"training": scenario.training.model_copy(update={"dataset": load_dataset(scenario)})}
+    )
+
+
+def pool_size(scenario: Scenario) -> float:
+    """The most samples that a simulation can deal out, or infinity where that is no limit."""
+    data = None if scenario.training.dataset is None or scenario.calibration.measurements else load_dataset(scenario)
+    return len(data.owners) if data and data.holdings is None else math.inf
 
 
 def rows_held(scenario: Scenario) -> dict[str, int] | None:
@@ -58,6 +84,17 @@ def rows_held(scenario: Scenario) -> dict[str, int] | None:
                 f"training.dataset has rows of {name!r}, who is not in the market. {suggest(name, idle)}"
             )
     return {name: len(holdings.get(name, ())) for name in names}
+
+
+def portable(scenario: Scenario, *, public_only: bool = False) -> Scenario:
+    """The scenario with its data and its model's code inside it, for a worker that shares no disk."""
+    data = load_dataset(scenario)
+    if public_only:
+        data = Dataset(data.publisher.take(slice(0)), data.publisher, data.publisher.take(slice(0)), data.encoder)
+    training = scenario.training.model_copy(
+        update={"dataset": data, "model": own_model(scenario) or scenario.training.model}
+    )
+    return scenario.model_copy(update={"training": training})
 
 
 def own_model(scenario: Scenario) -> Any:

@@ -8,8 +8,11 @@ from fedpact.market.costs import CostCurve
 from fedpact.market.equilibrium import Outcome
 
 
-def regrets(outcome: Outcome) -> Floats:
-    """The most that each owner could gain by changing only its own choice, staying out included."""
+def regrets(outcome: Outcome, side_pay: Floats | float = 0.0) -> Floats:
+    """The most that each owner could gain by changing only its own choice, staying out included.
+
+    `side_pay` is what an owner nets beside the market if it takes part.
+    """
     costs, budget = outcome.costs, outcome.budget
     if not budget:
         return np.zeros(len(costs))
@@ -21,7 +24,7 @@ def regrets(outcome: Outcome) -> Floats:
     # The only owner with data would take the whole budget for next to nothing.
     share = np.divide(best, best + others, out=np.ones_like(best), where=others > 0)
     reachable = budget * share - costs.variable(best) - costs.fixed_cost
-    return np.maximum(np.maximum(reachable, 0) - outcome.utilities, 0)
+    return np.maximum(np.maximum(reachable, -side_pay) - outcome.utilities, 0)
 
 
 def _best_reply(curve: CostCurve, budget: float, others: float, capacity: float) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from fedpact import market
 from fedpact.errors import ConvergenceError
 from fedpact.federation.materials import rows_held
-from fedpact.market import Costs, LogCurve, Outcome, PowerCurve, Publisher
+from fedpact.market import Costs, Outcome, Publisher
 from fedpact.market.asosa import Step, asosa, printed_asosa
 from fedpact.market.publisher import best_budget
 from fedpact.planning.results import BudgetPoint, CrewPlan, Iteration, MarketPlan, OwnerPlan
@@ -16,26 +16,18 @@ from fedpact.scenario import Scenario
 from fedpact.scenario.market import Market
 
 
-def publisher_of(scenario: Scenario) -> Publisher:
-    accuracy, stated = scenario.accuracy, scenario.publisher
-    if accuracy is None or stated is None:
-        raise scenario.problem("the market needs an accuracy curve. Add an [accuracy] section.")
-    constants = accuracy.model_dump(exclude_none=True, exclude={"curve"})
-    curve = LogCurve(**constants) if accuracy.curve == "log" else PowerCurve(**constants)
-    return Publisher(stated.value, curve, np.inf if stated.max_budget is None else stated.max_budget)
-
-
 def capacities_of(scenario: Scenario) -> list[float]:
     """What each owner states, or the rows that the data has of it if those are fewer."""
     held, owners = rows_held(scenario) or {}, scenario.market.owners if scenario.market else ()
     return [min(np.inf if o.capacity is None else o.capacity, held.get(o.name, np.inf)) for o in owners]
 
 
-def costs_of(scenario: Scenario, section: Market, supplies: Mapping[int, Supply]) -> Costs:
+def costs_of(scenario: Scenario, supplies: Mapping[int, Supply]) -> Costs:
+    owners = scenario.market.owners if scenario.market else ()
     return Costs(
-        [owner.unit_cost or np.nan for owner in section.owners],
+        [owner.unit_cost or np.nan for owner in owners],
         capacities_of(scenario),
-        [owner.fixed_cost for owner in section.owners],
+        [owner.fixed_cost for owner in owners],
         {owner: supply.curve for owner, supply in supplies.items()},
     )
 
@@ -50,9 +42,16 @@ def solve_market(section: Market, publisher: Publisher, costs: Costs) -> tuple[O
 
 
 def describe_market(
-    section: Market, publisher: Publisher, outcome: Outcome, crews: Mapping[int, CrewPlan], steps: Sequence[Step] = ()
+    section: Market,
+    publisher: Publisher,
+    outcome: Outcome,
+    crews: Mapping[int, CrewPlan],
+    steps: Sequence[Step],
+    no_deal: str | None,
+    *,
+    chosen_jointly: bool,
 ) -> MarketPlan:
-    no_deal = None if outcome.budget else _why_no_deal(publisher, outcome.costs, section.solver)
+    no_deal = None if outcome.budget else no_deal or _why_no_deal(publisher, outcome.costs, section.solver)
     columns = zip(outcome.samples, outcome.payments, outcome.utilities, market.regrets(outcome), strict=True)
     owners = [
         OwnerPlan(
@@ -61,7 +60,11 @@ def describe_market(
             payment=payment,
             utility=utility,
             regret=regret,
-            excluded=None if samples else "There is no deal." if no_deal else _why_out(outcome, index, regret),
+            excluded=None
+            if samples
+            else "There is no deal."
+            if no_deal
+            else _why_out(outcome, index, regret, chosen_jointly),
             crew=crews.get(index),
         )
         for index, (samples, payment, utility, regret) in enumerate(columns)
@@ -87,7 +90,7 @@ def describe_market(
         owners=tuple(owners),
         solver=section.solver,
         iterations=tuple(iterations),
-        utility_by_budget=() if no_deal or steps else _utility_by_budget(publisher, outcome),
+        utility_by_budget=() if no_deal or steps or chosen_jointly else _utility_by_budget(publisher, outcome),
     )
 
 
@@ -104,7 +107,7 @@ def _why_no_deal(publisher: Publisher, costs: Costs, solver: str) -> str:
     return f"No budget{within} is worth spending: the data costs more than the accuracy it adds is worth."
 
 
-def _why_out(outcome: Outcome, owner: int, regret: float) -> str:
+def _why_out(outcome: Outcome, owner: int, regret: float, chosen_jointly: bool) -> str:
     costs = outcome.costs
     if not costs.capacity[owner]:
         return "It has no data to bring."
@@ -112,6 +115,8 @@ def _why_out(outcome: Outcome, owner: int, regret: float) -> str:
         return f"Priced out: a sample costs it {costs.unit_cost[owner]:.4g}, and the plan pays {outcome.price:.4g}."
     if regret <= 0:
         return f"It would not earn back its fixed cost of {costs.fixed_cost[owner]:,g}."
+    if chosen_jointly:
+        return "It is not invited: with it, the pay that keeps everyone from a loss buys less accuracy."
     return "It could gain by joining, but once the others respond, it or another owner would lose money."
 
 

@@ -1,20 +1,35 @@
 """What a reader must know before relying on a plan."""
 
+import math
 from collections.abc import Iterator
 
+from fedpact.basics import Floats, Ints
+from fedpact.federation.materials import pool_size
+from fedpact.planning.forecasting import Forecaster
 from fedpact.planning.results import Forecast, MarketPlan, PrivacyPlan
 from fedpact.scenario import Scenario
 from fedpact.scenario.privacy import Privacy
 
 
-def market_notes(scenario: Scenario, market: MarketPlan, forecast: Forecast, net: float) -> Iterator[str]:
-    if market.no_deal:
-        return
+def forecast_notes(forecaster: Forecaster, forecast: Forecast, samples: Floats, chosen: Ints | None) -> Iterator[str]:
+    scenario, calibration = forecaster.scenario, forecaster.calibration
     if forecast.accuracy is None:
         yield "There is no forecast, because the accuracy curve lies outside 0 to 100% at this much data."
     elif forecast.basis == "assumed":
         blind = " It ignores privacy noise, which costs accuracy." if scenario.privacy else ""
+        blind = f" What noise costs was measured on {calibration.source}." if calibration else blind
         yield f"The forecast is assumed, not measured: it comes from the scenario's own curve.{blind}"
+    if calibration:
+        yield from calibration.doubts
+        if outside := list(calibration.beyond(forecaster.shape(samples, chosen))):
+            yield f"The plan lies far outside what was measured, with {' and '.join(outside)}. Its forecast is a guess."
+        if samples.sum() >= 0.99 * pool_size(scenario):
+            yield "The plan takes all the samples that training.dataset has for owners. More data might pay."
+
+
+def market_notes(scenario: Scenario, market: MarketPlan, net: float) -> Iterator[str]:
+    if market.no_deal:
+        return
     if market.solver != "exact" and max(owner.regret for owner in market.members) > 1e-3 * market.budget:
         yield "ASOSA prices data at average cost, so owners would gain by collecting less: see their regret."
     for owner in market.members:
@@ -27,10 +42,10 @@ def market_notes(scenario: Scenario, market: MarketPlan, forecast: Forecast, net
     if cap is not None and market.budget >= cap * (1 - 1e-9):
         yield "The budget stands at max_budget. A higher cap may pay."
     if net < 0:
-        yield "The publisher pays more in all than the model is worth to it. Lower pool_scale or base_reward."
+        yield "The publisher pays more in all than the model is worth to it. Lower what it offers or asks for."
 
 
-def privacy_notes(section: Privacy, privacy: PrivacyPlan) -> Iterator[str]:
+def privacy_notes(scenario: Scenario, section: Privacy, privacy: PrivacyPlan) -> Iterator[str]:
     if not privacy.clients:
         return
     if section.clients not in (None, privacy.clients):
@@ -43,6 +58,9 @@ def privacy_notes(section: Privacy, privacy: PrivacyPlan) -> Iterator[str]:
             f"The game among {privacy.clients:,} owners {verdict}: someone would always rather switch tier. "
             "The tiers shown leave the least regret found."
         )
+    limits = {owner.name: owner.max_epsilon or math.inf for owner in scenario.market.owners} if scenario.market else {}
+    if early := [owner.name for owner in privacy.owners if (owner.epsilon or 0) > limits[owner.name]]:
+        yield f"The forecast and the pay ignore that these will stop at their max_epsilon: {', '.join(early[:10])}."
     losers = [owner.name for owner in privacy.owners if owner.net < -1e-9] or [
         f"owners in tier {tier.name}"
         for tier in privacy.tiers

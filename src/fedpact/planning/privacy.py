@@ -48,16 +48,25 @@ def _resolve(scenario: Scenario, section: Privacy, tier: Tier) -> TierPlan:
     )
 
 
-def game_of(scenario: Scenario, section: Privacy, tiers: tuple[TierPlan, ...], clients: int) -> Game:
-    scale, floor, weight = section.pool_scale, section.loss_floor, section.noise_weight
+def missing_constants(section: Privacy) -> list[str]:
+    """The keys of the game that are left to be measured or chosen."""
+    keys = (
+        ()
+        if section.a is not None
+        else ("pool_scale",)
+        if section.bound
+        else ("loss_floor", "noise_weight", "pool_scale")
+    )
+    return [key for key in keys if getattr(section, key) is None]
+
+
+def game_of(section: Privacy, tiers: tuple[TierPlan, ...], clients: int) -> Game:
+    scale, floor, weight = section.pool_scale or 0.0, section.loss_floor or 0.0, section.noise_weight or 0.0
     if section.bound:
         floor, weight = evolution.convergence_bound(**section.bound.model_dump(), tiers=len(tiers))
     if section.a is not None:
         floor, weight = 0.0, weight or 1.0
         scale = section.a * weight * clients**2
-    if scale is None or floor is None or weight is None:
-        missing = "pool_scale" if scale is None else "loss_floor" if floor is None else "noise_weight"
-        raise scenario.problem(f"privacy.{missing} is missing. Add it.")
     sigma, cost = np.array([(tier.sigma, tier.cost) for tier in tiers]).T
     return Game(sigma, cost, clients, scale, floor, weight, section.base_reward or 0.0, section.speed)
 

@@ -149,10 +149,38 @@ class PrivacyPlan(Record):
 
 
 class Forecast(Record):
+    """`low` and `high` bound a 90% interval, if the forecast was measured."""
+
     accuracy: float | None = None
     low: float | None = None
     high: float | None = None
     basis: Literal["assumed", "measured"] | None = None
+    source: str | None = None
+    """The data that stood in for the owners' when it was measured."""
+
+
+class FrontierPoint(Record):
+    """A plan that no cheaper one beats."""
+
+    total_pay: float
+    accuracy: float
+    budget: float
+    pool_scale: float | None
+    owners: int
+    least_epsilon: float | None
+    most_epsilon: float | None
+
+
+class Sensitivity(Record):
+    """The plan's result if `input` is really `factor` times what the scenario states."""
+
+    input: str
+    factor: float
+    accuracy: float
+    total_pay: float
+    publisher_net: float
+    losers: int
+    """How many owners then lose money."""
 
 
 class Plan(Record):
@@ -167,5 +195,7 @@ class Plan(Record):
     """The budget, the pool and all base rewards, each in whole minor units."""
     publisher_net: float | None
     """The value of the accuracy less `total_pay`."""
+    frontier: tuple[FrontierPoint, ...] = ()
+    sensitivities: tuple[Sensitivity, ...] = ()
     notes: tuple[str, ...]
     """What a reader must know before relying on the numbers."""

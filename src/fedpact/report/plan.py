@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from fedpact.planning.results import Plan, PrivacyPlan
-from fedpact.report.document import Document, Section, Table, epsilon, listing, measure, money
+from fedpact.report.document import Document, Section, Table, epsilon, listing, measure, money, scored
+from fedpact.report.forecast import frontier_section, sensitivity_section
 from fedpact.report.market import budget_section, owners_section
 from fedpact.report.privacy import drift_section, tiers_section
 from fedpact.report.workers import iterations_section, workers_section
@@ -12,7 +13,11 @@ from fedpact.scenario import Scenario
 
 def plan_document(scenario: Scenario, plan: Plan) -> Document:
     if plan.market and plan.market.no_deal:
-        return Document("Federation plan", [f"No deal. {plan.market.no_deal}"], [assumptions(scenario)])
+        return Document(
+            "Federation plan",
+            [f"No deal. {plan.market.no_deal}"],
+            [*([frontier_section(plan)] if plan.frontier else []), assumptions(scenario)],
+        )
     answer = [
         f"Pay {money(plan.total_pay, plan.currency)} in all{_breakdown(plan)}.",
         *who_and_how_private(plan),
@@ -24,17 +29,28 @@ def plan_document(scenario: Scenario, plan: Plan) -> Document:
 
 def plan_sections(plan: Plan) -> Iterator[Section]:
     if plan.market:
-        yield (iterations_section if plan.market.iterations else budget_section)(plan.market, plan.currency)
+        if plan.market.iterations:
+            yield iterations_section(plan.market, plan.currency)
+        elif plan.frontier or plan.market.utility_by_budget:
+            yield frontier_section(plan) if plan.frontier else budget_section(plan.market, plan.currency)
         yield owners_section(plan.market, plan.currency)
         if any(owner.crew for owner in plan.market.members):
             yield workers_section(plan.market, plan.currency)
     if plan.privacy:
         yield tiers_section(plan.privacy, plan.currency)
         yield drift_section(plan.privacy)
+    if plan.sensitivities:
+        yield sensitivity_section(plan)
 
 
 def forecast_words(plan: Plan) -> str:
-    return f"{measure(plan.metric, plan.forecast.accuracy)} ({plan.forecast.basis}, not measured)"
+    forecast, metric = plan.forecast, plan.metric
+    basis = "assumed, not measured"
+    if forecast.basis == "measured":
+        basis = (
+            f"90% interval {scored(metric, forecast.low)} to {scored(metric, forecast.high)}, from {forecast.source}"
+        )
+    return f"{measure(metric, forecast.accuracy)} ({basis})"
 
 
 def _breakdown(plan: Plan) -> str:

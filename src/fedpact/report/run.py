@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 def run_document(scenario: Scenario, run: Run) -> Document:
     plan = run.plan
     forecast = f" The forecast was {forecast_words(plan)}." if plan.forecast.accuracy is not None else ""
+    if plan.forecast.low is not None and plan.forecast.high is not None:
+        inside = plan.forecast.low <= run.accuracy <= plan.forecast.high
+        forecast += f" The result is {'inside' if inside else 'outside'} that interval."
     answer = [
         f"For {money(run.paid, plan.currency)}, the federation trained a model with "
         f"{measure(plan.metric, run.accuracy)} on test examples that it never saw.{forecast}",

@@ -4,6 +4,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from fedpact.basics import Progress, write_whole
+from fedpact.federation.materials import with_data
 from fedpact.federation.rounds import Federation, Member
 from fedpact.federation.workshop import Workshop
 from fedpact.planning.planner import make_plan
@@ -36,6 +37,7 @@ def members_of(workshop: Workshop, plan: Plan, contract: Contract) -> list[Membe
 
 def carry_out(scenario: Scenario, folder: Path, progress: Progress) -> Run:
     # Everything that can be wrong with the input is found before the folder is touched.
+    scenario = with_data(scenario)
     terms = files.history_for(scenario, folder).terms
     plan = Plan.model_validate(terms.plan) if terms else make_plan(scenario, progress)
     contract = terms.contract if terms else contract_of(scenario, plan)

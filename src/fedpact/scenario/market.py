@@ -7,7 +7,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, ValidationInfo, model_validator
 
 from fedpact.errors import InputError
-from fedpact.scenario.fields import MAX_OWNERS, MAX_WORKERS, Count, Name, NonNegative, Positive, Section, refuse_repeats
+from fedpact.scenario.fields import (
+    MAX_OWNERS,
+    MAX_WORKERS,
+    Count,
+    Fraction,
+    Name,
+    NonNegative,
+    Positive,
+    Section,
+    refuse_repeats,
+)
 from fedpact.scenario.problems import describe
 from fedpact.scenario.workers import WorkerOverrides, Workers
 from fedpact.tables import read_table
@@ -18,6 +28,10 @@ class Publisher(Section):
     """λ: what one whole unit of accuracy is worth. At 200000, a percentage point is worth 2,000."""
     max_budget: NonNegative | None = None
     """A cap on the data budget."""
+    max_spend: NonNegative | None = None
+    """Ask for the best model that costs at most this in all, in place of the most profitable one."""
+    target_accuracy: Fraction | None = None
+    """Ask for the cheapest plan whose forecast reaches this."""
 
 
 class Accuracy(Section):

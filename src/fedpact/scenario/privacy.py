@@ -74,13 +74,13 @@ class Privacy(Section):
     clients: Clients | None = None
     """I: the number of owners. With a market, it is the number who take part."""
     pool_scale: Annotated[float, Field(ge=0, le=1e30)] | None = None
-    """r: the pool is this divided by the loss."""
+    """r: the pool is this divided by the loss. By default it is chosen with the budget."""
     base_reward: NonNegative | None = None
     """A: paid to every owner. By default, the least at which nobody loses money."""
     loss_floor: NonNegative | None = None
-    """B: the loss with no noise."""
+    """B: the loss with no noise. By default it is measured."""
     noise_weight: NonNegative | None = None
-    """C: the loss added by each unit of an owner's σ²."""
+    """C: the loss added by each unit of an owner's σ². By default it is measured."""
     bound: Bound | None = None
     """The constants of P1's Eq. 3, in place of `loss_floor` and `noise_weight`."""
     a: NonNegative | None = None

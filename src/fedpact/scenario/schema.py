@@ -7,6 +7,7 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from fedpact.errors import InputError
 from fedpact.privacy import Noise
+from fedpact.scenario.calibration import Calibrating
 from fedpact.scenario.fields import Section, Whole
 from fedpact.scenario.market import Accuracy, Market, Publisher
 from fedpact.scenario.privacy import Privacy
@@ -30,7 +31,7 @@ class Scenario(Section):
     publisher: Publisher | None = None
     """Who pays."""
     accuracy: Accuracy | None = None
-    """The assumed accuracy for a number of samples."""
+    """The assumed accuracy for a number of samples. Without it, that is measured."""
     market: Market | None = None
     """Who can bring data, and at what cost."""
     workers: Workers = Field(default_factory=Workers)
@@ -39,6 +40,8 @@ class Scenario(Section):
     """The tiers and the pool. Without it, training adds no noise."""
     training: Training = Field(default_factory=Training)
     """The data, the model and the rounds."""
+    calibration: Calibrating = Field(default_factory=Calibrating)
+    """How what is not stated gets measured."""
 
     _source: Path | None = PrivateAttr(default=None)
 

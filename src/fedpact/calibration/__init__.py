@@ -1,0 +1,1 @@
+"""Measure how accuracy depends on data and noise. Only running pilots imports PyTorch."""

@@ -1,0 +1,144 @@
+"""The sections of a report about the forecast: the frontier, the sensitivities and the calibration."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedpact.calibration.records import Calibration
+from fedpact.calibration.shape import Shape
+from fedpact.planning.results import FrontierPoint, Plan
+from fedpact.report import charts
+from fedpact.report.document import METRICS, Block, Chart, Document, Section, Table, amount, epsilon, number, scored
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_INPUTS = {
+    "unit_cost": "Data costs",
+    "fixed_cost": "Fixed costs",
+    "capacity": "Capacities",
+    "leak_price": "Privacy costs",
+    "value": "Value, planned anew,",
+}
+
+
+def _privacy_words(point: FrontierPoint) -> str:
+    ends = dict.fromkeys(epsilon(end) for end in (point.least_epsilon, point.most_epsilon) if end is not None)
+    return f"ε {' to '.join(ends)}" if ends else "plans"
+
+
+def frontier_section(plan: Plan) -> Section:
+    def draw(axes: "Axes") -> None:
+        points, forecast = plan.frontier, plan.forecast
+        pay, accuracy = np.array([(point.total_pay, point.accuracy) for point in points]).T
+        axes.step(pay, accuracy, where="post", color=charts.GREY, linewidth=1)
+        words = np.array([_privacy_words(point) for point in points])
+        ordered = sorted(points, key=lambda point: (point.most_epsilon or 0, point.least_epsilon or 0))
+        for index, label in enumerate(dict.fromkeys(map(_privacy_words, ordered))):
+            axes.plot(
+                pay[words == label],
+                accuracy[words == label],
+                "os^vD"[index % 5],
+                ms=4.5,
+                color=charts.colour(index),
+                label=label,
+            )
+        if forecast.accuracy is not None:
+            if forecast.low is not None and forecast.high is not None:
+                axes.vlines(plan.total_pay, forecast.low, forecast.high, color="black", linewidth=1.2)
+            axes.plot(
+                plan.total_pay, forecast.accuracy, "*", color="white", mec="black", ms=14, label="chosen", zorder=5
+            )
+        axes.set_xscale("log")
+        charts.label_axes(
+            axes,
+            f"Paid in all ({plan.currency})",
+            f"Forecast {METRICS[plan.metric]}",
+            "y" * plan.metric.endswith("accuracy"),
+        )
+        charts.legend(axes)
+
+    caption = (
+        "The best model for each sum of money, with the ε at which owners end. Nobody loses money in any of these "
+        "plans. The line through the chosen one is its 90% interval, if it was measured."
+    )
+    return Section("What money buys", [Chart(caption, draw, 3.4)])
+
+
+def sensitivity_section(plan: Plan) -> Section:
+    rows = [
+        [
+            f"{_INPUTS[entry.input]} {entry.factor - 1:+.0%}",
+            scored(plan.metric, entry.accuracy),
+            amount(entry.total_pay, plan.currency),
+            amount(entry.publisher_net, plan.currency),
+            f"{entry.losers:,}",
+        ]
+        for entry in plan.sensitivities
+    ]
+    words = (
+        "The offer stands as planned, and owners respond to their true costs. The input that moves the forecast "
+        "most comes first. An owner at a loss may refuse to join, and a higher base_reward guards against that."
+    )
+    table = Table(["If", "Forecast", "Paid in all", "Net gain", "At a loss"], rows)
+    return Section("If the guesses are off", [words, table])
+
+
+def calibration_document(calibration: Calibration) -> Document:
+    surface, errors = calibration.surface, calibration.held_out_errors
+    (other,) = set(errors) - {surface.curve}
+    answer = [
+        f"Measured on {calibration.source}, with up to {surface.most[0]:,.0f} samples.",
+        f"The {surface.curve} curve was chosen: it misses the largest pilots by {100 * errors[surface.curve]:.1f} "
+        f"points when they are held out, and the {other} curve by {100 * errors[other]:.1f}.",
+    ]
+    constants = {f"accuracy.{key}": value for key, value in vars(surface.without_noise).items()}
+    if calibration.loss_floor is not None:
+        constants |= {"privacy.loss_floor": calibration.loss_floor, "privacy.noise_weight": calibration.noise_weight}
+    table = Table(["Key", "Value"], [[key, number(value)] for key, value in constants.items()])
+    caption = "Dots are pilots. The line is the fit with no noise and the most owners, beyond them too."
+    blocks: list[Block] = [Chart(caption, partial(_against, calibration, "samples"))]
+    if surface.most[2]:
+        blocks.append(
+            Chart(
+                "The larger pilots by their noise, and the fit at the largest size.",
+                partial(_against, calibration, "noise"),
+            )
+        )
+    sections = [Section("The constants, with no noise in the curve", [table]), Section("The pilots", blocks)]
+    return Document("Calibration", answer, sections, list(calibration.doubts))
+
+
+def _against(calibration: Calibration, what: str, axes: "Axes") -> None:
+    surface, (shape, scores) = calibration.surface, calibration.arrays()
+    values, most = getattr(shape, what), Shape(*np.array(surface.most)[:, None])
+    if what == "samples":
+        noisy = shape.noise > surface.most[2] / 8
+        groups, line = (
+            {"little or no noise": ~noisy, "more noise": noisy},
+            np.geomspace(values.min(), 8 * values.max(), 60),
+        )
+    else:
+        size = shape.samples / most.samples
+        groups = {
+            "largest": (size > 0.6) & (values > 0),
+            "about half that": (size > 0.3) & (size <= 0.6) & (values > 0),
+        }
+        line = np.geomspace(values[values > 0].min(), values.max(), 60)
+    for index, (label, rows) in enumerate(groups.items()):
+        if rows.any():
+            axes.plot(values[rows], scores[rows], "os"[index], ms=4, color=charts.colour(index), label=label)
+    axes.plot(
+        line,
+        surface.accuracy(most._replace(**{"noise": 0 * line, what: line})),
+        color="black",
+        linewidth=1.2,
+        label="fit",
+    )
+    axes.set_xscale("log")
+    name = "Samples" if what == "samples" else "Noise on a round's joined update"
+    charts.label_axes(
+        axes, name, f"Pilots' {METRICS[calibration.metric]}", "y" * calibration.metric.endswith("accuracy")
+    )
+    charts.legend(axes)
