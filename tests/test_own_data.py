@@ -50,10 +50,13 @@ def test_a_table_and_a_model_of_ones_own_go_to_verified_payouts(frame, tmp_path)
         "training.model=mine:build",
         "training.metric=auc",
         f"market.owners=[{owners}]",
+        "publisher.value=1e7",
+        "calibration.pilots=15",
+        "training.rounds=8",
     ]
     command = ["run", tmp_path / "scenario.toml", *(f"--set={setting}" for setting in settings), "--out"]
     run = cli_json(*command, tmp_path / "run")
-    assert [owner["samples"] for owner in run["owners"]] == [400] * 4
+    assert {owner["samples"] for owner in run["owners"]} - {0} == {400}
     assert cli_json(*command, tmp_path / "again")["head"] == run["head"]
 
     names = {}

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 STARTERS = Path(__file__).parent / "starters"
-DEMO = STARTERS / "scenario.toml"
+DEMO = STARTERS / "demo.toml"
 
 
 def init(folder: Location = ".") -> tuple[Path, ...]:

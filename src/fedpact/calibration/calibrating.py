@@ -14,7 +14,7 @@ from fedpact.calibration.design import owners_to_try, trials
 from fedpact.calibration.measurements import read_measurements
 from fedpact.calibration.records import FORMAT, Calibration, Pilot, Pilots
 from fedpact.calibration.shape import shape_of
-from fedpact.calibration.surface import fit_surface, held_out_errors
+from fedpact.calibration.surface import Kind, fit_surface, held_out_errors
 from fedpact.errors import FedpactError, InputError
 from fedpact.federation.materials import load_dataset, own_model, portable
 from fedpact.parallel import Compute
@@ -129,11 +129,13 @@ def _fit(scenario: Scenario, pilots: Pilots, source: str, chance: float, scored_
         raise FedpactError("Training diverged in most pilots. Lower training.learning_rate.")
     scores = np.maximum(scores, chance)
     errors = held_out_errors(shape, scores, chance)
+    # The log curve never levels off, so a wrong choice of it costs more. It has to win clearly.
+    curve: Kind = "log" if errors["log"] < 0.8 * errors["power"] else "power"
     return Calibration(
         settings=pilots.settings,
         pilots=dict(sorted(pilots.pilots.items())),
         source=source,
         metric=scenario.training.chosen_metric,
-        surface=fit_surface(shape, scores, chance, min(errors, key=errors.__getitem__), scored_on),
+        surface=fit_surface(shape, scores, chance, curve, scored_on),
         held_out_errors=errors,
     )

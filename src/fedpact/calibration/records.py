@@ -45,7 +45,7 @@ class Calibration(Pilots):
     metric: str
     surface: Surface
     held_out_errors: dict[Kind, float]
-    """Each curve's mean error on the largest pilots, when fitted to the others. The smaller one was chosen."""
+    """Each curve's mean error on the largest pilots, when fitted to the others. "log" needs a fifth less to win."""
     loss_floor: float | None = None
     """P1's B, at the size of this scenario's market."""
     noise_weight: float | None = None
@@ -58,7 +58,7 @@ class Calibration(Pilots):
             yield f"Training diverged in {failed} of {len(self.pilots)} pilots. Lower training.learning_rate."
         if surface.parameters[0] < surface.chance + 0.05 * (1 - surface.chance):
             yield "The pilots did no better than guessing, so they say little. Check training.learning_rate and metric."
-        elif error > _POOR:
+        elif error > _POOR + np.sqrt(0.25 / (surface.scored_on or np.inf)):  # few rows alone make scores scatter
             poor = f"The fit is poor: it misses held-out pilots by {100 * error:.1f} points on average."
             yield f"{poor} Rely on the interval, not on the forecast."
 

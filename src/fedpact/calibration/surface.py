@@ -21,7 +21,7 @@ Kind = Literal["log", "power"]
 _Z90 = 1.645
 _LEAST_SCATTER = 0.002
 # (least, expected, deviation, most) of each parameter. Weak priors keep what the pilots cannot tell sensible.
-_CURVES = {
+_CURVES: dict[Kind, list[tuple[float, ...]]] = {
     "power": [(0, 0.8, 1, 1), (0, 0.03, 0.3, 1), (0.15, 0.65, 0.15, 1.5)],  # g(largest), gap to the ceiling, exponent
     "log": [(1e-3, 0.8, 1, 1), (-5, 10, 30, 300), (-1, 0, 1, 1)],  # g(largest), ln(β·largest), unused
 }

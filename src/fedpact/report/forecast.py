@@ -50,7 +50,7 @@ def frontier_section(plan: Plan) -> Section:
             axes.plot(
                 plan.total_pay, forecast.accuracy, "*", color="white", mec="black", ms=14, label="chosen", zorder=5
             )
-        axes.set_xscale("log")
+        axes.set_xscale("log" if pay.max() > 20 * pay.min() else "linear")
         charts.label_axes(
             axes,
             f"Paid in all ({plan.currency})",

@@ -12,11 +12,14 @@ from fedpact.scenario import Scenario
 from fedpact.settlement.ledger import History, Ledger
 
 PLAN, PAYOUTS, MODEL, REPORT = "plan.json", "payouts.csv", "model.safetensors", "report.html"
+# Files may move. The data's fingerprints are compared instead, and the plan is the ledger's own.
 _LOCATIONS = (
     "training.data_dir",
     "training.dataset",
     "training.device",
-)  # data may move; its fingerprints are compared instead
+    "calibration.file",
+    "calibration.measurements",
+)
 
 
 @contextmanager
