@@ -1,6 +1,6 @@
 """Forecasts and joint plans against real trainings.
 
-python benchmarks/forecast.py forecast|joint [--tuning]
+python benchmarks/forecast.py forecast|joint [--tuning] [--few-pilots]
 """
 
 import itertools
@@ -12,7 +12,7 @@ import time
 import numpy as np
 from forecast_cases import case
 
-from fedpact import market
+from fedpact import load, market
 from fedpact.calibration.surface import fit_surface
 from fedpact.federation.materials import with_data
 from fedpact.federation.rounds import Federation, Member
@@ -23,7 +23,9 @@ from fedpact.planning.pools import Menu
 
 class Case:
     def __init__(self, number):
-        self.scenario = with_data(case(number))
+        self.scenario = with_data(
+            load(case(number), {"calibration.pilots": 15} if "--few-pilots" in sys.argv else None)
+        )
         self.workshop = Workshop(self.scenario)
         start = time.process_time()
         self.planner = Planner(self.scenario)

@@ -1,8 +1,10 @@
 import csv
 import gzip
 import json
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +55,22 @@ def small(overrides=None, names="ABCD", privacy=True):
 def payouts(folder):
     with (folder / "payouts.csv").open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def edit_ledger(folder, *statements):
+    with closing(sqlite3.connect(folder / "ledger.sqlite")) as database, database:
+        for statement in statements:
+            database.execute(statement)
+
+
+def stop_after(steps, task="Training"):
+    """A progress callback that presses Ctrl-C."""
+
+    def progress(name, done, total):
+        if (name, done) == (task, steps):
+            raise KeyboardInterrupt
+
+    return progress
 
 
 def idx_bytes(array):

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import cli, small
+from helpers import cli, small, stop_after
 
 import fedpact
 from fedpact import market
@@ -98,13 +98,8 @@ def test_a_plan_far_beyond_the_measurements_says_so(measured):
 
 def test_pilots_resume_and_are_reused_while_their_settings_match(counted):
     scenario = small(UNSTATED | {"calibration.pilots": 20})
-
-    def interrupt(task, done, total):
-        if done == 7:
-            raise KeyboardInterrupt
-
     with pytest.raises(KeyboardInterrupt):
-        fedpact.calibrate(scenario, progress=interrupt)
+        fedpact.calibrate(scenario, progress=stop_after(7, "Running pilots"))
     fedpact.calibrate(scenario)
     fedpact.plan(fedpact.load(scenario, {"publisher.value": 5000, "seed": 4}))
     assert len(counted) == 20

@@ -1,12 +1,10 @@
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from decimal import Decimal
 
 import numpy as np
 import pytest
-from helpers import HOSTILE, cli, cli_json, idx_bytes, payouts, small
+from helpers import HOSTILE, cli, cli_json, edit_ledger, idx_bytes, payouts, small
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
@@ -24,12 +22,6 @@ def finished(tmp_path_factory):
 @pytest.fixture
 def folder(finished, tmp_path):
     return shutil.copytree(finished.folder, tmp_path / "copy")
-
-
-def edit_ledger(folder, *statements):
-    with closing(sqlite3.connect(folder / "ledger.sqlite")) as database, database:
-        for statement in statements:
-            database.execute(statement)
 
 
 def test_the_demo(tmp_path):
@@ -69,6 +61,7 @@ def test_payouts_follow_the_plan_and_add_up_exactly(tmp_path, currency, decimals
 def test_apportioning_is_exact_and_within_one_unit(total, weights):
     parts = apportion(total, weights)
     assert sum(parts) == total
+    assert apportion(np.int64(total), weights) == parts
     for part, weight in zip(parts, weights, strict=True):
         assert abs(part - total * Decimal(weight) / sum(map(Decimal, weights))) < 1 + 1e-6
 
@@ -108,10 +101,10 @@ def test_the_same_seed_gives_the_same_run(finished, tmp_path):
 
 
 def test_another_scenarios_folder_is_left_alone(folder):
-    before = {path: path.read_bytes() for path in folder.iterdir()}
+    before = {path: path.read_bytes() for path in folder.glob("*.*")}
     with pytest.raises(fedpact.InputError, match=r"training\.rounds was 4 and is now 5"):
         fedpact.run(small({"training.rounds": 5}, names=HOSTILE), folder)
-    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+    assert {path: path.read_bytes() for path in folder.glob("*.*")} == before
 
 
 def test_without_privacy_training_is_plain(tmp_path):

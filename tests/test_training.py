@@ -110,7 +110,9 @@ def test_weights_by_size_and_by_noise():
 def test_bad_updates_are_dropped_and_the_rest_are_joined():
     server = Server(torch.zeros(2), [1] * 4, [RULES["plain"]] * 4, by_noise=True, scaffold=True)
     values = torch.tensor([[np.nan, 0], [1, 2], [np.inf, 0]])
-    dropped = server.receive(Updates(np.arange(3), values)) | server.receive(Updates(np.array([3]), torch.ones(1, 5)))
+    kept, dropped = server.screen(Updates(np.arange(3), values))
+    dropped |= server.screen(Updates(np.array([3]), torch.ones(1, 5)))[1]
+    server.receive(kept)
     server.finish_round()
     assert dropped == {
         0: "its update was not finite",

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from fedpact.api import calibrate, demo, design, evolve, init, load_model, plan, run
+from fedpact.api import calibrate, demo, design, evolve, init, load_model, plan, run, stress
 from fedpact.calibration.records import Calibration
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.planning.designing import Design
@@ -11,6 +11,7 @@ from fedpact.planning.results import Plan
 from fedpact.running.results import Run
 from fedpact.scenario import Scenario, load
 from fedpact.settlement.verification import Verification, verify
+from fedpact.studies.results import Stress
 
 __version__ = version("fedpact")
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Plan",
     "Run",
     "Scenario",
+    "Stress",
     "Verification",
     "calibrate",
     "demo",
@@ -33,5 +35,6 @@ __all__ = [
     "load_model",
     "plan",
     "run",
+    "stress",
     "verify",
 ]

@@ -25,6 +25,9 @@ from fedpact.report.run import run_document
 from fedpact.running.folder import MODEL, REPORT
 from fedpact.running.results import Run
 from fedpact.scenario.loading import Source, load
+from fedpact.studies.documents import stress_document
+from fedpact.studies.results import Stress
+from fedpact.studies.stress import stress as run_stress
 
 if TYPE_CHECKING:
     from fedpact.training.predictor import Predictor
@@ -82,17 +85,38 @@ def calibrate(
 
 def run(scenario: Source, out: Location, *, progress: Progress = silent) -> Run:
     """Plan, train, pay and report, into the folder `out`. The same call resumes an unfinished run."""
-    from fedpact.running.runner import carry_out  # imports PyTorch
+    from fedpact.running.runner import carry_out, simulation, venture_for  # imports PyTorch
 
     scenario = load(scenario)
-    result = carry_out(scenario, Path(out), progress)
-    _write(run_document(scenario, result), Path(out) / REPORT)
-    return result
+    venture = venture_for(scenario, Path(out), progress)
+    return carry_out(
+        venture,
+        Path(out),
+        simulation,
+        progress,
+        lambda run: _write(run_document(venture.scenario, run), Path(out) / REPORT),
+    )
 
 
 def demo(out: Location = "fedpact-demo", *, progress: Progress = silent) -> Run:
     """`run` on a built-in scenario and scikit-learn's handwritten digits, offline."""
     return run(DEMO, out, progress=progress)
+
+
+def stress(
+    scenario: Source,
+    *,
+    owner: str | None = None,
+    seeds: int = 3,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    report: Location | None = None,
+    progress: Progress = silent,
+) -> Stress:
+    """Let one `owner`, by default the largest, try each cheat: what it gains, and what the model loses."""
+    result = run_stress(load(scenario), owner, seeds, Compute(jobs, scheduler), progress)
+    _write(stress_document(result), report)
+    return result
 
 
 def load_model(run: Location, model: Any = None) -> "Predictor":

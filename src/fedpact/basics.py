@@ -49,7 +49,7 @@ def apportion(total: int, weights: ArrayLike) -> list[int]:
     scale = max(denominator for _, denominator in ratios)
     whole = [numerator * (scale // denominator) for numerator, denominator in ratios]
     size = sum(whole)
-    splits = [divmod(total * weight, size) for weight in whole]
+    splits = [divmod(int(total) * weight, size) for weight in whole]  # a NumPy integer would overflow
     parts = [part for part, _ in splits]
     for index in sorted(range(len(parts)), key=lambda i: -splits[i][1])[: total - sum(parts)]:
         parts[index] += 1
@@ -68,7 +68,7 @@ def read_format(path: Path, kind: type[Model], text: str | bytes, newest: int) -
         if stored["format"] <= newest:
             return kind.model_validate(stored)
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged, or is not fedpact's. Delete it to have it made again.") from error
+        raise InputError(f"{path} is damaged, or is not fedpact's. Restore it, or have it made again.") from error
     raise InputError(f"{path} has format {stored['format']}, from a newer fedpact. Upgrade fedpact.")
 
 
@@ -81,5 +81,8 @@ def write_whole(path: Path, content: bytes) -> None:
     """Write a file so that a crash leaves either the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.part")
-    partial.write_bytes(content)
-    partial.replace(path)
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -42,7 +42,7 @@ class Compute:
                 client.submit(_remote, work, held, cloudpickle.dumps(task), pure=False): key
                 for key, task in tasks.items()
             }
-            for future in as_completed(keys):
+            for future in as_completed(keys, loop=client.loop):
                 if future.status == "cancelled":
                     raise FedpactError(
                         "The Dask scheduler went away. Finished work is kept: run the same command again."

@@ -7,6 +7,7 @@ import typer
 
 import fedpact
 from fedpact.api import DEMO
+from fedpact.cli import studies
 from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
 from fedpact.errors import InputError
 from fedpact.report.design import design_document
@@ -14,11 +15,12 @@ from fedpact.report.document import Document, Section, money
 from fedpact.report.evolution import evolution_document
 from fedpact.report.forecast import calibration_document
 from fedpact.report.plan import plan_document
-from fedpact.report.run import run_document
+from fedpact.report.run import flag_sections, run_document
 from fedpact.results import Record
 from fedpact.running.folder import REPORT
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.add_typer(studies.app)
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")]
 Start = Annotated[str | None, typer.Option(metavar="X1,X2,...", help="Starting shares, one for each tier.")]
 
@@ -92,16 +94,20 @@ def run(path: ScenarioFile, out: Out, settings: Settings = None, as_json: Json =
 
 
 @app.command()
-def verify(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False) -> None:
+def verify(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    statement: Annotated[Path | None, typer.Option(metavar="FILE", help="Also check an owner's statement.")] = None,
+    as_json: Json = False,
+) -> None:
     """Recompute every payout from a run's ledger."""
     with working():
-        result = fedpact.verify(folder)
+        result = fedpact.verify(folder, statement=statement)
     if result.ok:
         words = (
             f"Verified: {money(result.paid or 0, result.currency or '')} to {result.owners:,} owners for "
             f"{result.rounds:,} rounds.\nThe ledger ends in {result.head}"
         )
-        document = Document("", [words], [])
+        document = Document("", [words], list(flag_sections(result.flags, result.withheld or 0, result.currency or "")))
     else:
         document = Document("", ["Not verified."], [Section("Mismatches", result.problems[:50])])
     answer(result, document, as_json)

@@ -10,6 +10,7 @@ import safetensors.torch
 
 from fedpact.basics import Ints
 from fedpact.errors import FedpactError
+from fedpact.federation.inspection import Inspector
 from fedpact.federation.workshop import Workshop
 from fedpact.settlement.records import Round
 from fedpact.training.local import Rule
@@ -44,33 +45,44 @@ class Federation:
         self._allowed = np.array([training.planned_rounds if rule.noise else training.rounds for rule in self.rules])
         self._own_limits = np.array([np.inf if m.own_limit is None else m.own_limit for m in members])
 
-    def train(self, owners: Owners) -> Round:
+    def train(self, owners: Owners, inspector: Inspector | None = None) -> Round:
         """The next round, as far as the new model."""
         number, server = len(self.rounds) + 1, self.server
         asked = self._choose(number)
         willing = self.spent[asked] < self._own_limits[asked]
         declined = asked[~willing].tolist()
         dropped = dict.fromkeys(declined, "it would have passed its max_epsilon")
+        if inspector:
+            inspector.begin(number, server.parameters)
         for reply in owners.replies(number, asked[willing], server):
             if isinstance(reply, Absence):
                 dropped[reply.owner] = reply.reason
                 declined += [reply.owner] if reply.declined else []
-            else:
-                dropped |= server.receive(reply)
+                continue
+            kept, refused = server.screen(reply)
+            dropped |= refused
+            if kept:
+                if inspector:
+                    inspector.see(kept, server.corrections(kept.owners))
+                server.receive(kept)
         server.finish_round()
         if (
             len(asked) and list(dropped.values()).count(NOT_FINITE) == len(asked)
         ) or not server.parameters.isfinite().all():
             raise diverged(number)
         round_ = Round(
-            number=number, asked=asked.tolist(), dropped=dict(sorted(dropped.items())), declined=sorted(declined)
+            number=number,
+            asked=asked.tolist(),
+            dropped=dict(sorted(dropped.items())),
+            declined=sorted(declined),
+            **(inspector.findings(server) if inspector else {}),
         )
         self._count(round_)
         return round_
 
-    def play(self, owners: Owners) -> tuple[Round, bytes]:
+    def play(self, owners: Owners, inspector: Inspector | None = None) -> tuple[Round, bytes]:
         """The next round as the ledger records it, and the checkpoint after it."""
-        round_ = self.train(owners)
+        round_ = self.train(owners, inspector)
         if np.isnan(accuracy := self.workshop.score(self.server.parameters, self.workshop.test)):
             raise diverged(round_.number)
         checkpoint = safetensors.torch.save(self.server.state())
@@ -83,6 +95,10 @@ class Federation:
             self._count(round_)
         if checkpoint:
             self.server.restore(safetensors.torch.load(checkpoint))
+
+    def epsilons(self) -> list[float | None]:
+        pairs = zip(self.rules, self.spent.tolist(), strict=True)
+        return [rule.noise.epsilon(rounds) if rule.noise else None for rule, rounds in pairs]
 
     def _count(self, round_: Round) -> None:
         self.rounds.append(round_)

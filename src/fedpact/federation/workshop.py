@@ -36,6 +36,7 @@ class Workshop:
         builtin = Builtin(training.model, training.hidden, training.channels) if model is None else None
         self.card = ModelCard(encoder=self.encoder, metric=self.metric, builtin=builtin)
         module = build_model(builtin or model, self.encoder, scenario.seed).to(training.device)
+        self._public: dict[int, Store] = {}
         probe = self.store(self.data.publisher.take(slice(8)))
         private = scenario.privacy is not None
         self.learner = learner_for(module, probe.features, probe.labels, self.encoder.outputs, private=private)
@@ -55,6 +56,13 @@ class Workshop:
     @cached_property
     def test(self) -> Store:
         return self.store(self.data.test)
+
+    def public(self, most: int) -> Store:
+        """A random part of the publisher's rows, in a random order."""
+        if most not in self._public:
+            rows = np.random.default_rng(0).permutation(len(self.data.publisher))[:most]
+            self._public[most] = self.store(self.data.publisher.take(rows))
+        return self._public[most]
 
     def rule(self, noise: Noise | None) -> Rule:
         training = self.scenario.training

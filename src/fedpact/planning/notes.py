@@ -30,6 +30,11 @@ def forecast_notes(forecaster: Forecaster, forecast: Forecast, samples: Floats, 
 def market_notes(scenario: Scenario, market: MarketPlan, net: float) -> Iterator[str]:
     if market.no_deal:
         return
+    if scenario.payments.by_contribution:
+        yield (
+            "Paying by contribution voids the plan's equilibrium: the samples, payments and regrets assume pay by "
+            "samples. An owner may be paid less than its costs."
+        )
     if market.solver != "exact" and max(owner.regret for owner in market.members) > 1e-3 * market.budget:
         yield "ASOSA prices data at average cost, so owners would gain by collecting less: see their regret."
     for owner in market.members:

@@ -1,5 +1,6 @@
 """A finished run as a document."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,14 +13,17 @@ from fedpact.report.document import (
     Table,
     amount,
     epsilon,
+    listing,
     measure,
     money,
     number,
+    percent,
     scored,
 )
 from fedpact.report.plan import assumptions, forecast_words, plan_sections, who_and_how_private
 from fedpact.running.results import Run
 from fedpact.scenario import Scenario
+from fedpact.settlement.records import Flag
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,8 +42,19 @@ def run_document(scenario: Scenario, run: Run) -> Document:
     ]
     if not plan.privacy:
         answer.append("No noise was added, so this run gives no privacy guarantee.")
+    if run.flags:
+        names = listing(list(dict.fromkeys(flag.name for flag in run.flags)))
+        answer.append(
+            f"Audits flagged {names}." + f" {money(run.withheld, plan.currency)} is withheld." * (run.withheld > 0)
+        )
     sections = [replace(section, in_terminal=False) for section in plan_sections(plan)]
-    sections += [_accuracy(run), _payouts(run), assumptions(scenario)]
+    sections += [
+        _accuracy(run),
+        *_contributions(scenario, run),
+        *flag_sections(run.flags, run.withheld, plan.currency),
+        _payouts(run),
+        assumptions(scenario),
+    ]
     return Document("Federation report", answer, sections, [*run.notes, *plan.notes])
 
 
@@ -65,9 +80,50 @@ def _accuracy(run: Run) -> Section:
     return Section("How the model learned", [f"On the test set: {', '.join(scores)}.", Chart(caption, draw)])
 
 
+def _contributions(scenario: Scenario, run: Run) -> Iterator[Section]:
+    owners = [owner for owner in run.owners if owner.contribution is not None]
+    if not owners:
+        return
+    samples, sampled = sum(owner.samples for owner in run.owners), any(owner.contribution_error for owner in owners)
+    merit = sum(max(0, owner.contribution or 0) for owner in owners) or 1
+    rows = [
+        [
+            o.name,
+            f"{100 * (o.contribution or 0):z.2f}" + f" ± {100 * (o.contribution_error or 0):.2f}" * sampled,
+            percent(max(0, o.contribution or 0) / merit),
+            percent(o.samples / samples),
+        ]
+        for o in owners
+    ]
+    method = "Shapley value" if scenario.payments.chosen_valuation == "shapley" else "leave-one-out value"
+    words = (
+        f"Points of {METRICS[run.plan.metric]} on the publisher's rows, as each round's {method}, added up"
+        f"{', with the standard error' * sampled}. "
+    )
+    part = scenario.payments.by_contribution
+    words += (
+        f"It decides {part:.0%} of the data budget, and a value below zero counts as zero."
+        if part
+        else "It decides no pay."
+    )
+    yield Section(
+        "What each owner added", [Table(["Owner", "Points", "Share of gain", "Share of samples"], rows), words]
+    )
+
+
+def flag_sections(flags: Sequence[Flag], withheld: float, currency: str) -> Iterator[Section]:
+    if flags:
+        table = Table(
+            ["Owner", "Flag", "Evidence", "Round"], [[f.name, f.kind, f.evidence, str(f.round)] for f in flags], 3
+        )
+        words = f"{money(withheld, currency)} is withheld, for the publisher to review. Nobody else receives it."
+        yield Section("Flags", [table, words if withheld else "No pay is withheld."])
+
+
 def _payouts(run: Run) -> Section:
     currency = run.plan.currency
     keys = {"Data": "data_pay", "Pool": "pool_pay", "Base": "base_pay"} if run.plan.privacy else {}
+    keys |= {"Withheld": "withheld"} if run.withheld else {}
     keys |= {"Owes workers": "worker_pay"} if any(owner.worker_pay for owner in run.owners) else {}
     rows = [
         [

@@ -35,6 +35,8 @@ def contract_of(scenario: Scenario, plan: Plan) -> Contract:
         pool=pool,
         parties=tuple(_sellers(scenario, plan) if plan.market else _population(scenario, plan)),
         outsiders={place: owner.name for place, owner in enumerate(owners) if owner.excluded},
+        rounds=scenario.training.rounds,
+        by_contribution=scenario.payments.by_contribution,
     )
 
 

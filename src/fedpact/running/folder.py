@@ -12,6 +12,7 @@ from fedpact.scenario import Scenario
 from fedpact.settlement.ledger import History, Ledger
 
 PLAN, PAYOUTS, MODEL, REPORT = "plan.json", "payouts.csv", "model.safetensors", "report.html"
+STATEMENTS = "statements"
 # Files may move. The data's fingerprints are compared instead, and the plan is the ledger's own.
 _LOCATIONS = (
     "training.data_dir",
@@ -34,6 +35,8 @@ def claimed(folder: Path) -> Iterator[None]:
     except Timeout:
         raise FedpactError(f"Another process is running in {folder}. Wait for it, or use another folder.") from None
     try:
+        for partial in [*folder.glob(".*.part"), *(folder / STATEMENTS).glob(".*.part")]:  # left by a kill
+            partial.unlink()
         yield
     finally:
         lock.release()
@@ -45,7 +48,7 @@ def history_for(scenario: Scenario, folder: Path) -> History:
     if history.fault:
         raise FedpactError(f"The ledger in {folder} cannot be trusted. {history.fault} Restore it from a copy.")
     if history.terms is None:
-        for name in (PLAN, PAYOUTS, MODEL, REPORT):
+        for name in (PLAN, PAYOUTS, MODEL, REPORT, STATEMENTS):
             if (folder / name).exists():
                 raise InputError(f"{folder} holds a {name} that is not from this run. Choose another folder.")
         return history

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fedpact.planning.results import Plan
 from fedpact.results import Record
+from fedpact.settlement.records import Flag
 
 
 class OwnerResult(Record):
@@ -16,9 +17,13 @@ class OwnerResult(Record):
     data_pay: float
     pool_pay: float
     base_pay: float
+    withheld: float
     amount: float
     worker_pay: float
     """What it owes its workers, out of `amount`."""
+    contribution: float | None = None
+    """What its updates added to the metric on the publisher's rows, if that was measured."""
+    contribution_error: float | None = None
 
 
 class Run(Record):
@@ -29,6 +34,8 @@ class Run(Record):
     scores: dict[str, float]
     """Every metric that fits the task, on the test set."""
     paid: float
+    withheld: float
+    flags: tuple[Flag, ...]
     owners: tuple[OwnerResult, ...]
     accuracy_by_round: tuple[float, ...]
     head: str

@@ -1,77 +1,92 @@
 """Plan, train and pay, from wherever the folder's ledger stopped."""
 
+import json
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
 
 from fedpact.basics import Progress, write_whole
 from fedpact.federation.materials import with_data
-from fedpact.federation.rounds import Federation, Member
-from fedpact.federation.workshop import Workshop
+from fedpact.federation.rounds import Owners
 from fedpact.planning.planner import make_plan
 from fedpact.planning.results import Plan
 from fedpact.running import folder as files
-from fedpact.running.contract import contract_of
 from fedpact.running.results import Run
 from fedpact.running.summary import summarise
+from fedpact.running.venture import Venture
 from fedpact.scenario import Scenario
-from fedpact.settlement.ledger import Ledger
+from fedpact.settlement.ledger import History, Ledger
 from fedpact.settlement.payouts import payouts_csv, settle, settle_workers
-from fedpact.settlement.records import Contract, Terms
+from fedpact.settlement.records import Terms
+from fedpact.settlement.statements import file_name, statements
 from fedpact.training.predictor import model_file
 
-
-def members_of(workshop: Workshop, plan: Plan, contract: Contract) -> list[Member]:
-    scenario = workshop.scenario
-    tiers = plan.privacy.tiers if plan.privacy else ()
-    rules = {tier.name: workshop.rule(scenario.noise(tier.sigma, tier.local_steps)) for tier in tiers}
-    limits = {owner.name: owner.max_epsilon for owner in scenario.market.owners} if scenario.market else {}
-    members = []
-    for party in contract.parties:
-        rule, limit = rules[party.tier] if party.tier else workshop.rule(None), limits.get(party.name)
-        if limit and not rule.noise:
-            raise scenario.problem(f"{party.name} has a max_epsilon, but no noise is added. Add a [privacy] section.")
-        most = rule.noise.rounds_within(limit, scenario.training.planned_rounds) if limit and rule.noise else None
-        members.append(Member(party.samples, rule, most))
-    return members
+Engine = Callable[[Venture], AbstractContextManager[Owners]]
+"""Checks its input when it is called, and reaches the owners while it is entered."""
 
 
-def carry_out(scenario: Scenario, folder: Path, progress: Progress) -> Run:
-    # Everything that can be wrong with the input is found before the folder is touched.
+def simulation(venture: Venture) -> AbstractContextManager[Owners]:
+    return nullcontext(venture.simulated_owners())
+
+
+def venture_for(scenario: Scenario, folder: Path, progress: Progress) -> Venture:
+    """The run that `folder` has begun, or else a new one."""
     scenario = with_data(scenario)
     terms = files.history_for(scenario, folder).terms
     plan = Plan.model_validate(terms.plan) if terms else make_plan(scenario, progress)
-    contract = terms.contract if terms else contract_of(scenario, plan)
-    workshop = Workshop(scenario, progress)
-    federation = Federation(workshop, members_of(workshop, plan, contract), scenario.seed)
-    examples = workshop.owned([party.name for party in contract.parties], federation.sizes)
-    owners = workshop.simulation(examples, federation.sizes, federation.rules, scenario.seed)
-    fingerprints = workshop.fingerprints()
+    return Venture(scenario, plan, terms.contract if terms else None, progress)
 
+
+def carry_out(venture: Venture, folder: Path, engine: Engine, progress: Progress, report: Callable[[Run], None]) -> Run:
+    # Everything that can be wrong with the input is found before the folder is touched.
+    reaching, federation, rounds = engine(venture), venture.federation, venture.contract.rounds
     with files.claimed(folder):
-        ledger, history = Ledger(folder), files.history_for(scenario, folder)
-        if history.terms is None:
-            ledger.open(
-                Terms(
-                    contract=contract,
-                    scenario=scenario.model_dump(mode="json"),
-                    plan=plan.model_dump(mode="json"),
-                    fingerprints=fingerprints,
-                    versions={name: version(name) for name in ("fedpact", "torch", "numpy", "dp-accounting")},
-                )
-            )
-        elif history.terms.fingerprints != fingerprints:
-            changed = "model" if history.terms.fingerprints["model"] != fingerprints["model"] else "data"
-            raise scenario.problem(f"the {changed} has changed since the run in {folder} began. Use another folder.")
-        write_whole(folder / files.PLAN, plan.model_dump_json(indent=2).encode())
+        ledger, history = Ledger(folder), begin(venture, folder)
         federation.resume(history.rounds, history.checkpoint)
-        while len(federation.rounds) < scenario.training.rounds:
-            ledger.add_round(*federation.play(owners))
-            progress("Training", len(federation.rounds), scenario.training.rounds)
+        if len(federation.rounds) < rounds:
+            with reaching as owners:
+                while len(federation.rounds) < rounds:
+                    ledger.add_round(*federation.play(owners, venture.inspector))
+                    progress("Training", len(federation.rounds), rounds)
+        result = _close(venture, folder, closed=history.close is not None)
+        report(result)
+        return result
 
-        payouts = settle(contract, federation.rounds)
-        if not history.close:
-            ledger.close(payouts, settle_workers(contract))
-        state = workshop.learner.state_dict(federation.server.parameters)
-        write_whole(folder / files.MODEL, model_file(workshop.card, state))
-        write_whole(folder / files.PAYOUTS, payouts_csv(contract, payouts))
-        return summarise(plan, contract, federation, payouts, ledger.read().head, folder)
+
+def begin(venture: Venture, folder: Path) -> History:
+    """Write the terms into a claimed folder, unless they are there."""
+    scenario, fingerprints = venture.scenario, venture.workshop.fingerprints()
+    history = files.history_for(scenario, folder)
+    if history.terms is None:
+        Ledger(folder).open(
+            Terms(
+                contract=venture.contract,
+                scenario=scenario.model_dump(mode="json"),
+                plan=venture.plan.model_dump(mode="json"),
+                fingerprints=fingerprints,
+                versions={name: version(name) for name in ("fedpact", "torch", "numpy", "dp-accounting")},
+            )
+        )
+    elif history.terms.fingerprints != fingerprints:
+        changed = "model" if history.terms.fingerprints["model"] != fingerprints["model"] else "data"
+        raise scenario.problem(f"the {changed} has changed since the run in {folder} began. Use another folder.")
+    plan = history.terms.plan if history.terms else venture.plan.model_dump(mode="json")
+    write_whole(folder / files.PLAN, json.dumps(plan, indent=2, ensure_ascii=False).encode())
+    return history
+
+
+def _close(venture: Venture, folder: Path, *, closed: bool) -> Run:
+    contract, federation, workshop, ledger = venture.contract, venture.federation, venture.workshop, Ledger(folder)
+    settled = settle(contract, federation.rounds)
+    model = model_file(workshop.card, workshop.learner.state_dict(federation.server.parameters))
+    if not closed:
+        ledger.close(settled.payouts, settle_workers(contract), model)
+    head = ledger.head()
+    if not (folder / files.MODEL).exists():  # a later release might write the same weights as other bytes
+        write_whole(folder / files.MODEL, model)
+    write_whole(folder / files.PAYOUTS, payouts_csv(contract, settled.payouts))
+    for place, statement in enumerate(statements(contract, settled, federation.epsilons(), head)):
+        path = folder / files.STATEMENTS / file_name(place, statement.name)
+        write_whole(path, statement.model_dump_json(indent=2).encode())
+    return summarise(venture.plan, contract, federation, settled, head, folder)

@@ -4,34 +4,37 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from fedpact.federation.inspection import MOST_INSPECTED
 from fedpact.federation.rounds import Federation
 from fedpact.planning.results import Plan
 from fedpact.running.results import OwnerResult, Run
+from fedpact.scenario import Scenario
 from fedpact.settlement.money import to_major
-from fedpact.settlement.payouts import AMOUNTS, settle_workers
-from fedpact.settlement.records import Contract, Payout
+from fedpact.settlement.payouts import AMOUNTS, Settlement, settle_workers
+from fedpact.settlement.records import Contract
 from fedpact.training.metrics import all_scores, guessing
 
 _MOST_NAMED = 10
 
 
 def summarise(
-    plan: Plan, contract: Contract, federation: Federation, payouts: list[Payout], head: str, folder: Path
+    plan: Plan, contract: Contract, federation: Federation, settled: Settlement, head: str, folder: Path
 ) -> Run:
     def major(minor: int) -> float:
         return float(to_major(minor, contract.decimals))
 
     place = {party.name: owner for owner, party in enumerate(contract.parties)}
-    wages, owners = Counter[str](), []
+    wages, owners, payouts, epsilons = Counter[str](), [], settled.payouts, federation.epsilons()
     for wage in settle_workers(contract):
         wages[wage.owner] += wage.amount
     for payout in payouts:
         facts = {key: major(getattr(payout, key)) for key in AMOUNTS} | {"worker_pay": major(wages[payout.name])}
         taking_part: dict[str, object] = {"samples": 0, "tier": None, "epsilon": None}
         if (owner := place.get(payout.name)) is not None:
-            party, noise = contract.parties[owner], federation.rules[owner].noise
-            epsilon = noise.epsilon(int(federation.spent[owner])) if noise else None
-            taking_part = {"samples": party.samples, "tier": party.tier, "epsilon": epsilon}
+            party = contract.parties[owner]
+            taking_part = {"samples": party.samples, "tier": party.tier, "epsilon": epsilons[owner]}
+            if found := settled.contributions.get(owner):
+                taking_part |= {"contribution": found.value, "contribution_error": found.error}
         owners.append(OwnerResult(name=payout.name, rounds=payout.rounds, **taking_part, **facts))
     workshop, test = federation.workshop, federation.workshop.test
     outputs = workshop.learner.outputs(federation.server.parameters, test.features)
@@ -40,11 +43,17 @@ def summarise(
         accuracy=federation.rounds[-1].accuracy,
         scores=all_scores(workshop.metric, outputs, test.labels, workshop.encoder),
         paid=major(sum(payout.amount for payout in payouts)),
+        withheld=major(sum(payout.withheld for payout in payouts)),
+        flags=tuple(settled.flags),
         owners=tuple(owners),
         accuracy_by_round=tuple(round_.accuracy for round_ in federation.rounds),
         head=head,
         folder=folder,
-        notes=(*_training_notes(federation), *_owner_notes(contract, federation)),
+        notes=(
+            *_training_notes(federation),
+            *_owner_notes(contract, federation),
+            *_pay_notes(workshop.scenario, contract, settled),
+        ),
     )
 
 
@@ -60,6 +69,15 @@ def _training_notes(federation: Federation) -> Iterator[str]:
         yield f"Training diverged after round {scores.index(max(scores)) + 1}. Lower training.learning_rate."
     if workshop.data.held_out and workshop.scenario.privacy:
         yield f"training.holdout made {workshop.data.held_out:,} of the owners' rows public. No ε covers those."
+
+
+def _pay_notes(scenario: Scenario, contract: Contract, settled: Settlement) -> Iterator[str]:
+    if scenario.payments.audit != "off" and not contract.audit:
+        yield f"No audits were run, as there are more than {MOST_INSPECTED:,} owners."
+    if contract.by_contribution and not any(found.value > 0 for found in settled.contributions.values()):
+        yield "No owner's contribution is above zero, so the whole budget was shared as planned."
+    for name, cheat in scenario.cheats.items():
+        yield f"The scenario makes {name} cheat: {cheat}."
 
 
 def _owner_notes(contract: Contract, federation: Federation) -> Iterator[str]:

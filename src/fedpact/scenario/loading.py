@@ -60,6 +60,8 @@ def _stated(value: Any) -> Any:
     """The keys that were given, as plain containers. The user's own data and code are passed on untouched."""
     if isinstance(value, Section):
         return {key: _stated(getattr(value, key)) for key in type(value).model_fields if key in value.model_fields_set}
+    if isinstance(value, dict):
+        return dict(value)
     sections = isinstance(value, tuple) and value and isinstance(value[0], Section)
     return [_stated(entry) for entry in value] if sections else value
 

@@ -8,8 +8,9 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 from fedpact.errors import InputError
 from fedpact.privacy import Noise
 from fedpact.scenario.calibration import Calibrating
-from fedpact.scenario.fields import Section, Whole
+from fedpact.scenario.fields import Name, Section, Whole
 from fedpact.scenario.market import Accuracy, Market, Publisher
+from fedpact.scenario.payments import Cheat, Payments
 from fedpact.scenario.privacy import Privacy
 from fedpact.scenario.problems import describe
 from fedpact.scenario.training import Training
@@ -42,6 +43,10 @@ class Scenario(Section):
     """The data, the model and the rounds."""
     calibration: Calibrating = Field(default_factory=Calibrating)
     """How what is not stated gets measured."""
+    payments: Payments = Field(default_factory=Payments)
+    """How a run's pay is shared and checked."""
+    cheats: dict[Name, Cheat] = Field(default_factory=dict)
+    """For trying a simulation out: owners by name, and how each of them cheats."""
 
     _source: Path | None = PrivateAttr(default=None)
 
@@ -67,6 +72,8 @@ class Scenario(Section):
             raise ValueError("has nothing to plan. Add a [market] or a [privacy] section.")
         if self.market and not self.publisher:
             raise ValueError("has a market but no publisher.value. Add a [publisher] section with a value.")
+        if not self.market and self.payments.by_contribution:
+            raise ValueError("has a payments.rule for the data budget, but no market. Add a [market], or remove it.")
         if not self.market and self.privacy and not self.privacy.clients:
             raise ValueError("has neither a market nor privacy.clients. Give the number of owners.")
         return self

@@ -71,14 +71,19 @@ class Ledger:
             _append(database, round_)
             database.execute("REPLACE INTO checkpoint VALUES (1, ?)", (checkpoint,))
 
-    def close(self, payouts: Sequence[Payout], workers: Sequence[WorkerPayout]) -> None:
+    def close(self, payouts: Sequence[Payout], workers: Sequence[WorkerPayout], model: bytes) -> None:
         marks = ", ".join(f":{column}" for column in Payout.model_fields)
         with self._transaction() as database:
             rows = (payout.model_dump() for payout in payouts)
             database.executemany(f"INSERT INTO payments ({_PAYOUT_COLUMNS}) VALUES ({marks})", rows)
             wages = ((payout.owner, payout.worker, payout.amount) for payout in workers)
             database.executemany("INSERT INTO worker_payments VALUES (?, ?, ?)", wages)
-            _append(database, Close(paid=sum(payout.amount for payout in payouts)))
+            paid, withheld = sum(p.amount for p in payouts), sum(p.withheld for p in payouts)
+            _append(database, Close(paid=paid, withheld=withheld, model_sha256=hashlib.sha256(model).hexdigest()))
+
+    def head(self) -> str:
+        with self._transaction() as database:
+            return _last(database)[1]
 
     def read(self) -> History:
         history = History()
@@ -101,6 +106,14 @@ class Ledger:
         for expected, (position, body, stored) in enumerate(rows):
             fault = _take(history, expected, position, str(body), str(stored), rows)
             history.fault = history.fault or fault
+        kept = hashlib.sha256(history.checkpoint).hexdigest() if isinstance(history.checkpoint, bytes) else None
+        if not history.fault and kept != (history.rounds[-1].checkpoint_sha256 if history.rounds else None):
+            last = len(history.rounds)
+            history.fault = (
+                f"The checkpoint of round {last} was changed."
+                if history.close
+                else f"Record {last + 1} and those after it were cut off, or the checkpoint was changed."
+            )
         return history
 
     @contextmanager
@@ -117,9 +130,12 @@ class Ledger:
             ) from error
 
 
+def _last(database: sqlite3.Connection) -> tuple[int, str]:
+    return database.execute("SELECT position, hash FROM records ORDER BY position DESC LIMIT 1").fetchone() or (-1, "")
+
+
 def _append(database: sqlite3.Connection, entry: Entry) -> None:
-    last = database.execute("SELECT position, hash FROM records ORDER BY position DESC LIMIT 1").fetchone()
-    position, previous = last or (-1, "")
+    position, previous = _last(database)
     body = entry.model_dump_json()
     database.execute("INSERT INTO records VALUES (?, ?, ?)", (position + 1, body, chain(previous, body)))
 

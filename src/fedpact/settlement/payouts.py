@@ -3,20 +3,38 @@
 import csv
 import io
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from fedpact.basics import apportion
+from fedpact.settlement.audits import flags_of
 from fedpact.settlement.money import to_major, to_minor
-from fedpact.settlement.records import Contract, Payout, Round, WorkerPayout
+from fedpact.settlement.records import Contract, Contribution, Flag, Payout, Round, WorkerPayout
 
-AMOUNTS = ("amount", "data_pay", "pool_pay", "base_pay")
+AMOUNTS = ("amount", "data_pay", "pool_pay", "base_pay", "withheld")
 
 
-def settle(contract: Contract, rounds: Sequence[Round]) -> list[Payout]:
+@dataclass(frozen=True)
+class Settlement:
+    """`payouts` follow the roster. Other owners go by their place in `Contract.parties`."""
+
+    payouts: list[Payout]
+    flags: list[Flag]
+    contributions: dict[int, Contribution]
+    missed: Counter[int]
+
+
+def settle(contract: Contract, rounds: Sequence[Round]) -> Settlement:
     """Each party's pay. An owner that misses rounds is paid for the share of them that it gave."""
     parties, decimals = contract.parties, contract.decimals
-    data = apportion(to_minor(contract.budget, decimals), [party.claim for party in parties])
+    contributions, flags = _contributions(rounds), flags_of(contract, rounds)
+    merits = [max(0.0, contributions[owner].value) if owner in contributions else 0.0 for owner in range(len(parties))]
+    part = contract.by_contribution if any(merits) else 0.0
+    planned, earned = apportion(to_minor(contract.budget, decimals), [1 - part, part])
+    data = apportion(planned, [party.claim for party in parties])
+    bonus = apportion(earned, merits) if earned else [0] * len(parties)
+    held = {flag.name for flag in flags if contract.audit and contract.audit.policy == "withhold"}
     pool, base = [0] * len(parties), 0
     if contract.pool:
         sigmas = [party.sigma or math.inf for party in parties]
@@ -30,6 +48,8 @@ def settle(contract: Contract, rounds: Sequence[Round]) -> list[Payout]:
     for owner, party in enumerate(parties):
         gave = asked[owner] - missed[owner]
         parts = [full * gave // asked[owner] if missed[owner] else full for full in (data[owner], pool[owner], base)]
+        parts[0] += bonus[owner]  # a missed round has already cost it contribution
+        withheld = sum(parts) if party.name in held else 0
         payouts.append(
             Payout(
                 name=party.name,
@@ -37,12 +57,24 @@ def settle(contract: Contract, rounds: Sequence[Round]) -> list[Payout]:
                 data_pay=parts[0],
                 pool_pay=parts[1],
                 base_pay=parts[2],
-                amount=sum(parts),
+                withheld=withheld,
+                amount=sum(parts) - withheld,
             )
         )
     for place, name in sorted(contract.outsiders.items()):
-        payouts.insert(place, Payout(name=name, rounds=0, data_pay=0, pool_pay=0, base_pay=0, amount=0))
-    return payouts
+        payouts.insert(place, Payout(name=name, rounds=0, **dict.fromkeys(AMOUNTS, 0)))
+    return Settlement(payouts, flags, contributions, missed)
+
+
+def _contributions(rounds: Sequence[Round]) -> dict[int, Contribution]:
+    each = defaultdict(list)
+    for round_ in rounds:
+        for owner, found in round_.contributions.items():
+            each[owner].append(found)
+    return {
+        owner: Contribution(value=math.fsum(c.value for c in found), error=math.hypot(*(c.error for c in found)))
+        for owner, found in each.items()
+    }
 
 
 def settle_workers(contract: Contract) -> list[WorkerPayout]:

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from fedpact.results import Record
 
+Policy = Literal["withhold", "report"]
+
 
 class Party(Record):
     """An owner who takes part."""
@@ -36,6 +38,53 @@ class Pool(Record):
     base_reward: float
 
 
+class Promise(Record):
+    """What an owner's honest update is like."""
+
+    deviation: float = Field(ge=0)
+    """The noise on each coordinate."""
+    fresh_deviation: float = Field(ge=0)
+    """The part of it that is added last, and that no later step can undo."""
+    reach: float | None
+    """The greatest length that clipping allows, before noise."""
+
+
+class Audit(Record):
+    policy: Policy
+    parameters: int = Field(gt=0)
+    quiet_directions: int = Field(ge=0)
+    """How many directions no gradient of the model has."""
+    promises: tuple[Promise, ...]
+
+
+class Evidence(Record):
+    """One update, as audits see it. Energies are sums of squares."""
+
+    norm: float
+    quiet: float
+    """Its energy in the quiet directions."""
+    signal: float
+    """Its energy in the directions in which the publisher's rows move the model."""
+    expected: float
+    """That energy for an update from the publisher's rows. Zero if it was not rehearsed."""
+    sketch: tuple[float, ...]
+
+
+class Flag(Record):
+    name: str
+    kind: Literal["extra-noise", "zeros", "pure-noise", "replay"]
+    round: int
+    """The first in which the evidence sufficed."""
+    evidence: str
+
+
+class Contribution(Record):
+    """A gain in the scenario's metric on the publisher's rows, with its standard error."""
+
+    value: float
+    error: float
+
+
 class Contract(Record):
     """All that payouts depend on, apart from what happens in the rounds."""
 
@@ -46,6 +95,10 @@ class Contract(Record):
     parties: tuple[Party, ...] = Field(min_length=1)
     outsiders: dict[int, str] = Field(default_factory=dict)
     """Owners who do not take part, by their place in the roster."""
+    rounds: int = Field(gt=0)
+    by_contribution: float = Field(default=0, ge=0, le=1)
+    """The part of the budget that is shared by contribution."""
+    audit: Audit | None = None
 
 
 class Terms(Record):
@@ -70,12 +123,20 @@ class Round(Record):
     accuracy: float = 0.0
     """On the test set. It is reported, and decides nothing."""
     checkpoint_sha256: str = ""
+    contributions: dict[int, Contribution] = Field(default_factory=dict)
+    evidence: dict[int, Evidence] = Field(default_factory=dict)
+    signal_directions: int = 0
+    step: tuple[float, ...] = ()
+    """The sketch of the model's change."""
+    model_norm: float = 0.0
 
 
 class Close(Record):
     kind: Literal["close"] = "close"
     paid: int
     """In minor units."""
+    withheld: int
+    model_sha256: str
 
 
 class Payout(Record):
@@ -86,4 +147,6 @@ class Payout(Record):
     data_pay: int
     pool_pay: int
     base_pay: int
+    withheld: int
     amount: int
+    """The three kinds of pay, less what is withheld."""

@@ -1,18 +1,23 @@
 """Check a run folder with nothing but its own files: no data, no PyTorch, and none of the user's code."""
 
+import hashlib
+import json
 import os
 from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 
+from fedpact.basics import read_format
 from fedpact.errors import InputError
 from fedpact.results import Record
 from fedpact.settlement.ledger import DamagedLedgerError, History, Ledger
 from fedpact.settlement.money import to_major
 from fedpact.settlement.payouts import AMOUNTS, settle, settle_workers, spreadsheet_text
-from fedpact.settlement.records import Contract, Payout
-from fedpact.tables import read_table
+from fedpact.settlement.records import Close, Contract, Flag, Payout, Terms
+from fedpact.settlement.statements import FORMAT as STATEMENT_FORMAT
+from fedpact.settlement.statements import Statement
+from fedpact.tables import read_table, read_text
 
 
 class Verification(Record):
@@ -20,6 +25,8 @@ class Verification(Record):
     ok: bool
     problems: tuple[str, ...]
     paid: float | None = None
+    withheld: float | None = None
+    flags: tuple[Flag, ...] = ()
     currency: str | None = None
     owners: int | None = None
     rounds: int | None = None
@@ -27,8 +34,12 @@ class Verification(Record):
     """The last hash of the chain. It changes if anything before it does."""
 
 
-def verify(folder: str | os.PathLike[str]) -> Verification:
-    """Recompute every payout from the ledger, and compare the recorded payments and `payouts.csv` with it."""
+def verify(folder: str | os.PathLike[str], *, statement: str | os.PathLike[str] | None = None) -> Verification:
+    """Recompute every payout from the ledger, and compare the recorded payments and `payouts.csv` with it.
+
+    With an owner's `statement`, also check that the ledger is the one that the statement came from.
+    """
+    kept = read_format(Path(statement), Statement, read_text(Path(statement)), STATEMENT_FORMAT) if statement else None
     ledger = Ledger(Path(folder))
     if not ledger.path.is_file():
         raise InputError(f"{ledger.path} does not exist. Name the folder that `fedpact run --out` wrote.")
@@ -46,10 +57,15 @@ def verify(folder: str | os.PathLike[str]) -> Verification:
 
     contract = history.terms.contract
     try:
-        due = settle(contract, history.rounds)
-    except ArithmeticError:
+        settled = settle(contract, history.rounds)
+    except (ArithmeticError, LookupError, ValueError):
         return Verification(ok=False, problems=(*problems, "No payouts follow from the ledger's terms."))
+    due = settled.payouts
+    if not problems and len(history.rounds) != contract.rounds:
+        problems.append(f"The ledger has {len(history.rounds):,} rounds, but its terms promise {contract.rounds:,}.")
     problems += _payment_problems(history, contract, due)
+    problems += _file_problems(Path(folder), history.terms, history.close)
+    problems += _statement_problems(kept, contract, due, history.head) if kept else []
     try:
         problems += _csv_problems(Path(folder) / "payouts.csv", contract, due)
     except InputError as error:
@@ -58,6 +74,8 @@ def verify(folder: str | os.PathLike[str]) -> Verification:
         ok=not problems,
         problems=tuple(problems),
         paid=float(to_major(sum(payout.amount for payout in due), contract.decimals)),
+        withheld=float(to_major(sum(payout.withheld for payout in due), contract.decimals)),
+        flags=tuple(settled.flags),
         currency=contract.currency,
         owners=len(contract.parties),
         rounds=len(history.rounds),
@@ -85,8 +103,33 @@ def _payment_problems(history: History, contract: Contract, due: list[Payout]) -
         yield f"{owner}: the ledger's payment to its worker {worker} does not follow from the terms."
     if len(history.payments) > len(due) + len(recorded):
         yield "The ledger pays an owner twice."
-    if history.close and history.close.paid != sum(payout.amount for payout in due):
+    totals = sum(payout.amount for payout in due), sum(payout.withheld for payout in due)
+    if history.close and (history.close.paid, history.close.withheld) != totals:
         yield "The ledger's closing total is not the sum of the payouts."
+
+
+def _file_problems(folder: Path, terms: Terms, close: Close) -> Iterator[str]:
+    """An auditor need not be given the model or the plan. If they are there, they must be this run's."""
+    model, plan = folder / "model.safetensors", folder / "plan.json"
+    if model.is_file() and hashlib.sha256(model.read_bytes()).hexdigest() != close.model_sha256:
+        yield f"{model.name} is not the model that the ledger closed with."
+    try:
+        if plan.is_file() and json.loads(read_text(plan)) != terms.plan:
+            yield f"{plan.name} is not the plan in the ledger's terms."
+    except ValueError:
+        yield f"{plan.name} is damaged."
+
+
+def _statement_problems(kept: Statement, contract: Contract, due: list[Payout], head: str) -> Iterator[str]:
+    if kept.head != head:
+        yield (
+            f"The statement of {kept.name} has the head {kept.head}, but the ledger ends in {head}. The ledger was "
+            "rewritten, or the statement is from another run."
+        )
+    payout = next((payout for payout in due if payout.name == kept.name), None)
+    for column in ("amount", "withheld"):
+        if (right := to_major(getattr(payout, column, 0), contract.decimals)) != getattr(kept, column):
+            yield f"{kept.name}: its statement has {column} {getattr(kept, column)}, but the ledger gives {right}."
 
 
 def _csv_problems(path: Path, contract: Contract, due: list[Payout]) -> Iterator[str]:

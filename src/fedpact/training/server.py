@@ -62,20 +62,23 @@ class Server:
             return None
         return self._control - self._controls[owners]
 
-    def receive(self, sent: Updates) -> dict[int, str]:
-        """Returns the owners whose update was dropped, with the reason."""
+    def screen(self, sent: Updates) -> tuple[Updates | None, dict[int, str]]:
+        """The updates that can be used, and the reason for each of the others."""
         owners, updates = sent.owners, sent.values
         if updates.shape != (len(owners), len(self.parameters)):
-            return dict.fromkeys(owners.tolist(), "its update had the wrong shape")
+            return None, dict.fromkeys(owners.tolist(), "its update had the wrong shape")
         finite = torch.linalg.vector_norm(updates, dim=1).isfinite().cpu().numpy()
-        dropped = dict.fromkeys(owners[~finite].tolist(), NOT_FINITE)
-        if dropped:
-            owners, updates = owners[finite], updates[finite]
+        if finite.all():
+            return sent, {}
+        kept = Updates(owners[finite], updates[finite]) if finite.any() else None
+        return kept, dict.fromkeys(owners[~finite].tolist(), NOT_FINITE)
+
+    def receive(self, sent: Updates) -> None:
+        owners, updates = sent.owners, sent.values
         self._sum.addmv_(updates.T, self.weights[owners])
         self._weight += float(self.weights[owners].sum())
         if self._control is not None and self._controls is not None:
             self._controls[owners] -= self._control + updates / self._distances[owners, None]
-        return dropped
 
     def finish_round(self) -> None:
         if self._weight:

@@ -1,0 +1,94 @@
+"""Shapley values against a loop over coalitions, the sampled estimate's error, and what the ledger and audits cost."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from timing import best_time
+
+import fedpact
+from fedpact.running.venture import Venture
+from fedpact.settlement.contribution import exact_shapley, sampled_shapley
+from fedpact.settlement.ledger import Ledger
+from fedpact.training.coalitions import Coalitions
+from fedpact.training.metrics import score
+
+CONSORTIUM = fedpact.load(Path(__file__).parent.parent / "examples/consortium.toml")
+
+
+def third_round(owners):
+    """The worth of coalitions, batched and as a plain loop."""
+    changes = {"market": None, "privacy.clients": owners, "training.samples_per_owner": 800}
+    scenario = fedpact.load(CONSORTIUM, changes | {"training.partition": "dirichlet"})
+    venture = Venture(scenario, fedpact.plan(scenario))
+    simulated, workshop, server = venture.simulated_owners(), venture.workshop, venture.federation.server
+    for _ in range(2):
+        venture.federation.train(simulated)
+    sent, start, rows = list(simulated.replies(3, np.arange(owners), server)), server.parameters, workshop.public(2000)
+    steps, module = (
+        torch.cat([part.values * server.weights[part.owners, None] for part in sent]),
+        workshop.learner.module,
+    )
+
+    @torch.no_grad()
+    def loop(coalitions):
+        worths = []
+        for members in coalitions:
+            module.load_state_dict(workshop.learner.named(start + torch.from_numpy(members).float() @ steps))
+            worths.append(float((module(rows.features).argmax(dim=1) == rows.labels).double().mean()))
+        return np.array(worths)
+
+    def batched():
+        return Coalitions(
+            workshop.learner, start, steps, rows.features, lambda o: score("accuracy", o, rows.labels, workshop.encoder)
+        )
+
+    return batched, loop
+
+
+def shapley():
+    batched, loop = third_round(10)
+    ours, found = best_time(lambda: exact_shapley(batched(), 10))
+    theirs, looped = best_time(lambda: exact_shapley(loop, 10))
+    gap = np.abs(found.values - looped.values).max()
+    print(f"exact Shapley, 10 owners: {ours:.2f} s, {theirs / ours:.1f}× the loop, within {gap:.0e}")
+    worth = third_round(50)[0]()
+    reference = sampled_shapley(worth, 50, 2048, np.random.default_rng(0)).values
+    for permutations in (8, 32, 128):
+        start = time.process_time()
+        found = sampled_shapley(worth, 50, permutations, np.random.default_rng(1))
+        error, stated = (
+            np.linalg.norm(v) / np.linalg.norm(reference) for v in (found.values - reference, found.errors)
+        )
+        seconds = time.process_time() - start
+        print(f"50 owners, {permutations} orders: {seconds:.2f} s, error {error:.0%} (stated {stated:.0%})")
+
+
+def overhead():
+    spent = []
+
+    def timed(method):
+        def wrapper(*arguments):
+            start = time.perf_counter()
+            result = method(*arguments)
+            spent.append(time.perf_counter() - start)
+            return result
+
+        return wrapper
+
+    for name in ("open", "add_round", "close", "head", "read"):
+        setattr(Ledger, name, timed(getattr(Ledger, name)))
+    for audit in ("withhold", "off", "withhold"):  # the first run also imports, reads the data and finds each σ
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            spent.clear()
+            start = time.perf_counter()
+            fedpact.run(fedpact.load(CONSORTIUM, {"payments.audit": audit}), folder)
+            whole = time.perf_counter() - start
+        print(f"audit = {audit}: {whole:.2f} s, to which the ledger added {sum(spent) / (whole - sum(spent)):.1%}")
+
+
+if __name__ == "__main__":
+    overhead()
+    shapley()

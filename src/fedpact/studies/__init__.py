@@ -1,0 +1,1 @@
+"""Many plans or runs at once: cheats, grids, mechanisms and the papers."""
