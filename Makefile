@@ -20,5 +20,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/tools: .venv/product
-	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	$(BIN)/pip install -q -c constraints.txt -e ".[dev,dask,flwr]"
 	touch $@

@@ -1,15 +1,16 @@
 """The public functions. Each command of the command line is one call of one of them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from fedpact.basics import Progress, read_format, silent
 from fedpact.calibration.calibrating import save
 from fedpact.calibration.records import FORMAT as CALIBRATION_FORMAT
 from fedpact.calibration.records import Calibration
-from fedpact.errors import InputError
+from fedpact.errors import InputError, suggest
 from fedpact.parallel import Compute
 from fedpact.planning import designing, evolving
 from fedpact.planning.designing import Design
@@ -21,13 +22,14 @@ from fedpact.report.document import Document
 from fedpact.report.evolution import evolution_document
 from fedpact.report.forecast import calibration_document
 from fedpact.report.plan import plan_document
-from fedpact.report.run import run_document
+from fedpact.report.run import write_report
 from fedpact.running.folder import MODEL, REPORT
-from fedpact.running.results import Run
+from fedpact.running.results import Deployment, Membership, Run
 from fedpact.scenario.loading import Source, load
-from fedpact.studies.documents import stress_document
-from fedpact.studies.results import Stress
+from fedpact.studies.documents import stress_document, sweep_document
+from fedpact.studies.results import Stress, Sweep
 from fedpact.studies.stress import stress as run_stress
+from fedpact.studies.sweep import sweep as run_sweep
 
 if TYPE_CHECKING:
     from fedpact.training.predictor import Predictor
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 STARTERS = Path(__file__).parent / "starters"
 DEMO = STARTERS / "demo.toml"
+_ENGINES = ("simulation", "flower")
 
 
 def init(folder: Location = ".") -> tuple[Path, ...]:
@@ -74,28 +77,64 @@ def calibrate(
     path = Path(out) if out else scenario.calibration.file
     if path and path.exists():
         read_format(path, Calibration, path.read_bytes(), CALIBRATION_FORMAT)  # no other file is overwritten
-    result = Planner(
-        load(scenario, {"calibration.file": None}), progress, Compute(jobs, scheduler), calibrate=True
-    ).calibration()
+    with Compute(jobs, scheduler) as compute:
+        result = Planner(load(scenario, {"calibration.file": None}), progress, compute, calibrate=True).calibration()
     if path:
         save(result, path)
     _write(calibration_document(result), report)
     return result
 
 
-def run(scenario: Source, out: Location, *, progress: Progress = silent) -> Run:
-    """Plan, train, pay and report, into the folder `out`. The same call resumes an unfinished run."""
-    from fedpact.running.runner import carry_out, simulation, venture_for  # imports PyTorch
+def run(
+    scenario: Source,
+    out: Location,
+    *,
+    engine: Literal["simulation", "flower"] = "simulation",
+    progress: Progress = silent,
+) -> Run:
+    """Plan, train, pay and report, into the folder `out`. The same call resumes an unfinished run.
 
-    scenario = load(scenario)
-    venture = venture_for(scenario, Path(out), progress)
-    return carry_out(
-        venture,
-        Path(out),
-        simulation,
-        progress,
-        lambda run: _write(run_document(venture.scenario, run), Path(out) / REPORT),
-    )
+    The engine "flower" trains through a SuperLink and a SuperNode for each owner, all on this machine.
+    """
+    from fedpact.running.runner import carry_out, venture_for  # imports PyTorch
+
+    if engine not in _ENGINES:
+        raise InputError(f"There is no engine {engine!r}. {suggest(engine, _ENGINES)}")
+    venture, owners = venture_for(load(scenario), Path(out), progress), None
+    if engine == "flower":
+        from fedpact.flower.engines import local
+
+        owners = local(venture, Path(out))
+    return carry_out(venture, Path(out), owners or nullcontext(venture.simulated_owners()), progress, write_report)
+
+
+def deploy(scenario: Source, out: Location, *, address: str, progress: Progress = silent) -> Deployment:
+    """Plan, and write into the new folder `out` what a publisher at `address` and its owners need."""
+    from fedpact.flower.deployment import deploy
+
+    return deploy(load(scenario), Path(out), address, progress)
+
+
+def serve(
+    scenario: Source,
+    deployment: Location,
+    *,
+    listen: str | None = None,
+    timeout: float = 300,
+    quorum: float = 0.5,
+    progress: Progress = silent,
+) -> Run:
+    """`run` with a deployment's owners. After `timeout` seconds, a round ends if the share `quorum` has answered."""
+    from fedpact.flower.engines import serve
+
+    return serve(load(scenario), Path(deployment), listen, timeout, quorum, progress)
+
+
+def join(owner_file: Location, *, progress: Progress = silent) -> Membership:
+    """Train for a publisher as `owner_file` allows, until it sends the owner's statement."""
+    from fedpact.flower.node import join
+
+    return join(Path(owner_file), progress)
 
 
 def demo(out: Location = "fedpact-demo", *, progress: Progress = silent) -> Run:
@@ -114,8 +153,30 @@ def stress(
     progress: Progress = silent,
 ) -> Stress:
     """Let one `owner`, by default the largest, try each cheat: what it gains, and what the model loses."""
-    result = run_stress(load(scenario), owner, seeds, Compute(jobs, scheduler), progress)
+    with Compute(jobs, scheduler) as compute:
+        result = run_stress(load(scenario), owner, seeds, compute, progress)
     _write(stress_document(result), report)
+    return result
+
+
+def sweep(
+    scenario: Source,
+    grid: Mapping[str, Sequence[Any]],
+    *,
+    out: Location | None = None,
+    seeds: int = 1,
+    train: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Sweep:
+    """Plan, and with `train` also train, for every combination of the values that `grid` gives for dotted keys.
+
+    The folder `out` gets the table and the report. It keeps each finished cell, so the same call resumes.
+    """
+    with Compute(jobs, scheduler) as compute:
+        result = run_sweep(load(scenario), grid, seeds, train, Path(out) if out else None, compute, progress)
+    _write(sweep_document(result), Path(out) / REPORT if out else None)
     return result
 
 

@@ -3,10 +3,12 @@
 import logging
 import pickle
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
 from fedpact.errors import FedpactError, InputError
 
@@ -14,16 +16,29 @@ Key = TypeVar("Key")
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
+_ONE_AT_A_TIME = threading.Lock()  # PyTorch's seed and its number of threads belong to the whole process
+
+
+@dataclass
 class Compute:
-    """`jobs` local worker processes, or the Dask `scheduler` at an address. By default, this process."""
+    """`jobs` local worker processes, or the Dask `scheduler` at an address. By default, this process.
+
+    Workers start when they are first needed, and stop as the `with` block ends.
+    """
 
     jobs: int = 1
     scheduler: str | None = None
+    _stack: ExitStack = field(default_factory=ExitStack, init=False)
 
     def __post_init__(self) -> None:
         if self.jobs < 1 or (self.jobs > 1 and self.scheduler):
             raise InputError("Give jobs of at least 1, or a scheduler, but not both.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
 
     def attempt(
         self, work: Callable[[Any, Any], Result], shared: Any, tasks: Mapping[Key, Any]
@@ -32,22 +47,19 @@ class Compute:
         if not tasks or (self.jobs == 1 and not self.scheduler):
             yield from ((key, _alone(work, shared, task)) for key, task in tasks.items())
             return
-        with self._client() as client:
-            import cloudpickle
-            from distributed import as_completed
+        client = self._client
+        import cloudpickle
+        from distributed import as_completed
 
-            # As a task and not as scattered data, it is sent again if the worker that holds it dies.
-            held = client.submit(pickle.loads, cloudpickle.dumps(shared), pure=False)
-            keys = {
-                client.submit(_remote, work, held, cloudpickle.dumps(task), pure=False): key
-                for key, task in tasks.items()
-            }
-            for future in as_completed(keys, loop=client.loop):
-                if future.status == "cancelled":
-                    raise FedpactError(
-                        "The Dask scheduler went away. Finished work is kept: run the same command again."
-                    )
-                yield keys[future], future.exception() or future.result()
+        # As a task and not as scattered data, it is sent again if the worker that holds it dies.
+        held = client.submit(pickle.loads, cloudpickle.dumps(shared), pure=False)
+        keys = {
+            client.submit(_remote, work, held, cloudpickle.dumps(task), pure=False): key for key, task in tasks.items()
+        }
+        for future in as_completed(keys, loop=client.loop):
+            if future.status == "cancelled":
+                raise FedpactError("The Dask scheduler went away. Finished work is kept: run the same command again.")
+            yield keys[future], future.exception() or future.result()
 
     def each(
         self, work: Callable[[Any, Any], Result], shared: Any, tasks: Mapping[Key, Any]
@@ -58,41 +70,42 @@ class Compute:
                 raise result
             yield key, result
 
-    @contextmanager
-    def _client(self) -> Iterator[Any]:
+    @cached_property
+    def _client(self) -> Any:
         try:
             import dask
             from distributed import Client, LocalCluster
         except ImportError as error:
             raise InputError('jobs and scheduler need Dask. Install it with: pip install "fedpact[dask]"') from error
-        with ExitStack() as stack:
-            quiet = {
-                "distributed.admin.large-graph-warning-threshold": "2GB",
-                "distributed.worker.profile.enabled": False,
-            }
-            stack.enter_context(dask.config.set(quiet))
-            cluster = self.scheduler or stack.enter_context(
-                # Without a host, Dask looks up a route to a public address and listens on every interface.
-                LocalCluster(
-                    n_workers=self.jobs,
-                    threads_per_worker=1,
-                    host="127.0.0.1",
-                    dashboard_address="127.0.0.1:0",
-                    local_directory=stack.enter_context(tempfile.TemporaryDirectory()),
-                    silence_logs=logging.CRITICAL,
-                )
+        stack = self._stack
+        quiet = {
+            "distributed.admin.large-graph-warning-threshold": "2GB",
+            "distributed.worker.profile.enabled": False,
+        }
+        stack.enter_context(dask.config.set(quiet))
+        cluster = self.scheduler or stack.enter_context(
+            # Without a host, Dask looks up a route to a public address and listens on every interface.
+            LocalCluster(
+                n_workers=self.jobs,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                local_directory=stack.enter_context(tempfile.TemporaryDirectory()),
+                silence_logs=logging.CRITICAL,
             )
-            try:
-                client = Client(cluster, timeout=10, set_as_default=False)
-            except (OSError, ValueError) as error:
-                raise InputError(
-                    f"No Dask scheduler answers at {cluster}. Check the address, such as tcp://host:8786."
-                ) from error
-            yield stack.enter_context(client)
+        )
+        try:
+            client = Client(cluster, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {cluster}. Check the address, such as tcp://host:8786."
+            ) from error
+        return stack.enter_context(client)
 
 
 def _remote(work: Callable[[Any, Any], Result], shared: Any, task: bytes) -> Result | Exception:
-    return _alone(work, shared, pickle.loads(task))
+    with _ONE_AT_A_TIME:
+        return _alone(work, shared, pickle.loads(task))
 
 
 def _alone(work: Callable[[Any, Any], Result], shared: Any, task: Any) -> Result | Exception:

@@ -1,9 +1,33 @@
 """The base of every result and stored record."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from pydantic import BaseModel, ConfigDict
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class Record(BaseModel):
     """Frozen and typed. `model_dump()` gives plain values and `model_dump_json()` gives JSON."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Tabular(Record):
+    """A result with one main table."""
+
+    def _rows(self) -> Sequence[Record]:
+        return [self]
+
+    def to_frame(self) -> "DataFrame":
+        """The main table as a pandas data frame. Nested values get dotted column names."""
+        import pandas
+
+        return pandas.json_normalize([row.model_dump() for row in self._rows()])
+
+    def _repr_html_(self) -> str:
+        # The class keeps a notebook from reading a name with dollar signs as mathematics.
+        table = self.to_frame().to_html(index=False, max_rows=60, na_rep="–")
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'

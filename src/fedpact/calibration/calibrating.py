@@ -87,7 +87,7 @@ def _settings(scenario: Scenario, data: Dataset) -> dict[str, Any]:
     settings = {
         # Defaults are left out, so that a key added in a later release does not void the file.
         "training": training.model_dump(mode="json", exclude=_IRRELEVANT, exclude_defaults=True),
-        "model": _model_identity(scenario, data),
+        "model": model_identity(scenario, data),
         "data": data.publisher.fingerprint(),
         "owners": owners_to_try(scenario),
         "pilots": scenario.calibration.model_dump(include={"pilots", "largest_pilot"}),
@@ -101,7 +101,7 @@ def _settings(scenario: Scenario, data: Dataset) -> dict[str, Any]:
     return settings
 
 
-def _model_identity(scenario: Scenario, data: Dataset) -> str:
+def model_identity(scenario: Scenario, data: Dataset) -> str:
     """A built-in model's name, or a hash of the user's model: its code, its layers and its first weights."""
     if (model := own_model(scenario)) is None:
         return scenario.training.model

@@ -1,13 +1,13 @@
 """The commands."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 import fedpact
 from fedpact.api import DEMO
-from fedpact.cli import studies
+from fedpact.cli import federation, studies
 from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
 from fedpact.errors import InputError
 from fedpact.report.design import design_document
@@ -21,6 +21,7 @@ from fedpact.running.folder import REPORT
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(studies.app)
+app.add_typer(federation.app)
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")]
 Start = Annotated[str | None, typer.Option(metavar="X1,X2,...", help="Starting shares, one for each tier.")]
 
@@ -46,7 +47,7 @@ def _options(
 @app.command()
 def demo(out: Out = Path("fedpact-demo"), settings: Settings = None, as_json: Json = False) -> None:
     """Run a built-in scenario on real data, offline."""
-    run(DEMO, out, settings, as_json)
+    run(DEMO, out, "simulation", settings, as_json)
 
 
 @app.command()
@@ -85,11 +86,19 @@ def calibrate(
 
 
 @app.command()
-def run(path: ScenarioFile, out: Out, settings: Settings = None, as_json: Json = False) -> None:
+def run(
+    path: ScenarioFile,
+    out: Out,
+    engine: Annotated[
+        Literal["simulation", "flower"], typer.Option(help="With flower, each owner is a process.")
+    ] = "simulation",
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
     """Plan, train, pay and report. The same command resumes."""
     with working() as progress:
         scenario = scenario_from(path, settings)
-        result = fedpact.run(scenario, out, progress=progress)
+        result = fedpact.run(scenario, out, engine=engine, progress=progress)
     answer(result, run_document(scenario, result), as_json, out / REPORT)
 
 

@@ -88,6 +88,8 @@ def rows_held(scenario: Scenario) -> dict[str, int] | None:
 
 def portable(scenario: Scenario, *, public_only: bool = False) -> Scenario:
     """The scenario with its data and its model's code inside it, for a worker that shares no disk."""
+    if scenario.training.dataset is None:
+        return scenario
     data = load_dataset(scenario)
     if public_only:
         data = Dataset(data.publisher.take(slice(0)), data.publisher, data.publisher.take(slice(0)), data.encoder)

@@ -16,6 +16,8 @@ from fedpact.settlement.records import Round
 from fedpact.training.local import Rule
 from fedpact.training.server import NOT_FINITE, Absence, Server, Updates
 
+AT_LIMIT = "it would have passed its max_epsilon"
+
 
 class Owners(Protocol):
     def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates | Absence]:
@@ -51,7 +53,7 @@ class Federation:
         asked = self._choose(number)
         willing = self.spent[asked] < self._own_limits[asked]
         declined = asked[~willing].tolist()
-        dropped = dict.fromkeys(declined, "it would have passed its max_epsilon")
+        dropped = dict.fromkeys(declined, AT_LIMIT)
         if inspector:
             inspector.begin(number, server.parameters)
         for reply in owners.replies(number, asked[willing], server):

@@ -18,6 +18,12 @@ from fedpact.planning.results import Forecast, TierPlan
 from fedpact.scenario import Scenario
 
 
+def unmeasured(scenario: Scenario) -> list[str]:
+    """What the scenario leaves out, so that it needs a calibration."""
+    wanted = [f"privacy.{key}" for key in missing_constants(scenario.privacy)] if scenario.privacy else []
+    return wanted + (["[accuracy]"] if scenario.market and not scenario.accuracy else [])
+
+
 @dataclass(frozen=True)
 class Forecaster:
     """Methods take each owner's samples on the last axis, and its tier's place in `tiers`."""
@@ -31,8 +37,7 @@ class Forecaster:
         cls, scenario: Scenario, tiers: Sequence[TierPlan], compute: Compute, progress: Progress, always: bool = False
     ) -> "Forecaster":
         """Calibrates only if the scenario leaves something to measure, or if `always`."""
-        wanted = [f"privacy.{key}" for key in missing_constants(scenario.privacy)] if scenario.privacy else []
-        wanted += ["[accuracy]"] if scenario.market and not scenario.accuracy else []
+        wanted = unmeasured(scenario)
         if not wanted and not always:
             return cls(scenario, tiers, None)
         if scenario.training.dataset is None and not scenario.calibration.measurements:

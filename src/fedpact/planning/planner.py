@@ -30,8 +30,15 @@ def make_plan(scenario: Scenario, progress: Progress = silent) -> Plan:
 
 
 class Planner:
+    """It calibrates if the scenario needs that, or if asked to. A `calibration` that is given is taken as it is."""
+
     def __init__(
-        self, scenario: Scenario, progress: Progress = silent, compute: Compute | None = None, calibrate: bool = False
+        self,
+        scenario: Scenario,
+        progress: Progress = silent,
+        compute: Compute | None = None,
+        calibrate: bool = False,
+        calibration: Calibration | None = None,
     ) -> None:
         scenario = with_data(scenario)
         self.scenario, self._progress = scenario, progress
@@ -43,7 +50,10 @@ class Planner:
         ):
             raise scenario.problem("privacy.pool_scale is missing. Add it, or add a [market] to have it chosen.")
         self.tiers = resolve_tiers(scenario, scenario.privacy) if scenario.privacy else ()
-        self.forecaster = Forecaster.of(scenario, self.tiers, compute or Compute(), progress, calibrate)
+        if calibration:
+            self.forecaster = Forecaster(scenario, self.tiers, calibration)
+        else:
+            self.forecaster = Forecaster.of(scenario, self.tiers, compute or Compute(), progress, calibrate)
 
     @cached_property
     def supplies(self) -> dict[int, Supply]:

@@ -21,12 +21,19 @@ from fedpact.report.document import (
     scored,
 )
 from fedpact.report.plan import assumptions, forecast_words, plan_sections, who_and_how_private
+from fedpact.running.folder import REPORT
 from fedpact.running.results import Run
 from fedpact.scenario import Scenario
 from fedpact.settlement.records import Flag
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+def write_report(scenario: Scenario, run: Run) -> None:
+    from fedpact.report import html  # imports Matplotlib
+
+    html.write(run_document(scenario, run), run.folder / REPORT)
 
 
 def run_document(scenario: Scenario, run: Run) -> Document:

@@ -5,6 +5,7 @@ from pathlib import Path
 from fedpact.planning.results import Plan
 from fedpact.results import Record
 from fedpact.settlement.records import Flag
+from fedpact.settlement.statements import Statement
 
 
 class OwnerResult(Record):
@@ -42,3 +43,20 @@ class Run(Record):
     """The last hash of the ledger's chain."""
     folder: Path
     notes: tuple[str, ...] = ()
+
+
+class Deployment(Record):
+    format: int = 1
+    plan: Plan
+    folder: Path
+    owners: dict[str, Path]
+    """Each owner's file. Its whole folder is for that owner alone."""
+
+
+class Membership(Record):
+    """An owner's own account of a finished run, and the publisher's."""
+
+    format: int = 1
+    rounds: int
+    epsilon: float | None
+    statement: Statement

@@ -84,6 +84,17 @@ def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
+def parse_grid(settings: Iterable[str]) -> dict[str, list[Any]]:
+    grid = {}
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not equals or not key.strip() or key.strip() in grid:
+            raise InputError(f"--grid {setting!r} needs a key of its own, and values. Write it as key.path=1,2,3.")
+        values = parse_value(f"[{text}]")
+        grid[key.strip()] = values if isinstance(values, list) else list(map(parse_value, text.split(",")))
+    return grid
+
+
 def _assign(data: dict[str, Any], key: str, value: Any) -> None:
     node: Any = data
     steps = key.replace("[", ".").replace("]", "").split(".")

@@ -1,7 +1,5 @@
 """Payouts, as a pure function of the contract and the rounds."""
 
-import csv
-import io
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -11,6 +9,7 @@ from fedpact.basics import apportion
 from fedpact.settlement.audits import flags_of
 from fedpact.settlement.money import to_major, to_minor
 from fedpact.settlement.records import Contract, Contribution, Flag, Payout, Round, WorkerPayout
+from fedpact.writing import csv_bytes
 
 AMOUNTS = ("amount", "data_pay", "pool_pay", "base_pay", "withheld")
 
@@ -86,17 +85,12 @@ def settle_workers(contract: Contract) -> list[WorkerPayout]:
     return payouts
 
 
-def spreadsheet_text(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "'")) else text
-
-
 def payouts_csv(contract: Contract, payouts: Sequence[Payout]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    # Excel needs the byte order mark. It falls on "row", so that no reader finds it in "name".
-    writer.writerow(["row", "name", *AMOUNTS, "currency", "rounds"])
-    for row, payout in enumerate(payouts, 1):
-        amounts = [to_major(getattr(payout, column), contract.decimals) for column in AMOUNTS]
-        writer.writerow([row, spreadsheet_text(payout.name), *amounts, contract.currency, payout.rounds])
-    return text.getvalue().encode("utf-8-sig")
+    return csv_bytes(
+        [
+            {"name": payout.name}
+            | {column: to_major(getattr(payout, column), contract.decimals) for column in AMOUNTS}
+            | {"currency": contract.currency, "rounds": payout.rounds}
+            for payout in payouts
+        ]
+    )

@@ -13,11 +13,12 @@ from fedpact.errors import InputError
 from fedpact.results import Record
 from fedpact.settlement.ledger import DamagedLedgerError, History, Ledger
 from fedpact.settlement.money import to_major
-from fedpact.settlement.payouts import AMOUNTS, settle, settle_workers, spreadsheet_text
+from fedpact.settlement.payouts import AMOUNTS, settle, settle_workers
 from fedpact.settlement.records import Close, Contract, Flag, Payout, Terms
 from fedpact.settlement.statements import FORMAT as STATEMENT_FORMAT
 from fedpact.settlement.statements import Statement
 from fedpact.tables import read_table, read_text
+from fedpact.writing import spreadsheet_text
 
 
 class Verification(Record):

@@ -1,14 +1,16 @@
 """Studies as documents."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fedpact.report import charts
-from fedpact.report.document import METRICS, Chart, Document, Section, Table, amount, listing
-from fedpact.studies.estimates import Estimate
-from fedpact.studies.results import Stress
+from fedpact.report.document import METRICS, Chart, Document, Section, Table, amount, listing, number, scored
+from fedpact.studies.estimates import Estimate, estimate
+from fedpact.studies.results import Cell, Stress, Sweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,3 +69,78 @@ def stress_document(result: Stress) -> Document:
         Section("What it costs the model", [harm]),
     ]
     return Document("Stress test", answer, sections)
+
+
+def sweep_document(result: Sweep) -> Document:
+    groups = defaultdict(list)
+    for cell in result.cells:
+        groups[tuple(map(str, cell.values.values()))].append(cell)
+    money, score = partial(amount, currency=result.currency), partial(scored, result.metric)
+    measures: dict[str, tuple[str, Callable[[float], str]]] = {
+        "owners": ("Owners", number),
+        "samples": ("Samples", number),
+        "total_pay": (f"Planned pay ({result.currency})", money),
+        "publisher_net": (f"Planned net gain ({result.currency})", money),
+        "forecast": ("Forecast", score),
+        "accuracy": (f"Test {METRICS[result.metric]}", score),
+    }
+    measures = {key: pair for key, pair in measures.items() if _mean(list(result.cells), key)}
+    rows = [
+        [*values, *(spread(_mean(cells, key), show) for key, (_, show) in measures.items())]
+        for values, cells in groups.items()
+    ]
+    blocks: list[str | Table | Chart] = [
+        Table([*result.keys, *(label for label, _ in measures.values())], rows, len(result.keys))
+    ]
+    blocks.append("A value is the mean over seeds, and ± its 95% interval.")
+    for key, (label, show) in measures.items():
+        if key != "owners":
+            percent = show is score and result.metric.endswith("accuracy")
+            blocks.append(
+                Chart(f"{label}, with 95% intervals.", partial(_sweep_chart, result, groups, key, label, percent))
+            )
+    failed = [cell for cell in result.cells if cell.error]
+    notes = [f"{_named(cell)} failed: {cell.error}" for cell in failed[:20]]
+    answer = f"{len(result.cells) - len(failed):,} of {len(result.cells):,} cells are done."
+    return Document("Sweep", [answer], [Section("Results", blocks)], notes)
+
+
+def _named(cell: Cell) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in (cell.values | {"seed": cell.seed}).items())
+
+
+def _mean(cells: list[Cell], key: str) -> Estimate | None:
+    values = [value for cell in cells if (value := getattr(cell, key)) is not None]
+    return estimate(values) if values else None
+
+
+def _sweep_chart(
+    result: Sweep, groups: dict[tuple[str, ...], list[Cell]], key: str, label: str, percent: bool, axes: "Axes"
+) -> None:
+    """The first key runs along the axis, and each combination of the others is a line."""
+    firsts = {values[0]: cells[0].values[result.keys[0]] for values, cells in groups.items()}
+    numbers = {
+        text: float(value)
+        for text, value in firsts.items()
+        if isinstance(value, int | float) and type(value) is not bool
+    }
+    numeric, lines, entries = len(numbers) == len(firsts), defaultdict(list), {}
+    places = numbers if numeric else {text: float(place) for place, text in enumerate(firsts)}
+    for (first, *others), cells in groups.items():
+        if found := _mean(cells, key):
+            name = ", ".join(
+                f"{k.rpartition('.')[2]} {value}" for k, value in zip(result.keys[1:], others, strict=True)
+            )
+            lines[name].append((places[first], found.mean, 0 if found.high is None else found.high - found.mean))
+    for index, (name, points) in enumerate(lines.items()):
+        x, y, error = np.array(sorted(points)).T
+        style = "os^vD"[index % 5] + "-" * numeric
+        entries[name] = axes.errorbar(x, y, error, fmt=style, ms=4, capsize=3, color=charts.colour(index))
+    if numeric and min(places.values()) > 0 and max(places.values()) > 20 * min(places.values()):
+        axes.set_xscale("log")
+    charts.label_axes(axes, result.keys[0], label, "y" * percent)
+    if not numeric:
+        axes.set_xticks(list(places.values()), map(charts.short, places))
+        axes.margins(x=0.2)
+    if 1 < len(entries) <= 12:
+        charts.legend(axes, entries)

@@ -1,6 +1,10 @@
 """What studies find."""
 
-from fedpact.results import Record
+from collections.abc import Sequence
+
+from pydantic import JsonValue
+
+from fedpact.results import Record, Tabular
 from fedpact.studies.estimates import Estimate
 
 
@@ -13,7 +17,7 @@ class CheatResult(Record):
     """Under each payment rule: its pay less its true costs, above that of honesty."""
 
 
-class Stress(Record):
+class Stress(Tabular):
     format: int = 1
     owner: str
     currency: str
@@ -22,3 +26,36 @@ class Stress(Record):
     audit: str
     honest_profit: dict[str, Estimate]
     cheats: tuple[CheatResult, ...]
+
+    def _rows(self) -> Sequence[Record]:
+        return self.cheats
+
+
+class Cell(Record):
+    """One combination of values at one seed. What does not apply is None."""
+
+    values: dict[str, JsonValue]
+    seed: int
+    error: str | None = None
+    owners: int | None = None
+    samples: float | None = None
+    budget: float | None = None
+    pool: float | None = None
+    total_pay: float | None = None
+    publisher_net: float | None = None
+    epsilon: float | None = None
+    """The greatest of any owner."""
+    forecast: float | None = None
+    accuracy: float | None = None
+    paid: float | None = None
+
+
+class Sweep(Tabular):
+    format: int = 1
+    keys: tuple[str, ...]
+    currency: str
+    metric: str
+    cells: tuple[Cell, ...]
+
+    def _rows(self) -> Sequence[Record]:
+        return self.cells

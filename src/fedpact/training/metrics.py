@@ -10,7 +10,8 @@ CLASSIFICATION = ("accuracy", "balanced_accuracy", "auc")
 
 def decide(outputs: Tensor, encoder: Encoder, balanced: bool) -> Tensor:
     """The predicted classes. To be right on each class equally often, a rare one needs less evidence."""
-    return (outputs - outputs.new_tensor(encoder.class_shares).log() if balanced else outputs).argmax(dim=-1)
+    evidence = outputs - outputs.new_tensor(encoder.class_shares).log() if balanced else outputs
+    return evidence.max(dim=-1).indices  # several times faster than argmax on rows this short
 
 
 def score(metric: str, outputs: Tensor, labels: Tensor, encoder: Encoder, balanced: bool | None = None) -> Tensor:

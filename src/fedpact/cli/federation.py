@@ -1,0 +1,61 @@
+"""The commands of a federation on separate machines."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import fedpact
+from fedpact.cli.console import Json, ScenarioFile, Settings, answer, scenario_from, working
+from fedpact.report.document import Document, Section, Table, epsilon
+from fedpact.report.run import run_document
+from fedpact.running.folder import REPORT
+
+app = typer.Typer()
+
+
+@app.command()
+def deploy(
+    path: ScenarioFile,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the deployment.")],
+    address: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where owners will reach the publisher.")],
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Plan, and write a Flower app and a folder for each owner."""
+    with working() as progress:
+        result = fedpact.deploy(scenario_from(path, settings), out, address=address, progress=progress)
+    table = Table(["Owner", "Folder"], [[name, str(file.parent)] for name, file in result.owners.items()], 2)
+    section = Section("Send each owner its folder, privately", [table, f"Next: fedpact serve {path} {out}"])
+    answer(result, Document("", [f"Wrote the deployment to {out}."], [section], result.plan.notes), as_json)
+
+
+@app.command()
+def serve(
+    path: ScenarioFile,
+    deployment: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that deploy wrote.")],
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="By default, the deployment's address.")
+    ] = None,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long a round waits for owners.")] = 300,
+    quorum: Annotated[float, typer.Option(help="The share of owners that must answer in a round.")] = 0.5,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Be the publisher of a deployment: train, pay and report. The same command resumes."""
+    with working() as progress:
+        scenario = scenario_from(path, settings)
+        result = fedpact.serve(scenario, deployment, listen=listen, timeout=timeout, quorum=quorum, progress=progress)
+    answer(result, run_document(scenario, result), as_json, result.folder / REPORT)
+
+
+@app.command()
+def join(path: Annotated[Path, typer.Argument(metavar="FILE", help="Your owner.toml.")], as_json: Json = False) -> None:
+    """Be an owner in a deployment, until the publisher sends your statement."""
+    with working() as progress:
+        result = fedpact.join(path, progress=progress)
+    told = result.statement
+    spent = "with no privacy noise" if result.epsilon is None else f"and spent ε = {epsilon(result.epsilon)}"
+    words = f"You gave {result.rounds:,} rounds, {spent}. You are paid {told.amount} {told.currency}."
+    blocks = [*told.why, *(flag.evidence for flag in told.flags), f"Keep the statement in {path.absolute().parent}."]
+    answer(result, Document("", [words], [Section("The publisher's statement", blocks)]), as_json)

@@ -1,0 +1,38 @@
+"""The ServerApp and the ClientApp of a deployment's `app` folder, for a Flower installation that you run yourself."""
+
+from pathlib import Path
+
+from flwr.app import Context, Message
+from flwr.clientapp import ClientApp
+from flwr.serverapp import Grid, ServerApp
+
+from fedpact.basics import silent
+from fedpact.flower.client import Client, log
+from fedpact.flower.deployment import RUN
+from fedpact.flower.engines import on_grid, roster_keys
+from fedpact.flower.messages import pack_note
+from fedpact.flower.strategy import Nodes, Patience
+from fedpact.report.run import write_report
+from fedpact.running.runner import carry_out, venture_for
+from fedpact.scenario import load
+
+server, client = ServerApp(), ClientApp()
+
+
+@server.main()
+def _serve(grid: Grid, context: Context) -> None:
+    config = context.run_config
+    folder, patience = Path(str(config["deployment"])), Patience(float(config["timeout"]), float(config["quorum"]))
+    venture = venture_for(load(str(config["scenario"])), folder / RUN, silent)
+    nodes = Nodes(grid, venture, roster_keys(venture, folder)[1], patience, lambda: None)
+    carry_out(venture, folder / RUN, on_grid(nodes, folder / RUN), silent, write_report)
+
+
+@client.train()
+@client.query()
+def _answer(message: Message, context: Context) -> Message:
+    try:
+        return Client(Path(str(context.node_config["owner"]))).reply(message)
+    except Exception:
+        log.exception("The owner's file cannot be used.")  # Flower would send the error's text to the publisher
+        return Message(pack_note("failure", ""), reply_to=message)

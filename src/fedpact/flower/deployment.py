@@ -1,0 +1,84 @@
+"""Write what a publisher and its owners need to run a plan on separate machines."""
+
+from dataclasses import asdict
+from importlib.resources import files as package_files
+from pathlib import Path
+
+import jinja2
+import tomli_w
+
+from fedpact.basics import Progress
+from fedpact.errors import InputError
+from fedpact.flower import files, keys
+from fedpact.running.folder import claimed
+from fedpact.running.results import Deployment
+from fedpact.running.runner import begin, venture_for
+from fedpact.running.venture import Venture
+from fedpact.scenario import Scenario
+from fedpact.scenario.training import BUILTIN_MODELS
+from fedpact.settlement.statements import file_name
+
+PUBLISHER, OWNERS, APP, RUN = "publisher", "owners", "app", "run"
+
+
+def deploy(scenario: Scenario, folder: Path, address: str, progress: Progress) -> Deployment:
+    """The terms go into the ledger at once, so the run keeps to what the owners' files say."""
+    files.split_address(address)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty. Name a new folder.")
+    venture = venture_for(scenario, folder / RUN, progress)
+    with claimed(folder / RUN):
+        begin(venture, folder / RUN)
+    paths = write_deployment(venture, folder, address)
+    return Deployment(plan=venture.plan, folder=folder, owners=dict(zip(venture.names, paths, strict=True)))
+
+
+def _render(name: str, **values: object) -> str:
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    environment.filters["toml"] = lambda value: tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip()
+    return environment.from_string((package_files(__package__) / name).read_text(encoding="utf-8")).render(values)
+
+
+def write_app(folder: Path) -> None:
+    folder.mkdir(parents=True)
+    (folder / "pyproject.toml").write_text(_render("app.toml.jinja"), encoding="utf-8")
+    (folder / "fedpact_app.py").write_text("from fedpact.flower.apps import client, server  # noqa: F401\n")
+
+
+def write_deployment(venture: Venture, folder: Path, address: str, accounts: Path = Path()) -> list[Path]:
+    """Returns each owner's file. `accounts` is where their accounts go, if not beside those files."""
+    scenario, card, public, paths = venture.scenario, venture.workshop.card, {}, []
+    training, limits = (
+        scenario.training,
+        {o.name: o.max_epsilon for o in scenario.market.owners} if scenario.market else {},
+    )
+    own_model = training.model if isinstance(training.model, str) else "my_module:build"
+    (folder / PUBLISHER).mkdir(parents=True)
+    keys.write_certificate(folder / PUBLISHER, files.split_address(address)[0])
+    for place, (party, rule) in enumerate(zip(venture.contract.parties, venture.federation.rules, strict=True)):
+        own = folder / OWNERS / Path(file_name(place, party.name)).stem
+        own.mkdir(parents=True)
+        public[party.name] = keys.write_node_key(own)
+        (own / keys.CERTIFICATE).write_bytes((folder / PUBLISHER / keys.CERTIFICATE).read_bytes())
+        (own / files.CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
+        # A hair above the tier's ε, since the accountant's last digits vary with the machine.
+        tier_limit = rule.noise and float(f"{rule.noise.epsilon(training.planned_rounds) * 1.00001:.6g}")
+        text = _render(
+            "owner.toml.jinja",
+            party=party,
+            rounds=training.planned_rounds,
+            address=address,
+            data="data.csv" if card.encoder.columns else "data.npz",
+            account=str(accounts / f"{own.name}.sqlite") if accounts.name else "account.sqlite",
+            max_epsilon=limits.get(party.name) or tier_limit,
+            rule=asdict(rule),
+            model=None if own_model in BUILTIN_MODELS else own_model,
+            label_column=training.label_column,
+            seed=scenario.seed,
+        )
+        (own / files.OWNER).write_text(text, encoding="utf-8")
+        paths.append(own / files.OWNER)
+    settings = tomli_w.dumps({"format": files.FORMAT, "address": address, "keys": public})
+    (folder / PUBLISHER / files.PUBLISHER).write_text(settings, encoding="utf-8")
+    write_app(folder / APP)
+    return paths

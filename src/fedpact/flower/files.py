@@ -1,0 +1,96 @@
+"""A deployment's files: one for each owner, and the publisher's."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, Field, ValidationError, model_validator
+
+from fedpact.errors import InputError
+from fedpact.privacy import Noise
+from fedpact.scenario.fields import Count, Fraction, Location, Name, NonNegative, Positive, Section, Whole
+from fedpact.scenario.problems import describe
+from fedpact.tables import read_text
+from fedpact.training.local import Rule
+
+FORMAT = 1
+OWNER, PUBLISHER, CARD = "owner.toml", "publisher.toml", "model.json"
+File = TypeVar("File", bound=Section)
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 2**16:
+        raise InputError(f"{address!r} is no address. Write it as host:port, such as fl.example.org:9092.")
+    return host.strip("[]"), int(port)
+
+
+def _address(text: str) -> str:
+    split_address(text)
+    return text
+
+
+Address = Annotated[str, AfterValidator(_address)]
+
+
+class OwnTier(Section):
+    max_epsilon: Positive
+    unit: Literal["record", "client"]
+    sigma: Positive
+    clip: Positive
+    delta: Annotated[float, Field(ge=1e-12, lt=1)]
+    sample_rate: Fraction
+
+
+class OwnTraining(Section):
+    learning_rate: Positive
+    local_steps: Count
+    batch_size: Count
+    proximal: NonNegative = 0
+    model: str | None = None
+    seed: Whole = 0
+    device: str = "cpu"
+
+
+class OwnerFile(Section):
+    format: Annotated[int, Field(le=FORMAT)] = FORMAT
+    name: Name
+    publisher: Address
+    data: Location
+    label_column: str = "label"
+    samples: Annotated[Whole, Field(gt=0)]
+    rounds: Count
+    account: Location
+    privacy: OwnTier | None = None
+    training: OwnTraining
+
+    @property
+    def rule(self) -> Rule:
+        own, tier = self.training, self.privacy
+        shared = own.model_dump(include={"local_steps", "learning_rate"})
+        noise = Noise(**tier.model_dump(exclude={"max_epsilon"}), **shared) if tier else None
+        return Rule(own.learning_rate, own.local_steps, own.batch_size, own.proximal, noise)
+
+
+class PublisherFile(Section):
+    format: Annotated[int, Field(le=FORMAT)] = FORMAT
+    address: Address
+    keys: dict[Name, str]
+
+    @model_validator(mode="after")
+    def _keys_differ(self) -> Self:
+        if len({tuple(key.split()[:2]) for key in self.keys.values()}) < len(self.keys):
+            raise ValueError("has one key for two owners. Give each its own.")
+        return self
+
+
+def read_file(path: Path, kind: type[File]) -> File:
+    try:
+        data: dict[str, Any] = tomllib.loads(read_text(path))
+        if isinstance(data.get("format"), int) and data["format"] > FORMAT:
+            raise InputError(f"{path} has format {data['format']}, from a newer fedpact. Upgrade fedpact.")
+        return kind.model_validate(data, context={"folder": path.parent})
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+    except ValidationError as error:
+        raise InputError(describe(error, kind, data, str(path))) from None

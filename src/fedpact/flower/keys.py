@@ -1,0 +1,70 @@
+"""The publisher's TLS certificate and the owners' keys."""
+
+import datetime
+import ipaddress
+import os
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+
+from fedpact.errors import InputError
+
+CERTIFICATE, TLS_KEY, NODE_KEY = "publisher.crt", "publisher.key", "node.key"
+_DAYS = 730
+
+
+def _write_secret(path: Path, key: ec.EllipticCurvePrivateKey, form: PrivateFormat) -> None:
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(key.private_bytes(Encoding.PEM, form, NoEncryption()))
+
+
+def write_certificate(folder: Path, host: str) -> None:
+    """Self-signed, for `host` and loopback. Owners trust this one certificate and no authority."""
+    key, now = ec.generate_private_key(ec.SECP384R1()), datetime.datetime.now(datetime.UTC)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "fedpact publisher")])
+    hosts: list[x509.GeneralName] = [x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+    try:
+        hosts.append(x509.IPAddress(ipaddress.ip_address(host)))
+    except ValueError:
+        hosts.append(x509.DNSName(host.encode("idna").decode()))
+    day = datetime.timedelta(days=1)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), now - day, now + _DAYS * day)
+        .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    _write_secret(folder / TLS_KEY, key, PrivateFormat.PKCS8)
+    (folder / CERTIFICATE).write_bytes(certificate.public_bytes(Encoding.PEM))
+
+
+def write_node_key(folder: Path) -> str:
+    """Returns the public key, in OpenSSH's format."""
+    key = ec.generate_private_key(ec.SECP384R1())
+    _write_secret(folder / NODE_KEY, key, PrivateFormat.OpenSSH)
+    return key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+
+
+def read_node_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    try:
+        key = serialization.load_ssh_private_key(path.read_bytes(), None)
+    except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, ec.EllipticCurvePrivateKey):
+        raise InputError(f"{path} is missing, or is no ECDSA key without a passphrase. Restore it.")
+    return key
+
+
+def flower_form(name: str, public_key: str) -> bytes:
+    """A public key as a SuperLink keeps it."""
+    try:
+        key = serialization.load_ssh_public_key(public_key.encode())
+    except (ValueError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, ec.EllipticCurvePublicKey):
+        raise InputError(f"The key of {name} is no ECDSA public key. Give the line that ssh-keygen -t ecdsa writes.")
+    return public_key_to_bytes(key)

@@ -1,0 +1,101 @@
+"""What passes between the publisher and an owner."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from torch import Tensor
+
+from fedpact.training.local import Rule
+
+_HEADER = 256  # bytes that NumPy's format may add to an array
+
+
+class UnfitError(Exception):
+    """A message cannot be used. Its text is the reason, and holds nothing private."""
+
+
+def terms_of(name: str, samples: int, rule: Rule) -> dict[str, Any]:
+    """What both sides must agree on before an update is made."""
+    own = asdict(rule)
+    return {"name": name, "samples": samples} | (own.pop("noise") or {"sigma": 0}) | own
+
+
+def _vector(content: RecordDict, key: str, size: int) -> Tensor:
+    array = content.array_records["arrays"][key]
+    if len(array.data) > 4 * size + _HEADER:
+        raise UnfitError(f"its {key} was oversized")
+    values = array.numpy()
+    if values.shape != (size,) or values.dtype != np.float32:
+        raise UnfitError(f"its {key} had the wrong shape or type")
+    if not np.isfinite(values).all():
+        raise UnfitError(f"its {key} was not finite")
+    return torch.from_numpy(values.copy())
+
+
+def _arrays(**tensors: Tensor | None) -> ArrayRecord:
+    return ArrayRecord({key: Array(value.cpu().numpy()) for key, value in tensors.items() if value is not None})
+
+
+@dataclass(frozen=True)
+class Request:
+    number: int
+    terms: dict[str, Any]
+    model: Tensor
+    correction: Tensor | None
+    place: int
+    """The owner's place in the contract. It seeds the batches of an owner who adds no noise."""
+
+    def pack(self, nonce: str) -> RecordDict:
+        """The `nonce` keeps other nodes from guessing the message's ID, with which they could answer it."""
+        facts = ConfigRecord(
+            {"round": self.number, "terms": json.dumps(self.terms), "place": self.place, "nonce": nonce}
+        )
+        return RecordDict({"facts": facts, "arrays": _arrays(model=self.model, correction=self.correction)})
+
+    @classmethod
+    def unpack(cls, content: RecordDict, size: int) -> "Request":
+        try:
+            facts: Any = content.config_records["facts"]
+            corrected = "correction" in content.array_records["arrays"]
+            model, correction = (
+                _vector(content, "model", size),
+                _vector(content, "correction", size) if corrected else None,
+            )
+            return cls(
+                abs(int(facts["round"])), dict(json.loads(facts["terms"])), model, correction, abs(int(facts["place"]))
+            )
+        except (LookupError, TypeError, ValueError, EOFError, MemoryError):
+            raise UnfitError("it was malformed") from None
+
+
+def pack_update(name: str, number: int, samples: int, update: Tensor) -> RecordDict:
+    facts = ConfigRecord({"name": name, "round": number, "samples": samples})
+    return RecordDict({"facts": facts, "arrays": _arrays(update=update)})
+
+
+def unpack_update(content: RecordDict, request: Request) -> Tensor:
+    try:
+        facts = content.config_records["facts"]
+        if facts["name"] != request.terms["name"]:
+            raise UnfitError("its node claimed another name")
+        if facts["round"] != request.number:
+            raise UnfitError("its update was for another round")
+        if facts["samples"] != request.terms["samples"]:
+            raise UnfitError("its sample count was not the agreed one")
+        return _vector(content, "update", len(request.model))
+    except (LookupError, TypeError, ValueError, EOFError, MemoryError):
+        raise UnfitError("its reply was malformed") from None
+
+
+def pack_note(kind: str, text: str) -> RecordDict:
+    """A "statement", a "refusal", a "limit" that was reached, or a "failure"."""
+    return RecordDict({kind: ConfigRecord({"text": text})})
+
+
+def note(content: RecordDict, kind: str) -> str | None:
+    record = content.config_records.get(kind)
+    return None if record is None else str(record.get("text", ""))

@@ -1,0 +1,84 @@
+"""Keep an owner in the federation until it has its statement."""
+
+import pickle
+import ssl
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+from filelock import FileLock, Timeout
+from flwr.app import Message
+
+from fedpact.basics import Progress, silent
+from fedpact.errors import FedpactError
+from fedpact.flower import keys, runtime
+from fedpact.flower.client import Client, Holding, log
+from fedpact.running.results import Membership
+from fedpact.tethered import tethered
+
+_LAST_WORDS = 2  # seconds for the SuperNode to acknowledge the statement
+_REFUSALS = 70  # a second each: longer than a SuperLink takes a dead node to be online
+
+
+def join(path: Path, progress: Progress, holding: Holding | None = None) -> Membership:
+    client = Client(path, holding)
+
+    def reply(message: Message) -> Message:
+        answer = client.reply(message)
+        progress("Rounds given", rounds := client.account.rounds, max(rounds, client.file.rounds))
+        return answer
+
+    try:
+        with FileLock(client.folder / ".lock", timeout=0):
+            while client.statement is None:
+                attend(client.folder, client.file.publisher, reply, lambda: client.statement is None)
+    except Timeout:
+        raise FedpactError(f"{client.file.name} has joined already, from {client.folder}. Stop that first.") from None
+    return Membership(rounds=client.account.rounds, epsilon=client.epsilon, statement=client.statement)
+
+
+def attend(folder: Path, address: str, reply: Callable[[Message], Message], wanted: Callable[[], bool]) -> None:
+    """Run a SuperNode and answer for it, until it is not `wanted` or has lost the publisher."""
+    _wait_for_publisher(folder, address)
+    port, record = runtime.free_port(), folder / "supernode.log"
+    arguments = ["--superlink", address, "--root-certificates", folder / keys.CERTIFICATE, "--max-retries", 2]
+    arguments += ["--auth-supernode-private-key", folder / keys.NODE_KEY, "--isolation", "process"]
+    arguments += ["--host", runtime.LOOPBACK, "--port", port]
+    with tethered("flower-supernode", arguments, record, {"FLWR_HOME": str(folder / ".flwr")}) as process:
+        runtime.answer_tasks(port, reply, lambda: wanted() and process.poll() is None)
+        time.sleep(_LAST_WORDS)
+
+
+def _wait_for_publisher(folder: Path, address: str) -> None:
+    key, kept, refusals, waiting = keys.read_node_key(folder / keys.NODE_KEY), folder / ".node-id", 0, False
+    while True:
+        last_id = 0
+        with suppress(OSError, ValueError):
+            last_id = int(kept.read_text())
+        try:
+            kept.write_text(str(runtime.knock(address, folder / keys.CERTIFICATE, key, last_id)))
+            return
+        except httpx.HTTPStatusError as error:
+            refusals += error.response.status_code < 500
+            if refusals > _REFUSALS:
+                raise FedpactError(
+                    f"{address} does not take {keys.NODE_KEY}. Ask the publisher to list your key."
+                ) from None
+        except httpx.TransportError as error:
+            if isinstance(error.__cause__ and error.__cause__.__context__, ssl.SSLCertVerificationError):
+                raise FedpactError(
+                    f"{address} does not match {folder / keys.CERTIFICATE}. Check both with the publisher."
+                ) from None
+        if not waiting:
+            log.warning("Waiting for the publisher at %s.", address)
+        waiting = True
+        time.sleep(1)
+
+
+def local_owner() -> None:
+    """An owner's process under `--engine flower`. Its parent hands its rows over in a private, temporary folder."""
+    path, handover = map(Path, sys.argv[1:])
+    join(path, silent, pickle.loads(handover.read_bytes()))
