@@ -1,6 +1,7 @@
 import csv
 import gzip
 import json
+import re
 import sqlite3
 import subprocess
 import sys
@@ -76,3 +77,11 @@ def stop_after(steps, task="Training"):
 def idx_bytes(array):
     header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
     return gzip.compress(header + array.astype(np.uint8).tobytes())
+
+
+# A block after <!-- not run: reason --> is skipped. One after <!-- file: name --> is saved under that name.
+BLOCK = re.compile(r"(?:<!-- (not run|file): (.*?) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
+
+
+def blocks(page):
+    return [block for block in BLOCK.findall(page.read_text(encoding="utf-8")) if block[0] != "not run"]

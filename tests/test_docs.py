@@ -3,18 +3,15 @@ import shlex
 import shutil
 
 import pytest
-from helpers import EXAMPLES, ROOT, cli
+from helpers import EXAMPLES, ROOT, blocks, cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# A block after <!-- not run: reason --> is skipped. One after <!-- file: name --> is saved under that name.
-BLOCK = re.compile(r"(?:<!-- (not run|file): (.*?) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
 
 
-def blocks(page):
-    return [block for block in BLOCK.findall(page.read_text(encoding="utf-8")) if block[0] != "not run"]
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+# test_flower.py follows federation.md, which needs several processes.
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p) and p.name != "federation.md"], ids=lambda page: page.name
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

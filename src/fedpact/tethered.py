@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import entry_points
@@ -49,4 +50,12 @@ if __name__ == "__main__":
     del sys.argv[0]
     program = sys.argv[0]
     main = pkgutil.resolve_name(program) if ":" in program else entry_points(group="console_scripts")[program].load()
-    sys.exit(main())
+    status = 1
+    try:
+        main()
+        status = 0
+    except Exception:
+        traceback.print_exc()
+    finally:
+        sys.stderr.flush()
+        os._exit(status)  # a SuperNode that has lost its SuperLink would wait for its own threads for ever

@@ -13,6 +13,9 @@ def spreadsheet_text(text: str) -> str:
 def csv_bytes(rows: Sequence[Mapping[str, object]]) -> bytes:
     """Excel needs the byte order mark. It falls on a first column "row", so that no reader finds it in another."""
     text, columns = io.StringIO(), list(dict.fromkeys(key for row in rows for key in row))
-    lines = [["row", *columns], *([number, *map(row.get, columns)] for number, row in enumerate(rows, 1))]
+    lines: list[list[object]] = [
+        ["row", *columns],
+        *([number, *map(row.get, columns)] for number, row in enumerate(rows, 1)),
+    ]
     csv.writer(text).writerows([spreadsheet_text(v) if isinstance(v, str) else v for v in line] for line in lines)
     return text.getvalue().encode("utf-8-sig")

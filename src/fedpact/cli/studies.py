@@ -1,14 +1,18 @@
 """The commands that make many plans or runs."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import fedpact
 from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
-from fedpact.studies.documents import stress_document
+from fedpact.running.folder import REPORT
+from fedpact.scenario.loading import parse_grid
+from fedpact.studies.documents import stress_document, sweep_document
 
 app = typer.Typer()
+Train = Annotated[bool, typer.Option("--train", help="Also train each plan.")]
 Seeds = Annotated[int, typer.Option(metavar="N", help="How many seeds to use, from the scenario's own on.")]
 
 
@@ -35,3 +39,31 @@ def stress(
             progress=progress,
         )
     answer(result, stress_document(result), as_json, report)
+
+
+@app.command()
+def sweep(
+    path: ScenarioFile,
+    grid: Annotated[list[str], typer.Option(metavar="KEY=V1,V2,...", help="A key and its values. Repeatable.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The sweep's folder.")] = Path("fedpact-sweep"),
+    seeds: Seeds = 1,
+    train: Train = False,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Plan or train over a grid of values and seeds. The same command resumes."""
+    with working() as progress:
+        result = fedpact.sweep(
+            scenario_from(path, settings),
+            parse_grid(grid),
+            out=out,
+            seeds=seeds,
+            train=train,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    answer(result, sweep_document(result), as_json, out / REPORT)
+    raise typer.Exit(1 if any(cell.error for cell in result.cells) else 0)

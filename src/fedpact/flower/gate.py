@@ -64,6 +64,7 @@ def gate(address: str, folder: Path, link_port: int) -> Iterator[None]:
         app,
         ssl_certfile=folder / CERTIFICATE,
         ssl_keyfile=folder / TLS_KEY,
+        ws="none",
         log_config=None,
         log_level="critical",
         timeout_graceful_shutdown=1,

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from flwr.app import Message
 
 from fedpact.basics import Progress, silent
-from fedpact.errors import FedpactError
+from fedpact.errors import FedpactError, InputError
 from fedpact.flower import keys, runtime
 from fedpact.flower.client import Client, Holding, log
 from fedpact.running.results import Membership
@@ -53,6 +53,8 @@ def attend(folder: Path, address: str, reply: Callable[[Message], Message], want
 
 
 def _wait_for_publisher(folder: Path, address: str) -> None:
+    if not (folder / keys.CERTIFICATE).is_file():
+        raise InputError(f"{folder / keys.CERTIFICATE} is missing. Get it from the publisher.")
     key, kept, refusals, waiting = keys.read_node_key(folder / keys.NODE_KEY), folder / ".node-id", 0, False
     while True:
         last_id = 0

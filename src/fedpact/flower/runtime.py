@@ -107,7 +107,7 @@ def knock(address: str, certificate: Path, key: ec.EllipticCurvePrivateKey, last
     A SuperLink refuses a killed node for a minute, since it still looks online. So its `last_id` is signed off.
     """
     signer = NodeAuthHttpInterceptor(key, key.public_key())
-    with FleetHttpClient.from_server_address(address, False, str(certificate), [signer]) as fleet:
+    with FleetHttpClient.from_server_address(address, False, certificate.read_bytes(), [signer]) as fleet:
         with suppress(httpx.HTTPStatusError):
             if last_id:
                 fleet.DeactivateNode(DeactivateNodeRequest(node_id=last_id))

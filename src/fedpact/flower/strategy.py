@@ -54,8 +54,8 @@ class Nodes:
         self._seen: set[bytes] = set()
 
     def gather(self) -> None:
-        """Wait for all owners to connect, for at most the timeout."""
-        deadline = time.monotonic() + self._patience.timeout
+        """Wait for all owners to connect, for the timeout or at least a minute."""
+        deadline = time.monotonic() + max(60, self._patience.timeout)
         self._watch(lambda: len(self._online) < len(self._owner_of), deadline)
 
     def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates | Absence]:

@@ -1,0 +1,137 @@
+"""A round of fedpact against a round of Flower's FedAvg, with two owners of Fashion-MNIST, over TLS on loopback."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+import fedpact
+from fedpact.flower.deployment import write_app
+from fedpact.flower.files import PublisherFile, read_file
+from fedpact.flower.runtime import free_port, listens
+from fedpact.settlement.ledger import Ledger
+from fedpact.tethered import tethered
+from fedpact.training.named import load_named
+
+ROUNDS = 7
+SCENARIO = f"""
+training = {{ dataset = "fashion-mnist", samples_per_owner = 1000, rounds = {ROUNDS} }}
+privacy = {{ clients = 2, pool_scale = 1, loss_floor = 1, noise_weight = 1, tiers = [{{ name = "t", epsilon = 5 }}] }}
+"""
+# The same model, data and number of steps, without privacy, audits or a ledger.
+FEDAVG = f"""
+from pathlib import Path
+import numpy as np, torch
+from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.serverapp import ServerApp
+from flwr.serverapp.strategy import FedAvg
+server, client = ServerApp(), ClientApp()
+model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(784, 32), torch.nn.ReLU(), torch.nn.Linear(32, 10))
+
+@server.main()
+def main(grid, context):
+    mark = lambda number, _: Path(context.run_config["deployment"], f"round {{number}}").touch()
+    FedAvg(fraction_evaluate=0).start(grid, ArrayRecord(model.state_dict()), {ROUNDS}, evaluate_fn=mark)
+
+@client.train()
+def train(message, context):
+    data = np.load(Path(context.node_config["owner"]).with_name("data.npz"))
+    x, y = torch.tensor(data["features"]) / 255, torch.tensor(data["labels"]).long()
+    model.load_state_dict(message.content["arrays"].to_torch_state_dict())
+    for rows in torch.randint(1000, (10, 50)):
+        model.zero_grad()
+        torch.nn.functional.cross_entropy(model(x[rows]), y[rows]).backward()
+        for parameter in model.parameters():
+            parameter.data -= 0.3 * parameter.grad
+    content = {{"arrays": ArrayRecord(model.state_dict()), "metrics": MetricRecord({{"num-examples": 1000}})}}
+    return Message(RecordDict(content), reply_to=message)
+"""
+
+
+def deployed(root):
+    (root / "s.toml").write_text(SCENARIO)
+    port, rows = free_port(), load_named("fashion-mnist").owners
+    owners = fedpact.deploy(root / "s.toml", root / "fed", address=f"127.0.0.1:{port}").owners
+    for place, path in enumerate(owners.values()):
+        own = rows.take(slice(1000 * place, 1000 * place + 1000))
+        np.savez(path.with_name("data.npz"), features=own.features, labels=own.labels)
+    return port, owners
+
+
+def seconds_a_round(finished):
+    """From the end of the first round to the end of the last."""
+    marks, deadline = [], time.monotonic() + 600
+    for number in (1, ROUNDS):
+        while finished() < number:
+            if time.monotonic() > deadline:
+                sys.exit("The run did not finish.")
+            time.sleep(0.1)
+        marks.append(time.monotonic())
+    return (marks[1] - marks[0]) / (ROUNDS - 1)
+
+
+def stock(root, settings):
+    port, owners = deployed(root)
+    own, address = root / "fed/publisher", f"127.0.0.1:{port}"
+    environment = os.environ | settings | {"FLWR_HOME": str(root)}
+    certificate = own / "publisher.crt"
+    (root / "config.toml").write_text(
+        f'[superlink]\ndefault = "here"\n[superlink.here]\naddress = "{address}"\nroot-certificates = "{certificate}"\n'
+    )
+    write_app(root / "fedavg")
+    (root / "fedavg/fedpact_app.py").write_text(FEDAVG)
+
+    def flwr(*words):
+        subprocess.run(["flwr", *words], env=environment, check=True, stdout=subprocess.DEVNULL)
+
+    with ExitStack() as stack:
+        words = [
+            "--host",
+            "127.0.0.1",
+            "--port",
+            port,
+            "--enable-supernode-auth",
+            "--ssl-keyfile",
+            own / "publisher.key",
+        ]
+        words += ["--ssl-certfile", certificate, "--ssl-ca-certfile", certificate]
+        stack.enter_context(tethered("flower-superlink", words, root / "log", environment))
+        while not listens(port):
+            time.sleep(0.1)
+        for name, key in read_file(own / "publisher.toml", PublisherFile).keys.items():
+            (root / "key.pub").write_text(key)
+            flwr("supernode", "register", root / "key.pub")
+            words = ["--superlink", address, "--root-certificates", certificate, "--host", "127.0.0.1"]
+            words += ["--port", free_port(), "--node-config", f'owner="{owners[name]}"']
+            words += ["--auth-supernode-private-key", owners[name].with_name("node.key")]
+            stack.enter_context(tethered("flower-supernode", words, root / "log", environment))
+        config = f'scenario="{root / "s.toml"}" deployment="{root / "fed"}"'
+        flwr("run", root / "fedavg", "--run-config", config)
+        theirs = seconds_a_round(lambda: len(list((root / "fed").glob("round *"))) - 1)
+        flwr("run", root / "fed/app", "--run-config", config)
+        ours = seconds_a_round(lambda: len(Ledger(root / "fed/run").read().rounds))
+    print(
+        f"Flower's executor {settings}: FedAvg {theirs:.1f} s, fedpact {ours:.1f} s, {ours / theirs:.2f}×", flush=True
+    )
+
+
+def resident(root):
+    with ExitStack() as stack:
+        for words in [
+            *(["join", path] for path in deployed(root)[1].values()),
+            ["serve", root / "s.toml", root / "fed"],
+        ]:
+            stack.enter_context(tethered("fedpact", words, root / "log"))
+        print(f"serve and join: {seconds_a_round(lambda: len(Ledger(root / 'fed/run').read().rounds)):.1f} s")
+
+
+if __name__ == "__main__":
+    for measure in (lambda r: stock(r, {}), lambda r: stock(r, {"FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.1"}), resident):
+        with tempfile.TemporaryDirectory() as folder:
+            measure(Path(folder))

@@ -1,0 +1,197 @@
+"""Real processes on loopback."""
+
+import os
+import signal
+import sqlite3
+import ssl
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+import torch
+from helpers import ROOT, blocks, payouts, small, stop_after
+from safetensors.numpy import load_file
+from sklearn.datasets import load_breast_cancer
+
+import fedpact
+from fedpact.flower import keys, runtime
+from fedpact.flower.client import Client
+from fedpact.flower.messages import pack_update
+from fedpact.flower.node import attend
+from fedpact.settlement.ledger import Ledger
+
+
+def flower_processes():
+    return [child for child in psutil.Process().children(recursive=True) if "tethered" in " ".join(child.cmdline())]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def start(*words):
+        started.append(subprocess.Popen([sys.executable, "-m", "fedpact", *map(str, words)], cwd=tmp_path))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def test_the_engine_stops_on_ctrl_c_resumes_and_equals_the_simulation(tmp_path):
+    scenario = small(
+        {"training.model": "mlp", "training.algorithm": "scaffold", "training.rounds": 2}, "AB", privacy=False
+    )
+    seen = []
+
+    def progress(task, done, total):
+        if done == 1:
+            seen.extend(flower_processes())
+            addresses = {c.laddr.ip for p in seen for c in p.net_connections()} | {
+                c.raddr.ip for p in seen for c in p.net_connections() if c.raddr
+            }
+            assert addresses == {"127.0.0.1"}
+            assert sorted(p.cmdline()[3] for p in seen if "flower-" in p.cmdline()[3]) == [
+                "flower-superlink",
+                *["flower-supernode"] * 2,
+            ]
+        stop_after(1)(task, done, total)
+
+    with pytest.raises(KeyboardInterrupt):
+        fedpact.run(scenario, tmp_path / "flower", engine="flower", progress=progress)
+    wait_for(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in seen), 10)
+    fedpact.run(scenario, tmp_path / "flower", engine="flower")
+    fedpact.run(scenario, tmp_path / "simulation")
+    real, simulated = (load_file(tmp_path / name / "model.safetensors") for name in ("flower", "simulation"))
+    assert max(np.abs(real[key] - simulated[key]).max() for key in simulated) < 1e-4
+    assert payouts(tmp_path / "flower") == payouts(tmp_path / "simulation")
+    assert fedpact.verify(tmp_path / "flower").ok
+
+
+def test_the_how_to(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = []
+    for mark, name, language, code in blocks(ROOT / "docs/federation.md"):
+        if mark == "file":
+            Path(name).write_text(code)
+        elif language == "python":
+            exec(code, {})
+        else:
+            script.append(code.replace("9092", str(runtime.free_port())))
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    shell = subprocess.Popen(["bash", "-ec", "".join([*script, "wait"])], env=environment, start_new_session=True)
+    try:
+        assert shell.wait(200) == 0
+    finally:
+        if shell.returncode != 0:
+            os.killpg(shell.pid, signal.SIGKILL)
+    (statement,) = Path("fed/owners/2-south").glob("statement-*.json")
+    assert fedpact.verify("fed/run", statement=statement).ok
+    assert [(row["name"], row["rounds"]) for row in payouts(Path("fed/run"))] == [("North", "2"), ("South", "2")]
+
+
+SCENARIO = """
+publisher = { value = 90000 }
+accuracy = { curve = "power", ceiling = 0.96, scale = 9, exponent = 0.7 }
+market.owners = [OWNERS]
+training = { dataset = "public.csv", model = "linear", rounds = 6, local_steps = 2 }
+privacy = { sample_rate = 0.25, pool_scale = 9, loss_floor = 1, noise_weight = 0, tiers = [{ name = "t", sigma = 1 }] }
+""".replace("OWNERS", ", ".join(f'{{ name = "{name}", unit_cost = 0.1, capacity = 100 }}' for name in "ABCR"))
+
+
+def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start):
+    """A, B and C run `fedpact join`. R is a SuperNode whose answers, and the kills, come from this test."""
+    table = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0).rename(columns={"target": "label"})
+    table[400:].assign(owner="publisher").to_csv(tmp_path / "public.csv")
+    (tmp_path / "s.toml").write_text(SCENARIO)
+    address = f"127.0.0.1:{runtime.free_port()}"
+    files = fedpact.deploy(tmp_path / "s.toml", tmp_path / "fed", address=address).owners
+    for place, path in enumerate(files.values()):
+        table[100 * place : 100 * place + 100].to_csv(path.with_name("data.csv"))
+    running = {name: start("join", files[name]) for name in "ABC"}
+    running["publisher"], rogue, sent, numbers = start("serve", "s.toml", "fed"), Client(files["R"]), {}, []
+
+    def kill_c_after(replies):
+        wait_for(lambda: files["C"].with_name("supernode.log").read_text().count("Sent successfully") >= replies)
+        running["C"].kill()
+        running["C"].wait()
+
+    def strangers_are_kept_out():
+        (tmp_path / "stranger").mkdir()
+        keys.write_node_key(tmp_path / "stranger")
+        certificate = files["R"].with_name(keys.CERTIFICATE)
+        with pytest.raises(httpx.HTTPStatusError):
+            runtime.knock(address, certificate, keys.read_node_key(tmp_path / "stranger" / keys.NODE_KEY), 0)
+        trust = ssl.create_default_context(cafile=certificate)
+        assert httpx.post(f"https://{address}/v1/control/start-run", verify=trust).status_code == 404
+        numbers.append("kept out")
+
+    def misbehave(message):
+        reply = rogue.reply(message)
+        if "facts" not in message.content:
+            return reply
+        numbers.append(number := message.content["facts"]["round"])
+        honest = sent.setdefault(number, torch.from_numpy(reply.content["arrays"]["update"].numpy()))
+        if number == 1:
+            strangers_are_kept_out()
+            kill_c_after(1)
+            running["C"] = start("join", files["C"])
+        elif number == 5 and numbers.count(5) == 1:
+            wait_for(
+                lambda: (
+                    spent("C") == 5
+                    and files["C"].with_name("supernode.log").read_text().count("Sent successfully") >= 5
+                )
+            )
+            running["publisher"].kill()
+            running["publisher"].wait()
+            running["publisher"] = start("serve", "s.toml", "fed", "--timeout", 12)
+        elif number == 5:
+            kill_c_after(6)
+        elif number == 6:
+            time.sleep(13)
+        wrong = {2: ("R", honest[:3]), 3: ("R", honest.repeat(1000)), 4: ("A", honest), 5: ("R", sent[1])}
+        if number in wrong:
+            reply.content = pack_update(wrong[number][0], 1 if number == 5 else number, 100, wrong[number][1])
+        return reply
+
+    def spent(name):
+        with closing(sqlite3.connect(files[name].with_name("account.sqlite"))) as database:
+            return database.execute("SELECT count(*) FROM spent").fetchone()[0]
+
+    def keep_attending():
+        while rogue.statement is None:
+            attend(files["R"].parent, address, misbehave, lambda: rogue.statement is None)
+
+    thread = threading.Thread(target=keep_attending, daemon=True)
+    thread.start()
+    wait_for(lambda: running["publisher"].poll() in (0, 1, 2) or not (thread.is_alive() or rogue.statement), 300)
+    assert [running[name].wait(60) for name in ("publisher", "A", "B")] == [0, 0, 0]
+    late = "no update came within the timeout"
+    assert [round_.dropped for round_ in Ledger(tmp_path / "fed/run").read().rounds] == [
+        {},
+        {3: "its update had the wrong shape or type"},
+        {3: "its update was oversized"},
+        {3: "its node claimed another name"},
+        {3: "its update was for another round"},
+        {2: late, 3: late},
+    ]
+    assert numbers == [1, "kept out", 2, 3, 4, 5, 5, 6]
+    assert [spent(name) for name in "ABC"] == [6, 6, 5]  # round 5 was asked twice, and counted once
+    assert [row["rounds"] for row in payouts(tmp_path / "fed/run")] == ["6", "6", "5", "1"]
+    assert fedpact.verify(tmp_path / "fed/run").ok
