@@ -43,7 +43,7 @@ def main(wanted, root):
     rng, moments, marks = random.Random(0), Counter(), []
     fedpact.run(SCENARIO, root / "warm")
     unbroken = fedpact.run(SCENARIO, root / "unbroken", progress=lambda *_: marks.append(time.monotonic()))
-    spans = marks[-1] - marks[0], time.monotonic() - marks[0]
+    spans = (marks[-1] - marks[0]) / 2, time.monotonic() - marks[0]
     while moments.total() < wanted:
         folder = root / str(moments.total())
         for attempt in range(min(4, wanted - moments.total())):

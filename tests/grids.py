@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import fedpact.flower  # noqa: F401  It switches Flower's telemetry off, so it comes first.
 
 # isort: split
+from flwr.cli.config_utils import load_and_validate as load_and_validate
 from flwr.supercore.task_identity import TaskIdentity
 
 

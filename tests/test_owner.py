@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from grids import Grid
+from grids import Grid, load_and_validate
 from helpers import HOSTILE, ROOT, small
 
 import fedpact
@@ -108,6 +108,7 @@ def run_app(tmp_path, limit=None, alter=None):
     scenario = tmp_path / "scenario.toml"
     scenario.write_text((ROOT / "tests/stored/format-1/scenario.toml").read_text())
     deployment = deploy(tmp_path / "fed", scenario)
+    assert load_and_validate(tmp_path / "fed/app/pyproject.toml")[0]["project"]["name"] == "fedpact-app"
     app = runpy.run_path(tmp_path / "fed/app/fedpact_app.py")
     keys, nodes = tomllib.loads((tmp_path / "fed/publisher/publisher.toml").read_text())["keys"], []
     for name, path in deployment.owners.items():

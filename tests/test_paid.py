@@ -2,7 +2,7 @@ import runpy
 from types import SimpleNamespace
 
 import pytest
-from grids import Grid
+from grids import Grid, load_and_validate
 from helpers import EXAMPLES, payouts, small
 from safetensors.numpy import load_file
 
@@ -43,6 +43,10 @@ def test_the_example_pays_members_for_the_rounds_that_they_gave(tmp_path):
     )
     assert load_file(tmp_path / "model.safetensors")["0"] == pytest.approx([1, 2, 3], abs=0.05)
     assert fedpact.verify(tmp_path).ok
+
+
+def test_flower_accepts_the_example():
+    assert load_and_validate(EXAMPLES / "flower-app/pyproject.toml")[1] == []
 
 
 def test_a_wrapped_strategy_resumes(tmp_path):

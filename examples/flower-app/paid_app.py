@@ -8,7 +8,8 @@ from flwr.serverapp.strategy import FedAvg
 
 from fedpact.flower import Paid
 
-server, client = ServerApp(), ClientApp()
+server = ServerApp()
+client = ClientApp()
 
 
 @server.main()

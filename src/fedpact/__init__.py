@@ -2,7 +2,23 @@
 
 from importlib.metadata import version
 
-from fedpact.api import calibrate, demo, deploy, design, evolve, init, join, load_model, plan, run, serve, stress, sweep
+from fedpact.api import (
+    calibrate,
+    compare,
+    demo,
+    deploy,
+    design,
+    evolve,
+    init,
+    join,
+    load_model,
+    plan,
+    reproduce,
+    run,
+    serve,
+    stress,
+    sweep,
+)
 from fedpact.calibration.records import Calibration
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.planning.designing import Design
@@ -11,11 +27,13 @@ from fedpact.planning.results import Plan
 from fedpact.running.results import Deployment, Membership, Run
 from fedpact.scenario import Scenario, load
 from fedpact.settlement.verification import Verification, verify
-from fedpact.studies.results import Stress, Sweep
+from fedpact.studies.papers.findings import Reproduction
+from fedpact.studies.results import Comparison, Stress, Sweep
 
 __version__ = version("fedpact")
 __all__ = [
     "Calibration",
+    "Comparison",
     "ConvergenceError",
     "Deployment",
     "Design",
@@ -24,12 +42,14 @@ __all__ = [
     "InputError",
     "Membership",
     "Plan",
+    "Reproduction",
     "Run",
     "Scenario",
     "Stress",
     "Sweep",
     "Verification",
     "calibrate",
+    "compare",
     "demo",
     "deploy",
     "design",
@@ -39,6 +59,7 @@ __all__ = [
     "load",
     "load_model",
     "plan",
+    "reproduce",
     "run",
     "serve",
     "stress",

@@ -11,6 +11,7 @@ from fedpact.calibration.calibrating import save
 from fedpact.calibration.records import FORMAT as CALIBRATION_FORMAT
 from fedpact.calibration.records import Calibration
 from fedpact.errors import InputError, suggest
+from fedpact.market import Mechanism
 from fedpact.parallel import Compute
 from fedpact.planning import designing, evolving
 from fedpact.planning.designing import Design
@@ -26,8 +27,13 @@ from fedpact.report.run import write_report
 from fedpact.running.folder import MODEL, REPORT
 from fedpact.running.results import Deployment, Membership, Run
 from fedpact.scenario.loading import Source, load
-from fedpact.studies.documents import stress_document, sweep_document
-from fedpact.studies.results import Stress, Sweep
+from fedpact.studies.compare import compare as run_compare
+from fedpact.studies.documents import comparison_document, stress_document, sweep_document
+from fedpact.studies.papers.findings import Reproduction
+from fedpact.studies.papers.reproduce import reproduce as run_reproduce
+from fedpact.studies.papers.reproduce import reproduction_document
+from fedpact.studies.papers.setting import Setting
+from fedpact.studies.results import Comparison, Stress, Sweep
 from fedpact.studies.stress import stress as run_stress
 from fedpact.studies.sweep import sweep as run_sweep
 
@@ -142,6 +148,24 @@ def demo(out: Location = "fedpact-demo", *, progress: Progress = silent) -> Run:
     return run(DEMO, out, progress=progress)
 
 
+def compare(
+    scenario: Source,
+    *,
+    mechanisms: Sequence[Mechanism | str] = (),
+    seeds: int = 5,
+    train: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    report: Location | None = None,
+    progress: Progress = silent,
+) -> Comparison:
+    """The built-in mechanisms and your own `mechanisms`, on the same market. With `train`, each plan is trained."""
+    with Compute(jobs, scheduler) as compute:
+        result = run_compare(load(scenario), mechanisms, seeds, train, compute, progress)
+    _write(comparison_document(result), report)
+    return result
+
+
 def stress(
     scenario: Source,
     *,
@@ -177,6 +201,26 @@ def sweep(
     with Compute(jobs, scheduler) as compute:
         result = run_sweep(load(scenario), grid, seeds, train, Path(out) if out else None, compute, progress)
     _write(sweep_document(result), Path(out) / REPORT if out else None)
+    return result
+
+
+def reproduce(
+    out: Location = "fedpact-papers",
+    *,
+    figures: Sequence[str] = (),
+    quick: bool = False,
+    mnist_dir: Location | None = None,
+    download: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    progress: Progress = silent,
+) -> Reproduction:
+    """Make both papers' figures, or just `figures`, in the folder `out`, and judge each of their claims.
+
+    `overrides` change the scenario of P2's figures. Without `download`, no data set is fetched.
+    """
+    setting = Setting(quick, overrides or {}, Path(mnist_dir).absolute() if mnist_dir else None, download, progress)
+    result = run_reproduce([figures] if isinstance(figures, str) else figures, Path(out), setting)
+    _write(reproduction_document(result), Path(out) / REPORT)
     return result
 
 

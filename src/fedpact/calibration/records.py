@@ -1,6 +1,6 @@
 """A calibration, as it is stored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from fedpact.basics import Floats
 from fedpact.calibration.shape import Shape
 from fedpact.calibration.surface import Kind, Surface
-from fedpact.results import Record
+from fedpact.results import Record, Tabular
 
 FORMAT = 1
 _POOR = 0.03
@@ -39,7 +39,7 @@ class Pilots(Record):
         return Shape(*shape), scores
 
 
-class Calibration(Pilots):
+class Calibration(Pilots, Tabular):
     source: str
     """What stood in for the owners' data."""
     metric: str
@@ -50,6 +50,9 @@ class Calibration(Pilots):
     """P1's B, at the size of this scenario's market."""
     noise_weight: float | None = None
     """P1's C."""
+
+    def _rows(self) -> Sequence[Record]:
+        return list(self.pilots.values())
 
     @property
     def doubts(self) -> Iterator[str]:

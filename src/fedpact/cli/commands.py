@@ -1,5 +1,6 @@
 """The commands."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,6 +19,7 @@ from fedpact.report.plan import plan_document
 from fedpact.report.run import flag_sections, run_document
 from fedpact.results import Record
 from fedpact.running.folder import REPORT
+from fedpact.scenario.schema import json_schema
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(studies.app)
@@ -57,6 +59,12 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_j
         scenario, roster = fedpact.init(folder)
     words = f"Wrote {scenario} and {roster}.\nNext: fedpact plan {scenario}"
     answer(Written(files=(scenario, roster)), Document("", [words], []), as_json)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of scenario files, for an editor."""
+    typer.echo(json.dumps(json_schema(), indent=1))
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""The data and the model code that a scenario names. Nothing here imports PyTorch."""
+"""The data and the code that a scenario names. Nothing here imports PyTorch."""
 
 import importlib
 import importlib.util
@@ -10,6 +10,8 @@ from typing import Any
 
 from fedpact.basics import Progress, silent
 from fedpact.errors import InputError, suggest
+from fedpact.market import Mechanism
+from fedpact.market.rivals import MECHANISMS
 from fedpact.scenario import Scenario
 from fedpact.scenario.training import BUILTIN_MODELS
 from fedpact.training.data import Dataset
@@ -87,7 +89,10 @@ def rows_held(scenario: Scenario) -> dict[str, int] | None:
 
 
 def portable(scenario: Scenario, *, public_only: bool = False) -> Scenario:
-    """The scenario with its data and its model's code inside it, for a worker that shares no disk."""
+    """The scenario with its data and its own code inside it, for a worker that shares no disk."""
+    if scenario.market and ":" in str(scenario.market.solver):
+        market = scenario.market.model_copy(update={"solver": mechanism_of(scenario)})
+        scenario = scenario.model_copy(update={"market": market})
     if scenario.training.dataset is None:
         return scenario
     data = load_dataset(scenario)
@@ -97,6 +102,13 @@ def portable(scenario: Scenario, *, public_only: bool = False) -> Scenario:
         update={"dataset": data, "model": own_model(scenario) or scenario.training.model}
     )
     return scenario.model_copy(update={"training": training})
+
+
+def mechanism_of(scenario: Scenario) -> Mechanism:
+    solver = scenario.market.solver if scenario.market else "exact"
+    if not isinstance(solver, str):
+        return solver
+    return MECHANISMS.get(solver) or import_object(solver, scenario.folder)
 
 
 def own_model(scenario: Scenario) -> Any:

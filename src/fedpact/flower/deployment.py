@@ -42,7 +42,9 @@ def _render(name: str, **values: object) -> str:
 def write_app(folder: Path) -> None:
     folder.mkdir(parents=True)
     (folder / "pyproject.toml").write_text(_render("app.toml.jinja"), encoding="utf-8")
-    (folder / "fedpact_app.py").write_text("from fedpact.flower.apps import client, server  # noqa: F401\n")
+    (folder / "fedpact_app.py").write_text(
+        "from fedpact.flower import apps\n\nserver = apps.server\nclient = apps.client\n"
+    )
 
 
 def write_deployment(venture: Venture, folder: Path, address: str, accounts: Path = Path()) -> list[Path]:

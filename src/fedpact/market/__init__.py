@@ -3,6 +3,7 @@
 from fedpact.market.costs import Costs
 from fedpact.market.curves import Curve, LogCurve, PowerCurve
 from fedpact.market.equilibrium import Outcome, equilibrium, samples_at
+from fedpact.market.mechanism import Deal, Mechanism
 from fedpact.market.publisher import Publisher
 from fedpact.market.regret import regrets
 from fedpact.market.selection import solve
@@ -10,7 +11,9 @@ from fedpact.market.selection import solve
 __all__ = [
     "Costs",
     "Curve",
+    "Deal",
     "LogCurve",
+    "Mechanism",
     "Outcome",
     "PowerCurve",
     "Publisher",

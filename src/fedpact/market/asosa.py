@@ -65,7 +65,7 @@ def asosa(publisher: Publisher, costs: Costs, prices: ArrayLike | None = None) -
     @cache
     def surplus(log_price: float) -> float:
         offered = float(np.exp(log_price))
-        total = _wanted(publisher, offered)
+        total = publisher.wanted_at(offered)
         # With nothing wanted, a sliver still tells whether owners would supply at this price.
         samples = _answers(costs, invited, offered, total or 1e-9)
         course.record(offered * total, samples * (total > 0))
@@ -101,7 +101,7 @@ def printed_asosa(publisher: Publisher, costs: Costs, prices: ArrayLike | None =
             course.reason = "its prices overshot, and fewer than two owners were left"
             return course
         price = quoted[playing].sum() / (playing.sum() - 1)
-        total = _wanted(publisher, price)
+        total = publisher.wanted_at(price)
         if not total:
             course.reason = "its prices overshot, and the publisher ended the game"
             return course
@@ -122,11 +122,6 @@ def _starting(costs: Costs, prices: ArrayLike | None) -> Floats:
     if prices is not None:
         return np.broadcast_to(vector("price", np.atleast_1d(prices), above=0), len(costs))
     return average_costs(costs, np.where(np.isfinite(costs.capacity), costs.capacity / 2, 0))
-
-
-def _wanted(publisher: Publisher, price: float) -> float:
-    """The total that the publisher buys at a constant price: P2's Eq. 19 and 21."""
-    return min(publisher.curve.samples_at_slope(price / publisher.value), publisher.max_budget / price)
 
 
 def _answers(costs: Costs, invited: Bools, price: float, total: float) -> Floats:

@@ -37,6 +37,10 @@ class Publisher:
     def gain(self, outcome: Outcome) -> float:
         return float(self.utility(outcome.budget, outcome.total)) if outcome.budget else 0.0
 
+    def wanted_at(self, price: float) -> float:
+        """The total that it buys at a constant price: P2's Eq. 19 and 21."""
+        return min(self.curve.samples_at_slope(price / self.value), self.max_budget / price)
+
     def budget_ceiling(self, costs: Costs) -> float:
         """No larger budget can pay: it would exceed the worth of all the data it could buy."""
         budget = min(self.max_budget, 1e100)

@@ -6,6 +6,7 @@ from scipy.optimize import minimize_scalar
 from fedpact.basics import Floats
 from fedpact.market.costs import CostCurve
 from fedpact.market.equilibrium import Outcome
+from fedpact.market.mechanism import Struck
 
 
 def regrets(outcome: Outcome, side_pay: Floats | float = 0.0) -> Floats:
@@ -16,6 +17,9 @@ def regrets(outcome: Outcome, side_pay: Floats | float = 0.0) -> Floats:
     costs, budget = outcome.costs, outcome.budget
     if not budget:
         return np.zeros(len(costs))
+    if isinstance(outcome, Struck):
+        reachable = np.array([_best_under(outcome, owner) for owner in range(len(costs))])
+        return np.maximum(np.maximum(reachable, -side_pay) - outcome.utilities, 0)
     others = outcome.total - outcome.samples
     # τ·ζ/(ζ + others) − P·ζ is concave, and flat at ζ = √(τ·others/P) − others.
     best = np.clip(np.sqrt(budget * others / costs.unit_cost) - others, 0, costs.capacity)
@@ -25,6 +29,22 @@ def regrets(outcome: Outcome, side_pay: Floats | float = 0.0) -> Floats:
     share = np.divide(best, best + others, out=np.ones_like(best), where=others > 0)
     reachable = budget * share - costs.variable(best) - costs.fixed_cost
     return np.maximum(np.maximum(reachable, -side_pay) - outcome.utilities, 0)
+
+
+def _best_under(outcome: Struck, owner: int) -> float:
+    """Any rule may jump, so this is a search on ever finer grids. Its result is a lower bound."""
+    costs, brought = outcome.costs.subset(np.array([owner])), outcome.samples.copy()
+    if not (most := min(costs.capacity[0], 100 * outcome.total)):
+        return -np.inf
+    tries = np.unique([*np.geomspace(most / 1e7, most, 100), min(most, outcome.samples[owner]) or most])
+    for _ in range(4):
+        pay = []
+        for brought[owner] in tries:
+            pay.append(np.asarray(outcome.pay(brought.copy()))[owner])
+        utilities = pay - costs.variable(tries[:, None])[:, 0] - costs.fixed_cost[0]
+        at = int(utilities.argmax())
+        tries = np.unique([tries[at], *np.linspace(tries[max(0, at - 1)], tries[min(len(tries) - 1, at + 1)], 20)])
+    return float(utilities.max())
 
 
 def _best_reply(curve: CostCurve, budget: float, others: float, capacity: float) -> float:

@@ -14,7 +14,7 @@ from fedpact.evolution.settling import settling
 from fedpact.evolution.steering import Target
 from fedpact.planning.evolving import game_for
 from fedpact.planning.results import PrivacyPlan
-from fedpact.results import Record
+from fedpact.results import Record, Tabular
 from fedpact.scenario import Scenario, load
 
 
@@ -58,7 +58,7 @@ class TippingPoint(Record):
     shares: tuple[float, ...]
 
 
-class Design(Record):
+class Design(Tabular):
     format: int = 1
     goal: Goal
     from_start: Offer | None
@@ -70,6 +70,9 @@ class Design(Record):
     nearest: Offer | None
     tipping_points: tuple[TippingPoint, ...]
     privacy: PrivacyPlan
+
+    def _rows(self) -> Sequence[Record]:
+        return [offer for offer in (self.from_start, self.from_every_start, self.nearest) if offer]
 
 
 def goal_of(tier: str | None, share: float | None, max_noise: float | None, max_loss: float | None) -> Goal:

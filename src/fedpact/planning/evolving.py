@@ -13,7 +13,7 @@ from fedpact.evolution.settling import settling
 from fedpact.planning.planner import make_plan
 from fedpact.planning.privacy import describe_equilibrium, played_game
 from fedpact.planning.results import EquilibriumPlan, PrivacyPlan, TierPlan
-from fedpact.results import Record
+from fedpact.results import Record, Tabular
 from fedpact.scenario import Scenario
 
 _MOST_IMITATED_TIERS = 30
@@ -50,7 +50,7 @@ class Population(Record):
     outcomes: tuple[Chance, ...]
 
 
-class Evolution(Record):
+class Evolution(Tabular):
     format: int = 1
     tiers: tuple[TierPlan, ...]
     equilibria: tuple[EquilibriumPlan, ...]
@@ -68,6 +68,9 @@ class Evolution(Record):
     population: Population | None
     privacy: PrivacyPlan
     notes: tuple[str, ...]
+
+    def _rows(self) -> Sequence[Record]:
+        return self.equilibria
 
 
 def game_for(scenario: Scenario, start: Sequence[float] | None, progress: Progress) -> tuple[PrivacyPlan, Game, Floats]:

@@ -6,14 +6,17 @@ import numpy as np
 
 from fedpact import market
 from fedpact.errors import ConvergenceError
-from fedpact.federation.materials import rows_held
+from fedpact.federation.materials import mechanism_of, rows_held
 from fedpact.market import Costs, Outcome, Publisher
 from fedpact.market.asosa import Step, asosa, printed_asosa
+from fedpact.market.mechanism import Struck, strike
 from fedpact.market.publisher import best_budget
 from fedpact.planning.results import BudgetPoint, CrewPlan, Iteration, MarketPlan, OwnerPlan
 from fedpact.planning.workers import Supply
 from fedpact.scenario import Scenario
 from fedpact.scenario.market import Market
+
+_MECHANISM_LUCK = 2**31  # a stream of its own
 
 
 def capacities_of(scenario: Scenario) -> list[float]:
@@ -32,10 +35,18 @@ def costs_of(scenario: Scenario, supplies: Mapping[int, Supply]) -> Costs:
     )
 
 
-def solve_market(section: Market, publisher: Publisher, costs: Costs) -> tuple[Outcome, list[Step]]:
-    if section.solver == "exact":
+def solver_name(solver: object) -> str:
+    return solver if isinstance(solver, str) else getattr(solver, "__name__", type(solver).__name__)
+
+
+def solve_market(scenario: Scenario, publisher: Publisher, costs: Costs) -> tuple[Outcome, list[Step]]:
+    solver = scenario.market.solver if scenario.market else "exact"
+    if solver == "exact":
         return market.solve(publisher, costs), []
-    search = (asosa if section.solver == "asosa" else printed_asosa)(publisher, costs)
+    if solver not in ("asosa", "asosa-printed"):
+        rng = np.random.default_rng([scenario.seed, _MECHANISM_LUCK])
+        return strike(mechanism_of(scenario), solver_name(solver), publisher, costs, rng), []
+    search = (asosa if solver == "asosa" else printed_asosa)(publisher, costs)
     if not search.converged:
         raise ConvergenceError(f'ASOSA did not converge: {search.reason}. Set market.solver = "asosa" or "exact".')
     return search.outcome, search.steps
@@ -51,7 +62,9 @@ def describe_market(
     *,
     chosen_jointly: bool,
 ) -> MarketPlan:
-    no_deal = None if outcome.budget else no_deal or _why_no_deal(publisher, outcome.costs, section.solver)
+    struck, solver = isinstance(outcome, Struck), solver_name(section.solver)
+    if not outcome.budget and not no_deal:
+        no_deal = f"The mechanism {solver} buys nothing." if struck else _why_no_deal(publisher, outcome.costs, solver)
     columns = zip(outcome.samples, outcome.payments, outcome.utilities, market.regrets(outcome), strict=True)
     owners = [
         OwnerPlan(
@@ -88,9 +101,11 @@ def describe_market(
         publisher_utility=publisher.gain(outcome),
         no_deal=no_deal,
         owners=tuple(owners),
-        solver=section.solver,
+        solver=solver,
         iterations=tuple(iterations),
-        utility_by_budget=() if no_deal or steps or chosen_jointly else _utility_by_budget(publisher, outcome),
+        utility_by_budget=()
+        if no_deal or steps or struck or chosen_jointly
+        else _utility_by_budget(publisher, outcome),
     )
 
 
@@ -111,6 +126,8 @@ def _why_out(outcome: Outcome, owner: int, regret: float, chosen_jointly: bool) 
     costs = outcome.costs
     if not costs.capacity[owner]:
         return "It has no data to bring."
+    if isinstance(outcome, Struck):
+        return "The mechanism buys nothing from it."
     if costs.unit_cost[owner] >= outcome.price * (1 - 1e-9):
         return f"Priced out: a sample costs it {costs.unit_cost[owner]:.4g}, and the plan pays {outcome.price:.4g}."
     if regret <= 0:

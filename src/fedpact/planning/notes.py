@@ -32,11 +32,16 @@ def market_notes(scenario: Scenario, market: MarketPlan, net: float) -> Iterator
         return
     if scenario.payments.by_contribution:
         yield (
-            "Paying by contribution voids the plan's equilibrium: the samples, payments and regrets assume pay by "
-            "samples. An owner may be paid less than its costs."
+            "Paying by contribution voids the plan's equilibrium: the samples, payments and regrets assume pay as "
+            "planned. An owner may be paid less than its costs."
         )
     if market.solver != "exact" and max(owner.regret for owner in market.members) > 1e-3 * market.budget:
-        yield "ASOSA prices data at average cost, so owners would gain by collecting less: see their regret."
+        if market.iterations:
+            yield "ASOSA prices data at average cost, so owners would gain by collecting less: see their regret."
+        else:
+            yield f"Under {market.solver}, owners would gain by bringing other amounts: see their regret."
+    if not scenario.privacy and (losers := [o.name for o in market.members if o.utility < -1e-9 * market.budget]):
+        yield f"These lose money by taking part: {', '.join(losers[:10])}."
     for owner in market.members:
         if crew := owner.crew:
             if crew.status != "free" and abs(crew.collected - owner.samples) > 0.02 * owner.samples:

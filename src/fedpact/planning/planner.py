@@ -109,7 +109,7 @@ class Planner:
         scenario, publisher, search = self.scenario, self.publisher, None
         joint = self._is_joint()
         given, steps = (
-            (None, []) if joint and section.solver == "exact" else solve_market(section, publisher, self.costs)
+            (None, []) if joint and section.solver == "exact" else solve_market(scenario, publisher, self.costs)
         )
         if given and not (joint and given.budget):
             choice = Choice(given, None, None, ())

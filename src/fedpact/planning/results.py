@@ -1,9 +1,10 @@
 """A plan. Owners and tiers keep the scenario's order, and what cannot be known is None."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from fedpact.evolution import Stability
-from fedpact.results import Record
+from fedpact.results import Record, Tabular
 
 
 class SupplyPoint(Record):
@@ -183,7 +184,7 @@ class Sensitivity(Record):
     """How many owners then lose money."""
 
 
-class Plan(Record):
+class Plan(Tabular):
     format: int = 1
     currency: str
     market: MarketPlan | None
@@ -199,3 +200,6 @@ class Plan(Record):
     sensitivities: tuple[Sensitivity, ...] = ()
     notes: tuple[str, ...]
     """What a reader must know before relying on the numbers."""
+
+    def _rows(self) -> Sequence[Record]:
+        return self.market.owners if self.market else self.privacy.tiers if self.privacy else ()

@@ -30,6 +30,11 @@ class Supply:
     measured: Harvest
     curve: CostCurve
 
+    def workers_gain(self, samples: float) -> float:
+        """The workers' pay less their fatigue, when they collect so many."""
+        gains = self.measured.rewards.sum(axis=0).mean(axis=1)
+        return float(np.interp(samples, np.maximum.accumulate(self.measured.samples), gains)) if samples else 0.0
+
 
 def _settings(scenario: Scenario, owner: Owner) -> Workers:
     given = scenario.workers.model_dump() | owner.model_dump(include=set(Workers.model_fields), exclude_none=True)
@@ -39,7 +44,7 @@ def _settings(scenario: Scenario, owner: Owner) -> Workers:
         raise scenario.problem(describe(error, Workers, given, f"market.owners.{owner.name}")) from None
 
 
-def _staff(workers: int, settings: Workers, progress: Progress) -> tuple[Crew, Policy, tuple[float, ...]]:
+def staff(workers: int, settings: Workers, progress: Progress) -> tuple[Crew, Policy, tuple[float, ...]]:
     crew = Crew(workers, **settings.model_dump(include={field.name for field in fields(Crew)}))
     if settings.policy == "threshold":
         return crew, threshold_policy, ()
@@ -52,7 +57,7 @@ def _staff(workers: int, settings: Workers, progress: Progress) -> tuple[Crew, P
 @lru_cache(maxsize=64)
 def measure(workers: int, settings: Workers, seed: int) -> Supply:
     """One crew's supply over its range of budgets, and the rising, convex cost fitted to it."""
-    crew, policy, learning_curve = _staff(workers, settings, silent)
+    crew, policy, learning_curve = staff(workers, settings, silent)
     low, high = crew.budget_range
     # A rule needs no training, so it can be trusted with far smaller budgets.
     budgets = np.append(0, np.geomspace(low if learning_curve else low / 30, high, _BUDGETS))
@@ -66,7 +71,7 @@ def measure_supplies(scenario: Scenario, progress: Progress) -> dict[int, Supply
     owners = scenario.market.owners if scenario.market else ()
     hiring = [(place, owner.workers, _settings(scenario, owner)) for place, owner in enumerate(owners) if owner.workers]
     for _, workers, settings in hiring:
-        _staff(workers, settings, progress)
+        staff(workers, settings, progress)
     supplies = {}
     for place, workers, settings in hiring:
         supplies[place] = measure(workers, settings, scenario.seed)
@@ -108,6 +113,6 @@ def hire(
 def work(scenario: Scenario, place: int, planned: CrewPlan) -> tuple[float, list[float]]:
     """One real episode at the planned budget: the samples collected, and each worker's earnings."""
     owners = scenario.market.owners if scenario.market else ()
-    crew, policy, _ = _staff(planned.workers, _settings(scenario, owners[place]), silent)
+    crew, policy, _ = staff(planned.workers, _settings(scenario, owners[place]), silent)
     episode = collect(crew, policy, [planned.budget], 1, (scenario.seed, _WORKING, place))
     return float(episode.samples[0]), episode.earned.ravel().tolist()

@@ -52,8 +52,8 @@ def owners_section(market: MarketPlan, currency: str) -> Section:
     blocks: list[Block] = [Table(["Owner", "Samples", "Data pay", "Profit", "Regret"], rows)]
     blocks += [f"{o.name} stays out. {o.excluded}" for o in market.owners if o.excluded][:MOST_ROWS]
     caption = (
-        "The budget is shared in proportion to samples. Regret, in the table, is the most that an owner could "
-        "gain by bringing another amount: at zero it has no reason to."
+        "Regret, in the table, is the most that an owner could gain by bringing another amount: at zero it has "
+        "no reason to."
     )
     blocks.append(Chart(caption, draw, charts.bars_height(len(members))))
     return Section("Who brings what", blocks)

@@ -1,6 +1,7 @@
 """A document in the terminal."""
 
 import unicodedata
+from collections.abc import Iterator
 
 from rich import box
 from rich.console import Console
@@ -24,11 +25,32 @@ def show(document: Document, console: Console) -> None:
             console.print()
             console.print(plain(section.title, "bold cyan"))
             for block in blocks:
-                console.print(plain(block) if isinstance(block, str) else _table(block))
+                for part in [plain(block)] if isinstance(block, str) else map(_table, _fitted(block, console.width)):
+                    console.print(part)
     if document.notes:
         console.print()
     for note in document.notes:
         console.print(plain(f"Note: {note}", "yellow"))
+
+
+def _width(table: Table, column: int) -> int:
+    return max(map(len, [*table.headers[column].split(), *(row[column] for row in table.shown)]), default=0)
+
+
+def _fitted(table: Table, width: int) -> Iterator[Table]:
+    """A table that is too wide goes on below, with its first columns again, so that no number is cut off."""
+    words = list(range(table.text_columns))
+    room = width - sum(min(_width(table, column), 20) + 2 for column in words)
+    groups, used = [list[int]()], 0
+    for column in range(table.text_columns, len(table.headers)):
+        needed = _width(table, column) + 2
+        if groups[-1] and used + needed > room:
+            groups, used = [*groups, []], 0
+        groups[-1].append(column)
+        used += needed
+    for group in groups:
+        headers, *rows = ([row[column] for column in words + group] for row in (table.headers, *table.rows))
+        yield Table(headers, rows, table.text_columns)
 
 
 def _table(table: Table) -> RichTable:
@@ -38,8 +60,7 @@ def _table(table: Table) -> RichTable:
         if index < table.text_columns:
             result.add_column(plain(header), overflow="fold")
         else:  # headers may wrap, but a number is never broken
-            width = max(map(len, [*header.split(), *(row[index] for row in table.shown)]))
-            result.add_column(plain(header), justify="right", min_width=width)
+            result.add_column(plain(header), justify="right", min_width=_width(table, index))
     for row in table.shown:
         result.add_row(*map(plain, row))
     return result

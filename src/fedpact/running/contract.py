@@ -43,7 +43,7 @@ def contract_of(scenario: Scenario, plan: Plan) -> Contract:
 def _sellers(scenario: Scenario, plan: Plan) -> list[Party]:
     tiers = {tier.name: tier for tier in plan.privacy.tiers} if plan.privacy else {}
     tier_of = {owner.name: tiers[owner.tier] for owner in plan.privacy.owners} if plan.privacy else {}
-    parties, capacities = [], capacities_of(scenario)
+    parties, capacities, usual = [], capacities_of(scenario), (plan.market and plan.market.price) or 1.0
     for place, owner in enumerate(plan.market.owners if plan.market else ()):
         if owner.excluded:
             continue
@@ -52,10 +52,12 @@ def _sellers(scenario: Scenario, plan: Plan) -> list[Party]:
             brought, earnings = work(scenario, place, owner.crew)
             # Unpaid workers may bring more than the owner means to sell.
             brought = min(brought, owner.samples if owner.crew.status == "free" else capacities[place])
+        # Under a mechanism that pays owners unequally for a sample, claims follow the payments.
+        rate = 1 if math.isclose(price := owner.payment / owner.samples, usual, rel_tol=1e-9) else price / usual
         parties.append(
             Party(
                 name=owner.name,
-                claim=brought or 1.0,
+                claim=rate * (brought or 1.0),
                 samples=max(1, math.floor(min(brought + 0.5, capacities[place]))),
                 tier=tier and tier.name,
                 sigma=tier and tier.sigma,

@@ -1,9 +1,10 @@
 """A finished run. Money is in the currency's ordinary units."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from fedpact.planning.results import Plan
-from fedpact.results import Record
+from fedpact.results import Record, Tabular
 from fedpact.settlement.records import Flag
 from fedpact.settlement.statements import Statement
 
@@ -27,7 +28,7 @@ class OwnerResult(Record):
     contribution_error: float | None = None
 
 
-class Run(Record):
+class Run(Tabular):
     format: int = 1
     plan: Plan
     accuracy: float
@@ -43,6 +44,9 @@ class Run(Record):
     """The last hash of the ledger's chain."""
     folder: Path
     notes: tuple[str, ...] = ()
+
+    def _rows(self) -> Sequence[Record]:
+        return self.owners
 
 
 class Deployment(Record):

@@ -6,9 +6,20 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    WithJsonSchema,
+)
 
 from fedpact.basics import tidy_name
+from fedpact.errors import suggest
 
 MAX_OWNERS = 100_000
 MAX_CLIENTS = 10**9
@@ -73,3 +84,22 @@ Count = Annotated[int, Field(ge=1, le=MAX_ROUNDS), _NUMBER]
 Clients = Annotated[int, Field(ge=2, le=MAX_CLIENTS), _NUMBER]
 Name = Annotated[str, AfterValidator(_name)]
 Location = Annotated[Path, AfterValidator(beside_scenario)]
+IN_PYTHON = "(given in Python)"
+
+
+def code_or(*known: str) -> Any:
+    """One of the `known` words, a reference such as `my_module:build`, or the Python object itself."""
+
+    def check(value: Any) -> Any:
+        if callable(value) or value in (*known, IN_PYTHON) or (isinstance(value, str) and ":" in value):
+            return value
+        raise ValueError(f'is {value!r}. {suggest(str(value), known)} Your own goes as "my_module:function".')
+
+    return PlainValidator(check)
+
+
+def _stored(value: Any) -> str | None:
+    return None if value is None else str(value) if isinstance(value, str | Path) else IN_PYTHON
+
+
+AS_TEXT, TEXT_SCHEMA = PlainSerializer(_stored, when_used="json"), WithJsonSchema({"type": "string"})

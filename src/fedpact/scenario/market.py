@@ -7,15 +7,19 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, ValidationInfo, model_validator
 
 from fedpact.errors import InputError
+from fedpact.market.rivals import MECHANISMS
 from fedpact.scenario.fields import (
+    AS_TEXT,
     MAX_OWNERS,
     MAX_WORKERS,
+    TEXT_SCHEMA,
     Count,
     Fraction,
     Name,
     NonNegative,
     Positive,
     Section,
+    code_or,
     refuse_repeats,
 )
 from fedpact.scenario.problems import describe
@@ -85,8 +89,8 @@ class Owner(WorkerOverrides):
 class Market(Section):
     owners: tuple[Owner, ...] = Field(min_length=1, max_length=MAX_OWNERS)
     """The owners. Or give `roster`, the path of a table with a row for each."""
-    solver: Literal["exact", "asosa", "asosa-printed"] = "exact"
-    """Marginal cost ("exact"), average cost ("asosa"), or P2's undamped search ("asosa-printed")."""
+    solver: Annotated[Any, code_or(*MECHANISMS, "asosa-printed"), AS_TEXT, TEXT_SCHEMA] = "exact"
+    """The mechanism: "exact", "asosa", "asosa-printed", another that `compare` shows, or "my_module:function"."""
 
     @model_validator(mode="before")
     @classmethod

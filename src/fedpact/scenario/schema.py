@@ -100,3 +100,12 @@ class Scenario(Section):
     def states(self, *training_keys: str) -> bool:
         """Whether the scenario gives these training keys, or trains and so takes their defaults."""
         return self.training.dataset is not None or set(training_keys) <= self.training.model_fields_set
+
+
+def json_schema() -> dict[str, Any]:
+    """For files, in which a roster may stand for the owners."""
+    schema = Scenario.model_json_schema()
+    market = schema["$defs"]["Market"]
+    market["properties"]["roster"] = {"type": "string", "description": "The path of a table with a row for each owner."}
+    market["oneOf"] = [{"required": market.pop("required")}, {"required": ["roster"]}]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

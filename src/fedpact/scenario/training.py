@@ -5,14 +5,24 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema, model_validator
+from pydantic import Field, PlainValidator, ValidationInfo, model_validator
 
 from fedpact.errors import suggest
-from fedpact.scenario.fields import Count, Fraction, Location, Positive, Section, beside_scenario
+from fedpact.scenario.fields import (
+    AS_TEXT,
+    IN_PYTHON,
+    TEXT_SCHEMA,
+    Count,
+    Fraction,
+    Location,
+    Positive,
+    Section,
+    beside_scenario,
+    code_or,
+)
 from fedpact.training.named import NAMES
 
 BUILTIN_MODELS = ("linear", "mlp", "cnn")
-IN_PYTHON = "(given in Python)"
 
 
 def _dataset(value: Any, info: ValidationInfo) -> Any:
@@ -24,24 +34,6 @@ def _dataset(value: Any, info: ValidationInfo) -> Any:
     if Path(value).name == value and not path.suffix and not path.exists():
         raise ValueError(f"is {value!r}, which is neither a known data set nor a folder. {suggest(str(value), NAMES)}")
     return path
-
-
-def code_or(*known: str) -> Any:
-    """One of the `known` words, a reference such as `my_module:build`, or the Python object itself."""
-
-    def check(value: Any) -> Any:
-        if callable(value) or value in (*known, IN_PYTHON) or (isinstance(value, str) and ":" in value):
-            return value
-        raise ValueError(f'is {value!r}. {suggest(str(value), known)} Your own goes as "my_module:function".')
-
-    return PlainValidator(check)
-
-
-def _stored(value: Any) -> str | None:
-    return None if value is None else str(value) if isinstance(value, str | Path) else IN_PYTHON
-
-
-AS_TEXT, TEXT_SCHEMA = PlainSerializer(_stored, when_used="json"), WithJsonSchema({"type": "string"})
 
 
 class Training(Section):

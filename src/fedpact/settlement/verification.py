@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fedpact.basics import read_format
 from fedpact.errors import InputError
-from fedpact.results import Record
+from fedpact.results import Tabular
 from fedpact.settlement.ledger import DamagedLedgerError, History, Ledger
 from fedpact.settlement.money import to_major
 from fedpact.settlement.payouts import AMOUNTS, settle, settle_workers
@@ -21,7 +21,7 @@ from fedpact.tables import read_table, read_text
 from fedpact.writing import spreadsheet_text
 
 
-class Verification(Record):
+class Verification(Tabular):
     format: int = 1
     ok: bool
     problems: tuple[str, ...]

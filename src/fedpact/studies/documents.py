@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedpact.report import charts
-from fedpact.report.document import METRICS, Chart, Document, Section, Table, amount, listing, number, scored
+from fedpact.report.document import METRICS, Chart, Document, Section, Table, amount, listing, scored
 from fedpact.studies.estimates import Estimate, estimate
-from fedpact.studies.results import Cell, Stress, Sweep
+from fedpact.studies.results import Cell, Comparison, Stress, Sweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+def _count(value: float) -> str:
+    return f"{value:,.1f}".removesuffix(".0")
 
 
 def spread(found: Estimate | None, show: Callable[[float], str]) -> str:
@@ -77,8 +81,8 @@ def sweep_document(result: Sweep) -> Document:
         groups[tuple(map(str, cell.values.values()))].append(cell)
     money, score = partial(amount, currency=result.currency), partial(scored, result.metric)
     measures: dict[str, tuple[str, Callable[[float], str]]] = {
-        "owners": ("Owners", number),
-        "samples": ("Samples", number),
+        "owners": ("Owners", _count),
+        "samples": ("Samples", _count),
         "total_pay": (f"Planned pay ({result.currency})", money),
         "publisher_net": (f"Planned net gain ({result.currency})", money),
         "forecast": ("Forecast", score),
@@ -90,7 +94,11 @@ def sweep_document(result: Sweep) -> Document:
         for values, cells in groups.items()
     ]
     blocks: list[str | Table | Chart] = [
-        Table([*result.keys, *(label for label, _ in measures.values())], rows, len(result.keys))
+        Table(
+            [*(key.replace(".", " ") for key in result.keys), *(label for label, _ in measures.values())],
+            rows,
+            len(result.keys),
+        )
     ]
     blocks.append("A value is the mean over seeds, and ± its 95% interval.")
     for key, (label, show) in measures.items():
@@ -144,3 +152,60 @@ def _sweep_chart(
         axes.margins(x=0.2)
     if 1 < len(entries) <= 12:
         charts.legend(axes, entries)
+
+
+def comparison_document(result: Comparison) -> Document:
+    rows, money = result.mechanisms, partial(amount, currency=result.currency)
+
+    def table(columns: dict[str, tuple[str, Callable[[float], str]]]) -> Table:
+        shown = {label: pair for label, pair in columns.items() if any(getattr(row, pair[0]) for row in rows)}
+        return Table(
+            ["Mechanism", *shown],
+            [[r.name, *(spread(getattr(r, key), show) for key, show in shown.values())] for r in rows],
+        )
+
+    gains = {row.name: row.publisher_utility for row in rows if row.publisher_utility}
+    ours = gains["exact"].mean
+    strained = {row.name for row in rows if row.regret and row.spending and row.regret.mean > 1e-3 * row.spending.mean}
+    better = [
+        f"{name} ({money(gain.mean - ours)} more{', if owners keep to it against their interest' * (name in strained)})"
+        for name, gain in sorted(gains.items(), key=lambda pair: -pair[1].mean)
+        if gain.mean > ours + 1e-6 * abs(ours) and name != "welfare-optimum"
+    ]
+    answer = [
+        f"The exact plan leaves the publisher {money(ours)} {result.currency}.",
+        f"These leave it more: {listing(better, 10)}." if better else "No other mechanism leaves it more.",
+    ]
+    bought: dict[str, tuple[str, Callable[[float], str]]] = {
+        "Spending": ("spending", money),
+        "Samples": ("samples", _count),
+        "Owners": ("owners", _count),
+    }
+    bought |= {
+        "With privacy pay": ("total_pay", money),
+        f"Test {METRICS[result.metric]}": ("accuracy", partial(scored, result.metric)),
+    }
+    keys = {
+        "Publisher": "publisher_utility",
+        "Owners": "owners_utility",
+        "Workers": "workers_utility",
+        "Welfare": "welfare",
+    }
+    words = (
+        "Utilities are for the data market, without privacy. Welfare is the publisher's and the owners' together. Its "
+        "optimum pays owners just their costs, and is a ceiling. Regret is the most that one owner could gain by "
+        f"bringing another amount. ± is the 95% interval over {result.seeds:,} seeds."
+    )
+    series = {
+        label: [getattr(row, keys[label]) for row in rows if row.name in gains] for label in ("Publisher", "Owners")
+    }
+    draw = partial(interval_bars, names=list(gains), series=series, unit=f"Utility ({result.currency})")
+    chart = Chart("What the publisher and the owners are left with.", draw, 1.2 + 0.38 * len(gains))
+    utilities = table({label: (key, money) for label, key in (keys | {"Regret": "regret"}).items()})
+    notes = [f"Under {row.name}, these lose money: {listing(row.losers)}." for row in rows if row.losers]
+    notes += [f"{row.name}: {row.problem}" for row in rows if row.problem]
+    sections = [
+        Section("What is bought", [table(bought)]),
+        Section(f"Who gains ({result.currency})", [utilities, words, chart]),
+    ]
+    return Document("Mechanisms compared", answer, sections, notes)

@@ -59,3 +59,37 @@ class Sweep(Tabular):
 
     def _rows(self) -> Sequence[Record]:
         return self.cells
+
+
+class MechanismResult(Record):
+    """Means over seeds, for the data market at the owners' true costs. No deal counts as zero."""
+
+    name: str
+    spending: Estimate | None = None
+    samples: Estimate | None = None
+    owners: Estimate | None = None
+    publisher_utility: Estimate | None = None
+    owners_utility: Estimate | None = None
+    workers_utility: Estimate | None = None
+    welfare: Estimate | None = None
+    """The publisher's utility and the owners'."""
+    regret: Estimate | None = None
+    """The greatest of any owner, outsiders too."""
+    losers: tuple[str, ...] = ()
+    """Who loses money in any seed."""
+    accuracy: Estimate | None = None
+    """Really trained, with the scenario's privacy, in the seeds that have a deal."""
+    total_pay: Estimate | None = None
+    """For those trainings, with the pool and the base rewards."""
+    problem: str | None = None
+
+
+class Comparison(Tabular):
+    format: int = 1
+    currency: str
+    metric: str
+    seeds: int
+    mechanisms: tuple[MechanismResult, ...]
+
+    def _rows(self) -> Sequence[Record]:
+        return self.mechanisms

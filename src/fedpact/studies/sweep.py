@@ -1,6 +1,7 @@
 """Plans or whole trainings over a grid of values and seeds."""
 
 import hashlib
+import inspect
 import itertools
 import json
 import math
@@ -121,6 +122,8 @@ def _task(
         scenario.model_dump(mode="json"),
     ]
     scenario, number = portable(scenario), None
+    with suppress(OSError, TypeError):  # a built-in mechanism is a name, and code typed at a prompt has no source
+        facts.append(inspect.getsource(scenario.market.solver if scenario.market else None))  # type: ignore[arg-type]
     if data := scenario.training.dataset:
         same = (key for key, (known, _) in datasets.items() if known is data)
         if (number := next(same, None)) is None:

@@ -81,9 +81,18 @@ def _bundled(name: str) -> Dataset:
     return Dataset(owners, publisher, test, encoder)
 
 
+def _is_in(parent: Path, family: str) -> bool:
+    return all((parent / family / file).is_file() for file in CHECKSUMS[family])
+
+
+def is_at_hand(family: str) -> bool:
+    """Whether it needs no download."""
+    return _is_in(SYSTEM_FOLDER, family) or _is_in(cache_folder("datasets"), family)
+
+
 def _fetched(family: str, progress: Progress) -> Path:
     files = CHECKSUMS[family]
-    if all((SYSTEM_FOLDER / family / file).is_file() for file in files):
+    if _is_in(SYSTEM_FOLDER, family):
         return SYSTEM_FOLDER / family
     folder = cache_folder("datasets") / family
     missing = [file for file in files if not (folder / file).is_file()]

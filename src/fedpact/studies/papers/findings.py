@@ -1,0 +1,78 @@
+"""A figure's data and its claims."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from fedpact.results import Record, Tabular
+
+Verdict = Literal["reproduced", "reproduced after a correction", "not reproduced"]
+
+
+class Claim(Record):
+    figure: str
+    claim: str
+    result: str
+    verdict: Verdict
+    correction: str | None = None
+
+
+class Choice(Record):
+    """A parameter that the paper does not give."""
+
+    figure: str
+    parameter: str
+    value: str
+
+
+class Reproduction(Tabular):
+    format: int = 1
+    quick: bool
+    claims: tuple[Claim, ...]
+    choices: tuple[Choice, ...]
+    files: tuple[Path, ...]
+    notes: tuple[str, ...]
+
+    def _rows(self) -> Sequence[Record]:
+        return self.claims
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Columns of a figure's rows. Each value of `series` is a line, and `error` gives half an interval."""
+
+    x: str
+    y: str
+    series: str | None = None
+    error: str | None = None
+    log: bool = False
+    only: tuple[str, str] | None = None
+    """A column and a value: the rows that are shown."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """Whether a claim holds as printed, or else after the `correction`."""
+
+    claim: str
+    result: str
+    as_printed: bool
+    corrected: bool = False
+    correction: str | None = None
+
+    def judged(self, figure: str) -> Claim:
+        verdict: Verdict = "reproduced after a correction" if self.corrected else "not reproduced"
+        if self.as_printed:
+            return Claim(figure=figure, claim=self.claim, result=self.result, verdict="reproduced")
+        return Claim(figure=figure, claim=self.claim, result=self.result, verdict=verdict, correction=self.correction)
+
+
+@dataclass(frozen=True)
+class Finding:
+    title: str
+    rows: Sequence[Mapping[str, Any]]
+    panels: Sequence[Panel]
+    checks: Sequence[Check]
+    choices: Mapping[str, object]
+    notes: Sequence[str] = ()

@@ -1,0 +1,132 @@
+"""Make the figures, their data and the table of claims."""
+
+import io
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fedpact.basics import write_whole
+from fedpact.errors import InputError, suggest
+from fedpact.report import charts
+from fedpact.report.document import Document, Section, Table
+from fedpact.studies.papers import data_market, learning, privacy_game
+from fedpact.studies.papers.findings import Choice, Finding, Panel, Reproduction
+from fedpact.studies.papers.setting import Setting
+from fedpact.writing import csv_bytes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_P2: dict[str, Callable[[Setting], Finding]] = {
+    f"p2-{make.__name__}": make
+    for make in (
+        data_market.fig2,
+        data_market.fig3,
+        learning.fig4,
+        data_market.fig5,
+        data_market.fig6,
+        data_market.fig7,
+        learning.training,
+    )
+}
+FIGURES = (*privacy_game.FIGURES, *_P2)
+
+
+def reproduce(names: Sequence[str], out: Path, setting: Setting) -> Reproduction:
+    for name in names:
+        if name not in FIGURES:
+            raise InputError(f"There is no figure {name!r}. {suggest(name, FIGURES)}")
+    setting.scenario()  # a bad override is refused before any work
+    claims, choices, files, notes = [], [], list[Path](), list[str]()
+    for done, name in enumerate(wanted := list(dict.fromkeys(names or FIGURES)), 1):
+        finding = _P2[name](setting) if name in _P2 else privacy_game.FIGURES[name]()
+        claims += [check.judged(name) for check in finding.checks]
+        choices += [Choice(figure=name, parameter=key, value=str(value)) for key, value in finding.choices.items()]
+        notes += finding.notes
+        for suffix, content in _files(finding) if finding.rows else ():
+            files.append(out / f"{name}.{suffix}")
+            write_whole(files[-1], content)
+        setting.progress("Making figures", done, len(wanted))
+    for name, records in (("claims", claims), ("choices", choices)):
+        files.append(out / f"{name}.csv")
+        write_whole(files[-1], csv_bytes([record.model_dump() for record in records]))
+    if setting.quick:
+        notes.append(
+            "This is the quick mode. Its verdicts on learning, ASOSA and training show only that the code runs."
+        )
+    return Reproduction(quick=setting.quick, claims=claims, choices=choices, files=files, notes=notes)
+
+
+def _files(finding: Finding) -> Iterator[tuple[str, bytes]]:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    yield "csv", csv_bytes(finding.rows)
+    count = len(finding.panels)
+    columns = count if count <= 3 else 2
+    with matplotlib.rc_context(charts.STYLE | {"font.size": 8.5, "legend.fontsize": 8, "lines.linewidth": 1.4}):  # type: ignore[arg-type]
+        figure = Figure(figsize=(7 if count > 1 else 3.5, 0.4 + 2.2 * (count // columns)), layout="constrained")
+        entries: dict[str, Any] = {}
+        for letter, panel, axes in zip(
+            "abcdef", finding.panels, figure.subplots(count // columns, columns, squeeze=False).flat, strict=False
+        ):
+            _draw(finding, panel, axes)
+            if count > 1:
+                axes.set_title(f"({letter}) {panel.only[1] if panel.only else ''}", loc="left", fontsize=8.5)
+            entries |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+        if entries:
+            figure.legend(
+                list(entries.values()),
+                entries,
+                loc="outside upper center",
+                ncols=min(len(entries), 4 if len(max(entries, key=len)) < 9 else 3),
+            )
+        for kind, metadata in (("pdf", {"CreationDate": None}), ("png", None)):
+            image = io.BytesIO()
+            figure.savefig(image, format=kind, dpi=300, metadata=metadata)
+            yield kind, image.getvalue()
+
+
+def _draw(finding: Finding, panel: Panel, axes: "Axes") -> None:
+    lines = defaultdict(list)
+    for row in finding.rows:
+        if panel.x in row and (panel.only is None or row[panel.only[0]] == panel.only[1]):
+            lines[row.get(panel.series or "")].append((row[panel.x], row[panel.y], row.get(panel.error or "", 0)))
+    for index, (name, points) in enumerate(lines.items()):
+        x, y, half = zip(*points, strict=True)
+        marker = "os^vD"[index % 5] if len(points) <= 30 else None
+        axes.plot(
+            x, y, color=charts.colour(index), linestyle=charts.DASHES[index % 4], marker=marker, ms=2.5, label=name
+        )
+        if panel.error:
+            axes.errorbar(x, y, half, fmt="none", color=charts.colour(index), linewidth=0.7)
+    axes.set_yscale("log" if panel.log else "linear")
+    axes.locator_params(axis="x", nbins=5, integer=panel.x in ("iteration", "owners"))
+    charts.label_axes(axes, panel.x, panel.y, "y" * panel.y.endswith("accuracy"))
+
+
+def reproduction_document(result: Reproduction) -> Document:
+    verdicts = [claim.verdict for claim in result.claims]
+    answer = [
+        f"Of {len(verdicts)} claims, {verdicts.count('reproduced')} are reproduced, "
+        f"{verdicts.count('reproduced after a correction')} after a correction, and "
+        f"{verdicts.count('not reproduced')} are not.",
+        "The papers leave parameters open. A claim that is not reproduced may hold under the authors' own.",
+    ]
+    figures, chosen = defaultdict(list), defaultdict(list)
+    for claim in result.claims:
+        figures[claim.figure].append(
+            [
+                claim.claim,
+                claim.result + (f" Correction: {claim.correction}" if claim.correction else ""),
+                claim.verdict,
+            ]
+        )
+    for choice in result.choices:
+        chosen[choice.parameter, choice.value].append(choice.figure)
+    sections = [Section(name, [Table(["Claim", "Our result", "Verdict"], rows, 3)]) for name, rows in figures.items()]
+    table = Table(["Parameter", "Value", "Figures"], [[*key, ", ".join(names)] for key, names in chosen.items()], 3)
+    return Document(
+        "The papers, reproduced", answer, [*sections, Section("What we had to choose", [table])], result.notes
+    )

@@ -1,0 +1,47 @@
+"""The market in which P2's figures are made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedpact.basics import Progress
+from fedpact.scenario import Scenario, load
+
+FATIGUE = "γ is +10, since the printed −10 makes fatigue fall with work, and the budget is released step by step."
+
+
+@dataclass(frozen=True)
+class Setting:
+    quick: bool
+    overrides: Mapping[str, Any]
+    mnist_dir: Path | None
+    download: bool
+    progress: Progress
+
+    def scenario(self, owners: int = 4, seed: int = 0) -> Scenario:
+        """As printed: 5 to 20 workers an owner, and a fixed cost of 4. The rest is our choice."""
+        crews = np.random.default_rng(seed).integers(5, 21, owners)
+        scenario = Scenario(
+            seed=seed,
+            publisher={"value": 1000},
+            accuracy={"curve": "log", "alpha": 0.1, "beta": 0.5},
+            market={
+                "owners": [
+                    {"name": f"LMO-{n}", "workers": int(size), "fixed_cost": 4} for n, size in enumerate(crews, 1)
+                ],
+                "solver": "asosa",
+            },
+            workers={"yield_mean": 1, "supply_episodes": 20, "updates": 40} if self.quick else {"yield_mean": 10},
+        )
+        return load(scenario, self.overrides)
+
+    def choices(self, *sections: str) -> dict[str, object]:
+        """The keys of these sections that P2 does not give."""
+        stated = self.scenario().model_dump(exclude_none=True)
+        unlisted = ("curve", "fatigue", "fatigue_midpoint", "actors", "policy_seed")
+        return {
+            f"{name}.{key}": value for name in sections for key, value in stated[name].items() if key not in unlisted
+        }

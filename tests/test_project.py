@@ -1,0 +1,91 @@
+import ast
+import json
+import runpy
+import subprocess
+import sys
+import tomllib
+
+import jsonschema
+import pytest
+from helpers import EXAMPLES, HOSTILE, ROOT, cli, small
+
+import fedpact
+
+SOURCE = ROOT / "src/fedpact"
+# A package imports only from lines below its own.
+LAYERS = """
+cli
+api
+studies flower
+report
+running
+planning
+calibration
+federation
+scenario
+training settlement
+market workers evolution privacy
+tables writing parallel tethered results
+basics
+errors
+"""
+
+
+def test_imports_point_one_way():
+    level = {name: depth for depth, line in enumerate(LAYERS.split("\n")) for name in line.split()}
+    upward = set()
+    for path in SOURCE.rglob("*.py"):
+        own = path.relative_to(SOURCE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom) and own in level:
+                names = (f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".") for alias in node.names)
+                used = {[*name, "api"][1] for name in names if name[0] == "fedpact"} - {own}
+                upward |= {(own, other) for other in used if level[other] <= level[own]}
+    assert upward == set()
+    assert {path.stem for path in SOURCE.iterdir()} - set(level) <= {
+        "__init__",
+        "__main__",
+        "__pycache__",
+        "py",
+        "starters",
+    }
+
+
+def test_the_reference_and_the_schema_are_current():
+    for path, text in runpy.run_path(ROOT / "tools/reference.py")["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text, "Run: python tools/reference.py"
+
+
+@pytest.mark.parametrize(
+    "path", [*sorted(EXAMPLES.glob("*.toml")), *sorted(SOURCE.glob("starters/*.toml"))], ids=lambda p: p.name
+)
+def test_the_schema_takes_the_examples_and_refuses_a_slip(path):
+    schema, data = json.loads(cli("schema").stdout), tomllib.loads(path.read_text(encoding="utf-8"))
+    jsonschema.validate(data, schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(data | {"training": {"rounds": 0}}, schema)
+
+
+def test_shell_completion(monkeypatch):
+    for key, value in {"_FEDPACT_COMPLETE": "complete_bash", "COMP_WORDS": "fedpact ve", "COMP_CWORD": "1"}.items():
+        monkeypatch.setenv(key, value)
+    assert subprocess.run([sys.executable, "-m", "fedpact"], capture_output=True, text=True).stdout.split() == [
+        "verify"
+    ]
+
+
+def test_results_are_tables(tmp_path):
+    scenario = small(names=HOSTILE)
+    plan, run = fedpact.plan(scenario), fedpact.run(scenario, tmp_path)
+    assert plan.to_frame().name.tolist() == run.to_frame().name.tolist() == HOSTILE
+    assert run.to_frame().amount.sum() == pytest.approx(run.paid)
+    assert "&lt;b&gt;R&amp;D" in run._repr_html_()
+    game = EXAMPLES / "privacy.toml"
+    assert fedpact.plan(game).to_frame().sigma.tolist() == [0.2, 0.5, 1]
+    assert fedpact.evolve(game, samples=20).to_frame().stable.any()
+    assert fedpact.design(game, max_noise=0.6).to_frame().pool_scale.min() >= 0
+    assert fedpact.verify(tmp_path).to_frame().ok.all()
+
+
+def test_the_citation_has_this_version():
+    assert f"\nversion: {fedpact.__version__}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
