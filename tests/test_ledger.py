@@ -106,7 +106,8 @@ def test_a_full_disk_loses_no_round(finished, tmp_path, monkeypatch):
             database.execute("PRAGMA max_page_count = 1")  # SQLite then reports a full disk for any new page
             return database
 
-        monkeypatch.setattr(sqlite3, "connect", cramped)
+        if done:
+            monkeypatch.setattr(sqlite3, "connect", cramped)
 
     with pytest.raises(fedpact.FedpactError, match="disk is full"):
         fedpact.run(SCENARIO, tmp_path, progress=fill)

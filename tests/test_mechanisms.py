@@ -110,7 +110,7 @@ def unequal(publisher, costs, rng):
 
 @pytest.mark.parametrize("solver", [unequal, "posted-price"])
 def test_a_mechanism_is_run_and_stressed_like_the_exact_one(tmp_path, solver):
-    scenario = small({"market.solver": solver, "privacy.base_reward": None})
+    scenario = small({"market.solver": solver, "privacy.base_reward": None, "publisher.value": 5000})
     run = fedpact.run(scenario, tmp_path)
     planned = [50, 80, 0, 50] if solver is unequal else [run.plan.market.budget, 0, 0, 0]
     assert [float(row["data_pay"]) for row in payouts(tmp_path)] == pytest.approx(planned, abs=0.01)

@@ -87,9 +87,7 @@ def pages():
         "## Commands\n\nA command with a result takes `--json`, and one with a scenario takes `--set KEY=VALUE`.\n",
         *commands(),
     ]
-    parts += [
-        "## Functions\n\nLong ones also take `progress`, a function of the task, the steps done and all steps.\n"
-    ]
+    parts += ["## Functions\n\nLong ones also take `progress`, a function of the task, the steps done and all steps.\n"]
     parts += [table(["function", "does"], [[call(f), inspect.getdoc(f)] for f in public if inspect.isfunction(f)])]
     parts += ["## Results\n\nThey are frozen. The JSON of a command has the same names.\n"]
     results = [kind for kind in public if hasattr(kind, "model_fields") and kind is not fedpact.Scenario]

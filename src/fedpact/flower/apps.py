@@ -8,12 +8,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from fedpact.basics import silent
 from fedpact.flower.client import Client, log
-from fedpact.flower.deployment import RUN
-from fedpact.flower.engines import on_grid, roster_keys
 from fedpact.flower.messages import pack_note
-from fedpact.flower.strategy import Nodes, Patience
-from fedpact.report.run import write_report
-from fedpact.running.runner import carry_out, venture_for
 from fedpact.scenario import load
 
 server, client = ServerApp(), ClientApp()
@@ -21,6 +16,13 @@ server, client = ServerApp(), ClientApp()
 
 @server.main()
 def _serve(grid: Grid, context: Context) -> None:
+    # Flower starts an owner's process anew for each message, so owners are spared these imports.
+    from fedpact.flower.deployment import RUN
+    from fedpact.flower.engines import on_grid, roster_keys
+    from fedpact.flower.strategy import Nodes, Patience
+    from fedpact.report.run import write_report
+    from fedpact.running.runner import carry_out, venture_for
+
     config = context.run_config
     folder, patience = Path(str(config["deployment"])), Patience(float(config["timeout"]), float(config["quorum"]))
     venture = venture_for(load(str(config["scenario"])), folder / RUN, silent)

@@ -143,7 +143,10 @@ def welfare_optimum(publisher: Publisher, costs: Costs, rng: Generator) -> Deal:
         else:
             pieces.append((costs.unit_cost[owner], owner, min(costs.capacity[owner], 1e18)))
     prices, owners, sizes = np.array(sorted(pieces)).reshape(-1, 3).T
-    owners, wanted = owners.astype(int), np.array([publisher.wanted_at(price) for price in prices])
+    owners, wanted = (
+        owners.astype(int),
+        np.array([publisher.curve.samples_at_slope(p / publisher.value) for p in prices]),
+    )
 
     def bought(members: Bools) -> Floats:
         offered = np.minimum(sizes, wanted) * members[owners]

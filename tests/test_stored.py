@@ -1,0 +1,69 @@
+"""What the first release stored. These files are never made again: every later release must open them."""
+
+import json
+import shutil
+
+import pytest
+from helpers import ROOT, payouts
+from sklearn.datasets import load_digits
+
+import fedpact
+from fedpact.flower.account import Account
+from fedpact.flower.files import OwnerFile, PublisherFile, read_file
+from fedpact.workers import Crew, collect
+from fedpact.workers.store import load_policy
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "stored")
+
+
+def test_a_finished_run_verifies_predicts_and_is_left_as_it_is(stored):
+    check = fedpact.verify(stored / "run", statement=stored / "run/statements/2-007.json")
+    assert (check.ok, [(flag.name, flag.kind) for flag in check.flags]) == (True, [("007", "extra-noise")])
+    digits = load_digits()
+    assert (fedpact.load_model(stored / "run").predict(digits.images).astype(int) == digits.target).mean() > 0.8
+    before = payouts(stored / "run")
+    assert (
+        fedpact.run(fedpact.load(stored / "scenario.toml", {"cheats.007": "extra-noise"}), stored / "run").head
+        == check.head
+    )
+    assert payouts(stored / "run") == before
+
+
+def test_an_unfinished_run_resumes(stored):
+    assert fedpact.run(stored / "scenario.toml", stored / "unfinished").accuracy > 0.8
+    assert fedpact.verify(stored / "unfinished").ok
+
+
+def test_a_calibration_is_used(stored):
+    settings = {"accuracy": None, "calibration": {"pilots": 15, "file": "calibration.json"}}
+    tasks = []
+    plan = fedpact.plan(fedpact.load(stored / "scenario.toml", settings), progress=lambda task, *_: tasks.append(task))
+    assert (plan.forecast.basis, tasks) == ("measured", [])
+
+
+def test_a_policy_plays(stored):
+    few, many = collect(Crew(2), load_policy(stored / "policy.safetensors").policy, [0.1, 10], 20, 0).samples
+    assert 0 < few < many
+
+
+def test_a_deployment_and_an_account_open(stored):
+    own = read_file(stored / "owner.toml", OwnerFile)
+    assert own.name in read_file(stored / "publisher.toml", PublisherFile).keys
+    assert Account(own.account, own.rule.noise).rounds == 1
+
+
+def test_newer_formats_are_refused(stored):
+    for name in ("calibration.json", "run/statements/2-007.json"):
+        (stored / name).write_text(json.dumps(json.loads((stored / name).read_text(encoding="utf-8")) | {"format": 2}))
+    (stored / "owner.toml").write_text("format = 2")
+    for use in (
+        lambda: fedpact.calibrate(stored / "scenario.toml", out=stored / "calibration.json"),
+        lambda: fedpact.verify(stored / "run", statement=stored / "run/statements/2-007.json"),
+        lambda: fedpact.join(stored / "owner.toml"),
+        lambda: fedpact.load(stored / "scenario.toml", {"format": 2}),
+    ):
+        with pytest.raises(fedpact.InputError, match="newer fedpact"):
+            use()
