@@ -8,6 +8,7 @@ from torch.utils.data import TensorDataset
 
 import fedpact
 from fedpact.federation.materials import load_dataset
+from fedpact.federation.workshop import Workshop
 
 MODEL = """
 from torch import nn
@@ -166,3 +167,13 @@ def test_a_bad_cell_is_named(frame, column, value, words):
 def test_a_bad_model_or_metric_is_explained(training, words, tmp_path):
     with pytest.raises(fedpact.InputError, match=words):
         fedpact.run(own("digits", **training), tmp_path)
+
+
+def test_a_table_as_people_save_it_gives_the_clean_data(frame, tmp_path):
+    frame.to_csv(tmp_path / "clean.csv", index=False)
+    frame.to_excel(tmp_path / "book.xlsx", startrow=2)
+    messy = frame.iloc[:, ::-1].rename(columns=str.title)
+    messy.loc[::5, "City"] = messy.City[::5].str.normalize("NFD")
+    messy.to_csv(tmp_path / "messy.csv", sep=";", decimal=",", encoding="utf-16")
+    prints = [Workshop(own(tmp_path / name)).fingerprints() for name in ("clean.csv", "book.xlsx", "messy.csv")]
+    assert prints[0] == prints[1] == prints[2]

@@ -240,7 +240,7 @@ def _filled(rows: Iterable[Sequence[object]]) -> Iterator[Row]:
 def as_cell(value: object) -> Cell:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return float(value) if math.isfinite(value) else "" if math.isnan(value) else str(value)
-    return "" if value is None else str(value).strip()
+    return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
 
 
 @lru_cache(maxsize=2**16)

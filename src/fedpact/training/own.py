@@ -143,7 +143,7 @@ def _fit_columns(sheets: Sequence[Sheet], publisher: Ints, reading: Reading) -> 
         if not any(column_key(name) in table.keys for table in tables):
             raise InputError(f"training.ignore_columns has {name!r}, but the data has no such column. Remove it.")
     skipped = {*map(column_key, (reading.label_column, reading.owner_column, *reading.ignore_columns)), "", "index"}
-    names = [key for key in ours[0].keys if key not in skipped and not key.startswith("unnamed:")]
+    names = sorted(key for key in ours[0].keys if key not in skipped and not key.startswith("unnamed:"))
     if len(set(names)) < len(names):
         raise InputError(f"{ours[0].path} has two columns named {max(names, key=names.count)!r}. Rename one.")
     cells = {name: [cell for table in ours if name in table.keys for cell in table.cells(name)] for name in names}
