@@ -131,7 +131,7 @@ def quality():
 def weights():
     for weighting in ("size", "noise"):
         scores = {}
-        for rate in (0.1, 0.25, 0.5, 1, 2):
+        for rate in (0.1, 0.25, 0.5, 1, 2, 4, 8):
             setting = scenario({"weighting": weighting, "learning_rate": rate}, {"sample_rate": 0.05})
             noises = [setting.noise(1).calibrated(epsilon, 30) for epsilon in (0.3, 8)] * 4
             scores[rate] = trained(Workshop(setting), noises, 2000, ["validation", "test"])

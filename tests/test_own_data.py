@@ -8,7 +8,6 @@ from torch.utils.data import TensorDataset
 
 import fedpact
 from fedpact.federation.materials import load_dataset
-from fedpact.federation.workshop import Workshop
 
 MODEL = """
 from torch import nn
@@ -78,12 +77,14 @@ def test_every_form_of_a_table_gives_the_same_data(frame, tmp_path):
     frame.to_parquet(tmp_path / "a.parquet")
     frame.rename(columns=str.title).to_csv(tmp_path / "b.csv", sep=";", decimal=",", encoding="cp1252", na_rep="n/a")
     frame.to_excel(tmp_path / "c.xlsx", startrow=2)
+    decomposed = frame.assign(city=frame.city.str.normalize("NFD"))
+    decomposed.iloc[:, ::-1].to_csv(tmp_path / "d.csv", sep="\t", encoding="utf-16")
     (tmp_path / "each").mkdir()
     for name, rows in frame.groupby("owner"):
         rows.iloc[:, :: -1 if name == "B" else 1].drop(columns="owner").to_csv(tmp_path / "each" / f"{name}.csv")
     clean = load_dataset(own(tmp_path / "clean.csv"))
-    assert clean.encoder.columns[1].categories == ("007", "Genève", "NA")
-    for source in (*(tmp_path / name for name in ("a.parquet", "b.csv", "c.xlsx", "each")), frame):
+    assert clean.encoder.columns[0].categories == ("007", "Genève", "NA")
+    for source in (*(tmp_path / name for name in ("a.parquet", "b.csv", "c.xlsx", "d.csv", "each")), frame):
         data = load_dataset(own(source))
         assert (data.fingerprints(), data.encoder) == (clean.fingerprints(), clean.encoder)
 
@@ -167,13 +168,3 @@ def test_a_bad_cell_is_named(frame, column, value, words):
 def test_a_bad_model_or_metric_is_explained(training, words, tmp_path):
     with pytest.raises(fedpact.InputError, match=words):
         fedpact.run(own("digits", **training), tmp_path)
-
-
-def test_a_table_as_people_save_it_gives_the_clean_data(frame, tmp_path):
-    frame.to_csv(tmp_path / "clean.csv", index=False)
-    frame.to_excel(tmp_path / "book.xlsx", startrow=2)
-    messy = frame.iloc[:, ::-1].rename(columns=str.title)
-    messy.loc[::5, "City"] = messy.City[::5].str.normalize("NFD")
-    messy.to_csv(tmp_path / "messy.csv", sep=";", decimal=",", encoding="utf-16")
-    prints = [Workshop(own(tmp_path / name)).fingerprints() for name in ("clean.csv", "book.xlsx", "messy.csv")]
-    assert prints[0] == prints[1] == prints[2]

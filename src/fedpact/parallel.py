@@ -78,11 +78,13 @@ class Compute:
         except ImportError as error:
             raise InputError('jobs and scheduler need Dask. Install it with: pip install "fedpact[dask]"') from error
         stack = self._stack
-        quiet = {
+        settings = {
+            # Dask's own value has the allocator give back every freed tensor, which slows training by a third.
+            "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
             "distributed.admin.large-graph-warning-threshold": "2GB",
             "distributed.worker.profile.enabled": False,
         }
-        stack.enter_context(dask.config.set(quiet))
+        stack.enter_context(dask.config.set(settings))
         cluster = self.scheduler or stack.enter_context(
             # Without a host, Dask looks up a route to a public address and listens on every interface.
             LocalCluster(
