@@ -14,7 +14,7 @@ PRIVACY = EXAMPLES / "privacy.toml"
 
 @pytest.mark.parametrize("path", [PRIVACY, *sorted(EXAMPLES.glob("p1-*.toml"))], ids=lambda path: path.stem)
 def test_both_commands_answer(path, tmp_path):
-    result = cli_json("evolve", path, "--samples", 200, "--report", tmp_path / "evolve.html")
+    result = cli_json("evolve", path, "--draws", 200, "--report", tmp_path / "evolve.html")
     assert result["outcome"] == pytest.approx(fedpact.plan(path).privacy.outcome)
     assert sum(basin["chance"] for basin in result["basins"]) == pytest.approx(1)
     assert bool(result["transients"]) == (path.stem == "p1-fig7")
@@ -42,7 +42,7 @@ def test_a_growing_population_approaches_the_replicator():
 
 def test_few_owners_can_end_elsewhere_and_exploration_revives_a_tier():
     near_tipping = fedpact.load(EXAMPLES / "p1-fig7.toml", {"privacy.clients": 200})
-    assert len(fedpact.evolve(near_tipping, samples=400).population.outcomes) > 1
+    assert len(fedpact.evolve(near_tipping, draws=400).population.outcomes) > 1
     game, rng = three_tiers(3000), np.random.default_rng(0)
     assert not imitate(game, [0, 1, 1], 100, rng, runs=20)[:, 0].any()
     assert (imitate(game, [0, 1, 1], 100, rng, runs=20, exploration=0.005)[:, 0] > 50).all()

@@ -237,16 +237,16 @@ def evolve(
     start: Sequence[float] | None = None,
     time: float | None = None,
     exploration: float = 0.0,
-    samples: int = 2000,
+    draws: int = 2000,
     report: Location | None = None,
     progress: Progress = silent,
 ) -> Evolution:
     """Where owners' tier choices end, how long that takes, and how sure it is.
 
     `start` replaces the tiers' starting shares. The course and the simulated owners are followed until `time`.
-    `exploration` is the rate at which an owner tries a random tier. Basins come from `samples` random starts.
+    `exploration` is the rate at which an owner tries a random tier. Basins come from `draws` random starts.
     """
-    result = evolving.evolve(load(scenario), start, time, exploration, samples, progress)
+    result = evolving.evolve(load(scenario), start, time, exploration, draws, progress)
     _write(evolution_document(result), report)
     return result
 

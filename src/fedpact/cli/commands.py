@@ -144,7 +144,7 @@ def evolve(
     start: Start = None,
     time: Annotated[float | None, typer.Option(help="How long to follow the course.")] = None,
     exploration: Annotated[float, typer.Option(help="The rate at which an owner tries a random tier.")] = 0.0,
-    samples: Annotated[int, typer.Option(help="Random starts for the basins.")] = 2000,
+    draws: Annotated[int, typer.Option(help="Random starts for the basins.")] = 2000,
     report: Report = None,
     settings: Settings = None,
     as_json: Json = False,
@@ -156,7 +156,7 @@ def evolve(
             start=_shares(start),
             time=time,
             exploration=exploration,
-            samples=samples,
+            draws=draws,
             report=report,
             progress=progress,
         )

@@ -19,7 +19,7 @@ from fedpact.scenario import Scenario
 _MOST_IMITATED_TIERS = 30
 
 
-class Chance(Record):
+class Frequency(Record):
     """How often something ended at `shares`, with a 95% Wilson interval."""
 
     shares: tuple[float, ...]
@@ -47,7 +47,7 @@ class Population(Record):
     runs: int
     time: float
     exploration: float
-    outcomes: tuple[Chance, ...]
+    outcomes: tuple[Frequency, ...]
 
 
 class Evolution(Tabular):
@@ -61,7 +61,7 @@ class Evolution(Tabular):
     transients: tuple[Moment, ...]
     """Where the shares slow down and look settled, but are not."""
     course: tuple[Moment, ...]
-    basins: tuple[Chance, ...]
+    basins: tuple[Frequency, ...]
     """The share of uniformly drawn starts that end at each equilibrium that does not repel."""
     tipping: Tipping | None
     """The nearest start found that ends elsewhere."""
@@ -89,22 +89,22 @@ def evolve(
     start: Sequence[float] | None,
     time: float | None,
     exploration: float,
-    samples: int,
+    draws: int,
     progress: Progress,
 ) -> Evolution:
-    if not (0 < (1 if time is None else time) < np.inf and 0 <= exploration < np.inf and 1 <= samples <= 10**6):
-        raise InputError("time must be above 0, exploration at least 0, and samples from 1 to 1,000,000.")
+    if not (0 < (1 if time is None else time) < np.inf and 0 <= exploration < np.inf and 1 <= draws <= 10**6):
+        raise InputError("time must be above 0, exploration at least 0, and draws from 1 to 1,000,000.")
     privacy, game, first = game_for(scenario, start, progress)
     rng, notes = np.random.default_rng(scenario.seed), []
     settled = settling(game, first)
     horizon = time or 1.5 * settled.time or 1 / game.speed
     progress("Following starts", 1, 3)
-    samples = max(1, min(samples, 4_000_000 // game.tiers**2 + 100))
-    found = basins(game, rng, samples)
+    draws = max(1, min(draws, 4_000_000 // game.tiers**2 + 100))
+    found = basins(game, rng, draws)
     tipping = nearest_tipping(game, first, rng) if game.tiers <= 100 else None
     progress("Following starts", 2, 3)
 
-    population, runs = None, max(1, samples // 4)
+    population, runs = None, max(1, draws // 4)
     if game.tiers > _MOST_IMITATED_TIERS:
         notes.append(f"Whole owners are simulated for at most {_MOST_IMITATED_TIERS} tiers.")
     else:
@@ -130,7 +130,7 @@ def evolve(
         transients=_moments(game, first, settled.lulls),
         course=_moments(game, first, np.linspace(0, horizon, 201)),
         basins=tuple(
-            _chance(equilibrium.shares, count, samples)
+            _chance(equilibrium.shares, count, draws)
             for equilibrium, count in zip(found.equilibria, found.counts, strict=True)
             if count or equilibrium.stability != "unstable"
         ),
@@ -141,11 +141,11 @@ def evolve(
     )
 
 
-def _chance(shares: Floats, count: int, trials: int) -> Chance:
+def _chance(shares: Floats, count: int, trials: int) -> Frequency:
     from scipy.stats import binomtest  # slow to import
 
     interval = binomtest(count, trials).proportion_ci(method="wilson")
-    return Chance(shares=shares.tolist(), chance=count / trials, low=interval.low, high=interval.high)
+    return Frequency(shares=shares.tolist(), chance=count / trials, low=interval.low, high=interval.high)
 
 
 def _moments(game: Game, start: Floats, times: Floats) -> tuple[Moment, ...]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedpact.planning.evolving import Chance, Evolution
+from fedpact.planning.evolving import Evolution, Frequency
 from fedpact.report import charts
 from fedpact.report.document import Block, Chart, Document, Section, Table, mix, number, percent
 from fedpact.report.phase import phase_chart
@@ -49,7 +49,7 @@ def _answer(result: Evolution, names: list[str]) -> Iterator[str]:
         yield "No start with owners in every tier ends anywhere else."
 
 
-def _chances(names: Sequence[str], chances: Sequence[Chance], header: str) -> Table:
+def _chances(names: Sequence[str], chances: Sequence[Frequency], header: str) -> Table:
     rows = [[mix(names, c.shares), percent(c.chance), f"{percent(c.low)} to {percent(c.high)}"] for c in chances]
     return Table(["End", header, "95% interval"], rows)
 

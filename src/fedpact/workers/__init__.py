@@ -2,6 +2,16 @@
 
 from fedpact.workers.crew import Crew, Episodes
 from fedpact.workers.policies import Policy, random_policy, threshold_policy
-from fedpact.workers.supply import Harvest, Search, collect, obsa
+from fedpact.workers.supply import BudgetSearch, Harvest, collect, obsa
 
-__all__ = ["Crew", "Episodes", "Harvest", "Policy", "Search", "collect", "obsa", "random_policy", "threshold_policy"]
+__all__ = [
+    "BudgetSearch",
+    "Crew",
+    "Episodes",
+    "Harvest",
+    "Policy",
+    "collect",
+    "obsa",
+    "random_policy",
+    "threshold_policy",
+]

@@ -51,7 +51,7 @@ def collect(crew: Crew, policy: Policy, budgets: ArrayLike, episodes: int, seed:
 
 
 @dataclass(frozen=True)
-class Search:
+class BudgetSearch:
     """OBSA's nearest try. "free" means that the workers bring the target unpaid."""
 
     budget: float
@@ -69,17 +69,17 @@ def obsa(
     episodes: int = 300,
     tolerance: float = 0.002,
     most_steps: int = 30,
-) -> Search:
+) -> BudgetSearch:
     """Bisect on the budget until the mean harvest is within `tolerance` of `target`, relatively.
 
     Supply has small dips, but a bisection only needs one end below the target and one above.
     """
 
-    def attempt(budget: float, steps: int) -> Search:
+    def attempt(budget: float, steps: int) -> BudgetSearch:
         harvest = collect(crew, policy, [budget], episodes, seed)
         samples = float(harvest.samples[0])
         status = "reached" if abs(samples - target) <= tolerance * target else "step limit"
-        return Search(budget, samples, float(harvest.spent[0]), steps, status)  # type: ignore[arg-type]
+        return BudgetSearch(budget, samples, float(harvest.spent[0]), steps, status)  # type: ignore[arg-type]
 
     vector("target", [target], least=0)
     high = crew.budget_range[1]
