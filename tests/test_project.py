@@ -82,7 +82,7 @@ def test_results_are_tables(tmp_path):
     assert "&lt;b&gt;R&amp;D" in run._repr_html_()
     game = EXAMPLES / "privacy.toml"
     assert fedpact.plan(game).to_frame().sigma.tolist() == [0.2, 0.5, 1]
-    assert fedpact.evolve(game, samples=20).to_frame().stable.any()
+    assert fedpact.evolve(game, draws=20).to_frame().stable.any()
     assert fedpact.design(game, max_noise=0.6).to_frame().pool_scale.min() >= 0
     assert fedpact.verify(tmp_path).to_frame().ok.all()
 
