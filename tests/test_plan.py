@@ -82,3 +82,9 @@ def test_client_tiers_get_their_cost_and_epsilon_from_stated_settings():
         fedpact.plan(scenario)
     (tier,) = fedpact.plan(fedpact.load(scenario, {"training": {"learning_rate": 2e-4, "rounds": 100}})).privacy.tiers
     assert (tier.cost, tier.epsilon) == pytest.approx((0.02, 9.997256))
+
+
+def test_a_curve_above_one_gives_no_forecast_for_other_guesses_either():
+    plan = fedpact.plan(fedpact.load(EXAMPLES / "market.toml", {"accuracy.alpha": 5}))
+    assert {plan.forecast.accuracy, *(entry.accuracy for entry in plan.sensitivities)} == {None}
+    assert plan.sensitivities

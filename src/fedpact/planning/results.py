@@ -177,7 +177,8 @@ class Sensitivity(Record):
 
     input: str
     factor: float
-    accuracy: float
+    accuracy: float | None
+    """None where the curve lies outside 0 to 1."""
     total_pay: float
     publisher_net: float
     losers: int

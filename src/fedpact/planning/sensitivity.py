@@ -27,8 +27,12 @@ def sensitivities(
     ]
     if search and (replanned := list(_replanned(search, value))):
         groups.append(replanned)
-    groups.sort(key=lambda group: -np.ptp([entry.accuracy for entry in group]))
-    return tuple(entry for group in groups for entry in group)
+    groups.sort(key=lambda group: -np.ptp([entry.accuracy or 0 for entry in group]))
+    return tuple(
+        entry if 0 <= (entry.accuracy or 0) <= 1 else entry.model_copy(update={"accuracy": None})
+        for group in groups
+        for entry in group
+    )
 
 
 def _inputs(outcome: Outcome, privacy: PrivacyPlan | None) -> Iterator[str]:

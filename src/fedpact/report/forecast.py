@@ -28,7 +28,7 @@ def _privacy_words(point: FrontierPoint) -> str:
     return f"ε {' to '.join(ends)}" if ends else "plans"
 
 
-def frontier_section(plan: Plan) -> Section:
+def frontier_section(plan: Plan, value: float) -> Section:
     def draw(axes: "Axes") -> None:
         points, forecast = plan.frontier, plan.forecast
         pay, accuracy = np.array([(point.total_pay, point.accuracy) for point in points]).T
@@ -63,7 +63,18 @@ def frontier_section(plan: Plan) -> Section:
         "The best model for each sum of money, with the ε at which owners end. Nobody loses money in any of these "
         "plans. The line through the chosen one is its 90% interval, if it was measured."
     )
-    return Section("What money buys", [Chart(caption, draw, 3.4)])
+    gain = "The publisher's utility for those plans: the model's worth less all that is paid."
+    return Section("What money buys", [Chart(caption, draw, 3.4), Chart(gain, partial(_net_gain, plan, value), 2.6)])
+
+
+def _net_gain(plan: Plan, value: float, axes: "Axes") -> None:
+    pay, accuracy = np.array([(point.total_pay, point.accuracy) for point in plan.frontier]).T
+    axes.plot(pay, value * accuracy - pay, ".-", color=charts.BLUE)
+    axes.set_xscale("log" if pay.max() > 20 * pay.min() else "linear")
+    charts.label_axes(axes, f"Paid in all ({plan.currency})", f"Net gain ({plan.currency})")
+    if plan.total_pay:
+        axes.plot(plan.total_pay, plan.publisher_net or 0, "*", color="white", mec="black", ms=14, label="chosen")
+        charts.legend(axes)
 
 
 def sensitivity_section(plan: Plan) -> Section:

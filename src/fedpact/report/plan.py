@@ -13,26 +13,30 @@ from fedpact.scenario import Scenario
 
 def plan_document(scenario: Scenario, plan: Plan) -> Document:
     if plan.market and plan.market.no_deal:
-        return Document(
-            "Federation plan",
-            [f"No deal. {plan.market.no_deal}"],
-            [*([frontier_section(plan)] if plan.frontier else []), assumptions(scenario)],
-        )
+        sections = [*_choice(scenario, plan), assumptions(scenario)]
+        return Document("Federation plan", [f"No deal. {plan.market.no_deal}"], sections)
     answer = [
         f"Pay {money(plan.total_pay, plan.currency)} in all{_breakdown(plan)}.",
         *who_and_how_private(plan),
     ]
     if plan.forecast.accuracy is not None:
         answer.append(f"Expect {forecast_words(plan)}.")
-    return Document("Federation plan", answer, [*plan_sections(plan), assumptions(scenario)], plan.notes)
+    return Document("Federation plan", answer, [*plan_sections(scenario, plan), assumptions(scenario)], plan.notes)
 
 
-def plan_sections(plan: Plan) -> Iterator[Section]:
+def _choice(scenario: Scenario, plan: Plan) -> Iterator[Section]:
+    """What the plan was chosen from."""
+    if plan.frontier and scenario.publisher:
+        yield frontier_section(plan, scenario.publisher.value)
+    elif plan.market and plan.market.utility_by_budget:
+        yield budget_section(plan.market, plan.currency)
+
+
+def plan_sections(scenario: Scenario, plan: Plan) -> Iterator[Section]:
     if plan.market:
         if plan.market.iterations:
             yield iterations_section(plan.market, plan.currency)
-        elif plan.frontier or plan.market.utility_by_budget:
-            yield frontier_section(plan) if plan.frontier else budget_section(plan.market, plan.currency)
+        yield from _choice(scenario, plan)
         yield owners_section(plan.market, plan.currency)
         if any(owner.crew for owner in plan.market.members):
             yield workers_section(plan.market, plan.currency)

@@ -54,7 +54,7 @@ def run_document(scenario: Scenario, run: Run) -> Document:
         answer.append(
             f"Audits flagged {names}." + f" {money(run.withheld, plan.currency)} is withheld." * (run.withheld > 0)
         )
-    sections = [replace(section, in_terminal=False) for section in plan_sections(plan)]
+    sections = [replace(section, in_terminal=False) for section in plan_sections(scenario, plan)]
     sections += [
         _accuracy(run),
         *_contributions(scenario, run),
@@ -140,5 +140,8 @@ def _payouts(run: Run) -> Section:
         ]
         for o in run.owners
     ]
-    proof = f"Anyone with the run's folder can recompute these with “fedpact verify”. The ledger ends in {run.head}."
+    proof = (
+        "Amounts are rounded so that they add up exactly, which can move the last digit. Anyone with "
+        f"the run's folder can recompute them with “fedpact verify”. The ledger ends in {run.head}."
+    )
     return Section("What each owner is paid", [Table(["Owner", "ε spent", *keys, f"Paid ({currency})"], rows), proof])

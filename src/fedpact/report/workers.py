@@ -48,7 +48,8 @@ def _supply(crews: dict[str, CrewPlan], currency: str, axes: "Axes") -> None:
         axes.plot(samples, spent, ".", color=charts.colour(index), ms=4)
         axes.plot(crew.collected, crew.spent, "*", color=charts.colour(index), mec="black", ms=12, zorder=4)
     if top := 3 * max(crew.spent for crew in crews.values()):
-        axes.set_ylim(-0.03 * top, top)
+        reach = max(point.samples for crew in crews.values() for point in crew.supply if point.spent <= top)
+        axes.set(xlim=(0, 1.15 * reach or 1), ylim=(-0.03 * top, top))
     charts.label_axes(axes, "Samples collected", f"Paid to workers ({currency})")
     charts.legend(axes, entries)
 

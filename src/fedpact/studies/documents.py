@@ -203,6 +203,7 @@ def comparison_document(result: Comparison) -> Document:
     chart = Chart("What the publisher and the owners are left with.", draw, 1.2 + 0.38 * len(gains))
     utilities = table({label: (key, money) for label, key in (keys | {"Regret": "regret"}).items()})
     notes = [f"Under {row.name}, these lose money: {listing(row.losers)}." for row in rows if row.losers]
+    notes += [f"Under {row.name}, there is no deal." for row in rows if row.spending and not row.spending.mean]
     notes += [f"{row.name}: {row.problem}" for row in rows if row.problem]
     sections = [
         Section("What is bought", [table(bought)]),
