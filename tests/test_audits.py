@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from helpers import cli, cli_json, payouts, small
 from scipy import stats
+from torch import nn
 
 import fedpact
 from fedpact.running.venture import Venture
@@ -62,6 +63,39 @@ def test_a_model_at_rest_flags_nobody():
     }
     settings = {"privacy": None, "training.rounds": 150, "training.batch_size": 9999, "training.learning_rate": 0.5}
     assert flags(trained(data | settings)) == set()
+
+
+@pytest.mark.parametrize("inputs", [5, 400])
+@pytest.mark.parametrize("setting", [{}, {"privacy": None}, {"privacy": None, "training.algorithm": "scaffold"}])
+def test_a_publisher_whose_rows_are_unlike_all_owners_flags_nobody(inputs, setting):
+    features = np.random.default_rng(0).normal(size=(5, 900, inputs))
+    data = {
+        name: (rows, rows[:, 0] + (name == "publisher"))
+        for name, rows in zip([*"ABCD", "publisher"], features, strict=True)
+    }
+    training = {"training.dataset": data, "training.task": "regression", "training.learning_rate": 0.5 / inputs}
+    assert flags(trained(training | {"training.local_steps": 20} | setting)) == set()
+
+
+def bounded():
+    return nn.Sequential(nn.Flatten(), nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10), nn.Hardtanh(-3, 3))
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"training.model": bounded, "training.rounds": 12, "training.learning_rate": 0.5},
+        {
+            "training.model": "mlp",
+            "training.learning_rate": 1e-6,
+            "training.local_steps": 1,
+            "training.batch_size": 999,
+        },
+    ],
+    ids=["bounded logits", "steps below rounding"],
+)
+def test_an_unusual_model_flags_nobody(setting):
+    assert flags(trained(setting | {"privacy": None})) == set()
 
 
 def test_a_multiple_of_the_models_last_change_is_a_replay():

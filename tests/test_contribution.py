@@ -13,6 +13,7 @@ from fedpact.federation.workshop import Workshop
 from fedpact.settlement.contribution import exact_shapley, leave_one_out, sampled_shapley
 from fedpact.settlement.payouts import settle
 from fedpact.settlement.records import Contract, Contribution, Party, Round
+from fedpact.settlement.statements import statements
 from fedpact.training.coalitions import Coalitions
 
 GAMES = {
@@ -101,4 +102,7 @@ def test_the_rules_by_hand(part, values, paid):
         currency="USD", decimals=2, budget=10, pool=None, parties=parties, rounds=1, by_contribution=part
     )
     found = {owner: Contribution(value=value, error=0) for owner, value in enumerate(values)}
-    assert [p.amount for p in settle(contract, [Round(number=1, asked=(0, 1), contributions=found)]).payouts] == paid
+    settled = settle(contract, [Round(number=1, asked=(0, 1), contributions=found)])
+    assert [payout.amount for payout in settled.payouts] == paid
+    why = next(statements(contract, settled, [None, None], "")).why[0]
+    assert ("contribution" in why) == (paid != [250, 750])

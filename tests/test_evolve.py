@@ -2,7 +2,7 @@ import games
 import numpy as np
 import pytest
 from games import full_system, random_game, three_tiers
-from helpers import EXAMPLES, cli, cli_json
+from helpers import EXAMPLES, cli, cli_json, small
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -104,3 +104,12 @@ def test_unreachable_targets(path, target, reason, nearest):
 )
 def test_bad_targets_exit_2(arguments):
     assert cli(*arguments, PRIVACY).exit_code == 2
+
+
+def test_design_gives_a_pool_at_which_the_plans_few_owners_follow():
+    scenario = small({"privacy.pool_scale": 100})
+    found = fedpact.design(scenario, tier="open")
+    assert found.for_whole_owners > found.from_start.pool_scale
+    for scale, everyone in ((found.for_whole_owners, True), (found.for_whole_owners / 1.03, False)):
+        tiers = fedpact.plan(fedpact.load(scenario, {"privacy.pool_scale": scale})).privacy.tiers
+        assert (tiers[0].owners == 4) == everyone

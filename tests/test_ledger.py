@@ -60,6 +60,8 @@ def test_a_statement_shows_a_ledger_that_was_rewritten_whole(finished, folder):
     told, owner = json.loads(paths[1].read_text()), finished.owners[1]
     assert (told["name"], float(told["withheld"]), told["epsilon"]) == (owner.name, owner.withheld, owner.epsilon)
     assert cli("verify", folder, "--statement", paths[1]).exit_code == 0
+    (folder / "told.json").write_text(json.dumps(told | {"currency": "KWD", "rounds": 99}))
+    assert len(fedpact.verify(folder, statement=folder / "told.json").problems) == 2
     with closing(sqlite3.connect(folder / "ledger.sqlite")) as database, database:
         head = ""
         for position, body in database.execute("SELECT position, body FROM records ORDER BY position").fetchall():

@@ -65,6 +65,12 @@ def test_a_table_and_a_model_of_ones_own_go_to_verified_payouts(frame, tmp_path)
     chances = fedpact.load_model(tmp_path / "run", names["build"]).probabilities(test)[:, 1]
     assert roc_auc_score(test.label == "good", chances) == pytest.approx(run["accuracy"], abs=1e-3)
     assert run["accuracy"] > 0.9
+    for old, new in (("GELU", "Tanh"), ("layers(x)", "layers(2 * x)")):
+        (tmp_path / "mine.py").write_text(MODEL.replace(old, new))
+        assert "model has changed" in cli(*command, tmp_path / "run").stderr
+    exec(MODEL.replace("GELU", "Tanh"), names)
+    with pytest.raises(fedpact.InputError, match="GELU"):
+        fedpact.load_model(tmp_path / "run", names["build"])
     (tmp_path / "mine.py").write_text("raise SystemExit('verify must not run this')")
     assert cli("verify", tmp_path / "run").exit_code == 0
     with pytest.raises(fedpact.InputError, match="Pass it"):
@@ -103,7 +109,27 @@ def test_a_holdout_is_said_and_keeps_a_rare_class(frame, tmp_path):
     run = fedpact.run(own(frame, holdout=0.25), tmp_path)
     assert fedpact.load_model(tmp_path).classes == ("bad", "good", "rare")
     assert any("rows public" in note for note in run.notes)
-    assert any("commonest class" in note for note in run.notes)
+    assert any("commonest class" in note for note in run.plan.notes)
+
+
+def test_a_slip_never_makes_owners_rows_public_or_adds_a_class(frame):
+    renamed = frame.rename(columns={"owner": "branch"})
+    for scenario, words in (
+        (own(renamed, owner_column="brnch"), "Did you mean 'branch'"),
+        (own(renamed), "'branch' holds owners' names"),
+        (own(frame.assign(label=frame.label.mask(frame.index % 7 == 0, "Good"))), "both 'Good' and 'good'"),
+    ):
+        with pytest.raises(fedpact.InputError, match=words):
+            fedpact.plan(scenario)
+
+
+def test_a_plan_names_unused_rows_and_dates_which_read_alike_parsed_or_not(frame):
+    frame["day"] = pd.Timestamp("2026-01-01") + pd.to_timedelta(frame.index % 121, "D")
+    frame.loc[:2, "owner"] = "7"
+    notes = " ".join(fedpact.plan(own(frame)).notes)
+    assert "7 (3)" in notes
+    assert "column day is text" in notes
+    assert load_dataset(own(frame)).encoder == load_dataset(own(frame.astype({"day": str}))).encoder
 
 
 def test_balanced_accuracy_finds_the_rare_class(frame, tmp_path):
@@ -135,7 +161,7 @@ def test_arrays_and_pytorch_data_sets(tmp_path):
     }
     for name, source in (("pool", tmp_path / "pool.npz"), ("sets", sets)):
         assert fedpact.run(own(source), tmp_path / name).accuracy > 0.85
-        assert (fedpact.load_model(tmp_path / name).predict(features) == labels.astype(str)).mean() > 0.85
+        assert (fedpact.load_model(tmp_path / name).predict(features) == labels).mean() > 0.85
 
 
 @pytest.mark.parametrize(

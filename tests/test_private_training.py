@@ -72,8 +72,46 @@ class Mixing(nn.Module):
         return x - x.mean(dim=0)
 
 
+class Largest(Counting):
+    def forward(self, x):
+        self.total.copy_(self.total.max(x.detach().max()))
+        return x / self.total
+
+
+class Remembering(nn.Module):
+    """Its state is in plain attributes, where no check of buffers sees it."""
+
+    def __init__(self, as_tensor):
+        super().__init__()
+        self.seen, self.as_tensor = [1.0], as_tensor
+
+    def forward(self, x):
+        if self.training:
+            self.seen.append(x.detach().max() if self.as_tensor else float(x.detach().max()))
+        return x * self.seen[-2 if len(self.seen) > 1 else 0]
+
+
+@pytest.mark.parametrize("as_tensor", [False, True])
+def test_a_model_keeps_nothing_of_one_record_for_the_next(as_tensor):
+    store, rule = examples(30), private_rule("record", 0, rate=1)
+    kept, plain = (nn.Sequential(first, model("mlp")) for first in (Remembering(as_tensor), nn.Identity()))
+    sent = [updates(learner(module, store), store, [range(30)], rule) for module in (kept, plain)]
+    assert torch.allclose(*sent, atol=1e-6)
+
+
+def test_huge_weights_do_not_round_the_noise_away():
+    # The clipped step ends on the border between two floats, so noise must decide on which side it falls.
+    store, gap = Store(torch.zeros(1, 1), torch.zeros(1)), 2.0**-4
+    path = layered.DenseLearner(Builtin("linear", 1, (1, 1))((1,), 1), 1)
+    rule = private_rule("record", 0.01, steps=1, rate=1, clip=gap / 2, learning_rate=1)
+    start, chances = torch.tensor([0, 1.5 * 2**19]), [Chance(0, owner) for owner in range(400)]
+    moves = local.local_updates(path, start, store, [np.arange(1)] * 400, chances, rule)[:, 1]
+    assert moves.mean() == pytest.approx(-gap / 2, rel=0.2)
+
+
 @pytest.mark.parametrize(
-    ("layer", "mend"), [(nn.BatchNorm1d(64), "GroupNorm"), (Counting(), "buffer"), (Mixing(), "mixes")]
+    ("layer", "mend"),
+    [(nn.BatchNorm1d(64), "GroupNorm"), (Counting(), "buffer"), (Largest(), "buffer"), (Mixing(), "mixes")],
 )
 def test_what_noise_cannot_cover_is_refused(layer, mend, tmp_path):
     module = nn.Sequential(nn.Flatten(), layer, nn.Linear(64, 10))
@@ -92,7 +130,7 @@ def test_each_owner_is_charged_its_own_rounds_and_stops_in_time(tmp_path):
         )
     first = run.owners[0]
     assert first.epsilon <= 6 < scenario.noise(tiers[first.tier].sigma).epsilon(first.rounds + 1)
-    assert first.amount < run.plan.privacy.owners[0].total_pay - 1
+    assert first.amount == pytest.approx(run.plan.privacy.owners[0].total_pay * first.rounds / 6, abs=0.04)
     assert "max_epsilon" in (tmp_path / "report.html").read_text()
     assert any("at their tier's ε" in note for note in run.notes)
     assert fedpact.verify(tmp_path).ok

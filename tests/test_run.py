@@ -137,3 +137,43 @@ def test_idx_files_train_and_a_cut_one_is_refused(tmp_path):
     (tmp_path / "t10k-labels-idx1-ubyte.gz").write_bytes(idx_bytes(labels)[:-9])
     with pytest.raises(fedpact.InputError, match=r"t10k-labels.*cut off"):
         fedpact.run(scenario, tmp_path / "again")
+
+
+@pytest.mark.parametrize("forgery", ["row,payee,amount\n1,Mallory,9999.00\n{text}", "{swapped}"])
+def test_rows_above_the_header_and_other_currencies_do_not_verify(folder, forgery):
+    text, amount = (folder / "payouts.csv").read_text(encoding="utf-8-sig"), payouts(folder)[0]["amount"]
+    forged = forgery.format(text=text, swapped=text.replace(amount, f"KWD {amount}", 1))
+    (folder / "payouts.csv").write_text(forged, encoding="utf-8")
+    assert not fedpact.verify(folder)
+
+
+def test_the_users_additions_to_the_payouts_outlive_another_run(folder):
+    header, *rows = (folder / "payouts.csv").read_text(encoding="utf-8").splitlines()
+    (folder / "payouts.csv").write_text(
+        "\n".join([f"{header},sent", *(f"{row},yes" for row in rows)]), encoding="utf-8"
+    )
+    assert any("payouts.csv" in note for note in fedpact.run(small(names=HOSTILE), folder).notes)
+    assert [row["sent"] for row in payouts(folder)] == ["yes"] * 4
+    assert fedpact.verify(folder)
+
+
+def test_no_other_command_writes_over_a_run(folder):
+    before = {path: path.read_bytes() for path in folder.glob("*.*")}
+    for use in (
+        lambda: fedpact.plan(small(), report=folder / "ledger.sqlite"),
+        lambda: fedpact.plan(small(), report=folder),
+        lambda: fedpact.compare(small(), report=folder / "payouts.csv"),
+        lambda: fedpact.calibrate(small(), out=folder / "payouts.csv"),
+        lambda: fedpact.sweep(small(), {"seed": [1]}, out=folder),
+        lambda: fedpact.reproduce(folder / "plan.json"),
+        lambda: fedpact.init(folder / "plan.json"),
+    ):
+        with pytest.raises(fedpact.InputError, match="another"):
+            use()
+    assert {path: path.read_bytes() for path in folder.glob("*.*")} == before
+
+
+def test_caps_hold_after_rounding():
+    yen = {"currency": "JPY", "privacy.base_reward": 30.6}
+    assert fedpact.plan(small(yen | {"publisher.max_budget": 66.6})).market.budget == 66
+    assert 320 < fedpact.plan(small(yen | {"publisher.max_spend": 323.5})).total_pay <= 323

@@ -4,6 +4,7 @@ import pytest
 from helpers import EXAMPLES, cli, cli_json
 
 import fedpact
+from fedpact.tables import read_text
 
 MARKET = EXAMPLES / "market.toml"
 CLEAN = "name,unit_cost,fixed_cost,capacity\nGenève,0.25,1200.5,2500\n007,0.3,,\nNA,1.5,40,12000\n"
@@ -129,3 +130,10 @@ def test_a_scenario_built_in_python_is_validated_and_frozen():
         scenario.publisher.value = 1
     with pytest.raises(fedpact.InputError, match="Did you mean 'seed'"):
         fedpact.Scenario(**sections, sead=1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["Acme™", "€ Bank", "½§¶©®", "name\nHospital™ North\n" * 400, ""])
+def test_unusual_signs_do_not_sway_the_encoding(tmp_path, text, encoding):
+    (tmp_path / "file").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "file") == text

@@ -23,7 +23,7 @@ def test_a_finished_run_verifies_predicts_and_is_left_as_it_is(stored):
     check = fedpact.verify(stored / "run", statement=stored / "run/statements/2-007.json")
     assert (check.ok, [(flag.name, flag.kind) for flag in check.flags]) == (True, [("007", "extra-noise")])
     digits = load_digits()
-    assert (fedpact.load_model(stored / "run").predict(digits.images).astype(int) == digits.target).mean() > 0.8
+    assert (fedpact.load_model(stored / "run").predict(digits.images) == digits.target).mean() > 0.8
     before = payouts(stored / "run")
     assert (
         fedpact.run(fedpact.load(stored / "scenario.toml", {"cheats.007": "extra-noise"}), stored / "run").head

@@ -90,3 +90,9 @@ def test_a_mixed_market_runs_through_to_verified_payouts(tmp_path):
     assert fedpact.verify(run.folder).problems == (
         "C: the ledger's payment to its worker 2 does not follow from the terms.",
     )
+
+
+def test_an_owner_whose_workers_luck_decides_its_profit_is_named():
+    assert [
+        note[-3:] for note in fedpact.plan(fedpact.load(CROWD, {"market.solver": "asosa"})).notes if "yields" in note
+    ] == [" A."]

@@ -68,7 +68,8 @@ def test_the_fast_and_general_paths_agree(kind, fast, rule, regression):
     chosen = learner(module, store)
     assert type(chosen) is fast
     for vectorised in (True, False):
-        general = Learner(module, chosen.width, vectorised=vectorised)
+        general = Learner(module, chosen.width)
+        general.vectorised = vectorised
         expected = updates(general, store, ROWS, RULES[rule])
         torch.testing.assert_close(updates(chosen, store, ROWS, RULES[rule]), expected, atol=2e-6, rtol=1e-4)
 
@@ -172,7 +173,7 @@ def test_the_cnn_learns_and_loads(tmp_path):
     }
     run = fedpact.run(small(changes, privacy=False), tmp_path)
     test = fedpact.training.named.load_named("digits").test
-    assert (fedpact.load_model(tmp_path).predict(test.features) == test.labels.astype(str)).mean() == run.accuracy > 0.9
+    assert (fedpact.load_model(tmp_path).predict(test.features) == test.labels).mean() == run.accuracy > 0.9
 
 
 @pytest.mark.parametrize("kind", ["mlp", "cnn"])

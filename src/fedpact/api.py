@@ -24,9 +24,10 @@ from fedpact.report.evolution import evolution_document
 from fedpact.report.forecast import calibration_document
 from fedpact.report.plan import plan_document
 from fedpact.report.run import write_report
-from fedpact.running.folder import MODEL, REPORT
+from fedpact.running.folder import MODEL, REPORT, make_folder
 from fedpact.running.results import Deployment, Membership, Run
 from fedpact.scenario.loading import Source, load
+from fedpact.settlement.ledger import Ledger
 from fedpact.studies.compare import compare as run_compare
 from fedpact.studies.documents import comparison_document, stress_document, sweep_document
 from fedpact.studies.papers.findings import Reproduction
@@ -36,6 +37,7 @@ from fedpact.studies.papers.setting import Setting
 from fedpact.studies.results import Comparison, Stress, Sweep
 from fedpact.studies.stress import stress as run_stress
 from fedpact.studies.sweep import sweep as run_sweep
+from fedpact.tables import read_bytes
 
 if TYPE_CHECKING:
     from fedpact.training.predictor import Predictor
@@ -52,7 +54,7 @@ def init(folder: Location = ".") -> tuple[Path, ...]:
     for path in paths:
         if path.exists():
             raise InputError(f"{path} exists already. Name another folder.")
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    make_folder(Path(folder))
     for path in paths:
         path.write_bytes((STARTERS / path.name).read_bytes())
     return paths
@@ -60,6 +62,7 @@ def init(folder: Location = ".") -> tuple[Path, ...]:
 
 def plan(scenario: Source, *, report: Location | None = None, progress: Progress = silent) -> Plan:
     """What to pay, who joins, how private they choose to be, and what model to expect."""
+    _check_report(report)
     scenario = load(scenario)
     result = make_plan(scenario, progress)
     _write(plan_document(scenario, result), report)
@@ -79,10 +82,14 @@ def calibrate(
 
     It is kept in the cache, and written to `out`, or else to the scenario's `calibration.file`.
     """
+    _check_report(report)
     scenario = load(scenario)
     path = Path(out) if out else scenario.calibration.file
     if path and path.exists():
-        read_format(path, Calibration, path.read_bytes(), CALIBRATION_FORMAT)  # no other file is overwritten
+        try:
+            read_format(path, Calibration, read_bytes(path), CALIBRATION_FORMAT)
+        except InputError as error:
+            raise InputError(f"Only a calibration is replaced, so name another file. {error}") from None
     with Compute(jobs, scheduler) as compute:
         result = Planner(load(scenario, {"calibration.file": None}), progress, compute, calibrate=True).calibration()
     if path:
@@ -160,8 +167,10 @@ def compare(
     progress: Progress = silent,
 ) -> Comparison:
     """The built-in mechanisms and your own `mechanisms`, on the same market. With `train`, each plan is trained."""
+    _check_report(report)
+    own = [mechanisms] if isinstance(mechanisms, str) or callable(mechanisms) else mechanisms
     with Compute(jobs, scheduler) as compute:
-        result = run_compare(load(scenario), mechanisms, seeds, train, compute, progress)
+        result = run_compare(load(scenario), own, seeds, train, compute, progress)
     _write(comparison_document(result), report)
     return result
 
@@ -177,6 +186,7 @@ def stress(
     progress: Progress = silent,
 ) -> Stress:
     """Let one `owner`, by default the largest, try each cheat: what it gains, and what the model loses."""
+    _check_report(report)
     with Compute(jobs, scheduler) as compute:
         result = run_stress(load(scenario), owner, seeds, compute, progress)
     _write(stress_document(result), report)
@@ -199,7 +209,7 @@ def sweep(
     The folder `out` gets the table and the report. It keeps each finished cell, so the same call resumes.
     """
     with Compute(jobs, scheduler) as compute:
-        result = run_sweep(load(scenario), grid, seeds, train, Path(out) if out else None, compute, progress)
+        result = run_sweep(load(scenario), grid, seeds, train, _study_folder(out) if out else None, compute, progress)
     _write(sweep_document(result), Path(out) / REPORT if out else None)
     return result
 
@@ -219,7 +229,7 @@ def reproduce(
     `overrides` change the scenario of P2's figures. Without `download`, no data set is fetched.
     """
     setting = Setting(quick, overrides or {}, Path(mnist_dir).absolute() if mnist_dir else None, download, progress)
-    result = run_reproduce([figures] if isinstance(figures, str) else figures, Path(out), setting)
+    result = run_reproduce([figures] if isinstance(figures, str) else figures, _study_folder(out), setting)
     _write(reproduction_document(result), Path(out) / REPORT)
     return result
 
@@ -246,6 +256,7 @@ def evolve(
     `start` replaces the tiers' starting shares. The course and the simulated owners are followed until `time`.
     `exploration` is the rate at which an owner tries a random tier. Basins come from `draws` random starts.
     """
+    _check_report(report)
     result = evolving.evolve(load(scenario), start, time, exploration, draws, progress)
     _write(evolution_document(result), report)
     return result
@@ -263,9 +274,27 @@ def design(
     progress: Progress = silent,
 ) -> Design:
     """The cheapest pool_scale for one target: `tier`'s least `share` (1 by default), a mean σ, or a loss."""
+    _check_report(report)
     result = designing.design(load(scenario), designing.goal_of(tier, share, max_noise, max_loss), start, progress)
     _write(design_document(result), report)
     return result
+
+
+def _check_report(path: Location | None) -> None:
+    """Before any work: a report replaces nothing but a page."""
+    if path is not None:
+        file = Path(path)
+        if file.is_dir() or (file.exists() and not read_bytes(file).startswith(b"<!doctype html>")):
+            raise InputError(f"{file} exists, and is not a report. Name another file, such as report.html.")
+        make_folder(file.parent)
+
+
+def _study_folder(path: Location) -> Path:
+    folder = Path(path)
+    if Ledger(folder).path.exists():
+        raise InputError(f"{folder} holds a run. Choose another folder.")
+    _check_report(folder / REPORT)
+    return folder
 
 
 def _write(document: Document, path: Location | None) -> None:

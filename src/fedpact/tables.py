@@ -9,6 +9,7 @@ import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,10 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    match = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    # With one character to judge by, the first encoding that decodes it all wins. Given more, ™ in UTF-8 looks odd.
+    match = charset_normalizer.from_bytes(
+        read_bytes(path), steps=1, chunk_size=1, threshold=math.inf, cp_isolation=["utf_8", "utf_16", "cp1252"]
+    ).best()
     if match is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(match)
@@ -136,24 +140,28 @@ class Table:
         )
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """The table whose header is the first row that has all `required` columns."""
-    return _find_table(path, _layouts(path), required, optional)
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = (), *, titles: bool = True) -> Table:
+    """The table whose header is the first row that has all `required` columns. Only `titles` may stand above it."""
+    return _find_table(path, _layouts(path), required, optional, _HEADER_WITHIN if titles else 1)
 
 
 def frame_table(frame: Any, name: str, required: Sequence[str]) -> Table:
     """A pandas data frame, read as if it were a file."""
-    return _find_table(Path(name), [("", _frame_rows(frame))], required, ())
+    return _find_table(Path(name), [("", _frame_rows(frame))], required, (), 1)
 
 
 def _find_table(
-    path: Path, layouts: Iterable[tuple[str, Iterator[Row]]], required: Sequence[str], optional: Sequence[str]
+    path: Path,
+    layouts: Iterable[tuple[str, Iterator[Row]]],
+    required: Sequence[str],
+    optional: Sequence[str],
+    within: int,
 ) -> Table:
     wanted = [column_key(column) for column in required]
     known = [*wanted, *optional]
     nearest: list[str] = []
     for delimiter, rows in layouts:
-        for _, (_, cells) in zip(range(_HEADER_WITHIN), rows, strict=False):
+        for _, (_, cells) in zip(range(within), rows, strict=False):
             headers = [_without_unit(as_text(cell), known) for cell in cells]
             keys = [column_key(header) for header in headers]
             if set(wanted) <= set(keys):
@@ -161,6 +169,8 @@ def _find_table(
                 return Table(path, headers, _body(path, rows, len(keys)), delimiter)
             nearest = max(nearest, keys, key=lambda found: (len(set(found) & set(wanted)), len(found)))
     missing = next(column for column in wanted if column not in nearest)
+    if close := difflib.get_close_matches(missing, nearest, 1, 0.75):
+        raise InputError(f"{path} has no column {missing!r}. Did you mean {close[0]!r}? Make the two names agree.")
     hint = f" Its columns seem to be: {', '.join(map(repr, nearest[:12]))}." if nearest else ""
     raise InputError(f"{path} has no column {missing!r}. Add a header row with {', '.join(required)}.{hint}")
 
@@ -216,10 +226,10 @@ def _layouts(path: Path) -> Iterator[tuple[str, Iterator[Row]]]:
         yield "", _frame_rows(frame)
         return
     text = read_text(path)
-    declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
+    declared = re.match(r'"?sep=(.)[^\r\n]*', text, re.IGNORECASE)
     for delimiter in declared[1] if declared else ",;\t|":
         try:
-            lines = io.StringIO(text, newline="")
+            lines = io.StringIO(text[declared.end() if declared else 0 :], newline="")
             yield delimiter, _filled(list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
         except csv.Error as error:
             raise InputError(f"{path} cannot be read as a table: {error}. Check its quotes.") from error
@@ -240,6 +250,8 @@ def _filled(rows: Iterable[Sequence[object]]) -> Iterator[Row]:
 def as_cell(value: object) -> Cell:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return float(value) if math.isfinite(value) else "" if math.isnan(value) else str(value)
+    if isinstance(value, datetime):  # as a CSV file has it
+        return str(value).removesuffix(" 00:00:00")
     return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
 
 

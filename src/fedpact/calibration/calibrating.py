@@ -1,7 +1,6 @@
 """Find a scenario's calibration, or make it."""
 
 import hashlib
-import inspect
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -105,13 +104,10 @@ def model_identity(scenario: Scenario, data: Dataset) -> str:
     """A built-in model's name, or a hash of the user's model: its code, its layers and its first weights."""
     if (model := own_model(scenario)) is None:
         return scenario.training.model
-    from fedpact.training.models import build_model  # imports PyTorch
+    from fedpact.training.models import build_model, own_code  # imports PyTorch
 
     module = build_model(model, data.encoder, 0)
-    digest = hashlib.sha256(repr(module).encode())
-    for part in module.modules():
-        with suppress(OSError, TypeError):  # code typed at a prompt has no source
-            digest.update(inspect.getsource(part.forward).encode())
+    digest = hashlib.sha256(repr((module, own_code(module))).encode())
     for parameter in module.parameters():
         with suppress(ValueError, RuntimeError):  # a lazy layer has no weights yet
             digest.update(np.append(parameter.detach().cpu().numpy(), parameter.requires_grad).tobytes())

@@ -1,7 +1,7 @@
 """A calibration, as it is stored."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from fedpact.basics import Floats
 from fedpact.calibration.shape import Shape
 from fedpact.calibration.surface import Kind, Surface
 from fedpact.results import Record, Tabular
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 FORMAT = 1
 _POOR = 0.03
@@ -53,6 +56,10 @@ class Calibration(Pilots, Tabular):
 
     def _rows(self) -> Sequence[Record]:
         return list(self.pilots.values())
+
+    def to_frame(self) -> "DataFrame":
+        """The pilots. Their noise has another name than σ in a table of measurements, since it is another thing."""
+        return super().to_frame().rename(columns={"noise": "update_deviation"})
 
     @property
     def doubts(self) -> Iterator[str]:

@@ -21,7 +21,7 @@ from fedpact.results import Record
 from fedpact.running.folder import REPORT
 from fedpact.scenario.schema import json_schema
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None, suggest_commands=False)
 app.add_typer(studies.app)
 app.add_typer(federation.app)
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")]

@@ -14,6 +14,7 @@ from fedpact.basics import Floats
 from fedpact.evolution.branches import thresholds
 from fedpact.evolution.dynamics import course, end_state
 from fedpact.evolution.equilibria import equilibria
+from fedpact.evolution.finite import assign
 from fedpact.evolution.game import Game
 from fedpact.evolution.settling import settling
 
@@ -54,6 +55,15 @@ class Schedule:
 def least_from(game: Game, start: Floats, target: Target) -> float | None:
     """The least pool_scale at which `start` ends at the target or beyond it."""
     return _least(game, lambda trial: target.met_or_passed(trial, end_state(trial, start)[0]))
+
+
+def least_for_whole_owners(game: Game, start: Floats, target: Target, least: float) -> float | None:
+    """From `least` up. Their best replies need not be monotone in pool_scale, so this goes in steps of 2%."""
+    for scale in [least, *(_round_up((least or _span(game)[0]) * 1.02**step, 3) for step in range(1, 200))]:
+        trial = game.with_pool_scale(scale)
+        if target.met(assign(trial, end_state(trial, start)[0]).counts / game.clients):
+            return scale
+    return None
 
 
 def least_from_anywhere(game: Game, target: Target) -> float | None:

@@ -16,7 +16,7 @@ from fedpact.scenario import Scenario
 from fedpact.scenario.training import BUILTIN_MODELS
 from fedpact.training.data import Dataset
 from fedpact.training.named import NAMES, load_named
-from fedpact.training.own import Reading, load_own
+from fedpact.training.own import PUBLISHER, Reading, load_own
 
 _LAST_READ: dict[tuple[Any, ...], Dataset] = {}
 
@@ -42,7 +42,7 @@ def load_dataset(scenario: Scenario, progress: Progress = silent) -> Dataset:
         *((file.stat().st_mtime_ns, file.stat().st_size) for file in files),
     )
     if not isinstance(source, str | Path):
-        return load_own(source, reading, private=private)
+        return _with_its_owners(scenario, load_own(source, reading, private=private))
     if (data := _LAST_READ.get(key)) is None:
         data = (
             load_named(str(source), training.data_dir, progress)
@@ -51,6 +51,23 @@ def load_dataset(scenario: Scenario, progress: Progress = silent) -> Dataset:
         )
         _LAST_READ.clear()
         _LAST_READ[key] = data
+    return data if named else _with_its_owners(scenario, data)
+
+
+def _with_its_owners(scenario: Scenario, data: Dataset) -> Dataset:
+    """Data without owners is dealt out, and partly made public. That must not follow from a slip in a name."""
+    if data.holdings is None:
+        training, columns = scenario.training, data.encoder.columns or ()
+        if "owner_column" in training.model_fields_set:
+            mend = suggest(training.owner_column, [column.name for column in columns]) if columns else "Leave it out."
+            raise scenario.problem(f"training.owner_column is {training.owner_column!r}, which the data lacks. {mend}")
+        names = {PUBLISHER, *(owner.name for owner in (scenario.market.owners if scenario.market else ()))}
+        for column in columns:
+            if len(names.intersection(column.categories or ())) > 1:
+                raise scenario.problem(
+                    f"the data's column {column.name!r} holds owners' names. Give it as training.owner_column, or "
+                    "list it in training.ignore_columns."
+                )
     return data
 
 

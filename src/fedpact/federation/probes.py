@@ -42,7 +42,7 @@ class Probes:
         self._rows = workshop.public(3 * _ROWS)
         first, rng = self._learner.initial(), np.random.default_rng(0)
         self._signs = torch.from_numpy(rng.choice([-1.0, 1.0], len(first))).to(first)
-        self._quiet = self._last_layer(first + torch.from_numpy(rng.normal(0, 0.01, len(first))).to(first))
+        self._quiet = self._quiet_layer(first + torch.from_numpy(rng.normal(0, 0.01, len(first))).to(first))
         self._basis: Tensor | None = None
         self._expected: dict[int, float] = {}
 
@@ -66,6 +66,17 @@ class Probes:
                 self._learner.add_gradients(gradient[None], at[None], batch, clip)
         gradients[:, self._learner.trainable :] = 0
         return gradients.nan_to_num_(0, 0, 0)
+
+    def _quiet_layer(self, at: Tensor) -> list[str]:
+        """The last layer, unless a bound on the logits, which large ones would meet, comes after it."""
+        names = self._last_layer(at)
+        for shift in (-1000, 1000):
+            shifted = at.clone()
+            for name in names:
+                self._learner.named(shifted)[name].add_(shift)
+            if self._last_layer(shifted) != names:
+                return []
+        return names
 
     def _last_layer(self, at: Tensor) -> list[str]:
         """Softmax ignores what all classes share, so the last layer's gradient sums to zero over the classes."""

@@ -42,6 +42,7 @@ class Federation:
         self.rounds: list[Round] = []
         self.spent = np.zeros(len(members), dtype=np.int64)
         """The rounds in which each owner may have let an update out. Its ε follows from that."""
+        self._asked = np.zeros_like(self.spent)
         training = workshop.scenario.training
         # A tier's ε holds for the planned rounds, so nobody is asked more often.
         self._allowed = np.array([training.planned_rounds if rule.noise else training.rounds for rule in self.rules])
@@ -104,11 +105,12 @@ class Federation:
 
     def _count(self, round_: Round) -> None:
         self.rounds.append(round_)
+        self._asked[list(round_.asked)] += 1
         self.spent[list(round_.asked)] += 1
         self.spent[list(round_.declined)] -= 1
 
     def _choose(self, number: int) -> Ints:
-        able = np.flatnonzero(self.spent < self._allowed)
+        able = np.flatnonzero(self._asked < self._allowed)
         count = max(1, round(self.workshop.scenario.training.participation * len(self.members)))
         if count >= len(able):
             return able

@@ -15,7 +15,7 @@ from fedpact.scenario import Scenario
 from fedpact.training.data import Examples
 from fedpact.training.local import Rule, Store
 from fedpact.training.metrics import score
-from fedpact.training.models import Builtin, build_model
+from fedpact.training.models import Builtin, build_model, layer_names, own_code
 from fedpact.training.partition import chosen_rows, partition
 from fedpact.training.predictor import ModelCard
 from fedpact.training.server import Server
@@ -34,17 +34,19 @@ class Workshop:
             raise scenario.problem(f'training.device is {training.device!r}, but PyTorch finds no such GPU. Use "cpu".')
         model = own_model(scenario)
         builtin = Builtin(training.model, training.hidden, training.channels) if model is None else None
-        self.card = ModelCard(encoder=self.encoder, metric=self.metric, builtin=builtin)
         module = build_model(builtin or model, self.encoder, scenario.seed).to(training.device)
+        layers = None if builtin else layer_names(module)
+        self.card = ModelCard(encoder=self.encoder, metric=self.metric, builtin=builtin, layers=layers)
         self._public: dict[int, Store] = {}
         probe = self.store(self.data.publisher.take(slice(8)))
         private = scenario.privacy is not None
         self.learner = learner_for(module, probe.features, probe.labels, self.encoder.outputs, private=private)
 
     def fingerprints(self) -> dict[str, str]:
-        """The data's, and the model's layout. First weights are left out, as they vary with PyTorch's version."""
+        """Of the data, and of the model's layout and code. First weights vary with PyTorch, so they are left out."""
         layout = [(name, tuple(value.shape)) for name, value in self.learner.named(self.learner.initial()).items()]
-        return self.data.fingerprints() | {"model": hashlib.sha256(repr(layout).encode()).hexdigest()}
+        model = layout if self.card.builtin else (layout, self.card.layers, own_code(self.learner.module))
+        return self.data.fingerprints() | {"model": hashlib.sha256(repr(model).encode()).hexdigest()}
 
     def store(self, examples: Examples) -> Store:
         return Store.of(examples, self.encoder, self.scenario.training.device)

@@ -53,8 +53,9 @@ class Client:
         self._store = Store.of(
             examples.take(chosen_rows(len(examples), own.samples)), card.encoder, own.training.device
         )
-        probe, self._rule = self._store.take(slice(8)), own.rule
-        private = own.privacy is not None
+        probe, self._rule, private = self._store.take(slice(8)), own.rule, own.privacy is not None
+        if private:  # whatever the model kept of real rows would leave without noise
+            probe = Store(torch.zeros_like(probe.features), torch.zeros_like(probe.labels))
         self._learner = learner_for(module, probe.features, probe.labels, card.encoder.outputs, private=private)
         self.account = Account(own.account, self._rule.noise)
         self.statement: Statement | None = None

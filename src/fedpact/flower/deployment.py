@@ -50,10 +50,7 @@ def write_app(folder: Path) -> None:
 def write_deployment(venture: Venture, folder: Path, address: str, accounts: Path = Path()) -> list[Path]:
     """Returns each owner's file. `accounts` is where their accounts go, if not beside those files."""
     scenario, card, public, paths = venture.scenario, venture.workshop.card, {}, []
-    training, limits = (
-        scenario.training,
-        {o.name: o.max_epsilon for o in scenario.market.owners} if scenario.market else {},
-    )
+    training, limits = scenario.training, scenario.max_epsilons
     own_model = training.model if isinstance(training.model, str) else "my_module:build"
     (folder / PUBLISHER).mkdir(parents=True)
     keys.write_certificate(folder / PUBLISHER, files.split_address(address)[0])

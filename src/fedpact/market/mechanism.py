@@ -1,5 +1,6 @@
 """What any way of buying data must answer, and the check of its answer."""
 
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -65,7 +66,11 @@ def strike(mechanism: Mechanism, name: str, publisher: Publisher, costs: Costs, 
     except FedpactError:
         raise
     except Exception as error:
-        raise InputError(f"The mechanism {name} failed: {error!r}. Make it return a fedpact.market.Deal.") from error
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
+        mend = (
+            f"Mend {frames[0].filename}, line {frames[0].lineno}" if frames else "Make it return a fedpact.market.Deal"
+        )
+        raise InputError(f"The mechanism {name} failed: {error!r}. {mend}.") from error
     demands: dict[str, Callable[[], object]] = {
         "give samples and a payment for each owner": lambda: samples.shape == payments.shape == (len(costs),),
         "give finite numbers of at least 0": lambda: (

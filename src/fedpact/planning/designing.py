@@ -62,6 +62,8 @@ class Design(Tabular):
     format: int = 1
     goal: Goal
     from_start: Offer | None
+    for_whole_owners: float | None
+    """The least pool_scale found, from that of `from_start` up, at which a plan's whole owners meet the goal too."""
     from_every_start: Offer | None
     schedule: Schedule | None
     """A large pool for a while and a smaller one afterwards, where that ends cheaper."""
@@ -137,6 +139,7 @@ def design(scenario: Scenario, goal: Goal, start: Sequence[float] | None, progre
     return Design(
         goal=goal,
         from_start=offer(constant, first) if reached and constant is not None else None,
+        for_whole_owners=steering.least_for_whole_owners(game, first, target, constant or 0.0) if reached else None,
         from_every_start=None if everywhere is None else offer(everywhere, first if first.all() else game.shares()),
         schedule=schedule,
         unreachable=None if reached else _why_unreachable(game, first, target),

@@ -11,7 +11,7 @@ from fedpact.market import Costs, Outcome, Publisher
 from fedpact.planning.forecasting import Forecaster
 from fedpact.planning.pools import Menu
 from fedpact.planning.results import FrontierPoint
-from fedpact.settlement.money import decimals_of
+from fedpact.settlement.money import decimals_of, payable
 
 _EVERY_SET = 8  # owners
 _SIZES, _BUDGETS, _ZOOMS = 20, 56, 5
@@ -155,7 +155,7 @@ class Search:
             game, new = plays[scale], slice(done - first, None)
             shortfall = np.maximum(0, -(profits[new] + (game.gains if game else 0)).min(axis=1))
             stated = section.base_reward if section else 0.0
-            base = np.ceil(shortfall / cent) * cent if stated is None else stated
+            base = np.ceil(shortfall / cent) * cent if stated is None else payable(stated, self._scenario.currency)
             options = np.zeros(len(shortfall), _OPTION)
             options["row"], options["pool_scale"] = rows[done:], scale
             options["spend"] = (

@@ -2,13 +2,37 @@
 
 import math
 from collections.abc import Iterator
+from decimal import ROUND_FLOOR
 
 from fedpact.basics import Floats, Ints
-from fedpact.federation.materials import pool_size
+from fedpact.federation.materials import load_dataset, pool_size
 from fedpact.planning.forecasting import Forecaster
 from fedpact.planning.results import Forecast, MarketPlan, PrivacyPlan
 from fedpact.scenario import Scenario
 from fedpact.scenario.privacy import Privacy
+from fedpact.settlement.money import payable
+from fedpact.training.encoding import MOST_CATEGORIES
+
+LOPSIDED = 0.8  # of all rows, in one class
+
+
+def data_notes(scenario: Scenario) -> Iterator[str]:
+    """About the user's own data."""
+    if scenario.training.dataset is None or isinstance(scenario.training.dataset, str):
+        return
+    data = load_dataset(scenario)
+    if scenario.training.chosen_metric == "accuracy" and (share := max(data.encoder.class_shares)) > LOPSIDED:
+        yield f'Always naming the commonest class is right {share:.0%} of the time. Set training.metric = "auc".'
+    if scenario.market and data.holdings:
+        known = {owner.name for owner in scenario.market.owners}
+        if strangers := [f"{name} ({len(rows):,})" for name, rows in data.holdings.items() if name not in known]:
+            yield f"The rows of these are not used, as they are not in the market: {', '.join(strangers[:10])}."
+    for column in data.encoder.columns or ():
+        if len(column.categories or ()) == MOST_CATEGORIES:
+            yield (
+                f"The column {column.name} is text, and its {MOST_CATEGORIES} commonest values are an input each. "
+                "If it is a date, give it as a number. If it is an ID, list it in training.ignore_columns."
+            )
 
 
 def forecast_notes(forecaster: Forecaster, forecast: Forecast, samples: Floats, chosen: Ints | None) -> Iterator[str]:
@@ -49,10 +73,17 @@ def market_notes(scenario: Scenario, market: MarketPlan, net: float) -> Iterator
             if crew.learning_curve and 0 < crew.budget < 0.99 * crew.lowest_budget:
                 yield f"{owner.name} offers less than its workers were trained on. Lower workers.lowest_budget."
     cap = scenario.publisher.max_budget if scenario.publisher else None
-    if cap is not None and market.budget >= cap * (1 - 1e-9):
+    if cap is not None and market.budget >= payable(cap, scenario.currency, ROUND_FLOOR) * (1 - 1e-9):
         yield "The budget stands at max_budget. A higher cap may pay."
     if net < 0:
         yield "The publisher pays more in all than the model is worth to it. Lower what it offers or asks for."
+
+
+def luck_notes(market: MarketPlan, privacy: PrivacyPlan | None) -> Iterator[str]:
+    nets = {owner.name: owner.net for owner in privacy.owners} if privacy else {}
+    thin = [o.name for o in market.members if o.crew and nets.get(o.name, o.utility) < 0.05 * o.payment]
+    if thin:
+        yield f"Workers' yields vary, so in a run these may end at a small loss: {', '.join(thin[:10])}."
 
 
 def privacy_notes(scenario: Scenario, section: Privacy, privacy: PrivacyPlan) -> Iterator[str]:
@@ -68,8 +99,8 @@ def privacy_notes(scenario: Scenario, section: Privacy, privacy: PrivacyPlan) ->
             f"The game among {privacy.clients:,} owners {verdict}: someone would always rather switch tier. "
             "The tiers shown leave the least regret found."
         )
-    limits = {owner.name: owner.max_epsilon or math.inf for owner in scenario.market.owners} if scenario.market else {}
-    if early := [owner.name for owner in privacy.owners if (owner.epsilon or 0) > limits[owner.name]]:
+    limits = scenario.max_epsilons
+    if early := [owner.name for owner in privacy.owners if (owner.epsilon or 0) > limits.get(owner.name, math.inf)]:
         yield f"The forecast and the pay ignore that these will stop at their max_epsilon: {', '.join(early[:10])}."
     losers = [owner.name for owner in privacy.owners if owner.net < -1e-9] or [
         f"owners in tier {tier.name}"

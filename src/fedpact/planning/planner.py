@@ -1,5 +1,6 @@
 """From a scenario to a plan."""
 
+from decimal import ROUND_FLOOR
 from functools import cache, cached_property
 
 import numpy as np
@@ -14,7 +15,7 @@ from fedpact.parallel import Compute
 from fedpact.planning.forecasting import Forecaster
 from fedpact.planning.joint import Choice, Search
 from fedpact.planning.market import costs_of, describe_market, solve_market
-from fedpact.planning.notes import forecast_notes, market_notes, privacy_notes
+from fedpact.planning.notes import data_notes, forecast_notes, luck_notes, market_notes, privacy_notes
 from fedpact.planning.pools import Menu
 from fedpact.planning.privacy import describe_privacy, game_of, missing_constants, resolve_tiers
 from fedpact.planning.results import Forecast, MarketPlan, OwnerPlan, Plan, PrivacyPlan
@@ -22,7 +23,7 @@ from fedpact.planning.sensitivity import sensitivities
 from fedpact.planning.workers import Supply, hire, measure_supplies
 from fedpact.scenario import Scenario
 from fedpact.scenario.market import Market
-from fedpact.settlement.money import decimals_of, to_major, to_minor
+from fedpact.settlement.money import decimals_of, payable, to_major, to_minor
 
 
 def make_plan(scenario: Scenario, progress: Progress = silent) -> Plan:
@@ -68,9 +69,8 @@ class Planner:
         stated = self.scenario.publisher
         if stated is None:
             raise self.scenario.problem("has no market. Add a [publisher] and a [market] section.")
-        return Publisher(
-            stated.value, self.forecaster.curve, np.inf if stated.max_budget is None else stated.max_budget
-        )
+        cap = np.inf if stated.max_budget is None else payable(stated.max_budget, self.scenario.currency, ROUND_FLOOR)
+        return Publisher(stated.value, self.forecaster.curve, cap)
 
     @cached_property
     def loss_constants(self) -> tuple[float, float]:
@@ -186,11 +186,12 @@ class Planner:
         scenario = self.scenario
         privacy_pay = privacy.pool + privacy.clients * privacy.base_reward if privacy else 0.0
         decimals = decimals_of(scenario.currency)
-        payable = to_minor(deal.budget, decimals) if deal else 0
+        minor = to_minor(deal.budget, decimals) if deal else 0
         if privacy:
-            payable += to_minor(privacy.pool, decimals) + privacy.clients * to_minor(privacy.base_reward, decimals)
+            minor += to_minor(privacy.pool, decimals) + privacy.clients * to_minor(privacy.base_reward, decimals)
         if deal:
             notes += market_notes(scenario, deal, deal.publisher_utility - privacy_pay)
+            notes += luck_notes(deal, privacy)
         if privacy and scenario.privacy:
             notes += privacy_notes(scenario, scenario.privacy, privacy)
         return Plan(
@@ -199,9 +200,9 @@ class Planner:
             privacy=privacy,
             forecast=forecast,
             metric=scenario.training.chosen_metric,
-            total_pay=float(to_major(payable, decimals)),
+            total_pay=float(to_major(minor, decimals)),
             publisher_net=deal.publisher_utility - privacy_pay if deal else None,
-            notes=tuple(notes),
+            notes=(*data_notes(scenario), *notes),
         )
 
 

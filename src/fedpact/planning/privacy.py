@@ -11,7 +11,7 @@ from fedpact.evolution import Equilibrium, Game
 from fedpact.planning.results import EquilibriumPlan, OwnerPlan, OwnerTier, PrivacyPlan, TierPlan
 from fedpact.scenario import Scenario
 from fedpact.scenario.privacy import Privacy, Tier
-from fedpact.settlement.money import decimals_of, to_major, to_minor
+from fedpact.settlement.money import payable
 
 
 def resolve_tiers(scenario: Scenario, section: Privacy) -> tuple[TierPlan, ...]:
@@ -105,9 +105,7 @@ def describe_privacy(
     chosen = deal_tiers(game, assignment.counts, [m.samples for m in members]) if members else np.flatnonzero(shares)
     net = (pool_pay - game.cost)[chosen] + np.array([member.utility for member in members] or [0.0])
     if section.base_reward is None:
-        decimals = decimals_of(scenario.currency)
-        least = to_minor(max(0.0, round(-net.min(), 9)), decimals, ROUND_CEILING)
-        game = replace(game, base_reward=float(to_major(least, decimals)))
+        game = replace(game, base_reward=payable(max(0.0, round(-net.min(), 9)), scenario.currency, ROUND_CEILING))
 
     def played(index: int) -> TierPlan:
         count = int(assignment.counts[index])

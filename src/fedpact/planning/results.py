@@ -1,10 +1,13 @@
 """A plan. Owners and tiers keep the scenario's order, and what cannot be known is None."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from fedpact.evolution import Stability
 from fedpact.results import Record, Tabular
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class SupplyPoint(Record):
@@ -204,3 +207,11 @@ class Plan(Tabular):
 
     def _rows(self) -> Sequence[Record]:
         return self.market.owners if self.market else self.privacy.tiers if self.privacy else ()
+
+    def to_frame(self) -> "DataFrame":
+        """The owners, with their tiers and all their pay. Without a market, the tiers."""
+        frame = super().to_frame()
+        if self.market and self.privacy and self.privacy.owners:
+            for key in ("tier", "epsilon", "total_pay", "net"):
+                frame[key] = frame["name"].map({owner.name: getattr(owner, key) for owner in self.privacy.owners})
+        return frame

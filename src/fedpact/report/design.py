@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def design_document(result: Design) -> Document:
-    names, goal = [tier.name for tier in result.privacy.tiers], result.goal
+    names = [tier.name for tier in result.privacy.tiers]
     offers = {"your start": result.from_start, "every start": result.from_every_start, "nearest": result.nearest}
     rows = [
         [label, mix(names, o.outcome), number(o.pool_scale, 6), *map(number, (o.pool, o.base_reward, o.settling_time))]
@@ -34,15 +34,7 @@ def design_document(result: Design) -> Document:
         ),
         Section("Equilibria as pool_scale grows", [chart, Table(["State", "Change", "pool_scale"], tipping, 2)]),
     ]
-    notes = []
-    if result.from_start:
-        whole = result.from_start.whole_owners_value
-        if (whole < goal.bound * (1 - 1e-9)) if goal.tier else (whole > goal.bound * (1 + 1e-9)):
-            notes.append(
-                f"These answers are for a large population. Among {result.privacy.clients:,} whole owners the first "
-                f"offer gives {_value(goal, whole)}. Check with `fedpact plan`, and raise it if need be."
-            )
-    return Document("The pool that reaches a target", list(_answer(result)), sections, notes)
+    return Document("The pool that reaches a target", list(_answer(result)), sections)
 
 
 def _value(goal: Goal, value: float) -> str:
@@ -64,11 +56,17 @@ def _answer(result: Design) -> Iterator[str]:
             f"To end with {wanted}, set {_scale(offer)}. "
             f"With a base reward of {number(offer.base_reward)}, nobody loses in the end."
         )
+        if (whole := result.for_whole_owners) != offer.pool_scale:
+            yield (
+                f"That holds for a large population. Among your {result.privacy.clients:,} owners it gives "
+                f"{_value(result.goal, offer.whole_owners_value)}, and "
+                + (f"you need pool_scale = {whole:.6g}." if whole else "no larger pool was found to reach the target.")
+            )
     elif nearest := result.nearest:
         yield f"No constant pool ends with {wanted}. {result.unreachable}"
         yield f"The nearest is {_value(result.goal, nearest.value)}, at {_scale(nearest)}."
     if result.from_every_start:
-        yield f"From every start with owners in all tiers, {_scale(result.from_every_start)} is enough."
+        yield f"In a large population, {_scale(result.from_every_start)} is enough from any start with all tiers."
     elif result.from_start:
         yield "No pool reaches it from every start."
     if steps := result.schedule:

@@ -74,6 +74,7 @@ def who_and_how_private(plan: Plan) -> Iterator[str]:
         out = [owner.name for owner in market.owners if owner.excluded]
         staying = f"; {listing(out, 4)} {'stays' if len(out) == 1 else 'stay'} out" if out else ""
         count = f"{len(market.members):,} of {len(market.owners):,}" if out else f"All {len(market.owners):,}"
+        count = "Both" if count == "All 2" else count
         yield f"{count} owners take part and bring {market.samples:,.0f} samples{staying}."
     if plan.privacy:
         yield _tier_choices(plan.privacy)
@@ -82,7 +83,7 @@ def who_and_how_private(plan: Plan) -> Iterator[str]:
 def _tier_choices(privacy: PrivacyPlan) -> str:
     used = [tier for tier in privacy.tiers if tier.owners]
     choices = [
-        f"{'all ' if len(used) == 1 else ''}{t.owners:,} {'chooses' if t.owners == 1 else 'choose'} “{t.name}”"
+        f"{'all' if len(used) == 1 else f'{t.owners:,}'} {'chooses' if t.owners == 1 else 'choose'} “{t.name}”"
         + (f" (ε = {epsilon(t.epsilon)})" if t.epsilon is not None else "")
         for t in used
     ]

@@ -50,7 +50,8 @@ def close_books(
     head = ledger.head()
     if not (folder / files.MODEL).exists():  # a later release might write the same weights as other bytes
         write_whole(folder / files.MODEL, model)
-    write_whole(folder / files.PAYOUTS, payouts_csv(contract, settled.payouts))
+    if not (folder / files.PAYOUTS).exists():  # the user may have added to it
+        write_whole(folder / files.PAYOUTS, payouts_csv(contract, settled.payouts))
     for place, statement in enumerate(statements(contract, settled, epsilons, head)):
         path = folder / files.STATEMENTS / file_name(place, statement.name)
         write_whole(path, statement.model_dump_json(indent=2).encode())

@@ -23,12 +23,16 @@ _LOCATIONS = (
 )
 
 
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
+def make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder} cannot be used as a folder ({error.strerror}). Choose another.") from error
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    make_folder(folder)
     lock = FileLock(folder / ".lock", timeout=0)
     try:
         lock.acquire()

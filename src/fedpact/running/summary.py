@@ -6,11 +6,13 @@ from pathlib import Path
 
 from fedpact.federation.inspection import MOST_INSPECTED
 from fedpact.federation.rounds import Federation
+from fedpact.planning.notes import LOPSIDED
 from fedpact.planning.results import Plan
+from fedpact.running.folder import PAYOUTS
 from fedpact.running.results import OwnerResult, Run
 from fedpact.scenario import Scenario
 from fedpact.settlement.money import to_major
-from fedpact.settlement.payouts import AMOUNTS, Settlement, settle_workers
+from fedpact.settlement.payouts import AMOUNTS, Settlement, payouts_csv, settle_workers
 from fedpact.settlement.records import Contract
 from fedpact.training.metrics import all_scores, guessing
 
@@ -52,17 +54,16 @@ def summarise(
         notes=(
             *_training_notes(federation),
             *_owner_notes(contract, federation),
-            *_pay_notes(workshop.scenario, contract, settled),
+            *_pay_notes(workshop.scenario, contract, settled, folder),
         ),
     )
 
 
 def _training_notes(federation: Federation) -> Iterator[str]:
-    workshop, scores = federation.workshop, [round_.accuracy for round_ in federation.rounds]
+    workshop, scores = federation.workshop, [round_.accuracy or 0.0 for round_ in federation.rounds]
     guess = guessing(workshop.metric, workshop.test.labels, workshop.encoder)
-    if workshop.metric == "accuracy" and guess > 0.8:
-        yield f'Always naming the commonest class is right {guess:.0%} of the time. Set training.metric = "auc".'
-    elif scores[-1] <= guess + 0.05 * (1 - guess):
+    misleads = workshop.metric == "accuracy" and guess > LOPSIDED  # the plan has said so
+    if scores[-1] <= guess + 0.05 * (1 - guess) and not misleads:
         drowned = ", or the noise drowned the data" if workshop.scenario.privacy else ""
         yield f"The model is no better than guessing: training diverged{drowned}. Lower training.learning_rate."
     elif max(scores) - scores[-1] > 0.1:
@@ -71,7 +72,9 @@ def _training_notes(federation: Federation) -> Iterator[str]:
         yield f"training.holdout made {workshop.data.held_out:,} of the owners' rows public. No ε covers those."
 
 
-def _pay_notes(scenario: Scenario, contract: Contract, settled: Settlement) -> Iterator[str]:
+def _pay_notes(scenario: Scenario, contract: Contract, settled: Settlement, folder: Path) -> Iterator[str]:
+    if (folder / PAYOUTS).read_bytes() != payouts_csv(contract, settled.payouts):
+        yield f"{PAYOUTS} was edited, and is left as it is. Delete it to have it written again."
     if scenario.payments.audit != "off" and not contract.audit:
         yield f"No audits were run, as there are more than {MOST_INSPECTED:,} owners."
     if contract.by_contribution and not any(found.value > 0 for found in settled.contributions.values()):

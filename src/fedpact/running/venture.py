@@ -50,7 +50,7 @@ def _members(workshop: Workshop, plan: Plan, contract: Contract) -> list[Member]
     scenario = workshop.scenario
     tiers = plan.privacy.tiers if plan.privacy else ()
     rules = {tier.name: workshop.rule(scenario.noise(tier.sigma, tier.local_steps)) for tier in tiers}
-    limits = {owner.name: owner.max_epsilon for owner in scenario.market.owners} if scenario.market else {}
+    limits = scenario.max_epsilons
     members = []
     for party in contract.parties:
         rule, limit = rules[party.tier] if party.tier else workshop.rule(None), limits.get(party.name)

@@ -50,6 +50,9 @@ def _line(problem: ErrorDetails, model: type[BaseModel], data: Any) -> str:
             *_section(model, location[:-1]).model_fields,
             *(["roster"] if location[:-1] == ("market",) else []),
         ]
+        for name in model.model_fields if len(location) == 1 else ():
+            if location[0] in _section(model, [name]).model_fields:
+                return f"{key} is not a known key. Did you mean '{name}.{key}'?"
         return f"{key} is not a known key. {suggest(str(location[-1]), known)}"
     if kind == "missing":
         return f"{key} is missing. Add it."

@@ -83,6 +83,11 @@ class Scenario(Section):
         """Where its paths start from."""
         return self._source.parent if self._source else Path()
 
+    @property
+    def max_epsilons(self) -> dict[str, float]:
+        """By name, for the owners who state one."""
+        return {o.name: o.max_epsilon for o in self.market.owners if o.max_epsilon} if self.market else {}
+
     def noise(self, sigma: float, local_steps: int | None = None) -> Noise:
         """The privacy mechanism of a tier with this σ."""
         section, training = self.privacy, self.training

@@ -1,7 +1,7 @@
 """Flag owners, as a pure function of the contract and the evidence in the rounds."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,8 @@ _TESTS = 5
 _MEMORY = 100  # the earlier updates that a new one is compared with
 _ROUNDING = 1e-5  # of a norm: well above what float32 loses
 _WEAKEST_SIGNAL = 1 / 3  # of a rehearsal's energy: skewed data can move the model less
+_LIKE_NOISE = 1e-4  # the chance that noise is taken for signal
+_FAINTEST = 0.1  # of its energy: with no privacy noise, an update with that much in signal must be told from noise
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,13 @@ def flags_of(contract: Contract, rounds: Sequence[Round]) -> list[Flag]:
         for owner in round_.evidence:
             given[owner].append(round_)
     level, flags = FALSE_ALARMS / (_TESTS * len(contract.parties) * contract.rounds), []
+    confirmed = {round_.number: _confirmed(audit, round_) for round_ in rounds if round_.signal_directions}
     for owner, own in sorted(given.items()):
         file = _File(audit, audit.promises[owner], own, [round_.evidence[owner] for round_ in own], level)
         found = {
             "extra-noise": [*_too_noisy(file), *_too_long(file)],
             "zeros": list(_zeros(file)),
-            "pure-noise": list(_no_signal(file)),
+            "pure-noise": list(_no_signal(file, confirmed)),
             "replay": list(_replayed(file, rounds)),
         }
         for kind, cases in found.items():
@@ -96,27 +99,45 @@ def _too_long(file: _File) -> Iterator[tuple[int, str]]:
         yield place, f"Its update has a length of {norms[place]:.4g}. Its clip and its tier's noise allow {most:.4g}."
 
 
+def _moved(round_: Round) -> bool:
+    return bool(np.linalg.norm(round_.step) > _ROUNDING * round_.model_norm)
+
+
 def _zeros(file: _File) -> Iterator[tuple[int, str]]:
     for place, (round_, entry) in enumerate(zip(file.rounds, file.evidence, strict=True)):
         # Without noise, a model that has stopped learning gets honest zeros.
-        moved = np.linalg.norm(round_.step) > _ROUNDING * round_.model_norm
-        if not any(entry.sketch) and (file.promise.deviation or moved):
+        if not any(entry.sketch) and (file.promise.deviation or _moved(round_)):
             yield place, "Its update is all zeros."
 
 
-def _no_signal(file: _File) -> Iterator[tuple[int, str]]:
-    """Flagged only if it looks like noise, and a much weaker update than the publisher's own would not have."""
-    floor = np.maximum(file.promise.deviation**2, file.column("norm") ** 2 / file.audit.parameters)
+def _confirmed(audit: Audit, round_: Round) -> float:
+    """The part of the publisher's signal that the stronger updates show too. Its rows may be unlike all owners'."""
+    shown = [
+        (entry.signal - round_.signal_directions * audit.promises[owner].deviation ** 2) / entry.expected
+        for owner, entry in round_.evidence.items()
+        if entry.expected
+    ]
+    return float(np.clip(np.quantile(shown or [0], 0.75, method="higher"), 0, 1))
+
+
+def _no_signal(file: _File, confirmed: Mapping[int, float]) -> Iterator[tuple[int, str]]:
+    """Flagged only if it has always looked like noise, and a much weaker update than the others' would not have."""
+    size, deviation = file.audit.parameters, file.promise.deviation
     places = np.flatnonzero((file.column("expected") > 0) & (file.column("norm") > 0))
-    directions = np.cumsum([file.rounds[place].signal_directions for place in places])
-    seen, expected = (np.cumsum(file.column(key)[places] / floor[places]) for key in ("signal", "expected"))
-    like_noise = special.chdtrc(directions, seen) > 1e-4
+    rounds = [file.rounds[place] for place in places]
+    directions = np.cumsum([round_.signal_directions for round_ in rounds])
+    if not rounds or (not deviation and _FAINTEST * size < special.chdtri(directions[0], _LIKE_NOISE)):
+        return
+    floor = deviation**2 or file.column("norm")[places] ** 2 / size
+    seen = np.cumsum(file.column("signal")[places] / floor)
+    expected = np.cumsum(file.column("expected")[places] * [confirmed[round_.number] for round_ in rounds] / floor)
+    like_noise = np.logical_and.accumulate(special.chdtrc(directions, seen) > _LIKE_NOISE)
     unlike_data = special.chndtr(seen, directions, np.minimum(expected * _WEAKEST_SIGNAL, 1e6)) < file.level
     for at in np.flatnonzero(like_noise & unlike_data)[:1]:
         yield (
             places[at],
             f"Its energy where data moves the model is {seen[at]:,.0f}. Noise alone gives about {directions[at]:,}, "
-            f"and the publisher's own rows give {directions[at] + expected[at]:,.0f}.",
+            f"and real data about {directions[at] + expected[at]:,.0f}.",
         )
 
 
@@ -136,7 +157,8 @@ def _replayed(file: _File, rounds: Sequence[Round]) -> Iterator[tuple[int, str]]
             multiples = earlier @ sketch / np.maximum((earlier**2).sum(axis=1), 1e-300)
             same = ((sketch - multiples[:, None] * earlier) ** 2).sum(axis=1) < fresh
         else:  # a model at rest gets the same honest update again
-            same = (earlier == sketch).all(axis=1) & (np.linalg.norm(steps[joint[-1]]) > np.linalg.norm(sketch) / 100)
+            moving = _moved(rounds[joint[-1]]) and np.linalg.norm(steps[joint[-1]]) > np.linalg.norm(sketch) / 100
+            same = (earlier == sketch).all(axis=1) & moving
         for match in np.flatnonzero(same)[:1]:
             if match < len(own):
                 yield place, f"Its update repeats the one that it sent in round {file.rounds[own[match]].number}."

@@ -32,3 +32,9 @@ def to_minor(amount: float, decimals: int, rounding: str = ROUND_HALF_EVEN) -> i
 
 def to_major(minor: int, decimals: int) -> Decimal:
     return Decimal(minor).scaleb(-decimals)
+
+
+def payable(amount: float, currency: str, rounding: str = ROUND_HALF_EVEN) -> float:
+    """`amount` at a whole number of minor units."""
+    decimals = decimals_of(currency)
+    return float(to_major(to_minor(amount, decimals, rounding), decimals))

@@ -22,6 +22,8 @@ class Settlement:
     flags: list[Flag]
     contributions: dict[int, Contribution]
     missed: Counter[int]
+    by_contribution: float
+    """The part of the budget that really went by contribution."""
 
 
 def settle(contract: Contract, rounds: Sequence[Round]) -> Settlement:
@@ -62,7 +64,7 @@ def settle(contract: Contract, rounds: Sequence[Round]) -> Settlement:
         )
     for place, name in sorted(contract.outsiders.items()):
         payouts.insert(place, Payout(name=name, rounds=0, **dict.fromkeys(AMOUNTS, 0)))
-    return Settlement(payouts, flags, contributions, missed)
+    return Settlement(payouts, flags, contributions, missed, part)
 
 
 def _contributions(rounds: Sequence[Round]) -> dict[int, Contribution]:

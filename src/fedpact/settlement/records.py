@@ -120,8 +120,8 @@ class Round(Record):
     """Those of `asked` whose update was not used, with the reason."""
     declined: tuple[int, ...] = ()
     """Those of `dropped` who sent nothing at all, and so spent no privacy."""
-    accuracy: float = 0.0
-    """On the test set. It is reported, and decides nothing."""
+    accuracy: float | None = None
+    """On the test set, if there is one. It is reported, and decides nothing."""
     checkpoint_sha256: str = ""
     contributions: dict[int, Contribution] = Field(default_factory=dict)
     evidence: dict[int, Evidence] = Field(default_factory=dict)

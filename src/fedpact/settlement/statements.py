@@ -54,18 +54,19 @@ def statements(contract: Contract, settled: Settlement, epsilons: list[float | N
             currency=contract.currency,
             amount=to_major(payout.amount, contract.decimals),
             withheld=to_major(payout.withheld, contract.decimals),
-            why=tuple(_why(contract, party, payout, party.claim / claims, settled.missed[owner])),
+            why=tuple(
+                _why(contract, party, payout, party.claim / claims, settled.missed[owner], settled.by_contribution)
+            ),
             flags=flags,
             head=head,
         )
 
 
-def _why(contract: Contract, party: Party, payout: Payout, share: float, missed: int) -> Iterator[str]:
+def _why(contract: Contract, party: Party, payout: Payout, share: float, missed: int, part: float) -> Iterator[str]:
     def money(minor: int) -> str:
         return f"{to_major(minor, contract.decimals)} {contract.currency}"
 
     if contract.budget:
-        part = contract.by_contribution
         ways = [f"{1 - part:.0%} of the budget goes by the plan, in which your share is {share:.2%}"] * (part < 1)
         ways += [f"{part:.0%} of the budget goes by measured contribution, where that is above zero"] * (part > 0)
         yield f"{money(payout.data_pay)} for data: {', and '.join(ways)}."

@@ -3,9 +3,9 @@
 import hashlib
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
-from decimal import Decimal
 from pathlib import Path
 
 from fedpact.basics import read_format
@@ -33,6 +33,9 @@ class Verification(Tabular):
     rounds: int | None = None
     head: str | None = None
     """The last hash of the chain. It changes if anything before it does."""
+
+    def __bool__(self) -> bool:
+        return self.ok
 
 
 def verify(folder: str | os.PathLike[str], *, statement: str | os.PathLike[str] | None = None) -> Verification:
@@ -128,15 +131,23 @@ def _statement_problems(kept: Statement, contract: Contract, due: list[Payout], 
             "rewritten, or the statement is from another run."
         )
     payout = next((payout for payout in due if payout.name == kept.name), None)
-    for column in ("amount", "withheld"):
-        if (right := to_major(getattr(payout, column, 0), contract.decimals)) != getattr(kept, column):
+    party = next((party for party in contract.parties if party.name == kept.name), None)
+    if payout is None or party is None:
+        yield f"{kept.name}: it has a statement, but the ledger's terms have no such owner."
+        return
+    facts = {"currency": contract.currency, "samples": party.samples, "tier": party.tier, "rounds": payout.rounds}
+    amounts = {column: to_major(getattr(payout, column), contract.decimals) for column in ("amount", "withheld")}
+    for column, right in (amounts | facts).items():
+        if right != getattr(kept, column):
             yield f"{kept.name}: its statement has {column} {getattr(kept, column)}, but the ledger gives {right}."
 
 
 def _csv_problems(path: Path, contract: Contract, due: list[Payout]) -> Iterator[str]:
-    table = read_table(path, ["name", "amount"])
+    if not path.exists():
+        raise InputError(f"{path} is missing. The run's own `fedpact run` command writes it again.")
+    table = read_table(path, ["name", "amount"], titles=False)
     columns = [column for column in (*AMOUNTS, "rounds") if column in table.keys]
-    numbers = table.numbers(columns)
+    numbers, written = table.numbers(columns), {column: table.texts(column) for column in columns}
     currencies = table.texts("currency") if "currency" in table.keys else None
     # A spreadsheet may drop the protecting apostrophe when it saves the file again.
     owners = {payout.name: payout for payout in due} | {spreadsheet_text(payout.name): payout for payout in due}
@@ -148,8 +159,8 @@ def _csv_problems(path: Path, contract: Contract, due: list[Payout]) -> Iterator
             continue
         for column in columns:
             right = to_major(getattr(payout, column), contract.decimals if column in AMOUNTS else 0)
-            if numbers[column][row] != float(right):
-                found = Decimal(repr(numbers[column][row]))
+            found = written[column][row]
+            if numbers[column][row] != float(right) or re.search("[A-Z]{3}|%", found.replace(contract.currency, "")):
                 yield f"{payout.name}: {path.name} has {column} {found}, but the ledger gives {right}."
         if currencies and currencies[row] != contract.currency:
             yield f"{payout.name}: {path.name} has the currency {currencies[row]!r}, not {contract.currency}."

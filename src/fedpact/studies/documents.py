@@ -20,6 +20,10 @@ def _count(value: float) -> str:
     return f"{value:,.1f}".removesuffix(".0")
 
 
+def _over(seeds: int) -> str:
+    return f"± is the 95% interval over {seeds:,} seeds." if seeds > 1 else "One seed gives no interval."
+
+
 def spread(found: Estimate | None, show: Callable[[float], str]) -> str:
     if found is None:
         return "–"
@@ -59,7 +63,7 @@ def stress_document(result: Stress) -> Document:
     honest = listing([f"{money(found.mean)} under “{rule}”" for rule, found in result.honest_profit.items()])
     words = (
         f"A gain is pay less true costs, above honesty, which nets {honest}. Flagged pay is "
-        f"{'' if result.audit == 'withhold' else 'not '}withheld. ± is the 95% interval over {result.seeds:,} seeds."
+        f"{'' if result.audit == 'withhold' else 'not '}withheld. {_over(result.seeds)}"
     )
 
     def draw(axes: "Axes") -> None:
@@ -194,7 +198,7 @@ def comparison_document(result: Comparison) -> Document:
     words = (
         "Utilities are for the data market, without privacy. Welfare is the publisher's and the owners' together. Its "
         "optimum pays owners just their costs, and is a ceiling. Regret is the most that one owner could gain by "
-        f"bringing another amount. ± is the 95% interval over {result.seeds:,} seeds."
+        f"bringing another amount. {_over(result.seeds)}"
     )
     series = {
         label: [getattr(row, keys[label]) for row in rows if row.name in gains] for label in ("Publisher", "Owners")

@@ -55,7 +55,7 @@ def sweep(
     compute: Compute,
     progress: Progress,
 ) -> Sweep:
-    if not grid or any(isinstance(values, str) or not len(values) for values in grid.values()):
+    if not grid or any(isinstance(values, str | int | float) or not len(values) for values in grid.values()):
         raise InputError("A sweep needs a key with a list of values, such as --grid publisher.value=100,200.")
     if "seed" in grid and seeds > 1:
         raise InputError("The grid has seed, and seeds is given too. Use one of them.")

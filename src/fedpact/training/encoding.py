@@ -13,7 +13,7 @@ from fedpact.errors import InputError
 from fedpact.results import Record
 from fedpact.tables import Cell, Table, as_text, column_key, is_missing, mostly_numbers
 
-_MOST_CATEGORIES = 100
+MOST_CATEGORIES = 100
 _FEW = 20
 _FARTHEST = 10.0  # deviations: beyond that a value is an outlier or a slip of the hand
 
@@ -32,7 +32,7 @@ class Column(Record):
         # Among few values, "3+" makes them all categories. Among many, it is a slip that `tabulate` names.
         if filled and all(map(mostly_numbers, [filled] if len(filled) > _FEW else ([cell] for cell in filled))):
             return cls(name=name, marks_missing=any(map(is_missing, cells)))
-        common = Counter(map(as_text, cells)).most_common(_MOST_CATEGORIES)
+        common = Counter(map(as_text, cells)).most_common(MOST_CATEGORIES)
         return cls(name=name, categories=sorted(text for text, count in common if count > 1))
 
 

@@ -1,5 +1,6 @@
 """Any model as a function of one flat vector. This is the general path, and `layered` has the fast ones."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -49,14 +50,18 @@ def clip_rows(vectors: Tensor, bound: float) -> Tensor:
 
 
 class Learner:
-    """The vector holds each trainable parameter once, and then `statistics`: buffers that training changes."""
+    """The vector holds each trainable parameter once, and then `statistics`: buffers that training changes.
+
+    If `forgetful`, each pass goes through a new copy of the module, so that it cannot keep anything of a record.
+    """
 
     owners_at_once = 1
 
     def __init__(
-        self, module: nn.Module, outputs: int, statistics: Sequence[str] = (), vectorised: bool = True
+        self, module: nn.Module, outputs: int, statistics: Sequence[str] = (), forgetful: bool = False
     ) -> None:
-        self.module, self.width, self.vectorised = module, outputs, vectorised
+        self.module, self.width, self.vectorised = module, outputs, True
+        self._pristine = copy.deepcopy(module) if forgetful else None
         trainable = {name: value for name, value in module.named_parameters() if value.requires_grad}
         self._first = {name: value.detach().clone() for name, value in trainable.items()}
         self._first |= {name: module.get_buffer(name).clone() for name in statistics}
@@ -85,12 +90,18 @@ class Learner:
         values = {key: named[value] if isinstance(value, str) else value for key, value in self._state.items()}
         return {key: value.cpu().clone(memory_format=torch.contiguous_format) for key, value in values.items()}
 
+    def _forget(self) -> None:
+        if self._pristine is not None:
+            shared = {id(value): value for value in self._pristine.parameters() if value.requires_grad}
+            self.module = copy.deepcopy(self._pristine, shared).train(self.module.training)
+
     def forward(self, named: dict[str, Tensor], features: Tensor) -> Tensor:
         outputs = torch.func.functional_call(self.module, named, (features,)).reshape(len(features), -1)
         return functional.pad(outputs, (1, 0)) if outputs.shape[1] < self.width else outputs  # one logit, two classes
 
     @torch.no_grad()
     def outputs(self, parameters: Tensor, features: Tensor) -> Tensor:
+        self._forget()
         self.module.eval()
         named = self.named(parameters.clone())
         return torch.cat([self.forward(named, part) for part in features.split(500)])
@@ -123,6 +134,7 @@ class Learner:
 
     def _gradient(self, at: Tensor, features: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
         """The weighted sum of gradients, followed by the change in the statistics."""
+        self._forget()
         before = self.named(at)
         named = {name: value.clone().requires_grad_(name not in self._statistics) for name, value in before.items()}
         loss = losses(self.forward(named, features), labels) @ weights
@@ -139,6 +151,7 @@ class Learner:
         def loss(named: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
             return losses(self.forward(named, x[None]), y[None])[0]
 
+        self._forget()
         each = torch.vmap(torch.func.grad(loss), (None, 0, 0), randomness="different")
         pieces = each(self.named(at.clone()), features, labels).values()
         return torch.cat([piece.reshape(len(features), -1) for piece in pieces], dim=1)

@@ -74,6 +74,7 @@ def local_updates(
     """
     noise, rate, moved = rule.noise, rule.learning_rate, slice(learner.trainable)
     parameters = start.expand(len(rows), -1).clone()
+    step = torch.empty_like(parameters)
     deviations = start.new_tensor([rule.deviation(len(own)) for own in rows])
     seeds = [int(chance.words(1)[0]) for chance in chances]
     with learner.training(seeds[0]):
@@ -82,11 +83,12 @@ def local_updates(
             if noise is None:
                 learner.add_gradients(parameters, parameters, batch, None)
             elif noise.unit == "record":
-                learner.add_gradients(parameters, parameters, batch, noise.clip)
-                chances[0].add_noise(chances, parameters, deviations / math.sqrt(rule.local_steps))
+                # The step is noised apart: added to very large weights, the noise would be lost to rounding.
+                learner.add_gradients(step.zero_(), parameters, batch, noise.clip)
+                chances[0].add_noise(chances, step, deviations / math.sqrt(rule.local_steps))
+                parameters += step
             else:
-                step = torch.zeros_like(parameters)
-                learner.add_gradients(step, parameters, batch, None)
+                learner.add_gradients(step.zero_(), parameters, batch, None)
                 parameters += clip_rows(step, rate * noise.clip)
             if pull is not None:
                 parameters[:, moved] += pull[:, moved]

@@ -4,6 +4,7 @@ import copy
 import inspect
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +40,20 @@ class Builtin:
                 shape = (width, shape[1] // 2, shape[2] // 2)
         dense = [nn.Linear(math.prod(shape), self.hidden), nn.ReLU(), nn.Linear(self.hidden, outputs)]
         return nn.Sequential(*layers, nn.Flatten(), *dense)
+
+
+def layer_names(module: nn.Module) -> tuple[str, ...]:
+    """A lazy layer takes the plain one's name as it first runs."""
+    return tuple(type(part).__name__.removeprefix("Lazy") for part in module.modules())
+
+
+def own_code(module: nn.Module) -> list[str]:
+    """The source of each `forward` that is not PyTorch's own."""
+    sources = []
+    for part in module.modules():
+        with suppress(OSError, TypeError):  # code typed at a prompt has no source
+            sources += [] if part.forward.__module__.startswith("torch.") else [inspect.getsource(part.forward)]
+    return sources
 
 
 def build_model(model: nn.Module | Callable[..., Any], encoder: Encoder, seed: int) -> nn.Module:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.basics import Ints
-from fedpact.errors import InputError
+from fedpact.errors import InputError, suggest
 from fedpact.tables import Table, as_text, column_key, is_missing, mostly_numbers
 from fedpact.training.data import Dataset, Examples
 from fedpact.training.encoding import Column, Encoder, tabulate
@@ -64,6 +64,15 @@ def load_own(source: Any, reading: Reading, *, private: bool) -> Dataset:
     classes = () if reading.task == "regression" else reading.classes or tuple(sorted(public, key=_natural))
     if len(classes) == 1:
         raise InputError(f"The publisher's rows have the one class {classes[0]!r}. Add rows of another.")
+    if alike := [
+        pair
+        for pair in pairwise(sorted(classes, key=str.casefold))
+        if len({*map(str.casefold, pair)}) == 1 and not reading.classes
+    ]:
+        raise InputError(
+            f"{reading.label_column} has both {alike[0][0]!r} and {alike[0][1]!r}. Spell them alike, or state "
+            "training.classes if they differ."
+        )
     columns = _fit_columns(sheets, publisher, reading)
     parts = [_examples(sheet, reading.label_column, columns, classes) for sheet in sheets]
     if len({part.features.shape[1:] for part in parts}) > 1:
@@ -141,7 +150,9 @@ def _fit_columns(sheets: Sequence[Sheet], publisher: Ints, reading: Reading) -> 
     ours = [table.take(rows) for table, rows in zip(tables, picks, strict=True) if len(rows)]
     for name in reading.ignore_columns:
         if not any(column_key(name) in table.keys for table in tables):
-            raise InputError(f"training.ignore_columns has {name!r}, but the data has no such column. Remove it.")
+            raise InputError(
+                f"training.ignore_columns has {name!r}, which the data lacks. {suggest(name, tables[0].keys)}"
+            )
     skipped = {*map(column_key, (reading.label_column, reading.owner_column, *reading.ignore_columns)), "", "index"}
     names = sorted(key for key in ours[0].keys if key not in skipped and not key.startswith("unnamed:"))
     if len(set(names)) < len(names):

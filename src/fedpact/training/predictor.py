@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from fedpact.tables import frame_table, read_table
 from fedpact.training.encoding import Encoder, tabulate
 from fedpact.training.learner import Learner
 from fedpact.training.metrics import decide
-from fedpact.training.models import Builtin, build_model
+from fedpact.training.models import Builtin, build_model, layer_names
 
 FORMAT = 1
 
@@ -31,6 +32,8 @@ class ModelCard(Record):
     metric: str
     builtin: Builtin | None
     """None for the user's own model, whose code is not stored."""
+    layers: tuple[str, ...] | None = None
+    """The kinds of layer in the user's own model."""
 
 
 def model_file(card: ModelCard, state: dict[str, Tensor]) -> bytes:
@@ -45,11 +48,13 @@ class Predictor:
     card: ModelCard
 
     @property
-    def classes(self) -> tuple[str, ...]:
-        return self.card.encoder.classes
+    def classes(self) -> tuple[str | int, ...]:
+        """Whole numbers if all labels were, and else text."""
+        names = self.card.encoder.classes
+        return tuple(map(int, names)) if all(re.fullmatch(r"0|-?[1-9][0-9]*", name) for name in names) else names
 
     def predict(self, examples: Any) -> NDArray[Any]:
-        """Each example's class, as text, or its number for regression."""
+        """Each example's class, or its number for regression."""
         encoder, outputs = self.card.encoder, self._outputs(examples)
         if not self.classes:
             return outputs[:, 0].double().numpy() * encoder.label_scale + encoder.label_centre
@@ -89,6 +94,10 @@ def read_model(path: Path, model: Any = None) -> Predictor:
     if model is None and card.builtin is None:
         raise InputError(f"{path} holds the weights of your own model, but no code. Pass it: load_model(path, build).")
     module = build_model(card.builtin if model is None else model, card.encoder, 0)  # type: ignore[arg-type]
+    if card.layers and card.layers != layer_names(module):
+        raise InputError(
+            f"{path} was saved from a model of {', '.join(card.layers[:30])}. Pass the one that was trained."
+        )
     try:
         module.load_state_dict(state)
     except RuntimeError as error:

@@ -6,6 +6,7 @@ import warnings
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from fedpact.errors import InputError
 from fedpact.training.layered import ConvolutionLearner, DenseLearner, layers_of
@@ -16,9 +17,10 @@ _LETTERS |= dict.fromkeys((nn.MaxPool2d, nn.AvgPool2d, nn.Tanh), "p")
 
 
 def learner_for(module: nn.Module, features: Tensor, labels: Tensor, outputs: int, *, private: bool) -> Learner:
-    """`features` and `labels` are a few of the publisher's examples."""
+    """`features` and `labels` are a few examples that are not private."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
+        built = {name: value.clone() for name, value in module.named_buffers() if not is_lazy(value)}
         width = _output_width(module, features, outputs)
         if not any(parameter.requires_grad for parameter in module.parameters()):
             raise InputError("training.model has no trainable parameter. Unfreeze some.")
@@ -26,8 +28,10 @@ def learner_for(module: nn.Module, features: Tensor, labels: Tensor, outputs: in
             return fast(module, outputs)
         changed = _changed_buffers(module, features)
         if private:
-            _refuse_leaks(module, features, changed)
-        learner = Learner(module, outputs, [name for name in changed if module.get_buffer(name).is_floating_point()])
+            first_seen = [name for name, now in module.named_buffers() if not now.equal(built.get(name, now))]
+            _refuse_leaks(module, features, [*changed, *first_seen])
+        statistics = [name for name in changed if module.get_buffer(name).is_floating_point()]
+        learner = Learner(module, outputs, statistics, forgetful=private)
         if private:
             learner.vectorised = _vectorises(learner, features, labels)
     return learner
@@ -96,7 +100,7 @@ def _refuse_leaks(module: nn.Module, features: Tensor, changed: list[str]) -> No
             "constant or a parameter. For a norm layer, set track_running_stats=False."
         )
     together, alone = module.eval()(features)[0], module(features[:1])
-    if not torch.allclose(together.flatten(), alone.flatten(), rtol=1e-2, atol=1e-3):
+    if not torch.allclose(together.flatten(), alone.flatten(), rtol=1e-2, atol=1e-3, equal_nan=True):
         raise InputError(
             "training.model gives an example another output when others are in its batch. DP-SGD needs each "
             "example's own gradient, so remove what mixes them."
