@@ -123,7 +123,7 @@ def trained(workshop, noises, samples, part, seed=0):
 
 def quality():
     training = {"model": "cnn", "hidden": 128, "rounds": 30, "local_steps": 156, "learning_rate": 0.1}
-    for name, rounds, folder in (("mnist", 8, os.environ.get("MNIST_DIR")), ("fashion-mnist", 15, None)):
+    for name, rounds, folder in (("mnist", 8, os.environ.get("MNIST_DIR")), ("fashion-mnist", 30, None)):
         workshop = Workshop(scenario(training | {"dataset": name, "data_dir": folder, "rounds": rounds}))
         print(f"CNN on {name}, {rounds} rounds: {trained(workshop, [None] * 10, 5000, ['test'])[0]:.2%}", flush=True)
 

@@ -11,7 +11,7 @@ from fedpact.errors import ConvergenceError
 from fedpact.market.asosa import asosa, average_costs
 from fedpact.market.costs import Costs
 from fedpact.market.mechanism import Deal, Mechanism
-from fedpact.market.publisher import Publisher, best_budget
+from fedpact.market.publisher import Publisher, best_budget, best_invitation
 from fedpact.market.selection import solve
 
 PRINTED_PRICE = 10  # P2, section 6.5
@@ -59,9 +59,17 @@ def _best_fixed_price(publisher: Publisher, costs: Costs) -> float:
     low = max(costs.unit_cost.min(), dearest / 100) if costs.curves else dearest
     constant = np.delete(costs.unit_cost, list(costs.curves))
     tries = np.unique([*np.geomspace(low, dearest, 14), *np.sort(constant)[:: len(constant) // 14 or 1]])
-    return float(
-        max(tries, key=lambda price: publisher.gain(solve(publisher, _at_prices(costs, np.full(len(costs), price)))))
-    )
+
+    def gain(price: float) -> float:
+        """At one price owners differ in their fixed cost for a sample, so the first so many by that are tried."""
+        alike = _at_prices(costs, np.full(len(costs), price))
+        ranks = np.lexsort(
+            (-alike.capacity, alike.fixed_cost / np.clip(alike.capacity, 1e-9, 1e18), alike.capacity == 0)
+        ).argsort()
+        sizes = np.unique(np.geomspace(2, max(2, len(costs)), 60).round())
+        return publisher.gain(best_invitation(publisher, alike, ranks < sizes[:, None]))
+
+    return float(max(tries, key=gain))
 
 
 def fair_fixed_price(publisher: Publisher, costs: Costs, rng: Generator) -> Deal:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fedpact.basics import Floats
 from fedpact.evolution import Game, course, end_state, equilibria
+from fedpact.evolution.settling import settling
 from fedpact.studies.papers.findings import Check, Finding, Panel
 
 _CLOSE = 0.005  # in every share: more than the paper's rounding
@@ -104,7 +105,7 @@ def fig5() -> Finding:
         ),
         _settles(game, start),
     ]
-    rows = _course_rows(game, start, 20, case="as printed") + _course_rows(mended, start, 2000, case="corrected")
+    rows = _course_rows(game, start, 60, case="as printed") + _course_rows(mended, start, 2000, case="corrected")
     panels = [
         Panel("time", y, "strategy", only=("case", case))
         for case in ("as printed", "corrected")
@@ -135,9 +136,10 @@ def fig7() -> Finding:
     at = np.abs(path[:, [0, 2, 1, 3]] - printed).max(axis=1).argmin()
     passing = f"{end.result} At time {times[at]:.0f} they slowly pass {_shares(path[at])}."
     checks = [replace(end, result=passing), _settles(game, start)]
-    return Finding(
-        "Four strategies", _course_rows(game, start, 6000), [Panel("time", "share", "strategy")], checks, _DYNAMICS
-    )
+    spans = {"at first": 1000, "to the end": 1.2 * settling(game, np.array(start)).time}
+    rows = [row for case, until in spans.items() for row in _course_rows(game, start, until, case=case)]
+    panels = [Panel("time", "share", "strategy", only=("case", case)) for case in spans]
+    return Finding("Four strategies", rows, panels, checks, _DYNAMICS)
 
 
 def fig8() -> Finding:
