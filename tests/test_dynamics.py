@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedpact.evolution import Game, assign, course, end_state, equilibria
+from fedpact.evolution.dynamics import end_shares
 
 seeds = st.integers(0, 10**6)
 
@@ -32,6 +33,7 @@ def test_known_courses():
 )
 def test_known_ends(game, start, end):
     assert end_state(game, start)[0] == pytest.approx(end, abs=1e-6)
+    assert end_shares(game, start) == pytest.approx(end, abs=1e-6)
 
 
 def test_a_start_on_a_tipping_point_stays_there():
@@ -48,6 +50,8 @@ def test_course_and_end_match_scipy_on_the_full_system(seed, tiers):
     expected = full_system(game, start, times)
     np.testing.assert_allclose(course(game, start, times), expected, atol=1e-6)
     assert any(e.stable and np.allclose(e.shares, end) for e in equilibria(game))
+    if len(equilibria(game)) == 1:
+        assert (end_shares(game, start) == end).all()
     if time <= 1e4:
         np.testing.assert_allclose(end, expected[-1], atol=1e-6)
 

@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 from fedpact.errors import InputError
 from fedpact.market import Costs, LogCurve, Outcome, PowerCurve, Publisher, equilibrium, regrets, solve
 from fedpact.market.publisher import best_budget
+from fedpact.market.roots import roots
 
 INF = np.inf
 
@@ -127,3 +128,11 @@ def test_bad_costs_are_refused(bad):
 def test_owners_at_capacity_are_paid_just_enough_to_cover_their_fixed_costs(fixed):
     outcome = solve(Publisher(600, LogCurve(1, 0.02)), Costs([1e-7] * 4, [50, 100, 150, 200], fixed))
     assert outcome.budget == pytest.approx(10 * fixed, rel=1e-4)
+
+
+def test_roots_against_a_closed_form_and_without_a_bracket():
+    targets = np.append(np.random.default_rng(0).uniform(-7, 7, 200), [0, 8, 9])
+    ends = np.full(len(targets), 2.0)
+    found = roots(lambda x, rows: x**3 - targets[rows], -ends, ends)
+    assert found[:-3] == pytest.approx(np.cbrt(targets[:-3]), rel=1e-13)
+    assert (abs(found[-3]) < 1e-5, found[-2], np.isnan(found[-1])) == (True, 2, True)

@@ -94,6 +94,13 @@ def end_state(game: Game, start: ArrayLike | None = None) -> tuple[Floats, float
     return final, float(found.time[0])
 
 
+def end_shares(game: Game, start: ArrayLike | None = None) -> Floats:
+    """Where one start ends. Its course is followed only if there is more than one place to end."""
+    if game.shares(start).all() and len(targets := equilibria(game)) == 1 and not targets[0].is_set:
+        return targets[0].shares
+    return end_state(game, start)[0]
+
+
 def _near(target: Equilibrium, shares: Floats, reach: float) -> np.ndarray:
     game = target.game
     # K is compared too: with very unequal σ, a share too small to see can still set it.

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import elementwise
 
 from fedpact.basics import Bools, Floats, Ints
 from fedpact.errors import ConvergenceError
 from fedpact.market.costs import Costs
+from fedpact.market.roots import roots
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,15 +72,12 @@ def samples_at(costs: Costs, budgets: Floats, invited: Bools | None = None) -> F
     dearest = max([costs.unit_cost.max(), *(curve.marginal[-1] for curve in costs.curves.values())])
     few = np.minimum(budgets / (4 * dearest), costs.capacity[costs.capacity > 0].min())
     many = budgets / costs.unit_cost.min()
-    rows = np.arange(len(budgets))
-    root = elementwise.find_root(
-        excess, (np.log(few), np.log(many)), args=(rows,), tolerances={"xatol": 1e-15, "fatol": 2e-16}
-    )
-    if not root.success.all():
+    log_total = roots(excess, np.log(few), np.log(many))
+    if np.isnan(log_total).any():
         raise ConvergenceError("The owners' equilibrium was not found. Use costs and values of a like scale.")
-    samples = np.hstack(list(brought(root.x, rows)))
+    samples = np.hstack(list(brought(log_total, np.arange(len(budgets)))))
     # An owner whose cost equals the price is left with rounding dust, not with data.
-    dust = (samples < 1e-13 * np.exp(root.x)[:, None]) & (samples < costs.capacity)
+    dust = (samples < 1e-13 * np.exp(log_total)[:, None]) & (samples < costs.capacity)
     return np.where(dust, 0.0, samples)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from fedpact import evolution
 from fedpact.basics import Floats, Ints
 from fedpact.evolution import Game
+from fedpact.evolution.dynamics import end_shares
 
 _COARSE = 12
 _MOST_PLAYS = 70
@@ -25,7 +26,7 @@ class Play:
 
 
 def play(game: Game, start: list[float]) -> Play:
-    counts = evolution.assign(game, evolution.end_state(game, start)[0]).counts
+    counts = evolution.assign(game, end_shares(game, start)).counts
     order, shares = np.argsort(game.sigma, kind="stable"), counts / game.clients
     chosen = np.repeat(order, counts[order])
     return Play(game.pool_scale, float(game.pool(shares)), chosen, (game.rate(shares) / game.sigma - game.cost)[chosen])

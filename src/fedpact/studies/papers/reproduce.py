@@ -85,6 +85,7 @@ def _files(finding: Finding) -> Iterator[tuple[str, bytes]]:
         for kind, metadata in (("pdf", {"CreationDate": None}), ("png", None)):
             image = io.BytesIO()
             figure.savefig(image, format=kind, dpi=300, metadata=metadata)
+            figure.set_layout_engine("none")  # laid out once, for both files
             yield kind, image.getvalue()
 
 
