@@ -22,6 +22,6 @@ $(BIN)/python:
 	$(INSTALL) -e .
 	touch $@
 
-.venv/tools: .venv/product
+.venv/tools: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e ".[dev,dask,flwr]"
-	touch $@
+	touch .venv/product $@
