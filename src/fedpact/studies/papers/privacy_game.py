@@ -68,7 +68,8 @@ def fig4() -> Finding:
             for tier in range(count)
         ]
         falling, peak = (np.diff(utilities, axis=0) < 0).mean(axis=0).min(), noises[utilities.argmax(axis=0).max()]
-        result = f"Each falls in at least {falling:.0%} of the steps, and none is greatest beyond σ₂ = {peak:.2f}."
+        steps = "every step" if falling == 1 else f"at least {int(100 * falling)}% of the steps"
+        result = f"Each falls in {steps}, and none is greatest beyond σ₂ = {peak:.2f}."
         checks.append(Check(f"With {name}, utilities fall as σ₂ grows.", result, bool(falling >= _TREND)))
         if not others:
             drops, (first, last) = 1 - utilities[-1] / utilities[0], utilities[[0, -1]]
