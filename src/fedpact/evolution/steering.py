@@ -12,7 +12,7 @@ import numpy as np
 
 from fedpact.basics import Floats
 from fedpact.evolution.branches import thresholds
-from fedpact.evolution.dynamics import course, end_state
+from fedpact.evolution.dynamics import course, end_shares, end_state
 from fedpact.evolution.equilibria import equilibria
 from fedpact.evolution.finite import assign
 from fedpact.evolution.game import Game
@@ -61,7 +61,7 @@ def least_for_whole_owners(game: Game, start: Floats, target: Target, least: flo
     """From `least` up. Their best replies need not be monotone in pool_scale, so this goes in steps of 2%."""
     for scale in [least, *(_round_up((least or _span(game)[0]) * 1.02**step, 3) for step in range(1, 200))]:
         trial = game.with_pool_scale(scale)
-        if target.met(assign(trial, end_state(trial, start)[0]).counts / game.clients):
+        if target.met(assign(trial, end_shares(trial, start)).counts / game.clients):
             return scale
     return None
 
