@@ -85,3 +85,15 @@ BLOCK = re.compile(r"(?:<!-- (not run|file): (.*?) -->\n)?```(\w+)\n(.*?)```", r
 
 def blocks(page):
     return [block for block in BLOCK.findall(page.read_text(encoding="utf-8")) if block[0] != "not run"]
+
+
+def manual_pages():
+    """The pages with examples: today's, and the first release's where today's no longer have the same ones."""
+    current = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if blocks(page)]
+    shown = {page.name: blocks(page) for page in current}
+    released = sorted((ROOT / "tests/released/manual").glob("*.md"))
+    return current + [page for page in released if blocks(page) != shown.get(page.name, [])[: len(blocks(page))]]
+
+
+def page_id(page):
+    return f"{page.parent.name}/{page.name}" if page.parent != ROOT else page.name

@@ -3,15 +3,13 @@ import shlex
 import shutil
 
 import pytest
-from helpers import EXAMPLES, ROOT, blocks, cli
+from helpers import EXAMPLES, ROOT, blocks, cli, manual_pages, page_id
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 # test_flower.py follows federation.md, which needs several processes.
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p) and p.name != "federation.md"], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [p for p in manual_pages() if p.name != "federation.md"], ids=page_id)
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
