@@ -6,8 +6,8 @@ python benchmarks/audits.py [RUNS [FIRST_SEED]]
 import sys
 
 import fedpact
-from fedpact.running.venture import Venture
-from fedpact.settlement.audits import flags_of
+from fedpact.running.training_run import TrainingRun
+from fedpact.settlement.flags import flags_of
 
 CHEATS = ("extra-noise", "zeros", "pure-noise", "replay")
 SKEWED = {"training.partition": "dirichlet", "training.concentration": 0.1}
@@ -40,11 +40,11 @@ BASE = fedpact.Scenario(
 
 
 def flagged(scenario, plan, rounds):
-    venture = Venture(scenario, plan)
-    owners = venture.simulated_owners()
+    training_run = TrainingRun(scenario, plan)
+    owners = training_run.simulated_owners()
     for _ in range(rounds):
-        venture.federation.train(owners, venture.inspector)
-    return {flag.name for flag in flags_of(venture.contract, venture.federation.rounds)}
+        training_run.federation.train(owners, training_run.auditor)
+    return {flag.name for flag in flags_of(training_run.contract, training_run.federation.rounds)}
 
 
 if __name__ == "__main__":

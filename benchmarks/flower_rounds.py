@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 import fedpact
+from fedpact.data.named import load_named
 from fedpact.flower.deployment import write_app
 from fedpact.flower.files import PublisherFile, read_file
 from fedpact.flower.runtime import free_port, listens
+from fedpact.processes import child_process
 from fedpact.settlement.ledger import Ledger
-from fedpact.tethered import tethered
-from fedpact.training.named import load_named
 
 ROUNDS = 7
 SCENARIO = f"""
@@ -102,7 +102,7 @@ def stock(root, settings):
             own / "publisher.key",
         ]
         words += ["--ssl-certfile", certificate, "--ssl-ca-certfile", certificate]
-        stack.enter_context(tethered("flower-superlink", words, root / "log", environment))
+        stack.enter_context(child_process("flower-superlink", words, root / "log", environment))
         while not listens(port):
             time.sleep(0.1)
         for name, key in read_file(own / "publisher.toml", PublisherFile).keys.items():
@@ -111,7 +111,7 @@ def stock(root, settings):
             words = ["--superlink", address, "--root-certificates", certificate, "--host", "127.0.0.1"]
             words += ["--port", free_port(), "--node-config", f'owner="{owners[name]}"']
             words += ["--auth-supernode-private-key", owners[name].with_name("node.key")]
-            stack.enter_context(tethered("flower-supernode", words, root / "log", environment))
+            stack.enter_context(child_process("flower-supernode", words, root / "log", environment))
         config = f'scenario="{root / "s.toml"}" deployment="{root / "fed"}"'
         flwr("run", root / "fedavg", "--run-config", config)
         theirs = seconds_a_round(lambda: len(list((root / "fed").glob("round *"))) - 1)
@@ -128,7 +128,7 @@ def resident(root):
             *(["join", path] for path in deployed(root)[1].values()),
             ["serve", root / "s.toml", root / "fed"],
         ]:
-            stack.enter_context(tethered("fedpact", words, root / "log"))
+            stack.enter_context(child_process("fedpact", words, root / "log"))
         print(f"serve and join: {seconds_a_round(lambda: len(Ledger(root / 'fed/run').read().rounds)):.1f} s")
 
 

@@ -13,12 +13,12 @@ import numpy as np
 from forecast_cases import case
 
 from fedpact import load, market
-from fedpact.calibration.surface import fit_surface
-from fedpact.federation.materials import with_data
-from fedpact.federation.rounds import Federation, Member
-from fedpact.federation.workshop import Workshop
+from fedpact.forecast.surface import fit_surface
+from fedpact.mechanisms.papers.pools import PoolGrid
 from fedpact.planning.planner import Planner
-from fedpact.planning.pools import Menu
+from fedpact.scenario.job import with_data
+from fedpact.training.federation import Federation, Member
+from fedpact.training.task import LearningTask
 
 
 class Case:
@@ -26,7 +26,7 @@ class Case:
         self.scenario = with_data(
             load(case(number), {"calibration.pilots": 15} if "--few-pilots" in sys.argv else None)
         )
-        self.workshop = Workshop(self.scenario)
+        self.task = LearningTask(self.scenario)
         start = time.process_time()
         self.planner = Planner(self.scenario)
         self.plan = self.planner.plan()
@@ -40,18 +40,18 @@ class Case:
         )
 
     def train(self, samples, chosen, seed=0):
-        workshop, tiers = self.workshop, self.planner.tiers
-        rules = [workshop.rule(self.scenario.noise(tiers[tier].sigma)) for tier in chosen]
+        task, tiers = self.task, self.planner.tiers
+        rules = [task.rule(self.scenario.noise(tiers[tier].sigma)) for tier in chosen]
         sizes = [max(1, round(size)) for size in samples]
-        federation = Federation(workshop, list(map(Member, sizes, rules)), seed)
-        owners = workshop.simulation(workshop.deal(workshop.data.owners, sizes, seed), sizes, rules, seed)
+        federation = Federation(task, list(map(Member, sizes, rules)), seed)
+        owners = task.simulation(task.deal(task.data.owners, sizes, seed), sizes, rules, seed)
         for _ in range(self.scenario.training.rounds):
             federation.train(owners)
-        return workshop.score(federation.server.parameters, workshop.test)
+        return task.score(federation.server.parameters, task.test)
 
     def plays(self, members):
         """The cheapest pool for each way in which so many owners can split among the tiers."""
-        menu = Menu(self.planner.game(members, None), self.scenario.privacy.start, stated=False)
+        menu = PoolGrid(self.planner.game(members, None), self.scenario.privacy.start, stated=False)
         menu.sharpen()
         return list({tuple(play.chosen): play for _, play in sorted(menu.plays.items(), reverse=True)}.values())[::-1]
 
@@ -93,7 +93,7 @@ def grid(found):
     ranks, full = costs.unit_cost.argsort().argsort(), 2 * costs.unit_cost.max() * costs.capacity.sum()
     for count, budget in itertools.product({2, len(costs) // 2, len(costs)}, np.geomspace(full / 20, full, 12)):
         samples = market.equilibrium(costs, budget, ranks < count).samples
-        if (key := tuple(samples.round())) not in seen and sum(key) <= len(found.workshop.data.owners):
+        if (key := tuple(samples.round())) not in seen and sum(key) <= len(found.task.data.owners):
             seen.add(key)
             yield from (found.offer(samples, budget, play) for play in found.plays(np.count_nonzero(samples)))
 
@@ -102,7 +102,7 @@ def rivals(found):
     planner, costs = found.planner, found.planner.costs
     calibration, most = (
         planner.forecaster.calibration,
-        min(costs.capacity[0], len(found.workshop.data.owners) // len(costs)),
+        min(costs.capacity[0], len(found.task.data.owners) // len(costs)),
     )
     log = fit_surface(*calibration.arrays(), calibration.surface.chance, "log").without_noise
     bought = market.solve(market.Publisher(found.scenario.publisher.value, log), costs)

@@ -9,11 +9,11 @@ import torch
 from timing import best_time
 
 import fedpact
-from fedpact.running.venture import Venture
+from fedpact.audit.coalitions import Coalitions
+from fedpact.models.metrics import score
+from fedpact.running.training_run import TrainingRun
 from fedpact.settlement.contribution import exact_shapley, sampled_shapley
 from fedpact.settlement.ledger import Ledger
-from fedpact.training.coalitions import Coalitions
-from fedpact.training.metrics import score
 
 CONSORTIUM = fedpact.load(Path(__file__).parent.parent / "examples/consortium.toml")
 
@@ -22,27 +22,27 @@ def third_round(owners):
     """The worth of coalitions, batched and as a plain loop."""
     changes = {"market": None, "privacy.clients": owners, "training.samples_per_owner": 800}
     scenario = fedpact.load(CONSORTIUM, changes | {"training.partition": "dirichlet"})
-    venture = Venture(scenario, fedpact.plan(scenario))
-    simulated, workshop, server = venture.simulated_owners(), venture.workshop, venture.federation.server
+    training_run = TrainingRun(scenario, fedpact.plan(scenario))
+    simulated, task, server = training_run.simulated_owners(), training_run.task, training_run.federation.server
     for _ in range(2):
-        venture.federation.train(simulated)
-    sent, start, rows = list(simulated.replies(3, np.arange(owners), server)), server.parameters, workshop.public(2000)
+        training_run.federation.train(simulated)
+    sent, start, rows = list(simulated.replies(3, np.arange(owners), server)), server.parameters, task.public(2000)
     steps, module = (
         torch.cat([part.values * server.weights[part.owners, None] for part in sent]),
-        workshop.learner.module,
+        task.learner.module,
     )
 
     @torch.no_grad()
     def loop(coalitions):
         worths = []
         for members in coalitions:
-            module.load_state_dict(workshop.learner.named(start + torch.from_numpy(members).float() @ steps))
+            module.load_state_dict(task.learner.named(start + torch.from_numpy(members).float() @ steps))
             worths.append(float((module(rows.features).argmax(dim=1) == rows.labels).double().mean()))
         return np.array(worths)
 
     def batched():
         return Coalitions(
-            workshop.learner, start, steps, rows.features, lambda o: score("accuracy", o, rows.labels, workshop.encoder)
+            task.learner, start, steps, rows.features, lambda o: score("accuracy", o, rows.labels, task.encoder)
         )
 
     return batched, loop

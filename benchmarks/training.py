@@ -21,9 +21,9 @@ from timing import best_time
 from torch import nn
 
 import fedpact
-from fedpact.federation.rounds import Federation, Member
-from fedpact.federation.workshop import Workshop
-from fedpact.training.named import load_named
+from fedpact.data.named import load_named
+from fedpact.training.federation import Federation, Member
+from fedpact.training.task import LearningTask
 
 STEPS, BATCH, SAMPLES = 10, 32, 400
 
@@ -37,10 +37,10 @@ def scenario(training, privacy=None, owners=2):
     return fedpact.Scenario(publisher={"value": 1}, market=market, **sections)
 
 
-def federation_of(workshop, noises, samples, seed=0):
-    federation = Federation(workshop, [Member(samples, workshop.rule(noise)) for noise in noises], seed)
-    examples = workshop.deal(workshop.data.owners, federation.sizes, seed)
-    return federation, workshop.simulation(examples, federation.sizes, federation.rules, seed)
+def federation_of(task, noises, samples, seed=0):
+    federation = Federation(task, [Member(samples, task.rule(noise)) for noise in noises], seed)
+    examples = task.deal(task.data.owners, federation.sizes, seed)
+    return federation, task.simulation(examples, federation.sizes, federation.rules, seed)
 
 
 def loop_round(module, store, owners, step, private):
@@ -80,11 +80,11 @@ def stepper(module, mode):
 def race(model, hidden, owners, private):
     training = {"model": model, "hidden": hidden, "learning_rate": 0.1}
     setting = scenario(training, {"sample_rate": BATCH / SAMPLES} if private else None)
-    workshop = Workshop(setting)
-    federation, simulation = federation_of(workshop, [setting.noise(1) if private else None] * owners, SAMPLES)
+    task = LearningTask(setting)
+    federation, simulation = federation_of(task, [setting.noise(1) if private else None] * owners, SAMPLES)
     ours, theirs = best_time(lambda: federation.train(simulation), 5, time.process_time)[0], {}
     for mode in ("hooks", "ghost", "expanded weights") if private else ("loop",):
-        module = copy.deepcopy(workshop.learner.module).train()
+        module = copy.deepcopy(task.learner.module).train()
         work = (module, simulation.store, owners, stepper(module, mode), private)
         theirs[mode] = best_time(lambda work=work: loop_round(*work), 3, time.process_time)[0]
     best = min(theirs, key=theirs.get)
@@ -114,18 +114,18 @@ def population():
         )
 
 
-def trained(workshop, noises, samples, part, seed=0):
-    federation, simulation = federation_of(workshop, noises, samples, seed)
-    for _ in range(workshop.scenario.training.rounds):
+def trained(task, noises, samples, part, seed=0):
+    federation, simulation = federation_of(task, noises, samples, seed)
+    for _ in range(task.scenario.training.rounds):
         federation.train(simulation)
-    return [workshop.score(federation.server.parameters, getattr(workshop, name)) for name in part]
+    return [task.score(federation.server.parameters, getattr(task, name)) for name in part]
 
 
 def quality():
     training = {"model": "cnn", "hidden": 128, "rounds": 30, "local_steps": 156, "learning_rate": 0.1}
     for name, rounds, folder in (("mnist", 8, os.environ.get("MNIST_DIR")), ("fashion-mnist", 30, None)):
-        workshop = Workshop(scenario(training | {"dataset": name, "data_dir": folder, "rounds": rounds}))
-        print(f"CNN on {name}, {rounds} rounds: {trained(workshop, [None] * 10, 5000, ['test'])[0]:.2%}", flush=True)
+        task = LearningTask(scenario(training | {"dataset": name, "data_dir": folder, "rounds": rounds}))
+        print(f"CNN on {name}, {rounds} rounds: {trained(task, [None] * 10, 5000, ['test'])[0]:.2%}", flush=True)
 
 
 def weights():
@@ -134,7 +134,7 @@ def weights():
         for rate in (0.1, 0.25, 0.5, 1, 2, 4, 8):
             setting = scenario({"weighting": weighting, "learning_rate": rate}, {"sample_rate": 0.05})
             noises = [setting.noise(1).calibrated(epsilon, 30) for epsilon in (0.3, 8)] * 4
-            scores[rate] = trained(Workshop(setting), noises, 2000, ["validation", "test"])
+            scores[rate] = trained(LearningTask(setting), noises, 2000, ["validation", "test"])
         best = max(scores, key=scores.get)
         print(f"weights by {weighting}: {scores[best][1]:.1%} at a learning rate of {best}", flush=True)
 

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from fedpact.models.building import Builtin
+from fedpact.models.vetting import learner_for
 from fedpact.privacy import Noise
-from fedpact.training.chance import Chance
-from fedpact.training.local import Rule, Store, local_updates
-from fedpact.training.models import Builtin
-from fedpact.training.vetting import learner_for
+from fedpact.training.local import LocalTraining, TensorExamples, local_updates
+from fedpact.training.randomness import RandomSource
 
 SHAPE = (1, 6, 6)
 
@@ -46,7 +46,7 @@ def model(kind, outputs=3):
 def examples(count, regression=False):
     generator = torch.Generator().manual_seed(count)
     features = torch.randn(count, *SHAPE, generator=generator)
-    return Store(features, features[:, 0, 0, 0].clone() if regression else features[:, 0, 0, :3].argmax(dim=1))
+    return TensorExamples(features, features[:, 0, 0, 0].clone() if regression else features[:, 0, 0, :3].argmax(dim=1))
 
 
 def learner(module, store, private=True):
@@ -54,10 +54,10 @@ def learner(module, store, private=True):
     return learner_for(module, store.features[:4], store.labels[:4], outputs, private=private)
 
 
-def private_rule(unit, sigma, steps=3, rate=0.5, clip=0.5, learning_rate=0.2):
-    return Rule(learning_rate, steps, 4, noise=Noise(unit, sigma, steps, clip, 1e-5, rate, learning_rate))
+def private_local(unit, sigma, steps=3, rate=0.5, clip=0.5, learning_rate=0.2):
+    return LocalTraining(learning_rate, steps, 4, noise=Noise(unit, sigma, steps, clip, 1e-5, rate, learning_rate))
 
 
 def updates(path, store, rows, rule, seed=0):
-    chances = [Chance(seed, owner) for owner in range(len(rows))]
-    return local_updates(path, path.initial(), store, [np.asarray(own) for own in rows], chances, rule)
+    sources = [RandomSource(seed, owner) for owner in range(len(rows))]
+    return local_updates(path, path.initial(), store, [np.asarray(own) for own in rows], sources, rule)

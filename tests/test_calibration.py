@@ -8,10 +8,10 @@ from helpers import cli, small, stop_after
 import fedpact
 from fedpact import market
 from fedpact.api import DEMO
-from fedpact.calibration import pilots
+from fedpact.data.named import load_named
+from fedpact.forecast import pilots
+from fedpact.mechanisms.papers.pools import play
 from fedpact.planning.planner import Planner
-from fedpact.planning.pools import play
-from fedpact.training.named import load_named
 
 UNSTATED = dict.fromkeys(
     ["accuracy", "privacy.pool_scale", "privacy.loss_floor", "privacy.noise_weight", "privacy.base_reward"]
@@ -114,7 +114,7 @@ def test_pilots_see_neither_the_owners_rows_nor_the_test_set(counted):
         fedpact.calibrate(small(UNSTATED | {"calibration.pilots": 15, "training.dataset": d})) for d in (data, spoiled)
     ]
     assert calibrations[0] == calibrations[1]
-    assert {(len(bench.workshop.data.owners), len(bench.workshop.data.test)) for bench in counted} == {(0, 0)}
+    assert {(len(bench.task.data.owners), len(bench.task.data.test)) for bench in counted} == {(0, 0)}
 
 
 def test_the_demos_calibration_is_current(counted, tmp_path):

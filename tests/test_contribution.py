@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fedpact
-from fedpact.federation.workshop import Workshop
+from fedpact.audit.coalitions import Coalitions
 from fedpact.settlement.contribution import exact_shapley, leave_one_out, sampled_shapley
 from fedpact.settlement.payouts import settle
 from fedpact.settlement.records import Contract, Contribution, Party, Round
 from fedpact.settlement.statements import statements
-from fedpact.training.coalitions import Coalitions
+from fedpact.training.task import LearningTask
 
 GAMES = {
     "gloves": (lambda m: np.minimum(m[:, :2].sum(axis=1), m[:, 2]), [1 / 6, 1 / 6, 2 / 3]),
@@ -60,8 +60,8 @@ def test_sampled_values_lie_within_their_errors():
 
 @pytest.mark.parametrize("model", ["linear", "mlp", "cnn"])
 def test_batched_coalitions_equal_models_loaded_one_by_one(model):
-    workshop = Workshop(small({"training.model": model}))
-    learner, rows = workshop.learner, workshop.public(50)
+    task = LearningTask(small({"training.model": model}))
+    learner, rows = task.learner, task.public(50)
     start, steps = learner.initial(), torch.randn(3, learner.size, generator=torch.Generator().manual_seed(0)) / 20
     members = np.array(list(itertools.product([False, True], repeat=3)))
     found = Coalitions(learner, start, steps, rows.features, lambda outputs: outputs.square().mean(dim=(1, 2)))(members)
@@ -80,12 +80,9 @@ def test_a_run_pays_by_contribution(tmp_path, currency, clients):
     assert (idle.contribution, idle.data_pay, harmful.data_pay) == (0, 0, 0)
     assert harmful.contribution < 0 < np.median([owner.data_pay for owner in honest])
     assert (harmful.contribution_error > 0) == (clients > 12)
-    workshop = Workshop(scenario)
-    scores = [workshop.score(workshop.learner.initial(), workshop.validation)]
-    right = (
-        fedpact.load_model(tmp_path).predict(workshop.data.publisher.features).astype(int)
-        == workshop.data.publisher.labels
-    )
+    task = LearningTask(scenario)
+    scores = [task.score(task.learner.initial(), task.validation)]
+    right = fedpact.load_model(tmp_path).predict(task.data.publisher.features).astype(int) == task.data.publisher.labels
     assert sum(owner.contribution for owner in run.owners) == pytest.approx(right.mean() - scores[0], abs=1e-6)
     assert sum(Decimal(row["amount"]) for row in payouts(tmp_path)) == Decimal(str(run.plan.total_pay))
     assert any("voids the plan's equilibrium" in note for note in run.plan.notes)

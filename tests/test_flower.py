@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from helpers import ROOT, blocks, payouts, small, stop_after
+from helpers import blocks, manual_pages, page_id, payouts, small, stop_after
 from safetensors.numpy import load_file
 from sklearn.datasets import load_breast_cancer
 
@@ -29,7 +29,7 @@ from fedpact.settlement.ledger import Ledger
 
 
 def flower_processes():
-    return [child for child in psutil.Process().children(recursive=True) if "tethered" in " ".join(child.cmdline())]
+    return [child for child in psutil.Process().children(recursive=True) if "processes.py" in " ".join(child.cmdline())]
 
 
 def wait_for(condition, seconds=120):
@@ -83,10 +83,11 @@ def test_the_engine_stops_on_ctrl_c_resumes_and_equals_the_simulation(tmp_path):
     assert fedpact.verify(tmp_path / "flower").ok
 
 
-def test_the_how_to(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [page for page in manual_pages() if page.name == "federation.md"], ids=page_id)
+def test_the_how_to(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = []
-    for mark, name, language, code in blocks(ROOT / "docs/federation.md"):
+    for mark, name, language, code in blocks(page):
         if mark == "file":
             Path(name).write_text(code)
         elif language == "python":
@@ -136,7 +137,7 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start):
         keys.write_node_key(tmp_path / "stranger")
         certificate = files["R"].with_name(keys.CERTIFICATE)
         with pytest.raises(httpx.HTTPStatusError):
-            runtime.knock(address, certificate, keys.read_node_key(tmp_path / "stranger" / keys.NODE_KEY), 0)
+            runtime.check_admission(address, certificate, keys.read_node_key(tmp_path / "stranger" / keys.NODE_KEY), 0)
         trust = ssl.create_default_context(cafile=certificate)
         assert httpx.post(f"https://{address}/v1/control/start-run", verify=trust).status_code == 404
         numbers.append("kept out")

@@ -9,9 +9,9 @@ from scipy.optimize import minimize
 import fedpact
 from fedpact import market
 from fedpact.market import Costs, Deal, LogCurve, PowerCurve, Publisher
+from fedpact.market.baselines import MECHANISMS
 from fedpact.market.costs import CostCurve
-from fedpact.market.mechanism import strike
-from fedpact.market.rivals import MECHANISMS
+from fedpact.market.mechanism import evaluate_deal
 
 AUCTION = runpy.run_path(EXAMPLES / "auction.py")["auction"]
 ALL = MECHANISMS | {"auction": AUCTION}
@@ -27,8 +27,8 @@ def random_market(seed):
     return Publisher(rng.uniform(1500, 4000), curve, rng.choice([np.inf, 90])), costs
 
 
-def struck(name, publisher, costs, seed=0):
-    return strike(ALL[name], name, publisher, costs, np.random.default_rng(seed))
+def evaluated(name, publisher, costs, seed=0):
+    return evaluate_deal(ALL[name], name, publisher, costs, np.random.default_rng(seed))
 
 
 def welfare(publisher, outcome):
@@ -39,14 +39,16 @@ def welfare(publisher, outcome):
 def test_the_contract_of_every_mechanism(name):
     for seed in range(12):
         publisher, costs = random_market(seed)
-        outcome = struck(name, publisher, costs)
-        assert (outcome.samples == struck(name, publisher, costs).samples).all()
+        outcome = evaluated(name, publisher, costs)
+        assert (outcome.samples == evaluated(name, publisher, costs).samples).all()
         assert ((outcome.samples >= 0) & (outcome.samples <= costs.capacity)).all()
         assert outcome.payments.sum() == pytest.approx(outcome.budget)
         assert outcome.budget <= publisher.max_budget * (1 + 1e-9)
         if not name.endswith("printed"):  # those assume costs, so they may go wrong
             assert outcome.utilities.min() >= -1e-6
-            assert welfare(publisher, outcome) <= welfare(publisher, struck("welfare-optimum", publisher, costs)) + 0.01
+            assert (
+                welfare(publisher, outcome) <= welfare(publisher, evaluated("welfare-optimum", publisher, costs)) + 0.01
+            )
         if name in ("posted-price", "flat-fee", "welfare-optimum"):
             assert market.regrets(outcome).max() < 1e-6
 
@@ -69,21 +71,21 @@ def test_the_welfare_optimum_against_a_general_optimiser(seed):
             constraints=within,
         )
         best = max(best, -found.fun) if found.success else best
-    assert welfare(publisher, struck("welfare-optimum", publisher, costs)) == pytest.approx(best, rel=1e-4)
+    assert welfare(publisher, evaluated("welfare-optimum", publisher, costs)) == pytest.approx(best, rel=1e-4)
 
 
 def test_known_answers():
     publisher, costs = Publisher(540, LogCurve(1, 0.01)), Costs([2, 3, 4, 10], 50)
-    posted = struck("posted-price", publisher, costs)  # at 3 it wants 540/3 − 100, and at 2 only 50 are on offer
+    posted = evaluated("posted-price", publisher, costs)  # at 3 it wants 540/3 − 100, and at 2 only 50 are on offer
     assert posted.budget == pytest.approx(100)
     assert publisher.gain(posted) == pytest.approx(max(540 * np.log(1.5) - 100, 540 * np.log(1.8) - 240))
-    printed = struck("fixed-price-printed", Publisher(5400, LogCurve(1, 0.01)), Costs([2, 3, 4, 10]))
+    printed = evaluated("fixed-price-printed", Publisher(5400, LogCurve(1, 0.01)), Costs([2, 3, 4, 10]))
     assert printed.budget == pytest.approx(5400 - 40 / 3 / 0.01)
 
 
 def test_searched_regrets_equal_the_closed_form():
     publisher, costs = Publisher(5400, LogCurve(1, 0.01)), Costs([2, 3, 4, 10], [200, np.inf, np.inf, np.inf], 3)
-    outcome = struck("fixed-price-printed", publisher, costs)
+    outcome = evaluated("fixed-price-printed", publisher, costs)
     assert market.regrets(outcome) == pytest.approx(
         market.regrets(market.Outcome(costs, outcome.budget, outcome.samples)), rel=1e-6
     )

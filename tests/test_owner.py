@@ -12,11 +12,11 @@ from grids import Grid, load_and_validate
 from helpers import HOSTILE, ROOT, small
 
 import fedpact
+from fedpact.data.named import load_named
 from fedpact.flower import client as clients
 from fedpact.flower.client import Client
 from fedpact.flower.keys import flower_form
 from fedpact.flower.messages import Request, note, terms_of
-from fedpact.training.named import load_named
 
 
 def deploy(folder, scenario):

@@ -2,20 +2,21 @@ import numpy as np
 import pytest
 import torch
 from helpers import small
-from networks import examples, learner, model, private_rule, updates
+from networks import examples, learner, model, private_local, updates
 from scipy import stats
 from torch import nn
 
 import fedpact
-from fedpact.training import layered, local
-from fedpact.training.chance import Chance, Entropy
-from fedpact.training.local import Store
-from fedpact.training.models import Builtin
+from fedpact.models import layered
+from fedpact.models.building import Builtin
+from fedpact.training import local
+from fedpact.training.local import TensorExamples
+from fedpact.training.randomness import RandomSource, SystemRandomSource
 
 UNITS, KINDS = ["record", "client"], ["mlp", "cnn", "odd", "recurrent"]
 
 
-@pytest.mark.parametrize("source", [Chance(0), Entropy()], ids=["seeded", "entropy"])
+@pytest.mark.parametrize("source", [RandomSource(0), SystemRandomSource()], ids=["seeded", "entropy"])
 def test_noise_is_normal_and_independent(source):
     values = torch.zeros(2, 200_001)
     source.add_noise([source, source], values, torch.tensor([1.0, 3.0]))
@@ -26,7 +27,7 @@ def test_noise_is_normal_and_independent(source):
 
 @pytest.mark.parametrize("unit", UNITS)
 def test_every_trainable_number_is_noised_once_and_frozen_ones_stay_home(unit):
-    store, rule = examples(1), private_rule(unit, 50)  # one record: half of the Poisson batches are empty
+    store, rule = examples(1), private_local(unit, 50)  # one record: half of the Poisson batches are empty
     path = learner(model("odd"), examples(4))
     sent = updates(path, store, [[0]] * 300, rule)
     assert sent.shape[1] == 1 + 2 + 25 + 5 + 5 + 18
@@ -39,10 +40,10 @@ def test_every_trainable_number_is_noised_once_and_frozen_ones_stay_home(unit):
 
 @pytest.mark.parametrize("unit", UNITS)
 def test_a_zero_update_gets_its_noise(unit):
-    store = Store(examples(4).features, torch.zeros(4))
+    store = TensorExamples(examples(4).features, torch.zeros(4))
     path = learner(model("linear", 1), store)
-    assert not updates(path, store, [range(4)], private_rule(unit, 0)).any()
-    assert (updates(path, store, [range(4)], private_rule(unit, 1)).abs() > 0).all()
+    assert not updates(path, store, [range(4)], private_local(unit, 0)).any()
+    assert (updates(path, store, [range(4)], private_local(unit, 1)).abs() > 0).all()
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf, 1e30, 1e3])
@@ -50,10 +51,10 @@ def test_a_zero_update_gets_its_noise(unit):
 def test_no_record_moves_an_update_past_the_clip(kind, poison):
     store, path = examples(5), learner(model(kind), examples(5))
     store.features[4] *= poison
-    rule = private_rule("record", 0, steps=1, rate=1, clip=0.1)
+    rule = private_local("record", 0, steps=1, rate=1, clip=0.1)
     without, within = (len(rows) * updates(path, store, [rows], rule)[0] for rows in (range(4), range(5)))
     assert (within - without).norm() <= 0.2 * 0.1 * 1.001
-    whole = updates(path, store, [range(5)], private_rule("client", 0, clip=0.1))
+    whole = updates(path, store, [range(5)], private_local("client", 0, clip=0.1))
     assert whole.norm() <= 3 * 0.2 * 0.1 * 1.001
 
 
@@ -93,7 +94,7 @@ class Remembering(nn.Module):
 
 @pytest.mark.parametrize("as_tensor", [False, True])
 def test_a_model_keeps_nothing_of_one_record_for_the_next(as_tensor):
-    store, rule = examples(30), private_rule("record", 0, rate=1)
+    store, rule = examples(30), private_local("record", 0, rate=1)
     kept, plain = (nn.Sequential(first, model("mlp")) for first in (Remembering(as_tensor), nn.Identity()))
     sent = [updates(learner(module, store), store, [range(30)], rule) for module in (kept, plain)]
     assert torch.allclose(*sent, atol=1e-6)
@@ -101,11 +102,11 @@ def test_a_model_keeps_nothing_of_one_record_for_the_next(as_tensor):
 
 def test_huge_weights_do_not_round_the_noise_away():
     # The clipped step ends on the border between two floats, so noise must decide on which side it falls.
-    store, gap = Store(torch.zeros(1, 1), torch.zeros(1)), 2.0**-4
+    store, gap = TensorExamples(torch.zeros(1, 1), torch.zeros(1)), 2.0**-4
     path = layered.DenseLearner(Builtin("linear", 1, (1, 1))((1,), 1), 1)
-    rule = private_rule("record", 0.01, steps=1, rate=1, clip=gap / 2, learning_rate=1)
-    start, chances = torch.tensor([0, 1.5 * 2**19]), [Chance(0, owner) for owner in range(400)]
-    moves = local.local_updates(path, start, store, [np.arange(1)] * 400, chances, rule)[:, 1]
+    rule = private_local("record", 0.01, steps=1, rate=1, clip=gap / 2, learning_rate=1)
+    start, sources = torch.tensor([0, 1.5 * 2**19]), [RandomSource(0, owner) for owner in range(400)]
+    moves = local.local_updates(path, start, store, [np.arange(1)] * 400, sources, rule)[:, 1]
     assert moves.mean() == pytest.approx(-gap / 2, rel=0.2)
 
 
@@ -140,9 +141,9 @@ def audited_epsilon(unit, sigma, trials=4000):
     """A lower bound on ε, at 99% confidence, from telling apart runs with and without a planted record."""
     features = torch.zeros(9, 2)
     features[:8, 0], features[8, 1] = 1, 1000  # only the planted record touches the second input
-    store = Store(features, torch.zeros(9, dtype=torch.int64))
+    store = TensorExamples(features, torch.zeros(9, dtype=torch.int64))
     path = layered.DenseLearner(Builtin("linear", 1, (1, 1))((2,), 2), 2)
-    rule = private_rule(unit, sigma, steps=2, rate=0.5, clip=1, learning_rate=1e-6)
+    rule = private_local(unit, sigma, steps=2, rate=0.5, clip=1, learning_rate=1e-6)
     # Counts are public, so the planted record replaces one that does not touch that input.
     without, within = (
         updates(path, store, [rows] * trials, rule, seed) @ torch.tensor([0, 1.0, 0, -1, 0, 0])
@@ -158,7 +159,7 @@ def audited_epsilon(unit, sigma, trials=4000):
 
 @pytest.mark.parametrize("unit", UNITS)
 def test_a_planted_record_shows_no_more_than_epsilon_unless_a_guard_is_off(unit, monkeypatch):
-    sigma = private_rule(unit, 1, steps=2, rate=0.5, clip=1, learning_rate=1e-6).noise.calibrated(3, 1).sigma
+    sigma = private_local(unit, 1, steps=2, rate=0.5, clip=1, learning_rate=1e-6).noise.calibrated(3, 1).sigma
     assert 0.3 < audited_epsilon(unit, sigma) < 3
     assert audited_epsilon(unit, 0) > 3
     monkeypatch.setattr(layered, "clip_factors", lambda norms, bound: torch.ones_like(norms))

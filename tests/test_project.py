@@ -25,7 +25,7 @@ federation
 scenario
 training settlement
 market workers evolution privacy
-tables writing parallel tethered results
+tables writing parallel child_process results
 basics
 errors
 """

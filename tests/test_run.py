@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 import fedpact
 from fedpact.basics import apportion
-from fedpact.training.named import load_named
+from fedpact.data.named import load_named
 
 
 @pytest.fixture(scope="module")

@@ -6,23 +6,27 @@ import torch
 from helpers import small
 from hypothesis import given
 from hypothesis import strategies as st
-from networks import examples, learner, model, private_rule, updates
+from networks import examples, learner, model, private_local, updates
 from sklearn import metrics as sklearn_metrics
 from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import fedpact
-from fedpact.training.encoding import Encoder
-from fedpact.training.layered import ConvolutionLearner, DenseLearner
-from fedpact.training.learner import Learner
-from fedpact.training.local import Rule
-from fedpact.training.metrics import score
-from fedpact.training.partition import partition
+from fedpact.data.encoding import Encoder
+from fedpact.data.partition import partition
+from fedpact.models.layered import ConvolutionLearner, DenseLearner
+from fedpact.models.learner import Learner
+from fedpact.models.metrics import score
+from fedpact.training.local import LocalTraining
 from fedpact.training.server import Server, Updates
 from fedpact.training.simulation import Simulation
 
 ROWS = [np.arange(0, 10), np.arange(10, 16), np.arange(16, 40)]
-RULES = {"plain": Rule(0.2, 3, 4), "record": private_rule("record", 0.3), "client": private_rule("client", 0.01)}
+RULES = {
+    "plain": LocalTraining(0.2, 3, 4),
+    "record": private_local("record", 0.3),
+    "client": private_local("client", 0.01),
+}
 
 
 def published(algorithm, module, store, schedule, rate=0.2, steps=3, mu=0.5):
@@ -49,7 +53,7 @@ def published(algorithm, module, store, schedule, rate=0.2, steps=3, mu=0.5):
 @pytest.mark.parametrize("algorithm", ["fedavg", "fedprox", "scaffold"])
 def test_rounds_follow_the_published_updates(algorithm):
     store, module, schedule = examples(40), model("mlp"), [[0, 1, 2], [0, 2], [1, 2], [0, 1]]
-    path, rules = learner(copy.deepcopy(module), store), [Rule(0.2, 3, 99, 0.5 * (algorithm == "fedprox"))] * 3
+    path, rules = learner(copy.deepcopy(module), store), [LocalTraining(0.2, 3, 99, 0.5 * (algorithm == "fedprox"))] * 3
     server = Server(path.initial(), [10, 6, 24], rules, by_noise=True, scaffold=algorithm == "scaffold")
     for number, asked in enumerate(schedule):
         for reply in Simulation(path, store, ROWS, rules, 0).replies(number, np.array(asked), server):
@@ -77,7 +81,7 @@ def test_the_fast_and_general_paths_agree(kind, fast, rule, regression):
 def test_wide_inputs_and_large_batches_agree_too():
     store, module = examples(40), nn.Sequential(nn.Flatten(), nn.Linear(36, 130), nn.ReLU(), nn.Linear(130, 3))
     fast, general = (
-        updates(path, store, ROWS, Rule(0.2, 2, 20)) for path in (learner(module, store), Learner(module, 3))
+        updates(path, store, ROWS, LocalTraining(0.2, 2, 20)) for path in (learner(module, store), Learner(module, 3))
     )
     torch.testing.assert_close(fast, general)
 
@@ -90,7 +94,7 @@ def test_a_private_step_is_the_one_that_opacus_takes(kind):
 
     store, module = examples(12), model(kind)
     path = learner(copy.deepcopy(module), store)
-    ours = updates(path, store, [range(12)], private_rule("record", 0, steps=1, rate=1))[0]
+    ours = updates(path, store, [range(12)], private_local("record", 0, steps=1, rate=1))[0]
     wrapped = GradSampleModule(module)
     plain = torch.optim.SGD(wrapped.parameters(), 0.2)
     optimiser = DPOptimizer(plain, noise_multiplier=0, max_grad_norm=0.5, expected_batch_size=12)
@@ -100,7 +104,7 @@ def test_a_private_step_is_the_one_that_opacus_takes(kind):
 
 
 def test_weights_by_size_and_by_noise():
-    rules = [private_rule("record", 1), private_rule("record", 2)]
+    rules = [private_local("record", 1), private_local("record", 2)]
     for by_noise, expected in ((False, [0.2, 0.8]), (True, [0.5, 0.5])):
         server = Server(torch.zeros(2), [10, 40], rules, by_noise=by_noise, scaffold=False)
         server.receive(Updates(np.arange(2), torch.eye(2)))
@@ -172,7 +176,7 @@ def test_the_cnn_learns_and_loads(tmp_path):
         "training.learning_rate": 0.2,
     }
     run = fedpact.run(small(changes, privacy=False), tmp_path)
-    test = fedpact.training.named.load_named("digits").test
+    test = fedpact.data.named.load_named("digits").test
     assert (fedpact.load_model(tmp_path).predict(test.features) == test.labels).mean() == run.accuracy > 0.9
 
 

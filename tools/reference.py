@@ -13,7 +13,7 @@ from fedpact.scenario.schema import json_schema
 
 DOCS = Path(__file__).parent.parent / "docs"
 SECTIONS = {
-    "Publisher": "[publisher]",
+    "PublisherSection": "[publisher]",
     "Accuracy": "[accuracy]",
     "Market": "[market]",
     "Owner": "[[market.owners]]",

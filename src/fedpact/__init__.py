@@ -19,8 +19,8 @@ from fedpact.api import (
     stress,
     sweep,
 )
-from fedpact.calibration.records import Calibration
 from fedpact.errors import ConvergenceError, FedpactError, InputError
+from fedpact.forecast.records import Calibration
 from fedpact.planning.designing import Design
 from fedpact.planning.evolving import Evolution
 from fedpact.planning.results import Plan

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from fedpact.basics import Progress, read_format, silent
-from fedpact.calibration.calibrating import save
-from fedpact.calibration.records import FORMAT as CALIBRATION_FORMAT
-from fedpact.calibration.records import Calibration
 from fedpact.errors import InputError, suggest
+from fedpact.forecast.calibrating import save
+from fedpact.forecast.records import FORMAT as CALIBRATION_FORMAT
+from fedpact.forecast.records import Calibration
 from fedpact.market import Mechanism
 from fedpact.parallel import Compute
 from fedpact.planning import designing, evolving
@@ -40,7 +40,7 @@ from fedpact.studies.sweep import sweep as run_sweep
 from fedpact.tables import read_bytes
 
 if TYPE_CHECKING:
-    from fedpact.training.predictor import Predictor
+    from fedpact.models.predictor import Predictor
 
 Location = str | os.PathLike[str]
 STARTERS = Path(__file__).parent / "starters"
@@ -109,16 +109,18 @@ def run(
 
     The engine "flower" trains through a SuperLink and a SuperNode for each owner, all on this machine.
     """
-    from fedpact.running.runner import carry_out, venture_for  # imports PyTorch
+    from fedpact.running.runner import carry_out, prepare_run  # imports PyTorch
 
     if engine not in _ENGINES:
         raise InputError(f"There is no engine {engine!r}. {suggest(engine, _ENGINES)}")
-    venture, owners = venture_for(load(scenario), Path(out), progress), None
+    training_run, owners = prepare_run(load(scenario), Path(out), progress), None
     if engine == "flower":
         from fedpact.flower.engines import local
 
-        owners = local(venture, Path(out))
-    return carry_out(venture, Path(out), owners or nullcontext(venture.simulated_owners()), progress, write_report)
+        owners = local(training_run, Path(out))
+    return carry_out(
+        training_run, Path(out), owners or nullcontext(training_run.simulated_owners()), progress, write_report
+    )
 
 
 def deploy(scenario: Source, out: Location, *, address: str, progress: Progress = silent) -> Deployment:
@@ -236,7 +238,7 @@ def reproduce(
 
 def load_model(run: Location, model: Any = None) -> "Predictor":
     """The model in a run's folder, with its preprocessing. For your own model, pass it or what builds it."""
-    from fedpact.training.predictor import read_model  # imports PyTorch
+    from fedpact.models.predictor import read_model  # imports PyTorch
 
     return read_model(Path(run) / MODEL if Path(run).is_dir() else Path(run), model)
 

@@ -12,7 +12,7 @@ from fedpact.cli import federation, studies
 from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
 from fedpact.errors import InputError
 from fedpact.report.design import design_document
-from fedpact.report.document import Document, Section, money
+from fedpact.report.document import Document, ReportSection, money
 from fedpact.report.evolution import evolution_document
 from fedpact.report.forecast import calibration_document
 from fedpact.report.plan import plan_document
@@ -126,7 +126,7 @@ def verify(
         )
         document = Document("", [words], list(flag_sections(result.flags, result.withheld or 0, result.currency or "")))
     else:
-        document = Document("", ["Not verified."], [Section("Mismatches", result.problems[:50])])
+        document = Document("", ["Not verified."], [ReportSection("Mismatches", result.problems[:50])])
     answer(result, document, as_json)
     raise typer.Exit(0 if result.ok else 1)
 

@@ -7,7 +7,7 @@ import typer
 
 import fedpact
 from fedpact.cli.console import Json, ScenarioFile, Settings, answer, scenario_from, working
-from fedpact.report.document import Document, Section, Table, epsilon
+from fedpact.report.document import Document, ReportSection, ReportTable, epsilon
 from fedpact.report.run import run_document
 from fedpact.running.folder import REPORT
 
@@ -25,8 +25,8 @@ def deploy(
     """Plan, and write a Flower app and a folder for each owner."""
     with working() as progress:
         result = fedpact.deploy(scenario_from(path, settings), out, address=address, progress=progress)
-    table = Table(["Owner", "Folder"], [[name, str(file.parent)] for name, file in result.owners.items()], 2)
-    section = Section("Send each owner its folder, privately", [table, f"Next: fedpact serve {path} {out}"])
+    table = ReportTable(["Owner", "Folder"], [[name, str(file.parent)] for name, file in result.owners.items()], 2)
+    section = ReportSection("Send each owner its folder, privately", [table, f"Next: fedpact serve {path} {out}"])
     answer(result, Document("", [f"Wrote the deployment to {out}."], [section], result.plan.notes), as_json)
 
 
@@ -58,4 +58,4 @@ def join(path: Annotated[Path, typer.Argument(metavar="FILE", help="Your owner.t
     spent = "with no privacy noise" if result.epsilon is None else f"and spent ε = {epsilon(result.epsilon)}"
     words = f"You gave {result.rounds:,} rounds, {spent}. You are paid {told.amount} {told.currency}."
     blocks = [*told.why, *(flag.evidence for flag in told.flags), f"Keep the statement in {path.absolute().parent}."]
-    answer(result, Document("", [words], [Section("The publisher's statement", blocks)]), as_json)
+    answer(result, Document("", [words], [ReportSection("The publisher's statement", blocks)]), as_json)

@@ -43,7 +43,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Schedule:
+class PushAndHold:
     """Offer `push` for `time`, then `hold`. `extra` is the pool paid above the final one, times the time."""
 
     push: float
@@ -88,7 +88,7 @@ def nearest_miss(game: Game, start: Floats, target: Target) -> float:
     return scales[0]
 
 
-def cheapest_schedule(game: Game, start: Floats, target: Target, constant: float) -> Schedule | None:
+def cheapest_schedule(game: Game, start: Floats, target: Target, constant: float) -> PushAndHold | None:
     """A large pool for a while, then the least that holds the target. `constant` is from `least_from`."""
     low, high = _span(game)
     scales = np.union1d(np.geomspace(low, high, 200), [t.pool_scale * (1 + 1e-6) for t in thresholds(game)])
@@ -104,16 +104,16 @@ def cheapest_schedule(game: Game, start: Floats, target: Target, constant: float
     return min(filter(None, options), key=lambda schedule: schedule.extra, default=None)
 
 
-def follow(game: Game, start: Floats, schedule: Schedule) -> Floats:
+def follow(game: Game, start: Floats, schedule: PushAndHold) -> Floats:
     """Where `start` ends under a schedule."""
     pushed = course(game.with_pool_scale(schedule.push), start, [schedule.time])[0]
     # A share too small for a float is still there, and may grow again.
     return end_state(game.with_pool_scale(schedule.hold), np.maximum(pushed, 1e-300 * (start > 0)))[0]
 
 
-def _schedule(game: Game, start: Floats, target: Target, push: float, hold: float) -> Schedule | None:
+def _schedule(game: Game, start: Floats, target: Target, push: float, hold: float) -> PushAndHold | None:
     def arrives(time: float) -> bool:
-        return target.met_or_passed(game, follow(game, start, Schedule(push, time, hold, 0)))
+        return target.met_or_passed(game, follow(game, start, PushAndHold(push, time, hold, 0)))
 
     pushing = game.with_pool_scale(push)
     short, long = 0.0, 3 * settling(pushing, start).time
@@ -123,10 +123,10 @@ def _schedule(game: Game, start: Floats, target: Target, push: float, hold: floa
         middle = (short + long) / 2
         short, long = (short, middle) if arrives(middle) else (middle, long)
     time = _round_up(long * 1.1, 3)  # clear of the tipping point, so that the end is not left to chance
-    end = follow(game, start, Schedule(push, time, hold, 0))
+    end = follow(game, start, PushAndHold(push, time, hold, 0))
     pools = pushing.pool(course(pushing, start, np.linspace(0, time, 50)))
     extra = float(pools.mean() - game.with_pool_scale(hold).pool(end)) * time
-    return Schedule(push, time, hold, extra) if target.met(end) else None
+    return PushAndHold(push, time, hold, extra) if target.met(end) else None
 
 
 def _span(game: Game) -> tuple[float, float]:

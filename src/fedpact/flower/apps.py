@@ -19,15 +19,15 @@ def _serve(grid: Grid, context: Context) -> None:
     # Flower starts an owner's process anew for each message, so owners are spared these imports.
     from fedpact.flower.deployment import RUN
     from fedpact.flower.engines import on_grid, roster_keys
-    from fedpact.flower.strategy import Nodes, Patience
+    from fedpact.flower.strategy import Nodes, RoundLimits
     from fedpact.report.run import write_report
-    from fedpact.running.runner import carry_out, venture_for
+    from fedpact.running.runner import carry_out, prepare_run
 
     config = context.run_config
-    folder, patience = Path(str(config["deployment"])), Patience(float(config["timeout"]), float(config["quorum"]))
-    venture = venture_for(load(str(config["scenario"])), folder / RUN, silent)
-    nodes = Nodes(grid, venture, roster_keys(venture, folder)[1], patience, lambda: None)
-    carry_out(venture, folder / RUN, on_grid(nodes, folder / RUN), silent, write_report)
+    folder, limits = Path(str(config["deployment"])), RoundLimits(float(config["timeout"]), float(config["quorum"]))
+    training_run = prepare_run(load(str(config["scenario"])), folder / RUN, silent)
+    nodes = Nodes(grid, training_run, roster_keys(training_run, folder)[1], limits, lambda: None)
+    carry_out(training_run, folder / RUN, on_grid(nodes, folder / RUN), silent, write_report)
 
 
 @client.train()

@@ -13,27 +13,27 @@ from flwr.app import Message, RecordDict
 from pydantic import ValidationError
 
 from fedpact.basics import read_format, write_whole
+from fedpact.data.dataset import Examples
+from fedpact.data.own import load_owner_file
+from fedpact.data.partition import chosen_rows
 from fedpact.errors import InputError
-from fedpact.federation.materials import import_object
 from fedpact.flower import files
 from fedpact.flower.account import Account
 from fedpact.flower.messages import Request, UnfitError, note, pack_note, pack_update, terms_of
+from fedpact.models import predictor
+from fedpact.models.building import build_model
+from fedpact.models.vetting import learner_for
+from fedpact.scenario.job import import_object
 from fedpact.settlement.statements import Statement
 from fedpact.tables import read_text
-from fedpact.training import predictor
-from fedpact.training.chance import Chance, Entropy
-from fedpact.training.data import Examples
-from fedpact.training.local import Store, local_updates
-from fedpact.training.models import build_model
-from fedpact.training.own import load_holding
-from fedpact.training.partition import chosen_rows
-from fedpact.training.vetting import learner_for
+from fedpact.training.local import TensorExamples, local_updates
+from fedpact.training.randomness import RandomSource, SystemRandomSource
 
 log = logging.getLogger("fedpact")
 
 
 @dataclass(frozen=True)
-class Holding:
+class LocalData:
     """What `--engine flower` hands to an owner's process, in place of a data file and a model's code."""
 
     examples: Examples
@@ -41,21 +41,21 @@ class Holding:
 
 
 class Client:
-    def __init__(self, path: Path, holding: Holding | None = None) -> None:
+    def __init__(self, path: Path, holding: LocalData | None = None) -> None:
         self.folder, self.file = path.parent, files.read_file(path, files.OwnerFile)
         own, card_path = self.file, path.parent / files.CARD
         card = read_format(card_path, predictor.ModelCard, read_text(card_path), predictor.FORMAT)
-        examples = holding.examples if holding else load_holding(own.data, own.label_column, card.encoder)
+        examples = holding.examples if holding else load_owner_file(own.data, own.label_column, card.encoder)
         if len(examples) < own.samples:
             raise InputError(f"{own.data} has {len(examples):,} rows, but {path} promises {own.samples:,}. Add rows.")
         model = card.builtin or (holding.model if holding else import_object(own.training.model or "", self.folder))
         module = build_model(model, card.encoder, own.training.seed).to(own.training.device)
-        self._store = Store.of(
+        self._store = TensorExamples.of(
             examples.take(chosen_rows(len(examples), own.samples)), card.encoder, own.training.device
         )
         probe, self._rule, private = self._store.take(slice(8)), own.rule, own.privacy is not None
         if private:  # whatever the model kept of real rows would leave without noise
-            probe = Store(torch.zeros_like(probe.features), torch.zeros_like(probe.labels))
+            probe = TensorExamples(torch.zeros_like(probe.features), torch.zeros_like(probe.labels))
         self._learner = learner_for(module, probe.features, probe.labels, card.encoder.outputs, private=private)
         self.account = Account(own.account, self._rule.noise)
         self.statement: Statement | None = None
@@ -107,10 +107,12 @@ class Client:
 
     def _update(self, request: Request) -> bytes:
         own, device = self.file, self.file.training.device
-        chance = Entropy() if self._rule.noise else Chance(own.training.seed, request.number, request.place)
+        source = (
+            SystemRandomSource() if self._rule.noise else RandomSource(own.training.seed, request.number, request.place)
+        )
         correction = None if request.correction is None else request.correction[None].to(device)
         rows = [np.arange(own.samples)]
         update = local_updates(
-            self._learner, request.model.to(device), self._store, rows, [chance], self._rule, correction
+            self._learner, request.model.to(device), self._store, rows, [source], self._rule, correction
         )
         return update.cpu().numpy().tobytes()

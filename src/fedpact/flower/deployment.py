@@ -12,8 +12,8 @@ from fedpact.errors import InputError
 from fedpact.flower import files, keys
 from fedpact.running.folder import claimed
 from fedpact.running.results import Deployment
-from fedpact.running.runner import begin, venture_for
-from fedpact.running.venture import Venture
+from fedpact.running.runner import begin, prepare_run
+from fedpact.running.training_run import TrainingRun
 from fedpact.scenario import Scenario
 from fedpact.scenario.training import BUILTIN_MODELS
 from fedpact.settlement.statements import file_name
@@ -26,11 +26,11 @@ def deploy(scenario: Scenario, folder: Path, address: str, progress: Progress) -
     files.split_address(address)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty. Name a new folder.")
-    venture = venture_for(scenario, folder / RUN, progress)
+    training_run = prepare_run(scenario, folder / RUN, progress)
     with claimed(folder / RUN):
-        begin(venture, folder / RUN)
-    paths = write_deployment(venture, folder, address)
-    return Deployment(plan=venture.plan, folder=folder, owners=dict(zip(venture.names, paths, strict=True)))
+        begin(training_run, folder / RUN)
+    paths = write_deployment(training_run, folder, address)
+    return Deployment(plan=training_run.plan, folder=folder, owners=dict(zip(training_run.names, paths, strict=True)))
 
 
 def _render(name: str, **values: object) -> str:
@@ -47,14 +47,16 @@ def write_app(folder: Path) -> None:
     )
 
 
-def write_deployment(venture: Venture, folder: Path, address: str, accounts: Path = Path()) -> list[Path]:
+def write_deployment(training_run: TrainingRun, folder: Path, address: str, accounts: Path = Path()) -> list[Path]:
     """Returns each owner's file. `accounts` is where their accounts go, if not beside those files."""
-    scenario, card, public, paths = venture.scenario, venture.workshop.card, {}, []
+    scenario, card, public, paths = training_run.scenario, training_run.task.card, {}, []
     training, limits = scenario.training, scenario.max_epsilons
     own_model = training.model if isinstance(training.model, str) else "my_module:build"
     (folder / PUBLISHER).mkdir(parents=True)
     keys.write_certificate(folder / PUBLISHER, files.split_address(address)[0])
-    for place, (party, rule) in enumerate(zip(venture.contract.parties, venture.federation.rules, strict=True)):
+    for place, (party, rule) in enumerate(
+        zip(training_run.contract.parties, training_run.federation.rules, strict=True)
+    ):
         own = folder / OWNERS / Path(file_name(place, party.name)).stem
         own.mkdir(parents=True)
         public[party.name] = keys.write_node_key(own)

@@ -15,31 +15,31 @@ from flwr.serverapp import Grid
 
 from fedpact.basics import Progress
 from fedpact.errors import FedpactError
-from fedpact.federation.materials import own_model
 from fedpact.flower import deployment, files, keys, runtime
-from fedpact.flower.client import Holding
+from fedpact.flower.client import LocalData
 from fedpact.flower.gate import gate
-from fedpact.flower.strategy import Nodes, Patience
+from fedpact.flower.strategy import Nodes, RoundLimits
+from fedpact.processes import child_process
 from fedpact.report.run import write_report
 from fedpact.running.results import Run
-from fedpact.running.runner import carry_out, venture_for
-from fedpact.running.venture import Venture
+from fedpact.running.runner import carry_out, prepare_run
+from fedpact.running.training_run import TrainingRun
 from fedpact.scenario import Scenario
-from fedpact.tethered import tethered
+from fedpact.scenario.job import own_model
 
 MOST_LOCAL_OWNERS = 32
-_LOCAL = Patience(timeout=3600, quorum=0.5)  # a process that dies is noticed at once
+_LOCAL = RoundLimits(timeout=3600, quorum=0.5)  # a process that dies is noticed at once
 Check = Callable[[], None]
 
 
-def roster_keys(venture: Venture, folder: Path) -> tuple[str, dict[str, bytes]]:
+def roster_keys(training_run: TrainingRun, folder: Path) -> tuple[str, dict[str, bytes]]:
     """A deployment's address, and the key of each owner who takes part."""
-    if venture.scenario.cheats:
-        raise venture.scenario.problem("has [cheats], which only a simulation can play. Remove them.")
+    if training_run.scenario.cheats:
+        raise training_run.scenario.problem("has [cheats], which only a simulation can play. Remove them.")
     path = folder / deployment.PUBLISHER / files.PUBLISHER
     stated = files.read_file(path, files.PublisherFile)
     return stated.address, {
-        name: keys.flower_form(f"{name} in {path}", stated.keys.get(name, "")) for name in venture.names
+        name: keys.flower_form(f"{name} in {path}", stated.keys.get(name, "")) for name in training_run.names
     }
 
 
@@ -57,7 +57,7 @@ def superlink(folder: Path, public: Mapping[str, bytes], listen: str) -> Iterato
     arguments += ["--ssl-certfile", own / keys.CERTIFICATE, "--ssl-ca-certfile", own / keys.CERTIFICATE]
     arguments += ["--ssl-keyfile", own / keys.TLS_KEY]
     environment = {"FLWR_HOME": str(own / ".flwr"), "FLWR_LOG_LEVEL": "WARNING"}
-    with tethered("flower-superlink", arguments, own / "superlink.log", environment) as process:
+    with child_process("flower-superlink", arguments, own / "superlink.log", environment) as process:
 
         def check() -> None:
             _alive(process, "The SuperLink", own / "superlink.log")
@@ -81,57 +81,59 @@ def on_grid(nodes: Nodes, out: Path) -> Iterator[Nodes]:
 def serve(
     scenario: Scenario, folder: Path, listen: str | None, timeout: float, quorum: float, progress: Progress
 ) -> Run:
-    patience, out = Patience(timeout, quorum), folder / deployment.RUN
+    limits, out = RoundLimits(timeout, quorum), folder / deployment.RUN
     files.read_file(folder / deployment.PUBLISHER / files.PUBLISHER, files.PublisherFile)
-    venture = venture_for(scenario, out, progress)
-    address, public = roster_keys(venture, folder)
+    training_run = prepare_run(scenario, out, progress)
+    address, public = roster_keys(training_run, folder)
 
     @contextmanager
     def reach() -> Iterator[Nodes]:
         with (
             superlink(folder, public, listen or address) as (grid, check),
-            on_grid(Nodes(grid, venture, public, patience, check), out) as nodes,
+            on_grid(Nodes(grid, training_run, public, limits, check), out) as nodes,
         ):
             yield nodes
 
-    return carry_out(venture, out, reach(), progress, write_report)
+    return carry_out(training_run, out, reach(), progress, write_report)
 
 
-def local(venture: Venture, out: Path) -> AbstractContextManager[Nodes]:
-    if len(venture.names) > MOST_LOCAL_OWNERS or venture.scenario.cheats:
-        raise venture.scenario.problem(
+def local(training_run: TrainingRun, out: Path) -> AbstractContextManager[Nodes]:
+    if len(training_run.names) > MOST_LOCAL_OWNERS or training_run.scenario.cheats:
+        raise training_run.scenario.problem(
             f"the engine flower takes at most {MOST_LOCAL_OWNERS} owners, and no [cheats]. Use the simulation."
         )
-    sizes, model = venture.federation.sizes, own_model(venture.scenario)
-    examples = venture.workshop.owned(venture.names, sizes)
-    holdings = [Holding(examples.take(rows), model) for rows in np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])]
+    sizes, model = training_run.federation.sizes, own_model(training_run.scenario)
+    examples = training_run.task.owned(training_run.names, sizes)
+    owner_rows = [
+        LocalData(examples.take(rows), model) for rows in np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+    ]
 
     @contextmanager
     def reach() -> Iterator[Nodes]:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
             address = f"{runtime.LOOPBACK}:{runtime.free_port()}"
-            paths = deployment.write_deployment(venture, folder, address, out.absolute() / "accounts")
-            public = roster_keys(venture, folder)[1]
-            owners = [stack.enter_context(_owner_process(*pair)) for pair in zip(paths, holdings, strict=True)]
+            paths = deployment.write_deployment(training_run, folder, address, out.absolute() / "accounts")
+            public = roster_keys(training_run, folder)[1]
+            owners = [stack.enter_context(_owner_process(*pair)) for pair in zip(paths, owner_rows, strict=True)]
             grid, check_link = stack.enter_context(superlink(folder, public, address))
 
             def check() -> None:
                 check_link()
-                for process, name, path in zip(owners, venture.names, paths, strict=True):
+                for process, name, path in zip(owners, training_run.names, paths, strict=True):
                     _alive(process, name, path.with_name("owner.log"))
 
-            yield stack.enter_context(on_grid(Nodes(grid, venture, public, _LOCAL, check), out))
+            yield stack.enter_context(on_grid(Nodes(grid, training_run, public, _LOCAL, check), out))
 
     return reach()
 
 
 @contextmanager
-def _owner_process(path: Path, holding: Holding) -> Iterator["subprocess.Popen[bytes]"]:
+def _owner_process(path: Path, holding: LocalData) -> Iterator["subprocess.Popen[bytes]"]:
     handover = path.with_name("holding")
     handover.write_bytes(cloudpickle.dumps(holding))
     environment = {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    with tethered(
+    with child_process(
         "fedpact.flower.node:local_owner", [path, handover], path.with_name("owner.log"), environment
     ) as process:
         yield process

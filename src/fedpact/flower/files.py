@@ -11,7 +11,7 @@ from fedpact.privacy import Noise
 from fedpact.scenario.fields import Count, Fraction, Location, Name, NonNegative, Positive, Section, Whole
 from fedpact.scenario.problems import describe
 from fedpact.tables import read_text
-from fedpact.training.local import Rule
+from fedpact.training.local import LocalTraining
 
 FORMAT = 1
 OWNER, PUBLISHER, CARD = "owner.toml", "publisher.toml", "model.json"
@@ -65,11 +65,11 @@ class OwnerFile(Section):
     training: OwnTraining
 
     @property
-    def rule(self) -> Rule:
+    def rule(self) -> LocalTraining:
         own, tier = self.training, self.privacy
         shared = own.model_dump(include={"local_steps", "learning_rate"})
         noise = Noise(**tier.model_dump(exclude={"max_epsilon"}), **shared) if tier else None
-        return Rule(own.learning_rate, own.local_steps, own.batch_size, own.proximal, noise)
+        return LocalTraining(own.learning_rate, own.local_steps, own.batch_size, own.proximal, noise)
 
 
 class PublisherFile(Section):

@@ -9,7 +9,7 @@ import torch
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 from torch import Tensor
 
-from fedpact.training.local import Rule
+from fedpact.training.local import LocalTraining
 
 _HEADER = 256  # bytes that NumPy's format may add to an array
 
@@ -18,7 +18,7 @@ class UnfitError(Exception):
     """A message cannot be used. Its text is the reason, and holds nothing private."""
 
 
-def terms_of(name: str, samples: int, rule: Rule) -> dict[str, Any]:
+def terms_of(name: str, samples: int, rule: LocalTraining) -> dict[str, Any]:
     """What both sides must agree on before an update is made."""
     own = asdict(rule)
     return {"name": name, "samples": samples} | (own.pop("noise") or {"sigma": 0}) | own

@@ -15,15 +15,15 @@ from flwr.app import Message
 from fedpact.basics import Progress, silent
 from fedpact.errors import FedpactError, InputError
 from fedpact.flower import keys, runtime
-from fedpact.flower.client import Client, Holding, log
+from fedpact.flower.client import Client, LocalData, log
+from fedpact.processes import child_process
 from fedpact.running.results import Membership
-from fedpact.tethered import tethered
 
 _LAST_WORDS = 2  # seconds for the SuperNode to acknowledge the statement
 _REFUSALS = 70  # a second each: longer than a SuperLink takes a dead node to be online
 
 
-def join(path: Path, progress: Progress, holding: Holding | None = None) -> Membership:
+def join(path: Path, progress: Progress, holding: LocalData | None = None) -> Membership:
     client = Client(path, holding)
 
     def reply(message: Message) -> Message:
@@ -47,7 +47,7 @@ def attend(folder: Path, address: str, reply: Callable[[Message], Message], want
     arguments = ["--superlink", address, "--root-certificates", folder / keys.CERTIFICATE, "--max-retries", 2]
     arguments += ["--auth-supernode-private-key", folder / keys.NODE_KEY, "--isolation", "process"]
     arguments += ["--host", runtime.LOOPBACK, "--port", port]
-    with tethered("flower-supernode", arguments, record, {"FLWR_HOME": str(folder / ".flwr")}) as process:
+    with child_process("flower-supernode", arguments, record, {"FLWR_HOME": str(folder / ".flwr")}) as process:
         runtime.answer_tasks(port, reply, lambda: wanted() and process.poll() is None)
         time.sleep(_LAST_WORDS)
 
@@ -61,7 +61,7 @@ def _wait_for_publisher(folder: Path, address: str) -> None:
         with suppress(OSError, ValueError):
             last_id = int(kept.read_text())
         try:
-            kept.write_text(str(runtime.knock(address, folder / keys.CERTIFICATE, key, last_id)))
+            kept.write_text(str(runtime.check_admission(address, folder / keys.CERTIFICATE, key, last_id)))
             return
         except httpx.HTTPStatusError as error:
             refusals += error.response.status_code < 500

@@ -13,10 +13,10 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
 from fedpact.basics import tidy_name
+from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import make_plan
 from fedpact.planning.results import Plan
-from fedpact.running import books
-from fedpact.running.contract import contract_of
+from fedpact.running import recording
 from fedpact.running.folder import claimed, history_for
 from fedpact.scenario import load
 from fedpact.scenario.loading import Source
@@ -47,14 +47,14 @@ class Paid(Strategy):
             terms = history_for(scenario, self._out).terms
             plan = Plan.model_validate(terms.plan) if terms else make_plan(scenario)
             self._contract = terms.contract if terms else contract_of(scenario, plan)
-            history = books.open_books(self._out, scenario, plan, self._contract, {})
+            history = recording.open_books(self._out, scenario, plan, self._contract, {})
             self._rounds, self._done, self._arrays = history.rounds, len(history.rounds), initial_arrays
             if history.checkpoint:
                 kept = safetensors.numpy.load(history.checkpoint)
                 self._arrays = ArrayRecord({key: Array(kept[key]) for key in initial_arrays})
             result = super().start(grid, self._arrays, num_rounds - self._done, *args, **options)
             epsilons: list[float | None] = [None] * len(self._contract.parties)
-            books.close_books(
+            recording.close_books(
                 self._out, self._contract, self._rounds, self._model(), epsilons, closed=bool(history.close)
             )
         result.arrays = self._arrays

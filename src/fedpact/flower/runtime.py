@@ -101,7 +101,7 @@ def answer_tasks(port: int, reply: Callable[[Message], Message], going: Callable
             time.sleep(POLL)
 
 
-def knock(address: str, certificate: Path, key: ec.EllipticCurvePrivateKey, last_id: int) -> int:
+def check_admission(address: str, certificate: Path, key: ec.EllipticCurvePrivateKey, last_id: int) -> int:
     """Check that the SuperLink takes this key, and return the node's ID there.
 
     A SuperLink refuses a killed node for a minute, since it still looks online. So its `last_id` is signed off.

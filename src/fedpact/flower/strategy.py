@@ -15,16 +15,16 @@ from flwr.app import Message, MessageType, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
+from fedpact.audit.evidence import update_bounds
 from fedpact.basics import Ints
 from fedpact.errors import FedpactError, InputError
-from fedpact.federation.probes import promise_of
-from fedpact.federation.rounds import AT_LIMIT
 from fedpact.flower.messages import Request, UnfitError, note, pack_note, terms_of, unpack_update
 from fedpact.flower.runtime import POLL
 from fedpact.running.folder import STATEMENTS
-from fedpact.running.venture import Venture
-from fedpact.settlement.audits import longest_update
+from fedpact.running.training_run import TrainingRun
+from fedpact.settlement.flags import longest_update
 from fedpact.settlement.statements import file_name
+from fedpact.training.federation import AT_LIMIT
 from fedpact.training.server import Absence, Server, Updates
 
 _LOST = (ErrorCode.MESSAGE_UNAVAILABLE, ErrorCode.REPLY_MESSAGE_UNAVAILABLE, ErrorCode.NODE_UNAVAILABLE)
@@ -33,7 +33,7 @@ _FAREWELL = 30  # seconds
 
 
 @dataclass(frozen=True)
-class Patience:
+class RoundLimits:
     timeout: float
     quorum: float
 
@@ -46,20 +46,25 @@ class Nodes:
     """A node is whoever holds an owner's key. `check` raises if a process that the run needs has died."""
 
     def __init__(
-        self, grid: Grid, venture: Venture, keys: Mapping[str, bytes], patience: Patience, check: Callable[[], None]
+        self,
+        grid: Grid,
+        training_run: TrainingRun,
+        keys: Mapping[str, bytes],
+        limits: RoundLimits,
+        check: Callable[[], None],
     ) -> None:
-        self._grid, self._venture, self._patience, self._check = grid, venture, patience, check
-        self._owner_of = {keys[name]: owner for owner, name in enumerate(venture.names)}
+        self._grid, self._training_run, self._limits, self._check = grid, training_run, limits, check
+        self._owner_of = {keys[name]: owner for owner, name in enumerate(training_run.names)}
         self._online: dict[int, tuple[int, str]] = {}
         self._seen: set[bytes] = set()
 
     def gather(self) -> None:
         """Wait for all owners to connect, for the timeout or at least a minute."""
-        deadline = time.monotonic() + max(60, self._patience.timeout)
+        deadline = time.monotonic() + max(60, self._limits.timeout)
         self._watch(lambda: len(self._online) < len(self._owner_of), deadline)
 
     def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates | Absence]:
-        federation, names, requests = self._venture.federation, self._venture.names, {}
+        federation, names, requests = self._training_run.federation, self._training_run.names, {}
         for owner in asked.tolist():
             terms = terms_of(names[owner], federation.sizes[owner], federation.rules[owner])
             correction = server.corrections(np.array([owner]))
@@ -67,10 +72,10 @@ class Nodes:
                 number, terms, server.parameters, None if correction is None else correction[0], owner
             )
         contents = {owner: request.pack(secrets.token_hex()) for owner, request in requests.items()}
-        answers = self._exchange(contents, MessageType.TRAIN, self._patience.timeout)
+        answers = self._exchange(contents, MessageType.TRAIN, self._limits.timeout)
         replies = [self._judge(owner, request, answers.get(owner)) for owner, request in requests.items()]
         missing = [reply for reply in replies if isinstance(reply, Absence) and reply.reason != AT_LIMIT]
-        if len(replies) - len(missing) < math.ceil(round(self._patience.quorum * len(replies), 9)):
+        if len(replies) - len(missing) < math.ceil(round(self._limits.quorum * len(replies), 9)):
             reasons = " ".join(f"{names[reply.owner]}: {reply.reason}." for reply in missing[:5])
             raise FedpactError(
                 f"Round {number} has no quorum. {reasons} Finished rounds are kept, and the same command resumes."
@@ -78,9 +83,9 @@ class Nodes:
         return iter(replies)
 
     def send_statements(self, folder: Path) -> None:
-        paths = (folder / STATEMENTS / file_name(*entry) for entry in enumerate(self._venture.names))
+        paths = (folder / STATEMENTS / file_name(*entry) for entry in enumerate(self._training_run.names))
         contents = {owner: pack_note("statement", path.read_text(encoding="utf-8")) for owner, path in enumerate(paths)}
-        self._exchange(contents, MessageType.QUERY, min(_FAREWELL, self._patience.timeout))
+        self._exchange(contents, MessageType.QUERY, min(_FAREWELL, self._limits.timeout))
 
     def _judge(self, owner: int, request: Request, answer: RecordDict | str | None) -> Updates | Absence:
         if not isinstance(answer, RecordDict):
@@ -95,8 +100,8 @@ class Nodes:
             update = unpack_update(answer, request)
         except UnfitError as error:
             return Absence(owner, str(error))
-        rule = self._venture.federation.rules[owner]
-        longest = longest_update(promise_of(rule, request.terms["samples"]), len(update), 1e-12)
+        rule = self._training_run.federation.rules[owner]
+        longest = longest_update(update_bounds(rule, request.terms["samples"]), len(update), 1e-12)
         if request.correction is not None:
             longest += rule.learning_rate * rule.local_steps * float(request.correction.norm())
         if float(update.double().norm()) > _ABSURD * longest:

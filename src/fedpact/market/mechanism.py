@@ -44,7 +44,7 @@ class Mechanism(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Struck(Outcome):
+class DealOutcome(Outcome):
     """A deal at the owners' true costs. Its budget is all that it pays."""
 
     pay: Callable[[Floats], ArrayLike]
@@ -54,7 +54,9 @@ class Struck(Outcome):
         return np.asarray(self.pay(self.samples.copy()), dtype=float)
 
 
-def strike(mechanism: Mechanism, name: str, publisher: Publisher, costs: Costs, rng: np.random.Generator) -> Outcome:
+def evaluate_deal(
+    mechanism: Mechanism, name: str, publisher: Publisher, costs: Costs, rng: np.random.Generator
+) -> Outcome:
     """Run a mechanism, and refuse a deal that cannot be carried out."""
     if len(costs) > MOST_OWNERS:
         raise InputError(f'The mechanism {name} takes at most {MOST_OWNERS:,} owners. Use "exact".')
@@ -83,4 +85,4 @@ def strike(mechanism: Mechanism, name: str, publisher: Publisher, costs: Costs, 
     for demand, holds in demands.items():
         if not holds():
             raise InputError(f"The mechanism {name} must {demand}. Mend its code.")
-    return Struck(costs, float(payments.sum()), np.minimum(samples, costs.capacity), deal.pay)
+    return DealOutcome(costs, float(payments.sum()), np.minimum(samples, costs.capacity), deal.pay)

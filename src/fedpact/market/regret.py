@@ -6,7 +6,7 @@ from scipy.optimize import minimize_scalar
 from fedpact.basics import Floats
 from fedpact.market.costs import CostCurve
 from fedpact.market.equilibrium import Outcome
-from fedpact.market.mechanism import Struck
+from fedpact.market.mechanism import DealOutcome
 
 
 def regrets(outcome: Outcome, side_pay: Floats | float = 0.0) -> Floats:
@@ -17,7 +17,7 @@ def regrets(outcome: Outcome, side_pay: Floats | float = 0.0) -> Floats:
     costs, budget = outcome.costs, outcome.budget
     if not budget:
         return np.zeros(len(costs))
-    if isinstance(outcome, Struck):
+    if isinstance(outcome, DealOutcome):
         reachable = np.array([_best_under(outcome, owner) for owner in range(len(costs))])
         return np.maximum(np.maximum(reachable, -side_pay) - outcome.utilities, 0)
     others = outcome.total - outcome.samples
@@ -31,7 +31,7 @@ def regrets(outcome: Outcome, side_pay: Floats | float = 0.0) -> Floats:
     return np.maximum(np.maximum(reachable, -side_pay) - outcome.utilities, 0)
 
 
-def _best_under(outcome: Struck, owner: int) -> float:
+def _best_under(outcome: DealOutcome, owner: int) -> float:
     """Any rule may jump, so this is a search on ever finer grids. Its result is a lower bound."""
     costs, brought = outcome.costs.subset(np.array([owner])), outcome.samples.copy()
     if not (most := min(costs.capacity[0], 100 * outcome.total)):

@@ -6,14 +6,14 @@ import numpy as np
 
 from fedpact import market
 from fedpact.errors import ConvergenceError
-from fedpact.federation.materials import mechanism_of, rows_held
 from fedpact.market import Costs, Outcome, Publisher
 from fedpact.market.asosa import Step, asosa, printed_asosa
-from fedpact.market.mechanism import Struck, strike
+from fedpact.market.mechanism import DealOutcome, evaluate_deal
 from fedpact.market.publisher import best_budget
 from fedpact.planning.results import BudgetPoint, CrewPlan, Iteration, MarketPlan, OwnerPlan
 from fedpact.planning.workers import Supply
 from fedpact.scenario import Scenario
+from fedpact.scenario.job import mechanism_of, rows_held
 from fedpact.scenario.market import Market
 
 _MECHANISM_LUCK = 2**31  # a stream of its own
@@ -45,7 +45,7 @@ def solve_market(scenario: Scenario, publisher: Publisher, costs: Costs) -> tupl
         return market.solve(publisher, costs), []
     if solver not in ("asosa", "asosa-printed"):
         rng = np.random.default_rng([scenario.seed, _MECHANISM_LUCK])
-        return strike(mechanism_of(scenario), solver_name(solver), publisher, costs, rng), []
+        return evaluate_deal(mechanism_of(scenario), solver_name(solver), publisher, costs, rng), []
     search = (asosa if solver == "asosa" else printed_asosa)(publisher, costs)
     if not search.converged:
         raise ConvergenceError(f'ASOSA did not converge: {search.reason}. Set market.solver = "asosa" or "exact".')
@@ -62,9 +62,11 @@ def describe_market(
     *,
     chosen_jointly: bool,
 ) -> MarketPlan:
-    struck, solver = isinstance(outcome, Struck), solver_name(section.solver)
+    evaluated, solver = isinstance(outcome, DealOutcome), solver_name(section.solver)
     if not outcome.budget and not no_deal:
-        no_deal = f"The mechanism {solver} buys nothing." if struck else _why_no_deal(publisher, outcome.costs, solver)
+        no_deal = (
+            f"The mechanism {solver} buys nothing." if evaluated else _why_no_deal(publisher, outcome.costs, solver)
+        )
     columns = zip(outcome.samples, outcome.payments, outcome.utilities, market.regrets(outcome), strict=True)
     owners = [
         OwnerPlan(
@@ -104,7 +106,7 @@ def describe_market(
         solver=solver,
         iterations=tuple(iterations),
         utility_by_budget=()
-        if no_deal or steps or struck or chosen_jointly
+        if no_deal or steps or evaluated or chosen_jointly
         else _utility_by_budget(publisher, outcome),
     )
 
@@ -126,7 +128,7 @@ def _why_out(outcome: Outcome, owner: int, regret: float, chosen_jointly: bool) 
     costs = outcome.costs
     if not costs.capacity[owner]:
         return "It has no data to bring."
-    if isinstance(outcome, Struck):
+    if isinstance(outcome, DealOutcome):
         return "The mechanism buys nothing from it."
     if costs.unit_cost[owner] >= outcome.price * (1 - 1e-9):
         return f"Priced out: a sample costs it {costs.unit_cost[owner]:.4g}, and the plan pays {outcome.price:.4g}."

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from decimal import ROUND_FLOOR
 
 from fedpact.basics import Floats, Ints
-from fedpact.federation.materials import load_dataset, pool_size
-from fedpact.planning.forecasting import Forecaster
+from fedpact.data.encoding import MOST_CATEGORIES
+from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.planning.results import Forecast, MarketPlan, PrivacyPlan
 from fedpact.scenario import Scenario
+from fedpact.scenario.job import load_dataset, pool_size
 from fedpact.scenario.privacy import Privacy
 from fedpact.settlement.money import payable
-from fedpact.training.encoding import MOST_CATEGORIES
 
 LOPSIDED = 0.8  # of all rows, in one class
 
@@ -23,9 +23,9 @@ def data_notes(scenario: Scenario) -> Iterator[str]:
     data = load_dataset(scenario)
     if scenario.training.chosen_metric == "accuracy" and (share := max(data.encoder.class_shares)) > LOPSIDED:
         yield f'Always naming the commonest class is right {share:.0%} of the time. Set training.metric = "auc".'
-    if scenario.market and data.holdings:
+    if scenario.market and data.owner_rows:
         known = {owner.name for owner in scenario.market.owners}
-        if strangers := [f"{name} ({len(rows):,})" for name, rows in data.holdings.items() if name not in known]:
+        if strangers := [f"{name} ({len(rows):,})" for name, rows in data.owner_rows.items() if name not in known]:
             yield f"The rows of these are not used, as they are not in the market: {', '.join(strangers[:10])}."
     for column in data.encoder.columns or ():
         if len(column.categories or ()) == MOST_CATEGORIES:
@@ -35,7 +35,9 @@ def data_notes(scenario: Scenario) -> Iterator[str]:
             )
 
 
-def forecast_notes(forecaster: Forecaster, forecast: Forecast, samples: Floats, chosen: Ints | None) -> Iterator[str]:
+def forecast_notes(
+    forecaster: AccuracyModel, forecast: Forecast, samples: Floats, chosen: Ints | None
+) -> Iterator[str]:
     scenario, calibration = forecaster.scenario, forecaster.calibration
     if forecast.accuracy is None:
         yield "There is no forecast, because the accuracy curve lies outside 0 to 100% at this much data."

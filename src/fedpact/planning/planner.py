@@ -7,21 +7,21 @@ import numpy as np
 
 from fedpact import market
 from fedpact.basics import Ints, Progress, silent
-from fedpact.calibration.records import Calibration
 from fedpact.evolution import Game
-from fedpact.federation.materials import pool_size, with_data
+from fedpact.forecast.accuracy_model import AccuracyModel
+from fedpact.forecast.records import Calibration
 from fedpact.market import Costs, Outcome, Publisher
+from fedpact.mechanisms.papers.joint import Choice, Search
+from fedpact.mechanisms.papers.pools import PoolGrid
+from fedpact.mechanisms.papers.sensitivity import sensitivities
 from fedpact.parallel import Compute
-from fedpact.planning.forecasting import Forecaster
-from fedpact.planning.joint import Choice, Search
 from fedpact.planning.market import costs_of, describe_market, solve_market
 from fedpact.planning.notes import data_notes, forecast_notes, luck_notes, market_notes, privacy_notes
-from fedpact.planning.pools import Menu
 from fedpact.planning.privacy import describe_privacy, game_of, missing_constants, resolve_tiers
 from fedpact.planning.results import Forecast, MarketPlan, OwnerPlan, Plan, PrivacyPlan
-from fedpact.planning.sensitivity import sensitivities
 from fedpact.planning.workers import Supply, hire, measure_supplies
 from fedpact.scenario import Scenario
+from fedpact.scenario.job import pool_size, with_data
 from fedpact.scenario.market import Market
 from fedpact.settlement.money import decimals_of, payable, to_major, to_minor
 
@@ -52,9 +52,9 @@ class Planner:
             raise scenario.problem("privacy.pool_scale is missing. Add it, or add a [market] to have it chosen.")
         self.tiers = resolve_tiers(scenario, scenario.privacy) if scenario.privacy else ()
         if calibration:
-            self.forecaster = Forecaster(scenario, self.tiers, calibration)
+            self.forecaster = AccuracyModel(scenario, self.tiers, calibration)
         else:
-            self.forecaster = Forecaster.of(scenario, self.tiers, compute or Compute(), progress, calibrate)
+            self.forecaster = AccuracyModel.of(scenario, self.tiers, compute or Compute(), progress, calibrate)
 
     @cached_property
     def supplies(self) -> dict[int, Supply]:
@@ -162,10 +162,10 @@ class Planner:
             found["loss_floor"], found["noise_weight"] = self.loss_constants
         return game_of(section.model_copy(update={key: found[key] for key in missing}), self.tiers, clients)
 
-    def _menu(self, members: int) -> Menu:
+    def _menu(self, members: int) -> PoolGrid:
         section = self.scenario.privacy
         stated = section is not None and "pool_scale" not in missing_constants(section)
-        return Menu(self.game(members, None), section.start if section else [], stated)
+        return PoolGrid(self.game(members, None), section.start if section else [], stated)
 
     def _privacy(self, pool_scale: float | None, members: list[OwnerPlan]) -> PrivacyPlan | None:
         section = self.scenario.privacy

@@ -7,7 +7,7 @@ from fedpact.evolution.branches import branches
 from fedpact.planning.designing import Design, Goal, Offer, target_of
 from fedpact.planning.privacy import played_game
 from fedpact.report import charts
-from fedpact.report.document import Chart, Document, Section, Table, mix, number, percent
+from fedpact.report.document import Chart, Document, ReportSection, ReportTable, mix, number, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,11 +28,13 @@ def design_document(result: Design) -> Document:
     )
     chart = Chart(caption, lambda axes: _draw(result, axes), 3.5)
     sections = [
-        Section(
+        ReportSection(
             "Offers, each checked by running it forward",
-            [Table(["From", "Ends as", "pool_scale", "Pool", "Base reward", "Settles by"], rows, 2)],
+            [ReportTable(["From", "Ends as", "pool_scale", "Pool", "Base reward", "Settles by"], rows, 2)],
         ),
-        Section("Equilibria as pool_scale grows", [chart, Table(["State", "Change", "pool_scale"], tipping, 2)]),
+        ReportSection(
+            "Equilibria as pool_scale grows", [chart, ReportTable(["State", "Change", "pool_scale"], tipping, 2)]
+        ),
     ]
     return Document("The pool that reaches a target", list(_answer(result)), sections)
 

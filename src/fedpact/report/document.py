@@ -15,7 +15,7 @@ METRICS = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "au
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """The first `text_columns` columns are words, and the rest are numbers."""
 
     headers: Sequence[str]
@@ -39,11 +39,11 @@ class Chart:
     height: float = 3.0
 
 
-Block = str | Table | Chart
+Block = str | ReportTable | Chart
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     title: str
     blocks: Sequence[Block]
     in_terminal: bool = True
@@ -53,7 +53,7 @@ class Section:
 class Document:
     title: str
     answer: Sequence[str]
-    sections: Sequence[Section]
+    sections: Sequence[ReportSection]
     notes: Sequence[str] = ()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedpact.planning.evolving import Evolution, Frequency
 from fedpact.report import charts
-from fedpact.report.document import Block, Chart, Document, Section, Table, mix, number, percent
+from fedpact.report.document import Block, Chart, Document, ReportSection, ReportTable, mix, number, percent
 from fedpact.report.phase import phase_chart
 from fedpact.report.privacy import equilibria_table
 
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 def evolution_document(result: Evolution) -> Document:
     names = [tier.name for tier in result.tiers]
     sections = [
-        Section("The course", [_over_time(result, "shares"), _over_time(result, "utilities")]),
-        Section("Equilibria", [equilibria_table(names, result.equilibria), phase_chart(result)]),
-        Section("Where random starts end", [_chances(names, result.basins, "Share of starts")]),
+        ReportSection("The course", [_over_time(result, "shares"), _over_time(result, "utilities")]),
+        ReportSection("Equilibria", [equilibria_table(names, result.equilibria), phase_chart(result)]),
+        ReportSection("Where random starts end", [_chances(names, result.basins, "Share of starts")]),
     ]
     if population := result.population:
         exploring = f", and try a random tier at the rate {population.exploration:g}" if population.exploration else ""
@@ -29,7 +29,7 @@ def evolution_document(result: Evolution) -> Document:
             f"ones{exploring}. At time {number(population.time, 3)} they were heading here:",
             _chances(names, population.outcomes, "Chance"),
         ]
-        sections.append(Section("With whole owners", blocks))
+        sections.append(ReportSection("With whole owners", blocks))
     return Document("Where owners end up", list(_answer(result, names)), sections, result.notes)
 
 
@@ -49,9 +49,9 @@ def _answer(result: Evolution, names: list[str]) -> Iterator[str]:
         yield "No start with owners in every tier ends anywhere else."
 
 
-def _chances(names: Sequence[str], chances: Sequence[Frequency], header: str) -> Table:
+def _chances(names: Sequence[str], chances: Sequence[Frequency], header: str) -> ReportTable:
     rows = [[mix(names, c.shares), percent(c.chance), f"{percent(c.low)} to {percent(c.high)}"] for c in chances]
-    return Table(["End", header, "95% interval"], rows)
+    return ReportTable(["End", header, "95% interval"], rows)
 
 
 def _over_time(result: Evolution, what: str) -> Chart:

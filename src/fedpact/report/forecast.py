@@ -5,11 +5,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedpact.calibration.records import Calibration
-from fedpact.calibration.shape import Shape
+from fedpact.forecast.profile import Profile
+from fedpact.forecast.records import Calibration
 from fedpact.planning.results import FrontierPoint, Plan
 from fedpact.report import charts
-from fedpact.report.document import METRICS, Block, Chart, Document, Section, Table, amount, epsilon, number, scored
+from fedpact.report.document import (
+    METRICS,
+    Block,
+    Chart,
+    Document,
+    ReportSection,
+    ReportTable,
+    amount,
+    epsilon,
+    number,
+    scored,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +39,7 @@ def _privacy_words(point: FrontierPoint) -> str:
     return f"ε {' to '.join(ends)}" if ends else "plans"
 
 
-def frontier_section(plan: Plan, value: float) -> Section:
+def frontier_section(plan: Plan, value: float) -> ReportSection:
     def draw(axes: "Axes") -> None:
         points, forecast = plan.frontier, plan.forecast
         pay, accuracy = np.array([(point.total_pay, point.accuracy) for point in points]).T
@@ -64,7 +75,9 @@ def frontier_section(plan: Plan, value: float) -> Section:
         "plans. The line through the chosen one is its 90% interval, if it was measured."
     )
     gain = "The publisher's utility for those plans: the model's worth less all that is paid."
-    return Section("What money buys", [Chart(caption, draw, 3.4), Chart(gain, partial(_net_gain, plan, value), 2.6)])
+    return ReportSection(
+        "What money buys", [Chart(caption, draw, 3.4), Chart(gain, partial(_net_gain, plan, value), 2.6)]
+    )
 
 
 def _net_gain(plan: Plan, value: float, axes: "Axes") -> None:
@@ -77,7 +90,7 @@ def _net_gain(plan: Plan, value: float, axes: "Axes") -> None:
         charts.legend(axes)
 
 
-def sensitivity_section(plan: Plan) -> Section:
+def sensitivity_section(plan: Plan) -> ReportSection:
     rows = [
         [
             f"{_INPUTS[entry.input]} {entry.factor - 1:+.0%}",
@@ -92,8 +105,8 @@ def sensitivity_section(plan: Plan) -> Section:
         "The offer stands as planned, and owners respond to their true costs. The input that moves the forecast "
         "most comes first. An owner at a loss may refuse to join, and a higher base_reward guards against that."
     )
-    table = Table(["If", "Forecast", "Paid in all", "Net gain", "At a loss"], rows)
-    return Section("If the guesses are off", [words, table])
+    table = ReportTable(["If", "Forecast", "Paid in all", "Net gain", "At a loss"], rows)
+    return ReportSection("If the guesses are off", [words, table])
 
 
 def calibration_document(calibration: Calibration) -> Document:
@@ -107,7 +120,7 @@ def calibration_document(calibration: Calibration) -> Document:
     constants = {f"accuracy.{key}": value for key, value in vars(surface.without_noise).items()}
     if calibration.loss_floor is not None:
         constants |= {"privacy.loss_floor": calibration.loss_floor, "privacy.noise_weight": calibration.noise_weight}
-    table = Table(["Key", "Value"], [[key, number(value)] for key, value in constants.items()])
+    table = ReportTable(["Key", "Value"], [[key, number(value)] for key, value in constants.items()])
     caption = "Dots are pilots. The line is the fit with no noise and the most owners, beyond them too."
     blocks: list[Block] = [Chart(caption, partial(_against, calibration, "samples"))]
     if surface.most[2]:
@@ -117,13 +130,16 @@ def calibration_document(calibration: Calibration) -> Document:
                 partial(_against, calibration, "noise"),
             )
         )
-    sections = [Section("The constants, with no noise in the curve", [table]), Section("The pilots", blocks)]
+    sections = [
+        ReportSection("The constants, with no noise in the curve", [table]),
+        ReportSection("The pilots", blocks),
+    ]
     return Document("Calibration", answer, sections, list(calibration.doubts))
 
 
 def _against(calibration: Calibration, what: str, axes: "Axes") -> None:
     surface, (shape, scores) = calibration.surface, calibration.arrays()
-    values, most = getattr(shape, what), Shape(*np.array(surface.most)[:, None])
+    values, most = getattr(shape, what), Profile(*np.array(surface.most)[:, None])
     if what == "samples":
         noisy = shape.noise > surface.most[2] / 8
         groups, line = (

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from fedpact.basics import write_whole
 from fedpact.report.charts import STYLE
-from fedpact.report.document import Chart, Document, Table
+from fedpact.report.document import Chart, Document, ReportTable
 
 
 def render_chart(chart: Chart, kind: str = "svg") -> bytes:
@@ -28,7 +28,7 @@ def render_chart(chart: Chart, kind: str = "svg") -> bytes:
 
 def render(document: Document) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.tests["table"] = lambda block: isinstance(block, Table)
+    environment.tests["table"] = lambda block: isinstance(block, ReportTable)
     environment.filters["svg"] = lambda chart: base64.b64encode(render_chart(chart)).decode()
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(document=document)

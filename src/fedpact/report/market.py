@@ -6,13 +6,13 @@ import numpy as np
 
 from fedpact.planning.results import MarketPlan
 from fedpact.report import charts
-from fedpact.report.document import MOST_ROWS, Block, Chart, Section, Table, amount, money
+from fedpact.report.document import MOST_ROWS, Block, Chart, ReportSection, ReportTable, amount, money
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def budget_section(market: MarketPlan, currency: str) -> Section:
+def budget_section(market: MarketPlan, currency: str) -> ReportSection:
     def draw(axes: "Axes") -> None:
         budget, utility, allowed = np.array([(p.budget, p.utility, p.allowed) for p in market.utility_by_budget]).T
         axes.plot(budget, np.where(allowed, utility, np.nan), color=charts.BLUE, zorder=3)
@@ -28,10 +28,10 @@ def budget_section(market: MarketPlan, currency: str) -> Section:
         "costs more than the accuracy it adds. A budget is ruled out if it is above the cap, or if an owner "
         "would lose money."
     )
-    return Section("Why this budget", [Chart(caption, draw)])
+    return ReportSection("Why this budget", [Chart(caption, draw)])
 
 
-def owners_section(market: MarketPlan, currency: str) -> Section:
+def owners_section(market: MarketPlan, currency: str) -> ReportSection:
     members = market.members
 
     def draw(axes: "Axes") -> None:
@@ -49,11 +49,11 @@ def owners_section(market: MarketPlan, currency: str) -> Section:
         ]
         for o in market.owners
     ]
-    blocks: list[Block] = [Table(["Owner", "Samples", "Data pay", "Profit", "Regret"], rows)]
+    blocks: list[Block] = [ReportTable(["Owner", "Samples", "Data pay", "Profit", "Regret"], rows)]
     blocks += [f"{o.name} stays out. {o.excluded}" for o in market.owners if o.excluded][:MOST_ROWS]
     caption = (
         "Regret, in the table, is the most that an owner could gain by bringing another amount: at zero it has "
         "no reason to."
     )
     blocks.append(Chart(caption, draw, charts.bars_height(len(members))))
-    return Section("Who brings what", blocks)
+    return ReportSection("Who brings what", blocks)

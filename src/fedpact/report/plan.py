@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fedpact.planning.results import Plan, PrivacyPlan
-from fedpact.report.document import Document, Section, Table, epsilon, listing, measure, money, scored
+from fedpact.report.document import Document, ReportSection, ReportTable, epsilon, listing, measure, money, scored
 from fedpact.report.forecast import frontier_section, sensitivity_section
 from fedpact.report.market import budget_section, owners_section
 from fedpact.report.privacy import drift_section, tiers_section
@@ -24,7 +24,7 @@ def plan_document(scenario: Scenario, plan: Plan) -> Document:
     return Document("Federation plan", answer, [*plan_sections(scenario, plan), assumptions(scenario)], plan.notes)
 
 
-def _choice(scenario: Scenario, plan: Plan) -> Iterator[Section]:
+def _choice(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
     """What the plan was chosen from."""
     if plan.frontier and scenario.publisher:
         yield frontier_section(plan, scenario.publisher.value)
@@ -32,7 +32,7 @@ def _choice(scenario: Scenario, plan: Plan) -> Iterator[Section]:
         yield budget_section(plan.market, plan.currency)
 
 
-def plan_sections(scenario: Scenario, plan: Plan) -> Iterator[Section]:
+def plan_sections(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
     if plan.market:
         if plan.market.iterations:
             yield iterations_section(plan.market, plan.currency)
@@ -91,8 +91,8 @@ def _tier_choices(privacy: PrivacyPlan) -> str:
     return f"For privacy, {listing(choices)}.{hint}"
 
 
-def assumptions(scenario: Scenario) -> Section:
-    blocks: list[str | Table] = []
+def assumptions(scenario: Scenario) -> ReportSection:
+    blocks: list[str | ReportTable] = []
     if scenario.market:
         blocks.append(
             "Costs and capacities are as the owners state them. Each owner seeks its own profit, knows the "
@@ -112,4 +112,4 @@ def assumptions(scenario: Scenario) -> Section:
         for key, value in values.items() if isinstance(values, dict) else [("", values)]:
             if not isinstance(value, list) or key not in ("owners", "tiers"):
                 rows.append([f"{section}.{key}".rstrip("."), f"{value:.10g}" if type(value) is float else str(value)])
-    return Section("Assumptions", [*blocks, Table(["Setting", "Value"], rows, 2)], in_terminal=False)
+    return ReportSection("Assumptions", [*blocks, ReportTable(["Setting", "Value"], rows, 2)], in_terminal=False)

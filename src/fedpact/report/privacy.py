@@ -10,13 +10,13 @@ from fedpact.evolution.settling import settling
 from fedpact.planning.privacy import played_game
 from fedpact.planning.results import EquilibriumPlan, PrivacyPlan
 from fedpact.report import charts
-from fedpact.report.document import Block, Chart, Section, Table, amount, epsilon, listing, mix, number
+from fedpact.report.document import Block, Chart, ReportSection, ReportTable, amount, epsilon, listing, mix, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def tiers_section(privacy: PrivacyPlan, currency: str) -> Section:
+def tiers_section(privacy: PrivacyPlan, currency: str) -> ReportSection:
     rows = [
         [
             t.name,
@@ -28,7 +28,7 @@ def tiers_section(privacy: PrivacyPlan, currency: str) -> Section:
         ]
         for t in privacy.tiers
     ]
-    blocks: list[Block] = [Table(["Tier", "ε", "Noise σ", "Privacy cost", "Owners", "Pool pay each"], rows)]
+    blocks: list[Block] = [ReportTable(["Tier", "ε", "Noise σ", "Privacy cost", "Owners", "Pool pay each"], rows)]
     if privacy.owners:
         rows = [
             [
@@ -39,21 +39,21 @@ def tiers_section(privacy: PrivacyPlan, currency: str) -> Section:
             ]
             for o in privacy.owners
         ]
-        blocks += ["", Table(["Owner", "Tier", "ε", "All pay", "After all costs", "Tier regret"], rows, 2)]
-    return Section("How private owners choose to be", blocks)
+        blocks += ["", ReportTable(["Owner", "Tier", "ε", "All pay", "After all costs", "Tier regret"], rows, 2)]
+    return ReportSection("How private owners choose to be", blocks)
 
 
-def equilibria_table(names: Sequence[str], equilibria: Sequence[EquilibriumPlan]) -> Table:
+def equilibria_table(names: Sequence[str], equilibria: Sequence[EquilibriumPlan]) -> ReportTable:
     def words(found: EquilibriumPlan) -> str:
         if not found.corners:
             return mix(names, found.shares)
         return f"a set, bounded by {listing([f'({mix(names, corner)})' for corner in found.corners])}"
 
     rows = [[words(e), e.stability, number(e.pool), number(e.loss)] for e in equilibria]
-    return Table(["Equilibrium", "Stability", "Pool", "Loss"], rows, 2)
+    return ReportTable(["Equilibrium", "Stability", "Pool", "Loss"], rows, 2)
 
 
-def drift_section(privacy: PrivacyPlan) -> Section:
+def drift_section(privacy: PrivacyPlan) -> ReportSection:
     names = [tier.name for tier in privacy.tiers]
     start, outcome = privacy.start or (), privacy.outcome or ()
 
@@ -64,7 +64,7 @@ def drift_section(privacy: PrivacyPlan) -> Section:
         axes.set_ylim(-0.03, 1.03)
         charts.label_axes(axes, "Time", "Share of owners", percent="y")
 
-    return Section(
+    return ReportSection(
         "Where tier choices drift",
         [
             f"Owners drift towards better-paid tiers. From the starting shares they end as {mix(names, outcome)}. "

@@ -9,8 +9,8 @@ from fedpact.report.document import (
     METRICS,
     Chart,
     Document,
-    Section,
-    Table,
+    ReportSection,
+    ReportTable,
     amount,
     epsilon,
     listing,
@@ -65,7 +65,7 @@ def run_document(scenario: Scenario, run: Run) -> Document:
     return Document("Federation report", answer, sections, [*run.notes, *plan.notes])
 
 
-def _accuracy(run: Run) -> Section:
+def _accuracy(run: Run) -> ReportSection:
     metric = run.plan.metric
 
     def draw(axes: "Axes") -> None:
@@ -84,10 +84,10 @@ def _accuracy(run: Run) -> Section:
         f"{METRICS[name]} {scored(name, value)}" if name in METRICS else f"{name.upper()} {number(value)}"
         for name, value in run.scores.items()
     ]
-    return Section("How the model learned", [f"On the test set: {', '.join(scores)}.", Chart(caption, draw)])
+    return ReportSection("How the model learned", [f"On the test set: {', '.join(scores)}.", Chart(caption, draw)])
 
 
-def _contributions(scenario: Scenario, run: Run) -> Iterator[Section]:
+def _contributions(scenario: Scenario, run: Run) -> Iterator[ReportSection]:
     owners = [owner for owner in run.owners if owner.contribution is not None]
     if not owners:
         return
@@ -113,21 +113,21 @@ def _contributions(scenario: Scenario, run: Run) -> Iterator[Section]:
         if part
         else "It decides no pay."
     )
-    yield Section(
-        "What each owner added", [Table(["Owner", "Points", "Share of gain", "Share of samples"], rows), words]
+    yield ReportSection(
+        "What each owner added", [ReportTable(["Owner", "Points", "Share of gain", "Share of samples"], rows), words]
     )
 
 
-def flag_sections(flags: Sequence[Flag], withheld: float, currency: str) -> Iterator[Section]:
+def flag_sections(flags: Sequence[Flag], withheld: float, currency: str) -> Iterator[ReportSection]:
     if flags:
-        table = Table(
+        table = ReportTable(
             ["Owner", "Flag", "Evidence", "Round"], [[f.name, f.kind, f.evidence, str(f.round)] for f in flags], 3
         )
         words = f"{money(withheld, currency)} is withheld, for the publisher to review. Nobody else receives it."
-        yield Section("Flags", [table, words if withheld else "No pay is withheld."])
+        yield ReportSection("Flags", [table, words if withheld else "No pay is withheld."])
 
 
-def _payouts(run: Run) -> Section:
+def _payouts(run: Run) -> ReportSection:
     currency = run.plan.currency
     keys = {"Data": "data_pay", "Pool": "pool_pay", "Base": "base_pay"} if run.plan.privacy else {}
     keys |= {"Withheld": "withheld"} if run.withheld else {}
@@ -144,4 +144,6 @@ def _payouts(run: Run) -> Section:
         "Amounts are rounded so that they add up exactly, which can move the last digit. Anyone with "
         f"the run's folder can recompute them with “fedpact verify”. The ledger ends in {run.head}."
     )
-    return Section("What each owner is paid", [Table(["Owner", "ε spent", *keys, f"Paid ({currency})"], rows), proof])
+    return ReportSection(
+        "What each owner is paid", [ReportTable(["Owner", "ε spent", *keys, f"Paid ({currency})"], rows), proof]
+    )

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from fedpact.report.document import Document, Table
+from fedpact.report.document import Document, ReportTable
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -20,7 +20,7 @@ def plain(text: str, style: str = "") -> Text:
 def show(document: Document, console: Console) -> None:
     console.print(plain(" ".join(document.answer), "bold"))
     for section in document.sections:
-        blocks = [block for block in section.blocks if isinstance(block, str | Table)]
+        blocks = [block for block in section.blocks if isinstance(block, str | ReportTable)]
         if section.in_terminal and blocks:
             console.print()
             console.print(plain(section.title, "bold cyan"))
@@ -33,11 +33,11 @@ def show(document: Document, console: Console) -> None:
         console.print(plain(f"Note: {note}", "yellow"))
 
 
-def _width(table: Table, column: int) -> int:
+def _width(table: ReportTable, column: int) -> int:
     return max(map(len, [*table.headers[column].split(), *(row[column] for row in table.shown)]), default=0)
 
 
-def _fitted(table: Table, width: int) -> Iterator[Table]:
+def _fitted(table: ReportTable, width: int) -> Iterator[ReportTable]:
     """A table that is too wide goes on below, with its first columns again, so that no number is cut off."""
     words = list(range(table.text_columns))
     room = width - sum(min(_width(table, column), 20) + 2 for column in words)
@@ -50,10 +50,10 @@ def _fitted(table: Table, width: int) -> Iterator[Table]:
         used += needed
     for group in groups:
         headers, *rows = ([row[column] for column in words + group] for row in (table.headers, *table.rows))
-        yield Table(headers, rows, table.text_columns)
+        yield ReportTable(headers, rows, table.text_columns)
 
 
-def _table(table: Table) -> RichTable:
+def _table(table: ReportTable) -> RichTable:
     result = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     result.caption = table.remark or None
     for index, header in enumerate(table.headers):

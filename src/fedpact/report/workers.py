@@ -7,13 +7,13 @@ import numpy as np
 
 from fedpact.planning.results import CrewPlan, MarketPlan
 from fedpact.report import charts
-from fedpact.report.document import Block, Chart, Section, Table, amount, listing, number
+from fedpact.report.document import Block, Chart, ReportSection, ReportTable, amount, listing, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def workers_section(market: MarketPlan, currency: str) -> Section:
+def workers_section(market: MarketPlan, currency: str) -> ReportSection:
     crews = {owner.name: owner.crew for owner in market.members if owner.crew}
     rows = [
         [
@@ -29,7 +29,7 @@ def workers_section(market: MarketPlan, currency: str) -> Section:
     shown = dict(list(crews.items())[:8])
     caption = "Dots are measured, lines are the fitted costs, and stars are the plan, checked on fresh episodes."
     blocks: list[Block] = [
-        Table(["Owner", "Workers", "Worker budget", "Delivered", "Pay each", "Less fatigue"], rows),
+        ReportTable(["Owner", "Workers", "Worker budget", "Delivered", "Pay each", "Less fatigue"], rows),
         Chart(caption, partial(_supply, shown, currency), 3.4),
     ]
     if curves := {name: crew.learning_curve for name, crew in shown.items() if crew.learning_curve}:
@@ -37,7 +37,7 @@ def workers_section(market: MarketPlan, currency: str) -> Section:
             "Workers' reward while they learn. It can fall as they learn to compete, so it is no test of a policy."
         )
         blocks.append(Chart(caption, partial(_learning, curves)))
-    return Section("What the workers collect and earn", blocks)
+    return ReportSection("What the workers collect and earn", blocks)
 
 
 def _supply(crews: dict[str, CrewPlan], currency: str, axes: "Axes") -> None:
@@ -61,7 +61,7 @@ def _learning(curves: dict[str, tuple[float, ...]], axes: "Axes") -> None:
     charts.label_axes(axes, "Training done", "Reward, of the pay on offer", percent="xy")
 
 
-def iterations_section(market: MarketPlan, currency: str) -> Section:
+def iterations_section(market: MarketPlan, currency: str) -> ReportSection:
     steps, names = market.iterations, [owner.name for owner in market.owners][:12]
 
     def draw(what: str, label: str, axes: "Axes") -> None:
@@ -79,4 +79,4 @@ def iterations_section(market: MarketPlan, currency: str) -> Section:
     panels = {"budget": f"Budget ({currency})", "samples": "Samples", "prices": "Average cost", "utilities": "Profit"}
     blocks: list[Block] = [f"ASOSA settled in {len(steps)} steps. {listing(moves)}{'.' if moves else ''}".strip()]
     blocks += [Chart(f"{label} at each step.", partial(draw, what, label), 2.4) for what, label in panels.items()]
-    return Section("How ASOSA settled", blocks)
+    return ReportSection("How ASOSA settled", blocks)

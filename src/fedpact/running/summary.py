@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from fedpact.federation.inspection import MOST_INSPECTED
-from fedpact.federation.rounds import Federation
+from fedpact.audit.auditor import MOST_INSPECTED
+from fedpact.models.metrics import all_scores, guessing
 from fedpact.planning.notes import LOPSIDED
 from fedpact.planning.results import Plan
 from fedpact.running.folder import PAYOUTS
@@ -14,7 +14,7 @@ from fedpact.scenario import Scenario
 from fedpact.settlement.money import to_major
 from fedpact.settlement.payouts import AMOUNTS, Settlement, payouts_csv, settle_workers
 from fedpact.settlement.records import Contract
-from fedpact.training.metrics import all_scores, guessing
+from fedpact.training.federation import Federation
 
 _MOST_NAMED = 10
 
@@ -38,12 +38,12 @@ def summarise(
             if found := settled.contributions.get(owner):
                 taking_part |= {"contribution": found.value, "contribution_error": found.error}
         owners.append(OwnerResult(name=payout.name, rounds=payout.rounds, **taking_part, **facts))
-    workshop, test = federation.workshop, federation.workshop.test
-    outputs = workshop.learner.outputs(federation.server.parameters, test.features)
+    task, test = federation.task, federation.task.test
+    outputs = task.learner.outputs(federation.server.parameters, test.features)
     return Run(
         plan=plan,
         accuracy=federation.rounds[-1].accuracy,
-        scores=all_scores(workshop.metric, outputs, test.labels, workshop.encoder),
+        scores=all_scores(task.metric, outputs, test.labels, task.encoder),
         paid=major(sum(payout.amount for payout in payouts)),
         withheld=major(sum(payout.withheld for payout in payouts)),
         flags=tuple(settled.flags),
@@ -54,22 +54,22 @@ def summarise(
         notes=(
             *_training_notes(federation),
             *_owner_notes(contract, federation),
-            *_pay_notes(workshop.scenario, contract, settled, folder),
+            *_pay_notes(task.scenario, contract, settled, folder),
         ),
     )
 
 
 def _training_notes(federation: Federation) -> Iterator[str]:
-    workshop, scores = federation.workshop, [round_.accuracy or 0.0 for round_ in federation.rounds]
-    guess = guessing(workshop.metric, workshop.test.labels, workshop.encoder)
-    misleads = workshop.metric == "accuracy" and guess > LOPSIDED  # the plan has said so
+    task, scores = federation.task, [round_.accuracy or 0.0 for round_ in federation.rounds]
+    guess = guessing(task.metric, task.test.labels, task.encoder)
+    misleads = task.metric == "accuracy" and guess > LOPSIDED  # the plan has said so
     if scores[-1] <= guess + 0.05 * (1 - guess) and not misleads:
-        drowned = ", or the noise drowned the data" if workshop.scenario.privacy else ""
+        drowned = ", or the noise drowned the data" if task.scenario.privacy else ""
         yield f"The model is no better than guessing: training diverged{drowned}. Lower training.learning_rate."
     elif max(scores) - scores[-1] > 0.1:
         yield f"Training diverged after round {scores.index(max(scores)) + 1}. Lower training.learning_rate."
-    if workshop.data.held_out and workshop.scenario.privacy:
-        yield f"training.holdout made {workshop.data.held_out:,} of the owners' rows public. No ε covers those."
+    if task.data.held_out and task.scenario.privacy:
+        yield f"training.holdout made {task.data.held_out:,} of the owners' rows public. No ε covers those."
 
 
 def _pay_notes(scenario: Scenario, contract: Contract, settled: Settlement, folder: Path) -> Iterator[str]:
@@ -93,7 +93,7 @@ def _owner_notes(contract: Contract, federation: Federation) -> Iterator[str]:
         yield f"{contract.parties[owner].name} is not paid for {when}: {reason}."
     if len(missed) > _MOST_NAMED:
         yield f"The ledger has {len(missed) - _MOST_NAMED:,} more such cases."
-    training = federation.workshop.scenario.training
+    training = federation.task.scenario.training
     stopped = int((federation.spent == training.planned_rounds).sum())
     if contract.pool and stopped and training.planned_rounds < training.rounds:
         yield f"{stopped:,} of the owners stopped after {training.planned_rounds:,} rounds, at their tier's ε."

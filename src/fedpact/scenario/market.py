@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, ValidationInfo, model_validator
 
 from fedpact.errors import InputError
-from fedpact.market.rivals import MECHANISMS
+from fedpact.market.baselines import MECHANISMS
 from fedpact.scenario.fields import (
     AS_TEXT,
     MAX_OWNERS,
@@ -27,7 +27,7 @@ from fedpact.scenario.workers import WorkerOverrides, Workers
 from fedpact.tables import read_table
 
 
-class Publisher(Section):
+class PublisherSection(Section):
     value: Positive
     """λ: what one whole unit of accuracy is worth. At 200000, a percentage point is worth 2,000."""
     max_budget: NonNegative | None = None

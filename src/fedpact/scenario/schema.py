@@ -9,7 +9,7 @@ from fedpact.errors import InputError
 from fedpact.privacy import Noise
 from fedpact.scenario.calibration import Calibrating
 from fedpact.scenario.fields import Name, Section, Whole
-from fedpact.scenario.market import Accuracy, Market, Publisher
+from fedpact.scenario.market import Accuracy, Market, PublisherSection
 from fedpact.scenario.payments import Cheat, Payments
 from fedpact.scenario.privacy import Privacy
 from fedpact.scenario.problems import describe
@@ -29,7 +29,7 @@ class Scenario(Section):
     """Fixes every random choice of a simulation."""
     currency: Currency = "USD"
     """An ISO 4217 code. It sets the smallest amount that is paid."""
-    publisher: Publisher | None = None
+    publisher: PublisherSection | None = None
     """Who pays."""
     accuracy: Accuracy | None = None
     """The assumed accuracy for a number of samples. Without it, that is measured."""

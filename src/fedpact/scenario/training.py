@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, ValidationInfo, model_validator
 
+from fedpact.data.named import NAMES
 from fedpact.errors import suggest
 from fedpact.scenario.fields import (
     AS_TEXT,
@@ -20,7 +21,6 @@ from fedpact.scenario.fields import (
     beside_scenario,
     code_or,
 )
-from fedpact.training.named import NAMES
 
 BUILTIN_MODELS = ("linear", "mlp", "cnn")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fedpact.basics import apportion
-from fedpact.settlement.audits import flags_of
+from fedpact.settlement.flags import flags_of
 from fedpact.settlement.money import to_major, to_minor
 from fedpact.settlement.records import Contract, Contribution, Flag, Payout, Round, WorkerPayout
 from fedpact.writing import csv_bytes

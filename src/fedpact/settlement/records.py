@@ -38,7 +38,7 @@ class Pool(Record):
     base_reward: float
 
 
-class Promise(Record):
+class UpdateBounds(Record):
     """What an owner's honest update is like."""
 
     deviation: float = Field(ge=0)
@@ -54,7 +54,7 @@ class Audit(Record):
     parameters: int = Field(gt=0)
     quiet_directions: int = Field(ge=0)
     """How many directions no gradient of the model has."""
-    promises: tuple[Promise, ...]
+    promises: tuple[UpdateBounds, ...]
 
 
 class Evidence(Record):

@@ -8,17 +8,17 @@ import numpy as np
 
 from fedpact import market
 from fedpact.basics import Progress
-from fedpact.calibration.records import Calibration
 from fedpact.errors import FedpactError, InputError
-from fedpact.federation.materials import mechanism_of, portable
-from fedpact.market.rivals import MECHANISMS
+from fedpact.forecast.records import Calibration
+from fedpact.market.baselines import MECHANISMS
 from fedpact.parallel import Compute
+from fedpact.planning.contracting import contract_of
 from fedpact.planning.market import solve_market, solver_name
 from fedpact.planning.planner import Planner
-from fedpact.running.contract import contract_of
 from fedpact.scenario import Scenario, load
+from fedpact.scenario.job import mechanism_of, portable
+from fedpact.studies.dry_run import DryRun, rehearse
 from fedpact.studies.estimates import estimate, seeds_from
-from fedpact.studies.rehearsal import Rehearsal, rehearse
 from fedpact.studies.results import Comparison, MechanismResult
 
 
@@ -81,7 +81,7 @@ def _trial(shared: tuple[Scenario, Calibration | None], task: tuple[Any, int, bo
     if train and outcome.budget:
         try:
             plan = planner.plan()
-            facts["accuracy"] = rehearse(scenario, Rehearsal({}, plan, contract_of(scenario, plan))).accuracy
+            facts["accuracy"] = rehearse(scenario, DryRun({}, plan, contract_of(scenario, plan))).accuracy
             facts["total_pay"] = plan.total_pay
         except FedpactError as error:
             facts["problem"] = f"It was not trained. {error}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedpact.report import charts
-from fedpact.report.document import METRICS, Chart, Document, Section, Table, amount, listing, scored
+from fedpact.report.document import METRICS, Chart, Document, ReportSection, ReportTable, amount, listing, scored
 from fedpact.studies.estimates import Estimate, estimate
 from fedpact.studies.results import Cell, Comparison, Stress, Sweep
 
@@ -71,10 +71,12 @@ def stress_document(result: Stress) -> Document:
         interval_bars(axes, [entry.cheat for entry in result.cheats], series, f"Gain over honesty ({result.currency})")
 
     chart = Chart("A bar to the right of zero is a cheat that pays.", draw, 4.6)
-    harm = Table(["Cheat", "Flagged", f"Points of {METRICS[result.metric]} lost"], harms)
+    harm = ReportTable(["Cheat", "Flagged", f"Points of {METRICS[result.metric]} lost"], harms)
     sections = [
-        Section(f"What each cheat gains ({result.currency})", [Table(["Cheat", *rules], gains), words, chart]),
-        Section("What it costs the model", [harm]),
+        ReportSection(
+            f"What each cheat gains ({result.currency})", [ReportTable(["Cheat", *rules], gains), words, chart]
+        ),
+        ReportSection("What it costs the model", [harm]),
     ]
     return Document("Stress test", answer, sections)
 
@@ -97,8 +99,8 @@ def sweep_document(result: Sweep) -> Document:
         [*values, *(spread(_mean(cells, key), show) for key, (_, show) in measures.items())]
         for values, cells in groups.items()
     ]
-    blocks: list[str | Table | Chart] = [
-        Table(
+    blocks: list[str | ReportTable | Chart] = [
+        ReportTable(
             [*(key.replace(".", " ") for key in result.keys), *(label for label, _ in measures.values())],
             rows,
             len(result.keys),
@@ -114,7 +116,7 @@ def sweep_document(result: Sweep) -> Document:
     failed = [cell for cell in result.cells if cell.error]
     notes = [f"{_named(cell)} failed: {cell.error}" for cell in failed[:20]]
     answer = f"{len(result.cells) - len(failed):,} of {len(result.cells):,} cells are done."
-    return Document("Sweep", [answer], [Section("Results", blocks)], notes)
+    return Document("Sweep", [answer], [ReportSection("Results", blocks)], notes)
 
 
 def _named(cell: Cell) -> str:
@@ -161,9 +163,9 @@ def _sweep_chart(
 def comparison_document(result: Comparison) -> Document:
     rows, money = result.mechanisms, partial(amount, currency=result.currency)
 
-    def table(columns: dict[str, tuple[str, Callable[[float], str]]]) -> Table:
+    def table(columns: dict[str, tuple[str, Callable[[float], str]]]) -> ReportTable:
         shown = {label: pair for label, pair in columns.items() if any(getattr(row, pair[0]) for row in rows)}
-        return Table(
+        return ReportTable(
             ["Mechanism", *shown],
             [[r.name, *(spread(getattr(r, key), show) for key, show in shown.values())] for r in rows],
         )
@@ -210,7 +212,7 @@ def comparison_document(result: Comparison) -> Document:
     notes += [f"Under {row.name}, there is no deal." for row in rows if row.spending and not row.spending.mean]
     notes += [f"{row.name}: {row.problem}" for row in rows if row.problem]
     sections = [
-        Section("What is bought", [table(bought)]),
-        Section(f"Who gains ({result.currency})", [utilities, words, chart]),
+        ReportSection("What is bought", [table(bought)]),
+        ReportSection(f"Who gains ({result.currency})", [utilities, words, chart]),
     ]
     return Document("Mechanisms compared", answer, sections, notes)

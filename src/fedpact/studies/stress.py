@@ -6,16 +6,16 @@ from typing import Any, get_args
 
 from fedpact.basics import Progress
 from fedpact.errors import suggest
-from fedpact.federation.materials import load_dataset, portable
 from fedpact.parallel import Compute
+from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
-from fedpact.running.contract import contract_of
 from fedpact.scenario import Scenario, load
+from fedpact.scenario.job import load_dataset, portable
 from fedpact.scenario.payments import Cheat
 from fedpact.settlement.records import Party
+from fedpact.studies.dry_run import DryRun, rehearse
 from fedpact.studies.estimates import estimate, seeds_from
-from fedpact.studies.rehearsal import Rehearsal, rehearse
 from fedpact.studies.results import CheatResult, Stress
 
 _FALSE_COSTS = {"overstated-cost": 1.25, "understated-cost": 0.8}
@@ -23,7 +23,7 @@ _FALSE_COSTS = {"overstated-cost": 1.25, "understated-cost": 0.8}
 
 @dataclass(frozen=True)
 class _Ploy:
-    rehearsal: Rehearsal | None
+    dry_run: DryRun | None
     """None if there is then no deal."""
     names: frozenset[str]
     cost: float
@@ -34,17 +34,17 @@ def stress(scenario: Scenario, owner: str | None, seeds: int, compute: Compute, 
     valuation = scenario.market and (scenario.payments.valuation or "shapley")
     scenario = portable(load(scenario, {"cheats": None, "payments.valuation": valuation}))
     plan = Planner(scenario, progress, compute).plan()
-    honest, numbers = Rehearsal({}, plan, contract_of(scenario, plan)), seeds_from(scenario.seed, seeds)
+    honest, numbers = DryRun({}, plan, contract_of(scenario, plan)), seeds_from(scenario.seed, seeds)
     parties = {party.name: party for party in honest.contract.parties}
     name = max(parties, key=lambda name: parties[name].samples) if owner is None else owner
     if name not in parties:
         raise scenario.problem(f"{name!r} does not take part. {suggest(name, parties)}")
     ploys = dict(_ploys(scenario, honest, parties[name], progress))
     tasks = {
-        (cheat, seed): replace(ploy.rehearsal, overrides=ploy.rehearsal.overrides | {"seed": seed})
+        (cheat, seed): replace(ploy.dry_run, overrides=ploy.dry_run.overrides | {"seed": seed})
         for cheat, ploy in ploys.items()
         for seed in numbers
-        if ploy.rehearsal
+        if ploy.dry_run
     }
     done = {}
     for key, rehearsed in compute.each(rehearse, scenario, tasks):
@@ -69,7 +69,7 @@ def stress(scenario: Scenario, owner: str | None, seeds: int, compute: Compute, 
         cheats=tuple(
             CheatResult(
                 cheat=cheat,
-                caught=sum(bool(done[cheat, seed].flagged & ploy.names) for seed in numbers if ploy.rehearsal) / seeds,
+                caught=sum(bool(done[cheat, seed].flagged & ploy.names) for seed in numbers if ploy.dry_run) / seeds,
                 accuracy_lost=estimate(lost(cheat, seed) for seed in numbers),
                 gain={r: estimate(profit(cheat, s, r) - profit("honest", s, r) for s in numbers) for r in rules},
             )
@@ -79,7 +79,7 @@ def stress(scenario: Scenario, owner: str | None, seeds: int, compute: Compute, 
     )
 
 
-def _ploys(scenario: Scenario, honest: Rehearsal, party: Party, progress: Progress) -> Iterator[tuple[str, _Ploy]]:
+def _ploys(scenario: Scenario, honest: DryRun, party: Party, progress: Progress) -> Iterator[tuple[str, _Ploy]]:
     name, names = party.name, frozenset([party.name])
     yield "honest", _Ploy(honest, names, _cost(scenario, honest.plan, party))
     for cheat in get_args(Cheat):
@@ -93,7 +93,7 @@ def _ploys(scenario: Scenario, honest: Rehearsal, party: Party, progress: Progre
             overrides: dict[str, Any] = {f"market.owners.{name}.unit_cost": unit_cost * factor}
             told = load(scenario, overrides)
             plan = Planner(told, progress).plan()
-            lie = Rehearsal(overrides, plan, contract_of(told, plan)) if plan.market and plan.market.budget else None
+            lie = DryRun(overrides, plan, contract_of(told, plan)) if plan.market and plan.market.budget else None
             parties = [other for other in lie.contract.parties if other.name == name] if lie else []
             yield cheat, _Ploy(lie, names, sum(_cost(scenario, plan, other) for other in parties))
 
@@ -115,16 +115,16 @@ def _cost(scenario: Scenario, plan: Plan, party: Party, cheat: str = "") -> floa
     return data * {"zeros": 0, "pure-noise": 0, "inflated-samples": 0.5}.get(cheat, 1) + fixed + privacy
 
 
-def _two_names(scenario: Scenario, honest: Rehearsal, party: Party) -> _Ploy:
+def _two_names(scenario: Scenario, honest: DryRun, party: Party) -> _Ploy:
     """The owner splits its samples between two names in the same tier."""
     alias, half, data = f"{party.name}\n2", party.samples // 2, load_dataset(scenario)  # no roster has such a name
     first = party.model_copy(update={"claim": party.claim / 2, "samples": party.samples - half})
     second = first.model_copy(update={"name": alias, "samples": half})
     parties = (*(first if other is party else other for other in honest.contract.parties), second)
     overrides = {}
-    if data.holdings:
-        rows = data.holdings[party.name]
-        holdings = {**data.holdings, party.name: rows[::2], alias: rows[1::2]}
-        overrides["training.dataset"] = replace(data, holdings=holdings)
-    rehearsal = Rehearsal(overrides, honest.plan, honest.contract.model_copy(update={"parties": parties}))
-    return _Ploy(rehearsal, frozenset([party.name, alias]), _cost(scenario, honest.plan, party))
+    if data.owner_rows:
+        rows = data.owner_rows[party.name]
+        owner_rows = {**data.owner_rows, party.name: rows[::2], alias: rows[1::2]}
+        overrides["training.dataset"] = replace(data, owner_rows=owner_rows)
+    dry_run = DryRun(overrides, honest.plan, honest.contract.model_copy(update={"parties": parties}))
+    return _Ploy(dry_run, frozenset([party.name, alias]), _cost(scenario, honest.plan, party))

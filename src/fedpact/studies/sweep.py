@@ -16,19 +16,19 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from fedpact.basics import Progress, write_whole
-from fedpact.calibration.calibrating import model_identity
-from fedpact.calibration.records import Calibration
+from fedpact.data.dataset import Dataset
 from fedpact.errors import FedpactError, InputError
-from fedpact.federation.materials import portable
+from fedpact.forecast.accuracy_model import unmeasured
+from fedpact.forecast.calibrating import model_identity
+from fedpact.forecast.records import Calibration
 from fedpact.parallel import Compute
-from fedpact.planning.forecasting import unmeasured
+from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import Planner
-from fedpact.running.contract import contract_of
 from fedpact.scenario import Scenario, load
+from fedpact.scenario.job import portable
+from fedpact.studies.dry_run import DryRun, rehearse
 from fedpact.studies.estimates import seeds_from
-from fedpact.studies.rehearsal import Rehearsal, rehearse
 from fedpact.studies.results import Cell, Sweep
-from fedpact.training.data import Dataset
 from fedpact.writing import csv_bytes
 
 MOST_CELLS = 100_000
@@ -147,6 +147,6 @@ def _work(datasets: dict[int, Dataset], task: _Task) -> dict[str, Any]:
     if market := plan.market:
         facts |= {"owners": len(market.members), "samples": market.samples, "budget": market.budget}
     if task.train and not (market and market.no_deal):
-        done = rehearse(scenario, Rehearsal({}, plan, contract_of(scenario, plan)))
+        done = rehearse(scenario, DryRun({}, plan, contract_of(scenario, plan)))
         facts |= {"accuracy": done.accuracy, "paid": round(math.fsum(done.pay[scenario.payments.rule].values()), 4)}
     return facts

@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from fedpact.basics import Ints
+from fedpact.data.dataset import Examples
+from fedpact.data.encoding import Encoder
+from fedpact.models.learner import Batch, Learner, clip_rows
 from fedpact.privacy import Noise
-from fedpact.training.chance import Chance
-from fedpact.training.data import Examples
-from fedpact.training.encoding import Encoder
-from fedpact.training.learner import Batch, Learner, clip_rows
+from fedpact.training.randomness import RandomSource
 
 
 @dataclass(frozen=True)
-class Rule:
+class LocalTraining:
     """How an owner trains in a round."""
 
     learning_rate: float
@@ -44,28 +44,28 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Store:
+class TensorExamples:
     """Encoded examples on the training device. Each owner reads its own rows."""
 
     features: Tensor
     labels: Tensor
 
     @classmethod
-    def of(cls, examples: Examples, encoder: Encoder, device: str = "cpu") -> "Store":
+    def of(cls, examples: Examples, encoder: Encoder, device: str = "cpu") -> "TensorExamples":
         arrays = encoder.inputs(examples.features), encoder.targets(examples.labels)
         return cls(*(torch.from_numpy(array).to(device) for array in arrays))
 
-    def take(self, rows: Ints | slice) -> "Store":
-        return Store(self.features[rows], self.labels[rows])
+    def take(self, rows: Ints | slice) -> "TensorExamples":
+        return TensorExamples(self.features[rows], self.labels[rows])
 
 
 def local_updates(
     learner: Learner,
     start: Tensor,
-    store: Store,
+    store: TensorExamples,
     rows: Sequence[Ints],
-    chances: Sequence[Chance],
-    rule: Rule,
+    sources: Sequence[RandomSource],
+    rule: LocalTraining,
     corrections: Tensor | None = None,
 ) -> Tensor:
     """The change that each owner makes to `start`, noise included: (owners, parameters).
@@ -76,16 +76,16 @@ def local_updates(
     parameters = start.expand(len(rows), -1).clone()
     step = torch.empty_like(parameters)
     deviations = start.new_tensor([rule.deviation(len(own)) for own in rows])
-    seeds = [int(chance.words(1)[0]) for chance in chances]
+    seeds = [int(source.words(1)[0]) for source in sources]
     with learner.training(seeds[0]):
-        for batch in _batches(store, rows, chances, rule):
+        for batch in _batches(store, rows, sources, rule):
             pull = (start - parameters).mul_(rate * rule.proximal) if rule.proximal else None
             if noise is None:
                 learner.add_gradients(parameters, parameters, batch, None)
             elif noise.unit == "record":
                 # The step is noised apart: added to very large weights, the noise would be lost to rounding.
                 learner.add_gradients(step.zero_(), parameters, batch, noise.clip)
-                chances[0].add_noise(chances, step, deviations / math.sqrt(rule.local_steps))
+                sources[0].add_noise(sources, step, deviations / math.sqrt(rule.local_steps))
                 parameters += step
             else:
                 learner.add_gradients(step.zero_(), parameters, batch, None)
@@ -96,13 +96,15 @@ def local_updates(
                 parameters[:, moved].sub_(corrections[:, moved], alpha=rate)
     updates = parameters.sub_(start)
     if noise and noise.unit == "client":
-        chances[0].add_noise(chances, clip_rows(updates, noise.update_bound), deviations)
+        sources[0].add_noise(sources, clip_rows(updates, noise.update_bound), deviations)
     return updates
 
 
-def _batches(store: Store, rows: Sequence[Ints], chances: Sequence[Chance], rule: Rule) -> Iterator[Batch]:
+def _batches(
+    store: TensorExamples, rows: Sequence[Ints], sources: Sequence[RandomSource], rule: LocalTraining
+) -> Iterator[Batch]:
     """Each step's examples. Their weights carry the step: minus the learning rate over the batch size."""
-    drawn = [_draw(len(own), chance, rule) for own, chance in zip(rows, chances, strict=True)]
+    drawn = [_draw(len(own), source, rule) for own, source in zip(rows, sources, strict=True)]
     counts = np.array([sizes for _, sizes in drawn])
     filled = np.arange(max(1, counts.max())) < counts[..., None]
     index = np.empty(filled.shape, dtype=np.int64)
@@ -118,12 +120,12 @@ def _batches(store: Store, rows: Sequence[Ints], chances: Sequence[Chance], rule
         yield Batch(features, store.labels[chosen], weights[:, step, :width])
 
 
-def _draw(samples: int, chance: Chance, rule: Rule) -> tuple[Ints, Ints]:
+def _draw(samples: int, source: RandomSource, rule: LocalTraining) -> tuple[Ints, Ints]:
     """The examples of all steps in a row, and the number in each step."""
     if rule.sample_rate:
-        sampled = chance.uniform(rule.local_steps, samples) < rule.sample_rate
+        sampled = source.uniform(rule.local_steps, samples) < rule.sample_rate
         return np.flatnonzero(sampled) % samples, sampled.sum(axis=1)
     size = int(rule.batch(samples))
     per_epoch = samples // size
-    epochs = chance.uniform(-(-rule.local_steps // per_epoch), samples).argsort(axis=1)
+    epochs = source.uniform(-(-rule.local_steps // per_epoch), samples).argsort(axis=1)
     return epochs[:, : per_epoch * size].ravel()[: rule.local_steps * size], np.full(rule.local_steps, size)

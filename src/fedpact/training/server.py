@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fedpact.basics import Ints
-from fedpact.training.local import Rule
+from fedpact.training.local import LocalTraining
 
 NOT_FINITE = "its update was not finite"
 
@@ -40,7 +40,7 @@ class Server:
         self,
         parameters: Tensor,
         samples: Sequence[int],
-        rules: Sequence[Rule],
+        rules: Sequence[LocalTraining],
         *,
         by_noise: bool,
         scaffold: bool,

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedpact.basics import Ints
-from fedpact.training.chance import Chance
-from fedpact.training.learner import Learner
-from fedpact.training.local import Rule, Store, local_updates
+from fedpact.models.learner import Learner
+from fedpact.training.local import LocalTraining, TensorExamples, local_updates
+from fedpact.training.randomness import RandomSource
 from fedpact.training.server import Server, Updates
 
 _VALUES_AT_ONCE = 1_000_000  # parameters and inputs of one cohort: small enough to stay in the cache
@@ -18,23 +18,23 @@ _VALUES_AT_ONCE = 1_000_000  # parameters and inputs of one cohort: small enough
 @dataclass(frozen=True)
 class Simulation:
     learner: Learner
-    store: Store
+    store: TensorExamples
     rows: Sequence[Ints]
-    rules: Sequence[Rule]
+    rules: Sequence[LocalTraining]
     seed: int
 
     def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates]:
         """Round `number`'s updates, a cohort at a time, so that memory does not grow with the owners."""
         for rule, owners in self._cohorts(asked):
             rows = [self.rows[owner] for owner in owners]
-            chances = [Chance(self.seed, number, owner) for owner in owners.tolist()]
+            sources = [RandomSource(self.seed, number, owner) for owner in owners.tolist()]
             corrections = server.corrections(owners)
             yield Updates(
                 owners,
-                local_updates(self.learner, server.parameters, self.store, rows, chances, rule, corrections),
+                local_updates(self.learner, server.parameters, self.store, rows, sources, rule, corrections),
             )
 
-    def _cohorts(self, asked: Ints) -> Iterator[tuple[Rule, Ints]]:
+    def _cohorts(self, asked: Ints) -> Iterator[tuple[LocalTraining, Ints]]:
         """Owners with one rule and similar sizes, so that little of a batch is padding."""
         groups = defaultdict(list)
         for owner in sorted(asked.tolist(), key=lambda owner: -len(self.rows[owner])):

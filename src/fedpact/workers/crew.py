@@ -45,7 +45,7 @@ class Crew:
 
 
 class Episodes:
-    """One episode for each of `budgets`. Chance enters only through the arguments of `step`."""
+    """One episode for each of `budgets`. RandomSource enters only through the arguments of `step`."""
 
     def __init__(self, crew: Crew, budgets: ArrayLike) -> None:
         self.crew, self.budget = crew, vector("budget", budgets, least=0)

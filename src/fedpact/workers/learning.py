@@ -47,7 +47,7 @@ def forward(weights: dict[str, Tensor], seen: Tensor) -> tuple[Tensor, Tensor]:
     return logits, per_step * torch.arange(seen.shape[1], 0, -1)[:, None]
 
 
-class Learner:
+class PolicyLearner:
     def __init__(self, start: NetworkPolicy, settings: Learning) -> None:
         self.settings, self.updates = settings, 0
         self.weights = {name: torch.tensor(value, requires_grad=True) for name, value in start.weights.items()}
@@ -98,7 +98,7 @@ class Learner:
 def train(arena: Arena, settings: Learning, start: NetworkPolicy | None = None, progress: Progress = silent) -> Trained:
     seeds, crew = np.random.SeedSequence(settings.seed), arena.crew
     networks = crew.workers if arena.deviators is None else len(arena.deviators)
-    learner = Learner(start or NetworkPolicy.untrained(crew, networks, np.random.default_rng(seeds)), settings)
+    learner = PolicyLearner(start or NetworkPolicy.untrained(crew, networks, np.random.default_rng(seeds)), settings)
 
     def jobs() -> Iterator[partial[Rollout]]:
         while True:

@@ -9,9 +9,9 @@ from fedpact import market
 from fedpact.basics import Floats
 from fedpact.market import Costs
 from fedpact.market.asosa import Course, asosa, printed_asosa
-from fedpact.market.mechanism import strike
+from fedpact.market.baselines import MECHANISMS
+from fedpact.market.mechanism import evaluate_deal
 from fedpact.market.publisher import best_budget
-from fedpact.market.rivals import MECHANISMS
 from fedpact.planning.planner import Planner
 from fedpact.studies.estimates import estimate
 from fedpact.studies.papers.findings import Check, Finding, Panel
@@ -166,7 +166,7 @@ def fig7(setting: Setting) -> Finding:
     for done, (count, seed) in enumerate(((count, seed) for count in counts for seed in seeds), 1):
         planner = Planner(setting.scenario(count, seed))
         for name in names:
-            outcome = strike(
+            outcome = evaluate_deal(
                 MECHANISMS[name], name, planner.publisher, planner.costs, np.random.default_rng([seed, count])
             )
             found[name, count].append((outcome.budget, planner.publisher.gain(outcome), outcome.total))

@@ -4,14 +4,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from fedpact.data.named import is_at_hand
+from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import make_plan
 from fedpact.planning.workers import staff
 from fedpact.report.document import listing, percent
-from fedpact.running.contract import contract_of
 from fedpact.scenario import load
 from fedpact.studies.papers.findings import Check, Finding, Panel
 from fedpact.studies.papers.setting import FATIGUE, Setting
-from fedpact.training.named import is_at_hand
 
 _FLAT = 0.02
 _PARTS = (1 / 16, 1 / 4, 1)
@@ -54,7 +54,7 @@ def fig4(setting: Setting) -> Finding:
 
 
 def training(setting: Setting) -> Finding:
-    from fedpact.running.venture import Venture  # imports PyTorch
+    from fedpact.running.training_run import TrainingRun  # imports PyTorch
 
     base, rows, checks, notes = setting.scenario(), [], [], []
     plan = make_plan(base, setting.progress)
@@ -75,7 +75,9 @@ def training(setting: Setting) -> Finding:
             room = min(1, 1200 / sum(party.samples for party in contract.parties)) if setting.quick else 1
             parties = [p.model_copy(update={"samples": max(1, int(p.samples * part * room))}) for p in contract.parties]
             scores.append(
-                Venture(scenario, plan, contract.model_copy(update={"parties": parties}), setting.progress).rehearse()
+                TrainingRun(
+                    scenario, plan, contract.model_copy(update={"parties": parties}), setting.progress
+                ).rehearse()
             )
             rows.append(
                 {

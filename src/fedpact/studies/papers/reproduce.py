@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fedpact.basics import write_whole
 from fedpact.errors import InputError, suggest
 from fedpact.report import charts
-from fedpact.report.document import Document, Section, Table
+from fedpact.report.document import Document, ReportSection, ReportTable
 from fedpact.studies.papers import data_market, learning, privacy_game
 from fedpact.studies.papers.findings import Choice, Finding, Panel, Reproduction
 from fedpact.studies.papers.setting import Setting
@@ -126,8 +126,13 @@ def reproduction_document(result: Reproduction) -> Document:
         )
     for choice in result.choices:
         chosen[choice.parameter, choice.value].append(choice.figure)
-    sections = [Section(name, [Table(["Claim", "Our result", "Verdict"], rows, 3)]) for name, rows in figures.items()]
-    table = Table(["Parameter", "Value", "Figures"], [[*key, ", ".join(names)] for key, names in chosen.items()], 3)
+    sections = [
+        ReportSection(name, [ReportTable(["Claim", "Our result", "Verdict"], rows, 3)])
+        for name, rows in figures.items()
+    ]
+    table = ReportTable(
+        ["Parameter", "Value", "Figures"], [[*key, ", ".join(names)] for key, names in chosen.items()], 3
+    )
     return Document(
-        "The papers, reproduced", answer, [*sections, Section("What we had to choose", [table])], result.notes
+        "The papers, reproduced", answer, [*sections, ReportSection("What we had to choose", [table])], result.notes
     )

@@ -1,0 +1,54 @@
+"""A data set in its three parts, which never overlap."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedpact.basics import Ints
+from fedpact.data.encoding import Encoder
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Labels are class numbers, or floats for regression."""
+
+    features: NDArray[Any]
+    labels: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Ints | slice) -> "Examples":
+        return Examples(self.features[rows], self.labels[rows])
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(np.ascontiguousarray(self.features).data)
+        digest.update(np.ascontiguousarray(self.labels).data)
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`publisher` is for validation and pilots, and `test` for the reported result alone.
+
+    `owner_rows` gives each owner's rows of `owners`. Without it, `owners` is one pool to deal from.
+    """
+
+    owners: Examples
+    publisher: Examples
+    test: Examples
+    encoder: Encoder
+    owner_rows: Mapping[str, Ints] | None = None
+    held_out: int = 0
+    """How many of the owners' rows were made public, to serve as the other two parts."""
+
+    def fingerprints(self) -> dict[str, str]:
+        prints = {part: getattr(self, part).fingerprint() for part in ("owners", "publisher", "test")}
+        if self.owner_rows:
+            row_owners = repr(sorted((name, rows.tolist()) for name, rows in self.owner_rows.items()))
+            prints["holdings"] = hashlib.sha256(row_owners.encode()).hexdigest()
+        return prints

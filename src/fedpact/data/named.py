@@ -1,0 +1,137 @@
+"""The data sets that go by a name."""
+
+import gzip
+import math
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedpact.basics import Progress, cache_folder, silent
+from fedpact.data.dataset import Dataset, Examples
+from fedpact.data.downloads import download
+from fedpact.data.encoding import Encoder
+from fedpact.errors import FedpactError, InputError
+from fedpact.tables import read_bytes
+
+EMNIST_SPLITS = ("balanced", "byclass", "bymerge", "digits", "letters", "mnist")
+NAMES = ("digits", "breast-cancer", "mnist", "fashion-mnist", "emnist", *(f"emnist-{s}" for s in EMNIST_SPLITS))
+ADDRESSES = {
+    "mnist": "https://ossci-datasets.s3.amazonaws.com/mnist/",
+    "fashion-mnist": "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+    "emnist": "https://biometrics.nist.gov/cs_links/EMNIST/",
+}
+_KINDS = ("images-idx3-ubyte", "labels-idx1-ubyte")
+_FILES = tuple(f"{part}-{kind}.gz" for part in ("train", "t10k") for kind in _KINDS)
+_ARCHIVE = "gzip.zip"
+CHECKSUMS = {
+    "mnist": {
+        _FILES[0]: "6bbc9ace898e44ae57da46a324031adb",
+        _FILES[1]: "a25bea736e30d166cdddb491f175f624",
+        _FILES[2]: "2646ac647ad5339dbf082846283269ea",
+        _FILES[3]: "27ae3e4e09519cfbb04c329615203637",
+    },
+    "fashion-mnist": {
+        _FILES[0]: "f4a8712d7a061bf5bd6d2ca38dc4d50a",
+        _FILES[1]: "9018921c3c673c538a1fc5bad174d6f9",
+        _FILES[2]: "8181f5470baa50b63fa0f6fddb340f0a",
+        _FILES[3]: "15d484375f8d13e6eb1aabb0c3f46965",
+    },
+    "emnist": {_ARCHIVE: "58c8d27c78d21e728a6bc7b3cc06412e"},
+}
+SYSTEM_FOLDER = Path("/usr/share/datasets")
+_SPLIT_SEED = 0  # the parts are the same for every scenario, so that no seed can be tuned on the test set
+
+
+def load_named(name: str, data_dir: Path | None = None, progress: Progress = silent) -> Dataset:
+    if name in ("digits", "breast-cancer"):
+        return _bundled(name)
+    family, split = ("emnist", name[7:] or "balanced") if name.startswith("emnist") else (name, "")
+    folder = data_dir or _fetched(family, progress)
+    files = [f"emnist-{split}-{part}-{kind}.gz" for part in ("train", "test") for kind in _KINDS] if split else _FILES
+    arrays = [_read_idx(folder, file, family) for file in files]
+    parts = []
+    for images, labels in (arrays[:2], arrays[2:]):
+        if images.ndim != 3 or labels.shape != images.shape[:1] or len(labels) < 2:
+            raise InputError(f"The images and labels in {folder} do not belong together. Get the files again.")
+        # EMNIST's images are transposed, and its letters count from 1.
+        parts.append(
+            Examples((images.mT if split else images)[:, None], labels.astype(np.int64) - (split == "letters"))
+        )
+    train, test = parts
+    order = np.random.default_rng(_SPLIT_SEED).permutation(len(train))
+    owners, publisher = map(train.take, np.split(order, [len(train) - min(10_000, len(train) // 6)]))
+    count = max(train.labels.max(), test.labels.max()) + 1
+    classes = [chr(ord("a") + label) if split == "letters" else str(label) for label in range(count)]
+    return Dataset(owners, publisher, test, Encoder.fit(publisher.features, publisher.labels, classes, scale=255))
+
+
+def _bundled(name: str) -> Dataset:
+    from sklearn import datasets
+
+    digits = name == "digits"
+    found = datasets.load_digits() if digits else datasets.load_breast_cancer()
+    examples = Examples(found.images[:, None].astype(np.uint8) if digits else found.data, found.target.astype(np.int64))
+    order = np.random.default_rng(_SPLIT_SEED).permutation(len(examples))
+    owners, publisher, test = map(examples.take, np.split(order, [1200, 1440] if digits else [340, 455]))
+    classes = list(map(str, found.target_names))
+    encoder = Encoder.fit(publisher.features, publisher.labels, classes, scale=16 if digits else None)
+    return Dataset(owners, publisher, test, encoder)
+
+
+def _is_in(parent: Path, family: str) -> bool:
+    return all((parent / family / file).is_file() for file in CHECKSUMS[family])
+
+
+def is_at_hand(family: str) -> bool:
+    """Whether it needs no download."""
+    return _is_in(SYSTEM_FOLDER, family) or _is_in(cache_folder("datasets"), family)
+
+
+def _fetched(family: str, progress: Progress) -> Path:
+    files = CHECKSUMS[family]
+    if _is_in(SYSTEM_FOLDER, family):
+        return SYSTEM_FOLDER / family
+    folder = cache_folder("datasets") / family
+    missing = [file for file in files if not (folder / file).is_file()]
+    for done, file in enumerate(missing):
+        progress(f"Downloading {family}", done, len(missing))
+        try:
+            download(ADDRESSES[family] + file, folder / file, files[file])
+        except FedpactError as error:
+            raise FedpactError(
+                f"{error} Try again, or put {', '.join(missing)} from {ADDRESSES[family]} into {folder}, or set "
+                "training.data_dir to a folder that has the files."
+            ) from error
+        progress(f"Downloading {family}", done + 1, len(missing))
+    return folder
+
+
+def _content(folder: Path, file: str, family: str) -> bytes:
+    bare = file.removesuffix(".gz")
+    for name in (file, f"gzip/{file}", bare, bare.replace("-idx", ".idx")):
+        if (folder / name).is_file():
+            return gzip.decompress(read_bytes(folder / name)) if name.endswith(".gz") else read_bytes(folder / name)
+    if family == "emnist" and (folder / _ARCHIVE).is_file():
+        with zipfile.ZipFile(folder / _ARCHIVE) as archive:
+            return gzip.decompress(archive.read(f"gzip/{file}"))
+    raise InputError(
+        f"{folder / file} does not exist. Put {', '.join(CHECKSUMS[family])} from {ADDRESSES[family]} there, or "
+        "leave training.data_dir out to have them downloaded."
+    )
+
+
+def _read_idx(folder: Path, file: str, family: str) -> NDArray[np.uint8]:
+    damaged = InputError(f"{folder / file} is cut off, or is not an IDX file. Get it again.")
+    try:
+        raw = _content(folder, file, family)
+    except (OSError, EOFError, KeyError, zlib.error, zipfile.BadZipFile) as error:
+        raise damaged from error
+    if len(raw) < 4 or raw[:3] != b"\0\0\x08" or len(raw) < (start := 4 + 4 * raw[3]):
+        raise damaged
+    shape = np.frombuffer(raw[4:start], ">u4").tolist()
+    if len(raw) - start != math.prod(shape):
+        raise damaged
+    return np.frombuffer(raw, np.uint8, offset=start).reshape(shape)

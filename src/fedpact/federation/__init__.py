@@ -1,1 +1,0 @@
-"""A scenario's training section, made real: its data, its model and its rounds."""

@@ -1,0 +1,85 @@
+"""A calibration, as it is stored."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fedpact.basics import Floats
+from fedpact.forecast.profile import Profile
+from fedpact.forecast.surface import Kind, Surface
+from fedpact.results import Record, Tabular
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+FORMAT = 1
+_POOR = 0.03
+
+
+class Pilot(Record):
+    samples: float
+    owners: float
+    noise: float
+    """The deviation on each coordinate of a round's joined update."""
+    steps: float
+    accuracy: float | None
+    """None if training diverged."""
+
+
+class Pilots(Record):
+    """The pilots that have finished, by their number, and the settings that they hold for."""
+
+    format: int = FORMAT
+    settings: dict[str, Any]
+    pilots: dict[int, Pilot]
+
+    def arrays(self) -> tuple[Profile, Floats]:
+        rows = [
+            list(pilot.model_dump().values()) for _, pilot in sorted(self.pilots.items()) if pilot.accuracy is not None
+        ]
+        *shape, scores = np.array(rows, dtype=float).reshape(-1, 5).T
+        return Profile(*shape), scores
+
+
+class Calibration(Pilots, Tabular):
+    source: str
+    """What stood in for the owners' data."""
+    metric: str
+    surface: Surface
+    held_out_errors: dict[Kind, float]
+    """Each curve's mean error on the largest pilots, when fitted to the others. "log" needs a fifth less to win."""
+    loss_floor: float | None = None
+    """P1's B, at the size of this scenario's market."""
+    noise_weight: float | None = None
+    """P1's C."""
+
+    def _rows(self) -> Sequence[Record]:
+        return list(self.pilots.values())
+
+    def to_frame(self) -> "DataFrame":
+        """The pilots. Their noise has another name than σ in a table of measurements, since it is another thing."""
+        return super().to_frame().rename(columns={"noise": "update_deviation"})
+
+    @property
+    def doubts(self) -> Iterator[str]:
+        surface, error = self.surface, self.held_out_errors[self.surface.curve]
+        if failed := sum(pilot.accuracy is None for pilot in self.pilots.values()):
+            yield f"Training diverged in {failed} of {len(self.pilots)} pilots. Lower training.learning_rate."
+        if surface.parameters[0] < surface.chance + 0.05 * (1 - surface.chance):
+            yield "The pilots did no better than guessing, so they say little. Check training.learning_rate and metric."
+        elif error > _POOR + np.sqrt(0.25 / (surface.scored_on or np.inf)):  # few rows alone make scores scatter
+            poor = f"The fit is poor: it misses held-out pilots by {100 * error:.1f} points on average."
+            yield f"{poor} Rely on the interval, not on the forecast."
+
+    def beyond(self, shape: Profile) -> Iterator[str]:
+        """How a plan lies far outside what was measured."""
+        least, most = Profile(*map(np.float64, self.surface.least)), Profile(*map(np.float64, self.surface.most))  # type: ignore[arg-type]
+        if shape.samples > 10 * most.samples:
+            yield f"{shape.samples / most.samples:,.0f} times the samples of the largest pilot"
+        if shape.samples < least.samples / 2:
+            yield "far fewer samples than the smallest pilot"
+        if shape.noise > 2 * most.noise:
+            yield "far more noise than any pilot"
+        if shape.owners > 10 * most.owners:
+            yield f"{shape.owners / most.owners:,.0f} times the owners of any pilot"

@@ -1,0 +1,78 @@
+"""The built-in models, and the call that makes the user's own."""
+
+import copy
+import inspect
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from fedpact.data.encoding import Encoder
+from fedpact.errors import InputError
+
+
+@dataclass(frozen=True)
+class Builtin:
+    kind: str
+    hidden: int
+    channels: tuple[int, int]
+
+    def __call__(self, shape: tuple[int, ...], outputs: int) -> nn.Module:
+        if self.kind == "linear":
+            layer = nn.Linear(math.prod(shape), outputs)
+            nn.init.zeros_(layer.weight)  # the loss is convex, so a random start would only add noise
+            nn.init.zeros_(layer.bias)
+            return nn.Sequential(nn.Flatten(), layer)
+        layers: list[nn.Module] = []
+        if self.kind == "cnn":
+            if len(shape) not in (2, 3) or min(shape[-2:]) < 4:
+                raise InputError(
+                    f'training.model = "cnn" takes images as (channels, height, width), not {shape}. Use "mlp".'
+                )
+            layers += [nn.Unflatten(1, (1, shape[0]))] if len(shape) == 2 else []
+            shape = (1, *shape)[-3:]
+            for width in self.channels:
+                layers += [nn.Conv2d(shape[0], width, 5, padding=2), nn.MaxPool2d(2), nn.ReLU()]
+                shape = (width, shape[1] // 2, shape[2] // 2)
+        dense = [nn.Linear(math.prod(shape), self.hidden), nn.ReLU(), nn.Linear(self.hidden, outputs)]
+        return nn.Sequential(*layers, nn.Flatten(), *dense)
+
+
+def layer_names(module: nn.Module) -> tuple[str, ...]:
+    """A lazy layer takes the plain one's name as it first runs."""
+    return tuple(type(part).__name__.removeprefix("Lazy") for part in module.modules())
+
+
+def own_code(module: nn.Module) -> list[str]:
+    """The source of each `forward` that is not PyTorch's own."""
+    sources = []
+    for part in module.modules():
+        with suppress(OSError, TypeError):  # code typed at a prompt has no source
+            sources += [] if part.forward.__module__.startswith("torch.") else [inspect.getsource(part.forward)]
+    return sources
+
+
+def build_model(model: nn.Module | Callable[..., Any], encoder: Encoder, seed: int) -> nn.Module:
+    """A copy of a module, or what a function builds. The function may take `inputs`, `shape` and `outputs`."""
+    if isinstance(model, nn.Module):
+        return copy.deepcopy(model).float()
+    known = {"inputs": math.prod(encoder.shape), "shape": encoder.shape, "outputs": encoder.outputs}
+    wanted = inspect.signature(model).parameters
+    for name, parameter in wanted.items():
+        if name not in known and parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL:
+            raise InputError(f"training.model needs the argument {name!r}. It may take inputs, shape and outputs.")
+    with torch.random.fork_rng(devices=[]):  # layers draw their first weights from the global generator
+        torch.manual_seed(seed)
+        try:
+            module = model(**{name: value for name, value in known.items() if name in wanted})
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"training.model failed as it was built: {error!r}. Mend its code.") from error
+    if not isinstance(module, nn.Module):
+        raise InputError(f"training.model gave a {type(module).__name__}. Return a torch.nn.Module.")
+    return module.float()

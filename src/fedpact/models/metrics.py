@@ -1,0 +1,59 @@
+"""How good a model is. Outputs are (..., examples, classes), so that many models are scored at once."""
+
+import torch
+from torch import Tensor
+
+from fedpact.data.encoding import Encoder
+
+CLASSIFICATION = ("accuracy", "balanced_accuracy", "auc")
+
+
+def decide(outputs: Tensor, encoder: Encoder, balanced: bool) -> Tensor:
+    """The predicted classes. To be right on each class equally often, a rare one needs less evidence."""
+    evidence = outputs - outputs.new_tensor(encoder.class_shares).log() if balanced else outputs
+    return evidence.max(dim=-1).indices  # several times faster than argmax on rows this short
+
+
+def score(metric: str, outputs: Tensor, labels: Tensor, encoder: Encoder, balanced: bool | None = None) -> Tensor:
+    """Higher is better, and 1 is perfect."""
+    if metric == "r2":
+        errors = (outputs[..., 0] - labels).double().square().mean(dim=-1)
+        return 1 - errors / labels.double().var(correction=0).clamp(min=1e-12)
+    if metric == "auc":
+        return _auc(outputs, labels)
+    right = decide(outputs, encoder, metric == "balanced_accuracy" if balanced is None else balanced) == labels
+    if metric == "accuracy":
+        return right.sum(dim=-1).double() / len(labels)
+    counts = labels.bincount().double()
+    return right.double() @ (1 / counts[labels]) / counts.count_nonzero()
+
+
+def _auc(outputs: Tensor, labels: Tensor) -> Tensor:
+    """Each class against the rest, averaged over the classes that are there. A tie counts half."""
+    present = labels.unique().tolist()
+    if len(present) < 2:
+        return outputs.new_full(outputs.shape[:-2], 0.5).double()
+    binary, areas = outputs.shape[-1] == 2, []
+    evidence = outputs - outputs[..., :1] if binary else outputs.double().log_softmax(dim=-1)
+    for label in present[binary:]:
+        rest = evidence[..., labels != label, label].sort().values.contiguous()
+        own = evidence[..., labels == label, label].contiguous()
+        beaten = torch.searchsorted(rest, own) + torch.searchsorted(rest, own, right=True)
+        areas.append(beaten.double().mean(dim=-1) / (2 * rest.shape[-1]))
+    return torch.stack(areas).mean(dim=0)
+
+
+def guessing(metric: str, labels: Tensor, encoder: Encoder) -> float:
+    """The score of the best model that ignores its input."""
+    constant = torch.tensor(encoder.class_shares or (1.0,), device=labels.device).log()
+    return float(score(metric, constant.expand(len(labels), -1), labels, encoder))
+
+
+def all_scores(metric: str, outputs: Tensor, labels: Tensor, encoder: Encoder) -> dict[str, float]:
+    """Every measure of the model as it is saved for `metric`. Errors are in the label's own unit."""
+    if encoder.classes:
+        balanced = metric == "balanced_accuracy"
+        return {name: float(score(name, outputs, labels, encoder, balanced)) for name in CLASSIFICATION}
+    errors = (outputs[:, 0] - labels).double().abs() * encoder.label_scale
+    r2 = float(score("r2", outputs, labels, encoder))
+    return {"r2": r2, "rmse": float(errors.square().mean().sqrt()), "mae": float(errors.mean())}

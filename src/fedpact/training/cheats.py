@@ -1,0 +1,60 @@
+"""Simulated owners who do not keep their word."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedpact.basics import Ints
+from fedpact.training.local import local_updates
+from fedpact.training.randomness import RandomSource
+from fedpact.training.server import Absence, Server, Updates
+from fedpact.training.simulation import Simulation
+
+
+@dataclass(frozen=True)
+class WithCheats:
+    """No cheat keeps a state, so a run with them resumes like any other."""
+
+    honest: Simulation
+    cheats: Mapping[int, str]
+    rounds: int
+
+    def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates | Absence]:
+        cheating = np.isin(asked, list(self.cheats))
+        yield from self.honest.replies(number, asked[~cheating], server)
+        for owner in asked[cheating].tolist():
+            if self.cheats[owner] == "drop-out" and number > self.rounds // 2:
+                yield Absence(owner, "it dropped out", declined=True)
+            else:
+                yield Updates(np.array([owner]), self._update(owner, number, server))
+
+    def _update(self, owner: int, number: int, server: Server) -> Tensor:
+        honest, cheat = self.honest, self.cheats[owner]
+        rule, store, learner = honest.rules[owner], honest.store.take(honest.rows[owner]), honest.learner
+        rows, start, corrections = (
+            np.arange(len(store.labels)),
+            server.parameters,
+            server.corrections(np.array([owner])),
+        )
+        if cheat == "zeros":
+            return torch.zeros_like(start)[None]
+        if cheat == "replay":
+            number, start, corrections = 1, learner.initial(), None
+        elif cheat == "inflated-samples":
+            rows = rows // 2
+        elif cheat == "flipped-labels":
+            labels = store.labels
+            store = replace(store, labels=-labels if labels.is_floating_point() else (labels + 1) % learner.width)
+        elif cheat == "extra-noise" and rule.noise:
+            rule = replace(rule, noise=replace(rule.noise, sigma=2 * rule.noise.sigma))
+        source = RandomSource(honest.seed, number, owner)
+        update = local_updates(learner, start, store, [rows], [source], rule, corrections)
+        if cheat == "pure-noise" or (cheat == "extra-noise" and not rule.noise):
+            # With no tier's noise to copy, it takes the size of its own update.
+            deviation = rule.deviation(len(rows)) or float(update.square().mean().sqrt())
+            update *= cheat != "pure-noise"
+            RandomSource.add_noise([source], update, update.new_tensor([deviation]))
+        return update
