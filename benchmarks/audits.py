@@ -6,7 +6,9 @@ python benchmarks/audits.py [RUNS [FIRST_SEED]]
 import sys
 
 import fedpact
+from fedpact.planning.contracting import contract_of
 from fedpact.running.training_run import TrainingRun
+from fedpact.scenario.job import Job
 from fedpact.settlement.flags import flags_of
 
 CHEATS = ("extra-noise", "zeros", "pure-noise", "replay")
@@ -40,8 +42,9 @@ BASE = fedpact.Scenario(
 
 
 def flagged(scenario, plan, rounds):
-    training_run = TrainingRun(scenario, plan)
-    owners = training_run.simulated_owners()
+    job = Job(scenario)
+    training_run = TrainingRun(job.task, contract_of(job, plan))
+    owners = training_run.simulated_owners(scenario.cheats)
     for _ in range(rounds):
         training_run.federation.train(owners, training_run.auditor)
     return {flag.name for flag in flags_of(training_run.contract, training_run.federation.rounds)}

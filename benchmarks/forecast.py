@@ -13,26 +13,26 @@ import numpy as np
 from forecast_cases import case
 
 from fedpact import load, market
+from fedpact.contract import OwnerContract
 from fedpact.forecast.surface import fit_surface
 from fedpact.mechanisms.papers.pools import PoolGrid
 from fedpact.planning.planner import Planner
-from fedpact.scenario.job import with_data
-from fedpact.training.federation import Federation, Member
+from fedpact.scenario.job import Job
+from fedpact.training.federation import Federation
 from fedpact.training.task import LearningTask
 
 
 class Case:
     def __init__(self, number):
-        self.scenario = with_data(
-            load(case(number), {"calibration.pilots": 15} if "--few-pilots" in sys.argv else None)
-        )
-        self.task = LearningTask(self.scenario)
+        self.scenario = load(case(number), {"calibration.pilots": 15} if "--few-pilots" in sys.argv else None)
+        self.job = Job(self.scenario)
+        self.task = LearningTask(self.job.task)
         start = time.process_time()
-        self.planner = Planner(self.scenario)
+        self.planner = Planner(self.job)
         self.plan = self.planner.plan()
         self.seconds = time.process_time() - start
         self.samples = np.array([owner.samples for owner in self.plan.market.members])
-        names = [tier.name for tier in self.planner.tiers]
+        names = [tier.name for tier in self.job.tiers]
         self.chosen = [names.index(owner.tier) for owner in self.plan.privacy.owners]
         training = self.scenario.training
         self.name = (
@@ -40,32 +40,35 @@ class Case:
         )
 
     def train(self, samples, chosen, seed=0):
-        task, tiers = self.task, self.planner.tiers
-        rules = [task.rule(self.scenario.noise(tiers[tier].sigma)) for tier in chosen]
-        sizes = [max(1, round(size)) for size in samples]
-        federation = Federation(task, list(map(Member, sizes, rules)), seed)
-        owners = task.simulation(task.deal(task.data.owners, sizes, seed), sizes, rules, seed)
-        for _ in range(self.scenario.training.rounds):
-            federation.train(owners)
-        return task.score(federation.server.parameters, task.test)
+        owners = [
+            OwnerContract(name="", samples=max(1, round(size)), noise=self.scenario.noise(self.job.tiers[tier].sigma))
+            for size, tier in zip(samples, chosen, strict=True)
+        ]
+        federation = Federation(self.task, self.job.training.model_copy(update={"seed": seed}), owners)
+        simulation = federation.simulation(self.task.deal(self.task.data.owners, federation.sizes, seed))
+        return self.task.score(federation.finish(simulation), self.task.test)
 
-    def plays(self, members):
+    def plays(self, owners):
         """The cheapest pool for each way in which so many owners can split among the tiers."""
-        menu = PoolGrid(self.planner.game(members, None), self.scenario.privacy.start, stated=False)
-        menu.sharpen()
-        return list({tuple(play.chosen): play for _, play in sorted(menu.plays.items(), reverse=True)}.values())[::-1]
+        pool = self.planner.tender.pool
+        grid = PoolGrid(self.planner.stages.game(pool, owners), pool.start, stated=False)
+        grid.sharpen()
+        cheapest = {}
+        for choices in map(grid.choices, sorted(grid.scales)):
+            cheapest.setdefault(tuple(choices.chosen), choices)
+        return list(cheapest.values())
 
     def offer(self, samples, budget, play):
         """Samples, tiers and all that is paid, with the least base reward at which nobody loses."""
         ranked = np.argsort(-samples, kind="stable")[: np.count_nonzero(samples)]
-        profits = market.Outcome(self.planner.costs, budget, samples).utilities[ranked] + play.gains
+        profits = market.Outcome(self.planner.stages.costs, budget, samples).utilities[ranked] + play.gains
         return samples[ranked], play.chosen, budget + play.pool + len(ranked) * max(0, -profits.min())
 
     def gain(self, samples, chosen, spend):
         return self.scenario.publisher.value * self.train(samples, chosen) - spend
 
     def best_forecast(self, offers):
-        value, forecaster = self.scenario.publisher.value, self.planner.forecaster
+        value, forecaster = self.scenario.publisher.value, self.planner.model
         return max(offers, key=lambda offer: value * forecaster.accuracy(*offer[:2]) - offer[2])
 
 
@@ -73,9 +76,9 @@ def forecast(numbers):
     rows = []
     for found in map(Case, numbers):
         reach = found.samples.sum() / found.scenario.calibration.largest_pilot
-        mixed = np.arange(len(found.samples)) % len(found.planner.tiers)  # a plan often puts all owners in one tier
+        mixed = np.arange(len(found.samples)) % len(found.job.tiers)  # a plan often puts all owners in one tier
         for chosen in (np.array(found.chosen), mixed):
-            told = found.planner.forecaster.forecast(found.samples, chosen)
+            told = found.planner.model.forecast(found.samples, chosen)
             results = [found.train(found.samples, chosen, seed) for seed in range(3)]
             rows += [(abs(r - told.accuracy), told.low <= r <= told.high, told.high - told.low) for r in results]
             print(
@@ -89,7 +92,7 @@ def forecast(numbers):
 
 def grid(found):
     """12 budgets, for the cheapest two owners, half of them and all, with every split among the tiers."""
-    costs, seen = found.planner.costs, set()
+    costs, seen = found.planner.stages.costs, set()
     ranks, full = costs.unit_cost.argsort().argsort(), 2 * costs.unit_cost.max() * costs.capacity.sum()
     for count, budget in itertools.product({2, len(costs) // 2, len(costs)}, np.geomspace(full / 20, full, 12)):
         samples = market.equilibrium(costs, budget, ranks < count).samples
@@ -98,10 +101,10 @@ def grid(found):
             yield from (found.offer(samples, budget, play) for play in found.plays(np.count_nonzero(samples)))
 
 
-def rivals(found):
-    planner, costs = found.planner, found.planner.costs
+def baselines(found):
+    planner, costs = found.planner, found.planner.stages.costs
     calibration, most = (
-        planner.forecaster.calibration,
+        planner.model.calibration,
         min(costs.capacity[0], len(found.task.data.owners) // len(costs)),
     )
     log = fit_surface(*calibration.arrays(), calibration.surface.chance, "log").without_noise
@@ -125,7 +128,7 @@ def joint(numbers):
         start = time.process_time()
         best = max(found.gain(*offer) for offer in offers)
         seconds = time.process_time() - start
-        others = ", ".join(f"{name} {found.gain(*offer) / best:.1%}" for name, offer in rivals(found).items())
+        others = ", ".join(f"{name} {found.gain(*offer) / best:.1%}" for name, offer in baselines(found).items())
         print(
             f"{found.name}: joint {ours / best:.1%} of the best of {len(offers)} trainings ({best:,.0f}), "
             f"for {found.seconds / seconds:.1%} of their {seconds:.0f} s; {others}",

@@ -11,7 +11,9 @@ from timing import best_time
 import fedpact
 from fedpact.audit.coalitions import Coalitions
 from fedpact.models.metrics import score
+from fedpact.planning.contracting import contract_of
 from fedpact.running.training_run import TrainingRun
+from fedpact.scenario.job import Job
 from fedpact.settlement.contribution import exact_shapley, sampled_shapley
 from fedpact.settlement.ledger import Ledger
 
@@ -22,7 +24,8 @@ def third_round(owners):
     """The worth of coalitions, batched and as a plain loop."""
     changes = {"market": None, "privacy.clients": owners, "training.samples_per_owner": 800}
     scenario = fedpact.load(CONSORTIUM, changes | {"training.partition": "dirichlet"})
-    training_run = TrainingRun(scenario, fedpact.plan(scenario))
+    job = Job(scenario)
+    training_run = TrainingRun(job.task, contract_of(job, fedpact.plan(scenario)))
     simulated, task, server = training_run.simulated_owners(), training_run.task, training_run.federation.server
     for _ in range(2):
         training_run.federation.train(simulated)

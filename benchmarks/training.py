@@ -21,8 +21,10 @@ from timing import best_time
 from torch import nn
 
 import fedpact
+from fedpact.contract import OwnerContract
 from fedpact.data.named import load_named
-from fedpact.training.federation import Federation, Member
+from fedpact.scenario.job import Job
+from fedpact.training.federation import Federation
 from fedpact.training.task import LearningTask
 
 STEPS, BATCH, SAMPLES = 10, 32, 400
@@ -37,10 +39,11 @@ def scenario(training, privacy=None, owners=2):
     return fedpact.Scenario(publisher={"value": 1}, market=market, **sections)
 
 
-def federation_of(task, noises, samples, seed=0):
-    federation = Federation(task, [Member(samples, task.rule(noise)) for noise in noises], seed)
-    examples = task.deal(task.data.owners, federation.sizes, seed)
-    return federation, task.simulation(examples, federation.sizes, federation.rules, seed)
+def federation_of(setting, noises, samples):
+    job = Job(setting)
+    owners = [OwnerContract(name=str(place), samples=samples, noise=noise) for place, noise in enumerate(noises)]
+    federation = Federation(LearningTask(job.task), job.training, owners)
+    return federation, federation.simulation(federation.task.owned(owners, 0))
 
 
 def loop_round(module, store, owners, step, private):
@@ -80,11 +83,10 @@ def stepper(module, mode):
 def race(model, hidden, owners, private):
     training = {"model": model, "hidden": hidden, "learning_rate": 0.1}
     setting = scenario(training, {"sample_rate": BATCH / SAMPLES} if private else None)
-    task = LearningTask(setting)
-    federation, simulation = federation_of(task, [setting.noise(1) if private else None] * owners, SAMPLES)
+    federation, simulation = federation_of(setting, [setting.noise(1) if private else None] * owners, SAMPLES)
     ours, theirs = best_time(lambda: federation.train(simulation), 5, time.process_time)[0], {}
     for mode in ("hooks", "ghost", "expanded weights") if private else ("loop",):
-        module = copy.deepcopy(task.learner.module).train()
+        module = copy.deepcopy(federation.task.learner.module).train()
         work = (module, simulation.store, owners, stepper(module, mode), private)
         theirs[mode] = best_time(lambda work=work: loop_round(*work), 3, time.process_time)[0]
     best = min(theirs, key=theirs.get)
@@ -114,18 +116,17 @@ def population():
         )
 
 
-def trained(task, noises, samples, part, seed=0):
-    federation, simulation = federation_of(task, noises, samples, seed)
-    for _ in range(task.scenario.training.rounds):
-        federation.train(simulation)
-    return [task.score(federation.server.parameters, getattr(task, name)) for name in part]
+def trained(setting, noises, samples, part):
+    federation, simulation = federation_of(setting, noises, samples)
+    model, task = federation.finish(simulation), federation.task
+    return [task.score(model, getattr(task, name)) for name in part]
 
 
 def quality():
     training = {"model": "cnn", "hidden": 128, "rounds": 30, "local_steps": 156, "learning_rate": 0.1}
     for name, rounds, folder in (("mnist", 8, os.environ.get("MNIST_DIR")), ("fashion-mnist", 30, None)):
-        task = LearningTask(scenario(training | {"dataset": name, "data_dir": folder, "rounds": rounds}))
-        print(f"CNN on {name}, {rounds} rounds: {trained(task, [None] * 10, 5000, ['test'])[0]:.2%}", flush=True)
+        setting = scenario(training | {"dataset": name, "data_dir": folder, "rounds": rounds})
+        print(f"CNN on {name}, {rounds} rounds: {trained(setting, [None] * 10, 5000, ['test'])[0]:.2%}", flush=True)
 
 
 def weights():
@@ -134,7 +135,7 @@ def weights():
         for rate in (0.1, 0.25, 0.5, 1, 2, 4, 8):
             setting = scenario({"weighting": weighting, "learning_rate": rate}, {"sample_rate": 0.05})
             noises = [setting.noise(1).calibrated(epsilon, 30) for epsilon in (0.3, 8)] * 4
-            scores[rate] = trained(LearningTask(setting), noises, 2000, ["validation", "test"])
+            scores[rate] = trained(setting, noises, 2000, ["validation", "test"])
         best = max(scores, key=scores.get)
         print(f"weights by {weighting}: {scores[best][1]:.1%} at a learning rate of {best}", flush=True)
 

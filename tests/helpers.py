@@ -13,6 +13,8 @@ from typer.testing import CliRunner
 
 import fedpact
 from fedpact.cli.commands import app
+from fedpact.planning.contracting import contract_of
+from fedpact.scenario.job import Job
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
@@ -51,6 +53,14 @@ def small(overrides=None, names="ABCD", privacy=True):
         },
     )
     return fedpact.load(scenario, overrides)
+
+
+def training_run(scenario, plan=None):
+    """The scenario's contract, ready to train in memory."""
+    from fedpact.running.training_run import TrainingRun
+
+    job = Job(scenario)
+    return TrainingRun(job.task, contract_of(job, plan or fedpact.plan(scenario)))
 
 
 def payouts(folder):

@@ -4,10 +4,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from fedpact.models.building import Builtin
+from fedpact.contract import LocalTraining
+from fedpact.models.builtin import Builtin
 from fedpact.models.vetting import learner_for
 from fedpact.privacy import Noise
-from fedpact.training.local import LocalTraining, TensorExamples, local_updates
+from fedpact.training.local import TensorExamples, local_updates
 from fedpact.training.randomness import RandomSource
 
 SHAPE = (1, 6, 6)

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-from helpers import cli, cli_json, payouts, small
+from helpers import cli, cli_json, payouts, small, training_run
 from scipy import stats
 from torch import nn
 
 import fedpact
-from fedpact.running.training_run import TrainingRun
 from fedpact.settlement.flags import flags_of
 from fedpact.training.server import Updates
 
@@ -27,13 +26,13 @@ SETTINGS = {
 
 def trained(overrides):
     scenario = fedpact.load(small(STRONG), overrides)
-    training_run = TrainingRun(scenario, fedpact.plan(scenario))
-    training_run.rehearse()
-    return training_run
+    run = training_run(scenario)
+    run.dry_run(scenario.cheats)
+    return run
 
 
-def flags(training_run):
-    return {(flag.name, flag.kind) for flag in flags_of(training_run.contract, training_run.federation.rounds)}
+def flags(run):
+    return {(flag.name, flag.kind) for flag in flags_of(run.contract, run.federation.rounds)}
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
@@ -46,11 +45,11 @@ def test_the_cheat_is_flagged_and_nobody_else(setting, cheat):
 
 @pytest.mark.parametrize("model", ["mlp", "cnn"])
 def test_honest_noise_in_the_quiet_directions_is_chi_squared(model):
-    training_run = trained({"training.model": model, "training.rounds": 15, "training.channels": [2, 2]})
-    audit = training_run.contract.audit
+    run = trained({"training.model": model, "training.rounds": 15, "training.channels": [2, 2]})
+    audit = run.contract.audit
     assert audit.quiet_directions == 33
-    rounds = training_run.federation.rounds
-    energies = [seen.quiet / audit.promises[owner].deviation ** 2 for r in rounds for owner, seen in r.evidence.items()]
+    rounds = run.federation.rounds
+    energies = [seen.quiet / audit.bounds[owner].deviation ** 2 for r in rounds for owner, seen in r.evidence.items()]
     assert stats.kstest(energies, stats.chi2(33).cdf).pvalue > 0.01
 
 
@@ -100,8 +99,8 @@ def test_an_unusual_model_flags_nobody(setting):
 
 def test_a_multiple_of_the_models_last_change_is_a_replay():
     scenario = small(STRONG)
-    training_run, models = TrainingRun(scenario, fedpact.plan(scenario)), []
-    honest = training_run.simulated_owners()
+    run, models = training_run(scenario), []
+    honest = run.simulated_owners()
 
     class Copycat:
         def replies(self, number, asked, server):
@@ -111,8 +110,8 @@ def test_a_multiple_of_the_models_last_change_is_a_replay():
                 yield Updates(asked[:1], 0.7 * (models[-1] - models[-2])[None])
 
     for _ in range(2):
-        training_run.federation.train(Copycat(), training_run.auditor)
-    assert flags(training_run) == {("A", "replay")}
+        run.federation.train(Copycat(), run.auditor)
+    assert flags(run) == {("A", "replay")}
 
 
 @pytest.mark.parametrize("policy", ["withhold", "report", "off"])

@@ -10,8 +10,10 @@ from fedpact import market
 from fedpact.api import DEMO
 from fedpact.data.named import load_named
 from fedpact.forecast import pilots
-from fedpact.mechanisms.papers.pools import play
+from fedpact.mechanisms.papers.pools import settled_counts
+from fedpact.mechanisms.papers.tiers import choose_tiers
 from fedpact.planning.planner import Planner
+from fedpact.scenario.job import Job
 
 UNSTATED = dict.fromkeys(
     ["accuracy", "privacy.pool_scale", "privacy.loss_floor", "privacy.noise_weight", "privacy.base_reward"]
@@ -55,15 +57,20 @@ def test_the_log_curve_is_chosen_where_it_is_true(tmp_path):
 
 
 def test_no_invitation_budget_or_pool_beats_the_joint_plan(measured):
-    planner = Planner(measured)
+    planner = Planner(Job(measured))
+
+    def play(owners, scale):
+        game = planner.stages.game(planner.tender.pool, owners, scale)
+        return choose_tiers(game, settled_counts(game, [0.5, 0.5]), None)
+
     plan, best = planner.plan(), -np.inf
-    plays = {n: [play(planner.game(n, r), [0.5, 0.5]) for r in [0, *np.geomspace(0.3, 100, 25)]] for n in (2, 3, 4)}
+    plays = {n: [play(n, r) for r in [0, *np.geomspace(0.3, 100, 25)]] for n in (2, 3, 4)}
     for invited, budget in itertools.product(itertools.product([False, True], repeat=4), np.geomspace(300, 6000, 25)):
-        outcome = market.equilibrium(planner.costs, budget, np.array(invited))
+        outcome = market.equilibrium(planner.stages.costs, budget, np.array(invited))
         ranked = np.argsort(-outcome.samples)[: np.count_nonzero(outcome.samples)]
         for game in plays.get(len(ranked), []):
             base = max(0, -(outcome.utilities[ranked] + game.gains).min())
-            accuracy = planner.forecaster.accuracy(outcome.samples[ranked], game.chosen)
+            accuracy = planner.model.accuracy(outcome.samples[ranked], game.chosen)
             best = max(best, 50000 * accuracy - budget - game.pool - len(ranked) * base)
     assert best - 0.05 <= plan.publisher_net <= best * 1.005
     assert min(owner.net for owner in plan.privacy.owners) >= -1e-6

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 
 import fedpact
 from fedpact.audit.coalitions import Coalitions
+from fedpact.contract import Contract, OwnerContract, Pay
+from fedpact.scenario.job import Job
 from fedpact.settlement.contribution import exact_shapley, leave_one_out, sampled_shapley
 from fedpact.settlement.payouts import settle
-from fedpact.settlement.records import Contract, Contribution, Party, Round
+from fedpact.settlement.records import Contribution, Round
 from fedpact.settlement.statements import statements
 from fedpact.training.task import LearningTask
 
@@ -60,7 +62,7 @@ def test_sampled_values_lie_within_their_errors():
 
 @pytest.mark.parametrize("model", ["linear", "mlp", "cnn"])
 def test_batched_coalitions_equal_models_loaded_one_by_one(model):
-    task = LearningTask(small({"training.model": model}))
+    task = LearningTask(Job(small({"training.model": model})).task)
     learner, rows = task.learner, task.public(50)
     start, steps = learner.initial(), torch.randn(3, learner.size, generator=torch.Generator().manual_seed(0)) / 20
     members = np.array(list(itertools.product([False, True], repeat=3)))
@@ -80,7 +82,7 @@ def test_a_run_pays_by_contribution(tmp_path, currency, clients):
     assert (idle.contribution, idle.data_pay, harmful.data_pay) == (0, 0, 0)
     assert harmful.contribution < 0 < np.median([owner.data_pay for owner in honest])
     assert (harmful.contribution_error > 0) == (clients > 12)
-    task = LearningTask(scenario)
+    task = LearningTask(Job(scenario).task)
     scores = [task.score(task.learner.initial(), task.validation)]
     right = fedpact.load_model(tmp_path).predict(task.data.publisher.features).astype(int) == task.data.publisher.labels
     assert sum(owner.contribution for owner in run.owners) == pytest.approx(right.mean() - scores[0], abs=1e-6)
@@ -94,12 +96,13 @@ def test_a_run_pays_by_contribution(tmp_path, currency, clients):
     [(0, [1, 0], [250, 750]), (1, [3, 1], [750, 250]), (0.4, [1, -5], [550, 450]), (1, [0, -1], [250, 750])],
 )
 def test_the_rules_by_hand(part, values, paid):
-    parties = [Party(name="A", claim=1, samples=1), Party(name="B", claim=3, samples=3)]
-    contract = Contract(
-        currency="USD", decimals=2, budget=10, pool=None, parties=parties, rounds=1, by_contribution=part
-    )
+    owners = [
+        OwnerContract(name=name, samples=1, pay=Pay(data=data, guaranteed=round((1 - part) * data)))
+        for name, data in (("A", 250), ("B", 750))
+    ]
+    contract = Contract(currency="USD", decimals=2, training=Job(small()).training, owners=owners, by_contribution=part)
     found = {owner: Contribution(value=value, error=0) for owner, value in enumerate(values)}
     settled = settle(contract, [Round(number=1, asked=(0, 1), contributions=found)])
     assert [payout.amount for payout in settled.payouts] == paid
-    why = next(statements(contract, settled, [None, None], "")).why[0]
+    why = next(statements(contract, settled, "")).why[0]
     assert ("contribution" in why) == (paid != [250, 750])

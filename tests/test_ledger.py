@@ -67,8 +67,20 @@ def test_a_statement_shows_a_ledger_that_was_rewritten_whole(finished, folder):
         for position, body in database.execute("SELECT position, body FROM records ORDER BY position").fetchall():
             head = chain(head, forged := body.replace('"seed":0', '"seed":1'))
             database.execute("UPDATE records SET body = ?, hash = ? WHERE position = ?", (forged, head, position))
+    assert "rewritten" in fedpact.verify(folder).problems[0]
+    shutil.rmtree(folder / "statements")
     assert fedpact.verify(folder).ok
     assert "rewritten" in fedpact.verify(folder, statement=paths[1]).problems[0]
+
+
+@pytest.mark.parametrize(
+    "change", [{"epsilon": 0.001}, {"epsilon": 99}, {"epsilon": None}, {"amount": "1.00"}, {"flags": []}, {"name": "Z"}]
+)
+def test_a_changed_statement_in_the_folder_is_named(folder, change):
+    path = folder / "statements/2-1-1.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    (problem,) = fedpact.verify(folder).problems
+    assert change.get("name", next(iter(change))) in problem
 
 
 def test_a_damaged_file_gets_a_message(folder):

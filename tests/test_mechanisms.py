@@ -9,12 +9,12 @@ from scipy.optimize import minimize
 import fedpact
 from fedpact import market
 from fedpact.market import Costs, Deal, LogCurve, PowerCurve, Publisher
-from fedpact.market.baselines import MECHANISMS
+from fedpact.market.baselines import BASELINES
 from fedpact.market.costs import CostCurve
 from fedpact.market.mechanism import evaluate_deal
 
 AUCTION = runpy.run_path(EXAMPLES / "auction.py")["auction"]
-ALL = MECHANISMS | {"auction": AUCTION}
+ALL = BASELINES | {"auction": AUCTION}
 
 
 def random_market(seed):
@@ -124,7 +124,7 @@ def test_a_mechanism_is_run_and_stressed_like_the_exact_one(tmp_path, solver):
 def test_compare_agrees_with_plans_and_runs(tmp_path):
     scenario = small(privacy=False)
     rows = {row.name: row for row in fedpact.compare(scenario, mechanisms=[unequal], seeds=1, train=True).mechanisms}
-    assert list(rows) == [*MECHANISMS, "unequal"]
+    assert list(rows) == [*BASELINES, "unequal"]
     run = fedpact.run(scenario, tmp_path)
     assert (rows["exact"].accuracy.mean, rows["exact"].publisher_utility.mean) == pytest.approx(
         (run.accuracy, run.plan.publisher_net)

@@ -7,7 +7,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from torch.utils.data import TensorDataset
 
 import fedpact
-from fedpact.scenario.job import load_dataset
+from fedpact.scenario.datasets import load_dataset
 
 MODEL = """
 from torch import nn

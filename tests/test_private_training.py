@@ -8,7 +8,9 @@ from torch import nn
 
 import fedpact
 from fedpact.models import layered
-from fedpact.models.building import Builtin
+from fedpact.models.builtin import Builtin
+from fedpact.planning.contracting import contract_of
+from fedpact.privacy import mechanism
 from fedpact.training import local
 from fedpact.training.local import TensorExamples
 from fedpact.training.randomness import RandomSource, SystemRandomSource
@@ -122,18 +124,31 @@ def test_what_noise_cannot_cover_is_refused(layer, mend, tmp_path):
 
 
 def test_each_owner_is_charged_its_own_rounds_and_stops_in_time(tmp_path):
-    scenario = small({"training.participation": 0.5, "training.rounds": 12, "market.owners.A.max_epsilon": 6})
+    scenario = small({"training.participation": 0.5, "training.rounds": 12})
     run = fedpact.run(scenario, tmp_path)
     tiers = {tier.name: tier for tier in run.plan.privacy.tiers}
     for owner in run.owners:
         assert (
             owner.epsilon == scenario.noise(tiers[owner.tier].sigma).epsilon(owner.rounds) <= tiers[owner.tier].epsilon
         )
+    assert any("at their tier's ε" in note for note in run.notes)
+    assert fedpact.verify(tmp_path).ok
+
+
+def test_a_contract_whose_tier_passes_an_owners_limit_stops_it_in_time(tmp_path, monkeypatch):
+    # No plan does that, but a ledger of format 1 may hold it.
+    def with_limit(job, plan):
+        contract = contract_of(job, plan)
+        first = contract.owners[0].model_copy(update={"max_epsilon": 6})
+        return contract.model_copy(update={"owners": (first, *contract.owners[1:])})
+
+    monkeypatch.setattr("fedpact.running.recording.contract_of", with_limit)
+    scenario = small({"training.participation": 0.5, "training.rounds": 12})
+    run = fedpact.run(scenario, tmp_path)
     first = run.owners[0]
-    assert first.epsilon <= 6 < scenario.noise(tiers[first.tier].sigma).epsilon(first.rounds + 1)
+    assert first.epsilon <= 6 < scenario.noise(1.0).epsilon(first.rounds + 1)
     assert first.amount == pytest.approx(run.plan.privacy.owners[0].total_pay * first.rounds / 6, abs=0.04)
     assert "max_epsilon" in (tmp_path / "report.html").read_text()
-    assert any("at their tier's ε" in note for note in run.notes)
     assert fedpact.verify(tmp_path).ok
 
 
@@ -163,5 +178,5 @@ def test_a_planted_record_shows_no_more_than_epsilon_unless_a_guard_is_off(unit,
     assert 0.3 < audited_epsilon(unit, sigma) < 3
     assert audited_epsilon(unit, 0) > 3
     monkeypatch.setattr(layered, "clip_factors", lambda norms, bound: torch.ones_like(norms))
-    monkeypatch.setattr(local, "clip_rows", lambda vectors, bound: vectors)
+    monkeypatch.setattr(mechanism, "clip_rows", lambda vectors, bound: vectors)
     assert audited_epsilon(unit, sigma) > 3

@@ -4,6 +4,7 @@ import runpy
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 
 import jsonschema
 import pytest
@@ -20,12 +21,14 @@ studies flower
 report
 running
 planning
-calibration
-federation
 scenario
-training settlement
+mechanisms
+forecast audit
+training
+settlement models
+contract data
 market workers evolution privacy
-tables writing parallel child_process results
+tables writing parallel processes results importing
 basics
 errors
 """
@@ -49,6 +52,26 @@ def test_imports_point_one_way():
         "py",
         "starters",
     }
+
+
+def test_no_class_name_is_used_twice_and_what_others_call_is_explained():
+    trees = {path: ast.parse(path.read_text(encoding="utf-8")) for path in SOURCE.rglob("*.py")}
+    tops = [(path, node) for path, tree in trees.items() for node in tree.body]
+    classes = Counter(node.name for _, node in tops if isinstance(node, ast.ClassDef) and node.name[0] != "_")
+    assert [name for name, count in classes.items() if count > 1] == []
+    imported = {
+        alias.name
+        for tree in trees.values()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ImportFrom)
+        for alias in node.names
+    }
+    wanted = [
+        node
+        for _, node in tops
+        if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name in {*classes, *imported}
+    ]
+    assert [node.name for node in wanted if not ast.get_docstring(node)] == []
 
 
 def test_the_reference_and_the_schema_are_current():

@@ -32,6 +32,12 @@ def test_a_finished_run_verifies_predicts_and_is_left_as_it_is(stored):
     assert payouts(stored / "run") == before
 
 
+def test_an_epsilon_that_is_too_low_is_found_in_format_1_too(stored):
+    path = stored / "run/statements/3-north.json"
+    path.write_text(json.dumps(json.loads(path.read_text(encoding="utf-8")) | {"epsilon": 0.001}))
+    assert "epsilon 0.001" in fedpact.verify(stored / "run").problems[0]
+
+
 def test_an_unfinished_run_resumes(stored):
     assert fedpact.run(stored / "scenario.toml", stored / "unfinished").accuracy > 0.8
     assert fedpact.verify(stored / "unfinished").ok

@@ -1,4 +1,5 @@
 import copy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,12 +13,14 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import fedpact
+from fedpact.contract import LocalTraining, OwnerContract
 from fedpact.data.encoding import Encoder
 from fedpact.data.partition import partition
 from fedpact.models.layered import ConvolutionLearner, DenseLearner
 from fedpact.models.learner import Learner
 from fedpact.models.metrics import score
-from fedpact.training.local import LocalTraining
+from fedpact.scenario.job import Job
+from fedpact.training.aggregators.local import LocalAggregator
 from fedpact.training.server import Server, Updates
 from fedpact.training.simulation import Simulation
 
@@ -27,6 +30,19 @@ RULES = {
     "record": private_local("record", 0.3),
     "client": private_local("client", 0.01),
 }
+
+
+def server_of(parameters, samples, rules, **settings):
+    training = Job(small()).training.model_copy(update={"learning_rate": 0.2, "local_steps": 3, **settings})
+    owners = [OwnerContract(name="", samples=size, noise=rule.noise) for size, rule in zip(samples, rules, strict=True)]
+    return Server(parameters, training, owners)
+
+
+def aggregate(server, replies):
+    owners = SimpleNamespace(replies=lambda *_: replies)
+    found = LocalAggregator().aggregate(1, None, owners, server, server.update_controls)
+    server.step(found.update)
+    return {absence.owner: absence.reason for absence in found.absent}
 
 
 def published(algorithm, module, store, schedule, rate=0.2, steps=3, mu=0.5):
@@ -54,11 +70,9 @@ def published(algorithm, module, store, schedule, rate=0.2, steps=3, mu=0.5):
 def test_rounds_follow_the_published_updates(algorithm):
     store, module, schedule = examples(40), model("mlp"), [[0, 1, 2], [0, 2], [1, 2], [0, 1]]
     path, rules = learner(copy.deepcopy(module), store), [LocalTraining(0.2, 3, 99, 0.5 * (algorithm == "fedprox"))] * 3
-    server = Server(path.initial(), [10, 6, 24], rules, by_noise=True, scaffold=algorithm == "scaffold")
+    server = server_of(path.initial(), [10, 6, 24], rules, algorithm=algorithm)
     for number, asked in enumerate(schedule):
-        for reply in Simulation(path, store, ROWS, rules, 0).replies(number, np.array(asked), server):
-            server.receive(reply)
-        server.finish_round()
+        aggregate(server, Simulation(path, store, ROWS, rules, 0).replies(number, np.array(asked), server))
     torch.testing.assert_close(server.parameters, published(algorithm, module, store, schedule))
 
 
@@ -105,20 +119,16 @@ def test_a_private_step_is_the_one_that_opacus_takes(kind):
 
 def test_weights_by_size_and_by_noise():
     rules = [private_local("record", 1), private_local("record", 2)]
-    for by_noise, expected in ((False, [0.2, 0.8]), (True, [0.5, 0.5])):
-        server = Server(torch.zeros(2), [10, 40], rules, by_noise=by_noise, scaffold=False)
-        server.receive(Updates(np.arange(2), torch.eye(2)))
-        server.finish_round()
+    for weighting, expected in (("size", [0.2, 0.8]), ("noise", [0.5, 0.5])):
+        server = server_of(torch.zeros(2), [10, 40], rules, weighting=weighting)
+        aggregate(server, [Updates(np.arange(2), torch.eye(2))])
         assert server.parameters.tolist() == pytest.approx(expected)
 
 
 def test_bad_updates_are_dropped_and_the_rest_are_joined():
-    server = Server(torch.zeros(2), [1] * 4, [RULES["plain"]] * 4, by_noise=True, scaffold=True)
+    server = server_of(torch.zeros(2), [1] * 4, [RULES["plain"]] * 4, algorithm="scaffold")
     values = torch.tensor([[np.nan, 0], [1, 2], [np.inf, 0]])
-    kept, dropped = server.screen(Updates(np.arange(3), values))
-    dropped |= server.screen(Updates(np.array([3]), torch.ones(1, 5)))[1]
-    server.receive(kept)
-    server.finish_round()
+    dropped = aggregate(server, [Updates(np.arange(3), values), Updates(np.array([3]), torch.ones(1, 5))])
     assert dropped == {
         0: "its update was not finite",
         2: "its update was not finite",

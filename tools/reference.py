@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 import fedpact
-from fedpact import evolution, market, privacy, workers
+from fedpact import evolution, market, mechanisms, privacy, workers
 from fedpact.cli.commands import app
 from fedpact.scenario.schema import json_schema
 
@@ -98,11 +98,12 @@ def pages():
         )
     ]
     parts += [
-        "## The models on arrays\n\nNames that this page does not list are not public, and may change, but for\n"
+        "## Mechanisms, and the models on arrays\n\nNames that this page does not list are not public, and may change, but for\n"
         "`fedpact.flower.Paid`, `fedpact.workers.environment` and `fedpact.workers.deviation`.\n"
     ]
     modules = [
-        [f"`{m.__name__}`", ", ".join(f"`{name}`" for name in m.__all__)] for m in (market, evolution, privacy, workers)
+        [f"`{m.__name__}`", ", ".join(f"`{name}`" for name in m.__all__)]
+        for m in (mechanisms, market, evolution, privacy, workers)
     ]
     parts += [table(["module", "names"], modules)]
     return {DOCS / "reference.md": "\n".join(parts), DOCS / "scenario.schema.json": json.dumps(schema, indent=1) + "\n"}

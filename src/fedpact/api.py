@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,11 +11,12 @@ from fedpact.forecast.calibrating import save
 from fedpact.forecast.records import FORMAT as CALIBRATION_FORMAT
 from fedpact.forecast.records import Calibration
 from fedpact.market import Mechanism
+from fedpact.mechanisms import DirectMechanism
 from fedpact.parallel import Compute
 from fedpact.planning import designing, evolving
 from fedpact.planning.designing import Design
 from fedpact.planning.evolving import Evolution
-from fedpact.planning.planner import Planner, make_plan
+from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
 from fedpact.report.design import design_document
 from fedpact.report.document import Document
@@ -26,6 +26,7 @@ from fedpact.report.plan import plan_document
 from fedpact.report.run import write_report
 from fedpact.running.folder import MODEL, REPORT, make_folder
 from fedpact.running.results import Deployment, Membership, Run
+from fedpact.scenario.job import Job
 from fedpact.scenario.loading import Source, load
 from fedpact.settlement.ledger import Ledger
 from fedpact.studies.compare import compare as run_compare
@@ -64,7 +65,7 @@ def plan(scenario: Source, *, report: Location | None = None, progress: Progress
     """What to pay, who joins, how private they choose to be, and what model to expect."""
     _check_report(report)
     scenario = load(scenario)
-    result = make_plan(scenario, progress)
+    result = Planner(Job(scenario, progress)).plan()
     _write(plan_document(scenario, result), report)
     return result
 
@@ -91,7 +92,7 @@ def calibrate(
         except InputError as error:
             raise InputError(f"Only a calibration is replaced, so name another file. {error}") from None
     with Compute(jobs, scheduler) as compute:
-        result = Planner(load(scenario, {"calibration.file": None}), progress, compute, calibrate=True).calibration()
+        result = Planner(Job(load(scenario, {"calibration.file": None}), progress), compute).calibration()
     if path:
         save(result, path)
     _write(calibration_document(result), report)
@@ -109,18 +110,16 @@ def run(
 
     The engine "flower" trains through a SuperLink and a SuperNode for each owner, all on this machine.
     """
-    from fedpact.running.runner import carry_out, prepare_run  # imports PyTorch
+    from fedpact.running.runner import Runner  # imports PyTorch
 
     if engine not in _ENGINES:
         raise InputError(f"There is no engine {engine!r}. {suggest(engine, _ENGINES)}")
-    training_run, owners = prepare_run(load(scenario), Path(out), progress), None
+    runner = Runner(Job(load(scenario), progress), Path(out))
     if engine == "flower":
         from fedpact.flower.engines import local
 
-        owners = local(training_run, Path(out))
-    return carry_out(
-        training_run, Path(out), owners or nullcontext(training_run.simulated_owners()), progress, write_report
-    )
+        return runner.carry_out(local(runner), write_report)
+    return runner.carry_out(runner.simulation(), write_report)
 
 
 def deploy(scenario: Source, out: Location, *, address: str, progress: Progress = silent) -> Deployment:
@@ -160,7 +159,7 @@ def demo(out: Location = "fedpact-demo", *, progress: Progress = silent) -> Run:
 def compare(
     scenario: Source,
     *,
-    mechanisms: Sequence[Mechanism | str] = (),
+    mechanisms: Sequence[Mechanism | DirectMechanism | type[DirectMechanism] | str] = (),
     seeds: int = 5,
     train: bool = False,
     jobs: int = 1,
@@ -170,7 +169,7 @@ def compare(
 ) -> Comparison:
     """The built-in mechanisms and your own `mechanisms`, on the same market. With `train`, each plan is trained."""
     _check_report(report)
-    own = [mechanisms] if isinstance(mechanisms, str) or callable(mechanisms) else mechanisms
+    own = [mechanisms] if isinstance(mechanisms, str | DirectMechanism) or callable(mechanisms) else mechanisms
     with Compute(jobs, scheduler) as compute:
         result = run_compare(load(scenario), own, seeds, train, compute, progress)
     _write(comparison_document(result), report)

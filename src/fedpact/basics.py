@@ -45,6 +45,8 @@ def apportion(total: int, weights: ArrayLike) -> list[int]:
     The arithmetic is in integers, so the parts add up exactly and are the same on every machine.
     Equal remainders favour the earlier part.
     """
+    if not total:
+        return [0] * np.size(weights)
     ratios = [float(weight).as_integer_ratio() for weight in np.asarray(weights, dtype=float)]
     scale = max(denominator for _, denominator in ratios)
     whole = [numerator * (scale // denominator) for numerator, denominator in ratios]

@@ -12,6 +12,10 @@ class InputError(FedpactError, ValueError):
     """A file, key or argument is wrong. The command line exits with 2."""
 
 
+class SettingError(InputError):
+    """A scenario's key is wrong, as found by a layer that does not know the scenario's file."""
+
+
 class ConvergenceError(FedpactError):
     """A solver stopped before it reached an answer."""
 

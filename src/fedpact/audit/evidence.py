@@ -1,35 +1,35 @@
 """Reduce each update to the few numbers that audits judge."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy import stats
 from torch import Tensor
 
+from fedpact.contract import AuditTerms, UpdateBounds
 from fedpact.models.learner import Batch
+from fedpact.privacy import Noise
 from fedpact.settlement.flags import WINDOW
-from fedpact.settlement.records import Audit, Evidence, Policy, UpdateBounds
-from fedpact.training.local import LocalTraining, local_updates
+from fedpact.settlement.records import Evidence
+from fedpact.training.federation import Federation
+from fedpact.training.local import local_updates
 from fedpact.training.randomness import RandomSource
 from fedpact.training.server import Updates
-from fedpact.training.task import LearningTask
 
 _SKETCH, _GROUPS, _ROWS, _FEWEST_ROWS = 16, 16, 128, 20
 
 
-def update_bounds(rule: LocalTraining, samples: int) -> UpdateBounds:
-    if (noise := rule.noise) is None:
+def update_bounds(noise: Noise | None, samples: int) -> UpdateBounds:
+    """What an honest update of an owner with this contract is like."""
+    if noise is None:
         return UpdateBounds(deviation=0, fresh_deviation=0, reach=None)
-    deviation = rule.deviation(samples)
-    if noise.unit == "client":
-        return UpdateBounds(deviation=deviation, fresh_deviation=deviation, reach=noise.update_bound)
-    draws = samples * rule.local_steps
-    most = min(draws, stats.binom.isf(1e-12, draws, noise.sample_rate))
-    reach = rule.learning_rate * noise.clip * most / rule.batch(samples)
-    return UpdateBounds(deviation=deviation, fresh_deviation=deviation / math.sqrt(rule.local_steps), reach=reach)
+    privacy = noise.mechanism
+    return UpdateBounds(
+        deviation=privacy.deviation(samples),
+        fresh_deviation=privacy.last_deviation(samples),
+        reach=privacy.reach(samples),
+    )
 
 
 def _rounded(values: Tensor) -> list[float]:
@@ -37,23 +37,26 @@ def _rounded(values: Tensor) -> list[float]:
 
 
 class EvidenceMeter:
-    def __init__(self, task: LearningTask, rules: Sequence[LocalTraining]) -> None:
-        self._task, self._rules, self._learner = task, rules, task.learner
-        self._rows = task.public(3 * _ROWS)
+    """Measures each update's length, its energy where no gradient points, and its energy where data does."""
+
+    def __init__(self, federation: Federation) -> None:
+        self._federation, self._rules = federation, federation.local
+        self._learner = federation.task.learner
+        self._rows = federation.task.public(3 * _ROWS)
         first, rng = self._learner.initial(), np.random.default_rng(0)
         self._signs = torch.from_numpy(rng.choice([-1.0, 1.0], len(first))).to(first)
         self._quiet = self._quiet_layer(first + torch.from_numpy(rng.normal(0, 0.01, len(first))).to(first))
         self._basis: Tensor | None = None
         self._expected: dict[int, float] = {}
 
-    def audit(self, policy: Policy, sizes: Sequence[int]) -> Audit:
-        pairs = list(zip(self._rules, sizes, strict=True))
-        promises = {pair: update_bounds(*pair) for pair in set(pairs)}
-        return Audit(
-            policy=policy,
+    def terms(self) -> AuditTerms:
+        """What the flags will hold this evidence against."""
+        pairs = [(owner.noise, owner.samples) for owner in self._federation.owners]
+        bounds = {pair: update_bounds(*pair) for pair in set(pairs)}
+        return AuditTerms(
             parameters=self._learner.size,
             quiet_directions=self._class_sums(self._learner.initial()[None]).shape[1],
-            promises=tuple(promises[pair] for pair in pairs),
+            bounds=tuple(bounds[pair] for pair in pairs),
         )
 
     def _gradients(self, at: Tensor, groups: Tensor, clip: float | None) -> Tensor:
@@ -105,14 +108,14 @@ class EvidenceMeter:
         That is done in the first rounds alone. Later, an honest update is itself mostly noise.
         """
         self._basis, self._expected, third = None, {}, len(self._rows.labels) // 3
-        if third < _FEWEST_ROWS or number > WINDOW / self._task.scenario.training.participation:
+        if third < _FEWEST_ROWS or number > WINDOW / self._federation.settings.participation:
             return 0
         labels, noise = self._rows.labels[:third], self._rules[0].noise
         strata = labels.argsort().argsort() * 4 // third if labels.is_floating_point() else labels % _GROUPS
-        clip = noise.clip if noise and noise.unit == "record" else None
+        clip = noise.mechanism.example_clip if noise else None
         gradients = self._gradients(start, strata == strata.unique()[:, None], clip)
         self._basis = torch.linalg.qr(gradients.T).Q
-        # Two rehearsals on other rows: their product has the common signal, and none of their own rows' luck.
+        # Two trial updates on other rows: their product has the common signal, and none of their own rows' luck.
         rows = [np.arange(third, 2 * third), np.arange(2 * third, 3 * third)]
         for rule in {rule.local_steps: rule for rule in self._rules}.values():
             if rule.noise:
@@ -123,6 +126,7 @@ class EvidenceMeter:
         return self._basis.shape[1]
 
     def measure(self, sent: Updates, corrections: Tensor | None) -> dict[int, Evidence]:
+        """The evidence for each sender, by its place in the contract."""
         rules, updates = [self._rules[owner] for owner in sent.owners], sent.values
         quiet, own = self._class_sums(updates), updates
         if corrections is not None:

@@ -46,6 +46,11 @@ class Dataset:
     held_out: int = 0
     """How many of the owners' rows were made public, to serve as the other two parts."""
 
+    def public_part(self) -> "Dataset":
+        """The publisher's rows alone."""
+        none = self.publisher.take(slice(0))
+        return Dataset(none, self.publisher, none, self.encoder)
+
     def fingerprints(self) -> dict[str, str]:
         prints = {part: getattr(self, part).fingerprint() for part in ("owners", "publisher", "test")}
         if self.owner_rows:

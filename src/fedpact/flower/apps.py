@@ -6,7 +6,6 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
-from fedpact.basics import silent
 from fedpact.flower.client import Client, log
 from fedpact.flower.messages import pack_note
 from fedpact.scenario import load
@@ -21,13 +20,14 @@ def _serve(grid: Grid, context: Context) -> None:
     from fedpact.flower.engines import on_grid, roster_keys
     from fedpact.flower.strategy import Nodes, RoundLimits
     from fedpact.report.run import write_report
-    from fedpact.running.runner import carry_out, prepare_run
+    from fedpact.running.runner import Runner
+    from fedpact.scenario.job import Job
 
     config = context.run_config
     folder, limits = Path(str(config["deployment"])), RoundLimits(float(config["timeout"]), float(config["quorum"]))
-    training_run = prepare_run(load(str(config["scenario"])), folder / RUN, silent)
-    nodes = Nodes(grid, training_run, roster_keys(training_run, folder)[1], limits, lambda: None)
-    carry_out(training_run, folder / RUN, on_grid(nodes, folder / RUN), silent, write_report)
+    runner = Runner(Job(load(str(config["scenario"]))), folder / RUN)
+    nodes = Nodes(grid, runner.contract, roster_keys(runner, folder)[1], limits, lambda: None)
+    runner.carry_out(on_grid(nodes, runner.folder), write_report)
 
 
 @client.train()

@@ -20,10 +20,10 @@ from fedpact.errors import InputError
 from fedpact.flower import files
 from fedpact.flower.account import Account
 from fedpact.flower.messages import Request, UnfitError, note, pack_note, pack_update, terms_of
+from fedpact.importing import import_object
 from fedpact.models import predictor
 from fedpact.models.building import build_model
 from fedpact.models.vetting import learner_for
-from fedpact.scenario.job import import_object
 from fedpact.settlement.statements import Statement
 from fedpact.tables import read_text
 from fedpact.training.local import TensorExamples, local_updates
@@ -41,14 +41,16 @@ class LocalData:
 
 
 class Client:
-    def __init__(self, path: Path, holding: LocalData | None = None) -> None:
+    """Answers the publisher's messages for the owner whose file is at `path`."""
+
+    def __init__(self, path: Path, handed: LocalData | None = None) -> None:
         self.folder, self.file = path.parent, files.read_file(path, files.OwnerFile)
         own, card_path = self.file, path.parent / files.CARD
         card = read_format(card_path, predictor.ModelCard, read_text(card_path), predictor.FORMAT)
-        examples = holding.examples if holding else load_owner_file(own.data, own.label_column, card.encoder)
+        examples = handed.examples if handed else load_owner_file(own.data, own.label_column, card.encoder)
         if len(examples) < own.samples:
             raise InputError(f"{own.data} has {len(examples):,} rows, but {path} promises {own.samples:,}. Add rows.")
-        model = card.builtin or (holding.model if holding else import_object(own.training.model or "", self.folder))
+        model = card.builtin or (handed.model if handed else import_object(own.training.model or "", self.folder))
         module = build_model(model, card.encoder, own.training.seed).to(own.training.device)
         self._store = TensorExamples.of(
             examples.take(chosen_rows(len(examples), own.samples)), card.encoder, own.training.device
@@ -62,12 +64,15 @@ class Client:
 
     @property
     def epsilon(self) -> float | None:
+        """What its account has spent so far."""
         return self._rule.noise.epsilon(self.account.rounds) if self._rule.noise else None
 
     def reply(self, message: Message) -> Message:
+        """`answer`, as a Flower message."""
         return Message(self.answer(message.content if message.has_content() else RecordDict()), reply_to=message)
 
     def answer(self, content: RecordDict) -> RecordDict:
+        """An update, a refusal with its reason, or a failure with none."""
         try:
             if (text := note(content, "statement")) is not None:
                 return self._keep(text)

@@ -10,12 +10,10 @@ import tomli_w
 from fedpact.basics import Progress
 from fedpact.errors import InputError
 from fedpact.flower import files, keys
-from fedpact.running.folder import claimed
 from fedpact.running.results import Deployment
-from fedpact.running.runner import begin, prepare_run
-from fedpact.running.training_run import TrainingRun
+from fedpact.running.runner import Runner
 from fedpact.scenario import Scenario
-from fedpact.scenario.training import BUILTIN_MODELS
+from fedpact.scenario.job import Job
 from fedpact.settlement.statements import file_name
 
 PUBLISHER, OWNERS, APP, RUN = "publisher", "owners", "app", "run"
@@ -26,11 +24,10 @@ def deploy(scenario: Scenario, folder: Path, address: str, progress: Progress) -
     files.split_address(address)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty. Name a new folder.")
-    training_run = prepare_run(scenario, folder / RUN, progress)
-    with claimed(folder / RUN):
-        begin(training_run, folder / RUN)
-    paths = write_deployment(training_run, folder, address)
-    return Deployment(plan=training_run.plan, folder=folder, owners=dict(zip(training_run.names, paths, strict=True)))
+    runner = Runner(Job(scenario, progress), folder / RUN)
+    with runner.recording():
+        paths = write_deployment(runner, folder, address)
+    return Deployment(plan=runner.plan, folder=folder, owners=dict(zip(runner.contract.names, paths, strict=True)))
 
 
 def _render(name: str, **values: object) -> str:
@@ -40,6 +37,7 @@ def _render(name: str, **values: object) -> str:
 
 
 def write_app(folder: Path) -> None:
+    """A Flower app with fedpact's server and client, for an installation of the user's own."""
     folder.mkdir(parents=True)
     (folder / "pyproject.toml").write_text(_render("app.toml.jinja"), encoding="utf-8")
     (folder / "fedpact_app.py").write_text(
@@ -47,35 +45,34 @@ def write_app(folder: Path) -> None:
     )
 
 
-def write_deployment(training_run: TrainingRun, folder: Path, address: str, accounts: Path = Path()) -> list[Path]:
+def write_deployment(runner: Runner, folder: Path, address: str, accounts: Path = Path()) -> list[Path]:
     """Returns each owner's file. `accounts` is where their accounts go, if not beside those files."""
-    scenario, card, public, paths = training_run.scenario, training_run.task.card, {}, []
-    training, limits = scenario.training, scenario.max_epsilons
-    own_model = training.model if isinstance(training.model, str) else "my_module:build"
+    card, training, section = runner.training.task.card, runner.contract.training, runner.job.scenario.training
+    own_model = section.model if isinstance(section.model, str) else "my_module:build"
+    public, paths = {}, []
     (folder / PUBLISHER).mkdir(parents=True)
     keys.write_certificate(folder / PUBLISHER, files.split_address(address)[0])
-    for place, (party, rule) in enumerate(
-        zip(training_run.contract.parties, training_run.federation.rules, strict=True)
-    ):
-        own = folder / OWNERS / Path(file_name(place, party.name)).stem
+    for place, owner in enumerate(runner.contract.owners):
+        rule = training.local(owner.noise)
+        own = folder / OWNERS / Path(file_name(place, owner.name)).stem
         own.mkdir(parents=True)
-        public[party.name] = keys.write_node_key(own)
+        public[owner.name] = keys.write_node_key(own)
         (own / keys.CERTIFICATE).write_bytes((folder / PUBLISHER / keys.CERTIFICATE).read_bytes())
         (own / files.CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
         # A hair above the tier's ε, since the accountant's last digits vary with the machine.
         tier_limit = rule.noise and float(f"{rule.noise.epsilon(training.planned_rounds) * 1.00001:.6g}")
         text = _render(
             "owner.toml.jinja",
-            party=party,
+            owner=owner,
             rounds=training.planned_rounds,
             address=address,
             data="data.csv" if card.encoder.columns else "data.npz",
             account=str(accounts / f"{own.name}.sqlite") if accounts.name else "account.sqlite",
-            max_epsilon=limits.get(party.name) or tier_limit,
+            max_epsilon=owner.max_epsilon or tier_limit,
             rule=asdict(rule),
-            model=None if own_model in BUILTIN_MODELS else own_model,
-            label_column=training.label_column,
-            seed=scenario.seed,
+            model=None if card.builtin else own_model,
+            label_column=section.label_column,
+            seed=training.seed,
         )
         (own / files.OWNER).write_text(text, encoding="utf-8")
         paths.append(own / files.OWNER)

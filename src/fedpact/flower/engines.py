@@ -22,24 +22,23 @@ from fedpact.flower.strategy import Nodes, RoundLimits
 from fedpact.processes import child_process
 from fedpact.report.run import write_report
 from fedpact.running.results import Run
-from fedpact.running.runner import carry_out, prepare_run
-from fedpact.running.training_run import TrainingRun
+from fedpact.running.runner import Runner
 from fedpact.scenario import Scenario
-from fedpact.scenario.job import own_model
+from fedpact.scenario.job import Job
 
 MOST_LOCAL_OWNERS = 32
 _LOCAL = RoundLimits(timeout=3600, quorum=0.5)  # a process that dies is noticed at once
 Check = Callable[[], None]
 
 
-def roster_keys(training_run: TrainingRun, folder: Path) -> tuple[str, dict[str, bytes]]:
+def roster_keys(runner: Runner, folder: Path) -> tuple[str, dict[str, bytes]]:
     """A deployment's address, and the key of each owner who takes part."""
-    if training_run.scenario.cheats:
-        raise training_run.scenario.problem("has [cheats], which only a simulation can play. Remove them.")
+    if runner.job.scenario.cheats:
+        raise runner.job.scenario.problem("has [cheats], which only a simulation can play. Remove them.")
     path = folder / deployment.PUBLISHER / files.PUBLISHER
     stated = files.read_file(path, files.PublisherFile)
     return stated.address, {
-        name: keys.flower_form(f"{name} in {path}", stated.keys.get(name, "")) for name in training_run.names
+        name: keys.flower_form(f"{name} in {path}", stated.keys.get(name, "")) for name in runner.contract.names
     }
 
 
@@ -72,6 +71,7 @@ def superlink(folder: Path, public: Mapping[str, bytes], listen: str) -> Iterato
 
 @contextmanager
 def on_grid(nodes: Nodes, out: Path) -> Iterator[Nodes]:
+    """Wait for the owners, and send them their statements at the end."""
     nodes.gather()
     yield nodes
     with suppress(FedpactError):  # the run is whole, and its folder has the statements too
@@ -81,30 +81,33 @@ def on_grid(nodes: Nodes, out: Path) -> Iterator[Nodes]:
 def serve(
     scenario: Scenario, folder: Path, listen: str | None, timeout: float, quorum: float, progress: Progress
 ) -> Run:
+    """Run a deployment's federation behind a SuperLink of its own."""
     limits, out = RoundLimits(timeout, quorum), folder / deployment.RUN
     files.read_file(folder / deployment.PUBLISHER / files.PUBLISHER, files.PublisherFile)
-    training_run = prepare_run(scenario, out, progress)
-    address, public = roster_keys(training_run, folder)
+    runner = Runner(Job(scenario, progress), out)
+    address, public = roster_keys(runner, folder)
 
     @contextmanager
     def reach() -> Iterator[Nodes]:
         with (
             superlink(folder, public, listen or address) as (grid, check),
-            on_grid(Nodes(grid, training_run, public, limits, check), out) as nodes,
+            on_grid(Nodes(grid, runner.contract, public, limits, check), out) as nodes,
         ):
             yield nodes
 
-    return carry_out(training_run, out, reach(), progress, write_report)
+    return runner.carry_out(reach(), write_report)
 
 
-def local(training_run: TrainingRun, out: Path) -> AbstractContextManager[Nodes]:
-    if len(training_run.names) > MOST_LOCAL_OWNERS or training_run.scenario.cheats:
-        raise training_run.scenario.problem(
+def local(runner: Runner) -> AbstractContextManager[Nodes]:
+    """The engine that has a SuperLink and a process for each owner, all on this machine."""
+    if len(runner.contract.names) > MOST_LOCAL_OWNERS or runner.job.scenario.cheats:
+        raise runner.job.scenario.problem(
             f"the engine flower takes at most {MOST_LOCAL_OWNERS} owners, and no [cheats]. Use the simulation."
         )
-    sizes, model = training_run.federation.sizes, own_model(training_run.scenario)
-    examples = training_run.task.owned(training_run.names, sizes)
-    owner_rows = [
+    out, sizes, model = runner.folder, runner.training.federation.sizes, runner.job.model
+    with runner.job.naming_errors():
+        examples = runner.training.task.owned(runner.contract.owners, runner.contract.training.seed)
+    handovers = [
         LocalData(examples.take(rows), model) for rows in np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
     ]
 
@@ -113,25 +116,25 @@ def local(training_run: TrainingRun, out: Path) -> AbstractContextManager[Nodes]
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
             address = f"{runtime.LOOPBACK}:{runtime.free_port()}"
-            paths = deployment.write_deployment(training_run, folder, address, out.absolute() / "accounts")
-            public = roster_keys(training_run, folder)[1]
-            owners = [stack.enter_context(_owner_process(*pair)) for pair in zip(paths, owner_rows, strict=True)]
+            paths = deployment.write_deployment(runner, folder, address, out.absolute() / "accounts")
+            public = roster_keys(runner, folder)[1]
+            owners = [stack.enter_context(_owner_process(*pair)) for pair in zip(paths, handovers, strict=True)]
             grid, check_link = stack.enter_context(superlink(folder, public, address))
 
             def check() -> None:
                 check_link()
-                for process, name, path in zip(owners, training_run.names, paths, strict=True):
+                for process, name, path in zip(owners, runner.contract.names, paths, strict=True):
                     _alive(process, name, path.with_name("owner.log"))
 
-            yield stack.enter_context(on_grid(Nodes(grid, training_run, public, _LOCAL, check), out))
+            yield stack.enter_context(on_grid(Nodes(grid, runner.contract, public, _LOCAL, check), out))
 
     return reach()
 
 
 @contextmanager
-def _owner_process(path: Path, holding: LocalData) -> Iterator["subprocess.Popen[bytes]"]:
-    handover = path.with_name("holding")
-    handover.write_bytes(cloudpickle.dumps(holding))
+def _owner_process(path: Path, data: LocalData) -> Iterator["subprocess.Popen[bytes]"]:
+    handover = path.with_name("handover")
+    handover.write_bytes(cloudpickle.dumps(data))
     environment = {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with child_process(
         "fedpact.flower.node:local_owner", [path, handover], path.with_name("owner.log"), environment

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
+from fedpact.contract import LocalTraining
 from fedpact.errors import InputError
 from fedpact.privacy import Noise
 from fedpact.scenario.fields import Count, Fraction, Location, Name, NonNegative, Positive, Section, Whole
 from fedpact.scenario.problems import describe
 from fedpact.tables import read_text
-from fedpact.training.local import LocalTraining
 
 FORMAT = 1
 OWNER, PUBLISHER, CARD = "owner.toml", "publisher.toml", "model.json"
@@ -19,6 +19,7 @@ File = TypeVar("File", bound=Section)
 
 
 def split_address(address: str) -> tuple[str, int]:
+    """The host and the port."""
     host, _, port = address.rpartition(":")
     if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 2**16:
         raise InputError(f"{address!r} is no address. Write it as host:port, such as fl.example.org:9092.")
@@ -34,6 +35,8 @@ Address = Annotated[str, AfterValidator(_address)]
 
 
 class OwnTier(Section):
+    """An owner's noise, and its limit."""
+
     max_epsilon: Positive
     unit: Literal["record", "client"]
     sigma: Positive
@@ -43,6 +46,8 @@ class OwnTier(Section):
 
 
 class OwnTraining(Section):
+    """An owner's local steps."""
+
     learning_rate: Positive
     local_steps: Count
     batch_size: Count
@@ -53,6 +58,8 @@ class OwnTraining(Section):
 
 
 class OwnerFile(Section):
+    """`owner.toml`: all that decides what leaves an owner's machine."""
+
     format: Annotated[int, Field(le=FORMAT)] = FORMAT
     name: Name
     publisher: Address
@@ -66,6 +73,7 @@ class OwnerFile(Section):
 
     @property
     def rule(self) -> LocalTraining:
+        """How the owner trains."""
         own, tier = self.training, self.privacy
         shared = own.model_dump(include={"local_steps", "learning_rate"})
         noise = Noise(**tier.model_dump(exclude={"max_epsilon"}), **shared) if tier else None
@@ -73,6 +81,8 @@ class OwnerFile(Section):
 
 
 class PublisherFile(Section):
+    """`publisher.toml`: the address, and each owner's public key."""
+
     format: Annotated[int, Field(le=FORMAT)] = FORMAT
     address: Address
     keys: dict[Name, str]
@@ -85,6 +95,7 @@ class PublisherFile(Section):
 
 
 def read_file(path: Path, kind: type[File]) -> File:
+    """A TOML file of this `kind`, with messages that name the key and the mend."""
     try:
         data: dict[str, Any] = tomllib.loads(read_text(path))
         if isinstance(data.get("format"), int) and data["format"] > FORMAT:

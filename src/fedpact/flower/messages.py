@@ -9,7 +9,7 @@ import torch
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 from torch import Tensor
 
-from fedpact.training.local import LocalTraining
+from fedpact.contract import LocalTraining
 
 _HEADER = 256  # bytes that NumPy's format may add to an array
 
@@ -42,6 +42,8 @@ def _arrays(**tensors: Tensor | None) -> ArrayRecord:
 
 @dataclass(frozen=True)
 class Request:
+    """The publisher's call for one owner's update in one round."""
+
     number: int
     terms: dict[str, Any]
     model: Tensor
@@ -58,6 +60,7 @@ class Request:
 
     @classmethod
     def unpack(cls, content: RecordDict, size: int) -> "Request":
+        """The request in `content`, for a model of `size` parameters."""
         try:
             facts: Any = content.config_records["facts"]
             corrected = "correction" in content.array_records["arrays"]
@@ -73,11 +76,13 @@ class Request:
 
 
 def pack_update(name: str, number: int, samples: int, update: Tensor) -> RecordDict:
+    """An owner's answer. All but the update is public."""
     facts = ConfigRecord({"name": name, "round": number, "samples": samples})
     return RecordDict({"facts": facts, "arrays": _arrays(update=update)})
 
 
 def unpack_update(content: RecordDict, request: Request) -> Tensor:
+    """The update in `content`, if it answers `request`."""
     try:
         facts = content.config_records["facts"]
         if facts["name"] != request.terms["name"]:
@@ -97,5 +102,6 @@ def pack_note(kind: str, text: str) -> RecordDict:
 
 
 def note(content: RecordDict, kind: str) -> str | None:
+    """The text of a note of this `kind`, if `content` is one."""
     record = content.config_records.get(kind)
     return None if record is None else str(record.get("text", ""))

@@ -23,8 +23,9 @@ _LAST_WORDS = 2  # seconds for the SuperNode to acknowledge the statement
 _REFUSALS = 70  # a second each: longer than a SuperLink takes a dead node to be online
 
 
-def join(path: Path, progress: Progress, holding: LocalData | None = None) -> Membership:
-    client = Client(path, holding)
+def join(path: Path, progress: Progress, handed: LocalData | None = None) -> Membership:
+    """Answer the publisher, and connect again whenever it is lost."""
+    client = Client(path, handed)
 
     def reply(message: Message) -> Message:
         answer = client.reply(message)

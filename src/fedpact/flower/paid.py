@@ -13,14 +13,10 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
 from fedpact.basics import tidy_name
-from fedpact.planning.contracting import contract_of
-from fedpact.planning.planner import make_plan
-from fedpact.planning.results import Plan
-from fedpact.running import recording
-from fedpact.running.folder import claimed, history_for
+from fedpact.running.recording import plan_and_contract, recording
 from fedpact.scenario import load
+from fedpact.scenario.job import Job
 from fedpact.scenario.loading import Source
-from fedpact.settlement.ledger import Ledger
 from fedpact.settlement.records import Round
 
 
@@ -42,29 +38,23 @@ class Paid(Strategy):
             )
 
     def start(self, grid: Grid, initial_arrays: ArrayRecord, num_rounds: int = 3, *args: Any, **options: Any) -> Result:
-        scenario = load(self._scenario, {"training.rounds": num_rounds})
-        with claimed(self._out):
-            terms = history_for(scenario, self._out).terms
-            plan = Plan.model_validate(terms.plan) if terms else make_plan(scenario)
-            self._contract = terms.contract if terms else contract_of(scenario, plan)
-            history = recording.open_books(self._out, scenario, plan, self._contract, {})
-            self._rounds, self._done, self._arrays = history.rounds, len(history.rounds), initial_arrays
-            if history.checkpoint:
-                kept = safetensors.numpy.load(history.checkpoint)
+        """Run the wrapped strategy's own loop for the rounds that the folder lacks, and pay."""
+        job = Job(load(self._scenario, {"training.rounds": num_rounds}))
+        with recording(self._out, job.scenario, *plan_and_contract(job, self._out), {}) as self._recorder:
+            self._done, self._arrays = len(self._recorder.rounds), initial_arrays
+            if self._recorder.checkpoint:
+                kept = safetensors.numpy.load(self._recorder.checkpoint)
                 self._arrays = ArrayRecord({key: Array(kept[key]) for key in initial_arrays})
-            result = super().start(grid, self._arrays, num_rounds - self._done, *args, **options)
-            epsilons: list[float | None] = [None] * len(self._contract.parties)
-            recording.close_books(
-                self._out, self._contract, self._rounds, self._model(), epsilons, closed=bool(history.close)
-            )
+            result = super().start(grid, self._arrays, self._recorder.rounds_left, *args, **options)
+            self._recorder.close(self._model())
         result.arrays = self._arrays
         return result
 
     def _model(self) -> bytes:
         return safetensors.numpy.save({key: array.numpy() for key, array in self._arrays.items()})
 
-    def _to_members(self, messages: Iterable[Message], grid: Grid) -> list[Message]:
-        places = {party.name: owner for owner, party in enumerate(self._contract.parties)}
+    def _to_owners(self, messages: Iterable[Message], grid: Grid) -> list[Message]:
+        places = {name: owner for owner, name in enumerate(self._recorder.contract.names)}
         messages, nodes = list(messages), dict[int, int]()  # the strategy waits for nodes, so they are listed after it
         for node in sorted(grid.get_nodes(), key=lambda node: node.registered_at):
             name = tidy_name(node.name if self._names is None else self._names.get(node.node_id, ""))
@@ -76,10 +66,9 @@ class Paid(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
-        messages = self._to_members(
-            self.strategy.configure_train(server_round + self._done, arrays, config, grid), grid
-        )
-        offline = set(range(len(self._contract.parties))) - set(self._owner_of.values())
+        """The wrapped strategy's messages, to the contract's owners alone."""
+        messages = self._to_owners(self.strategy.configure_train(server_round + self._done, arrays, config, grid), grid)
+        offline = set(range(len(self._recorder.contract.owners))) - set(self._owner_of.values())
         self._dropped = dict.fromkeys(offline, "it was not connected")
         self._dropped |= {self._owner_of[m.metadata.dst_node_id]: "no update came within the timeout" for m in messages}
         return messages
@@ -87,6 +76,7 @@ class Paid(Strategy):
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        """Aggregate the whole replies, and record who gave one."""
         asked, dropped, kept = sorted(self._dropped), self._dropped, []
         for reply in replies:
             if (owner := self._owner_of.get(reply.metadata.src_node_id)) is None or owner not in dropped:
@@ -99,11 +89,13 @@ class Paid(Strategy):
         arrays, metrics = self.strategy.aggregate_train(server_round + self._done, kept)
         self._arrays = self._arrays if arrays is None else arrays
         model = self._model()
-        digest, number = hashlib.sha256(model).hexdigest(), len(self._rounds) + 1
-        self._rounds.append(
-            Round(number=number, asked=asked, dropped=dict(sorted(dropped.items())), checkpoint_sha256=digest)
+        round_ = Round(
+            number=server_round + self._done,
+            asked=asked,
+            dropped=dict(sorted(dropped.items())),
+            checkpoint_sha256=hashlib.sha256(model).hexdigest(),
         )
-        Ledger(self._out).add_round(self._rounds[-1], model)
+        self._recorder.add_round(round_, model)
         return arrays, metrics
 
     def _is_whole(self, reply: Message) -> bool:
@@ -121,10 +113,13 @@ class Paid(Strategy):
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
-        return self._to_members(self.strategy.configure_evaluate(server_round + self._done, arrays, config, grid), grid)
+        """The wrapped strategy's messages, to the contract's owners alone."""
+        return self._to_owners(self.strategy.configure_evaluate(server_round + self._done, arrays, config, grid), grid)
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
+        """As the wrapped strategy does."""
         return self.strategy.aggregate_evaluate(server_round + self._done, replies)
 
     def summary(self) -> None:
+        """As the wrapped strategy does."""
         self.strategy.summary()

@@ -17,13 +17,12 @@ from flwr.serverapp import Grid
 
 from fedpact.audit.evidence import update_bounds
 from fedpact.basics import Ints
+from fedpact.contract import Contract
 from fedpact.errors import FedpactError, InputError
 from fedpact.flower.messages import Request, UnfitError, note, pack_note, terms_of, unpack_update
 from fedpact.flower.runtime import POLL
-from fedpact.running.folder import STATEMENTS
-from fedpact.running.training_run import TrainingRun
 from fedpact.settlement.flags import longest_update
-from fedpact.settlement.statements import file_name
+from fedpact.settlement.statements import STATEMENTS, file_name
 from fedpact.training.federation import AT_LIMIT
 from fedpact.training.server import Absence, Server, Updates
 
@@ -34,6 +33,8 @@ _FAREWELL = 30  # seconds
 
 @dataclass(frozen=True)
 class RoundLimits:
+    """How many seconds a round waits, and the share of owners that must have answered by then."""
+
     timeout: float
     quorum: float
 
@@ -46,15 +47,10 @@ class Nodes:
     """A node is whoever holds an owner's key. `check` raises if a process that the run needs has died."""
 
     def __init__(
-        self,
-        grid: Grid,
-        training_run: TrainingRun,
-        keys: Mapping[str, bytes],
-        limits: RoundLimits,
-        check: Callable[[], None],
+        self, grid: Grid, contract: Contract, keys: Mapping[str, bytes], limits: RoundLimits, check: Callable[[], None]
     ) -> None:
-        self._grid, self._training_run, self._limits, self._check = grid, training_run, limits, check
-        self._owner_of = {keys[name]: owner for owner, name in enumerate(training_run.names)}
+        self._grid, self._contract, self._limits, self._check = grid, contract, limits, check
+        self._owner_of = {keys[name]: owner for owner, name in enumerate(contract.names)}
         self._online: dict[int, tuple[int, str]] = {}
         self._seen: set[bytes] = set()
 
@@ -64,9 +60,11 @@ class Nodes:
         self._watch(lambda: len(self._online) < len(self._owner_of), deadline)
 
     def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates | Absence]:
-        federation, names, requests = self._training_run.federation, self._training_run.names, {}
+        """Ask all at once, and check each answer. Without a quorum the run stops."""
+        names, requests = self._contract.names, {}
         for owner in asked.tolist():
-            terms = terms_of(names[owner], federation.sizes[owner], federation.rules[owner])
+            own = self._contract.owners[owner]
+            terms = terms_of(own.name, own.samples, self._contract.training.local(own.noise))
             correction = server.corrections(np.array([owner]))
             requests[owner] = Request(
                 number, terms, server.parameters, None if correction is None else correction[0], owner
@@ -83,7 +81,8 @@ class Nodes:
         return iter(replies)
 
     def send_statements(self, folder: Path) -> None:
-        paths = (folder / STATEMENTS / file_name(*entry) for entry in enumerate(self._training_run.names))
+        """Send each connected owner its statement from the run's `folder`."""
+        paths = (folder / STATEMENTS / file_name(*entry) for entry in enumerate(self._contract.names))
         contents = {owner: pack_note("statement", path.read_text(encoding="utf-8")) for owner, path in enumerate(paths)}
         self._exchange(contents, MessageType.QUERY, min(_FAREWELL, self._limits.timeout))
 
@@ -100,8 +99,8 @@ class Nodes:
             update = unpack_update(answer, request)
         except UnfitError as error:
             return Absence(owner, str(error))
-        rule = self._training_run.federation.rules[owner]
-        longest = longest_update(update_bounds(rule, request.terms["samples"]), len(update), 1e-12)
+        rule = self._contract.training.local(self._contract.owners[owner].noise)
+        longest = longest_update(update_bounds(rule.noise, request.terms["samples"]), len(update), 1e-12)
         if request.correction is not None:
             longest += rule.learning_rate * rule.local_steps * float(request.correction.norm())
         if float(update.double().norm()) > _ABSURD * longest:

@@ -1,102 +1,135 @@
-"""What model a federation will train: from the scenario's curve, from a calibration, or from both."""
+"""What model a federation will train: from a stated curve, from a calibration, or from both."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedpact.basics import Floats, Ints, Progress
-from fedpact.forecast.calibrating import calibration_of
-from fedpact.forecast.profile import Profile, profile_of
+from fedpact.basics import Floats, Ints
+from fedpact.errors import SettingError
+from fedpact.forecast.design import FederationDesign
+from fedpact.forecast.profile import Profile
 from fedpact.forecast.records import Calibration
-from fedpact.market import Curve, LogCurve, PowerCurve
-from fedpact.parallel import Compute
-from fedpact.planning.privacy import missing_constants
-from fedpact.planning.results import Forecast, TierPlan
-from fedpact.scenario import Scenario
+from fedpact.market.curves import Curve, GainCurve
+from fedpact.results import Record
 
 
-def unmeasured(scenario: Scenario) -> list[str]:
-    """What the scenario leaves out, so that it needs a calibration."""
-    wanted = [f"privacy.{key}" for key in missing_constants(scenario.privacy)] if scenario.privacy else []
-    return wanted + (["[accuracy]"] if scenario.market and not scenario.accuracy else [])
+class Forecast(Record):
+    """`low` and `high` bound a 90% interval, if the forecast was measured."""
+
+    accuracy: float | None = None
+    low: float | None = None
+    high: float | None = None
+    basis: Literal["assumed", "measured"] | None = None
+    source: str | None = None
+    """The data that stood in for the owners' when it was measured."""
 
 
 @dataclass(frozen=True)
 class AccuracyModel:
-    """Methods take each owner's samples on the last axis, and its tier's place in `tiers`."""
+    """The score that owners with given samples and tiers will reach.
 
-    scenario: Scenario
-    tiers: Sequence[TierPlan]
-    calibration: Calibration | None
+    Methods take each owner's `samples` on the last axis, and in `tiers` its tier's place among the tiers on offer.
+    With None for `tiers` they add no noise. Owners whose terms are settled count too, without being named again.
+    """
 
-    @classmethod
-    def of(
-        cls, scenario: Scenario, tiers: Sequence[TierPlan], compute: Compute, progress: Progress, always: bool = False
-    ) -> "AccuracyModel":
-        """Calibrates only if the scenario leaves something to measure, or if `always`."""
-        wanted = unmeasured(scenario)
-        if not wanted and not always:
-            return cls(scenario, tiers, None)
-        if scenario.training.dataset is None and not scenario.calibration.measurements:
-            mend = (
-                f"{wanted[-1]} is missing. Add it, or to have it measured,"
-                if wanted
-                else "there is nothing to measure on:"
-            )
-            raise scenario.problem(f"{mend} give training.dataset or calibration.measurements.")
-        noises = [(tier.sigma, tier.local_steps or scenario.training.local_steps) for tier in tiers]
-        return cls(scenario, tiers, calibration_of(scenario, noises, compute, progress))
+    design: FederationDesign
+    stated: Curve | None = None
+    calibration: Calibration | None = None
+    settled_samples: tuple[float, ...] = ()
+    settled_tiers: tuple[int, ...] = ()
+
+    def accuracy(self, samples: ArrayLike, tiers: ArrayLike | None = None) -> Floats:
+        """The expected score. An assumed curve is not clipped, so it can lie outside 0 to 1."""
+        total = np.sum(samples, axis=-1) + sum(self.settled_samples)
+        if self.calibration is None:
+            return self._curve(total)
+        measured = self.calibration.surface.accuracy(self._profile(samples, tiers))
+        if self.stated is None:
+            return measured
+        lost = self.calibration.surface.accuracy(self._profile(samples, None)) - measured
+        return self.stated(total) - lost
+
+    def forecast(self, samples: ArrayLike, tiers: ArrayLike | None = None) -> Forecast:
+        """One federation's score with its interval. It is empty if nothing is known of it."""
+        calibration = self.calibration
+        if not (calibration or self.stated) or not 0 <= (accuracy := float(self.accuracy(samples, tiers))) <= 1:
+            return Forecast()
+        source = calibration.source if calibration else None
+        if calibration is None or self.stated:
+            return Forecast(accuracy=accuracy, basis="assumed", source=source)
+        low, high = calibration.surface.interval(self._profile(samples, tiers))
+        return Forecast(accuracy=accuracy, low=low, high=high, basis="measured", source=source)
+
+    @cached_property
+    def baseline(self) -> float:
+        """The score without buying anything more. A purchase is worth what it adds to this."""
+        if not self.settled_samples:
+            return 0.0
+        return float(self.accuracy(np.zeros(0), np.zeros(0, dtype=np.int64) if self.settled_tiers else None))
+
+    @cached_property
+    def gain_curve(self) -> Curve:
+        """What a total of samples adds to the score, with no noise."""
+        held = sum(self.settled_samples)
+        return GainCurve(self._curve, held, float(self._curve(held))) if held else self._curve
+
+    def with_settled(self, samples: ArrayLike, tiers: ArrayLike | None) -> "AccuracyModel":
+        """This model once those owners are sure to take part."""
+        return replace(
+            self,
+            settled_samples=(*self.settled_samples, *np.asarray(samples, dtype=float).tolist()),
+            settled_tiers=(*self.settled_tiers, *np.asarray(() if tiers is None else tiers).tolist()),
+        )
+
+    def without_noise(self) -> "AccuracyModel":
+        """The curve alone, as if it had been stated."""
+        return AccuracyModel(self.design, self._curve, None, self.settled_samples)
+
+    def doubts(self, samples: Floats, tiers: Ints | None) -> list[str]:
+        """Why the measurements may not hold for this federation."""
+        if self.calibration is None:
+            return []
+        doubts = list(self.calibration.doubts)
+        if outside := " and ".join(self.calibration.beyond(self._profile(samples, tiers))):
+            doubts.append(f"The plan lies far outside what was measured, with {outside}. Its forecast is a guess.")
+        return doubts
+
+    def loss_constants(self, samples: float, owners: int) -> tuple[float, float]:
+        """P1's B and C for equal owners, with the error rate as its loss: 1 − accuracy ≈ B + C·Σσ², over the tiers."""
+        surface = self._measured.surface
+        sigmas, steps = np.array(self.design.levels).T
+        # Two of the owners have the profile of all, but for the number.
+        pair = self.design.profile(np.full((len(sigmas), 2), samples / owners), sigmas[:, None], steps[:, None])
+        every = Profile(
+            pair.samples * owners / 2, pair.owners * owners / 2, pair.noise * np.sqrt(2 / owners), pair.steps
+        )
+        clean = surface.accuracy(every._replace(noise=0 * every.noise))
+        power = owners * sigmas**2
+        weight = float(power @ (clean - surface.accuracy(every)) / (power @ power))
+        return float(f"{max(1 - clean.max(), 1e-3):.4g}"), float(f"{weight:.4g}")
 
     @property
-    def measured(self) -> Calibration:
+    def _measured(self) -> Calibration:
         if self.calibration is None:
-            raise self.scenario.problem("has no accuracy curve. Add an [accuracy] section.")
+            raise SettingError("has no accuracy curve. Add an [accuracy] section, or give training.dataset.")
         return self.calibration
 
     @cached_property
-    def curve(self) -> Curve:
-        """Accuracy with no noise, for a total of samples."""
-        if stated := self.scenario.accuracy:
-            constants = stated.model_dump(exclude_none=True, exclude={"curve"})
-            return LogCurve(**constants) if stated.curve == "log" else PowerCurve(**constants)
-        return self.measured.surface.without_noise
+    def _curve(self) -> Curve:
+        return self.stated or self._measured.surface.without_noise
 
-    def shape(self, samples: ArrayLike, chosen: Ints | None) -> Profile:
-        if chosen is None:
-            return profile_of(self.scenario, samples)
-        steps = np.array([tier.local_steps or self.scenario.training.local_steps for tier in self.tiers])
-        return profile_of(self.scenario, samples, np.array([tier.sigma for tier in self.tiers])[chosen], steps[chosen])
+    def _profile(self, samples: ArrayLike, tiers: ArrayLike | None) -> Profile:
+        sizes = _appended(np.asarray(samples, dtype=float), self.settled_samples)
+        if tiers is None:
+            return self.design.profile(sizes)
+        sigmas, steps = np.array(self.design.levels).T
+        places = _appended(np.asarray(tiers, dtype=np.int64), self.settled_tiers)
+        return self.design.profile(sizes, sigmas[places], steps[places])
 
-    def accuracy(self, samples: Floats, chosen: Ints | None) -> Floats:
-        if self.calibration is None:
-            return self.curve(samples.sum(axis=-1))
-        measured = self.calibration.surface.accuracy(self.shape(samples, chosen))
-        if self.scenario.accuracy is None:
-            return measured
-        lost = self.calibration.surface.accuracy(self.shape(samples, None)) - measured
-        return self.curve(samples.sum(axis=-1)) - lost
 
-    def forecast(self, samples: Floats, chosen: Ints | None) -> Forecast:
-        accuracy, calibration = float(self.accuracy(samples, chosen)), self.calibration
-        source = calibration and calibration.source
-        if not 0 <= accuracy <= 1:
-            return Forecast()
-        if calibration is None or self.scenario.accuracy:
-            return Forecast(accuracy=accuracy, basis="assumed", source=source)
-        low, high = calibration.surface.interval(self.shape(samples, chosen))
-        return Forecast(accuracy=accuracy, low=low, high=high, basis="measured", source=source)
-
-    def loss_constants(self, samples: float, owners: int) -> tuple[float, float]:
-        """P1's B and C, with the error rate as its loss: 1 − accuracy ≈ B + C·Σσ², over the tiers."""
-        # Equal owners: two of them have the shape of all, but for the number.
-        pair = self.shape(np.full((len(self.tiers), 2), samples / owners), np.arange(len(self.tiers))[:, None])
-        shape = Profile(
-            pair.samples * owners / 2, pair.owners * owners / 2, pair.noise * np.sqrt(2 / owners), pair.steps
-        )
-        clean = self.measured.surface.accuracy(shape._replace(noise=0 * shape.noise))
-        power = owners * np.array([tier.sigma for tier in self.tiers]) ** 2
-        weight = float(power @ (clean - self.measured.surface.accuracy(shape)) / (power @ power))
-        return float(f"{max(1 - clean.max(), 1e-3):.4g}"), float(f"{weight:.4g}")
+def _appended(rows: np.ndarray, tail: tuple[float, ...]) -> np.ndarray:
+    tails = np.broadcast_to(np.array(tail, dtype=rows.dtype), (*rows.shape[:-1], len(tail)))
+    return np.concatenate([rows, tails], axis=-1) if tail else rows

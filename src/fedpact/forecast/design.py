@@ -4,18 +4,47 @@ Noise is set apart from size: a small pilot with a small σ has the noise of a l
 effect of more data has to be extrapolated.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fedpact.basics import apportion
-from fedpact.forecast.profile import profile_of
-from fedpact.scenario import Scenario
+from fedpact.contract import PrivacyTier, TrainingSettings
+from fedpact.forecast.profile import Profile, profile_of
+from fedpact.privacy import Noise
 
 MOST_OWNERS = 8
 _SIZES = (1, 1 / 4, 1 / 2, 1, 1 / 8, 1 / 2, 1, 1 / 4, 1 / 16, 1 / 2)  # of the largest
 _REACH = 16  # the noise of federations up to this many times the largest pilot is measured
+
+
+@dataclass(frozen=True)
+class FederationDesign:
+    """The federations that a forecast is for: all is known but each owner's samples and tier."""
+
+    training: TrainingSettings
+    noise: Noise | None
+    """The settings that all tiers share."""
+    tiers: tuple[PrivacyTier, ...]
+    owners: int
+    """How many might take part."""
+    metric: str
+
+    @property
+    def pilot_owners(self) -> int:
+        """The most owners in one pilot."""
+        return max(2, min(MOST_OWNERS, self.owners))
+
+    @property
+    def levels(self) -> list[tuple[float, int]]:
+        """Each tier's σ and local steps."""
+        return [(tier.sigma, tier.local_steps or self.training.local_steps) for tier in self.tiers]
+
+    def profile(self, samples: ArrayLike, sigma: Any = None, steps: Any = None) -> Profile:
+        """`profile_of` under these settings."""
+        return profile_of(self.training, self.noise, samples, sigma, steps)
 
 
 @dataclass(frozen=True)
@@ -28,40 +57,32 @@ class Trial:
     steps: list[int] | None
 
 
-def owners_to_try(scenario: Scenario) -> int:
-    section = scenario.privacy
-    return max(
-        2, min(MOST_OWNERS, len(scenario.market.owners) if scenario.market else (section and section.clients) or 2)
-    )
-
-
-def trials(scenario: Scenario, tiers: Sequence[tuple[float, int]], largest: int) -> list[Trial]:
-    """`tiers` has each tier's σ and local steps."""
-    rng, count, most = np.random.default_rng(0), scenario.calibration.pilots, owners_to_try(scenario)
+def trials(design: FederationDesign, count: int, largest: int) -> list[Trial]:
+    """`count` pilots of up to `largest` samples."""
+    rng, levels = np.random.default_rng(0), design.levels
     found = []
     for index in range(count):
         total = max(10, round(largest * _SIZES[index % len(_SIZES)]))
-        owners = int(rng.integers(2, min(most, total // 3) + 1))
+        owners = int(rng.integers(2, min(design.pilot_owners, total // 3) + 1))
         sizes = [1 + size for size in apportion(total - owners, rng.dirichlet(np.full(owners, 8)))]
-        if not tiers:
+        if not levels:
             found.append(Trial(index, sizes, None, None))
             continue
-        first = rng.integers(len(tiers))
-        chosen = np.minimum(first + rng.integers(2, size=owners) * (index % 3 == 0), len(tiers) - 1)
-        sigmas, steps = np.array(sorted(tiers))[chosen].T
-        low, high = _noise_range(scenario, tiers, largest)
+        first = rng.integers(len(levels))
+        chosen = np.minimum(first + rng.integers(2, size=owners) * (index % 3 == 0), len(levels) - 1)
+        sigmas, steps = np.array(sorted(levels))[chosen].T
+        low, high = _noise_range(design, largest)
         # The golden ratio spreads the levels evenly within each size. A quarter of the pilots have next to none.
         level = (index * 0.618034 % 1 - 0.25) / 0.75
         noise = low * (high / low) ** level if level > 0 else low / 10
-        sigmas *= noise / profile_of(scenario, sizes, sigmas, steps).noise
+        sigmas *= noise / design.profile(sizes, sigmas, steps).noise
         found.append(Trial(index, sizes, sigmas.tolist(), steps.astype(int).tolist()))
     return found
 
 
-def _noise_range(scenario: Scenario, tiers: Sequence[tuple[float, int]], largest: int) -> tuple[float, float]:
-    section, (quiet, loud) = scenario.privacy, (min(tiers), max(tiers))
-    if section and section.unit == "client":
-        owners = len(scenario.market.owners) if scenario.market else section.clients or 2
-        return quiet[0] / np.sqrt(owners), loud[0] / np.sqrt(max(2, owners / 10))
-    low = profile_of(scenario, [_REACH * largest / 2] * 2, *quiet).noise
-    return float(low), float(profile_of(scenario, [largest / 3] * 2, *loud).noise)
+def _noise_range(design: FederationDesign, largest: int) -> tuple[float, float]:
+    least, most = min(design.levels), max(design.levels)
+    if design.noise and design.noise.unit == "client":  # its noise shrinks with the owners, not with their samples
+        return least[0] / np.sqrt(design.owners), most[0] / np.sqrt(max(2, design.owners / 10))
+    low = design.profile([_REACH * largest / 2] * 2, *least).noise
+    return float(low), float(design.profile([largest / 3] * 2, *most).noise)

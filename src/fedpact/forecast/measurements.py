@@ -5,10 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from fedpact.errors import InputError
-from fedpact.forecast.design import owners_to_try
-from fedpact.forecast.profile import profile_of
+from fedpact.forecast.design import FederationDesign
 from fedpact.forecast.records import Pilot
-from fedpact.scenario import Scenario
 from fedpact.tables import read_table
 
 _DEMANDS = {
@@ -19,26 +17,26 @@ _DEMANDS = {
 }
 
 
-def read_measurements(scenario: Scenario, path: Path) -> dict[int, Pilot]:
+def read_measurements(design: FederationDesign, path: Path) -> dict[int, Pilot]:
     """Each row is a federation of equal owners who all add the same σ."""
     table = read_table(path, ["samples", "accuracy"], ["noise", "owners"])
-    columns = {"noise": [0.0] * len(table.rows), "owners": [float(owners_to_try(scenario))] * len(table.rows)}
+    columns = {"noise": [0.0] * len(table.rows), "owners": [float(design.pilot_owners)] * len(table.rows)}
     columns |= table.numbers((key for key in _DEMANDS if key in table.keys), blanks=())
     for key, (low, high, mend) in _DEMANDS.items():
         for row, value in enumerate(columns[key]):
             if not low <= value <= high:
                 raise InputError(f"{table.where(row, key)} is {value:g}. {mend}")
-    if scenario.privacy is None and any(columns["noise"]):
+    if design.noise is None and any(columns["noise"]):
         rows = [row for row, noise in enumerate(columns["noise"]) if not noise]
     else:
         rows = list(range(len(table.rows)))
-    if scenario.privacy and not any(columns["noise"]):
+    if design.noise and not any(columns["noise"]):
         raise InputError(f"{path} cannot tell what privacy costs. Add a column noise, with rows at several σ.")
     pilots = {}
     for row in rows:
         owners = round(columns["owners"][row])
-        shape = profile_of(scenario, np.full(owners, columns["samples"][row] / owners), columns["noise"][row])
-        pilots[row] = Pilot(**shape._asdict(), accuracy=columns["accuracy"][row])
+        profile = design.profile(np.full(owners, columns["samples"][row] / owners), columns["noise"][row])
+        pilots[row] = Pilot(**profile._asdict(), accuracy=columns["accuracy"][row])
     sizes = {columns["samples"][row] for row in rows}
     if sum(size <= 0.6 * max(sizes) for size in sizes) < 3:
         raise InputError(f"{path} has too few sizes to test a curve on. Give four or more, each about twice the last.")

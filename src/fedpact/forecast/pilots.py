@@ -1,49 +1,51 @@
 """Run pilots on the publisher's rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from fedpact.contract import OwnerContract
 from fedpact.errors import FedpactError
-from fedpact.forecast.design import Trial
+from fedpact.forecast.design import FederationDesign, Trial
 from fedpact.parallel import one_thread
-from fedpact.scenario import Scenario
-from fedpact.training.federation import Federation, Member
+from fedpact.training.federation import Federation
+from fedpact.training.spec import TaskSpec
 from fedpact.training.task import LearningTask
 
 
 @dataclass
-class Bench:
-    """Its scenario holds the publisher's rows alone, so a pilot cannot touch the owners' or the test set."""
+class PilotContext:
+    """What all pilots share. `spec` holds the publisher's rows alone, so they cannot touch any others."""
 
-    scenario: Scenario
+    spec: TaskSpec
+    design: FederationDesign
 
     @cached_property
     def task(self) -> LearningTask:
-        return LearningTask(self.scenario)
+        """Built once in each worker."""
+        return LearningTask(self.spec)
 
 
-def run_pilot(bench: Bench, trial: Trial) -> float | None:
+def run_pilot(context: PilotContext, trial: Trial) -> float | None:
     """The score on the publisher's rows that the pilot did not train on. None if it diverged."""
-    task, scenario = bench.task, bench.scenario
-    noises = (
-        list(map(scenario.noise, trial.sigmas, trial.steps))
-        if trial.sigmas and trial.steps
-        else [None] * len(trial.sizes)
-    )
-    members = [Member(size, task.rule(noise)) for size, noise in zip(trial.sizes, noises, strict=True)]
-    federation, public = Federation(task, members, trial.seed), task.data.publisher
+    task, design = context.task, context.design
+    owners = []
+    for place, size in enumerate(trial.sizes):
+        noise = None
+        if design.noise and trial.sigmas and trial.steps:
+            noise = replace(design.noise, sigma=trial.sigmas[place], local_steps=trial.steps[place])
+        owners.append(OwnerContract(name=str(place), samples=size, noise=noise))
+    federation = Federation(task, design.training.model_copy(update={"seed": trial.seed}), owners)
     # The rows to score on are set aside first, so that a skewed deal does not skew them too.
+    public = task.data.publisher
     order = np.random.default_rng([trial.seed, 1]).permutation(len(public))
     pool, unseen = np.split(order, [max(sum(trial.sizes), len(public) // 2)])
-    examples = task.deal(public.take(pool), trial.sizes, trial.seed)
-    owners = task.simulation(examples, federation.sizes, federation.rules, trial.seed)
+    simulation = federation.simulation(task.deal(public.take(pool), trial.sizes, trial.seed))
     with one_thread():
         try:
-            for _ in range(scenario.training.rounds):
-                federation.train(owners)
+            model = federation.finish(simulation)
         except FedpactError:
             return None
-        score = task.score(federation.server.parameters, task.validation.take(unseen))
+        score = task.score(model, task.validation.take(unseen))
     return None if np.isnan(score) else score

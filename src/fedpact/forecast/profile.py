@@ -1,12 +1,14 @@
 """A federation, reduced to the four numbers that its accuracy is fitted to."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fedpact.basics import Floats
-from fedpact.scenario import Scenario
+from fedpact.contract import TrainingSettings
+from fedpact.privacy import Noise
 
 
 class Profile(NamedTuple):
@@ -25,22 +27,23 @@ class Profile(NamedTuple):
 
 
 def profile_of(
-    scenario: Scenario, samples: ArrayLike, sigma: ArrayLike | None = None, steps: ArrayLike | None = None
+    training: TrainingSettings, noise: Noise | None, samples: ArrayLike, sigma: Any = None, steps: Any = None
 ) -> Profile:
-    """Owners are on the last axis. One with no samples counts for nothing, and no `sigma` means no noise."""
-    training, section = scenario.training, scenario.privacy
+    """Owners are on the last axis, and have `noise` but for their own `sigma` and `steps`.
+
+    One with no samples counts for nothing, and no `sigma` means no noise.
+    """
     sizes = np.asarray(samples, dtype=float)
-    local_steps = np.asarray(training.local_steps if steps is None else steps, dtype=float)
-    weights, held, deviation = sizes, np.maximum(sizes, 1e-300), np.zeros(())
-    if section and sigma is not None:
-        deviation = np.asarray(sigma, dtype=float)
-        weights = sizes / np.maximum(deviation, 1e-100) ** 2 if training.weighting == "noise" else sizes
-        if section.unit == "record":
-            step = training.learning_rate * section.clip / section.sample_rate
-            deviation = deviation * step * np.sqrt(local_steps) / np.maximum(sizes, 1)
-    weights = weights / weights.sum(axis=-1, keepdims=True)
+    local_steps: Any = np.asarray(training.local_steps if steps is None else steps, dtype=float)
+    deviation = np.zeros(())
+    if noise is None:
+        sigma = None
+    elif sigma is not None:
+        each = replace(noise, sigma=np.asarray(sigma, dtype=float), local_steps=local_steps)  # type: ignore[arg-type]
+        deviation = each.mechanism.deviation(np.maximum(sizes, 1))
+    weights = training.weights(sizes, sigma)
     return Profile(
-        1 / (weights**2 / held).sum(axis=-1),
+        1 / (weights**2 / np.maximum(sizes, 1e-300)).sum(axis=-1),
         1 / (weights**2).sum(axis=-1),
         np.sqrt(((weights * deviation) ** 2).sum(axis=-1)),
         (weights * local_steps).sum(axis=-1),

@@ -18,6 +18,8 @@ _POOR = 0.03
 
 
 class Pilot(Record):
+    """One pilot's profile and score."""
+
     samples: float
     owners: float
     noise: float
@@ -35,14 +37,17 @@ class Pilots(Record):
     pilots: dict[int, Pilot]
 
     def arrays(self) -> tuple[Profile, Floats]:
+        """The profiles and scores of the pilots that did not diverge."""
         rows = [
             list(pilot.model_dump().values()) for _, pilot in sorted(self.pilots.items()) if pilot.accuracy is not None
         ]
-        *shape, scores = np.array(rows, dtype=float).reshape(-1, 5).T
-        return Profile(*shape), scores
+        *profile, scores = np.array(rows, dtype=float).reshape(-1, 5).T
+        return Profile(*profile), scores
 
 
 class Calibration(Pilots, Tabular):
+    """Pilots, and the accuracy that was fitted to them."""
+
     source: str
     """What stood in for the owners' data."""
     metric: str
@@ -63,6 +68,7 @@ class Calibration(Pilots, Tabular):
 
     @property
     def doubts(self) -> Iterator[str]:
+        """Why the fit may be poor."""
         surface, error = self.surface, self.held_out_errors[self.surface.curve]
         if failed := sum(pilot.accuracy is None for pilot in self.pilots.values()):
             yield f"Training diverged in {failed} of {len(self.pilots)} pilots. Lower training.learning_rate."
@@ -72,14 +78,14 @@ class Calibration(Pilots, Tabular):
             poor = f"The fit is poor: it misses held-out pilots by {100 * error:.1f} points on average."
             yield f"{poor} Rely on the interval, not on the forecast."
 
-    def beyond(self, shape: Profile) -> Iterator[str]:
+    def beyond(self, profile: Profile) -> Iterator[str]:
         """How a plan lies far outside what was measured."""
         least, most = Profile(*map(np.float64, self.surface.least)), Profile(*map(np.float64, self.surface.most))  # type: ignore[arg-type]
-        if shape.samples > 10 * most.samples:
-            yield f"{shape.samples / most.samples:,.0f} times the samples of the largest pilot"
-        if shape.samples < least.samples / 2:
+        if profile.samples > 10 * most.samples:
+            yield f"{profile.samples / most.samples:,.0f} times the samples of the largest pilot"
+        if profile.samples < least.samples / 2:
             yield "far fewer samples than the smallest pilot"
-        if shape.noise > 2 * most.noise:
+        if profile.noise > 2 * most.noise:
             yield "far more noise than any pilot"
-        if shape.owners > 10 * most.owners:
-            yield f"{shape.owners / most.owners:,.0f} times the owners of any pilot"
+        if profile.owners > 10 * most.owners:
+            yield f"{profile.owners / most.owners:,.0f} times the owners of any pilot"

@@ -1,4 +1,4 @@
-"""Accuracy as a function of a federation's shape, fitted to pilots.
+"""Accuracy as a function of a federation's profile, fitted to pilots.
 
     accuracy = chance + (g(n) − chance) / (1 + c·ν^d·n^e·m^f + h/m + k·ln(longest/E)²)
 
@@ -36,6 +36,8 @@ _SHARED = [
 
 
 class Surface(Record):
+    """A fitted accuracy, with what is needed for its interval."""
+
     curve: Kind
     parameters: tuple[float, ...]
     chance: float
@@ -44,22 +46,24 @@ class Surface(Record):
     most: tuple[float, float, float, float]
     covariance: tuple[tuple[float, ...], ...] = ()
     variances: tuple[float, ...] = (2e-5, 1e-4, 1e-3)
-    """A run's variance about the fit, for each unit of the three kinds of luck."""
+    """A run's variance about the fit, for each unit of its three sources."""
     scored_on: float | None = None
     """The number of examples that would give the sampling error of the pilots' and the test's scores together."""
 
-    def accuracy(self, shape: Profile, parameters: Floats | None = None) -> Floats:
+    def accuracy(self, profile: Profile, parameters: Floats | None = None) -> Floats:
+        """The fit at `profile`, or what other `parameters` would give there."""
         values = np.array(self.parameters) if parameters is None else parameters
         c, d, e, f, h, k = values[3:]
-        size, owners = shape.samples / self.most[0], np.minimum(shape.owners, self.most[1])
-        noise = shape.noise / self.most[2] if self.most[2] else np.zeros(())
-        drag = np.exp(c) * noise**d * np.minimum(size, 2) ** e * (owners / self.most[1]) ** f
-        drag = drag + h * (1 / owners - 1 / self.most[1]) + k * np.log(self.most[3] / shape.steps) ** 2
-        clean = np.clip(self._curve(values)(shape.samples), self.chance, 1)
-        return self.chance + (clean - self.chance) / np.maximum(1 + drag, 0.5)
+        size, owners = profile.samples / self.most[0], np.minimum(profile.owners, self.most[1])
+        noise = profile.noise / self.most[2] if self.most[2] else np.zeros(())
+        penalty = np.exp(c) * noise**d * np.minimum(size, 2) ** e * (owners / self.most[1]) ** f
+        penalty = penalty + h * (1 / owners - 1 / self.most[1]) + k * np.log(self.most[3] / profile.steps) ** 2
+        clean = np.clip(self._curve(values)(profile.samples), self.chance, 1)
+        return self.chance + (clean - self.chance) / np.maximum(1 + penalty, 0.5)
 
     @property
     def without_noise(self) -> Curve:
+        """g alone."""
         return self._curve(np.array(self.parameters))
 
     def _curve(self, values: Floats) -> Curve:
@@ -68,36 +72,41 @@ class Surface(Record):
             return LogCurve(level / float(np.logaddexp(0, second)), float(np.exp(second)) / self.most[0])
         return PowerCurve(level + second, max(second, 1e-12) * self.most[0] ** exponent, exponent)
 
-    def interval(self, shape: Profile) -> tuple[float, float]:
-        """Where 90% of runs should end: the fit's uncertainty, a run's own luck, and the scores' sampling error."""
-        centre, values = float(self.accuracy(shape)), np.array(self.parameters)
-        slopes = np.array([self.accuracy(shape, values + step) - centre for step in 1e-6 * np.eye(len(values))]) / 1e-6
-        variance = slopes @ np.array(self.covariance) @ slopes + float(self._scatter(shape)) ** 2
+    def interval(self, profile: Profile) -> tuple[float, float]:
+        """Where 90% of runs should end: the fit's uncertainty, one run's own variance, and the scores' sampling error."""
+        centre, values = float(self.accuracy(profile)), np.array(self.parameters)
+        slopes = (
+            np.array([self.accuracy(profile, values + step) - centre for step in 1e-6 * np.eye(len(values))]) / 1e-6
+        )
+        variance = slopes @ np.array(self.covariance) @ slopes + float(self._scatter(profile)) ** 2
         variance += centre * (1 - centre) / self.scored_on if self.scored_on else 0
         half = _Z90 * float(np.sqrt(variance))
         return max(0.0, centre - half), min(1.0, centre + half)
 
-    def _luck(self, shape: Profile) -> Floats:
+    def _variance_sources(self, profile: Profile) -> Floats:
         """What makes runs differ, on the last axis: few samples, few owners, and the accuracy that noise takes."""
-        lost = self.accuracy(shape._replace(noise=0 * shape.noise)) - self.accuracy(shape)
-        return np.stack([self.most[0] / shape.samples, 1 / shape.owners, lost], axis=-1)
+        lost = self.accuracy(profile._replace(noise=0 * profile.noise)) - self.accuracy(profile)
+        return np.stack([self.most[0] / profile.samples, 1 / profile.owners, lost], axis=-1)
 
-    def _scatter(self, shape: Profile) -> Floats:
-        return np.sqrt(self._luck(shape) @ np.array(self.variances) + _LEAST_SCATTER**2)
+    def _scatter(self, profile: Profile) -> Floats:
+        return np.sqrt(self._variance_sources(profile) @ np.array(self.variances) + _LEAST_SCATTER**2)
 
 
-def fit_surface(shape: Profile, scores: Floats, chance: float, curve: Kind, scored_on: float | None = None) -> Surface:
+def fit_surface(
+    profile: Profile, scores: Floats, chance: float, curve: Kind, scored_on: float | None = None
+) -> Surface:
+    """Fit the pilots' `scores` by robust least squares, under weak priors."""
     lowest, expected, deviation, highest = np.array([*_CURVES[curve], *_SHARED], dtype=np.float64).T
     start = expected.copy()
     start[0] = np.clip(np.quantile(scores, 0.9), 2e-3, 0.999)
-    bounds = {"least": np.min(shape, axis=1).tolist(), "most": np.max(shape, axis=1).tolist()}
+    bounds = {"least": np.min(profile, axis=1).tolist(), "most": np.max(profile, axis=1).tolist()}
     surface = Surface(curve=curve, parameters=start.tolist(), chance=chance, scored_on=scored_on, **bounds)
     for _ in range(4):  # the weights follow from the fit, and the fit from the weights
-        scatter = surface._scatter(shape)
+        scatter = surface._scatter(profile)
 
         def misses(values: Floats, surface: Surface = surface, scatter: Floats = scatter) -> Floats:
             return np.concatenate(
-                [(surface.accuracy(shape, values) - scores) / scatter, (values - expected) / deviation]
+                [(surface.accuracy(profile, values) - scores) / scatter, (values - expected) / deviation]
             )
 
         found = least_squares(
@@ -114,17 +123,17 @@ def fit_surface(shape: Profile, scores: Floats, chance: float, curve: Kind, scor
         squares = found.fun[: len(scores)] ** 2 * len(scores) / max(1, len(scores) - 4)
         facts = {
             "parameters": found.x.tolist(),
-            "variances": nnls(surface._luck(shape) / scatter[:, None] ** 2, squares)[0].tolist(),
+            "variances": nnls(surface._variance_sources(profile) / scatter[:, None] ** 2, squares)[0].tolist(),
             "covariance": np.linalg.pinv(found.jac.T @ found.jac, hermitian=True).tolist(),
         }
         surface = Surface(**surface.model_dump() | facts)
     return surface
 
 
-def held_out_errors(shape: Profile, scores: Floats, chance: float) -> dict[Kind, float]:
+def held_out_errors(profile: Profile, scores: Floats, chance: float) -> dict[Kind, float]:
     """Each curve's mean error on the largest pilots, when it is fitted to the others."""
-    largest = shape.samples > 0.6 * shape.samples.max()
-    fitted, held = (Profile(*(part[rows] for part in shape)) for rows in (~largest, largest))
+    largest = profile.samples > 0.6 * profile.samples.max()
+    fitted, held = (Profile(*(part[rows] for part in profile)) for rows in (~largest, largest))
     return {
         curve: float(
             np.abs(fit_surface(fitted, scores[~largest], chance, curve).accuracy(held) - scores[largest]).mean()

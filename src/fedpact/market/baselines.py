@@ -180,7 +180,7 @@ def welfare_optimum(publisher: Publisher, costs: Costs, rng: Generator) -> Deal:
         best = better
 
 
-MECHANISMS: dict[str, Mechanism] = {
+BASELINES: dict[str, Mechanism] = {
     "exact": exact,
     "asosa": settled_asosa,
     "fixed-price-printed": printed_fixed_price,

@@ -46,4 +46,20 @@ class PowerCurve:
         return (self.scale * self.exponent / slope) ** (1 / (1 + self.exponent))
 
 
-Curve = LogCurve | PowerCurve
+@dataclass(frozen=True)
+class GainCurve:
+    """curve(held + Z) − baseline: what Z samples add, for a publisher that does not start from nothing."""
+
+    curve: "Curve"
+    held: float
+    baseline: float
+
+    def __call__(self, samples: ArrayLike) -> Floats:
+        return self.curve(self.held + np.asarray(samples, dtype=float)) - self.baseline
+
+    def samples_at_slope(self, slope: float) -> float:
+        """The Z at which one more sample adds `slope`."""
+        return max(0.0, self.curve.samples_at_slope(slope) - self.held)
+
+
+Curve = LogCurve | PowerCurve | GainCurve

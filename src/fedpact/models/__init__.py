@@ -1,0 +1,1 @@
+"""Modules, their gradients and their scores. Importing this package does not import PyTorch."""

@@ -1,11 +1,10 @@
-"""The built-in models, and the call that makes the user's own."""
+"""Build a model, and describe the user's own without running it."""
 
 import copy
 import inspect
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,33 +12,6 @@ from torch import nn
 
 from fedpact.data.encoding import Encoder
 from fedpact.errors import InputError
-
-
-@dataclass(frozen=True)
-class Builtin:
-    kind: str
-    hidden: int
-    channels: tuple[int, int]
-
-    def __call__(self, shape: tuple[int, ...], outputs: int) -> nn.Module:
-        if self.kind == "linear":
-            layer = nn.Linear(math.prod(shape), outputs)
-            nn.init.zeros_(layer.weight)  # the loss is convex, so a random start would only add noise
-            nn.init.zeros_(layer.bias)
-            return nn.Sequential(nn.Flatten(), layer)
-        layers: list[nn.Module] = []
-        if self.kind == "cnn":
-            if len(shape) not in (2, 3) or min(shape[-2:]) < 4:
-                raise InputError(
-                    f'training.model = "cnn" takes images as (channels, height, width), not {shape}. Use "mlp".'
-                )
-            layers += [nn.Unflatten(1, (1, shape[0]))] if len(shape) == 2 else []
-            shape = (1, *shape)[-3:]
-            for width in self.channels:
-                layers += [nn.Conv2d(shape[0], width, 5, padding=2), nn.MaxPool2d(2), nn.ReLU()]
-                shape = (width, shape[1] // 2, shape[2] // 2)
-        dense = [nn.Linear(math.prod(shape), self.hidden), nn.ReLU(), nn.Linear(self.hidden, outputs)]
-        return nn.Sequential(*layers, nn.Flatten(), *dense)
 
 
 def layer_names(module: nn.Module) -> tuple[str, ...]:

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fedpact.models.learner import Batch, Learner, clip_factors, output_gradient
+from fedpact.models.learner import Batch, Learner, output_gradient
+from fedpact.privacy.clipping import clip_factors
 
 _EXAMPLES_AT_ONCE = 64  # keeps a convolution's patches in the cache
 

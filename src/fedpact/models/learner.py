@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fedpact.privacy.clipping import clip_rows
+
 _GRADIENT_VALUES = 8_000_000  # per-example gradient entries in memory at once
 
 
@@ -35,18 +37,6 @@ def output_gradient(outputs: Tensor, labels: Tensor) -> Tensor:
     gradient = outputs.sub(outputs.amax(dim=-1, keepdim=True)).exp_()  # softmax is slow on rows this short
     gradient /= gradient.sum(dim=-1, keepdim=True)
     return gradient.scatter_add_(-1, labels[..., None], gradient.new_full((*labels.shape, 1), -1.0))
-
-
-def clip_factors(norms: Tensor, bound: float) -> Tensor:
-    """What brings each norm within `bound`. A norm that is not finite gives zero, and a zero norm one."""
-    return (bound / norms).clamp_(max=1).nan_to_num_(nan=0.0)
-
-
-def clip_rows(vectors: Tensor, bound: float) -> Tensor:
-    """Shorten each row to `bound`, in place. A row that is not finite becomes zero."""
-    factors = clip_factors(torch.linalg.vector_norm(vectors, dim=1, keepdim=True), bound)
-    vectors *= factors
-    return vectors if factors.all() else vectors.nan_to_num_(nan=0.0)
 
 
 class Learner:
@@ -78,6 +68,7 @@ class Learner:
         }
 
     def initial(self) -> Tensor:
+        """The model as it was built."""
         return torch.cat([value.reshape(-1) for value in self._first.values()])
 
     def named(self, flat: Tensor) -> dict[str, Tensor]:
@@ -86,6 +77,7 @@ class Learner:
         return {name: piece.view((*flat.shape[:-1], *first.shape)) for (name, first), piece in pieces}
 
     def state_dict(self, flat: Tensor) -> dict[str, Tensor]:
+        """The module's whole state at `flat`, on the CPU, ready to save."""
         named = self.named(flat)
         values = {key: named[value] if isinstance(value, str) else value for key, value in self._state.items()}
         return {key: value.cpu().clone(memory_format=torch.contiguous_format) for key, value in values.items()}
@@ -96,11 +88,13 @@ class Learner:
             self.module = copy.deepcopy(self._pristine, shared).train(self.module.training)
 
     def forward(self, named: dict[str, Tensor], features: Tensor) -> Tensor:
+        """A row of logits, or one number, for each example."""
         outputs = torch.func.functional_call(self.module, named, (features,)).reshape(len(features), -1)
         return functional.pad(outputs, (1, 0)) if outputs.shape[1] < self.width else outputs  # one logit, two classes
 
     @torch.no_grad()
     def outputs(self, parameters: Tensor, features: Tensor) -> Tensor:
+        """`forward` in evaluation mode, in batches and without gradients."""
         self._forget()
         self.module.eval()
         named = self.named(parameters.clone())

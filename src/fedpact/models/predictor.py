@@ -17,7 +17,8 @@ from torch import Tensor, nn
 from fedpact.basics import read_format
 from fedpact.data.encoding import Encoder, tabulate
 from fedpact.errors import InputError
-from fedpact.models.building import Builtin, build_model, layer_names
+from fedpact.models.building import build_model, layer_names
+from fedpact.models.builtin import Builtin
 from fedpact.models.learner import Learner
 from fedpact.models.metrics import decide
 from fedpact.results import Record

@@ -1,1 +1,1 @@
-"""Join the market and the privacy game into one plan."""
+"""From a scenario to a plan, and from that to a contract."""

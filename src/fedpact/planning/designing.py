@@ -19,6 +19,8 @@ from fedpact.scenario import Scenario, load
 
 
 class Goal(Record):
+    """Where owners should end."""
+
     measure: Literal["share", "noise", "loss"]
     """A tier's least share, the greatest mean σ, or the greatest loss."""
     bound: float
@@ -43,6 +45,8 @@ class Offer(Record):
 
 
 class Schedule(Record):
+    """One pool_scale until `push_time`, and another from then on."""
+
     push_pool_scale: float
     push_time: float
     hold_pool_scale: float
@@ -53,12 +57,16 @@ class Schedule(Record):
 
 
 class TippingPoint(Record):
+    """A pool_scale at which the equilibria change."""
+
     pool_scale: float
     change: Change
     shares: tuple[float, ...]
 
 
 class Design(Tabular):
+    """The pools that reach a goal, or why none does."""
+
     format: int = 1
     goal: Goal
     from_start: Offer | None
@@ -78,6 +86,7 @@ class Design(Tabular):
 
 
 def goal_of(tier: str | None, share: float | None, max_noise: float | None, max_loss: float | None) -> Goal:
+    """The one goal among the command's options."""
     bounds = {"share": 1.0 if tier and share is None else share, "noise": max_noise, "loss": max_loss}
     given = [(measure, bound) for measure, bound in bounds.items() if bound is not None]
     if len(given) != 1 or (share is not None and tier is None):
@@ -89,6 +98,7 @@ def goal_of(tier: str | None, share: float | None, max_noise: float | None, max_
 
 
 def target_of(goal: Goal, game: Game, names: list[str]) -> Target:
+    """`goal` as weights on the tiers, which have these `names`."""
     if goal.tier is None:
         return Target(game.sigma if goal.measure == "noise" else game.tier_loss, goal.bound, at_most=True)
     if goal.tier not in names:
@@ -98,6 +108,7 @@ def target_of(goal: Goal, game: Game, names: list[str]) -> Target:
 
 
 def design(scenario: Scenario, goal: Goal, start: Sequence[float] | None, progress: Progress) -> Design:
+    """Search for the least pool_scale that meets `goal`, and check each answer by running it forward."""
     section = scenario.privacy
     if section and section.pool_scale is None and section.a is None and not scenario.market:
         scenario = load(scenario, {"privacy.pool_scale": 0})

@@ -10,11 +10,13 @@ from fedpact.evolution import Game, basins, course, imitate
 from fedpact.evolution.basins import nearest_tipping
 from fedpact.evolution.imitation import destinations
 from fedpact.evolution.settling import settling
-from fedpact.planning.planner import make_plan
-from fedpact.planning.privacy import describe_equilibrium, played_game
-from fedpact.planning.results import EquilibriumPlan, PrivacyPlan, TierPlan
+from fedpact.mechanisms.analysis import EquilibriumPlan, TierPlan
+from fedpact.mechanisms.papers.game import describe_equilibrium, played_game
+from fedpact.planning.planner import Planner
+from fedpact.planning.results import PrivacyPlan
 from fedpact.results import Record, Tabular
 from fedpact.scenario import Scenario
+from fedpact.scenario.job import Job
 
 _MOST_IMITATED_TIERS = 30
 
@@ -29,12 +31,16 @@ class Frequency(Record):
 
 
 class Moment(Record):
+    """The shares at one time, and what each tier then pays."""
+
     time: float
     shares: tuple[float, ...]
     utilities: tuple[float, ...]
 
 
 class Tipping(Record):
+    """A start that ends elsewhere."""
+
     shares: tuple[float, ...]
     distance: float
     """The share of owners who would have to start in another tier."""
@@ -51,6 +57,8 @@ class Population(Record):
 
 
 class Evolution(Tabular):
+    """The course of the privacy game, its ends and how likely each is."""
+
     format: int = 1
     tiers: tuple[TierPlan, ...]
     equilibria: tuple[EquilibriumPlan, ...]
@@ -77,7 +85,10 @@ def game_for(scenario: Scenario, start: Sequence[float] | None, progress: Progre
     """The privacy game among the owners whom the scenario's plan brings."""
     if scenario.privacy is None:
         raise scenario.problem("there is no privacy game. Add a [privacy] section.")
-    privacy = make_plan(scenario, progress).privacy
+    job = Job(scenario, progress)
+    if not job.mechanism.pooled:
+        raise scenario.problem(f'under {job.mechanism_name} there is no pool to play for. Set market.solver = "exact".')
+    privacy = Planner(job).plan().privacy
     if privacy is None or not privacy.clients:
         raise scenario.problem("the market has no deal, so nobody plays. `fedpact plan` gives the reason.")
     game = played_game(privacy)
@@ -92,6 +103,7 @@ def evolve(
     draws: int,
     progress: Progress,
 ) -> Evolution:
+    """Follow the game of the scenario's plan from `start`, from random starts, and among whole owners."""
     if not (0 < (1 if time is None else time) < np.inf and 0 <= exploration < np.inf and 1 <= draws <= 10**6):
         raise InputError("time must be above 0, exploration at least 0, and draws from 1 to 1,000,000.")
     privacy, game, first = game_for(scenario, start, progress)

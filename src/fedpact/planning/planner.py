@@ -1,215 +1,125 @@
-"""From a scenario to a plan."""
+"""From a scenario to a plan: make the tender, let the mechanism answer it, and describe the answer."""
 
-from decimal import ROUND_FLOOR
-from functools import cache, cached_property
+import math
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from fedpact import market
-from fedpact.basics import Ints, Progress, silent
-from fedpact.evolution import Game
-from fedpact.forecast.accuracy_model import AccuracyModel
+from fedpact.errors import SettingError
+from fedpact.forecast.accuracy_model import AccuracyModel, Forecast
 from fedpact.forecast.records import Calibration
-from fedpact.market import Costs, Outcome, Publisher
-from fedpact.mechanisms.papers.joint import Choice, Search
-from fedpact.mechanisms.papers.pools import PoolGrid
-from fedpact.mechanisms.papers.sensitivity import sensitivities
+from fedpact.mechanisms import Allocation, Award, Tender
+from fedpact.mechanisms.agreed import AgreedTerms
+from fedpact.mechanisms.checking import checked_allocation
+from fedpact.mechanisms.papers.game import play_in_population
+from fedpact.mechanisms.papers.stages import Stages
 from fedpact.parallel import Compute
-from fedpact.planning.market import costs_of, describe_market, solve_market
-from fedpact.planning.notes import data_notes, forecast_notes, luck_notes, market_notes, privacy_notes
-from fedpact.planning.privacy import describe_privacy, game_of, missing_constants, resolve_tiers
-from fedpact.planning.results import Forecast, MarketPlan, OwnerPlan, Plan, PrivacyPlan
+from fedpact.planning import forecasting
+from fedpact.planning.describing import market_plan, population_plan
+from fedpact.planning.results import Plan
+from fedpact.planning.tendering import pool_settings, tender_of
 from fedpact.planning.workers import Supply, hire, measure_supplies
-from fedpact.scenario import Scenario
-from fedpact.scenario.job import pool_size, with_data
-from fedpact.scenario.market import Market
-from fedpact.settlement.money import decimals_of, payable, to_major, to_minor
+from fedpact.scenario.job import Job
 
-
-def make_plan(scenario: Scenario, progress: Progress = silent) -> Plan:
-    return Planner(scenario, progress).plan()
+_MECHANISM_STREAM = 2**31  # of random numbers, apart from training's
 
 
 class Planner:
-    """It calibrates if the scenario needs that, or if asked to. A `calibration` that is given is taken as it is."""
+    """Each step is taken once, when it is first needed. A `calibration` that is given is taken as it is."""
 
-    def __init__(
-        self,
-        scenario: Scenario,
-        progress: Progress = silent,
-        compute: Compute | None = None,
-        calibrate: bool = False,
-        calibration: Calibration | None = None,
-    ) -> None:
-        scenario = with_data(scenario)
-        self.scenario, self._progress = scenario, progress
-        if (
-            not scenario.market
-            and scenario.privacy
-            and "pool_scale" in missing_constants(scenario.privacy)
-            and not calibrate
-        ):
-            raise scenario.problem("privacy.pool_scale is missing. Add it, or add a [market] to have it chosen.")
-        self.tiers = resolve_tiers(scenario, scenario.privacy) if scenario.privacy else ()
-        if calibration:
-            self.forecaster = AccuracyModel(scenario, self.tiers, calibration)
-        else:
-            self.forecaster = AccuracyModel.of(scenario, self.tiers, compute or Compute(), progress, calibrate)
+    def __init__(self, job: Job, compute: Compute | None = None, calibration: Calibration | None = None) -> None:
+        self.job, self._compute, self._given = job, compute or Compute(), calibration
+
+    @cached_property
+    def model(self) -> AccuracyModel:
+        """It runs pilots if the scenario needs them."""
+        with self.job.naming_errors():
+            calibration = self._given or forecasting.needed_calibration(self.job, self._compute)
+        return forecasting.accuracy_model(self.job, calibration)
 
     @cached_property
     def supplies(self) -> dict[int, Supply]:
-        return measure_supplies(self.scenario, self._progress)
+        """What workers' data costs, for each owner with workers by its place in the roster."""
+        return measure_supplies(self.job.scenario, self.job.progress)
 
     @cached_property
-    def costs(self) -> Costs:
-        return costs_of(self.scenario, self.supplies)
+    def tender(self) -> Tender:
+        """With every owner's bid."""
+        with self.job.naming_errors():
+            # Faults in the bids are found without a model, so they need not wait for the pilots.
+            tender = tender_of(self.job, self.supplies)
+            searched = self.model.calibration or tender.objective.has_goal
+            return replace(tender, model=self.model, most_samples=self.job.most_samples if searched else math.inf)
 
     @cached_property
-    def publisher(self) -> Publisher:
-        stated = self.scenario.publisher
-        if stated is None:
-            raise self.scenario.problem("has no market. Add a [publisher] and a [market] section.")
-        cap = np.inf if stated.max_budget is None else payable(stated.max_budget, self.scenario.currency, ROUND_FLOOR)
-        return Publisher(stated.value, self.forecaster.curve, cap)
+    def agreed(self) -> dict[str, Award]:
+        """The owners whose terms are settled. They stand outside the sale, whatever its mechanism."""
+        awards = dict(AgreedTerms().allocate(self.tender, self._rng()).awards)
+        paid = math.fsum(award.pay for award in awards.values())
+        for cap in ("max_budget", "max_spend"):
+            if round(paid, 9) > getattr(self.tender.objective, cap):
+                raise self.job.scenario.problem(
+                    f"the agreed pay is {paid:,g} in all, above publisher.{cap}. Raise that."
+                )
+        return awards
 
     @cached_property
-    def loss_constants(self) -> tuple[float, float]:
-        """Measured at the size that the market would have with no privacy to pay for."""
-        scenario, calibration = self.scenario, self.forecaster.calibration
-        samples, owners = calibration.surface.most[0] if calibration else 0.0, 2
-        if scenario.market and (outcome := market.solve(self.publisher, self.costs)).budget:
-            samples, owners = min(outcome.total, pool_size(scenario)), int(np.count_nonzero(outcome.samples))
-        elif not scenario.market and scenario.privacy and scenario.privacy.clients:
-            owners = scenario.privacy.clients
-            samples = owners * (scenario.training.samples_per_owner or samples / owners)
-        return self.forecaster.loss_constants(samples, owners)
+    def sale(self) -> Tender:
+        """What is left for the mechanism to decide."""
+        return self.tender.after(self.agreed)
 
-    def calibration(self) -> Calibration:
-        found = self.forecaster.measured
-        if self.tiers:
-            return found.model_copy(update=dict(zip(("loss_floor", "noise_weight"), self.loss_constants, strict=True)))
-        return found
+    def allocate(self, sale: Tender) -> Allocation:
+        """The scenario's mechanism's answer to `sale`."""
+        job, target = self.job, sale.objective.target_accuracy
+        if not sale.bids:
+            return Allocation({}, no_deal="No owner has data to bring.")
+        with job.naming_errors():
+            if job.mechanism.buys and target is not None and sale.model.baseline >= target:
+                return Allocation({}, no_deal="The target is reached without buying anything.")
+            return checked_allocation(job.mechanism, job.mechanism_name, sale, self._rng())
 
     def plan(self) -> Plan:
-        scenario = self.scenario
-        if scenario.market:
-            return self._with_market(scenario.market)
-        privacy, forecast = self._privacy(None, []), Forecast()
-        if (
-            privacy
-            and self.forecaster.calibration
-            and (samples := scenario.training.samples_per_owner)
-            and privacy.clients <= 10**6
-        ):
-            chosen = np.repeat(np.arange(len(self.tiers)), [tier.owners or 0 for tier in privacy.tiers])
-            forecast = self.forecaster.forecast(np.full(privacy.clients, float(samples)), chosen)
-        return self._assemble(None, privacy, forecast, [])
+        """What to pay, who joins, how private they are, and what model to expect."""
+        job = self.job
+        if not job.owners:
+            return self._population_plan()
+        allocation = self.allocate(self.sale)
+        awards = {**self.agreed, **allocation.awards}
+        samples = np.array([awards[owner.name].samples if owner.name in awards else 0.0 for owner in job.owners])
+        crews = hire(job.scenario, self.supplies, samples, job.progress)
+        with job.naming_errors():
+            return market_plan(job, self.tender, self.agreed, allocation, crews)
 
-    def _with_market(self, section: Market) -> Plan:
-        scenario, publisher, search = self.scenario, self.publisher, None
-        joint = self._is_joint()
-        given, steps = (
-            (None, []) if joint and section.solver == "exact" else solve_market(scenario, publisher, self.costs)
-        )
-        if given and not (joint and given.budget):
-            choice = Choice(given, None, None, ())
-        else:
-            search = Search(
-                self.forecaster, self.costs, cache(self._menu) if scenario.privacy else None, pool_size(scenario)
-            )
-            choice = search.choose(publisher, given)
-        outcome = choice.outcome
-        crews = hire(scenario, self.supplies, outcome.samples, self._progress)
-        deal = describe_market(
-            section, publisher, outcome, crews, steps, choice.no_deal, chosen_jointly=search is not None
-        )
-        privacy = self._privacy(choice.pool_scale, deal.members)
-        if not outcome.budget:
-            return self._assemble(deal, privacy, Forecast(), []).model_copy(update={"frontier": choice.frontier})
+    def calibration(self) -> Calibration:
+        """Measured whether or not the scenario needs it, with P1's constants at the size of its market."""
+        with self.job.naming_errors():
+            found = forecasting.calibration_of(self.job, self._compute)
+            if not self.job.tiers:
+                return found
+            floor, weight = Planner(self.job, calibration=found).stages.loss_constants
+        return found.model_copy(update={"loss_floor": floor, "noise_weight": weight})
 
-        samples, chosen = outcome.samples[outcome.samples > 0], self._chosen(privacy)
-        forecast = self.forecaster.forecast(samples, chosen)
-        if search or self.forecaster.calibration:
-            worth = publisher.value * float(self.forecaster.accuracy(samples, chosen))
-            deal = deal.model_copy(update={"publisher_utility": worth - outcome.budget})
-        if search and privacy:
-            deal = _with_side_pay(deal, outcome, privacy)
-        notes = forecast_notes(self.forecaster, forecast, samples, chosen)
-        plan = self._assemble(deal, privacy, forecast, list(notes))
-        responses = (
-            sensitivities(self.forecaster, outcome, privacy, publisher.value, search)
-            if section.solver == "exact"
-            else ()
-        )
-        return plan.model_copy(update={"frontier": choice.frontier, "sensitivities": responses})
+    @cached_property
+    def stages(self) -> Stages:
+        """The sale as the papers' market and game."""
+        if self.job.owners:
+            return Stages(self.sale if self.job.mechanism.buys else replace(self.tender, bids=()))
+        owners, each = self.job.design.owners, self.job.scenario.training.samples_per_owner
+        return Stages(self.tender, (owners * each if each else None, owners))
 
-    def _is_joint(self) -> bool:
-        """A scenario that states all that the papers ask for gets their plan: the market first, then the game."""
-        scenario, asked = self.scenario, self.scenario.publisher
-        goal = asked is not None and (asked.max_spend, asked.target_accuracy) != (None, None)
-        return (
-            goal
-            or not scenario.accuracy
-            or bool(scenario.privacy and "pool_scale" in missing_constants(scenario.privacy))
-        )
+    def _population_plan(self) -> Plan:
+        scenario, owners = self.job.scenario, self.job.design.owners
+        pool = pool_settings(scenario.privacy) if scenario.privacy else None
+        with self.job.naming_errors():
+            if pool is None or not pool.has_scale:
+                raise SettingError("privacy.pool_scale is missing. Add it, or add a [market] to have it chosen.")
+            game = play_in_population(self.tender, pool, self.stages.game(pool, owners))
+        forecast, each = Forecast(), scenario.training.samples_per_owner
+        if self.model.calibration and each and owners <= 10**6:
+            tiers = np.repeat(np.arange(len(game.tiers)), [tier.owners or 0 for tier in game.tiers])
+            forecast = self.model.forecast(np.full(owners, float(each)), tiers)
+        return population_plan(self.job, game, forecast)
 
-    def game(self, clients: int, pool_scale: float | None) -> Game:
-        section = self.scenario.privacy
-        if section is None:
-            raise self.scenario.problem("has no [privacy] section. Add one.")
-        missing, found = missing_constants(section), {"pool_scale": pool_scale or 0.0}
-        if set(missing) - {"pool_scale"}:
-            found["loss_floor"], found["noise_weight"] = self.loss_constants
-        return game_of(section.model_copy(update={key: found[key] for key in missing}), self.tiers, clients)
-
-    def _menu(self, members: int) -> PoolGrid:
-        section = self.scenario.privacy
-        stated = section is not None and "pool_scale" not in missing_constants(section)
-        return PoolGrid(self.game(members, None), section.start if section else [], stated)
-
-    def _privacy(self, pool_scale: float | None, members: list[OwnerPlan]) -> PrivacyPlan | None:
-        section = self.scenario.privacy
-        if section is None:
-            return None
-        clients = len(members) if self.scenario.market else section.clients
-        if not clients:
-            return PrivacyPlan(unit=section.unit, delta=section.delta, tiers=self.tiers)
-        return describe_privacy(self.scenario, section, self.tiers, self.game(clients, pool_scale), members)
-
-    def _chosen(self, privacy: PrivacyPlan | None) -> Ints | None:
-        places = {tier.name: place for place, tier in enumerate(self.tiers)}
-        return np.array([places[owner.tier] for owner in privacy.owners]) if privacy else None
-
-    def _assemble(
-        self, deal: MarketPlan | None, privacy: PrivacyPlan | None, forecast: Forecast, notes: list[str]
-    ) -> Plan:
-        scenario = self.scenario
-        privacy_pay = privacy.pool + privacy.clients * privacy.base_reward if privacy else 0.0
-        decimals = decimals_of(scenario.currency)
-        minor = to_minor(deal.budget, decimals) if deal else 0
-        if privacy:
-            minor += to_minor(privacy.pool, decimals) + privacy.clients * to_minor(privacy.base_reward, decimals)
-        if deal:
-            notes += market_notes(scenario, deal, deal.publisher_utility - privacy_pay)
-            notes += luck_notes(deal, privacy)
-        if privacy and scenario.privacy:
-            notes += privacy_notes(scenario, scenario.privacy, privacy)
-        return Plan(
-            currency=scenario.currency,
-            market=deal,
-            privacy=privacy,
-            forecast=forecast,
-            metric=scenario.training.chosen_metric,
-            total_pay=float(to_major(minor, decimals)),
-            publisher_net=deal.publisher_utility - privacy_pay if deal else None,
-            notes=(*data_notes(scenario), *notes),
-        )
-
-
-def _with_side_pay(deal: MarketPlan, outcome: Outcome, privacy: PrivacyPlan) -> MarketPlan:
-    """Regrets that count what staying out would forfeit: the pool and the base reward, less the privacy cost."""
-    side = np.zeros(len(deal.owners))
-    side[outcome.samples > 0] = [owner.net for owner in privacy.owners] - outcome.utilities[outcome.samples > 0]
-    regrets = market.regrets(outcome, side).tolist()
-    owners = (owner.model_copy(update={"regret": regret}) for owner, regret in zip(deal.owners, regrets, strict=True))
-    return deal.model_copy(update={"owners": tuple(owners)})
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.job.scenario.seed, _MECHANISM_STREAM])

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from fedpact.evolution import Stability
+from fedpact.forecast.accuracy_model import Forecast
+from fedpact.mechanisms.analysis import BudgetPoint, FrontierPoint, GamePlan, Iteration, Sensitivity
 from fedpact.results import Record, Tabular
 
 if TYPE_CHECKING:
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class SupplyPoint(Record):
+    """What workers collected at one budget."""
+
     spent: float
     samples: float
     error: float
@@ -42,46 +45,33 @@ class CrewPlan(Record):
     learning_curve: tuple[float, ...]
 
 
-class Iteration(Record):
-    """One step of ASOSA. Tuples of numbers have an entry for each owner."""
-
-    budget: float
-    publisher_utility: float
-    samples: tuple[float, ...]
-    prices: tuple[float, ...]
-    utilities: tuple[float, ...]
-    left: tuple[str, ...]
-    returned: tuple[str, ...]
-
-
 class OwnerPlan(Record):
+    """One owner's part in the market."""
+
     name: str
     samples: float
     payment: float
-    """Its share of the data budget."""
-    utility: float
-    """That payment less its data and fixed costs."""
+    """Its pay, but for what it gets from a pool and as a base reward."""
+    utility: float | None
+    """That payment less its data and fixed costs. None if it states no costs."""
     regret: float
     """The most that it could gain by bringing another amount."""
     excluded: str | None
     """Why it does not take part."""
     crew: CrewPlan | None = None
-
-
-class BudgetPoint(Record):
-    budget: float
-    utility: float
-    allowed: bool
-    """False above `max_budget`, and where an owner would lose money."""
+    agreed: bool = False
+    """Whether its terms were settled beforehand."""
 
 
 class MarketPlan(Record):
+    """Who brings what, for how much."""
+
     budget: float
     samples: float
     price: float | None
     """What the budget pays for one sample."""
-    publisher_utility: float
-    """The value of the accuracy less the data budget."""
+    publisher_utility: float | None
+    """The value of the accuracy less the data budget. None without a value or a forecast."""
     no_deal: str | None
     owners: tuple[OwnerPlan, ...]
     solver: str = "exact"
@@ -90,105 +80,37 @@ class MarketPlan(Record):
 
     @property
     def members(self) -> list[OwnerPlan]:
+        """The owners who take part."""
         return [owner for owner in self.owners if owner.excluded is None]
 
 
-class TierPlan(Record):
-    name: str
-    sigma: float
-    local_steps: int | None
-    cost: float
-    epsilon: float | None
-    owners: int | None = None
-    """How many owners take it."""
-    pool_pay: float | None = None
-    """What each of them gets from the pool."""
-    regret: float | None = None
-    """The most that one of them could gain in another tier."""
-
-
-class EquilibriumPlan(Record):
-    shares: tuple[float, ...]
-    stable: bool
-    stability: Stability
-    corners: tuple[tuple[float, ...], ...]
-    """Empty for a single point. For a set of equilibria, the members that bound it."""
-    eigenvalues: tuple[float, ...]
-    pool: float
-    loss: float
-    utilities: tuple[float, ...]
-
-
 class OwnerTier(Record):
+    """One owner's tier, and all its pay."""
+
     name: str
     tier: str
     epsilon: float | None
     regret: float
     """The most that it could gain in another tier."""
+    pool_pay: float = 0.0
+    base_pay: float = 0.0
     total_pay: float
     """From the budget, the pool and the base reward."""
-    net: float
+    net: float | None
     """That pay less its data, fixed and privacy costs."""
 
 
-class PrivacyPlan(Record):
+class PrivacyPlan(GamePlan):
+    """The tiers, each owner's, and the game if a pool sets them."""
+
     unit: Literal["record", "client"]
     delta: float
-    tiers: tuple[TierPlan, ...]
-    clients: int = 0
-    pool_scale: float | None = None
-    loss_floor: float | None = None
-    noise_weight: float | None = None
-    speed: float = 1.0
-    base_reward: float = 0.0
-    equilibria: tuple[EquilibriumPlan, ...] | None = None
-    start: tuple[float, ...] | None = None
-    outcome: tuple[float, ...] | None = None
-    """Where the starting shares end, in a large population."""
-    pure_equilibrium: bool | None = None
-    """Whether whole owners have an equilibrium. None if the game is too large to search."""
-    pool: float = 0.0
-    """The pool for the tiers really assigned."""
     owners: tuple[OwnerTier, ...] = ()
 
 
-class Forecast(Record):
-    """`low` and `high` bound a 90% interval, if the forecast was measured."""
-
-    accuracy: float | None = None
-    low: float | None = None
-    high: float | None = None
-    basis: Literal["assumed", "measured"] | None = None
-    source: str | None = None
-    """The data that stood in for the owners' when it was measured."""
-
-
-class FrontierPoint(Record):
-    """A plan that no cheaper one beats."""
-
-    total_pay: float
-    accuracy: float
-    budget: float
-    pool_scale: float | None
-    owners: int
-    least_epsilon: float | None
-    most_epsilon: float | None
-
-
-class Sensitivity(Record):
-    """The plan's result if `input` is really `factor` times what the scenario states."""
-
-    input: str
-    factor: float
-    accuracy: float | None
-    """None where the curve lies outside 0 to 1."""
-    total_pay: float
-    publisher_net: float
-    losers: int
-    """How many owners then lose money."""
-
-
 class Plan(Tabular):
+    """What to pay, who joins, how private they are, and what model to expect."""
+
     format: int = 1
     currency: str
     market: MarketPlan | None

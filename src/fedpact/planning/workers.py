@@ -17,12 +17,14 @@ from fedpact.scenario.workers import Workers
 from fedpact.workers import Crew, Harvest, Policy, collect, obsa, threshold_policy
 from fedpact.workers.store import Learning, cached_policy
 
-_MEASURING, _CHECKING, _WORKING = range(3)  # independent streams of luck
+_MEASURING, _CHECKING, _WORKING = range(3)  # independent random streams
 _BUDGETS = 36
 
 
 @dataclass(frozen=True, eq=False)
 class Supply:
+    """A crew with its policy, what it collected at each budget, and the cost that was fitted to that."""
+
     crew: Crew
     settings: Workers
     policy: Policy
@@ -45,6 +47,7 @@ def _settings(scenario: Scenario, owner: Owner) -> Workers:
 
 
 def staff(workers: int, settings: Workers, progress: Progress) -> tuple[Crew, Policy, tuple[float, ...]]:
+    """A crew, its policy and that policy's learning curve. A learned policy is trained here, or found in the cache."""
     crew = Crew(workers, **settings.model_dump(include={field.name for field in fields(Crew)}))
     if settings.policy == "threshold":
         return crew, threshold_policy, ()

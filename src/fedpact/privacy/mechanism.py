@@ -1,17 +1,36 @@
-"""The noise that one owner adds, and what it guarantees."""
+"""How an owner clips and adds noise, and what that guarantees."""
 
+from abc import ABC, abstractmethod
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from fedpact.privacy.accounting import gaussian_epsilon, gaussian_sigma, sampled_epsilon, sampled_sigma
+import numpy as np
+
+from fedpact.privacy.accounting import gaussian_sigma, sampled_epsilon, sampled_sigma
+from fedpact.privacy.clipping import clip_rows
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Unit = Literal["record", "client"]
+AddNoise = Callable[["Tensor", "Tensor"], None]
+"""Adds Gaussian noise to each owner's row, in place, with a deviation for each."""
+
+
+class Releases(NamedTuple):
+    """What an accountant must know: `steps` Gaussian releases, each of a Poisson sample at `rate`."""
+
+    sigma: float
+    """Per unit of sensitivity."""
+    rate: float
+    steps: int
 
 
 @dataclass(frozen=True)
 class Noise:
-    """One owner's privacy mechanism.
+    """The settings of one owner's privacy mechanism.
 
     With unit "record" it is DP-SGD, and `sigma` multiplies the clip. With unit "client" a round's whole
     update is clipped to learning_rate·local_steps·clip, and `sigma` is the noise on each coordinate.
@@ -26,30 +45,156 @@ class Noise:
     learning_rate: float
 
     @property
+    def mechanism(self) -> "PrivacyMechanism":
+        """What these settings do in training."""
+        return _MECHANISMS[self.unit](self)
+
+    @property
     def update_bound(self) -> float:
         """The longest update that unit "client" lets out, before noise."""
         return self.learning_rate * self.local_steps * self.clip
 
     def epsilon(self, rounds: int) -> float:
         """ε after taking part in `rounds` rounds."""
-        if self.unit == "client":
-            return gaussian_epsilon(self.sigma / self.update_bound, self.delta, rounds)
-        return sampled_epsilon(self.sigma, self.delta, self.sample_rate, rounds * self.local_steps)
+        sigma, rate, steps = self.mechanism.releases(rounds)
+        return sampled_epsilon(sigma, self.delta, rate, steps)
 
     def rounds_within(self, epsilon: float, most: int) -> int:
         """How many rounds, up to `most`, stay within ε."""
         return most if self.epsilon(most) <= epsilon else bisect_right(range(1, most), epsilon, key=self.epsilon)
 
     def calibrated(self, epsilon: float, rounds: int) -> "Noise":
-        """This mechanism with the least σ that keeps `rounds` rounds within ε."""
-        if self.unit == "record":
-            sigma = sampled_sigma(epsilon, self.delta, self.sample_rate, rounds * self.local_steps)
-        else:
-            sigma = gaussian_sigma(epsilon, self.delta, rounds) * self.update_bound * (1 + 1e-12)
-        return replace(self, sigma=sigma)
+        """These settings with the least σ that keeps `rounds` rounds within ε."""
+        return replace(self, sigma=self.mechanism.least_sigma(epsilon, rounds))
 
     def leakage(self, rounds: int) -> float:
         """What an owner is taken to mind: ε for "record", and a round's zCDP ρ (P1's Eq. 6) for "client"."""
-        if self.unit == "record":
-            return self.epsilon(rounds)
-        return self.update_bound**2 / (2 * self.sigma**2)
+        return self.mechanism.leakage(rounds)
+
+
+@dataclass(frozen=True)
+class PrivacyMechanism(ABC):
+    """Clips, adds noise, and describes itself to the accountant and to audits.
+
+    `samples` is always the contract's public count. Tensors have a row for each owner.
+    """
+
+    noise: Noise
+
+    @property
+    def sample_rate(self) -> float | None:
+        """The rate of Poisson sampling. None for batches of a fixed size."""
+        return None
+
+    @property
+    def example_clip(self) -> float | None:
+        """The bound on each example's gradient, if there is one."""
+        return None
+
+    @abstractmethod
+    def privatise_step(self, step: "Tensor", deviations: "Tensor", add_noise: AddNoise) -> None:
+        """Treat one local step, in place. `deviations` are those of the whole update."""
+
+    @abstractmethod
+    def privatise_update(self, update: "Tensor", deviations: "Tensor", add_noise: AddNoise) -> None:
+        """Treat the round's update, in place, as it leaves."""
+
+    @abstractmethod
+    def deviation(self, samples: Any) -> Any:
+        """The noise on each coordinate of a round's update. `samples`, σ and the steps may be arrays."""
+
+    @abstractmethod
+    def last_deviation(self, samples: int) -> float:
+        """The part of that noise that is added last, and that no later step can undo."""
+
+    @abstractmethod
+    def reach(self, samples: int) -> float:
+        """The greatest length of an update before noise, but for a chance of 10⁻¹²."""
+
+    @abstractmethod
+    def releases(self, rounds: int) -> Releases:
+        """What `rounds` rounds let out."""
+
+    @abstractmethod
+    def least_sigma(self, epsilon: float, rounds: int) -> float:
+        """The least σ that keeps `rounds` rounds within ε."""
+
+    @abstractmethod
+    def leakage(self, rounds: int) -> float:
+        """The measure of lost privacy that `leak_price` is a price for."""
+
+
+class RecordLevel(PrivacyMechanism):
+    """DP-SGD: each step samples records, clips each one's gradient, and adds noise of σ·clip to their sum."""
+
+    @property
+    def sample_rate(self) -> float:
+        return self.noise.sample_rate
+
+    @property
+    def example_clip(self) -> float:
+        return self.noise.clip
+
+    def privatise_step(self, step: "Tensor", deviations: "Tensor", add_noise: AddNoise) -> None:
+        add_noise(step, deviations / self.noise.local_steps**0.5)
+
+    def privatise_update(self, update: "Tensor", deviations: "Tensor", add_noise: AddNoise) -> None:
+        """Every step has had its noise."""
+
+    def deviation(self, samples: Any) -> Any:
+        noise = self.noise
+        return (
+            noise.learning_rate * noise.sigma * noise.clip * np.sqrt(noise.local_steps) / (noise.sample_rate * samples)
+        )
+
+    def last_deviation(self, samples: int) -> float:
+        return self.deviation(samples) / self.noise.local_steps**0.5
+
+    def reach(self, samples: int) -> float:
+        from scipy.stats import binom  # slow to import
+
+        noise = self.noise
+        draws = samples * noise.local_steps
+        most = min(draws, binom.isf(1e-12, draws, noise.sample_rate))
+        return noise.learning_rate * noise.clip * most / (noise.sample_rate * samples)
+
+    def releases(self, rounds: int) -> Releases:
+        return Releases(self.noise.sigma, self.noise.sample_rate, rounds * self.noise.local_steps)
+
+    def least_sigma(self, epsilon: float, rounds: int) -> float:
+        _, rate, steps = self.releases(rounds)
+        return sampled_sigma(epsilon, self.noise.delta, rate, steps)
+
+    def leakage(self, rounds: int) -> float:
+        return self.noise.epsilon(rounds)
+
+
+class ClientLevel(PrivacyMechanism):
+    """P1's mechanism: clip each step and then the whole update, and add noise of σ to every coordinate."""
+
+    def privatise_step(self, step: "Tensor", deviations: "Tensor", add_noise: AddNoise) -> None:
+        clip_rows(step, self.noise.learning_rate * self.noise.clip)
+
+    def privatise_update(self, update: "Tensor", deviations: "Tensor", add_noise: AddNoise) -> None:
+        add_noise(clip_rows(update, self.noise.update_bound), deviations)
+
+    def deviation(self, samples: Any) -> Any:
+        return self.noise.sigma
+
+    def last_deviation(self, samples: int) -> float:
+        return self.noise.sigma
+
+    def reach(self, samples: int) -> float:
+        return self.noise.update_bound
+
+    def releases(self, rounds: int) -> Releases:
+        return Releases(self.noise.sigma / self.noise.update_bound, 1.0, rounds)
+
+    def least_sigma(self, epsilon: float, rounds: int) -> float:
+        return gaussian_sigma(epsilon, self.noise.delta, rounds) * self.noise.update_bound * (1 + 1e-12)
+
+    def leakage(self, rounds: int) -> float:
+        return self.noise.update_bound**2 / (2 * self.noise.sigma**2)
+
+
+_MECHANISMS: dict[Unit, type[PrivacyMechanism]] = {"record": RecordLevel, "client": ClientLevel}

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fedpact.evolution.branches import branches
+from fedpact.mechanisms.papers.game import played_game
 from fedpact.planning.designing import Design, Goal, Offer, target_of
-from fedpact.planning.privacy import played_game
 from fedpact.report import charts
 from fedpact.report.document import Chart, Document, ReportSection, ReportTable, mix, number, percent
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from fedpact.forecast.profile import Profile
 from fedpact.forecast.records import Calibration
-from fedpact.planning.results import FrontierPoint, Plan
+from fedpact.mechanisms.analysis import FrontierPoint
+from fedpact.planning.results import Plan
 from fedpact.report import charts
 from fedpact.report.document import (
     METRICS,
@@ -40,6 +41,8 @@ def _privacy_words(point: FrontierPoint) -> str:
 
 
 def frontier_section(plan: Plan, value: float) -> ReportSection:
+    """The best forecast for each sum of money, and the gain at this `value`."""
+
     def draw(axes: "Axes") -> None:
         points, forecast = plan.frontier, plan.forecast
         pay, accuracy = np.array([(point.total_pay, point.accuracy) for point in points]).T
@@ -91,6 +94,7 @@ def _net_gain(plan: Plan, value: float, axes: "Axes") -> None:
 
 
 def sensitivity_section(plan: Plan) -> ReportSection:
+    """The plan's result if an input is off."""
     rows = [
         [
             f"{_INPUTS[entry.input]} {entry.factor - 1:+.0%}",
@@ -110,6 +114,7 @@ def sensitivity_section(plan: Plan) -> ReportSection:
 
 
 def calibration_document(calibration: Calibration) -> Document:
+    """The fitted constants, and the pilots beside the fit."""
     surface, errors = calibration.surface, calibration.held_out_errors
     (other,) = set(errors) - {surface.curve}
     answer = [

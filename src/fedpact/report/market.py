@@ -13,13 +13,15 @@ if TYPE_CHECKING:
 
 
 def budget_section(market: MarketPlan, currency: str) -> ReportSection:
+    """The publisher's utility against its budget."""
+
     def draw(axes: "Axes") -> None:
         budget, utility, allowed = np.array([(p.budget, p.utility, p.allowed) for p in market.utility_by_budget]).T
         axes.plot(budget, np.where(allowed, utility, np.nan), color=charts.BLUE, zorder=3)
         if not allowed.all():
             axes.plot(budget, utility, ":", color=charts.GREY, label="ruled out")
         chosen = f"chosen: {money(market.budget, currency)}"
-        axes.plot(market.budget, market.publisher_utility, "o", color=charts.RED, label=chosen, zorder=4)
+        axes.plot(market.budget, market.publisher_utility or 0, "o", color=charts.RED, label=chosen, zorder=4)
         charts.label_axes(axes, f"Data budget ({currency})", f"Publisher's utility ({currency})")
         charts.legend(axes)
 
@@ -32,14 +34,20 @@ def budget_section(market: MarketPlan, currency: str) -> ReportSection:
 
 
 def owners_section(market: MarketPlan, currency: str) -> ReportSection:
+    """Each owner's samples and pay, and why the others stay out."""
     members = market.members
+    reasons = [f"{o.name} stays out. {o.excluded}" for o in market.owners if o.excluded][:MOST_ROWS]
+    if all(owner.agreed for owner in members):
+        agreed = [[o.name, f"{o.samples:,.0f}", amount(o.payment, currency)] for o in members]
+        return ReportSection("Who brings what", [ReportTable(["Owner", "Samples", "Agreed pay"], agreed), *reasons])
+    costed = [owner for owner in members if owner.utility is not None]
 
     def draw(axes: "Axes") -> None:
         parts = {
-            "its costs": [o.payment - o.utility for o in members],
-            "its profit": [o.utility for o in members],
+            "its costs": [o.payment - (o.utility or 0) for o in costed],
+            "its profit": [o.utility or 0 for o in costed],
         }
-        charts.stacked_bars(axes, [owner.name for owner in members], parts, f"Pay for data ({currency})")
+        charts.stacked_bars(axes, [owner.name for owner in costed], parts, f"Pay for data ({currency})")
 
     rows = [
         [
@@ -50,10 +58,10 @@ def owners_section(market: MarketPlan, currency: str) -> ReportSection:
         for o in market.owners
     ]
     blocks: list[Block] = [ReportTable(["Owner", "Samples", "Data pay", "Profit", "Regret"], rows)]
-    blocks += [f"{o.name} stays out. {o.excluded}" for o in market.owners if o.excluded][:MOST_ROWS]
+    blocks += reasons
     caption = (
         "Regret, in the table, is the most that an owner could gain by bringing another amount: at zero it has "
         "no reason to."
     )
-    blocks.append(Chart(caption, draw, charts.bars_height(len(members))))
+    blocks.append(Chart(caption, draw, charts.bars_height(len(costed))))
     return ReportSection("Who brings what", blocks)

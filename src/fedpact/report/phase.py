@@ -10,8 +10,8 @@ from fedpact.basics import Floats
 from fedpact.evolution import Game
 from fedpact.evolution.dynamics import ends
 from fedpact.evolution.hull import lower_hull
+from fedpact.mechanisms.papers.game import played_game
 from fedpact.planning.evolving import Evolution
-from fedpact.planning.privacy import played_game
 from fedpact.report import charts
 from fedpact.report.document import Chart
 

@@ -12,12 +12,15 @@ from fedpact.scenario import Scenario
 
 
 def plan_document(scenario: Scenario, plan: Plan) -> Document:
+    """The answer in a few sentences, and then how it came about."""
     if plan.market and plan.market.no_deal:
         sections = [*_choice(scenario, plan), assumptions(scenario)]
         return Document("Federation plan", [f"No deal. {plan.market.no_deal}"], sections)
     answer = [
-        f"Pay {money(plan.total_pay, plan.currency)} in all{_breakdown(plan)}.",
-        *who_and_how_private(plan),
+        f"Pay {money(plan.total_pay, plan.currency)} in all{_breakdown(plan)}."
+        if plan.total_pay
+        else "Nobody is paid.",
+        *_who_and_how_private(plan),
     ]
     if plan.forecast.accuracy is not None:
         answer.append(f"Expect {forecast_words(plan)}.")
@@ -26,13 +29,14 @@ def plan_document(scenario: Scenario, plan: Plan) -> Document:
 
 def _choice(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
     """What the plan was chosen from."""
-    if plan.frontier and scenario.publisher:
+    if plan.frontier and scenario.publisher and scenario.publisher.value:
         yield frontier_section(plan, scenario.publisher.value)
     elif plan.market and plan.market.utility_by_budget:
         yield budget_section(plan.market, plan.currency)
 
 
 def plan_sections(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
+    """What a plan's report and a run's share."""
     if plan.market:
         if plan.market.iterations:
             yield iterations_section(plan.market, plan.currency)
@@ -42,12 +46,14 @@ def plan_sections(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
             yield workers_section(plan.market, plan.currency)
     if plan.privacy:
         yield tiers_section(plan.privacy, plan.currency)
+    if plan.privacy and plan.privacy.clients:
         yield drift_section(plan.privacy)
     if plan.sensitivities:
         yield sensitivity_section(plan)
 
 
 def forecast_words(plan: Plan) -> str:
+    """The forecast and what it rests on, as part of a sentence."""
     forecast, metric = plan.forecast, plan.metric
     basis = "assumed, not measured"
     if forecast.basis == "measured":
@@ -58,7 +64,7 @@ def forecast_words(plan: Plan) -> str:
 
 
 def _breakdown(plan: Plan) -> str:
-    if not plan.privacy:
+    if not plan.privacy or not plan.privacy.clients:
         return ""
     parts = {
         "for data": plan.market.budget if plan.market else 0,
@@ -69,7 +75,7 @@ def _breakdown(plan: Plan) -> str:
     return f": {listing(words)}" if words else ""
 
 
-def who_and_how_private(plan: Plan) -> Iterator[str]:
+def _who_and_how_private(plan: Plan) -> Iterator[str]:
     if market := plan.market:
         out = [owner.name for owner in market.owners if owner.excluded]
         staying = f"; {listing(out, 4)} {'stays' if len(out) == 1 else 'stay'} out" if out else ""
@@ -82,8 +88,9 @@ def who_and_how_private(plan: Plan) -> Iterator[str]:
 
 def _tier_choices(privacy: PrivacyPlan) -> str:
     used = [tier for tier in privacy.tiers if tier.owners]
+    verbs = ("chooses", "choose") if privacy.clients else ("is in", "are in")
     choices = [
-        f"{'all' if len(used) == 1 else f'{t.owners:,}'} {'chooses' if t.owners == 1 else 'choose'} “{t.name}”"
+        f"{'all' if len(used) == 1 and t.owners != 1 else f'{t.owners:,}'} {verbs[t.owners != 1]} “{t.name}”"
         + (f" (ε = {epsilon(t.epsilon)})" if t.epsilon is not None else "")
         for t in used
     ]
@@ -92,8 +99,9 @@ def _tier_choices(privacy: PrivacyPlan) -> str:
 
 
 def assumptions(scenario: Scenario) -> ReportSection:
+    """What the numbers take for granted, and the settings that the scenario states."""
     blocks: list[str | ReportTable] = []
-    if scenario.market:
+    if scenario.market and scenario.market.buys:
         blocks.append(
             "Costs and capacities are as the owners state them. Each owner seeks its own profit, knows the "
             "others' costs, and joins only if invited. The value of accuracy is the publisher's own figure."
@@ -101,7 +109,7 @@ def assumptions(scenario: Scenario) -> ReportSection:
     if privacy := scenario.privacy:
         subject = "any one record" if privacy.unit == "record" else "an owner's whole data"
         blocks.append(
-            f"All owners put the same price on privacy. ε bounds what an owner's updates reveal about {subject}, "
+            f"A tier costs every owner the same. ε bounds what an owner's updates reveal about {subject}, "
             f"over the whole run, at δ = {privacy.delta:g}. Sample counts are public. A simulation seeds its "
             "noise, so the guarantee does not hold against someone who knows the seed."
         )

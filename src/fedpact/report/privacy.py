@@ -7,8 +7,9 @@ import numpy as np
 
 from fedpact import evolution
 from fedpact.evolution.settling import settling
-from fedpact.planning.privacy import played_game
-from fedpact.planning.results import EquilibriumPlan, PrivacyPlan
+from fedpact.mechanisms.analysis import EquilibriumPlan
+from fedpact.mechanisms.papers.game import played_game
+from fedpact.planning.results import PrivacyPlan
 from fedpact.report import charts
 from fedpact.report.document import Block, Chart, ReportSection, ReportTable, amount, epsilon, listing, mix, number
 
@@ -17,33 +18,34 @@ if TYPE_CHECKING:
 
 
 def tiers_section(privacy: PrivacyPlan, currency: str) -> ReportSection:
-    rows = [
-        [
-            t.name,
-            epsilon(t.epsilon),
-            number(t.sigma),
-            number(t.cost),
-            f"{t.owners or 0:,}",
-            number(t.pool_pay),
-        ]
+    """The tiers, and who is in which. The game's columns are there only if a pool sets the tiers."""
+    if not privacy.clients:
+        tiers = [[t.name, epsilon(t.epsilon), number(t.sigma), f"{t.owners or 0:,}"] for t in privacy.tiers]
+        owners = [[o.name, o.tier, epsilon(o.epsilon), amount(o.net, currency)] for o in privacy.owners]
+        columns = 4 if any(owner.net is not None for owner in privacy.owners) else 3
+        by_owner = ReportTable(
+            ["Owner", "Tier", "ε", "After all costs"][:columns], [row[:columns] for row in owners], 2
+        )
+        return ReportSection(
+            "How private owners are", [ReportTable(["Tier", "ε", "Noise σ", "Owners"], tiers), "", by_owner]
+        )
+    tiers = [
+        [t.name, epsilon(t.epsilon), number(t.sigma), number(t.cost), f"{t.owners or 0:,}", number(t.pool_pay)]
         for t in privacy.tiers
     ]
-    blocks: list[Block] = [ReportTable(["Tier", "ε", "Noise σ", "Privacy cost", "Owners", "Pool pay each"], rows)]
+    blocks: list[Block] = [ReportTable(["Tier", "ε", "Noise σ", "Privacy cost", "Owners", "Pool pay each"], tiers)]
     if privacy.owners:
-        rows = [
-            [
-                o.name,
-                o.tier,
-                epsilon(o.epsilon),
-                *(amount(v, currency) for v in (o.total_pay, o.net, o.regret)),
-            ]
+        owners = [
+            [o.name, o.tier, epsilon(o.epsilon), *(amount(v, currency) for v in (o.total_pay, o.net, o.regret))]
             for o in privacy.owners
         ]
-        blocks += ["", ReportTable(["Owner", "Tier", "ε", "All pay", "After all costs", "Tier regret"], rows, 2)]
+        blocks += ["", ReportTable(["Owner", "Tier", "ε", "All pay", "After all costs", "Tier regret"], owners, 2)]
     return ReportSection("How private owners choose to be", blocks)
 
 
 def equilibria_table(names: Sequence[str], equilibria: Sequence[EquilibriumPlan]) -> ReportTable:
+    """Each equilibrium of the game among tiers with these `names`."""
+
     def words(found: EquilibriumPlan) -> str:
         if not found.corners:
             return mix(names, found.shares)
@@ -54,6 +56,7 @@ def equilibria_table(names: Sequence[str], equilibria: Sequence[EquilibriumPlan]
 
 
 def drift_section(privacy: PrivacyPlan) -> ReportSection:
+    """Where a large population's tier choices go."""
     names = [tier.name for tier in privacy.tiers]
     start, outcome = privacy.start or (), privacy.outcome or ()
 

@@ -1,5 +1,6 @@
 """A finished run as a document."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -20,7 +21,7 @@ from fedpact.report.document import (
     percent,
     scored,
 )
-from fedpact.report.plan import assumptions, forecast_words, plan_sections, who_and_how_private
+from fedpact.report.plan import assumptions, forecast_words, plan_sections
 from fedpact.running.folder import REPORT
 from fedpact.running.results import Run
 from fedpact.scenario import Scenario
@@ -31,12 +32,14 @@ if TYPE_CHECKING:
 
 
 def write_report(scenario: Scenario, run: Run) -> None:
+    """Write the HTML report into the run's folder."""
     from fedpact.report import html  # imports Matplotlib
 
     html.write(run_document(scenario, run), run.folder / REPORT)
 
 
 def run_document(scenario: Scenario, run: Run) -> Document:
+    """What happened, and then the plan behind it and each owner's pay."""
     plan = run.plan
     forecast = f" The forecast was {forecast_words(plan)}." if plan.forecast.accuracy is not None else ""
     if plan.forecast.low is not None and plan.forecast.high is not None:
@@ -45,7 +48,7 @@ def run_document(scenario: Scenario, run: Run) -> Document:
     answer = [
         f"For {money(run.paid, plan.currency)}, the federation trained a model with "
         f"{measure(plan.metric, run.accuracy)} on test examples that it never saw.{forecast}",
-        *who_and_how_private(plan),
+        *_who_trained(run),
     ]
     if not plan.privacy:
         answer.append("No noise was added, so this run gives no privacy guarantee.")
@@ -63,6 +66,25 @@ def run_document(scenario: Scenario, run: Run) -> Document:
         assumptions(scenario),
     ]
     return Document("Federation report", answer, sections, [*run.notes, *plan.notes])
+
+
+def _who_trained(run: Run) -> Iterator[str]:
+    """What happened, which may fall short of the plan."""
+    trained = [owner for owner in run.owners if owner.rounds]
+    count = f"{len(trained):,} of {len(run.owners):,} owners"
+    if len(trained) == len(run.owners):
+        count = {1: "One owner", 2: "Both owners"}.get(len(trained), f"All {len(trained):,} owners")
+    events = {
+        "stayed out": [owner.name for owner in run.owners if not owner.samples],
+        "gave no round": [owner.name for owner in run.owners if owner.samples and not owner.rounds],
+        "missed some rounds": [owner.name for owner in trained if owner.missed_rounds],
+    }
+    remarks = "".join(f"; {listing(names, 4)} {event}" for event, names in events.items() if names)
+    yield f"{count} trained on {sum(owner.samples for owner in trained):,} samples{remarks}."
+    spent = Counter(epsilon(value) for value in sorted(filter(None, (o.epsilon for o in run.owners)), reverse=True))
+    if spent:
+        parts = [f"{'each' if len(spent) == 1 else f'{owners:,}'} spent ε = {value}" for value, owners in spent.items()]
+        yield f"For privacy, {listing(parts)}. A smaller ε means stronger privacy."
 
 
 def _accuracy(run: Run) -> ReportSection:
@@ -119,6 +141,7 @@ def _contributions(scenario: Scenario, run: Run) -> Iterator[ReportSection]:
 
 
 def flag_sections(flags: Sequence[Flag], withheld: float, currency: str) -> Iterator[ReportSection]:
+    """The audits' flags, if there are any."""
     if flags:
         table = ReportTable(
             ["Owner", "Flag", "Evidence", "Round"], [[f.name, f.kind, f.evidence, str(f.round)] for f in flags], 3
@@ -129,7 +152,11 @@ def flag_sections(flags: Sequence[Flag], withheld: float, currency: str) -> Iter
 
 def _payouts(run: Run) -> ReportSection:
     currency = run.plan.currency
-    keys = {"Data": "data_pay", "Pool": "pool_pay", "Base": "base_pay"} if run.plan.privacy else {}
+    keys = (
+        {"Data": "data_pay", "Pool": "pool_pay", "Base": "base_pay"}
+        if run.plan.privacy and run.plan.privacy.clients
+        else {}
+    )
     keys |= {"Withheld": "withheld"} if run.withheld else {}
     keys |= {"Owes workers": "worker_pay"} if any(owner.worker_pay for owner in run.owners) else {}
     rows = [

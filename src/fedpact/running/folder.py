@@ -10,9 +10,9 @@ from filelock import FileLock, Timeout
 from fedpact.errors import FedpactError, InputError
 from fedpact.scenario import Scenario
 from fedpact.settlement.ledger import History, Ledger
+from fedpact.settlement.statements import STATEMENTS
 
 PLAN, PAYOUTS, MODEL, REPORT = "plan.json", "payouts.csv", "model.safetensors", "report.html"
-STATEMENTS = "statements"
 # Files may move. The data's fingerprints are compared instead, and the plan is the ledger's own.
 _LOCATIONS = (
     "training.data_dir",
@@ -24,6 +24,7 @@ _LOCATIONS = (
 
 
 def make_folder(folder: Path) -> None:
+    """Create `folder` and its parents, unless they are there."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -32,6 +33,7 @@ def make_folder(folder: Path) -> None:
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock, and clear away what a kill left half written."""
     make_folder(folder)
     lock = FileLock(folder / ".lock", timeout=0)
     try:

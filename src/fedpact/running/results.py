@@ -10,12 +10,16 @@ from fedpact.settlement.statements import Statement
 
 
 class OwnerResult(Record):
+    """What one owner gave, spent and got."""
+
     name: str
     samples: int
     tier: str | None
     epsilon: float | None
     """Spent over the rounds in which it took part."""
     rounds: int
+    missed_rounds: int = 0
+    """Those that it was asked for and did not give."""
     data_pay: float
     pool_pay: float
     base_pay: float
@@ -29,6 +33,8 @@ class OwnerResult(Record):
 
 
 class Run(Tabular):
+    """A trained and paid federation."""
+
     format: int = 1
     plan: Plan
     accuracy: float
@@ -50,6 +56,8 @@ class Run(Tabular):
 
 
 class Deployment(Record):
+    """Where the files for a federation on several machines were written."""
+
     format: int = 1
     plan: Plan
     folder: Path

@@ -1,59 +1,51 @@
 """Plan, train and pay, from wherever the folder's ledger stopped."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
-from fedpact.basics import Progress
 from fedpact.models.predictor import model_file
-from fedpact.planning.planner import make_plan
-from fedpact.planning.results import Plan
-from fedpact.running.folder import claimed, history_for
-from fedpact.running.recording import close_books, open_books
+from fedpact.running.recording import Recorder, plan_and_contract, recording
 from fedpact.running.results import Run
 from fedpact.running.summary import summarise
 from fedpact.running.training_run import TrainingRun
 from fedpact.scenario import Scenario
-from fedpact.scenario.job import with_data
-from fedpact.settlement.ledger import History, Ledger
-from fedpact.training.federation import Owners
+from fedpact.scenario.job import Job
+from fedpact.training.aggregators.base import Owners
 
 
-def prepare_run(scenario: Scenario, folder: Path, progress: Progress) -> TrainingRun:
-    """The run that `folder` has begun, or else a new one. The folder is not touched."""
-    scenario = with_data(scenario)
-    terms = history_for(scenario, folder).terms
-    plan = Plan.model_validate(terms.plan) if terms else make_plan(scenario, progress)
-    return TrainingRun(scenario, plan, terms.contract if terms else None, progress)
+class Runner:
+    """The run that `folder` has begun, or else a new one. Making it does not touch the folder."""
 
+    def __init__(self, job: Job, folder: Path) -> None:
+        self.job, self.folder = job, folder
+        self.plan, contract = plan_and_contract(job, folder)
+        with job.naming_errors():
+            self.training = TrainingRun(job.task, contract)
+        self.contract = self.training.contract
 
-def begin(training_run: TrainingRun, folder: Path) -> History:
-    return open_books(
-        folder, training_run.scenario, training_run.plan, training_run.contract, training_run.task.fingerprints()
-    )
+    def simulation(self) -> AbstractContextManager[Owners]:
+        """The engine that has all owners in this process."""
+        with self.job.naming_errors():
+            return nullcontext(self.training.simulated_owners(self.job.scenario.cheats))
 
+    def recording(self) -> AbstractContextManager[Recorder]:
+        """The folder's ledger, with this run's terms in it."""
+        return recording(self.folder, self.job.scenario, self.plan, self.contract, self.training.task.fingerprints())
 
-def carry_out(
-    training_run: TrainingRun,
-    folder: Path,
-    engine: AbstractContextManager[Owners],
-    progress: Progress,
-    report: Callable[[Scenario, Run], None],
-) -> Run:
-    """The `engine` reaches the owners. It is entered if rounds remain, and left once the folder is whole."""
-    federation, contract, task = training_run.federation, training_run.contract, training_run.task
-    with claimed(folder), ExitStack() as stack:
-        history = begin(training_run, folder)
-        federation.resume(history.rounds, history.checkpoint)
-        if len(federation.rounds) < contract.rounds:
-            progress("Training", len(federation.rounds), contract.rounds)
-            owners = stack.enter_context(engine)
-            while len(federation.rounds) < contract.rounds:
-                Ledger(folder).add_round(*federation.play(owners, training_run.auditor))
-                progress("Training", len(federation.rounds), contract.rounds)
-        model = model_file(task.card, task.learner.state_dict(federation.server.parameters))
-        epsilons, closed = federation.epsilons(), history.close is not None
-        settled, head = close_books(folder, contract, federation.rounds, model, epsilons, closed=closed)
-        result = summarise(training_run.plan, contract, federation, settled, head, folder)
-        report(training_run.scenario, result)
-        return result
+    def carry_out(self, engine: AbstractContextManager[Owners], report: Callable[[Scenario, Run], None]) -> Run:
+        """The `engine` reaches the owners. It is entered if rounds remain, and left once the folder is whole."""
+        federation, task = self.training.federation, self.training.task
+        total = self.contract.training.rounds
+        with self.recording() as recorder, ExitStack() as stack:
+            federation.resume(recorder.rounds, recorder.checkpoint)
+            if recorder.rounds_left:
+                self.job.progress("Training", len(recorder.rounds), total)
+                owners = stack.enter_context(engine)
+                while recorder.rounds_left:
+                    recorder.add_round(*federation.record(owners, self.training.auditor))
+                    self.job.progress("Training", len(recorder.rounds), total)
+            settled, head = recorder.close(model_file(task.card, task.learner.state_dict(federation.server.parameters)))
+            result = summarise(self.job.scenario, self.plan, self.training, settled, head, self.folder)
+            report(self.job.scenario, result)
+            return result

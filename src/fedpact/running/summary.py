@@ -5,36 +5,42 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedpact.audit.auditor import MOST_INSPECTED
+from fedpact.contract import Contract
 from fedpact.models.metrics import all_scores, guessing
 from fedpact.planning.notes import LOPSIDED
 from fedpact.planning.results import Plan
 from fedpact.running.folder import PAYOUTS
 from fedpact.running.results import OwnerResult, Run
+from fedpact.running.training_run import TrainingRun
 from fedpact.scenario import Scenario
 from fedpact.settlement.money import to_major
 from fedpact.settlement.payouts import AMOUNTS, Settlement, payouts_csv, settle_workers
-from fedpact.settlement.records import Contract
 from fedpact.training.federation import Federation
 
 _MOST_NAMED = 10
 
 
 def summarise(
-    plan: Plan, contract: Contract, federation: Federation, settled: Settlement, head: str, folder: Path
+    scenario: Scenario, plan: Plan, training: TrainingRun, settled: Settlement, head: str, folder: Path
 ) -> Run:
+    """The result of a run whose ledger is closed."""
+    contract, federation = training.contract, training.federation
+
     def major(minor: int) -> float:
         return float(to_major(minor, contract.decimals))
 
-    place = {party.name: owner for owner, party in enumerate(contract.parties)}
-    wages, owners, payouts, epsilons = Counter[str](), [], settled.payouts, federation.epsilons()
+    place = {name: place for place, name in enumerate(contract.names)}
+    payouts = settled.payouts
+    wages, owners = Counter[str](), []
     for wage in settle_workers(contract):
         wages[wage.owner] += wage.amount
     for payout in payouts:
         facts = {key: major(getattr(payout, key)) for key in AMOUNTS} | {"worker_pay": major(wages[payout.name])}
         taking_part: dict[str, object] = {"samples": 0, "tier": None, "epsilon": None}
         if (owner := place.get(payout.name)) is not None:
-            party = contract.parties[owner]
-            taking_part = {"samples": party.samples, "tier": party.tier, "epsilon": epsilons[owner]}
+            terms = contract.owners[owner]
+            taking_part = {"samples": terms.samples, "tier": terms.tier, "epsilon": settled.epsilons[owner]}
+            taking_part["missed_rounds"] = settled.missed[owner]
             if found := settled.contributions.get(owner):
                 taking_part |= {"contribution": found.value, "contribution_error": found.error}
         owners.append(OwnerResult(name=payout.name, rounds=payout.rounds, **taking_part, **facts))
@@ -53,8 +59,8 @@ def summarise(
         folder=folder,
         notes=(
             *_training_notes(federation),
-            *_owner_notes(contract, federation),
-            *_pay_notes(task.scenario, contract, settled, folder),
+            *_owner_notes(contract, federation, settled),
+            *_pay_notes(scenario, contract, settled, folder),
         ),
     )
 
@@ -64,18 +70,18 @@ def _training_notes(federation: Federation) -> Iterator[str]:
     guess = guessing(task.metric, task.test.labels, task.encoder)
     misleads = task.metric == "accuracy" and guess > LOPSIDED  # the plan has said so
     if scores[-1] <= guess + 0.05 * (1 - guess) and not misleads:
-        drowned = ", or the noise drowned the data" if task.scenario.privacy else ""
+        drowned = ", or the noise drowned the data" if task.spec.private else ""
         yield f"The model is no better than guessing: training diverged{drowned}. Lower training.learning_rate."
     elif max(scores) - scores[-1] > 0.1:
         yield f"Training diverged after round {scores.index(max(scores)) + 1}. Lower training.learning_rate."
-    if task.data.held_out and task.scenario.privacy:
+    if task.data.held_out and task.spec.private:
         yield f"training.holdout made {task.data.held_out:,} of the owners' rows public. No ε covers those."
 
 
 def _pay_notes(scenario: Scenario, contract: Contract, settled: Settlement, folder: Path) -> Iterator[str]:
     if (folder / PAYOUTS).read_bytes() != payouts_csv(contract, settled.payouts):
         yield f"{PAYOUTS} was edited, and is left as it is. Delete it to have it written again."
-    if scenario.payments.audit != "off" and not contract.audit:
+    if contract.audit_policy != "off" and not contract.audit:
         yield f"No audits were run, as there are more than {MOST_INSPECTED:,} owners."
     if contract.by_contribution and not any(found.value > 0 for found in settled.contributions.values()):
         yield "No owner's contribution is above zero, so the whole budget was shared as planned."
@@ -83,17 +89,17 @@ def _pay_notes(scenario: Scenario, contract: Contract, settled: Settlement, fold
         yield f"The scenario makes {name} cheat: {cheat}."
 
 
-def _owner_notes(contract: Contract, federation: Federation) -> Iterator[str]:
+def _owner_notes(contract: Contract, federation: Federation, settled: Settlement) -> Iterator[str]:
     missed = defaultdict(list)
     for round_ in federation.rounds:
         for owner, reason in round_.dropped.items():
             missed[owner, reason].append(round_.number)
     for (owner, reason), numbers in list(missed.items())[:_MOST_NAMED]:
         when = f"{len(numbers):,} rounds from round {numbers[0]} on" if numbers[1:] else f"round {numbers[0]}"
-        yield f"{contract.parties[owner].name} is not paid for {when}: {reason}."
+        yield f"{contract.owners[owner].name} is not paid for {when}: {reason}."
     if len(missed) > _MOST_NAMED:
         yield f"The ledger has {len(missed) - _MOST_NAMED:,} more such cases."
-    training = federation.task.scenario.training
-    stopped = int((federation.spent == training.planned_rounds).sum())
-    if contract.pool and stopped and training.planned_rounds < training.rounds:
+    training = contract.training
+    stopped = sum(rounds == training.planned_rounds for rounds in settled.spent.values())
+    if contract.owners[0].noise and stopped and training.planned_rounds < training.rounds:
         yield f"{stopped:,} of the owners stopped after {training.planned_rounds:,} rounds, at their tier's ε."

@@ -8,6 +8,8 @@ from fedpact.scenario.fields import Count, Location, Section
 
 
 class Calibrating(Section):
+    """Pilots, or the measurements that replace them."""
+
     pilots: Annotated[Count, Field(ge=15, le=10_000)] = 50
     """How many pilot trainings to run."""
     largest_pilot: Annotated[Count, Field(ge=20)] = 2000

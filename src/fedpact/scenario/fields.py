@@ -91,7 +91,12 @@ def code_or(*known: str) -> Any:
     """One of the `known` words, a reference such as `my_module:build`, or the Python object itself."""
 
     def check(value: Any) -> Any:
-        if callable(value) or value in (*known, IN_PYTHON) or (isinstance(value, str) and ":" in value):
+        if (
+            callable(value)
+            or hasattr(value, "allocate")
+            or value in (*known, IN_PYTHON)
+            or (isinstance(value, str) and ":" in value)
+        ):
             return value
         raise ValueError(f'is {value!r}. {suggest(str(value), known)} Your own goes as "my_module:function".')
 

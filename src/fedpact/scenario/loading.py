@@ -42,6 +42,8 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
         if f"market.{key}" in changes:
             _assign(data, f"market.{other}", None)
             _assign(data, f"market.{key}", changes.pop(f"market.{key}"))
+    if "market.solver" in changes:  # it decides which columns a roster needs
+        _assign(data, "market.solver", changes.pop("market.solver"))
     try:
         if "market" in data:
             data["market"] = with_roster(data["market"], folder)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, ValidationInfo, model_validator
 
 from fedpact.errors import InputError
-from fedpact.market.baselines import MECHANISMS
+from fedpact.mechanisms.registry import MECHANISMS
 from fedpact.scenario.fields import (
     AS_TEXT,
     MAX_OWNERS,
@@ -19,6 +19,7 @@ from fedpact.scenario.fields import (
     NonNegative,
     Positive,
     Section,
+    Whole,
     code_or,
     refuse_repeats,
 )
@@ -26,10 +27,15 @@ from fedpact.scenario.problems import describe
 from fedpact.scenario.workers import WorkerOverrides, Workers
 from fedpact.tables import read_table
 
+_TEXT_KEYS = ("policy", "agreed_tier")
+_COSTS_MEND = 'Give it a unit_cost, workers or agreed terms, or set market.solver = "agreed".'
+
 
 class PublisherSection(Section):
-    value: Positive
-    """λ: what one whole unit of accuracy is worth. At 200000, a percentage point is worth 2,000."""
+    """What the publisher values, and what it asks for."""
+
+    value: Positive | None = None
+    """λ: what one whole unit of accuracy is worth. At 200000, a point is worth 2,000. Agreed terms need none."""
     max_budget: NonNegative | None = None
     """A cap on the data budget."""
     max_spend: NonNegative | None = None
@@ -39,6 +45,8 @@ class PublisherSection(Section):
 
 
 class Accuracy(Section):
+    """An assumed curve of accuracy against samples."""
+
     curve: Literal["log", "power"]
     """"log" is alpha·ln(1 + beta·samples). "power" is ceiling − scale·samples^(−exponent)."""
     alpha: Positive | None = None
@@ -76,21 +84,40 @@ class Owner(WorkerOverrides):
     capacity: NonNegative | None = None
     """The most samples that the owner can bring."""
     max_epsilon: Positive | None = None
-    """The owner stops training before it would pass this ε, whatever its tier allows."""
+    """The owner is put in no tier with a greater ε. If there is none, it stays out."""
+    agreed_samples: Whole | None = None
+    """Agreed terms: the samples that it brings. By default, its capacity or all its rows."""
+    agreed_tier: Name | None = None
+    """Agreed terms: its tier's name. It may be left out where there is only one."""
+    agreed_pay: NonNegative | None = None
+    """Agreed terms: all that it is paid. By default, nothing."""
+
+    @property
+    def has_agreed_terms(self) -> bool:
+        """Whether any of the three keys is given."""
+        return (self.agreed_samples, self.agreed_tier, self.agreed_pay) != (None, None, None)
+
+    @property
+    def lacks_costs(self) -> bool:
+        """Whether it is for sale, but does not say at what cost."""
+        return self.unit_cost is None and self.workers is None and not self.has_agreed_terms
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        self.exactly_one("unit_cost", "workers")
-        if self.unit_cost and (given := self.model_dump(include=set(Workers.model_fields), exclude_none=True)):
+        if self.unit_cost and self.workers:
+            self.exactly_one("unit_cost", "workers")
+        if not self.workers and (given := self.model_dump(include=set(Workers.model_fields), exclude_none=True)):
             raise ValueError(f"has {', '.join(given)} but no workers. Remove that, or give workers.")
         return self
 
 
 class Market(Section):
+    """The owners, and the mechanism that chooses among them."""
+
     owners: tuple[Owner, ...] = Field(min_length=1, max_length=MAX_OWNERS)
     """The owners. Or give `roster`, the path of a table with a row for each."""
-    solver: Annotated[Any, code_or(*MECHANISMS, "asosa-printed"), AS_TEXT, TEXT_SCHEMA] = "exact"
-    """The mechanism: "exact", "asosa", "asosa-printed", another that `compare` shows, or "my_module:function"."""
+    solver: Annotated[Any, code_or(*MECHANISMS), AS_TEXT, TEXT_SCHEMA] = "exact"
+    """The mechanism: "exact", "agreed", "asosa-printed", another that `compare` shows, or "my_module:name"."""
 
     @model_validator(mode="before")
     @classmethod
@@ -102,6 +129,24 @@ class Market(Section):
         refuse_repeats(owner.name for owner in self.owners)
         return self
 
+    @model_validator(mode="after")
+    def _owners_have_terms_or_costs(self) -> Self:
+        if not self.buys and not any(owner.has_agreed_terms for owner in self.owners):
+            raise ValueError("has no agreed terms. Give owners agreed_samples, agreed_tier or agreed_pay.")
+        for owner in self.owners if self.buys else ():
+            if owner.lacks_costs:
+                raise ValueError(f"has no cost for {owner.name}. {_COSTS_MEND}")
+        return self
+
+    @property
+    def buys(self) -> bool:
+        """Whether its mechanism needs a value and costs."""
+        return _buys(self.solver)
+
+
+def _buys(solver: Any) -> bool:
+    return getattr(MECHANISMS.get(solver) if isinstance(solver, str) else solver, "buys", True)
+
 
 def with_roster(market: Any, folder: Path) -> Any:
     """The market section with its `roster` replaced by the owners in that file."""
@@ -110,28 +155,33 @@ def with_roster(market: Any, folder: Path) -> Any:
     if "owners" in market:
         raise InputError("market has both roster and owners. Keep one of them.")
     rest = {key: value for key, value in market.items() if key != "roster"}
-    return {**rest, "owners": _read_owners(folder / Path(str(market["roster"])).expanduser())}
+    path = folder / Path(str(market["roster"])).expanduser()
+    return {**rest, "owners": _read_owners(path, _buys(market.get("solver")))}
 
 
-def _read_owners(path: Path) -> list[dict[str, Any]]:
+def _read_owners(path: Path, needs_costs: bool) -> list[dict[str, Any]]:
     optional = [key for key in Owner.model_fields if key != "name"]
     table = read_table(path, ["name"], optional)
     table.refuse_totals("name")
     if len(table.rows) > MAX_OWNERS:
         raise InputError(f"{path} has {len(table.rows):,} owners. The limit is {MAX_OWNERS:,}.")
-    if not {"unit_cost", "workers"} & set(table.keys):
+    if needs_costs and not {"unit_cost", "workers", "agreed_samples", "agreed_tier", "agreed_pay"} & set(table.keys):
         raise InputError(f"{path} has no column 'unit_cost'. Add it, or one named 'workers'.")
-    columns = table.numbers((key for key in optional if key in table.keys and key != "policy"), blanks=[""])
-    policies = table.texts("policy") if "policy" in table.keys else [""] * len(table.rows)
+    columns = table.numbers((key for key in optional if key in table.keys and key not in _TEXT_KEYS), blanks=[""])
+    texts = {key: table.texts(key) for key in _TEXT_KEYS if key in table.keys}
     owners, rows = [], dict[str, int]()
     for row, name in enumerate(table.texts("name")):
         given = {"name": name} | {key: cells[row] for key, cells in columns.items() if not math.isnan(cells[row])}
-        given |= {"policy": policies[row].lower()} if policies[row] else {}
+        given |= {
+            key: cells[row].lower() if key == "policy" else cells[row] for key, cells in texts.items() if cells[row]
+        }
         number = table.rows[row][0]
         try:
             owner = Owner.model_validate(given)
         except ValidationError as error:
             raise InputError(describe(error, Owner, given, f"{path}, row {number}")) from None
+        if needs_costs and owner.lacks_costs:
+            raise InputError(f"{path}, row {number} has no cost. {_COSTS_MEND}")
         if rows.setdefault(owner.name, number) != number:
             raise InputError(
                 f"{table.where(row, 'name')}: {name!r} is also in row {rows[owner.name]}. "

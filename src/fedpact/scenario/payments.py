@@ -4,13 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from fedpact.contract import AuditPolicy
 from fedpact.scenario.fields import Count, Fraction, Section
-from fedpact.settlement.records import Policy
 
 Cheat = Literal["extra-noise", "zeros", "pure-noise", "replay", "flipped-labels", "inflated-samples", "drop-out"]
 
 
 class Payments(Section):
+    """The payment rule, and what an audit's flag does."""
+
     rule: Literal["papers", "contribution", "blend"] = "papers"
     """How the data budget is shared: by samples, by measured contribution, or by both."""
     blend: Fraction = 0.5
@@ -21,13 +23,15 @@ class Payments(Section):
     """The orders of owners that are sampled for Shapley values, in a round of more than 12."""
     validation_rows: Annotated[Count, Field(ge=10)] = 2000
     """The most of the publisher's rows that a coalition's model is scored on."""
-    audit: Literal[Policy, "off"] = "withhold"
+    audit: AuditPolicy = "withhold"
     """What a flag does: "withhold" the owner's pay, or only "report" it. "off" runs no audits."""
 
     @property
     def by_contribution(self) -> float:
+        """The part of the data budget that goes by contribution."""
         return {"papers": 0.0, "contribution": 1.0, "blend": self.blend}[self.rule]
 
     @property
     def chosen_valuation(self) -> str | None:
+        """`valuation`, or what the rule needs."""
         return self.valuation or ("shapley" if self.by_contribution else None)

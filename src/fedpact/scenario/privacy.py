@@ -15,9 +15,12 @@ from fedpact.scenario.fields import (
     Section,
     refuse_repeats,
 )
+from fedpact.training.aggregators import AGGREGATORS
 
 
 class Tier(Section):
+    """One level of noise."""
+
     name: Name
     """A name of its own."""
     sigma: Positive | None = None
@@ -38,6 +41,8 @@ class Tier(Section):
 
 
 class Bound(Section):
+    """The constants of P1's bound on convergence."""
+
     initial_gap: NonNegative
     """Θ: the first loss less the best."""
     constant: Positive
@@ -59,6 +64,8 @@ class Bound(Section):
 
 
 class Privacy(Section):
+    """The tiers, what they protect, and the game for the pool."""
+
     tiers: tuple[Tier, ...] = Field(min_length=1, max_length=MAX_TIERS)
     """The noise levels that owners choose among."""
     unit: Literal["record", "client"] = "record"
@@ -69,6 +76,8 @@ class Privacy(Section):
     """The greatest norm of a gradient."""
     sample_rate: Fraction = 0.05
     """The chance that a record is in a step's batch, for unit "record"."""
+    aggregation: Literal[tuple(AGGREGATORS)] = "local"  # type: ignore[valid-type]
+    """How updates are joined. Under "local", each owner adds all of its own noise."""
     leak_price: NonNegative = 1
     """κ: what an owner asks for one unit of leakage (ε for "record", a round's ρ for "client")."""
     clients: Clients | None = None
@@ -107,6 +116,7 @@ class Privacy(Section):
 
     @property
     def start(self) -> list[float]:
+        """Each tier's share of owners as the game begins."""
         given = [tier.share for tier in self.tiers if tier.share is not None]
         left = max(0.0, round(1 - sum(given), 12)) / max(1, len(self.tiers) - len(given))
         return [left if tier.share is None else tier.share for tier in self.tiers]

@@ -70,7 +70,7 @@ class Scenario(Section):
     def _has_a_job(self) -> Self:
         if not self.market and not self.privacy:
             raise ValueError("has nothing to plan. Add a [market] or a [privacy] section.")
-        if self.market and not self.publisher:
+        if self.market and self.market.buys and not (self.publisher and self.publisher.value):
             raise ValueError("has a market but no publisher.value. Add a [publisher] section with a value.")
         if not self.market and self.payments.by_contribution:
             raise ValueError("has a payments.rule for the data budget, but no market. Add a [market], or remove it.")

@@ -1,14 +1,15 @@
 """The section that describes training."""
 
-import math
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, ValidationInfo, model_validator
 
+from fedpact.contract import TrainingSettings
 from fedpact.data.named import NAMES
 from fedpact.errors import suggest
+from fedpact.models.builtin import MODELS
 from fedpact.scenario.fields import (
     AS_TEXT,
     IN_PYTHON,
@@ -21,8 +22,6 @@ from fedpact.scenario.fields import (
     beside_scenario,
     code_or,
 )
-
-BUILTIN_MODELS = ("linear", "mlp", "cnn")
 
 
 def _dataset(value: Any, info: ValidationInfo) -> Any:
@@ -37,6 +36,8 @@ def _dataset(value: Any, info: ValidationInfo) -> Any:
 
 
 class Training(Section):
+    """The data, the model and the rounds."""
+
     dataset: Annotated[Any, PlainValidator(_dataset), AS_TEXT, TEXT_SCHEMA] = None
     """Your own file or folder, or "digits", "breast-cancer", "mnist", "fashion-mnist", "emnist" or "emnist-SPLIT"."""
     data_dir: Location | None = None
@@ -57,7 +58,7 @@ class Training(Section):
     """Whether the label is a class or a number."""
     metric: Literal["accuracy", "balanced_accuracy", "auc", "r2"] | None = None
     """What "accuracy" means in plans and results. By default "accuracy", or "r2" for regression."""
-    model: Annotated[Any, code_or(*BUILTIN_MODELS), AS_TEXT, TEXT_SCHEMA] = "mlp"
+    model: Annotated[Any, code_or(*MODELS), AS_TEXT, TEXT_SCHEMA] = "mlp"
     """"linear", "mlp", "cnn", or "my_module:build", which runs that code."""
     hidden: Count = 32
     """The width of the hidden dense layer."""
@@ -96,9 +97,14 @@ class Training(Section):
 
     @property
     def chosen_metric(self) -> str:
+        """`metric`, or the task's default."""
         return self.metric or ("r2" if self.task == "regression" else "accuracy")
 
     @property
     def planned_rounds(self) -> int:
         """The rounds that a tier's ε allows each owner."""
-        return max(1, math.ceil(round(self.participation * self.rounds, 9)))
+        return self.settings().planned_rounds
+
+    def settings(self, **more: Any) -> TrainingSettings:
+        """The keys that go into a contract, with `more` from other sections."""
+        return TrainingSettings(**dict(self) | more)

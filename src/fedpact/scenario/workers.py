@@ -8,6 +8,8 @@ from fedpact.scenario.fields import Count, NonNegative, Number, Positive, Sectio
 
 
 class Workers(Section):
+    """How workers collect data, and how they learn to."""
+
     policy: Literal["appo", "impala", "threshold"] = "threshold"
     """How workers decide. The first two are learned, and then cached."""
     horizon: Annotated[Count, Field(le=1000)] = 30

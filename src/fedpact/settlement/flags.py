@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from fedpact.basics import Floats
-from fedpact.settlement.records import Audit, Contract, Evidence, Flag, Round, UpdateBounds
+from fedpact.contract import AuditTerms, Contract, UpdateBounds
+from fedpact.settlement.records import Evidence, Flag, Round
 
 FALSE_ALARMS = 1e-3
 """The chance that a run flags any honest owner, under the tests' assumptions."""
@@ -16,17 +17,17 @@ WINDOW = 5
 _TESTS = 5
 _MEMORY = 100  # the earlier updates that a new one is compared with
 _ROUNDING = 1e-5  # of a norm: well above what float32 loses
-_WEAKEST_SIGNAL = 1 / 3  # of a dry_run's energy: skewed data can move the model less
+_WEAKEST_SIGNAL = 1 / 3  # of the energy of the publisher's own update: skewed data can move the model less
 _LIKE_NOISE = 1e-4  # the chance that noise is taken for signal
 _FAINTEST = 0.1  # of its energy: with no privacy noise, an update with that much in signal must be told from noise
 
 
 @dataclass(frozen=True)
-class _File:
+class _Updates:
     """All that is known of one owner's updates."""
 
-    audit: Audit
-    promise: UpdateBounds
+    audit: AuditTerms
+    bounds: UpdateBounds
     rounds: list[Round]
     evidence: list[Evidence]
     level: float
@@ -44,22 +45,20 @@ def flags_of(contract: Contract, rounds: Sequence[Round]) -> list[Flag]:
     for round_ in rounds:
         for owner in round_.evidence:
             given[owner].append(round_)
-    level, flags = FALSE_ALARMS / (_TESTS * len(contract.parties) * contract.rounds), []
+    level, flags = FALSE_ALARMS / (_TESTS * len(contract.owners) * contract.training.rounds), []
     confirmed = {round_.number: _confirmed(audit, round_) for round_ in rounds if round_.signal_directions}
     for owner, own in sorted(given.items()):
-        file = _File(audit, audit.promises[owner], own, [round_.evidence[owner] for round_ in own], level)
+        updates = _Updates(audit, audit.bounds[owner], own, [round_.evidence[owner] for round_ in own], level)
         found = {
-            "extra-noise": [*_too_noisy(file), *_too_long(file)],
-            "zeros": list(_zeros(file)),
-            "pure-noise": list(_no_signal(file, confirmed)),
-            "replay": list(_replayed(file, rounds)),
+            "extra-noise": [*_too_noisy(updates), *_too_long(updates)],
+            "zeros": list(_zeros(updates)),
+            "pure-noise": list(_no_signal(updates, confirmed)),
+            "replay": list(_replayed(updates, rounds)),
         }
         for kind, cases in found.items():
             if cases:
                 place, words = min(cases)
-                flags.append(
-                    Flag(name=contract.parties[owner].name, kind=kind, round=own[place].number, evidence=words)
-                )
+                flags.append(Flag(name=contract.owners[owner].name, kind=kind, round=own[place].number, evidence=words))
     return flags
 
 
@@ -67,17 +66,17 @@ def _sums(values: Floats, window: int) -> Floats:
     return np.convolve(values, np.ones(window))[: len(values)]
 
 
-def _too_noisy(file: _File) -> Iterator[tuple[int, str]]:
+def _too_noisy(updates: _Updates) -> Iterator[tuple[int, str]]:
     """Along directions that no gradient has, an honest update is the tier's noise alone, so its energy is χ²."""
-    directions, deviation = file.audit.quiet_directions, file.promise.deviation
+    directions, deviation = updates.audit.quiet_directions, updates.bounds.deviation
     if not directions:
         return
-    quiet = file.column("quiet")
-    sizes = np.maximum(file.column("norm"), [1 + round_.model_norm for round_ in file.rounds])
+    quiet = updates.column("quiet")
+    sizes = np.maximum(updates.column("norm"), [1 + round_.model_norm for round_ in updates.rounds])
     energy = quiet / (deviation**2 + (_ROUNDING * sizes) ** 2)
     for window in (WINDOW, len(quiet)):
         counts = directions * _sums(np.ones(len(quiet)), window)
-        for place in np.flatnonzero(special.chdtrc(counts, _sums(energy, window)) < file.level)[:1]:
+        for place in np.flatnonzero(special.chdtrc(counts, _sums(energy, window)) < updates.level)[:1]:
             seen = np.sqrt(_sums(quiet, window)[place] / counts[place])
             declared = f"{seen / deviation:.2f} times the {deviation:.3g} of its tier" if deviation else "not zero"
             yield (
@@ -86,15 +85,15 @@ def _too_noisy(file: _File) -> Iterator[tuple[int, str]]:
             )
 
 
-def longest_update(promise: UpdateBounds, size: int, level: float) -> float:
+def longest_update(bounds: UpdateBounds, size: int, level: float) -> float:
     """Clipping bounds an update's data, and χ² its noise. Without privacy nothing does."""
-    if promise.reach is None:
+    if bounds.reach is None:
         return np.inf
-    return float(promise.reach + promise.deviation * np.sqrt(special.chdtri(size, level))) * (1 + _ROUNDING)
+    return float(bounds.reach + bounds.deviation * np.sqrt(special.chdtri(size, level))) * (1 + _ROUNDING)
 
 
-def _too_long(file: _File) -> Iterator[tuple[int, str]]:
-    norms, most = file.column("norm"), longest_update(file.promise, file.audit.parameters, file.level)
+def _too_long(updates: _Updates) -> Iterator[tuple[int, str]]:
+    norms, most = updates.column("norm"), longest_update(updates.bounds, updates.audit.parameters, updates.level)
     for place in np.flatnonzero(norms > most)[:1]:
         yield place, f"Its update has a length of {norms[place]:.4g}. Its clip and its tier's noise allow {most:.4g}."
 
@@ -103,36 +102,36 @@ def _moved(round_: Round) -> bool:
     return bool(np.linalg.norm(round_.step) > _ROUNDING * round_.model_norm)
 
 
-def _zeros(file: _File) -> Iterator[tuple[int, str]]:
-    for place, (round_, entry) in enumerate(zip(file.rounds, file.evidence, strict=True)):
+def _zeros(updates: _Updates) -> Iterator[tuple[int, str]]:
+    for place, (round_, entry) in enumerate(zip(updates.rounds, updates.evidence, strict=True)):
         # Without noise, a model that has stopped learning gets honest zeros.
-        if not any(entry.sketch) and (file.promise.deviation or _moved(round_)):
+        if not any(entry.sketch) and (updates.bounds.deviation or _moved(round_)):
             yield place, "Its update is all zeros."
 
 
-def _confirmed(audit: Audit, round_: Round) -> float:
+def _confirmed(audit: AuditTerms, round_: Round) -> float:
     """The part of the publisher's signal that the stronger updates show too. Its rows may be unlike all owners'."""
     shown = [
-        (entry.signal - round_.signal_directions * audit.promises[owner].deviation ** 2) / entry.expected
+        (entry.signal - round_.signal_directions * audit.bounds[owner].deviation ** 2) / entry.expected
         for owner, entry in round_.evidence.items()
         if entry.expected
     ]
     return float(np.clip(np.quantile(shown or [0], 0.75, method="higher"), 0, 1))
 
 
-def _no_signal(file: _File, confirmed: Mapping[int, float]) -> Iterator[tuple[int, str]]:
+def _no_signal(updates: _Updates, confirmed: Mapping[int, float]) -> Iterator[tuple[int, str]]:
     """Flagged only if it has always looked like noise, and a much weaker update than the others' would not have."""
-    size, deviation = file.audit.parameters, file.promise.deviation
-    places = np.flatnonzero((file.column("expected") > 0) & (file.column("norm") > 0))
-    rounds = [file.rounds[place] for place in places]
+    size, deviation = updates.audit.parameters, updates.bounds.deviation
+    places = np.flatnonzero((updates.column("expected") > 0) & (updates.column("norm") > 0))
+    rounds = [updates.rounds[place] for place in places]
     directions = np.cumsum([round_.signal_directions for round_ in rounds])
     if not rounds or (not deviation and _FAINTEST * size < special.chdtri(directions[0], _LIKE_NOISE)):
         return
-    floor = deviation**2 or file.column("norm")[places] ** 2 / size
-    seen = np.cumsum(file.column("signal")[places] / floor)
-    expected = np.cumsum(file.column("expected")[places] * [confirmed[round_.number] for round_ in rounds] / floor)
+    floor = deviation**2 or updates.column("norm")[places] ** 2 / size
+    seen = np.cumsum(updates.column("signal")[places] / floor)
+    expected = np.cumsum(updates.column("expected")[places] * [confirmed[round_.number] for round_ in rounds] / floor)
     like_noise = np.logical_and.accumulate(special.chdtrc(directions, seen) > _LIKE_NOISE)
-    unlike_data = special.chndtr(seen, directions, np.minimum(expected * _WEAKEST_SIGNAL, 1e6)) < file.level
+    unlike_data = special.chndtr(seen, directions, np.minimum(expected * _WEAKEST_SIGNAL, 1e6)) < updates.level
     for at in np.flatnonzero(like_noise & unlike_data)[:1]:
         yield (
             places[at],
@@ -141,11 +140,18 @@ def _no_signal(file: _File, confirmed: Mapping[int, float]) -> Iterator[tuple[in
         )
 
 
-def _replayed(file: _File, rounds: Sequence[Round]) -> Iterator[tuple[int, str]]:
+def _replayed(updates: _Updates, rounds: Sequence[Round]) -> Iterator[tuple[int, str]]:
     """Fresh noise keeps an honest update apart from every multiple of an earlier one, or of the model's change."""
-    sketches, steps = file.column("sketch"), np.array([round_.step or file.evidence[0].sketch for round_ in rounds])
-    fresh = file.promise.fresh_deviation**2 * 2 * special.gammaincinv((len(steps[0]) - 1) / 2, file.level / _MEMORY / 2)
-    for place, (round_, sketch) in enumerate(zip(file.rounds, sketches, strict=True)):
+    sketches, steps = (
+        updates.column("sketch"),
+        np.array([round_.step or updates.evidence[0].sketch for round_ in rounds]),
+    )
+    fresh = (
+        updates.bounds.fresh_deviation**2
+        * 2
+        * special.gammaincinv((len(steps[0]) - 1) / 2, updates.level / _MEMORY / 2)
+    )
+    for place, (round_, sketch) in enumerate(zip(updates.rounds, sketches, strict=True)):
         own, joint = (
             range(max(0, place - _MEMORY), place),
             range(max(0, round_.number - 1 - _MEMORY), round_.number - 1),
@@ -161,7 +167,7 @@ def _replayed(file: _File, rounds: Sequence[Round]) -> Iterator[tuple[int, str]]
             same = (earlier == sketch).all(axis=1) & moving
         for match in np.flatnonzero(same)[:1]:
             if match < len(own):
-                yield place, f"Its update repeats the one that it sent in round {file.rounds[own[match]].number}."
+                yield place, f"Its update repeats the one that it sent in round {updates.rounds[own[match]].number}."
             else:
                 yield place, f"Its update repeats the model's change in round {joint[match - len(own)] + 1}."
             return

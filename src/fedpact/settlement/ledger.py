@@ -1,6 +1,7 @@
 """An append-only, hash-chained ledger in SQLite."""
 
 import hashlib
+import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -8,12 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter
 
 from fedpact.errors import FedpactError, InputError
-from fedpact.settlement.records import Close, Payout, Round, Terms, WorkerPayout
+from fedpact.settlement import format1
+from fedpact.settlement.records import FORMAT, Close, Payout, Round, Terms, WorkerPayout
 
-FORMAT = 1
 FILE = "ledger.sqlite"
 Entry = Terms | Round | Close
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
@@ -34,6 +35,7 @@ class DamagedLedgerError(FedpactError):
 
 
 def chain(previous: str, body: str) -> str:
+    """A record's hash, from the last one and its own JSON."""
     return hashlib.sha256(f"{previous}\n{body}".encode()).hexdigest()
 
 
@@ -52,14 +54,18 @@ class History:
 
     @property
     def head(self) -> str:
+        """The last hash of the chain."""
         return self.hashes[-1] if self.hashes else ""
 
 
 class Ledger:
+    """The ledger in a run's folder. Each call is one transaction."""
+
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE
 
     def open(self, terms: Terms) -> None:
+        """Create the tables, and write the first record."""
         with self._transaction() as database:
             for statement in _SCHEMA:
                 database.execute(statement)
@@ -72,6 +78,7 @@ class Ledger:
             database.execute("REPLACE INTO checkpoint VALUES (1, ?)", (checkpoint,))
 
     def close(self, payouts: Sequence[Payout], workers: Sequence[WorkerPayout], model: bytes) -> None:
+        """Record the payments and the hash of the saved `model`."""
         marks = ", ".join(f":{column}" for column in Payout.model_fields)
         with self._transaction() as database:
             rows = (payout.model_dump() for payout in payouts)
@@ -82,10 +89,12 @@ class Ledger:
             _append(database, Close(paid=paid, withheld=withheld, model_sha256=hashlib.sha256(model).hexdigest()))
 
     def head(self) -> str:
+        """The last hash of the chain."""
         with self._transaction() as database:
             return _last(database)[1]
 
     def read(self) -> History:
+        """All that the ledger holds. Terms of an earlier format are read as today's."""
         history = History()
         if not self.path.exists():
             return history
@@ -104,7 +113,7 @@ class Ledger:
         except (sqlite3.Error, UnicodeDecodeError) as error:
             raise DamagedLedgerError(f"{self.path} is damaged ({error}). Restore it from a copy.") from error
         for expected, (position, body, stored) in enumerate(rows):
-            fault = _take(history, expected, position, str(body), str(stored), rows)
+            fault = _take(history, version, expected, position, str(body), str(stored), rows)
             history.fault = history.fault or fault
         kept = hashlib.sha256(history.checkpoint).hexdigest() if isinstance(history.checkpoint, bytes) else None
         if not history.fault and kept != (history.rounds[-1].checkpoint_sha256 if history.rounds else None):
@@ -140,14 +149,22 @@ def _append(database: sqlite3.Connection, entry: Entry) -> None:
     database.execute("INSERT INTO records VALUES (?, ?, ?)", (position + 1, body, chain(previous, body)))
 
 
-def _take(history: History, expected: int, position: int, body: str, stored: str, rows: list[Any]) -> str | None:
+def _entry(body: str, version: int) -> Entry:
+    if version == 1 and (stored := json.loads(body))["kind"] == "terms":
+        return format1.upgraded(stored)
+    return _ENTRY.validate_json(body)
+
+
+def _take(
+    history: History, version: int, expected: int, position: int, body: str, stored: str, rows: list[Any]
+) -> str | None:
     """Add one row to `history`, and say what is wrong with it."""
     previous = history.head
     history.hashes.append(stored)
     label = f"Record {expected} ({f'round {expected}' if expected else 'the terms'})"
     try:
-        entry = _ENTRY.validate_json(body)
-    except ValidationError:
+        entry = _entry(body, version)
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError):
         return f"{label} was changed, and can no longer be read."
     in_place = not history.close and isinstance(entry, Terms) == (expected == 0)
     if isinstance(entry, Terms):

@@ -1,9 +1,13 @@
 """Amounts as whole minor units of a currency."""
 
+import math
+from collections.abc import Sequence
 from decimal import ROUND_HALF_EVEN, Decimal
 from typing import Annotated
 
 from pydantic import AfterValidator
+
+from fedpact.basics import apportion
 
 # ISO 4217 currencies that do not have two decimals.
 _DECIMALS = {
@@ -38,3 +42,8 @@ def payable(amount: float, currency: str, rounding: str = ROUND_HALF_EVEN) -> fl
     """`amount` at a whole number of minor units."""
     decimals = decimals_of(currency)
     return float(to_major(to_minor(amount, decimals, rounding), decimals))
+
+
+def split_minor(amounts: Sequence[float], decimals: int) -> list[int]:
+    """`amounts` in minor units that add up to their rounded sum. Amounts that are all whole stay as they are."""
+    return apportion(to_minor(math.fsum(amounts), decimals), amounts)

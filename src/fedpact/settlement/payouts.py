@@ -1,4 +1,4 @@
-"""Payouts, as a pure function of the contract and the rounds."""
+"""Payouts and spent privacy, as pure functions of the contract and the rounds."""
 
 import math
 from collections import Counter, defaultdict
@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fedpact.basics import apportion
+from fedpact.contract import Contract
 from fedpact.settlement.flags import flags_of
-from fedpact.settlement.money import to_major, to_minor
-from fedpact.settlement.records import Contract, Contribution, Flag, Payout, Round, WorkerPayout
+from fedpact.settlement.money import to_major
+from fedpact.settlement.records import Contribution, Flag, Payout, Round, WorkerPayout
 from fedpact.writing import csv_bytes
 
 AMOUNTS = ("amount", "data_pay", "pool_pay", "base_pay", "withheld")
@@ -16,55 +17,60 @@ AMOUNTS = ("amount", "data_pay", "pool_pay", "base_pay", "withheld")
 
 @dataclass(frozen=True)
 class Settlement:
-    """`payouts` follow the roster. Other owners go by their place in `Contract.parties`."""
+    """The end of a run. `payouts` follow the roster, and all else goes by an owner's place in `Contract.owners`."""
 
     payouts: list[Payout]
     flags: list[Flag]
     contributions: dict[int, Contribution]
     missed: Counter[int]
+    """The rounds that an owner was asked for and did not give."""
+    spent: Counter[int]
+    """The rounds that count against its ε."""
+    epsilons: list[float | None]
     by_contribution: float
-    """The part of the budget that really went by contribution."""
+    """The part of the data pay that really went by contribution."""
 
 
 def settle(contract: Contract, rounds: Sequence[Round]) -> Settlement:
-    """Each party's pay. An owner that misses rounds is paid for the share of them that it gave."""
-    parties, decimals = contract.parties, contract.decimals
+    """Each owner's pay and ε. An owner that misses rounds is paid for the share of them that it gave."""
     contributions, flags = _contributions(rounds), flags_of(contract, rounds)
-    merits = [max(0.0, contributions[owner].value) if owner in contributions else 0.0 for owner in range(len(parties))]
-    part = contract.by_contribution if any(merits) else 0.0
-    planned, earned = apportion(to_minor(contract.budget, decimals), [1 - part, part])
-    data = apportion(planned, [party.claim for party in parties])
-    bonus = apportion(earned, merits) if earned else [0] * len(parties)
-    held = {flag.name for flag in flags if contract.audit and contract.audit.policy == "withhold"}
-    pool, base = [0] * len(parties), 0
-    if contract.pool:
-        sigmas = [party.sigma or math.inf for party in parties]
-        loss = contract.pool.loss_floor + contract.pool.noise_weight * math.fsum(s * s for s in sigmas)
-        pool = apportion(to_minor(contract.pool.scale / loss, decimals), [1 / s for s in sigmas])
-        base = to_minor(contract.pool.base_reward, decimals)
+    merits = [0.0] * len(contract.owners)
+    for place, found in contributions.items():
+        merits[place] = max(0.0, found.value)
+    by_contribution = contract.by_contribution if any(merits) else 0.0
+    data = [owner.pay.guaranteed if by_contribution else owner.pay.data for owner in contract.owners]
+    shared = sum(owner.pay.data for owner in contract.owners) - sum(data)
+    earned = apportion(shared, merits)
 
-    asked = Counter(owner for round_ in rounds for owner in round_.asked)
-    missed = Counter(owner for round_ in rounds for owner in round_.dropped)
+    asked = Counter(place for round_ in rounds for place in round_.asked)
+    missed = Counter(place for round_ in rounds for place in round_.dropped)
+    spent = Counter(place for round_ in rounds for place in round_.spenders)
+    held = {flag.name for flag in flags} if contract.audit_policy == "withhold" else set()
     payouts = []
-    for owner, party in enumerate(parties):
-        gave = asked[owner] - missed[owner]
-        parts = [full * gave // asked[owner] if missed[owner] else full for full in (data[owner], pool[owner], base)]
-        parts[0] += bonus[owner]  # a missed round has already cost it contribution
-        withheld = sum(parts) if party.name in held else 0
+    for place, owner in enumerate(contract.owners):
+        gave = asked[place] - missed[place]
+        data_pay, pool_pay, base_pay = (
+            full * gave // asked[place] if missed[place] else full
+            for full in (data[place], owner.pay.pool, owner.pay.base)
+        )
+        data_pay += earned[place]  # a missed round has already cost it contribution
+        due = data_pay + pool_pay + base_pay
+        withheld = due if owner.name in held else 0
         payouts.append(
             Payout(
-                name=party.name,
+                name=owner.name,
                 rounds=gave,
-                data_pay=parts[0],
-                pool_pay=parts[1],
-                base_pay=parts[2],
+                data_pay=data_pay,
+                pool_pay=pool_pay,
+                base_pay=base_pay,
                 withheld=withheld,
-                amount=sum(parts) - withheld,
+                amount=due - withheld,
             )
         )
     for place, name in sorted(contract.outsiders.items()):
         payouts.insert(place, Payout(name=name, rounds=0, **dict.fromkeys(AMOUNTS, 0)))
-    return Settlement(payouts, flags, contributions, missed, part)
+    epsilons = [o.noise.epsilon(spent[place]) if o.noise else None for place, o in enumerate(contract.owners)]
+    return Settlement(payouts, flags, contributions, missed, spent, epsilons, by_contribution)
 
 
 def _contributions(rounds: Sequence[Round]) -> dict[int, Contribution]:
@@ -79,15 +85,16 @@ def _contributions(rounds: Sequence[Round]) -> dict[int, Contribution]:
 
 
 def settle_workers(contract: Contract) -> list[WorkerPayout]:
-    payouts = []
-    for party in contract.parties:
-        total = to_minor(math.fsum(party.worker_earnings), contract.decimals)
-        amounts = apportion(total, party.worker_earnings) if total else [0] * len(party.worker_earnings)
-        payouts += [WorkerPayout(owner=party.name, worker=n, amount=amount) for n, amount in enumerate(amounts, 1)]
-    return payouts
+    """What each owner owes each of its workers, who are numbered from 1."""
+    return [
+        WorkerPayout(owner=owner.name, worker=number, amount=amount)
+        for owner in contract.owners
+        for number, amount in enumerate(owner.worker_pay, 1)
+    ]
 
 
 def payouts_csv(contract: Contract, payouts: Sequence[Payout]) -> bytes:
+    """The content of `payouts.csv`, in the currency's ordinary units."""
     return csv_bytes(
         [
             {"name": payout.name}

@@ -4,57 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from fedpact.contract import Contract
 from fedpact.results import Record
 
-Policy = Literal["withhold", "report"]
-
-
-class Party(Record):
-    """An owner who takes part."""
-
-    name: str
-    claim: float = Field(gt=0)
-    """Its claim on the budget: what the plan bought, or what its workers really collected."""
-    samples: int = Field(gt=0)
-    """The whole number that it trains on."""
-    tier: str | None = None
-    sigma: float | None = Field(default=None, gt=0)
-    worker_earnings: tuple[float, ...] = ()
-    """What each of its workers earned while collecting those samples."""
-
-
-class WorkerPayout(Record):
-    """What an owner owes one of its workers, out of its own pay, in minor units."""
-
-    owner: str
-    worker: int
-    amount: int
-
-
-class Pool(Record):
-    scale: float
-    loss_floor: float
-    noise_weight: float
-    base_reward: float
-
-
-class UpdateBounds(Record):
-    """What an owner's honest update is like."""
-
-    deviation: float = Field(ge=0)
-    """The noise on each coordinate."""
-    fresh_deviation: float = Field(ge=0)
-    """The part of it that is added last, and that no later step can undo."""
-    reach: float | None
-    """The greatest length that clipping allows, before noise."""
-
-
-class Audit(Record):
-    policy: Policy
-    parameters: int = Field(gt=0)
-    quiet_directions: int = Field(ge=0)
-    """How many directions no gradient of the model has."""
-    promises: tuple[UpdateBounds, ...]
+FORMAT = 2
 
 
 class Evidence(Record):
@@ -66,11 +19,13 @@ class Evidence(Record):
     signal: float
     """Its energy in the directions in which the publisher's rows move the model."""
     expected: float
-    """That energy for an update from the publisher's rows. Zero if it was not rehearsed."""
+    """That energy for an update from the publisher's rows. Zero if none was made."""
     sketch: tuple[float, ...]
 
 
 class Flag(Record):
+    """An audit's finding against one owner."""
+
     name: str
     kind: Literal["extra-noise", "zeros", "pure-noise", "replay"]
     round: int
@@ -85,24 +40,11 @@ class Contribution(Record):
     error: float
 
 
-class Contract(Record):
-    """All that payouts depend on, apart from what happens in the rounds."""
-
-    currency: str
-    decimals: int = Field(ge=0, le=4)
-    budget: float
-    pool: Pool | None
-    parties: tuple[Party, ...] = Field(min_length=1)
-    outsiders: dict[int, str] = Field(default_factory=dict)
-    """Owners who do not take part, by their place in the roster."""
-    rounds: int = Field(gt=0)
-    by_contribution: float = Field(default=0, ge=0, le=1)
-    """The part of the budget that is shared by contribution."""
-    audit: Audit | None = None
-
-
 class Terms(Record):
+    """The first record. Only `contract` decides anything: the rest tells how it came about."""
+
     kind: Literal["terms"] = "terms"
+    format: int = FORMAT
     contract: Contract
     scenario: dict[str, Any]
     plan: dict[str, Any]
@@ -111,7 +53,7 @@ class Terms(Record):
 
 
 class Round(Record):
-    """One round. Owners go by their place in `Contract.parties`."""
+    """One round. Owners go by their place in `Contract.owners`."""
 
     kind: Literal["round"] = "round"
     number: int
@@ -130,8 +72,16 @@ class Round(Record):
     """The sketch of the model's change."""
     model_norm: float = 0.0
 
+    @property
+    def spenders(self) -> list[int]:
+        """The owners from whom an update may have left. The round counts against their ε."""
+        declined = set(self.declined)
+        return [owner for owner in self.asked if owner not in declined]
+
 
 class Close(Record):
+    """The last record."""
+
     kind: Literal["close"] = "close"
     paid: int
     """In minor units."""
@@ -150,3 +100,11 @@ class Payout(Record):
     withheld: int
     amount: int
     """The three kinds of pay, less what is withheld."""
+
+
+class WorkerPayout(Record):
+    """What an owner owes one of its workers, out of its own pay, in minor units."""
+
+    owner: str
+    worker: int
+    amount: int

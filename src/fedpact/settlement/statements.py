@@ -1,20 +1,23 @@
 """What each owner is told about its pay, and keeps."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 
+from fedpact.contract import Contract, OwnerContract
 from fedpact.results import Record
 from fedpact.settlement.money import to_major
 from fedpact.settlement.payouts import Settlement
-from fedpact.settlement.records import Contract, Flag, Party, Payout
+from fedpact.settlement.records import Flag, Payout
 
 FORMAT = 1
+STATEMENTS = "statements"  # their folder within a run's
 
 
 class Statement(Record):
+    """An owner's part in a finished run, as the publisher tells it."""
+
     format: int = FORMAT
     name: str
     samples: int
@@ -38,40 +41,45 @@ def file_name(place: int, name: str) -> str:
     return "-".join([str(place + 1), *re.findall("[a-z0-9]+", letters.lower()[:40])]) + ".json"
 
 
-def statements(contract: Contract, settled: Settlement, epsilons: list[float | None], head: str) -> Iterator[Statement]:
-    """One for each party."""
-    payouts, claims = {p.name: p for p in settled.payouts}, math.fsum(party.claim for party in contract.parties)
-    for owner, party in enumerate(contract.parties):
-        payout, contribution = payouts[party.name], settled.contributions.get(owner)
-        flags = tuple(flag for flag in settled.flags if flag.name == party.name)
+def statements(contract: Contract, settled: Settlement, head: str) -> Iterator[Statement]:
+    """One for each owner who takes part."""
+    payouts = {payout.name: payout for payout in settled.payouts}
+    for place, owner in enumerate(contract.owners):
+        payout, contribution = payouts[owner.name], settled.contributions.get(place)
         yield Statement(
-            name=party.name,
-            samples=party.samples,
+            name=owner.name,
+            samples=owner.samples,
             rounds=payout.rounds,
-            tier=party.tier,
-            epsilon=epsilons[owner],
+            tier=owner.tier,
+            epsilon=settled.epsilons[place],
             contribution=contribution.value if contribution else None,
             currency=contract.currency,
             amount=to_major(payout.amount, contract.decimals),
             withheld=to_major(payout.withheld, contract.decimals),
-            why=tuple(
-                _why(contract, party, payout, party.claim / claims, settled.missed[owner], settled.by_contribution)
-            ),
-            flags=flags,
+            why=tuple(_why(contract, owner, payout, settled.missed[place], settled.by_contribution)),
+            flags=tuple(flag for flag in settled.flags if flag.name == owner.name),
             head=head,
         )
 
 
-def _why(contract: Contract, party: Party, payout: Payout, share: float, missed: int, part: float) -> Iterator[str]:
+def _why(
+    contract: Contract, owner: OwnerContract, payout: Payout, missed: int, by_contribution: float
+) -> Iterator[str]:
     def money(minor: int) -> str:
         return f"{to_major(minor, contract.decimals)} {contract.currency}"
 
-    if contract.budget:
-        ways = [f"{1 - part:.0%} of the budget goes by the plan, in which your share is {share:.2%}"] * (part < 1)
-        ways += [f"{part:.0%} of the budget goes by measured contribution, where that is above zero"] * (part > 0)
-        yield f"{money(payout.data_pay)} for data: {', and '.join(ways)}."
-    if contract.pool:
-        yield f"{money(payout.pool_pay)} from the pool, which is shared by 1/σ. Your σ is {party.sigma:.4g}."
+    if by_contribution:
+        yield (
+            f"{money(payout.data_pay)} for data. The contract guarantees {money(owner.pay.guaranteed)}, and "
+            f"{by_contribution:.0%} of all data pay goes by measured contribution, where that is above zero."
+        )
+    elif owner.pay.data:
+        yield f"{money(payout.data_pay)} for data. The contract gives {money(owner.pay.data)} for all rounds."
+    elif not owner.pay.pool and not owner.pay.base:
+        yield "The contract gives no pay."
+    if owner.pay.pool and owner.noise:
+        yield f"{money(payout.pool_pay)} from the pool, which is shared by 1/σ. Your σ is {owner.noise.sigma:.4g}."
+    if owner.pay.base:
         yield f"{money(payout.base_pay)} for taking part."
     if missed:
         yield f"You gave {payout.rounds:,} of the {payout.rounds + missed:,} rounds asked, and are paid for those."

@@ -2,26 +2,32 @@
 
 import hashlib
 import json
+import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from fedpact.basics import read_format
+from fedpact.contract import Contract
 from fedpact.errors import InputError
 from fedpact.results import Tabular
 from fedpact.settlement.ledger import DamagedLedgerError, History, Ledger
 from fedpact.settlement.money import to_major
 from fedpact.settlement.payouts import AMOUNTS, settle, settle_workers
-from fedpact.settlement.records import Close, Contract, Flag, Payout, Terms
+from fedpact.settlement.records import Close, Flag, Payout, Terms
 from fedpact.settlement.statements import FORMAT as STATEMENT_FORMAT
-from fedpact.settlement.statements import Statement
+from fedpact.settlement.statements import STATEMENTS, Statement, statements
 from fedpact.tables import read_table, read_text
 from fedpact.writing import spreadsheet_text
 
+_EPSILON_TOLERANCE = 1e-4  # the accountant's last digits vary with the machine
+
 
 class Verification(Tabular):
+    """What `verify` found. It is true if there are no `problems`."""
+
     format: int = 1
     ok: bool
     problems: tuple[str, ...]
@@ -39,11 +45,11 @@ class Verification(Tabular):
 
 
 def verify(folder: str | os.PathLike[str], *, statement: str | os.PathLike[str] | None = None) -> Verification:
-    """Recompute every payout from the ledger, and compare the recorded payments and `payouts.csv` with it.
+    """Recompute every payout and ε from the ledger, and compare its payments, `payouts.csv` and the statements.
 
     With an owner's `statement`, also check that the ledger is the one that the statement came from.
     """
-    kept = read_format(Path(statement), Statement, read_text(Path(statement)), STATEMENT_FORMAT) if statement else None
+    kept = _read_statement(Path(statement)) if statement else None
     ledger = Ledger(Path(folder))
     if not ledger.path.is_file():
         raise InputError(f"{ledger.path} does not exist. Name the folder that `fedpact run --out` wrote.")
@@ -65,23 +71,31 @@ def verify(folder: str | os.PathLike[str], *, statement: str | os.PathLike[str] 
     except (ArithmeticError, LookupError, ValueError):
         return Verification(ok=False, problems=(*problems, "No payouts follow from the ledger's terms."))
     due = settled.payouts
-    if not problems and len(history.rounds) != contract.rounds:
-        problems.append(f"The ledger has {len(history.rounds):,} rounds, but its terms promise {contract.rounds:,}.")
+    if not problems and len(history.rounds) != contract.training.rounds:
+        problems.append(
+            f"The ledger has {len(history.rounds):,} rounds, but its terms have {contract.training.rounds:,}."
+        )
     problems += _payment_problems(history, contract, due)
     problems += _file_problems(Path(folder), history.terms, history.close)
-    problems += _statement_problems(kept, contract, due, history.head) if kept else []
+    right = {told.name: told for told in statements(contract, settled, history.head)}
+    problems += _statement_problems(kept, right, history.terms.format) if kept else []
+    for path in sorted((Path(folder) / STATEMENTS).glob("[!.]*.json")):
+        try:
+            problems += _statement_problems(_read_statement(path), right, history.terms.format)
+        except InputError as error:
+            problems.append(str(error))
     try:
         problems += _csv_problems(Path(folder) / "payouts.csv", contract, due)
     except InputError as error:
         problems.append(str(error))
     return Verification(
         ok=not problems,
-        problems=tuple(problems),
+        problems=tuple(dict.fromkeys(problems)),
         paid=float(to_major(sum(payout.amount for payout in due), contract.decimals)),
         withheld=float(to_major(sum(payout.withheld for payout in due), contract.decimals)),
         flags=tuple(settled.flags),
         currency=contract.currency,
-        owners=len(contract.parties),
+        owners=len(contract.owners),
         rounds=len(history.rounds),
         head=history.head,
     )
@@ -124,22 +138,34 @@ def _file_problems(folder: Path, terms: Terms, close: Close) -> Iterator[str]:
         yield f"{plan.name} is damaged."
 
 
-def _statement_problems(kept: Statement, contract: Contract, due: list[Payout], head: str) -> Iterator[str]:
-    if kept.head != head:
-        yield (
-            f"The statement of {kept.name} has the head {kept.head}, but the ledger ends in {head}. The ledger was "
-            "rewritten, or the statement is from another run."
-        )
-    payout = next((payout for payout in due if payout.name == kept.name), None)
-    party = next((party for party in contract.parties if party.name == kept.name), None)
-    if payout is None or party is None:
-        yield f"{kept.name}: it has a statement, but the ledger's terms have no such owner."
+def _read_statement(path: Path) -> Statement:
+    return read_format(path, Statement, read_text(path), STATEMENT_FORMAT)
+
+
+def _statement_problems(told: Statement, by_name: Mapping[str, Statement], ledger_format: int) -> Iterator[str]:
+    right = by_name.get(told.name)
+    if right is None:
+        yield f"{told.name}: it has a statement, but the ledger's terms have no such owner."
         return
-    facts = {"currency": contract.currency, "samples": party.samples, "tier": party.tier, "rounds": payout.rounds}
-    amounts = {column: to_major(getattr(payout, column), contract.decimals) for column in ("amount", "withheld")}
-    for column, right in (amounts | facts).items():
-        if right != getattr(kept, column):
-            yield f"{kept.name}: its statement has {column} {getattr(kept, column)}, but the ledger gives {right}."
+    if told.head != right.head:
+        yield (
+            f"The statement of {told.name} has the head {told.head}, but the ledger ends in {right.head}. The ledger "
+            "was rewritten, or the statement is from another run."
+        )
+    exact = ("amount", "withheld", "currency", "samples", "tier", "rounds", "contribution")
+    wrong = [key for key in exact if getattr(told, key) != getattr(right, key)]
+    wrong += [] if _epsilon_holds(told.epsilon, right.epsilon, ledger_format) else ["epsilon"]
+    for key in wrong:
+        yield f"{told.name}: its statement has {key} {getattr(told, key)}, but the ledger gives {getattr(right, key)}."
+    if [(flag.kind, flag.round) for flag in told.flags] != [(flag.kind, flag.round) for flag in right.flags]:
+        yield f"{told.name}: its statement's flags are not those that follow from the ledger."
+
+
+def _epsilon_holds(told: float | None, right: float | None, ledger_format: int) -> bool:
+    if told is None or right is None:
+        return told is right
+    # Format 1 did not fix the accountant, so any bound that is not too low holds there.
+    return math.isclose(told, right, rel_tol=_EPSILON_TOLERANCE) or (ledger_format == 1 and told > right)
 
 
 def _csv_problems(path: Path, contract: Contract, due: list[Payout]) -> Iterator[str]:

@@ -1,42 +1,59 @@
-"""Train and settle one plan in memory, here or on a worker."""
+"""Train and settle one contract in memory, here or on a worker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from fedpact.basics import apportion
+from fedpact.contract import Contract
 from fedpact.parallel import one_thread
-from fedpact.planning.results import Plan
 from fedpact.scenario import Scenario, load
+from fedpact.scenario.job import Job
 from fedpact.settlement.money import to_major
 from fedpact.settlement.payouts import settle
-from fedpact.settlement.records import Contract
 
 
 @dataclass(frozen=True)
 class DryRun:
-    overrides: dict[str, Any]
-    plan: Plan
+    """A contract, and the changes to the scenario that it is trained under."""
+
     contract: Contract
+    overrides: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class DryRunResult:
+    """The test score, the pay and the names of the flagged owners."""
+
     accuracy: float
     pay: dict[str, dict[str, float]]
     """What each payment rule pays each owner, after withholding."""
     flagged: set[str]
 
 
-def rehearse(portable: Scenario, task: DryRun) -> DryRunResult:
+def dry_run(portable: Scenario, task: DryRun) -> DryRunResult:
+    """`portable` holds its own data and code."""
     from fedpact.running.training_run import TrainingRun  # imports PyTorch
 
-    scenario = load(portable, task.overrides)
-    with one_thread():
-        training_run = TrainingRun(scenario, task.plan, task.contract)
-        accuracy = training_run.rehearse()
+    job = Job(load(portable, task.overrides))
+    seeded = task.contract.training.model_copy(update={"seed": job.scenario.seed})
+    with one_thread(), job.naming_errors():
+        run = TrainingRun(job.task, task.contract.model_copy(update={"training": seeded}))
+        accuracy = run.dry_run(job.scenario.cheats)
+    agreed = {owner.name for owner in job.owners if owner.has_agreed_terms}
     pay = {}
-    for rule, part in {"papers": 0.0, "blend": scenario.payments.blend, "contribution": 1.0}.items():
-        settled = settle(
-            training_run.contract.model_copy(update={"by_contribution": part}), training_run.federation.rounds
-        )
-        pay[rule] = {payout.name: float(to_major(payout.amount, task.contract.decimals)) for payout in settled.payouts}
+    for rule, part in {"papers": 0.0, "blend": job.scenario.payments.blend, "contribution": 1.0}.items():
+        settled = settle(_with_rule(run.contract, part, agreed), run.federation.rounds)
+        pay[rule] = {payout.name: float(to_major(payout.amount, run.contract.decimals)) for payout in settled.payouts}
     return DryRunResult(accuracy, pay, {flag.name for flag in settled.flags})
+
+
+def _with_rule(contract: Contract, by_contribution: float, agreed: set[str]) -> Contract:
+    """The contract with another part of its data pay shared by contribution."""
+    if by_contribution == contract.by_contribution:
+        return contract
+    owners = []
+    for owner in contract.owners:
+        kept = apportion(owner.pay.data, [1 - by_contribution, by_contribution])[0]
+        pay = owner.pay if owner.name in agreed else owner.pay.model_copy(update={"guaranteed": kept})
+        owners.append(owner.model_copy(update={"pay": pay}))
+    return contract.model_copy(update={"owners": tuple(owners), "by_contribution": by_contribution})

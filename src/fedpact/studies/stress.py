@@ -4,17 +4,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
-from fedpact.basics import Progress
+import numpy as np
+
+from fedpact.basics import Progress, apportion
+from fedpact.contract import OwnerContract, Pay
 from fedpact.errors import suggest
+from fedpact.mechanisms.analysis import GamePlan
+from fedpact.mechanisms.papers.game import played_game
+from fedpact.mechanisms.papers.tiers import pool_pay
 from fedpact.parallel import Compute
 from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
 from fedpact.scenario import Scenario, load
-from fedpact.scenario.job import load_dataset, portable
+from fedpact.scenario.job import Job
 from fedpact.scenario.payments import Cheat
-from fedpact.settlement.records import Party
-from fedpact.studies.dry_run import DryRun, rehearse
+from fedpact.settlement.money import decimals_of, split_minor, to_major
+from fedpact.studies.dry_run import DryRun, dry_run
 from fedpact.studies.estimates import estimate, seeds_from
 from fedpact.studies.results import CheatResult, Stress
 
@@ -22,8 +28,8 @@ _FALSE_COSTS = {"overstated-cost": 1.25, "understated-cost": 0.8}
 
 
 @dataclass(frozen=True)
-class _Ploy:
-    dry_run: DryRun | None
+class _Strategy:
+    run: DryRun | None
     """None if there is then no deal."""
     names: frozenset[str]
     cost: float
@@ -31,29 +37,30 @@ class _Ploy:
 
 
 def stress(scenario: Scenario, owner: str | None, seeds: int, compute: Compute, progress: Progress) -> Stress:
+    """Train once for each cheat and seed, and set each against honesty at the same seed."""
     valuation = scenario.market and (scenario.payments.valuation or "shapley")
-    scenario = portable(load(scenario, {"cheats": None, "payments.valuation": valuation}))
-    plan = Planner(scenario, progress, compute).plan()
-    honest, numbers = DryRun({}, plan, contract_of(scenario, plan)), seeds_from(scenario.seed, seeds)
-    parties = {party.name: party for party in honest.contract.parties}
-    name = max(parties, key=lambda name: parties[name].samples) if owner is None else owner
-    if name not in parties:
-        raise scenario.problem(f"{name!r} does not take part. {suggest(name, parties)}")
-    ploys = dict(_ploys(scenario, honest, parties[name], progress))
+    job = Job(Job(load(scenario, {"cheats": None, "payments.valuation": valuation}), progress).portable(), progress)
+    scenario, plan = job.scenario, Planner(job, compute).plan()
+    honest, numbers = DryRun(contract_of(job, plan)), seeds_from(scenario.seed, seeds)
+    owners = {terms.name: terms for terms in honest.contract.owners}
+    name = max(owners, key=lambda name: owners[name].samples) if owner is None else owner
+    if name not in owners:
+        raise scenario.problem(f"{name!r} does not take part. {suggest(name, owners)}")
+    strategies = dict(_strategies(job, plan, honest, owners[name]))
     tasks = {
-        (cheat, seed): replace(ploy.dry_run, overrides=ploy.dry_run.overrides | {"seed": seed})
-        for cheat, ploy in ploys.items()
+        (cheat, seed): replace(strategy.run, overrides=strategy.run.overrides | {"seed": seed})
+        for cheat, strategy in strategies.items()
         for seed in numbers
-        if ploy.dry_run
+        if strategy.run
     }
     done = {}
-    for key, rehearsed in compute.each(rehearse, scenario, tasks):
-        done[key] = rehearsed
+    for key, result in compute.each(dry_run, scenario, tasks):
+        done[key] = result
         progress("Playing cheats", len(done), len(tasks))
 
     def profit(cheat: str, seed: int, rule: str) -> float:
         pay = done[cheat, seed].pay[rule] if (cheat, seed) in done else {}
-        return sum(pay.get(alias, 0.0) for alias in sorted(ploys[cheat].names)) - ploys[cheat].cost
+        return sum(pay.get(alias, 0.0) for alias in sorted(strategies[cheat].names)) - strategies[cheat].cost
 
     def lost(cheat: str, seed: int) -> float:
         return done["honest", seed].accuracy - (done[cheat, seed].accuracy if (cheat, seed) in done else 0)
@@ -69,62 +76,86 @@ def stress(scenario: Scenario, owner: str | None, seeds: int, compute: Compute, 
         cheats=tuple(
             CheatResult(
                 cheat=cheat,
-                caught=sum(bool(done[cheat, seed].flagged & ploy.names) for seed in numbers if ploy.dry_run) / seeds,
+                caught=sum(bool(done[cheat, seed].flagged & strategy.names) for seed in numbers if strategy.run)
+                / seeds,
                 accuracy_lost=estimate(lost(cheat, seed) for seed in numbers),
                 gain={r: estimate(profit(cheat, s, r) - profit("honest", s, r) for s in numbers) for r in rules},
             )
-            for cheat, ploy in ploys.items()
+            for cheat, strategy in strategies.items()
             if cheat != "honest"
         ),
     )
 
 
-def _ploys(scenario: Scenario, honest: DryRun, party: Party, progress: Progress) -> Iterator[tuple[str, _Ploy]]:
-    name, names = party.name, frozenset([party.name])
-    yield "honest", _Ploy(honest, names, _cost(scenario, honest.plan, party))
+def _strategies(job: Job, plan: Plan, honest: DryRun, owner: OwnerContract) -> Iterator[tuple[str, _Strategy]]:
+    name, names = owner.name, frozenset([owner.name])
+    yield "honest", _Strategy(honest, names, _cost(job, owner))
     for cheat in get_args(Cheat):
-        cheating = replace(honest, overrides={"cheats": {name: cheat}})
-        yield cheat, _Ploy(cheating, names, _cost(scenario, honest.plan, party, cheat))
-    if party.samples > 1:
-        yield "two-names", _two_names(scenario, honest, party)
-    owners = scenario.market.owners if scenario.market else ()
-    if unit_cost := next((owner.unit_cost for owner in owners if owner.name == name), None):
+        yield cheat, _Strategy(replace(honest, overrides={"cheats": {name: cheat}}), names, _cost(job, owner, cheat))
+    if owner.samples > 1:
+        yield "two-names", _two_names(job, plan, honest, owner)
+    stated = next((other for other in job.owners if other.name == name), None)
+    if stated and stated.unit_cost and not stated.has_agreed_terms:
         for cheat, factor in _FALSE_COSTS.items():
-            overrides: dict[str, Any] = {f"market.owners.{name}.unit_cost": unit_cost * factor}
-            told = load(scenario, overrides)
-            plan = Planner(told, progress).plan()
-            lie = DryRun(overrides, plan, contract_of(told, plan)) if plan.market and plan.market.budget else None
-            parties = [other for other in lie.contract.parties if other.name == name] if lie else []
-            yield cheat, _Ploy(lie, names, sum(_cost(scenario, plan, other) for other in parties))
+            overrides: dict[str, Any] = {f"market.owners.{name}.unit_cost": stated.unit_cost * factor}
+            misled = Job(load(job.scenario, overrides), job.progress)
+            plan = Planner(misled).plan()
+            lie = None if plan.market and plan.market.no_deal else DryRun(contract_of(misled, plan), overrides)
+            won = [other for other in lie.contract.owners if other.name == name] if lie else []
+            yield cheat, _Strategy(lie, names, sum(_cost(job, terms) for terms in won))
 
 
-def _cost(scenario: Scenario, plan: Plan, party: Party, cheat: str = "") -> float:
+def _cost(job: Job, owner: OwnerContract, cheat: str = "") -> float:
     """A cheat saves the data that it does without, and the privacy that it does not give up."""
     data = fixed = privacy = 0.0
-    for owner in scenario.market.owners if scenario.market else ():
-        if owner.name == party.name:
-            data = owner.unit_cost * party.samples if owner.unit_cost else sum(party.worker_earnings)
-            fixed = owner.fixed_cost
-    rounds = scenario.training.planned_rounds
-    for tier in plan.privacy.tiers if plan.privacy else ():
-        if tier.name == party.tier:
-            given = {"zeros": 0, "pure-noise": 0, "replay": 1, "drop-out": rounds // 2}.get(cheat, rounds)
-            real = scenario.noise(tier.sigma * (2 if cheat == "extra-noise" else 1), tier.local_steps)
-            leaked = real.leakage(given) * (given / rounds if real.unit == "client" else 1) if given else 0
-            privacy = tier.cost * leaked / scenario.noise(tier.sigma, tier.local_steps).leakage(rounds)
+    for stated in job.owners:
+        if stated.name == owner.name:
+            wages = float(to_major(sum(owner.worker_pay), decimals_of(job.scenario.currency)))
+            data = stated.unit_cost * owner.samples if stated.unit_cost else wages
+            fixed = stated.fixed_cost
+    if noise := owner.noise:
+        rounds = job.training.planned_rounds
+        given = {"zeros": 0, "pure-noise": 0, "replay": 1, "drop-out": rounds // 2}.get(cheat, rounds)
+        real = replace(noise, sigma=2 * noise.sigma) if cheat == "extra-noise" else noise
+        leaked = real.leakage(given) * (given / rounds if real.unit == "client" else 1) if given else 0
+        (tier,) = (tier for tier in job.tiers if tier.name == owner.tier)
+        privacy = tier.cost * leaked / noise.leakage(rounds)
     return data * {"zeros": 0, "pure-noise": 0, "inflated-samples": 0.5}.get(cheat, 1) + fixed + privacy
 
 
-def _two_names(scenario: Scenario, honest: DryRun, party: Party) -> _Ploy:
-    """The owner splits its samples between two names in the same tier."""
-    alias, half, data = f"{party.name}\n2", party.samples // 2, load_dataset(scenario)  # no roster has such a name
-    first = party.model_copy(update={"claim": party.claim / 2, "samples": party.samples - half})
-    second = first.model_copy(update={"name": alias, "samples": half})
-    parties = (*(first if other is party else other for other in honest.contract.parties), second)
+def _two_names(job: Job, plan: Plan, honest: DryRun, owner: OwnerContract) -> _Strategy:
+    """The owner splits its samples and its data pay between two names in the same tier. Each claims on the pool."""
+    alias, contract = f"{owner.name}\n2", honest.contract  # no roster has such a name
+    halves = [
+        owner.model_copy(update={"name": name, "samples": samples, "pay": owner.pay.model_copy(update=pay)})
+        for name, samples, pay in zip(
+            (owner.name, alias), apportion(owner.samples, [1, 1]), _halved(owner.pay), strict=True
+        )
+    ]
+    owners = [*(halves[0] if other is owner else other for other in contract.owners), halves[1]]
+    if plan.privacy and owner.pay.pool:
+        owners = _with_pool_shared_anew(plan.privacy, owners, contract.decimals)
     overrides = {}
-    if data.owner_rows:
-        rows = data.owner_rows[party.name]
-        owner_rows = {**data.owner_rows, party.name: rows[::2], alias: rows[1::2]}
-        overrides["training.dataset"] = replace(data, owner_rows=owner_rows)
-    dry_run = DryRun(overrides, honest.plan, honest.contract.model_copy(update={"parties": parties}))
-    return _Ploy(dry_run, frozenset([party.name, alias]), _cost(scenario, honest.plan, party))
+    if owner_rows := job.dataset.owner_rows:
+        rows = owner_rows[owner.name]
+        split = {**owner_rows, owner.name: rows[::2], alias: rows[1::2]}
+        overrides["training.dataset"] = replace(job.dataset, owner_rows=split)
+    posing = DryRun(contract.model_copy(update={"owners": tuple(owners)}), overrides)
+    return _Strategy(posing, frozenset([owner.name, alias]), _cost(job, owner))
+
+
+def _halved(pay: Pay) -> list[dict[str, int]]:
+    pairs = zip(apportion(pay.data, [1, 1]), apportion(pay.guaranteed, [1, 1]), strict=True)
+    return [{"data": data, "guaranteed": guaranteed} for data, guaranteed in pairs]
+
+
+def _with_pool_shared_anew(game: GamePlan, owners: list[OwnerContract], decimals: int) -> list[OwnerContract]:
+    places = {tier.name: place for place, tier in enumerate(game.tiers)}
+    tiers = {owner.name: places[str(owner.tier)] for owner in owners if owner.pay.pool}
+    counts = np.bincount(list(tiers.values()), minlength=len(places))
+    each = pool_pay(replace(played_game(game), clients=len(tiers)), counts)
+    shares = split_minor([each[tiers[owner.name]] if owner.name in tiers else 0 for owner in owners], decimals)
+    return [
+        owner.model_copy(update={"pay": owner.pay.model_copy(update={"pool": share})})
+        for owner, share in zip(owners, shares, strict=True)
+    ]

@@ -18,15 +18,14 @@ from pydantic_core import to_jsonable_python
 from fedpact.basics import Progress, write_whole
 from fedpact.data.dataset import Dataset
 from fedpact.errors import FedpactError, InputError
-from fedpact.forecast.accuracy_model import unmeasured
 from fedpact.forecast.calibrating import model_identity
 from fedpact.forecast.records import Calibration
 from fedpact.parallel import Compute
 from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import Planner
 from fedpact.scenario import Scenario, load
-from fedpact.scenario.job import portable
-from fedpact.studies.dry_run import DryRun, rehearse
+from fedpact.scenario.job import Job
+from fedpact.studies.dry_run import DryRun, dry_run
 from fedpact.studies.estimates import seeds_from
 from fedpact.studies.results import Cell, Sweep
 from fedpact.writing import csv_bytes
@@ -55,6 +54,7 @@ def sweep(
     compute: Compute,
     progress: Progress,
 ) -> Sweep:
+    """A cell for each combination and seed. One that fails keeps its error, and does not stop the rest."""
     if not grid or any(isinstance(values, str | int | float) or not len(values) for values in grid.values()):
         raise InputError("A sweep needs a key with a list of values, such as --grid publisher.value=100,200.")
     if "seed" in grid and seeds > 1:
@@ -114,30 +114,32 @@ def _task(
     progress: Progress,
 ) -> _Task:
     """Calibration is done here, once for all cells that share it."""
-    calibration = Planner(scenario, progress, compute).forecaster.calibration if unmeasured(scenario) else None
+    job = Job(scenario, progress)
+    calibration = Planner(job, compute).model.calibration
     facts: list[Any] = [
         version("fedpact"),
         train,
         calibration and calibration.surface.model_dump(),
         scenario.model_dump(mode="json"),
     ]
-    scenario, number = portable(scenario), None
-    with suppress(OSError, TypeError):  # a built-in mechanism is a name, and code typed at a prompt has no source
-        facts.append(inspect.getsource(scenario.market.solver if scenario.market else None))  # type: ignore[arg-type]
+    scenario, number = job.portable(), None
+    with suppress(OSError, TypeError):  # code typed at a prompt has no source
+        facts.append(inspect.getsource(getattr(job.mechanism, "function", type(job.mechanism))))
     if data := scenario.training.dataset:
         same = (key for key, (known, _) in datasets.items() if known is data)
         if (number := next(same, None)) is None:
             prints = data.fingerprints() | {"encoder": data.encoder.model_dump_json()}
             number = next((key for key, (_, known) in datasets.items() if known == prints), len(datasets))
             datasets[number] = data, prints
-        facts += [datasets[number][1], model_identity(scenario, data)]
+        facts += [datasets[number][1], model_identity(job.task)]
     key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
     return _Task(_with_dataset(scenario, None), number, calibration, train, f"{key}.json")
 
 
 def _work(datasets: dict[int, Dataset], task: _Task) -> dict[str, Any]:
     scenario = task.scenario if task.data is None else _with_dataset(task.scenario, datasets[task.data])
-    plan = Planner(scenario, calibration=task.calibration).plan()
+    job = Job(scenario)
+    plan = Planner(job, calibration=task.calibration).plan()
     facts: dict[str, Any] = plan.model_dump(include={"total_pay", "publisher_net"}) | {
         "forecast": plan.forecast.accuracy
     }
@@ -147,6 +149,6 @@ def _work(datasets: dict[int, Dataset], task: _Task) -> dict[str, Any]:
     if market := plan.market:
         facts |= {"owners": len(market.members), "samples": market.samples, "budget": market.budget}
     if task.train and not (market and market.no_deal):
-        done = rehearse(scenario, DryRun({}, plan, contract_of(scenario, plan)))
+        done = dry_run(scenario, DryRun(contract_of(job, plan)))
         facts |= {"accuracy": done.accuracy, "paid": round(math.fsum(done.pay[scenario.payments.rule].values()), 4)}
     return facts

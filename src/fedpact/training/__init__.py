@@ -1,1 +1,1 @@
-"""Data, models, local steps and aggregation. Importing this package does not import PyTorch."""
+"""Local steps, aggregation and rounds. Importing this package does not import PyTorch."""

@@ -23,6 +23,7 @@ class WithCheats:
     rounds: int
 
     def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates | Absence]:
+        """The honest owners' updates, and then what each cheat sends."""
         cheating = np.isin(asked, list(self.cheats))
         yield from self.honest.replies(number, asked[~cheating], server)
         for owner in asked[cheating].tolist():

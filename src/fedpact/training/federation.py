@@ -1,121 +1,131 @@
-"""One round, whoever the owners are: choose them, take their updates, and record what happened."""
+"""One round, whoever the owners are: choose them, join their updates, and record what happened."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+import pkgutil
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import safetensors.torch
+from torch import Tensor
 
-from fedpact.audit.auditor import Auditor
 from fedpact.basics import Ints
+from fedpact.contract import OwnerContract, TrainingSettings
+from fedpact.data.dataset import Examples
 from fedpact.errors import FedpactError
 from fedpact.settlement.records import Round
-from fedpact.training.local import LocalTraining
+from fedpact.training.aggregators import AGGREGATORS
+from fedpact.training.aggregators.base import Aggregator, Owners
 from fedpact.training.server import NOT_FINITE, Absence, Server, Updates
+from fedpact.training.simulation import Simulation
 from fedpact.training.task import LearningTask
 
 AT_LIMIT = "it would have passed its max_epsilon"
 
 
-class Owners(Protocol):
-    def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates | Absence]:
-        """Round `number`'s answer from each of `asked`."""
+class Observer(Protocol):
+    """Sees the single updates of a round, where the aggregator shows them."""
 
+    def begin(self, number: int, start: Tensor) -> None:
+        """Round `number` starts from the model `start`."""
 
-@dataclass(frozen=True)
-class Member:
-    samples: int
-    rule: LocalTraining
-    own_limit: int | None = None
-    """The rounds that fit within its own `max_epsilon`."""
+    def see(self, sent: Updates, corrections: Tensor | None) -> None:
+        """Some usable updates, with SCAFFOLD's corrections that they were made under."""
+
+    def findings(self, server: Server) -> dict[str, Any]:
+        """Fields for the round's record, once `server` has the new model."""
 
 
 class Federation:
     """The publisher's state between rounds."""
 
-    def __init__(self, task: LearningTask, members: Sequence[Member], seed: int) -> None:
-        self.task, self.members, self.seed = task, members, seed
-        self.sizes, self.rules = [member.samples for member in members], [member.rule for member in members]
-        self.server = task.server(self.sizes, self.rules)
+    def __init__(self, task: LearningTask, settings: TrainingSettings, owners: Sequence[OwnerContract]) -> None:
+        self.task, self.settings, self.owners = task, settings, owners
+        self.sizes = [owner.samples for owner in owners]
+        self.local = [settings.local(owner.noise) for owner in owners]
+        self.server = Server(task.learner.initial(), settings, owners)
         self.rounds: list[Round] = []
-        self.spent = np.zeros(len(members), dtype=np.int64)
-        """The rounds in which each owner may have let an update out. Its ε follows from that."""
-        self._asked = np.zeros_like(self.spent)
-        training = task.scenario.training
+        self._aggregator: Aggregator = pkgutil.resolve_name(AGGREGATORS[settings.aggregation])()
+        self._asked = np.zeros(len(owners), dtype=np.int64)
+        self._spent = np.zeros_like(self._asked)
         # A tier's ε holds for the planned rounds, so nobody is asked more often.
-        self._allowed = np.array([training.planned_rounds if rule.noise else training.rounds for rule in self.rules])
-        self._own_limits = np.array([np.inf if m.own_limit is None else m.own_limit for m in members])
+        self._most_asked = np.array([settings.planned_rounds if owner.noise else settings.rounds for owner in owners])
+        self._most_spent = np.array([self._own_limit(owner) for owner in owners])
 
-    def train(self, owners: Owners, auditor: Auditor | None = None) -> Round:
+    def _own_limit(self, owner: OwnerContract) -> float:
+        if owner.noise and owner.max_epsilon:
+            return owner.noise.rounds_within(owner.max_epsilon, self.settings.planned_rounds)
+        return np.inf
+
+    def simulation(self, examples: Examples) -> Simulation:
+        """The owners in this process. `examples` are theirs, owner after owner."""
+        rows = np.split(np.arange(sum(self.sizes)), np.cumsum(self.sizes)[:-1])
+        return Simulation(self.task.learner, self.task.encoded(examples), rows, self.local, self.settings.seed)
+
+    def train(self, owners: Owners, observer: Observer | None = None) -> Round:
         """The next round, as far as the new model."""
         number, server = len(self.rounds) + 1, self.server
         asked = self._choose(number)
-        willing = self.spent[asked] < self._own_limits[asked]
-        declined = asked[~willing].tolist()
-        dropped = dict.fromkeys(declined, AT_LIMIT)
-        if auditor:
-            auditor.begin(number, server.parameters)
-        for reply in owners.replies(number, asked[willing], server):
-            if isinstance(reply, Absence):
-                dropped[reply.owner] = reply.reason
-                declined += [reply.owner] if reply.declined else []
-                continue
-            kept, refused = server.screen(reply)
-            dropped |= refused
-            if kept:
-                if auditor:
-                    auditor.see(kept, server.corrections(kept.owners))
-                server.receive(kept)
-        server.finish_round()
-        if (
-            len(asked) and list(dropped.values()).count(NOT_FINITE) == len(asked)
-        ) or not server.parameters.isfinite().all():
-            raise diverged(number)
+        willing = self._spent[asked] < self._most_spent[asked]
+
+        def observe(sent: Updates) -> None:
+            if observer:
+                observer.see(sent, server.corrections(sent.owners))
+            server.update_controls(sent)
+
+        if observer:
+            observer.begin(number, server.parameters)
+        aggregate = self._aggregator.aggregate(number, asked[willing], owners, server, observe)
+        server.step(aggregate.update)
+        absent = [Absence(owner, AT_LIMIT, declined=True) for owner in asked[~willing].tolist()] + aggregate.absent
+        none_finite = len(asked) and sum(absence.reason == NOT_FINITE for absence in absent) == len(asked)
+        if none_finite or not server.parameters.isfinite().all():
+            raise _diverged(number)
         round_ = Round(
             number=number,
             asked=asked.tolist(),
-            dropped=dict(sorted(dropped.items())),
-            declined=sorted(declined),
-            **(auditor.findings(server) if auditor else {}),
+            dropped=dict(sorted((absence.owner, absence.reason) for absence in absent)),
+            declined=sorted(absence.owner for absence in absent if absence.declined),
+            **(observer.findings(server) if observer else {}),
         )
         self._count(round_)
         return round_
 
-    def play(self, owners: Owners, auditor: Auditor | None = None) -> tuple[Round, bytes]:
-        """The next round as the ledger records it, and the checkpoint after it."""
-        round_ = self.train(owners, auditor)
+    def finish(self, owners: Owners, observer: Observer | None = None) -> Tensor:
+        """Train all remaining rounds in memory, and return the model."""
+        while len(self.rounds) < self.settings.rounds:
+            self.train(owners, observer)
+        return self.server.parameters
+
+    def record(self, owners: Owners, observer: Observer | None = None) -> tuple[Round, bytes]:
+        """Train the next round. Returns it as the ledger holds it, and the checkpoint after it."""
+        round_ = self.train(owners, observer)
         if np.isnan(accuracy := self.task.score(self.server.parameters, self.task.test)):
-            raise diverged(round_.number)
+            raise _diverged(round_.number)
         checkpoint = safetensors.torch.save(self.server.state())
         facts = {"accuracy": accuracy, "checkpoint_sha256": hashlib.sha256(checkpoint).hexdigest()}
         self.rounds[-1] = round_.model_copy(update=facts)
         return self.rounds[-1], checkpoint
 
     def resume(self, rounds: Sequence[Round], checkpoint: bytes | None) -> None:
+        """Take up where a ledger's `rounds` end."""
         for round_ in rounds:
             self._count(round_)
         if checkpoint:
             self.server.restore(safetensors.torch.load(checkpoint))
 
-    def epsilons(self) -> list[float | None]:
-        pairs = zip(self.rules, self.spent.tolist(), strict=True)
-        return [rule.noise.epsilon(rounds) if rule.noise else None for rule, rounds in pairs]
-
     def _count(self, round_: Round) -> None:
         self.rounds.append(round_)
         self._asked[list(round_.asked)] += 1
-        self.spent[list(round_.asked)] += 1
-        self.spent[list(round_.declined)] -= 1
+        self._spent[round_.spenders] += 1
 
     def _choose(self, number: int) -> Ints:
-        able = np.flatnonzero(self._asked < self._allowed)
-        count = max(1, round(self.task.scenario.training.participation * len(self.members)))
+        able = np.flatnonzero(self._asked < self._most_asked)
+        count = max(1, round(self.settings.participation * len(self.owners)))
         if count >= len(able):
             return able
-        return np.sort(np.random.default_rng([self.seed, number]).choice(able, count, replace=False))
+        return np.sort(np.random.default_rng([self.settings.seed, number]).choice(able, count, replace=False))
 
 
-def diverged(number: int) -> FedpactError:
+def _diverged(number: int) -> FedpactError:
     return FedpactError(f"Training diverged in round {number}. Lower training.learning_rate.")

@@ -1,46 +1,19 @@
 """An owner's part of a round: local steps, clipping and noise. Only its result leaves the owner."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fedpact.basics import Ints
+from fedpact.contract import LocalTraining
 from fedpact.data.dataset import Examples
 from fedpact.data.encoding import Encoder
-from fedpact.models.learner import Batch, Learner, clip_rows
-from fedpact.privacy import Noise
+from fedpact.models.learner import Batch, Learner
 from fedpact.training.randomness import RandomSource
-
-
-@dataclass(frozen=True)
-class LocalTraining:
-    """How an owner trains in a round."""
-
-    learning_rate: float
-    local_steps: int
-    batch_size: int
-    proximal: float = 0.0
-    noise: Noise | None = None
-
-    @property
-    def sample_rate(self) -> float | None:
-        return self.noise.sample_rate if self.noise and self.noise.unit == "record" else None
-
-    def batch(self, samples: int) -> float:
-        """The expected number of examples in a step. Sample counts are public, so it leaks nothing."""
-        return self.sample_rate * samples if self.sample_rate else min(self.batch_size, samples)
-
-    def deviation(self, samples: int) -> float:
-        """The noise on each coordinate of a whole round's update."""
-        if self.noise is None or self.noise.unit == "client":
-            return self.noise.sigma if self.noise else 0.0
-        return (
-            self.learning_rate * self.noise.sigma * self.noise.clip * math.sqrt(self.local_steps) / self.batch(samples)
-        )
 
 
 @dataclass(frozen=True)
@@ -52,10 +25,12 @@ class TensorExamples:
 
     @classmethod
     def of(cls, examples: Examples, encoder: Encoder, device: str = "cpu") -> "TensorExamples":
+        """Encode `examples`, and put them on `device`."""
         arrays = encoder.inputs(examples.features), encoder.targets(examples.labels)
         return cls(*(torch.from_numpy(array).to(device) for array in arrays))
 
     def take(self, rows: Ints | slice) -> "TensorExamples":
+        """Those `rows` alone."""
         return TensorExamples(self.features[rows], self.labels[rows])
 
 
@@ -72,31 +47,30 @@ def local_updates(
 
     `corrections` are SCAFFOLD's c − c_i. They come from values that were already public.
     """
-    noise, rate, moved = rule.noise, rule.learning_rate, slice(learner.trainable)
+    privacy = rule.noise.mechanism if rule.noise else None
+    rate, moved = rule.learning_rate, slice(learner.trainable)
     parameters = start.expand(len(rows), -1).clone()
     step = torch.empty_like(parameters)
     deviations = start.new_tensor([rule.deviation(len(own)) for own in rows])
+    add_noise = partial(sources[0].add_noise, sources)
     seeds = [int(source.words(1)[0]) for source in sources]
     with learner.training(seeds[0]):
         for batch in _batches(store, rows, sources, rule):
             pull = (start - parameters).mul_(rate * rule.proximal) if rule.proximal else None
-            if noise is None:
+            if privacy is None:
                 learner.add_gradients(parameters, parameters, batch, None)
-            elif noise.unit == "record":
-                # The step is noised apart: added to very large weights, the noise would be lost to rounding.
-                learner.add_gradients(step.zero_(), parameters, batch, noise.clip)
-                sources[0].add_noise(sources, step, deviations / math.sqrt(rule.local_steps))
-                parameters += step
             else:
-                learner.add_gradients(step.zero_(), parameters, batch, None)
-                parameters += clip_rows(step, rate * noise.clip)
+                # The step is treated apart: added to very large weights, its noise would be lost to rounding.
+                learner.add_gradients(step.zero_(), parameters, batch, privacy.example_clip)
+                privacy.privatise_step(step, deviations, add_noise)
+                parameters += step
             if pull is not None:
                 parameters[:, moved] += pull[:, moved]
             if corrections is not None:
                 parameters[:, moved].sub_(corrections[:, moved], alpha=rate)
     updates = parameters.sub_(start)
-    if noise and noise.unit == "client":
-        sources[0].add_noise(sources, clip_rows(updates, noise.update_bound), deviations)
+    if privacy:
+        privacy.privatise_update(updates, deviations, add_noise)
     return updates
 
 

@@ -19,9 +19,11 @@ class RandomSource:
         self._bits = np.random.SFC64(np.random.SeedSequence(key[0], spawn_key=key[1:]))
 
     def words(self, count: int) -> NDArray[np.uint64]:
+        """`count` uniform 64-bit integers."""
         return self._bits.random_raw(count)
 
     def uniform(self, *shape: int) -> Floats:
+        """Uniform numbers from 0 up to 1."""
         return (self.words(math.prod(shape)) >> np.uint64(11)).reshape(shape) * 2.0**-53
 
     @classmethod
@@ -44,6 +46,7 @@ class SystemRandomSource(RandomSource):
         pass
 
     def words(self, count: int) -> NDArray[np.uint64]:
+        """`count` uniform 64-bit integers."""
         return np.frombuffer(os.urandom(8 * count), dtype=np.uint64)
 
     @classmethod

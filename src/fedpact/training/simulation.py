@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedpact.basics import Ints
+from fedpact.contract import LocalTraining
 from fedpact.models.learner import Learner
-from fedpact.training.local import LocalTraining, TensorExamples, local_updates
+from fedpact.training.local import TensorExamples, local_updates
 from fedpact.training.randomness import RandomSource
 from fedpact.training.server import Server, Updates
 
@@ -17,6 +18,8 @@ _VALUES_AT_ONCE = 1_000_000  # parameters and inputs of one cohort: small enough
 
 @dataclass(frozen=True)
 class Simulation:
+    """Honest owners with seeded randomness. Each trains on its own `rows` of `store`."""
+
     learner: Learner
     store: TensorExamples
     rows: Sequence[Ints]

@@ -1,58 +1,55 @@
 """What each size of pool does to a given number of owners."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fedpact import evolution
-from fedpact.basics import Floats, Ints
-from fedpact.evolution import Game
+from fedpact.basics import Bools
+from fedpact.evolution import Assignment, Game
 from fedpact.evolution.dynamics import end_shares
+from fedpact.mechanisms.papers.tiers import TierChoices, choose_tiers
 
 _COARSE = 12
-_MOST_PLAYS = 70
+_MOST_SCALES = 70
 
 
-@dataclass(frozen=True, eq=False)
-class Play:
-    """The game at one pool_scale. Owners go from the most data to the least."""
-
-    pool_scale: float
-    pool: float
-    chosen: Ints
-    gains: Floats
-    """Each owner's pool pay less its privacy cost."""
-
-
-def play(game: Game, start: list[float]) -> Play:
-    counts = evolution.assign(game, end_shares(game, start)).counts
-    order, shares = np.argsort(game.sigma, kind="stable"), counts / game.clients
-    chosen = np.repeat(order, counts[order])
-    return Play(game.pool_scale, float(game.pool(shares)), chosen, (game.rate(shares) / game.sigma - game.cost)[chosen])
+def settled_counts(game: Game, start: ArrayLike) -> Assignment:
+    """How many whole owners end in each tier, from the starting shares `start`."""
+    return evolution.assign(game, end_shares(game, start))
 
 
 class PoolGrid:
-    """Plays of one game, at more pool scales as they are asked for."""
+    """One game at several pool scales, and at more as they are asked for. A `stated` scale stays the only one."""
 
-    def __init__(self, game: Game, start: list[float], stated: bool) -> None:
+    def __init__(self, game: Game, start: ArrayLike, stated: bool) -> None:
         self._game, self._start, self._stated = game, start, stated
-        self.plays: dict[float, Play] = {}
+        self._assignments: dict[float, Assignment] = {}
+        self._choices: dict[tuple[float, bytes], TierChoices] = {}
         for scale in [game.pool_scale] if stated else [0, *np.geomspace(*_scale_range(game), _COARSE)]:
             self._add(scale)
 
-    def _add(self, scale: float) -> None:
-        scale = scale if self._stated else float(f"{scale:.4g}")
-        if scale not in self.plays:
-            self.plays[scale] = play(self._game.with_pool_scale(scale), self._start)
+    @property
+    def scales(self) -> list[float]:
+        """Those that were tried so far."""
+        return list(self._assignments)
+
+    def choices(self, scale: float, accepted: Bools | None = None) -> TierChoices:
+        """Where owners end at one of `scales`."""
+        key = scale, b"" if accepted is None else accepted.tobytes()
+        if key not in self._choices:
+            self._choices[key] = choose_tiers(self._game.with_pool_scale(scale), self._assignments[scale], accepted)
+        return self._choices[key]
 
     def sharpen(self) -> None:
         """Find to 1% each scale at which an owner changes tier, the widest gaps first."""
-        while len(self.plays) < _MOST_PLAYS:
+        found = self._assignments
+        while len(found) < _MOST_SCALES:
             gaps = [
                 (high / low, low)
-                for low, high in pairwise(sorted(self.plays))
-                if low and high > 1.01 * low and (self.plays[low].chosen != self.plays[high].chosen).any()
+                for low, high in pairwise(sorted(found))
+                if low and high > 1.01 * low and (found[low].counts != found[high].counts).any()
             ]
             if not gaps:
                 return
@@ -60,10 +57,16 @@ class PoolGrid:
             self._add(low * np.sqrt(ratio))
 
     def look_near(self, scale: float) -> None:
-        scales = sorted(self.plays)
+        """Also try halfway to the neighbours of `scale`."""
+        scales = sorted(self._assignments)
         place = scales.index(scale)
         for other in scales[max(0, place - 1) : place + 2]:
             self._add((scale + other) / 2)
+
+    def _add(self, scale: float) -> None:
+        scale = scale if self._stated else float(f"{scale:.4g}")
+        if scale not in self._assignments:
+            self._assignments[scale] = settled_counts(self._game.with_pool_scale(scale), self._start)
 
 
 def _scale_range(game: Game) -> tuple[float, float]:

@@ -6,26 +6,25 @@ from dataclasses import replace
 import numpy as np
 
 from fedpact import market
-from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.market import Costs, Outcome
 from fedpact.market.costs import CostCurve
-from fedpact.mechanisms.papers.joint import Search
-from fedpact.mechanisms.papers.pools import play
-from fedpact.planning.privacy import played_game
-from fedpact.planning.results import PrivacyPlan, Sensitivity
+from fedpact.mechanisms.analysis import GamePlan, Sensitivity
+from fedpact.mechanisms.papers.game import played_game
+from fedpact.mechanisms.papers.joint import JointSearch
+from fedpact.mechanisms.papers.pools import settled_counts
+from fedpact.mechanisms.papers.stages import Stages
+from fedpact.mechanisms.papers.tiers import choose_tiers
+from fedpact.mechanisms.tender import Tender
 
 FACTORS = (0.8, 1.2)
 
 
 def sensitivities(
-    forecaster: AccuracyModel, outcome: Outcome, privacy: PrivacyPlan | None, value: float, search: Search | None
+    stages: Stages, outcome: Outcome, game: GamePlan | None, search: JointSearch | None
 ) -> tuple[Sensitivity, ...]:
     """The offer stands as planned, and the invited owners respond. The most telling input comes first."""
-    groups = [
-        [_respond(forecaster, outcome, privacy, value, name, factor) for factor in FACTORS]
-        for name in _inputs(outcome, privacy)
-    ]
-    if search and (replanned := list(_replanned(search, value))):
+    groups = [[_respond(stages, outcome, game, name, factor) for factor in FACTORS] for name in _inputs(outcome, game)]
+    if search and (replanned := list(_replanned(stages.tender, search))):
         groups.append(replanned)
     groups.sort(key=lambda group: -np.ptp([entry.accuracy or 0 for entry in group]))
     return tuple(
@@ -35,52 +34,55 @@ def sensitivities(
     )
 
 
-def _inputs(outcome: Outcome, privacy: PrivacyPlan | None) -> Iterator[str]:
-    members = outcome.samples > 0
+def most_data_first(outcome: Outcome) -> np.ndarray:
+    """The owners who take part, in the order in which they get tiers."""
+    return np.argsort(-outcome.samples, kind="stable")[: np.count_nonzero(outcome.samples)]
+
+
+def _inputs(outcome: Outcome, game: GamePlan | None) -> Iterator[str]:
+    taking_part = outcome.samples > 0
     yield "unit_cost"
-    yield from ["fixed_cost"] if outcome.costs.fixed_cost[members].any() else []
-    yield from ["capacity"] if (outcome.samples >= FACTORS[0] * outcome.costs.capacity)[members].any() else []
-    yield from ["leak_price"] if privacy else []
+    if outcome.costs.fixed_cost[taking_part].any():
+        yield "fixed_cost"
+    if (outcome.samples >= FACTORS[0] * outcome.costs.capacity)[taking_part].any():
+        yield "capacity"
+    if game:
+        yield "leak_price"
 
 
-def _respond(
-    forecaster: AccuracyModel, planned: Outcome, privacy: PrivacyPlan | None, value: float, name: str, factor: float
-) -> Sensitivity:
-    scale, costs = (
-        dict.fromkeys(("unit_cost", "capacity", "fixed_cost", "leak_price"), 1.0) | {name: factor},
-        planned.costs,
-    )
-    curves = {
-        owner: CostCurve(curve.knots, curve.marginal * scale["unit_cost"]) for owner, curve in costs.curves.items()
-    }
+def _respond(stages: Stages, planned: Outcome, plan: GamePlan | None, name: str, factor: float) -> Sensitivity:
+    scale = dict.fromkeys(("unit_cost", "capacity", "fixed_cost", "leak_price"), 1.0) | {name: factor}
+    costs = planned.costs
     changed = Costs(
-        **{key: getattr(costs, key) * scale[key] for key in ("unit_cost", "capacity", "fixed_cost")}, curves=curves
+        costs.unit_cost * scale["unit_cost"],
+        costs.capacity * scale["capacity"],
+        costs.fixed_cost * scale["fixed_cost"],
+        {owner: CostCurve(curve.knots, curve.marginal * scale["unit_cost"]) for owner, curve in costs.curves.items()},
     )
     outcome = market.equilibrium(changed, planned.budget, planned.samples > 0)
-    ranked = np.argsort(-outcome.samples, kind="stable")[: np.count_nonzero(outcome.samples)]
-    net, spend, chosen = outcome.utilities[ranked], outcome.budget, None
-    if privacy and privacy.start:
-        game = played_game(privacy)
-        played = play(replace(game, cost=game.cost * scale["leak_price"], clients=len(ranked)), list(privacy.start))
-        net, chosen = net + played.gains + game.base_reward, played.chosen
-        spend += played.pool + len(ranked) * game.base_reward
-    accuracy = float(forecaster.accuracy(outcome.samples[ranked], chosen))
+    ranked = most_data_first(outcome)
+    nets, spend, tiers = outcome.utilities[ranked], outcome.budget, None
+    if plan and plan.start:
+        game = played_game(plan)
+        game = replace(game, cost=game.cost * scale["leak_price"], clients=len(ranked))
+        choices = choose_tiers(game, settled_counts(game, plan.start), stages.accepted(ranked))
+        nets, tiers = nets + choices.gains + game.base_reward, choices.chosen
+        spend += choices.pool + len(ranked) * game.base_reward
+    tender = stages.tender
+    accuracy = float(tender.model.accuracy(outcome.samples[ranked], tiers))
+    net = tender.objective.value * (accuracy - tender.model.baseline) - spend
     return Sensitivity(
-        input=name,
-        factor=factor,
-        accuracy=accuracy,
-        total_pay=spend,
-        publisher_net=value * accuracy - spend,
-        losers=(net < -1e-6).sum(),
+        input=name, factor=factor, accuracy=accuracy, total_pay=spend, publisher_net=net, losers=(nets < -1e-6).sum()
     )
 
 
-def _replanned(search: Search, value: float) -> Iterator[Sensitivity]:
+def _replanned(tender: Tender, search: JointSearch) -> Iterator[Sensitivity]:
     """Only the publisher knows its value, so with another one it would make another offer."""
     for factor in FACTORS:
-        if (best := search.best(value * factor)) is not None:
+        value = tender.objective.value * factor
+        if (best := search.best(value)) is not None:
             accuracy, spend = float(best["accuracy"]), float(best["spend"])
-            net = value * factor * accuracy - spend
+            net = value * (accuracy - tender.model.baseline) - spend
             yield Sensitivity(
                 input="value", factor=factor, accuracy=accuracy, total_pay=spend, publisher_net=net, losers=0
             )

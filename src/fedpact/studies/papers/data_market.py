@@ -9,10 +9,12 @@ from fedpact import market
 from fedpact.basics import Floats
 from fedpact.market import Costs
 from fedpact.market.asosa import Course, asosa, printed_asosa
-from fedpact.market.baselines import MECHANISMS
+from fedpact.market.baselines import BASELINES
 from fedpact.market.mechanism import evaluate_deal
 from fedpact.market.publisher import best_budget
+from fedpact.mechanisms.papers.stages import Stages
 from fedpact.planning.planner import Planner
+from fedpact.scenario.job import Job
 from fedpact.studies.estimates import estimate
 from fedpact.studies.papers.findings import Check, Finding, Panel
 from fedpact.studies.papers.setting import FATIGUE, Setting
@@ -26,7 +28,7 @@ def _falls(values: Floats) -> bool:
 
 
 def fig2(setting: Setting) -> Finding:
-    publisher, costs = Planner(setting.scenario()).publisher, Costs([0.2] * 4, fixed_cost=4)
+    publisher, costs = Planner(Job(setting.scenario())).stages.publisher, Costs([0.2] * 4, fixed_cost=4)
     best = best_budget(publisher, costs)
     budgets, totals = best.budget * np.linspace(0.05, 4, 396), best.total * np.linspace(0.05, 4, 396)
     by_budget = publisher.utility(budgets, market.samples_at(costs, budgets).sum(axis=1))
@@ -57,7 +59,7 @@ def fig2(setting: Setting) -> Finding:
 
 
 def fig3(setting: Setting) -> Finding:
-    publisher, prices = Planner(setting.scenario()).publisher, np.linspace(0.2, 0.29, 19)
+    publisher, prices = Planner(Job(setting.scenario())).stages.publisher, np.linspace(0.2, 0.29, 19)
     outcomes = [best_budget(publisher, Costs([price, 0.2, 0.2, 0.2], fixed_cost=4)) for price in prices]
     columns = {
         "its samples": np.array([outcome.samples[0] for outcome in outcomes]),
@@ -82,11 +84,11 @@ def fig3(setting: Setting) -> Finding:
     return Finding("One owner's cost", rows, [Panel("one owner's cost", key) for key in columns], checks, choices)
 
 
-def _searches(setting: Setting) -> tuple[Planner, dict[str, Course]]:
-    planner = Planner(setting.scenario(), setting.progress)
-    return planner, {
-        "as printed": printed_asosa(planner.publisher, planner.costs),
-        "corrected": asosa(planner.publisher, planner.costs),
+def _searches(setting: Setting) -> tuple[Stages, dict[str, Course]]:
+    stages = Planner(Job(setting.scenario(), setting.progress)).stages
+    return stages, {
+        "as printed": printed_asosa(stages.publisher, stages.costs),
+        "corrected": asosa(stages.publisher, stages.costs),
     }
 
 
@@ -140,13 +142,13 @@ def fig5(setting: Setting) -> Finding:
 
 
 def fig6(setting: Setting) -> Finding:
-    planner, courses = _searches(setting)
+    stages, courses = _searches(setting)
     rows = [
         {
             "case": name,
             "iteration": number,
             "budget": step.outcome.budget,
-            "publisher's utility": planner.publisher.gain(step.outcome),
+            "publisher's utility": stages.publisher.gain(step.outcome),
         }
         for name, course in courses.items()
         for number, step in enumerate(course.steps[:30], 1)
@@ -164,12 +166,12 @@ def fig7(setting: Setting) -> Finding:
     )
     found = defaultdict(list)
     for done, (count, seed) in enumerate(((count, seed) for count in counts for seed in seeds), 1):
-        planner = Planner(setting.scenario(count, seed))
+        stages = Planner(Job(setting.scenario(count, seed))).stages
         for name in names:
             outcome = evaluate_deal(
-                MECHANISMS[name], name, planner.publisher, planner.costs, np.random.default_rng([seed, count])
+                BASELINES[name], name, stages.publisher, stages.costs, np.random.default_rng([seed, count])
             )
-            found[name, count].append((outcome.budget, planner.publisher.gain(outcome), outcome.total))
+            found[name, count].append((outcome.budget, stages.publisher.gain(outcome), outcome.total))
         setting.progress("Comparing prices", done, len(counts) * len(seeds))
     rows: list[dict[str, Any]] = []
     for (name, count), values in found.items():

@@ -6,10 +6,11 @@ import numpy as np
 
 from fedpact.data.named import is_at_hand
 from fedpact.planning.contracting import contract_of
-from fedpact.planning.planner import make_plan
+from fedpact.planning.planner import Planner
 from fedpact.planning.workers import staff
 from fedpact.report.document import listing, percent
 from fedpact.scenario import load
+from fedpact.scenario.job import Job
 from fedpact.studies.papers.findings import Check, Finding, Panel
 from fedpact.studies.papers.setting import FATIGUE, Setting
 
@@ -57,8 +58,7 @@ def training(setting: Setting) -> Finding:
     from fedpact.running.training_run import TrainingRun  # imports PyTorch
 
     base, rows, checks, notes = setting.scenario(), [], [], []
-    plan = make_plan(base, setting.progress)
-    contract = contract_of(base, plan)
+    plan = Planner(Job(base, setting.progress)).plan()
     shared = {"training.rounds": 8 if setting.quick else 50, "training.learning_rate": 0.2, "payments.audit": "off"}
     for model, name, keys in (
         ("mlp", "mnist", {"training.hidden": 12, "training.data_dir": setting.mnist_dir}),
@@ -71,18 +71,16 @@ def training(setting: Setting) -> Finding:
         scenario = load(
             base, shared | keys | {"training.dataset": dataset, "training.model": model} | dict(setting.overrides)
         )
+        job = Job(scenario, setting.progress)
+        contract = contract_of(job, plan)
         for part in _PARTS:
-            room = min(1, 1200 / sum(party.samples for party in contract.parties)) if setting.quick else 1
-            parties = [p.model_copy(update={"samples": max(1, int(p.samples * part * room))}) for p in contract.parties]
-            scores.append(
-                TrainingRun(
-                    scenario, plan, contract.model_copy(update={"parties": parties}), setting.progress
-                ).rehearse()
-            )
+            room = min(1, 1200 / sum(owner.samples for owner in contract.owners)) if setting.quick else 1
+            owners = [p.model_copy(update={"samples": max(1, int(p.samples * part * room))}) for p in contract.owners]
+            scores.append(TrainingRun(job.task, contract.model_copy(update={"owners": owners})).dry_run())
             rows.append(
                 {
                     "model": f"{model.upper()} on {dataset}",
-                    "samples": sum(p.samples for p in parties),
+                    "samples": sum(p.samples for p in owners),
                     "test accuracy": scores[-1],
                 }
             )

@@ -1,0 +1,17 @@
+"""The terms of a run. They are all that passes from planning to training and pay."""
+
+from fedpact.contract.settings import LocalTraining, PrivacyTier, TrainingSettings
+from fedpact.contract.terms import AuditPolicy, AuditTerms, Contract, OwnerContract, Pay, UpdateBounds, Valuation
+
+__all__ = [
+    "AuditPolicy",
+    "AuditTerms",
+    "Contract",
+    "LocalTraining",
+    "OwnerContract",
+    "Pay",
+    "PrivacyTier",
+    "TrainingSettings",
+    "UpdateBounds",
+    "Valuation",
+]

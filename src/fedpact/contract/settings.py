@@ -1,0 +1,87 @@
+"""How a federation trains: the settings that all owners share, and those of one owner."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from fedpact.basics import Floats
+from fedpact.privacy import Noise
+from fedpact.results import Record
+
+
+class PrivacyTier(Record):
+    """A level of noise that the publisher offers."""
+
+    name: str
+    sigma: float
+    local_steps: int | None
+    cost: float
+    """What its loss of privacy costs an owner."""
+    epsilon: float | None
+    """Over the whole run. None if the scenario does not say how long that is."""
+
+
+@dataclass(frozen=True)
+class LocalTraining:
+    """How one owner trains in a round."""
+
+    learning_rate: float
+    local_steps: int
+    batch_size: int
+    proximal: float = 0.0
+    noise: Noise | None = None
+
+    @property
+    def sample_rate(self) -> float | None:
+        """The rate of Poisson sampling. None for batches of `batch_size`."""
+        return self.noise.mechanism.sample_rate if self.noise else None
+
+    def batch(self, samples: int) -> float:
+        """The expected number of examples in a step, for the contract's public `samples`."""
+        rate = self.sample_rate
+        return rate * samples if rate else min(self.batch_size, samples)
+
+    def deviation(self, samples: int) -> float:
+        """The noise on each coordinate of a whole round's update."""
+        return float(self.noise.mechanism.deviation(samples)) if self.noise else 0.0
+
+
+class TrainingSettings(Record):
+    """The settings that all owners share. They mean what the scenario's keys of the same names do."""
+
+    rounds: int = Field(gt=0)
+    participation: float = Field(gt=0, le=1)
+    learning_rate: float
+    local_steps: int
+    batch_size: int
+    algorithm: Literal["fedavg", "fedprox", "scaffold"]
+    proximal: float
+    weighting: Literal["noise", "size"]
+    aggregation: str = "local"
+    seed: int = 0
+
+    @property
+    def planned_rounds(self) -> int:
+        """The rounds that a tier's ε allows each owner."""
+        return max(1, math.ceil(round(self.participation * self.rounds, 9)))
+
+    def local(self, noise: Noise | None) -> LocalTraining:
+        """How an owner with this `noise` trains."""
+        return LocalTraining(
+            learning_rate=self.learning_rate,
+            local_steps=noise.local_steps if noise else self.local_steps,
+            batch_size=self.batch_size,
+            proximal=self.proximal if self.algorithm == "fedprox" else 0.0,
+            noise=noise,
+        )
+
+    def weights(self, samples: ArrayLike, sigma: ArrayLike | None) -> Floats:
+        """Each update's share in the mean, with owners on the last axis: by samples/σ², or by samples alone."""
+        weights = np.asarray(samples, dtype=float)
+        if sigma is not None and self.weighting == "noise":
+            weights = weights / np.maximum(sigma, 1e-100) ** 2
+        return weights / weights.sum(axis=-1, keepdims=True)

@@ -1,0 +1,85 @@
+"""What the publisher and each owner are bound to. Money is in whole minor units."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from fedpact.contract.settings import TrainingSettings
+from fedpact.privacy import Noise
+from fedpact.results import Record
+
+AuditPolicy = Literal["withhold", "report", "off"]
+
+
+class Pay(Record):
+    """What an owner gets if it gives every round that it is asked for."""
+
+    data: int = Field(default=0, ge=0)
+    pool: int = Field(default=0, ge=0)
+    base: int = Field(default=0, ge=0)
+    guaranteed: int = Field(default=0, ge=0)
+    """What it keeps of `data` where the rest of all owners' data pay is shared by contribution."""
+
+
+class OwnerContract(Record):
+    """One owner's terms: what it trains on, how that is protected, and what it is paid."""
+
+    name: str
+    samples: int = Field(gt=0)
+    tier: str | None = None
+    noise: Noise | None = None
+    max_epsilon: float | None = None
+    pay: Pay = Pay()
+    worker_pay: tuple[int, ...] = ()
+    """What it owes each of its workers, out of its own pay."""
+
+
+class Valuation(Record):
+    """How contribution is measured."""
+
+    method: Literal["shapley", "leave-one-out"]
+    permutations: int
+    validation_rows: int
+
+
+class UpdateBounds(Record):
+    """What an owner's honest update is like."""
+
+    deviation: float = Field(ge=0)
+    """The noise on each coordinate."""
+    fresh_deviation: float = Field(ge=0)
+    """The part of it that is added last, and that no later step can undo."""
+    reach: float | None
+    """The greatest length that clipping allows, before noise."""
+
+
+class AuditTerms(Record):
+    """What updates are held against. It depends on the model, and so is added once that is built."""
+
+    parameters: int = Field(gt=0)
+    quiet_directions: int = Field(ge=0)
+    """How many directions no gradient of the model has."""
+    bounds: tuple[UpdateBounds, ...]
+    """For each of `Contract.owners`."""
+
+
+class Contract(Record):
+    """All that training, each ε and each payout depend on, apart from the data, the model and the rounds."""
+
+    currency: str
+    decimals: int = Field(ge=0, le=4)
+    training: TrainingSettings
+    owners: tuple[OwnerContract, ...] = Field(min_length=1)
+    outsiders: dict[int, str] = Field(default_factory=dict)
+    """Owners who do not take part, by their place in the roster."""
+    by_contribution: float = Field(default=0, ge=0, le=1)
+    """The part of all data pay that is shared by contribution."""
+    valuation: Valuation | None = None
+    audit_policy: AuditPolicy = "off"
+    audit: AuditTerms | None = None
+    """None if no audits are run."""
+
+    @property
+    def names(self) -> list[str]:
+        """Of the owners who take part."""
+        return [owner.name for owner in self.owners]

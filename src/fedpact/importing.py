@@ -1,0 +1,38 @@
+"""The user's own code, named as `module:name`."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+from fedpact.errors import InputError, suggest
+
+
+def import_object(reference: str, folder: Path) -> Any:
+    """What `module:name` refers to. This runs the module, which is looked for in `folder` first."""
+    module_name, _, name = reference.partition(":")
+    module_name = module_name.removesuffix(".py")
+    file = folder / f"{module_name.replace('.', '/')}.py"
+    sys.path.insert(0, str(folder.absolute()))
+    try:
+        # Read from its file, it cannot be confused with another folder's module of the same name.
+        spec = importlib.util.spec_from_file_location(module_name, file) if file.is_file() else None
+        if spec and spec.loader:
+            module, known = importlib.util.module_from_spec(spec), module_name in sys.modules
+            sys.modules.setdefault(module_name, module)  # dataclasses look their module up as they are defined
+            try:
+                spec.loader.exec_module(module)
+            finally:
+                if not known:
+                    del sys.modules[module_name]
+        else:
+            module = importlib.import_module(module_name)
+    except Exception as error:
+        raise InputError(f"{reference} cannot be imported: {error!r}. Mend it, or put it at {file}.") from error
+    finally:
+        sys.path.remove(str(folder.absolute()))
+    if not callable(found := getattr(module, name, None)):
+        public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        raise InputError(f"{module_name} has no function {name!r}. {suggest(name, public)}")
+    return found

@@ -1,0 +1,34 @@
+"""The mechanisms that `market.solver` can name."""
+
+from typing import Any
+
+from fedpact.errors import InputError
+from fedpact.market.baselines import BASELINES
+from fedpact.mechanisms.agreed import AgreedTerms
+from fedpact.mechanisms.base import DirectMechanism
+from fedpact.mechanisms.papers.solvers import Asosa, DealAdapter, ExactPlan
+
+MECHANISMS: dict[str, DirectMechanism] = {
+    **{name: DealAdapter(function, name) for name, function in BASELINES.items()},
+    "exact": ExactPlan(),
+    "asosa": Asosa(),
+    "asosa-printed": Asosa(as_printed=True),
+    "agreed": AgreedTerms(),
+}
+
+
+def name_of(solver: Any) -> str:
+    """What to call a mechanism that was given as text, as a function, as a class or as an object."""
+    if isinstance(solver, DealAdapter):
+        return solver.name
+    return solver if isinstance(solver, str) else getattr(solver, "__name__", type(solver).__name__)
+
+
+def adapted(solver: Any, name: str) -> DirectMechanism:
+    """A `DirectMechanism` or its class, or a function that returns a `Deal`, as a `DirectMechanism`."""
+    if isinstance(solver, type) and issubclass(solver, DirectMechanism):
+        try:
+            return solver()
+        except TypeError as error:
+            raise InputError(f"The mechanism {name} cannot be made ({error}). Mend that, or give an object.") from error
+    return solver if isinstance(solver, DirectMechanism) else DealAdapter(solver, name)

@@ -1,0 +1,155 @@
+"""A mechanism's answer as a plan, with what each owner and the publisher make of it."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from fedpact.forecast.accuracy_model import Forecast
+from fedpact.mechanisms import Allocation, Award, Bid, Tender
+from fedpact.mechanisms.analysis import GamePlan, TierPlan
+from fedpact.planning import notes
+from fedpact.planning.results import CrewPlan, MarketPlan, OwnerPlan, OwnerTier, Plan, PrivacyPlan
+from fedpact.scenario.job import Job
+from fedpact.settlement.money import decimals_of, to_major, to_minor
+
+
+def market_plan(
+    job: Job, tender: Tender, agreed: Mapping[str, Award], sale: Allocation, crews: Mapping[int, CrewPlan]
+) -> Plan:
+    """The plan of a market with the `agreed` terms and the awards of the `sale`. `crews` go by place in the roster."""
+    analysis, bids = sale.analysis, {bid.name: bid for bid in tender.bids}
+    every = {**agreed, **sale.awards}
+    awards = {owner.name: every[owner.name] for owner in job.owners if owner.name in every}
+    no_deal = None if awards else sale.no_deal or f"The mechanism {job.mechanism_name} buys nothing."
+    owners = [
+        _owner_plan(owner.name, bids[owner.name], awards[owner.name], sale, crews.get(place))
+        if owner.name in awards
+        else _outsider(owner.name, "There is no deal." if no_deal else _why_out(job, place, bids, sale), sale)
+        for place, owner in enumerate(job.owners)
+    ]
+
+    samples, tiers = tender.arrays(awards.values())
+    budget = math.fsum(award.pay for award in agreed.values())
+    budget += math.fsum(award.pay for award in sale.awards.values()) if analysis.budget is None else analysis.budget
+    worth: float | None = 0.0
+    if awards:
+        known = tender.objective.value and (tender.model.stated or tender.model.calibration)
+        worth = tender.objective.value * float(tender.model.accuracy(samples, tiers)) if known else None
+    market = MarketPlan(
+        budget=budget,
+        samples=samples.sum(),
+        price=budget / samples.sum() if awards else None,
+        publisher_utility=None if worth is None else worth - budget,
+        no_deal=no_deal,
+        owners=owners,
+        solver=job.mechanism_name,
+        iterations=analysis.iterations,
+        utility_by_budget=analysis.utility_by_budget,
+    )
+    privacy = _privacy_plan(job, analysis.game, _owner_tiers(job, market, awards, sale))
+    side_pay = privacy.pool + privacy.clients * privacy.base_reward if privacy else 0.0
+    net = None if market.publisher_utility is None else market.publisher_utility - side_pay
+    forecast = tender.model.forecast(samples, tiers) if awards else Forecast()
+    return Plan(
+        currency=tender.currency,
+        market=market,
+        privacy=privacy,
+        forecast=forecast,
+        metric=job.design.metric,
+        total_pay=_total_pay(tender.currency, budget, privacy),
+        publisher_net=net,
+        frontier=analysis.frontier,
+        sensitivities=analysis.sensitivities,
+        notes=(
+            *notes.data_notes(job),
+            *(notes.forecast_notes(job, tender.model, forecast, samples, tiers) if awards else ()),
+            *sale.notes,
+            *notes.market_notes(job, market, privacy, net),
+            *notes.privacy_notes(job, privacy),
+        ),
+    )
+
+
+def population_plan(job: Job, game: GamePlan, forecast: Forecast) -> Plan:
+    """The plan of a privacy game that has no market."""
+    privacy = _privacy_plan(job, game, [])
+    return Plan(
+        currency=job.scenario.currency,
+        market=None,
+        privacy=privacy,
+        forecast=forecast,
+        metric=job.design.metric,
+        total_pay=_total_pay(job.scenario.currency, 0.0, privacy),
+        publisher_net=None,
+        notes=(*notes.data_notes(job), *notes.privacy_notes(job, privacy)),
+    )
+
+
+def _owner_plan(name: str, bid: Bid, award: Award, sale: Allocation, crew: CrewPlan | None) -> OwnerPlan:
+    utility = award.pay - bid.data_cost(award.samples)
+    loss = bid.cost(min(award.samples, bid.capacity), award.tier) - award.pay
+    return OwnerPlan(
+        name=name,
+        samples=award.samples,
+        payment=award.pay,
+        utility=None if math.isnan(utility) else utility,
+        regret=sale.analysis.regrets.get(name, loss if loss > 0 else 0.0),
+        excluded=None,
+        crew=crew,
+        agreed=bid.agreed is not None,
+    )
+
+
+def _outsider(name: str, why: str, sale: Allocation) -> OwnerPlan:
+    regret = sale.analysis.regrets.get(name, 0.0)
+    return OwnerPlan(name=name, samples=0, payment=0, utility=0, regret=regret, excluded=why)
+
+
+def _why_out(job: Job, place: int, bids: Mapping[str, Bid], sale: Allocation) -> str:
+    owner = job.owners[place]
+    if owner.agreed_samples == 0:
+        return "It has agreed to bring nothing."
+    if not job.capacities[place]:
+        return "It has no data to bring."
+    if job.tiers and not (owner.name in bids and bids[owner.name].tier_costs):
+        return f"Every tier's ε is above its max_epsilon of {owner.max_epsilon:g}. Add a tier with more noise."
+    return sale.reasons.get(owner.name) or sale.no_deal or "The mechanism buys nothing from it."
+
+
+def _owner_tiers(job: Job, market: MarketPlan, awards: Mapping[str, Award], sale: Allocation) -> list[OwnerTier]:
+    game, tiers = sale.analysis.game, {tier.name: tier for tier in job.tiers}
+    pool_pay = {tier.name: tier.pool_pay or 0.0 for tier in game.tiers} if game else {}
+    found = []
+    for owner in market.members if tiers else ():
+        tier = tiers[str(awards[owner.name].tier)]
+        pool, base = (pool_pay[tier.name], game.base_reward) if game and not owner.agreed else (0.0, 0.0)
+        found.append(
+            OwnerTier(
+                name=owner.name,
+                tier=tier.name,
+                epsilon=tier.epsilon,
+                regret=sale.analysis.tier_regrets.get(owner.name, 0.0),
+                pool_pay=pool,
+                base_pay=base,
+                total_pay=owner.payment + pool + base,
+                net=None if owner.utility is None else owner.utility + pool + base - tier.cost,
+            )
+        )
+    return found
+
+
+def _privacy_plan(job: Job, game: GamePlan | None, owners: Sequence[OwnerTier]) -> PrivacyPlan | None:
+    if (section := job.scenario.privacy) is None:
+        return None
+    game = game or GamePlan(tiers=[TierPlan(**dict(tier)) for tier in job.tiers])
+    counts = Counter(owner.tier for owner in owners)
+    tiers = [tier.model_copy(update={"owners": counts[tier.name]}) for tier in game.tiers] if owners else game.tiers
+    return PrivacyPlan(**dict(game) | {"tiers": tiers}, unit=section.unit, delta=section.delta, owners=owners)
+
+
+def _total_pay(currency: str, budget: float, privacy: PrivacyPlan | None) -> float:
+    decimals = decimals_of(currency)
+    minor = to_minor(budget, decimals)
+    if privacy:
+        minor += to_minor(privacy.pool, decimals) + privacy.clients * to_minor(privacy.base_reward, decimals)
+    return float(to_major(minor, decimals))

@@ -1,0 +1,91 @@
+"""A scenario as the tender that a mechanism answers."""
+
+import math
+from collections.abc import Mapping
+from decimal import ROUND_FLOOR
+from functools import cache, partial
+
+from fedpact import evolution
+from fedpact.contract import PrivacyTier
+from fedpact.errors import SettingError, suggest
+from fedpact.forecast.accuracy_model import AccuracyModel
+from fedpact.mechanisms.tender import Award, Bid, Objective, PoolSettings, Tender
+from fedpact.planning.workers import Supply
+from fedpact.scenario.job import Job
+from fedpact.scenario.market import Owner
+from fedpact.scenario.privacy import Privacy
+from fedpact.settlement.money import payable
+
+
+def tender_of(job: Job, supplies: Mapping[int, Supply]) -> Tender:
+    """Its model knows no accuracy yet. `supplies` are those of the owners with workers, by place in the roster."""
+    scenario = job.scenario
+    tier_costs = cache(partial(_tier_costs, job.tiers))  # most owners share theirs
+    bids = []
+    for place, (owner, capacity) in enumerate(zip(job.owners, job.capacities, strict=True)):
+        curve = supplies[place].curve if place in supplies else None
+        accepted = tier_costs(owner.max_epsilon)
+        capacity = min(capacity, curve.knots[-1]) if curve else capacity
+        agreed = _agreed(job, owner, capacity, accepted) if owner.has_agreed_terms else None
+        if (job.tiers and not accepted) or owner.agreed_samples == 0:
+            capacity = 0
+        unit_cost = curve.marginal[0] if curve else owner.unit_cost or math.nan
+        bids.append(Bid(owner.name, unit_cost, owner.fixed_cost, capacity, accepted, curve, agreed))
+    return Tender(
+        bids=tuple(bid for bid in bids if bid.capacity or not math.isnan(bid.unit_cost)),
+        tiers=job.tiers,
+        objective=_objective(job),
+        model=AccuracyModel(job.design),
+        currency=scenario.currency,
+        pool=pool_settings(scenario.privacy) if scenario.privacy else None,
+    )
+
+
+def pool_settings(section: Privacy) -> PoolSettings:
+    """The game's constants, with those that `a` or `bound` stand for worked out."""
+    floor, weight = section.loss_floor, section.noise_weight
+    if section.bound:
+        floor, weight = evolution.convergence_bound(**section.bound.model_dump(), tiers=len(section.tiers))
+    if section.a is not None:
+        floor, weight = 0.0, weight or 1.0
+    start = tuple(section.start)
+    return PoolSettings(start, section.pool_scale, section.base_reward, floor, weight, section.a, section.speed)
+
+
+def _objective(job: Job) -> Objective:
+    stated, currency = job.scenario.publisher, job.scenario.currency
+    if stated is None:
+        return Objective(0.0)
+    caps = {
+        key: math.inf if cap is None else payable(cap, currency, ROUND_FLOOR)
+        for key, cap in (("max_budget", stated.max_budget), ("max_spend", stated.max_spend))
+    }
+    return Objective(stated.value or 0.0, target_accuracy=stated.target_accuracy, **caps)
+
+
+def _tier_costs(tiers: tuple[PrivacyTier, ...], max_epsilon: float | None) -> dict[str, float]:
+    """A tier's ε is unknown only in a scenario that trains nothing, and there it rules nobody out."""
+    return {tier.name: tier.cost for tier in tiers if (tier.epsilon or 0) <= (max_epsilon or math.inf)}
+
+
+def _agreed(job: Job, owner: Owner, capacity: float, accepted: Mapping[str, float]) -> Award | None:
+    key, names = f"market.owners.{owner.name}", [tier.name for tier in job.tiers]
+    samples = math.floor(capacity) if owner.agreed_samples is None and capacity < math.inf else owner.agreed_samples
+    if samples is None:
+        raise SettingError(f"{key}.agreed_samples is missing. Add it, or give the owner's capacity.")
+    if samples > capacity:
+        raise SettingError(f"{key}.agreed_samples is {samples:,}, but it has {capacity:,.0f}. Lower that, or add rows.")
+    if not samples:
+        return None
+    tier = owner.agreed_tier or (names[0] if len(names) == 1 else None)
+    if tier is None and names:
+        raise SettingError(f"{key}.agreed_tier is missing. Give one of: {', '.join(names[:30])}.")
+    if tier is not None and tier not in names:
+        mend = suggest(tier, names) if names else "Add a [privacy] section with that tier, or leave it out."
+        raise SettingError(f"{key}.agreed_tier is {tier!r}, which is not on offer. {mend}")
+    if tier is not None and tier not in accepted:
+        raise SettingError(f"{key}.agreed_tier is {tier!r}, whose ε is above its max_epsilon. Change one of them.")
+    pay = owner.agreed_pay or 0.0
+    if pay != payable(pay, job.scenario.currency):
+        raise SettingError(f"{key}.agreed_pay is {pay}, which cannot be paid in {job.scenario.currency}. Round it.")
+    return Award(samples, pay, tier)

@@ -1,0 +1,65 @@
+"""Read the data that a scenario names, and hold it against the scenario's owners."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from fedpact.basics import Progress, silent
+from fedpact.data.dataset import Dataset
+from fedpact.data.named import NAMES, load_named
+from fedpact.data.own import PUBLISHER, Reading, load_own
+from fedpact.errors import suggest
+from fedpact.scenario.schema import Scenario
+
+_LAST_READ: dict[tuple[Any, ...], Dataset] = {}
+
+
+def load_dataset(scenario: Scenario, progress: Progress = silent) -> Dataset:
+    """The scenario's data. The last files that were read are kept, for as long as they do not change."""
+    training, source = scenario.training, scenario.training.dataset
+    if source is None:
+        raise scenario.problem('training.dataset is missing. Name the data to train on, such as "digits".')
+    if isinstance(source, Dataset):
+        return source
+    reading = Reading(**{field.name: getattr(training, field.name) for field in fields(Reading)})
+    private, named = scenario.privacy is not None, isinstance(source, str) and source in NAMES
+    if named and training.task == "regression":
+        raise scenario.problem(f"{source} has classes. Leave training.task out.")
+    # Planning and training ask several times, and reading is slow. An object in memory may have changed unseen.
+    place = training.data_dir if named else source
+    files = [place, *sorted(place.glob("*"))] if isinstance(place, Path) and place.exists() else []
+    key = (
+        source,
+        training.data_dir,
+        reading,
+        private,
+        *((file.stat().st_mtime_ns, file.stat().st_size) for file in files),
+    )
+    if not isinstance(source, str | Path):
+        return _with_its_owners(scenario, load_own(source, reading, private=private))
+    if (data := _LAST_READ.get(key)) is None:
+        data = (
+            load_named(str(source), training.data_dir, progress)
+            if named
+            else load_own(source, reading, private=private)
+        )
+        _LAST_READ.clear()
+        _LAST_READ[key] = data
+    return data if named else _with_its_owners(scenario, data)
+
+
+def _with_its_owners(scenario: Scenario, data: Dataset) -> Dataset:
+    """Data without owners is dealt out, and partly made public. That must not follow from a slip in a name."""
+    if data.owner_rows is None:
+        training, columns = scenario.training, data.encoder.columns or ()
+        if "owner_column" in training.model_fields_set:
+            mend = suggest(training.owner_column, [column.name for column in columns]) if columns else "Leave it out."
+            raise scenario.problem(f"training.owner_column is {training.owner_column!r}, which the data lacks. {mend}")
+        names = {PUBLISHER, *(owner.name for owner in (scenario.market.owners if scenario.market else ()))}
+        for column in columns:
+            if len(names.intersection(column.categories or ())) > 1:
+                raise scenario.problem(
+                    f"the data's column {column.name!r} holds owners' names. Give it as training.owner_column, or "
+                    "list it in training.ignore_columns."
+                )
+    return data

@@ -1,0 +1,6 @@
+"""The ways of joining updates that `privacy.aggregation` can name."""
+
+# By reference, so that reading a scenario does not import PyTorch.
+AGGREGATORS = {
+    "local": "fedpact.training.aggregators.local:LocalAggregator",
+}
