@@ -10,7 +10,7 @@ import pytest
 from helpers import idx_bytes
 
 import fedpact
-from fedpact.training import named
+from fedpact.data import named
 
 IMAGES, LABELS = np.arange(12 * 6).reshape(12, 2, 3), np.arange(12) % 3 + 1
 
