@@ -13,7 +13,7 @@ from fedpact.workers.actors import Arena
 from fedpact.workers.crew import Crew, Episodes
 from fedpact.workers.learning import train
 from fedpact.workers.policies import NetworkPolicy, Policy
-from fedpact.workers.store import Learning
+from fedpact.workers.settings import Learning
 from fedpact.workers.supply import collect
 
 _BEST_RESPONSE = Learning(updates=400)

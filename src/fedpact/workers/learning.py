@@ -11,8 +11,8 @@ from torch.nn.functional import logsigmoid, smooth_l1_loss
 
 from fedpact.basics import Progress, silent
 from fedpact.workers.actors import Arena, Rollout, act, rollouts
-from fedpact.workers.policies import LAYERS, NetworkPolicy
-from fedpact.workers.store import Learning, Trained
+from fedpact.workers.policies import LAYERS, NetworkPolicy, Trained
+from fedpact.workers.settings import Learning
 
 _TRACE_DECAY = 0.95  # lower, the critic's errors can talk a worker out of well-paid work
 _CLIP = 0.3

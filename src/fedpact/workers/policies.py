@@ -57,3 +57,11 @@ class NetworkPolicy:
 
     def __call__(self, episodes: Episodes) -> Floats:
         return expit(self.logits(episodes.observe()))
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A learned policy and its learning curve: each update's mean reward, as a fraction of the pay on offer."""
+
+    policy: NetworkPolicy
+    rewards: tuple[float, ...]

@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
 
 import safetensors
 import safetensors.numpy
@@ -13,28 +12,12 @@ from fedpact.basics import Progress, silent, write_whole
 from fedpact.errors import InputError
 from fedpact.workers.actors import Arena
 from fedpact.workers.crew import Crew
-from fedpact.workers.policies import NetworkPolicy
+from fedpact.workers.policies import NetworkPolicy, Trained
+from fedpact.workers.settings import Learning
+
+__all__ = ["Learning", "cached_policy", "load_policy", "save_policy"]
 
 FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Learning:
-    algorithm: Literal["appo", "impala"] = "appo"
-    updates: int = 2000
-    episodes: int = 96
-    learning_rate: float = 0.003
-    lag: int = 2
-    actors: int = 0
-    seed: int = 0
-
-
-@dataclass(frozen=True, eq=False)
-class Trained:
-    """`rewards` is the learning curve: each update's mean reward, as a fraction of the pay on offer."""
-
-    policy: NetworkPolicy
-    rewards: tuple[float, ...]
 
 
 def save_policy(path: Path, trained: Trained, settings: dict[str, object]) -> None:
@@ -59,7 +42,7 @@ def cached_policy(crew: Crew, learning: Learning, folder: Path, progress: Progre
     key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:20]
     path = folder / f"{learning.algorithm}-{crew.workers}-{key}.safetensors"
     if not path.exists():
-        from fedpact.workers.learning import train  # imports PyTorch
+        from fedpact.workers.learning import train  # here, so that a cached policy loads without PyTorch
 
         save_policy(path, train(Arena(crew), learning, progress=progress), settings)
     return load_policy(path)
