@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn.functional import logsigmoid, smooth_l1_loss
 
 from fedpact.workers import Crew, random_policy, threshold_policy
-from fedpact.workers.actors import Arena
+from fedpact.workers.actors import MarkovGame
 from fedpact.workers.deviation import deviation_gain
 from fedpact.workers.environment import WorkersEnv
 from fedpact.workers.learning import train, vtrace
@@ -65,7 +65,7 @@ def plain_update(crew, settings):
 def speed():
     crew, settings = Crew(20), Learning(updates=30)
     steps = crew.workers * crew.horizon * settings.episodes
-    ours = best_time(lambda: train(Arena(crew), settings), clock=time.process_time)[0] / settings.updates
+    ours = best_time(lambda: train(MarkovGame(crew), settings), clock=time.process_time)[0] / settings.updates
     plain, _ = best_time(plain_update(crew, settings), 2, time.process_time)
     print(f"agent-steps a CPU-second: {steps / ours:,.0f} against {steps / plain:,.0f}, {plain / ours:.0f}x")
 
@@ -74,7 +74,7 @@ def deviation():
     for algorithm in ("appo", "impala"):
         for crew in map(Crew, (5, 10, 20)):
             began = time.process_time()
-            policy = train(Arena(crew), Learning(algorithm)).policy
+            policy = train(MarkovGame(crew), Learning(algorithm)).policy
             report(f"{algorithm}, {crew.workers} workers, {time.process_time() - began:.0f} CPU-s", crew, policy)
     report("threshold, 10 workers", Crew(10), threshold_policy)
     report("random, 10 workers", Crew(10), random_policy)

@@ -9,7 +9,7 @@ from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 from fedpact.errors import InputError
 from fedpact.workers import Crew, Episodes, collect, obsa, random_policy, threshold_policy
-from fedpact.workers.actors import Arena
+from fedpact.workers.actors import MarkovGame
 from fedpact.workers.deviation import deviation_gain
 from fedpact.workers.environment import WorkersEnv
 from fedpact.workers.learning import forward, train, vtrace
@@ -64,15 +64,17 @@ def test_vtrace_is_the_sum_that_defines_it(decay):
 
 def test_actors_and_the_learner_compute_the_same_network():
     policy = NetworkPolicy.untrained(SMALL, 3, np.random.default_rng(0))
-    rollout = Arena(SMALL).play(policy, np.array([0.5, 2.0]), np.random.default_rng(0))
-    logits, _ = forward({name: torch.tensor(w) for name, w in policy.weights.items()}, torch.tensor(rollout.seen))
+    rollout = MarkovGame(SMALL).rollout(policy, np.array([0.5, 2.0]), np.random.default_rng(0))
+    logits, _ = forward(
+        {name: torch.tensor(w) for name, w in policy.weights.items()}, torch.tensor(rollout.observations)
+    )
     np.testing.assert_allclose(logits, rollout.logits, atol=1e-6)
 
 
 def test_one_actor_process_gives_the_single_process_result_and_the_lag_is_real():
     settings = Learning(updates=6, episodes=8)
     here, there, unlagged = (
-        train(Arena(SMALL), replace(settings, **change)).rewards for change in ({}, {"actors": 1}, {"lag": 0})
+        train(MarkovGame(SMALL), replace(settings, **change)).rewards for change in ({}, {"actors": 1}, {"lag": 0})
     )
     assert here == pytest.approx(there)
     assert here[0] == unlagged[0]
@@ -85,7 +87,7 @@ def test_deviation_finds_a_large_gain_against_random_workers_and_little_against_
 
     assert gain(random_policy) > 0.5
     for algorithm in ("appo", "impala"):
-        assert gain(train(Arena(SMALL), Learning(algorithm, updates=600)).policy) < 0.08
+        assert gain(train(MarkovGame(SMALL), Learning(algorithm, updates=600)).policy) < 0.08
 
 
 def test_policies_are_cached_by_their_settings(tmp_path):

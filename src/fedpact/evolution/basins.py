@@ -39,7 +39,7 @@ def nearest_tipping(game: Game, start: Floats, rng: np.random.Generator) -> Floa
     probes = np.concatenate([eye, transfers[:400], rng.dirichlet(np.ones(len(used)), 300)])
     probes += 1e-9 * (here - probes)
     which = ends(game, np.concatenate([here[None], probes]), tolerance=1e-6).which
-    home, far = which[0], probes[which[1:] != which[0]]
+    own_end, far = which[0], probes[which[1:] != which[0]]
     if not len(far):
         return None
     far = far[np.argsort(np.abs(far - here).sum(axis=1))[:_RAYS]]
@@ -47,7 +47,7 @@ def nearest_tipping(game: Game, start: Floats, rng: np.random.Generator) -> Floa
     rays = np.arange(len(far))
     for _ in range(5):
         points = near + steps * (far - near)
-        differs = ends(game, points[1:].reshape(-1, len(used)), tolerance=1e-6).which.reshape(8, -1) != home
+        differs = ends(game, points[1:].reshape(-1, len(used)), tolerance=1e-6).which.reshape(8, -1) != own_end
         differs[-1] = True
         first = differs.argmax(axis=0)
         near, far = points[first, rays], points[first + 1, rays]

@@ -16,8 +16,8 @@ from fedpact.errors import ConvergenceError, InputError
 from fedpact.evolution.equilibria import Equilibrium, equilibria
 from fedpact.evolution.game import Game
 
-_GROWTH = 4.0  # each leg of a course is this many times longer than all before it
-_LEGS = 150
+_GROWTH = 4.0  # each interval of a course is this many times longer than all before it
+_MOST_INTERVALS = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +43,8 @@ def course(game: Game, starts: ArrayLike, times: ArrayLike, tolerance: float = 1
     while done < len(moments):
         end = min(max(first, now * _GROWTH**2), moments[-1])
         reached = int(np.searchsorted(moments, end, side="right"))
-        leg = _advance(game, logs, np.append(moments[done:reached], end) - now, tolerance)
-        path[done:reached], logs, now, done = leg[:-1], leg[-1], end, reached
+        interval = _advance(game, logs, np.append(moments[done:reached], end) - now, tolerance)
+        path[done:reached], logs, now, done = interval[:-1], interval[-1], end, reached
     shares = _shares(path).transpose(0, 2, 1)
     return shares[:, 0] if np.ndim(starts) == 1 else shares
 
@@ -60,13 +60,13 @@ def ends(game: Game, starts: Floats, tolerance: float = 1e-7) -> Ends:
     which, final, time = np.full(len(starts), -1), np.empty_like(starts), np.zeros(len(starts))
     moving = np.arange(len(starts))
     now, span = 0.0, _time_scale(game, logs)
-    for leg in range(_LEGS):
+    for interval in range(_MOST_INTERVALS):
         shares = _shares(logs).T
         for index, target in enumerate(targets):
-            reach = 1e-4 if target.stability == "neutral" and not target.is_set else 1e-7
-            if not leg or (target.stability == "unstable" and leg < _LEGS - 1):
-                reach = 1e-13 if not leg else 0.0
-            arrived = _near(target, shares, reach)
+            radius = 1e-4 if target.stability == "neutral" and not target.is_set else 1e-7
+            if not interval or (target.stability == "unstable" and interval < _MOST_INTERVALS - 1):
+                radius = 1e-13 if not interval else 0.0
+            arrived = _near(target, shares, radius)
             if target.is_set:
                 kept = shares[arrived] * np.isin(np.arange(game.tiers), target.support)
                 final[moving[arrived]] = kept / kept.sum(axis=1, keepdims=True)
@@ -101,15 +101,15 @@ def end_shares(game: Game, start: ArrayLike | None = None) -> Floats:
     return end_state(game, start)[0]
 
 
-def _near(target: Equilibrium, shares: Floats, reach: float) -> np.ndarray:
+def _near(target: Equilibrium, shares: Floats, radius: float) -> np.ndarray:
     game = target.game
     # K is compared too: with very unequal σ, a share too small to see can still set it.
-    same_rate = np.abs(game.rate(shares) - game.rate(target.shares)) <= reach * game.rate(target.shares)
+    same_rate = np.abs(game.rate(shares) - game.rate(target.shares)) <= radius * game.rate(target.shares)
     if not target.is_set:
-        return same_rate & (np.abs(shares - target.shares).max(axis=1) < reach)
+        return same_rate & (np.abs(shares - target.shares).max(axis=1) < radius)
     claims, bounds = shares @ game.tier_claims, target.corners @ game.tier_claims
     within = (claims >= bounds.min() * (1 - 1e-4)) & (claims <= bounds.max() * (1 + 1e-4))
-    return same_rate & within & (np.delete(shares, target.support, axis=1).sum(axis=1) < reach)
+    return same_rate & within & (np.delete(shares, target.support, axis=1).sum(axis=1) < radius)
 
 
 def _logs(game: Game, starts: Floats) -> Floats:
@@ -135,7 +135,7 @@ def _advance(game: Game, logs: Floats, spans: Floats, tolerance: float) -> Float
     """Log shares after each of `spans`: (spans, tiers, starts).
 
     The unknown is z = speed·(y − K₀·t), measured from each start's leading tier, so that it stays small
-    however long the leg. All starts go to the solver as one system with a diagonal Jacobian.
+    however long the interval. All starts go to the solver as one system with a diagonal Jacobian.
     """
     lead = logs.argmax(axis=0)
     claim = (1 / game.sigma)[:, None] - 1 / game.sigma[lead]
@@ -166,7 +166,7 @@ def _advance(game: Game, logs: Floats, spans: Floats, tolerance: float) -> Float
         return -(rate * (loss_change / loss + claims_change / claims) * (length * scale))[None]
 
     fractions = np.concatenate([[0.0], spans / spans[-1]])
-    # The rounding error of K, integrated over the leg, is the finest accuracy that can be asked for.
+    # The rounding error of K, integrated over the interval, is the finest accuracy that can be asked for.
     floor = 1e-14 * first_rate * length * scale
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ODEintWarning)

@@ -40,11 +40,11 @@ class Equilibrium:
 
     @property
     def shares(self) -> Floats:
-        return self._spread(self.weights)
+        return self._over_all_tiers(self.weights)
 
     @property
     def corners(self) -> Floats:
-        return self._spread(self.corner_weights)
+        return self._over_all_tiers(self.corner_weights)
 
     @property
     def eigenvalues(self) -> Floats:
@@ -63,7 +63,7 @@ class Equilibrium:
             values = np.concatenate([values, [within], np.zeros(used.sum() - 2)])
         return np.sort(game.speed * values)[::-1] + 0.0
 
-    def _spread(self, weights: Floats) -> Floats:
+    def _over_all_tiers(self, weights: Floats) -> Floats:
         shares = np.zeros((*weights.shape[:-1], self.game.tiers))
         shares[..., self.support] = weights
         return shares
@@ -120,9 +120,9 @@ class _Face:
                 pieces[-1].append(crossing)
             else:
                 pieces.append([crossing])
-        return [self._verdict(piece) for piece in pieces]
+        return [self._classify(piece) for piece in pieces]
 
-    def _verdict(self, piece: list[tuple[_Mix, Stability]]) -> tuple[list[_Mix], Stability]:
+    def _classify(self, piece: list[tuple[_Mix, Stability]]) -> tuple[list[_Mix], Stability]:
         piece.sort(key=lambda crossing: crossing[1] == "unstable")
         stability = piece[0][1]
         if stability == "stable" and len(self.points) > 2:
@@ -168,8 +168,8 @@ class _Face:
             return False
         middle = (_mean(self.claims, one) + _mean(self.claims, other)) / 2
         claims, loss = self.claims[self.points], self.loss[self.points]
-        floor, roof = np.interp(middle, claims, loss), np.interp(middle, claims[[0, -1]], loss[[0, -1]])
-        return bool(floor * (1 - TIE) <= self._level / middle <= roof * (1 + TIE))
+        lower, upper = np.interp(middle, claims, loss), np.interp(middle, claims[[0, -1]], loss[[0, -1]])
+        return bool(lower * (1 - TIE) <= self._level / middle <= upper * (1 + TIE))
 
 
 def _mean(values: Floats, mix: _Mix) -> float:
@@ -179,15 +179,15 @@ def _mean(values: Floats, mix: _Mix) -> float:
 def _equilibrium(
     game: Game, hull: Hull, mixes: list[_Mix], stability: Stability, face: _Face | None = None
 ) -> Equilibrium:
-    """Spread mixes of hull points over tiers. Twin tiers turn a point into a set."""
+    """Spread mixes of hull points over tiers. Duplicate tiers turn a point into a set."""
     points = face.points.tolist() if face and len(mixes) > 1 else list(mixes[0])
-    support = np.sort(np.concatenate([hull.twins(point) for point in points]))
+    support = np.sort(np.concatenate([hull.duplicates(point) for point in points]))
     weights = np.zeros(len(support))
     for point, share in mixes[0].items():
-        weights[np.searchsorted(support, hull.twins(point))] = share / len(hull.twins(point))
+        weights[np.searchsorted(support, hull.duplicates(point))] = share / len(hull.duplicates(point))
     corners = []
     for mix in mixes:
-        for tiers in itertools.product(*(hull.twins(point) for point in mix)):
+        for tiers in itertools.product(*(hull.duplicates(point) for point in mix)):
             corners.append(np.zeros(len(support)))
             corners[-1][np.searchsorted(support, tiers)] = list(mix.values())
     if len(corners) == 1:

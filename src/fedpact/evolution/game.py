@@ -84,8 +84,10 @@ class Game:
     def self_correction(self, shares: Floats) -> Floats:
         """How fast a mix undoes a small change to itself through K. It is negative where the change grows."""
         claims, mean = self.tier_claims, np.asarray(shares @ self.tier_claims)[..., None]
-        pull = self.tier_loss / np.asarray(self.loss(shares))[..., None] + claims / mean - 2
-        return self.speed * self.rate(shares) * (shares * (claims - mean) * pull).sum(axis=-1) / self.clients
+        rate_sensitivity = self.tier_loss / np.asarray(self.loss(shares))[..., None] + claims / mean - 2
+        return (
+            self.speed * self.rate(shares) * (shares * (claims - mean) * rate_sensitivity).sum(axis=-1) / self.clients
+        )
 
     def shares(self, weights: ArrayLike | None = None) -> Floats:
         """`weights` scaled to sum to 1, or equal shares."""

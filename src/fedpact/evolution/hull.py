@@ -31,7 +31,7 @@ class Hull:
         """One tier for each point."""
         return self.members[self.starts[:-1]]
 
-    def twins(self, point: int) -> Ints:
+    def duplicates(self, point: int) -> Ints:
         """The tiers at a point: they have the same σ and the same cost."""
         return self.members[self.starts[point] : self.starts[point + 1]]
 
@@ -43,8 +43,8 @@ def _near_hull(game: Game) -> Ints:
     sample = game.restricted(np.arange(0, game.tiers, 64))
     hull = lower_hull(sample)
     corners = hull.points[hull.corners]
-    roof = np.interp(1 / game.sigma, 1 / sample.sigma[corners], sample.cost[corners], np.inf, np.inf)
-    return np.flatnonzero(game.cost <= roof + 1e-6 * np.abs(game.cost).max())
+    upper = np.interp(1 / game.sigma, 1 / sample.sigma[corners], sample.cost[corners], np.inf, np.inf)
+    return np.flatnonzero(game.cost <= upper + 1e-6 * np.abs(game.cost).max())
 
 
 def lower_hull(game: Game) -> Hull:

@@ -39,8 +39,8 @@ def imitate(
         flows = rates(shares) * shares[..., None]
         change = flows.sum(axis=1) - flows.sum(axis=2)
         turnover = (flows.sum(axis=1) + flows.sum(axis=2)) / np.maximum(shares, 1 / game.clients)
-        pace = turnover.max(axis=1) + _STEP * 2 * np.abs(game.self_correction(shares))
-        step = np.minimum(left[active], _STEP / np.maximum(pace, 1e-300))
+        fastest_rate = turnover.max(axis=1) + _STEP * 2 * np.abs(game.self_correction(shares))
+        step = np.minimum(left[active], _STEP / np.maximum(fastest_rate, 1e-300))
         middle = shares + change * step[:, None] / 2
         per_owner = np.divide(middle, shares, out=np.zeros_like(shares), where=shares > 0)
         chances = rates(middle) * (per_owner * step[:, None])[..., None]
@@ -54,9 +54,9 @@ def imitate(
 def destinations(game: Game, counts: Ints) -> list[tuple[Floats, int]]:
     """Where the populations are heading, with how many of them. A tier that died out does not come back."""
     tally: dict[bytes, tuple[Floats, int]] = {}
-    alive = counts > 0
-    for tiers in np.unique(alive, axis=0):
-        rows = counts[(alive == tiers).all(axis=1)][:, tiers]
+    surviving = counts > 0
+    for tiers in np.unique(surviving, axis=0):
+        rows = counts[(surviving == tiers).all(axis=1)][:, tiers]
         found = ends(game.restricted(np.flatnonzero(tiers)), rows / game.clients, tolerance=1e-6)
         for index, count in zip(*np.unique(found.which, return_counts=True), strict=True):
             shares = np.zeros(game.tiers)

@@ -30,18 +30,18 @@ def settling(game: Game, start: Floats) -> Settling:
     distance = np.abs(shares - end).max(axis=1)
 
     utilities = game.utilities(shares)
-    pace = np.abs(shares * (utilities - (shares * utilities).sum(axis=1, keepdims=True))).sum(axis=1)
-    later_peak = np.maximum.accumulate(pace[::-1])[::-1]
+    speed = np.abs(shares * (utilities - (shares * utilities).sum(axis=1, keepdims=True))).sum(axis=1)
+    later_peak = np.maximum.accumulate(speed[::-1])[::-1]
     lulls = []
     for peak in np.unique(later_peak)[::-1]:
         before = np.flatnonzero(later_peak == peak)
-        slowest = before[pace[before].argmin()]
-        if pace[slowest] < peak / 2 and distance[slowest] > 5 * SETTLED:
+        slowest = before[speed[before].argmin()]
+        if speed[slowest] < peak / 2 and distance[slowest] > 5 * SETTLED:
             lulls.append(times[slowest])
 
     away = np.flatnonzero(distance[:-1] > SETTLED)
     if not len(away):
         return Settling(end, 0.0, np.array(lulls))
-    close_up = np.linspace(times[away[-1]], times[away[-1] + 1], 200)
-    still_away = np.abs(course(game, start, close_up) - end).max(axis=1) > SETTLED
-    return Settling(end, float(close_up[min(still_away.sum(), 199)]), np.array(lulls))
+    fine_times = np.linspace(times[away[-1]], times[away[-1] + 1], 200)
+    still_away = np.abs(course(game, start, fine_times) - end).max(axis=1) > SETTLED
+    return Settling(end, float(fine_times[min(still_away.sum(), 199)]), np.array(lulls))

@@ -20,14 +20,14 @@ from fedpact.workers.policies import NetworkPolicy, Policy
 class Rollout:
     """Arrays are (networks, steps, episodes). Rewards are in units of a worker's fair share of a step's pay."""
 
-    seen: NDArray[np.float32]
+    observations: NDArray[np.float32]
     works: NDArray[np.bool_]
     logits: NDArray[np.float32]
     rewards: NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
-class Arena:
+class MarkovGame:
     """Who learns. By default every worker does, in self-play.
 
     With `deviators`, network k takes the seat of worker `deviators[k]` in its own episodes, and all other
@@ -38,32 +38,38 @@ class Arena:
     frozen: Policy | None = None
     deviators: Ints | None = None
 
-    def play(self, networks: NetworkPolicy, budgets: Floats, rng: np.random.Generator) -> Rollout:
-        crew, seats = self.crew, (slice(None), slice(None))
-        scale = budgets / (crew.workers * crew.horizon)
+    def rollout(self, networks: NetworkPolicy, budgets: Floats, rng: np.random.Generator) -> Rollout:
+        crew = self.crew
+        reward_scale = budgets / (crew.workers * crew.horizon)
+        # An index into (workers, episodes) that selects what `networks` control.
+        learners: tuple[Any, Any] = (slice(None), slice(None))
         if self.deviators is not None:
-            games = np.arange(len(self.deviators) * len(budgets)).reshape(-1, len(budgets))
-            seats, budgets = (self.deviators[:, None], games), np.tile(budgets, len(self.deviators))  # type: ignore[assignment]
-        episodes, steps = Episodes(crew, budgets), []
+            own_episodes = np.arange(len(self.deviators) * len(budgets)).reshape(-1, len(budgets))
+            learners = (self.deviators[:, None], own_episodes)
+            budgets = np.tile(budgets, len(self.deviators))
+        episodes = Episodes(crew, budgets)
+        steps = []
         for _ in range(crew.horizon):
-            seen = episodes.observe()
-            logits = networks.logits(seen[seats])
+            observations = episodes.observe()
+            logits = networks.logits(observations[learners])
             if isinstance(self.frozen, NetworkPolicy):
-                chances = expit(self.frozen.logits(seen))
+                chances = expit(self.frozen.logits(observations))
             else:
                 chances = self.frozen(episodes) if self.frozen else np.empty(episodes.fatigue.shape)
-            chances[seats] = expit(logits)
+            chances[learners] = expit(logits)
             works = rng.random(chances.shape) < chances
             rewards = episodes.step(works, rng.standard_normal(works.shape))
-            steps.append((seen[seats], works[seats], logits, (rewards[seats] / scale).astype(np.float32)))
+            scaled_rewards = (rewards[learners] / reward_scale).astype(np.float32)
+            steps.append((observations[learners], works[learners], logits, scaled_rewards))
         return Rollout(*(np.stack(parts, axis=1) for parts in zip(*steps, strict=True)))
 
 
-def act(arena: Arena, networks: NetworkPolicy, episodes: int, seed: np.random.SeedSequence) -> Rollout:
+def act(game: MarkovGame, networks: NetworkPolicy, episodes: int, seed: np.random.SeedSequence) -> Rollout:
     """Episodes at budgets spread evenly over the logarithm of the crew's range."""
     rng = np.random.default_rng(seed)
-    low, high = arena.crew.budget_range
-    return arena.play(networks, low * (high / low) ** ((np.arange(episodes) + rng.random()) / episodes), rng)
+    low, high = game.crew.budget_range
+    quantiles = (np.arange(episodes) + rng.random()) / episodes
+    return game.rollout(networks, low * (high / low) ** quantiles, rng)
 
 
 def rollouts(jobs: Iterator[Callable[[], Rollout]], lag: int, actors: int) -> Generator[Rollout]:
@@ -86,6 +92,7 @@ def rollouts(jobs: Iterator[Callable[[], Rollout]], lag: int, actors: int) -> Ge
         while True:
             running.append(pool.submit(next(jobs)))
             wait(running, return_when=FIRST_COMPLETED)
-            yield running.pop([future.done() for future in running].index(True)).result()
+            first_done = [future.done() for future in running].index(True)
+            yield running.pop(first_done).result()
     finally:
         pool.shutdown()

@@ -53,13 +53,13 @@ class Episodes:
         self.collected = np.zeros((crew.workers, len(self.budget)))
         self.earned = np.zeros_like(self.collected)
         spread = crew.fatigue_spread * (crew.workers > 1)
-        self._ceilings = crew.fatigue * np.linspace(1 - spread, 1 + spread, crew.workers)[:, None]
+        self._max_fatigue = crew.fatigue * np.linspace(1 - spread, 1 + spread, crew.workers)[:, None]
         self.fatigue = self._fatigue()
 
     def _fatigue(self) -> Floats:
         crew = self.crew
         load = self.collected / (crew.yield_mean * crew.horizon)
-        return self._ceilings * expit(crew.fatigue_steepness * (load - crew.fatigue_midpoint) - 0.5)
+        return self._max_fatigue * expit(crew.fatigue_steepness * (load - crew.fatigue_midpoint) - 0.5)
 
     @property
     def release(self) -> Floats:
@@ -101,19 +101,19 @@ class Episodes:
         def scaled(money: Floats) -> NDArray[np.float32]:
             return np.log((money / crew.fatigue).astype(np.float32) + np.float32(1e-4)) / 2 + 1
 
-        tired, pay = scaled(self.fatigue), scaled(self.release / crew.workers)
-        seen = np.empty((*tired.shape, crew.observation_size), dtype=np.float32)
+        fatigue, pay = scaled(self.fatigue), scaled(self.release / crew.workers)
+        observations = np.empty((*fatigue.shape, crew.observation_size), dtype=np.float32)
         shared = np.column_stack(
             [
                 2 * self.unspent - 1,
                 scaled(self.budget / (crew.workers * crew.horizon)),
                 np.full(len(pay), 2 * self.time / crew.horizon - 1),
                 pay,
-                tired.T / np.sqrt(crew.workers),
+                fatigue.T / np.sqrt(crew.workers),
             ]
         )
-        seen[..., 3:] = shared.astype(np.float32)
-        seen[..., 0] = tired
-        seen[..., 1] = 2 * (pay - tired)
-        seen[..., 2] = 4 * (tired - tired.mean(axis=0))
-        return seen
+        observations[..., 3:] = shared.astype(np.float32)
+        observations[..., 0] = fatigue
+        observations[..., 1] = 2 * (pay - fatigue)
+        observations[..., 2] = 4 * (fatigue - fatigue.mean(axis=0))
+        return observations

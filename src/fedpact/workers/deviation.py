@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from fedpact.basics import Floats, Ints, Progress, silent
-from fedpact.workers.actors import Arena
+from fedpact.workers.actors import MarkovGame
 from fedpact.workers.crew import Crew, Episodes
 from fedpact.workers.learning import train
 from fedpact.workers.policies import NetworkPolicy, Policy
@@ -47,7 +47,7 @@ def deviation_gain(
         weights["weight2"][..., 0] /= 2
         weights["bias2"][..., 0] /= 2
         start = NetworkPolicy(weights)
-    responses = train(Arena(crew, policy, workers), learning, start, progress).policy
+    responses = train(MarkovGame(crew, policy, workers), learning, start, progress).policy
     budgets, seed = np.geomspace(*crew.budget_range, 6), learning.seed + 1
     before = collect(crew, policy, budgets, episodes, seed)
     gains, errors = [], []
@@ -62,9 +62,9 @@ def deviation_gain(
 
 def _replacing(policy: Policy, worker: int, response: NetworkPolicy) -> Policy:
     def mixed(episodes: Episodes) -> Floats:
-        seen = episodes.observe()
-        chances = expit(policy.logits(seen)) if isinstance(policy, NetworkPolicy) else policy(episodes)
-        chances[worker] = expit(response.logits(seen[[worker]]))[0]
+        observations = episodes.observe()
+        chances = expit(policy.logits(observations)) if isinstance(policy, NetworkPolicy) else policy(episodes)
+        chances[worker] = expit(response.logits(observations[[worker]]))[0]
         return chances
 
     return mixed

@@ -22,15 +22,17 @@ class WorkersEnv(ParallelEnv):  # type: ignore[misc]
         self.crew, self.budget = crew, budget
         self.possible_agents = [f"worker_{index}" for index in range(crew.workers)]
         self.agents: list[str] = []
-        self._sight = {agent: Box(-np.inf, np.inf, (crew.observation_size,)) for agent in self.possible_agents}
-        self._actions: dict[str, Any] = {agent: Discrete(2) for agent in self.possible_agents}
+        self._observation_spaces = {
+            agent: Box(-np.inf, np.inf, (crew.observation_size,)) for agent in self.possible_agents
+        }
+        self._action_spaces: dict[str, Any] = {agent: Discrete(2) for agent in self.possible_agents}
         self._rng = np.random.default_rng()
 
     def observation_space(self, agent: str) -> Box:
-        return self._sight[agent]
+        return self._observation_spaces[agent]
 
     def action_space(self, agent: str) -> Any:
-        return self._actions[agent]
+        return self._action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[dict[str, Any], ...]:
         if seed is not None:

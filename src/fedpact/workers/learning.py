@@ -10,16 +10,16 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid, smooth_l1_loss
 
 from fedpact.basics import Progress, silent
-from fedpact.workers.actors import Arena, Rollout, act, rollouts
+from fedpact.workers.actors import MarkovGame, Rollout, act, rollouts
 from fedpact.workers.policies import LAYERS, NetworkPolicy, Trained
 from fedpact.workers.settings import Learning
 
-_TRACE_DECAY = 0.95  # lower, the critic's errors can talk a worker out of well-paid work
+_TRACE_DECAY = 0.95  # lower, the critic's errors can make a worker turn down well-paid work
 _CLIP = 0.3
 _TARGET_EVERY = 2  # updates between refreshes of APPO's target network
 _APPO_MINIBATCHES = 2
-_BARRIER = 0.2  # lower, small crews settle early on taking turns
-_LEAST_SPREAD = 0.5
+_BARRIER_WEIGHT = 0.2  # lower, small crews settle early on taking turns
+_LEAST_ADVANTAGE_SCALE = 0.5
 _VALUE_WEIGHT = 0.3
 
 
@@ -30,21 +30,21 @@ def vtrace(log_ratios: Tensor, rewards: Tensor, values: Tensor, decay: float = 1
     truncation levels are 1, and `decay` is the paper's λ.
     """
     ratios = log_ratios.clamp(max=0).exp()
-    following = torch.cat([values[:, 1:], torch.zeros_like(values[:, :1])], dim=1)
-    errors = ratios * (rewards + following - values)
+    next_values = torch.cat([values[:, 1:], torch.zeros_like(values[:, :1])], dim=1)
+    errors = ratios * (rewards + next_values - values)
     for step in range(values.shape[1] - 2, -1, -1):
         errors[:, step].addcmul_(ratios[:, step], errors[:, step + 1], value=decay)
     # An advantage ρ·(r + v′ − V), with v′ mixed by λ as the targets are, is this same sum.
     return values + errors, errors
 
 
-def forward(weights: dict[str, Tensor], seen: Tensor) -> tuple[Tensor, Tensor]:
+def forward(weights: dict[str, Tensor], observations: Tensor) -> tuple[Tensor, Tensor]:
     """Logits and values for (networks, steps, episodes, features)."""
-    hidden = seen.flatten(1, 2)
+    hidden = observations.flatten(1, 2)
     for layer in range(LAYERS):
         hidden = torch.baddbmm(weights[f"bias{layer}"], hidden.relu_() if layer else hidden, weights[f"weight{layer}"])
-    logits, per_step = hidden.unflatten(1, seen.shape[1:3]).unbind(-1)
-    return logits, per_step * torch.arange(seen.shape[1], 0, -1)[:, None]
+    logits, per_step = hidden.unflatten(1, observations.shape[1:3]).unbind(-1)
+    return logits, per_step * torch.arange(observations.shape[1], 0, -1)[:, None]
 
 
 class PolicyLearner:
@@ -61,12 +61,14 @@ class PolicyLearner:
         self.optimiser.param_groups[0]["lr"] = self.settings.learning_rate * remaining
         if self.updates % _TARGET_EVERY == 0:
             self.target = {name: value.detach().clone() for name, value in self.weights.items()}
-        arrays = [torch.from_numpy(a) for a in (rollout.seen, rollout.works, rollout.logits, rollout.rewards)]
+        arrays = [torch.from_numpy(a) for a in (rollout.observations, rollout.works, rollout.logits, rollout.rewards)]
         parts = _APPO_MINIBATCHES if self.settings.algorithm == "appo" else 1
         for part in range(parts):
-            seen, works, behaviour, rewards = (array[:, :, part::parts].contiguous() for array in arrays)
+            observations, works, behaviour, rewards = (array[:, :, part::parts].contiguous() for array in arrays)
             self.optimiser.zero_grad()
-            self._loss(seen, 2.0 * works - 1, behaviour, rewards, _BARRIER * (remaining**2 + 0.01)).backward()
+            self._loss(
+                observations, 2.0 * works - 1, behaviour, rewards, _BARRIER_WEIGHT * (remaining**2 + 0.01)
+            ).backward()
             gradients = [value.grad for value in self.weights.values() if value.grad is not None]
             norms = torch.cat([gradient.flatten(1) for gradient in gradients], dim=1).norm(dim=1)
             for gradient in gradients:
@@ -74,35 +76,41 @@ class PolicyLearner:
             self.optimiser.step()
         self.updates += 1
 
-    def _loss(self, seen: Tensor, signs: Tensor, behaviour: Tensor, rewards: Tensor, exploring: float) -> Tensor:
-        logits, values = forward(self.weights, seen)
-        log_now, log_then = logsigmoid(signs * logits), logsigmoid(signs * behaviour)
+    def _loss(
+        self, observations: Tensor, signs: Tensor, behaviour: Tensor, rewards: Tensor, barrier_weight: float
+    ) -> Tensor:
+        logits, values = forward(self.weights, observations)
+        log_current, log_behaviour = logsigmoid(signs * logits), logsigmoid(signs * behaviour)
         appo = self.settings.algorithm == "appo"
         with torch.no_grad():
-            log_target = logsigmoid(signs * forward(self.target, seen)[0]) if appo else log_now
-            targets, advantages = vtrace(log_target - log_then, rewards, values, _TRACE_DECAY)
-            # At small budgets fatigue dwarfs the pay, and those episodes would drown out the others.
-            advantages /= advantages.square().mean(dim=(0, 1)).sqrt().clamp(min=_LEAST_SPREAD)
+            log_target = logsigmoid(signs * forward(self.target, observations)[0]) if appo else log_current
+            targets, advantages = vtrace(log_target - log_behaviour, rewards, values, _TRACE_DECAY)
+            # At small budgets fatigue is far above the pay, and those episodes would dominate the gradient.
+            advantages /= advantages.square().mean(dim=(0, 1)).sqrt().clamp(min=_LEAST_ADVANTAGE_SCALE)
         if appo:
             # The ratio to the target network, truncated where the actor's policy was far from it (IMPACT).
-            ratio = ((log_then - log_target).clamp(max=np.log(2)) + log_now - log_then).exp()
-            gain = torch.minimum(ratio * advantages, ratio.clamp(1 - _CLIP, 1 + _CLIP) * advantages)
+            ratio = ((log_behaviour - log_target).clamp(max=np.log(2)) + log_current - log_behaviour).exp()
+            surrogate = torch.minimum(ratio * advantages, ratio.clamp(1 - _CLIP, 1 + _CLIP) * advantages)
         else:
-            gain = log_now * advantages
-        # A log barrier in place of an entropy bonus, whose pull fades just when a worker stops exploring.
-        openness = logsigmoid(logits) - logits / 2
-        losses = _VALUE_WEIGHT * smooth_l1_loss(values, targets, reduction="none") - gain - exploring * openness
+            surrogate = log_current * advantages
+        # A log barrier in place of an entropy bonus, whose gradient vanishes just when a worker stops exploring.
+        log_barrier = logsigmoid(logits) - logits / 2
+        losses = (
+            _VALUE_WEIGHT * smooth_l1_loss(values, targets, reduction="none") - surrogate - barrier_weight * log_barrier
+        )
         return losses.mean(dim=(1, 2)).sum()
 
 
-def train(arena: Arena, settings: Learning, start: NetworkPolicy | None = None, progress: Progress = silent) -> Trained:
-    seeds, crew = np.random.SeedSequence(settings.seed), arena.crew
-    networks = crew.workers if arena.deviators is None else len(arena.deviators)
+def train(
+    game: MarkovGame, settings: Learning, start: NetworkPolicy | None = None, progress: Progress = silent
+) -> Trained:
+    seeds, crew = np.random.SeedSequence(settings.seed), game.crew
+    networks = crew.workers if game.deviators is None else len(game.deviators)
     learner = PolicyLearner(start or NetworkPolicy.untrained(crew, networks, np.random.default_rng(seeds)), settings)
 
     def jobs() -> Iterator[partial[Rollout]]:
         while True:
-            yield partial(act, arena, learner.snapshot(), settings.episodes, seeds.spawn(1)[0])
+            yield partial(act, game, learner.snapshot(), settings.episodes, seeds.spawn(1)[0])
 
     rewards = []
     with closing(rollouts(jobs(), settings.lag, settings.actors)) as stream:

@@ -47,13 +47,13 @@ class NetworkPolicy:
             weights[f"bias{layer}"] = np.zeros((networks, 1, sizes[layer + 1]))
         return cls({name: value.astype(np.float32) for name, value in weights.items()})
 
-    def logits(self, seen: NDArray[np.float32]) -> NDArray[np.float32]:
+    def logits(self, observations: NDArray[np.float32]) -> NDArray[np.float32]:
         for layer in range(LAYERS):
-            seen = seen @ self.weights[f"weight{layer}"]
-            seen += self.weights[f"bias{layer}"]
+            observations = observations @ self.weights[f"weight{layer}"]
+            observations += self.weights[f"bias{layer}"]
             if layer < LAYERS - 1:
-                np.maximum(seen, 0, out=seen)
-        return seen[..., 0]
+                np.maximum(observations, 0, out=observations)
+        return observations[..., 0]
 
     def __call__(self, episodes: Episodes) -> Floats:
         return expit(self.logits(episodes.observe()))

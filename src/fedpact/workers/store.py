@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from fedpact.basics import Progress, silent, write_whole
 from fedpact.errors import InputError
-from fedpact.workers.actors import Arena
+from fedpact.workers.actors import MarkovGame
 from fedpact.workers.crew import Crew
 from fedpact.workers.policies import NetworkPolicy, Trained
 from fedpact.workers.settings import Learning
@@ -44,5 +44,5 @@ def cached_policy(crew: Crew, learning: Learning, folder: Path, progress: Progre
     if not path.exists():
         from fedpact.workers.learning import train  # here, so that a cached policy loads without PyTorch
 
-        save_policy(path, train(Arena(crew), learning, progress=progress), settings)
+        save_policy(path, train(MarkovGame(crew), learning, progress=progress), settings)
     return load_policy(path)

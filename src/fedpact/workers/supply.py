@@ -36,7 +36,7 @@ class Harvest:
 
 
 def collect(crew: Crew, policy: Policy, budgets: ArrayLike, episodes: int, seed: int | tuple[int, ...]) -> Harvest:
-    """Play `episodes` at each budget. One seed gives every budget the same luck: common random numbers."""
+    """Play `episodes` at each budget. One seed gives every budget the same draws: common random numbers."""
     offers, totals = vector("budget", budgets, least=0), []
     size = max(1, _VALUES_AT_ONCE // (crew.workers * crew.observation_size * episodes))
     for part in np.split(offers, range(size, len(offers), size)):
@@ -70,7 +70,7 @@ def obsa(
     tolerance: float = 0.002,
     most_steps: int = 30,
 ) -> BudgetSearch:
-    """Bisect on the budget until the mean harvest is within `tolerance` of `target`, relatively.
+    """Bisect on the budget until the mean of the samples is within `tolerance` of `target`, relatively.
 
     Supply has small dips, but a bisection only needs one end below the target and one above.
     """
