@@ -1,10 +1,12 @@
 """Fast paths for plain stacks of layers.
 
 An example's gradient for a linear layer is an outer product, so its norm is a product of two norms, and it
-is never held in memory.
+is never held in memory. Below, a is a layer's input, and its error δ is the gradient of an example's loss with
+respect to the layer's output.
 """
 
 from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -22,9 +24,26 @@ def layers_of(module: nn.Module) -> list[nn.Module]:
     return [module]
 
 
-def _outer_squares(inputs: Tensor, errors: Tensor) -> Tensor:
-    """The squared norm of each example's gradient for a linear layer's weight and bias."""
-    return (torch.linalg.vector_norm(inputs, dim=-1).square_() + 1) * torch.linalg.vector_norm(errors, dim=-1).square_()
+def _weights_and_biases(named: dict[str, Tensor]) -> list[tuple[Tensor, Tensor]]:
+    """Each layer's (weight, bias), from the first layer to the last."""
+    values = list(named.values())
+    return list(zip(values[::2], values[1::2], strict=True))
+
+
+def _squared_norms(inputs: Tensor, errors: Tensor) -> Tensor:
+    """The squared norm of each example's gradient for a linear layer's weight and bias: (‖a‖² + 1)·‖δ‖²."""
+    input_squares = torch.linalg.vector_norm(inputs, dim=-1).square_()
+    error_squares = torch.linalg.vector_norm(errors, dim=-1).square_()
+    return (input_squares + 1) * error_squares
+
+
+def _finite(values: Tensor) -> Tensor:
+    """Zero in place of NaN and infinity.
+
+    An example whose gradient is not finite has a clip factor of zero. But zero times NaN is NaN, and would show that
+    the example was in the batch.
+    """
+    return values.nan_to_num(0, 0, 0)
 
 
 def _linear(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -42,53 +61,107 @@ class DenseLearner(Learner):
         return nullcontext()
 
     def add_gradients(self, into: Tensor, parameters: Tensor, batch: Batch, clip: float | None) -> None:
-        pieces = list(self.named(parameters).values())
-        inputs, outputs = list[Tensor](), batch.features.flatten(2)
-        for weight, bias in zip(pieces[::2], pieces[1::2], strict=True):
-            inputs.append(outputs.relu_() if inputs else outputs)
-            outputs = _linear(inputs[-1], weight, bias)
-        errors = [output_gradient(outputs, batch.labels)]
-        for weight, hidden in zip(pieces[:1:-1][1::2], inputs[:0:-1], strict=True):
-            errors.insert(0, torch.bmm(errors[0], weight).mul_(hidden.sign()))
-        weights = batch.weights
+        layers = _weights_and_biases(self.named(parameters))
+        inputs, outputs = _forward_pass(layers, batch.features.flatten(2))
+        errors = _backward_pass(layers, inputs, output_gradient(outputs, batch.labels))
+
+        example_weights = batch.weights
         if clip is not None:
-            factors = clip_factors(torch.stack(list(map(_outer_squares, inputs, errors))).sum(dim=0).sqrt_(), clip)
-            weights = weights * factors
-            if not factors.all():  # zero times NaN is NaN, and would show that the example was in the batch
-                inputs, errors = ([part.nan_to_num(0, 0, 0) for part in parts] for parts in (inputs, errors))
-        targets = pieces if into is parameters else list(self.named(into).values())
-        for weight, bias, x, error in zip(targets[::2], targets[1::2], inputs, errors, strict=True):
-            error *= weights[..., None]
-            weight.baddbmm_(error.mT, x)
-            bias += error.sum(dim=1)
+            squares = [_squared_norms(layer_input, error) for layer_input, error in zip(inputs, errors, strict=True)]
+            factors = clip_factors(torch.stack(squares).sum(dim=0).sqrt_(), clip)
+            example_weights = example_weights * factors
+            if not factors.all():
+                inputs = [_finite(layer_input) for layer_input in inputs]
+                errors = [_finite(error) for error in errors]
+
+        sums = layers if into is parameters else _weights_and_biases(self.named(into))
+        for (weight_sum, bias_sum), layer_input, error in zip(sums, inputs, errors, strict=True):
+            error *= example_weights[..., None]
+            weight_sum.baddbmm_(error.mT, layer_input)
+            bias_sum += error.sum(dim=1)
+
+
+def _forward_pass(layers: list[tuple[Tensor, Tensor]], features: Tensor) -> tuple[list[Tensor], Tensor]:
+    """Each layer's input, and the last layer's output. All are (owners, examples, width)."""
+    inputs = [features]
+    for weight, bias in layers[:-1]:
+        inputs.append(_linear(inputs[-1], weight, bias).relu_())
+    return inputs, _linear(inputs[-1], *layers[-1])
+
+
+def _backward_pass(layers: list[tuple[Tensor, Tensor]], inputs: list[Tensor], last_error: Tensor) -> list[Tensor]:
+    """Each layer's error δ, from the first layer to the last: δ_(l−1) = (δ_l·W_l) ⊙ [a_l > 0]."""
+    errors = [last_error]
+    for index in range(len(layers) - 1, 0, -1):
+        weight, _ = layers[index]
+        relu_slope = inputs[index].sign()  # the input came out of a ReLU, so its sign is 0 or 1
+        errors.insert(0, torch.bmm(errors[0], weight).mul_(relu_slope))
+    return errors
+
+
+class _LayerPass(NamedTuple):
+    """A layer that has parameters, with its input and its output in one forward pass."""
+
+    layer: nn.Module
+    inputs: Tensor
+    outputs: Tensor
+
+
+class _LinearGradients(NamedTuple):
+    """A linear layer's per-example gradients as their two factors: δ·aᵀ for the weight, and δ for the bias."""
+
+    inputs: Tensor
+    errors: Tensor
+
+    def squared_norms(self) -> Tensor:
+        return _squared_norms(self.inputs, self.errors)
+
+    def add_to(self, weight_sum: Tensor, bias_sum: Tensor, example_weights: Tensor) -> None:
+        weight_sum.addmm_((self.errors * example_weights[:, None]).T, self.inputs)
+        bias_sum.addmv_(self.errors.T, example_weights)
+
+
+class _ConvolutionGradients(NamedTuple):
+    """A convolution's per-example gradients: (examples, out, height, width, in) and (examples, out)."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def squared_norms(self) -> Tensor:
+        return self.weight.flatten(1).square().sum(dim=1) + self.bias.square().sum(dim=1)
+
+    def add_to(self, weight_sum: Tensor, bias_sum: Tensor, example_weights: Tensor) -> None:
+        channels_last = torch.tensordot(example_weights, self.weight, 1)
+        weight_sum += channels_last.permute(0, 3, 1, 2)
+        bias_sum.addmv_(self.bias.T, example_weights)
 
 
 class ConvolutionLearner(Learner):
     """Convolutions and then linear layers. One backward pass gives both the norms and the gradient."""
 
     def forward(self, named: dict[str, Tensor], features: Tensor) -> Tensor:
-        return self._trace(named, features)[-1][2]
+        return self._trace(named, features)[-1].outputs
 
-    def _trace(
-        self, named: dict[str, Tensor], x: Tensor, track: bool = False
-    ) -> list[tuple[nn.Module, Tensor, Tensor]]:
-        """Each layer that has parameters, with its input and its output."""
-        values, steps = iter(named.values()), list[tuple[nn.Module, Tensor, Tensor]]()
+    def _trace(self, named: dict[str, Tensor], x: Tensor, track: bool = False) -> list[_LayerPass]:
+        """The forward pass. With `track`, autograd can differentiate with respect to each layer's output."""
+        parameters = iter(_weights_and_biases(named))
+        passes = []
         for layer in layers_of(self.module):
-            before = x
+            inputs = x
             if isinstance(layer, nn.Conv2d):
+                weight, bias = next(parameters)
                 # With the channels last, convolving and pooling are several times faster on a CPU.
-                weight = next(values).to(memory_format=torch.channels_last)
-                x = functional.conv2d(
-                    x.to(memory_format=torch.channels_last), weight, next(values), layer.stride, layer.padding
-                )
+                weight = weight.to(memory_format=torch.channels_last)
+                x = x.to(memory_format=torch.channels_last)
+                x = functional.conv2d(x, weight, bias, layer.stride, layer.padding)
             elif isinstance(layer, nn.Linear):
-                x = functional.linear(x, next(values), next(values))
+                weight, bias = next(parameters)
+                x = functional.linear(x, weight, bias)
             else:
                 x = x.relu() if isinstance(layer, nn.ReLU) else layer(x)
                 continue
-            steps.append((layer, before.detach(), x.requires_grad_() if track else x))
-        return steps
+            passes.append(_LayerPass(layer, inputs.detach(), x.requires_grad_() if track else x))
+        return passes
 
     def _add(
         self, into: Tensor, at: Tensor, features: Tensor, labels: Tensor, weights: Tensor, *, clip: float | None
@@ -96,34 +169,42 @@ class ConvolutionLearner(Learner):
         if clip is None:
             super()._add(into, at, features, labels, weights, clip=None)
             return
-        named, targets = self.named(at.clone()), list(self.named(into).values())
-        for x, y, w in zip(*(part.split(_EXAMPLES_AT_ONCE) for part in (features, labels, weights)), strict=True):
-            layers, inputs, outputs = zip(*self._trace(named, x, track=True), strict=True)
-            errors = torch.autograd.grad(outputs[-1], outputs, output_gradient(outputs[-1].detach(), y))
-            pairs = [
-                _convolution_gradients(layer, seen, error) if isinstance(layer, nn.Conv2d) else (seen, error)
-                for layer, seen, error in zip(layers, inputs, errors, strict=True)
-            ]
-            squares = [
-                _outer_squares(a, b) if a.ndim == 2 else a.flatten(1).square().sum(dim=1) + b.square().sum(dim=1)
-                for a, b in pairs
-            ]
+        named = self.named(at.clone())  # `into` may be `at`, and every chunk must see the same parameters
+        sums = _weights_and_biases(self.named(into))
+        for start in range(0, len(features), _EXAMPLES_AT_ONCE):
+            chunk = slice(start, start + _EXAMPLES_AT_ONCE)
+            gradients = self._layer_gradients(named, features[chunk], labels[chunk])
+            squares = [gradient.squared_norms() for gradient in gradients]
             factors = clip_factors(torch.stack(squares).sum(dim=0).sqrt_(), clip)
-            w = w * factors
-            for weight, bias, pair in zip(targets[::2], targets[1::2], pairs, strict=True):
-                a, b = pair if factors.all() else (part.nan_to_num(0, 0, 0) for part in pair)
-                if a.ndim == 2:
-                    weight.addmm_((b * w[:, None]).T, a)
-                else:
-                    weight += torch.tensordot(w, a, 1).permute(0, 3, 1, 2)
-                bias.addmv_(b.T, w)
+            example_weights = weights[chunk] * factors
+            if not factors.all():
+                gradients = [gradient._make(map(_finite, gradient)) for gradient in gradients]
+            for (weight_sum, bias_sum), gradient in zip(sums, gradients, strict=True):
+                gradient.add_to(weight_sum, bias_sum, example_weights)
+
+    def _layer_gradients(
+        self, named: dict[str, Tensor], features: Tensor, labels: Tensor
+    ) -> list[_LinearGradients | _ConvolutionGradients]:
+        """The per-example gradients of each layer that has parameters."""
+        layers, inputs, outputs = zip(*self._trace(named, features, track=True), strict=True)
+        last_error = output_gradient(outputs[-1].detach(), labels)
+        errors = torch.autograd.grad(outputs[-1], outputs, last_error)
+        return [
+            _convolution_gradients(layer, layer_input, error)
+            if isinstance(layer, nn.Conv2d)
+            else _LinearGradients(layer_input, error)
+            for layer, layer_input, error in zip(layers, inputs, errors, strict=True)
+        ]
 
 
-def _convolution_gradients(layer: nn.Conv2d, inputs: Tensor, errors: Tensor) -> tuple[Tensor, Tensor]:
-    """Each example's gradients: the weight's as (examples, out, height, width, in), and the bias's."""
-    (tall, wide), (rows, columns) = layer.kernel_size, map(int, layer.padding)
-    padded = functional.pad(inputs.permute(0, 2, 3, 1), (0, 0, columns, columns, rows, rows))
-    patches = padded.unfold(1, tall, layer.stride[0]).unfold(2, wide, layer.stride[1]).permute(0, 1, 2, 4, 5, 3)
-    errors = errors.permute(0, 2, 3, 1).flatten(1, 2)
+def _convolution_gradients(layer: nn.Conv2d, inputs: Tensor, errors: Tensor) -> _ConvolutionGradients:
+    """An example's gradient is the sum, over output positions, of the error there times the input patch there."""
+    height, width = layer.kernel_size
+    pad_rows, pad_columns = map(int, layer.padding)
+    channels_last = inputs.permute(0, 2, 3, 1)
+    padded = functional.pad(channels_last, (0, 0, pad_columns, pad_columns, pad_rows, pad_rows))
+    windows = padded.unfold(1, height, layer.stride[0]).unfold(2, width, layer.stride[1])
+    patches = windows.permute(0, 1, 2, 4, 5, 3)  # (examples, rows, columns, height, width, in)
+    errors = errors.permute(0, 2, 3, 1).flatten(1, 2)  # (examples, positions, out)
     gradients = torch.bmm(errors.mT, patches.reshape(len(inputs), errors.shape[1], -1))
-    return gradients.unflatten(2, (tall, wide, -1)), errors.sum(dim=1)
+    return _ConvolutionGradients(gradients.unflatten(2, (height, width, -1)), errors.sum(dim=1))
