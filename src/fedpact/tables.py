@@ -249,7 +249,9 @@ def _filled(rows: Iterable[Sequence[object]]) -> Iterator[Row]:
 
 def as_cell(value: object) -> Cell:
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return float(value) if math.isfinite(value) else "" if math.isnan(value) else str(value)
+        if math.isfinite(value):
+            return float(value)
+        return "" if math.isnan(value) else str(value)
     if isinstance(value, datetime):  # as a CSV file has it
         return str(value).removesuffix(" 00:00:00")
     return "" if value is None else unicodedata.normalize("NFC", str(value).strip())

@@ -12,7 +12,8 @@ def spreadsheet_text(text: str) -> str:
 
 def csv_bytes(rows: Sequence[Mapping[str, object]]) -> bytes:
     """Excel needs the byte order mark. It falls on a first column "row", so that no reader finds it in another."""
-    text, columns = io.StringIO(), list(dict.fromkeys(key for row in rows for key in row))
+    text = io.StringIO()
+    columns = list(dict.fromkeys(key for row in rows for key in row))
     lines: list[list[object]] = [
         ["row", *columns],
         *([number, *map(row.get, columns)] for number, row in enumerate(rows, 1)),

@@ -19,14 +19,19 @@ class Coalitions:
     def __init__(
         self, learner: Learner, start: Tensor, steps: Tensor, features: Tensor, score: Callable[[Tensor], Tensor]
     ) -> None:
-        self._learner, self._features, self._score = learner, features, score
-        self._parts, self._first = torch.cat([start[None], steps]), None
+        self._learner = learner
+        self._features = features
+        self._score = score
+        self._parts = torch.cat([start[None], steps])
+        self._first = None
         if isinstance(learner, DenseLearner) and len(steps) <= max(64, features[0].numel()):
             # The first layer is linear in the parameters, so each owner's part of it is computed once.
-            weight, bias, *self._later = learner.named(self._parts).values()
+            weight, bias, *later = learner.named(self._parts).values()
+            self._later_layers = list(zip(later[::2], later[1::2], strict=True))
             self._first = (weight @ features.flatten(1).T).add_(bias[..., None])
 
     def __call__(self, members: Bools) -> Floats:
+        # Every coalition has `start`, which is the first of the parts.
         rows = torch.from_numpy(np.insert(members, 0, True, axis=1)).to(self._parts)
         size = 1 if self._first is None else max(1, _VALUES_AT_ONCE // self._first[0].numel())
         scores = torch.cat([self._score(self._outputs(chunk)) for chunk in rows.split(size)])
@@ -36,6 +41,8 @@ class Coalitions:
         if self._first is None:
             return self._learner.outputs(rows[0] @ self._parts, self._features)[None]
         values = torch.tensordot(rows, self._first, 1)
-        for weight, bias in zip(self._later[::2], self._later[1::2], strict=True):
-            values = torch.baddbmm((rows @ bias)[..., None], torch.tensordot(rows, weight, 1), values.relu_())
+        for weight, bias in self._later_layers:
+            coalition_weight = torch.tensordot(rows, weight, 1)
+            coalition_bias = (rows @ bias)[..., None]
+            values = torch.baddbmm(coalition_bias, coalition_weight, values.relu_())
         return values.mT

@@ -48,7 +48,7 @@ _SPLIT_SEED = 0  # the parts are the same for every scenario, so that no seed ca
 def load_named(name: str, data_dir: Path | None = None, progress: Progress = silent) -> Dataset:
     if name in ("digits", "breast-cancer"):
         return _bundled(name)
-    family, split = ("emnist", name[7:] or "balanced") if name.startswith("emnist") else (name, "")
+    family, split = ("emnist", name[len("emnist-") :] or "balanced") if name.startswith("emnist") else (name, "")
     folder = data_dir or _fetched(family, progress)
     files = [f"emnist-{split}-{part}-{kind}.gz" for part in ("train", "test") for kind in _KINDS] if split else _FILES
     arrays = [_read_idx(folder, file, family) for file in files]
@@ -57,12 +57,13 @@ def load_named(name: str, data_dir: Path | None = None, progress: Progress = sil
         if images.ndim != 3 or labels.shape != images.shape[:1] or len(labels) < 2:
             raise InputError(f"The images and labels in {folder} do not belong together. Get the files again.")
         # EMNIST's images are transposed, and its letters count from 1.
-        parts.append(
-            Examples((images.mT if split else images)[:, None], labels.astype(np.int64) - (split == "letters"))
-        )
+        upright = images.mT if split else images
+        first_label = 1 if split == "letters" else 0
+        parts.append(Examples(upright[:, None], labels.astype(np.int64) - first_label))
     train, test = parts
     order = np.random.default_rng(_SPLIT_SEED).permutation(len(train))
-    owners, publisher = map(train.take, np.split(order, [len(train) - min(10_000, len(train) // 6)]))
+    held_out = min(10_000, len(train) // 6)
+    owners, publisher = map(train.take, np.split(order, [len(train) - held_out]))
     count = max(train.labels.max(), test.labels.max()) + 1
     classes = [chr(ord("a") + label) if split == "letters" else str(label) for label in range(count)]
     return Dataset(owners, publisher, test, Encoder.fit(publisher.features, publisher.labels, classes, scale=255))
@@ -129,7 +130,11 @@ def _read_idx(folder: Path, file: str, family: str) -> NDArray[np.uint8]:
         raw = _content(folder, file, family)
     except (OSError, EOFError, KeyError, zlib.error, zipfile.BadZipFile) as error:
         raise damaged from error
-    if len(raw) < 4 or raw[:3] != b"\0\0\x08" or len(raw) < (start := 4 + 4 * raw[3]):
+    # The header is two zero bytes, 8 for unsigned bytes, the number of axes, and four bytes for each axis's length.
+    if len(raw) < 4 or raw[:3] != b"\0\0\x08":
+        raise damaged
+    start = 4 + 4 * raw[3]
+    if len(raw) < start:
         raise damaged
     shape = np.frombuffer(raw[4:start], ">u4").tolist()
     if len(raw) - start != math.prod(shape):

@@ -26,7 +26,8 @@ def partition(labels: Ints, sizes: Sequence[int], rng: np.random.Generator, conc
     prior = concentration * len(pools) * left / left.sum()
     parts = []
     for size in sizes:
-        mix, counts = rng.dirichlet(prior) + 1e-12, np.zeros_like(left)
+        mix = rng.dirichlet(prior) + 1e-12
+        counts = np.zeros_like(left)
         while missing := size - counts.sum():
             chances = mix * (counts < left)
             counts = np.minimum(counts + rng.multinomial(missing, chances / chances.sum()), left)

@@ -32,22 +32,26 @@ def nearest_tipping(game: Game, start: Floats, rng: np.random.Generator) -> Floa
     exact for two tiers; with more, a nearer tipping point may lie between the rays.
     """
     used = np.flatnonzero(start)
-    game, here = game.restricted(used), start[used]
+    game = game.restricted(used)
+    here = start[used]
     eye = np.eye(len(used))
     # Moving everyone from one tier to another is the cheapest way to move far in one direction.
     transfers = (here + here[:, None, None] * (eye[None] - eye[:, None])).reshape(-1, len(used))
     probes = np.concatenate([eye, transfers[:400], rng.dirichlet(np.ones(len(used)), 300)])
     probes += 1e-9 * (here - probes)
     which = ends(game, np.concatenate([here[None], probes]), tolerance=1e-6).which
-    own_end, far = which[0], probes[which[1:] != which[0]]
+    own_end = which[0]
+    far = probes[which[1:] != which[0]]
     if not len(far):
         return None
     far = far[np.argsort(np.abs(far - here).sum(axis=1))[:_RAYS]]
-    near, steps = np.tile(here, (len(far), 1)), np.linspace(0, 1, 9)[:, None, None]
+    near = np.tile(here, (len(far), 1))
+    steps = np.linspace(0, 1, 9)[:, None, None]
     rays = np.arange(len(far))
     for _ in range(5):
         points = near + steps * (far - near)
-        differs = ends(game, points[1:].reshape(-1, len(used)), tolerance=1e-6).which.reshape(8, -1) != own_end
+        reached = ends(game, points[1:].reshape(-1, len(used)), tolerance=1e-6).which
+        differs = reached.reshape(8, -1) != own_end
         differs[-1] = True
         first = differs.argmax(axis=0)
         near, far = points[first, rays], points[first + 1, rays]

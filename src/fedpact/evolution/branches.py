@@ -41,7 +41,8 @@ def thresholds(game: Game) -> list[Threshold]:
 
 def branches(game: Game, largest: float) -> list[Branch]:
     """The curve of equilibria, in pieces that are stable or not. The last piece ends at `largest`."""
-    pieces, low = [], 0.0
+    pieces = []
+    low = 0.0
     edges = _edges(game)
     for slope, noisy, quiet, fold in edges:
         pieces.append(Branch(np.array([low, _scale(game, slope, noisy)]), np.array([noisy, noisy]), True))
@@ -66,8 +67,11 @@ def _pure(game: Game, tier: int) -> Floats:
 
 def _edges(game: Game) -> list[tuple[float, Floats, Floats, float]]:
     """Each rising hull edge: its slope, its ends, and the quiet share at which loss·claims peaks."""
-    hull, loss, claims = lower_hull(game), game.tier_loss, game.tier_claims
-    tiers, edges = hull.points[hull.corners], []
+    hull = lower_hull(game)
+    loss = game.tier_loss
+    claims = game.tier_claims
+    tiers = hull.points[hull.corners]
+    edges = []
     for slope, slack, noisy, quiet in zip(hull.slopes, hull.slack, tiers, tiers[1:], strict=False):
         if slope > slack:
             fall = loss[noisy] - loss[quiet]

@@ -37,14 +37,18 @@ def course(game: Game, starts: ArrayLike, times: ArrayLike, tolerance: float = 1
         raise InputError("The times must increase.")
     logs = _logs(game, np.atleast_2d(np.asarray(starts, dtype=float)))
     path = np.empty((len(moments), *logs.shape))
-    now, done = 0.0, int((moments == 0).sum())
+    now = 0.0
+    done = int((moments == 0).sum())
     path[:done] = logs
     first = 64 * _time_scale(game, logs)
     while done < len(moments):
         end = min(max(first, now * _GROWTH**2), moments[-1])
         reached = int(np.searchsorted(moments, end, side="right"))
         interval = _advance(game, logs, np.append(moments[done:reached], end) - now, tolerance)
-        path[done:reached], logs, now, done = interval[:-1], interval[-1], end, reached
+        path[done:reached] = interval[:-1]
+        logs = interval[-1]
+        now = end
+        done = reached
     shares = _shares(path).transpose(0, 2, 1)
     return shares[:, 0] if np.ndim(starts) == 1 else shares
 
@@ -57,23 +61,26 @@ def ends(game: Game, starts: Floats, tolerance: float = 1e-7) -> Ends:
     """
     targets = equilibria(game)
     logs = _logs(game, starts)
-    which, final, time = np.full(len(starts), -1), np.empty_like(starts), np.zeros(len(starts))
+    which = np.full(len(starts), -1)
+    final = np.empty_like(starts)
+    time = np.zeros(len(starts))
     moving = np.arange(len(starts))
-    now, span = 0.0, _time_scale(game, logs)
+    now = 0.0
+    span = _time_scale(game, logs)
     for interval in range(_MOST_INTERVALS):
         shares = _shares(logs).T
         for index, target in enumerate(targets):
-            radius = 1e-4 if target.stability == "neutral" and not target.is_set else 1e-7
-            if not interval or (target.stability == "unstable" and interval < _MOST_INTERVALS - 1):
-                radius = 1e-13 if not interval else 0.0
-            arrived = _near(target, shares, radius)
+            arrived = _near(target, shares, _arrival_radius(target, interval))
             if target.is_set:
                 kept = shares[arrived] * np.isin(np.arange(game.tiers), target.support)
                 final[moving[arrived]] = kept / kept.sum(axis=1, keepdims=True)
             else:
                 final[moving[arrived]] = target.shares
-            which[moving[arrived]], time[moving[arrived]] = index, now
-        logs, moving = logs[:, which[moving] < 0], moving[which[moving] < 0]
+            which[moving[arrived]] = index
+            time[moving[arrived]] = now
+        still_moving = which[moving] < 0
+        logs = logs[:, still_moving]
+        moving = moving[still_moving]
         if not len(moving):
             return Ends(targets, which, final, time)
         logs = _advance(game, logs, np.array([span]), tolerance)[-1]
@@ -96,9 +103,22 @@ def end_state(game: Game, start: ArrayLike | None = None) -> tuple[Floats, float
 
 def end_shares(game: Game, start: ArrayLike | None = None) -> Floats:
     """Where one start ends. Its course is followed only if there is more than one place to end."""
-    if game.shares(start).all() and len(targets := equilibria(game)) == 1 and not targets[0].is_set:
-        return targets[0].shares
+    if game.shares(start).all():
+        targets = equilibria(game)
+        if len(targets) == 1 and not targets[0].is_set:
+            return targets[0].shares
     return end_state(game, start)[0]
+
+
+def _arrival_radius(target: Equilibrium, interval: int) -> float:
+    """How near a start must be to `target`, after so many intervals, to count as having arrived."""
+    if interval == 0:  # a start that lies on an equilibrium stays there, even on an unstable one
+        return 1e-13
+    if target.stability == "unstable" and interval < _MOST_INTERVALS - 1:
+        return 0.0
+    if target.stability == "neutral" and not target.is_set:  # a zero eigenvalue makes the approach slow
+        return 1e-4
+    return 1e-7
 
 
 def _near(target: Equilibrium, shares: Floats, radius: float) -> np.ndarray:
@@ -107,7 +127,8 @@ def _near(target: Equilibrium, shares: Floats, radius: float) -> np.ndarray:
     same_rate = np.abs(game.rate(shares) - game.rate(target.shares)) <= radius * game.rate(target.shares)
     if not target.is_set:
         return same_rate & (np.abs(shares - target.shares).max(axis=1) < radius)
-    claims, bounds = shares @ game.tier_claims, target.corners @ game.tier_claims
+    claims = shares @ game.tier_claims
+    bounds = target.corners @ game.tier_claims
     within = (claims >= bounds.min() * (1 - 1e-4)) & (claims <= bounds.max() * (1 + 1e-4))
     return same_rate & within & (np.delete(shares, target.support, axis=1).sum(axis=1) < radius)
 

@@ -52,7 +52,8 @@ class Equilibrium:
 
         An unused tier contributes its disadvantage. Within the support the Jacobian has rank one.
         """
-        game, shares = self.game, self.shares
+        game = self.game
+        shares = self.shares
         used = shares > 0
         lead = int(shares.argmax())
         claim = 1 / game.sigma - 1 / game.sigma[lead]
@@ -76,7 +77,8 @@ def equilibria(game: Game) -> list[Equilibrium]:
     equals the edge's slope, and it is stable when K falls as the quieter tier gains share.
     """
     hull = lower_hull(game)
-    loss, claims = game.tier_loss[hull.points], game.tier_claims[hull.points]
+    loss = game.tier_loss[hull.points]
+    claims = game.tier_claims[hull.points]
     rate = game.pool_scale / (loss * claims)
     low = np.concatenate([[-np.inf], hull.slopes + hull.slack])
     high = np.concatenate([hull.slopes - hull.slack, [np.inf]])
@@ -115,11 +117,14 @@ class _Face:
         crossings += [({point: 1.0}, self._tie_stability(point)) for point in points if not self._excess(point)]
         crossings.sort(key=lambda crossing: _mean(self.claims, crossing[0]))
         pieces: list[list[tuple[_Mix, Stability]]] = []
+        previous: _Mix = {}
         for crossing in crossings:
-            if pieces and self._joined(pieces[-1][-1][0], crossing[0]):
+            mix, _ = crossing
+            if pieces and self._joined(previous, mix):
                 pieces[-1].append(crossing)
             else:
                 pieces.append([crossing])
+            previous = mix
         return [self._classify(piece) for piece in pieces]
 
     def _classify(self, piece: list[tuple[_Mix, Stability]]) -> tuple[list[_Mix], Stability]:
@@ -167,7 +172,8 @@ class _Face:
         if len(self.points) == 2:
             return False
         middle = (_mean(self.claims, one) + _mean(self.claims, other)) / 2
-        claims, loss = self.claims[self.points], self.loss[self.points]
+        claims = self.claims[self.points]
+        loss = self.loss[self.points]
         lower, upper = np.interp(middle, claims, loss), np.interp(middle, claims[[0, -1]], loss[[0, -1]])
         return bool(lower * (1 - TIE) <= self._level / middle <= upper * (1 + TIE))
 

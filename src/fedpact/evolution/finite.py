@@ -29,24 +29,28 @@ class Assignment:
 def assign(game: Game, shares: Floats) -> Assignment:
     """Round `shares` to whole owners, then let owners move to better tiers until none wants to."""
     start = np.array(apportion(game.clients, shares))
-    counts, visited = start, dict[bytes, Ints]()
+    counts = start
+    visited: dict[bytes, Ints] = {}
     while len(visited) < _MOVES and counts.tobytes() not in visited:
         visited[counts.tobytes()] = counts
         gains = _gains(game, counts[None])[0]
         if gains.max() <= 0:
             return Assignment(counts, np.zeros(game.tiers), True)
-        counts = _move(game, counts, *divmod(int(gains.argmax()), game.tiers))
+        source, target = divmod(int(gains.argmax()), game.tiers)
+        counts = _move(game, counts, source, target)
 
     searchable = math.comb(game.clients + game.tiers - 1, game.tiers - 1) * game.tiers**2 <= _SEARCH_CELLS
     options = _all_counts(game) if searchable else np.array(list(visited.values()))
     regrets = _gains(game, options).max(axis=2)
-    best = np.lexsort((np.abs(options - start).sum(axis=1), regrets.max(axis=1)))[0]
+    distances = np.abs(options - start).sum(axis=1)
+    best = np.lexsort((distances, regrets.max(axis=1)))[0]  # the least regret, and then the nearest
     return Assignment(options[best], regrets[best], bool(regrets[best].max() <= 0) if searchable else None)
 
 
 def _gains(game: Game, counts: Ints) -> Floats:
     """[row, i, j]: what an owner in tier i gains by moving to j. Zero for an empty tier or a mere tie."""
-    claim, power = 1 / game.sigma, game.sigma**2
+    claim = 1 / game.sigma
+    power = game.sigma**2
     others = np.maximum(counts[:, None, :] - np.eye(game.tiers), 0)
     loss = game.loss_floor + game.noise_weight * ((others @ power)[..., None] + power)
     pay = game.pool_scale / loss * claim / ((others @ claim)[..., None] + claim)

@@ -83,7 +83,8 @@ class Game:
 
     def self_correction(self, shares: Floats) -> Floats:
         """How fast a mix undoes a small change to itself through K. It is negative where the change grows."""
-        claims, mean = self.tier_claims, np.asarray(shares @ self.tier_claims)[..., None]
+        claims = self.tier_claims
+        mean = np.asarray(shares @ self.tier_claims)[..., None]
         rate_sensitivity = self.tier_loss / np.asarray(self.loss(shares))[..., None] + claims / mean - 2
         return (
             self.speed * self.rate(shares) * (shares * (claims - mean) * rate_sensitivity).sum(axis=-1) / self.clients
@@ -111,7 +112,8 @@ def convergence_bound(
     tiers: int,
 ) -> tuple[float, float]:
     """(loss_floor, noise_weight) from the constants of P1's Eq. 3: Θ, c, η, T, G, l, σ_L², σ_G², d and N."""
-    eta, iterations = learning_rate, global_iterations
+    eta = learning_rate
+    iterations = global_iterations
     drift = 5 * eta**2 * lipschitz**2 * (local_variance * iterations + 6 * global_variance * iterations**2)
     floor = (initial_gap / (eta * global_updates * iterations) + drift) / constant
     return floor, dimension**2 / (constant * (eta * tiers * iterations) ** 2)

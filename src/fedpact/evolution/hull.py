@@ -50,11 +50,13 @@ def _near_hull(game: Game) -> Ints:
 def lower_hull(game: Game) -> Hull:
     near = _near_hull(game)
     order = near[np.argsort(-game.sigma[near])]
-    claim, cost = 1 / game.sigma[order], game.cost[order]
+    claim = 1 / game.sigma[order]
+    cost = game.cost[order]
     rounding = 8 * np.finfo(float).eps
 
     is_first = np.concatenate([[True], np.diff(claim) > TIE * claim[1:]])
-    first, point = np.flatnonzero(is_first), np.cumsum(is_first) - 1
+    first = np.flatnonzero(is_first)
+    point = np.cumsum(is_first) - 1
     x, y = claim[first], np.minimum.reduceat(cost, first)
 
     def edges(corners: Ints) -> tuple[Floats, Floats]:

@@ -21,7 +21,8 @@ def imitate(
     """
     vector("time and exploration", [time, exploration], least=0)
     counts = np.tile(apportion(game.clients, start), (runs, 1))
-    left, diagonal = np.full(runs, float(time)), np.arange(game.tiers)
+    left = np.full(runs, float(time))
+    diagonal = np.arange(game.tiers)
 
     def rates(shares: Floats) -> Floats:
         """[run, i, j]: how fast one owner in tier i moves to tier j."""
@@ -62,5 +63,6 @@ def destinations(game: Game, counts: Ints) -> list[tuple[Floats, int]]:
             shares = np.zeros(game.tiers)
             shares[tiers] = found.equilibria[index].shares
             key = shares.round(9).tobytes()
-            tally[key] = (shares, int(count) + tally.get(key, (shares, 0))[1])
+            _, earlier = tally.get(key, (shares, 0))
+            tally[key] = (shares, earlier + int(count))
     return sorted(tally.values(), key=lambda entry: -entry[1])

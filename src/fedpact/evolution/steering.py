@@ -18,7 +18,7 @@ from fedpact.evolution.finite import assign
 from fedpact.evolution.game import Game
 from fedpact.evolution.settling import settling
 
-_HOLD_MARGIN = 1.02  # at the bare threshold the held state has no basin to land in
+_HOLD_MARGIN = 1.02  # at the bare threshold the held state has no basin of attraction
 _PUSHES = (1.25, 2.0, 4.0)
 
 
@@ -59,7 +59,9 @@ def least_from(game: Game, start: Floats, target: Target) -> float | None:
 
 def least_for_whole_owners(game: Game, start: Floats, target: Target, least: float) -> float | None:
     """From `least` up. Their best replies need not be monotone in pool_scale, so this goes in steps of 2%."""
-    for scale in [least, *(_round_up((least or _span(game)[0]) * 1.02**step, 3) for step in range(1, 200))]:
+    base = least or _span(game)[0]
+    larger = [_round_up(base * 1.02**step, 3) for step in range(1, 200)]
+    for scale in [least, *larger]:
         trial = game.with_pool_scale(scale)
         if target.met(assign(trial, end_shares(trial, start)).counts / game.clients):
             return scale

@@ -41,7 +41,8 @@ def gate(address: str, folder: Path, link_port: int) -> Iterator[None]:
     link = httpx.AsyncClient(base_url=f"https://{LOOPBACK}:{link_port}", verify=trust, trust_env=False, timeout=60)
 
     async def forward(request: Request) -> Response:
-        call, body = request.path_params["call"], bytearray()
+        call = request.path_params["call"]
+        body = bytearray()
         if not re.fullmatch("[a-z-]+", call):
             return Response(status_code=404)
         try:

@@ -14,7 +14,9 @@ from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 
 from fedpact.errors import InputError
 
-CERTIFICATE, TLS_KEY, NODE_KEY = "publisher.crt", "publisher.key", "node.key"
+CERTIFICATE = "publisher.crt"
+TLS_KEY = "publisher.key"
+NODE_KEY = "node.key"
 _DAYS = 730
 
 
@@ -25,7 +27,8 @@ def _write_secret(path: Path, key: ec.EllipticCurvePrivateKey, form: PrivateForm
 
 def write_certificate(folder: Path, host: str) -> None:
     """Self-signed, for `host` and loopback. Owners trust this one certificate and no authority."""
-    key, now = ec.generate_private_key(ec.SECP384R1()), datetime.datetime.now(datetime.UTC)
+    key = ec.generate_private_key(ec.SECP384R1())
+    now = datetime.datetime.now(datetime.UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "fedpact publisher")])
     hosts: list[x509.GeneralName] = [x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
     try:

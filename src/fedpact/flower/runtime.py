@@ -67,7 +67,8 @@ def _token(client: RuntimeHttpClient, kind: TaskType) -> str:
 @contextmanager
 def started_run(port: int, certificate: bytes, app: Path, keys: Mapping[str, bytes]) -> Iterator[Grid]:
     """Register the named keys with the SuperLink, start a run of `app`, and be its ServerApp."""
-    address, bundle = f"{LOOPBACK}:{port}", build_fab_from_disk(app)
+    address = f"{LOOPBACK}:{port}"
+    bundle = build_fab_from_disk(app)
     with ControlHttpClient.from_server_address(address, False, certificate, []) as control:
         for name, key in keys.items():
             control.RegisterNode(RegisterNodeRequest(public_key=key, name=name))
@@ -78,7 +79,8 @@ def started_run(port: int, certificate: bytes, app: Path, keys: Mapping[str, byt
         grid._retry_invoker.max_tries = 1  # it would wait for a dead SuperLink for ever
         with _beating(grid._runtime_client):
             task = grid._runtime_client.PullTaskInput(PullTaskInputRequest())
-            TaskIdentity.task_id, TaskIdentity.run_id = task.task_id, task.run.run_id
+            TaskIdentity.task_id = task.task_id
+            TaskIdentity.run_id = task.run.run_id
             TaskIdentity.node_id = task.context.node_id
             grid.set_run(run_from_proto(task.run))
             yield grid

@@ -41,8 +41,9 @@ class Course:
         costs = self.outcome.costs
         before = self.outcome.samples > 0 if self.steps else np.ones(len(costs), dtype=bool)
         self.outcome = Outcome(costs, budget if samples.any() else 0.0, samples)
-        changes = (np.flatnonzero(before & (samples == 0)), np.flatnonzero(~before & (samples > 0)))
-        self.steps.append(Step(self.outcome, average_costs(costs, samples), *changes))
+        left = np.flatnonzero(before & (samples == 0))
+        returned = np.flatnonzero(~before & (samples > 0))
+        self.steps.append(Step(self.outcome, average_costs(costs, samples), left, returned))
         return self.steps[-1]
 
 
@@ -59,14 +60,15 @@ def asosa(publisher: Publisher, costs: Costs, prices: ArrayLike | None = None) -
     keep a bracket. An owner priced out at one step may return. One that cannot cover its fixed cost at the fixed
     point leaves for good, the worst first.
     """
-    course, invited = Course(equilibrium(costs, 0.0)), costs.capacity > 0
+    course = Course(equilibrium(costs, 0.0))
+    invited = costs.capacity > 0
     price = uncapped_price(_starting(costs, prices)) if len(costs) > 1 else 0.0
 
     @cache
     def surplus(log_price: float) -> float:
         offered = float(np.exp(log_price))
         total = publisher.wanted_at(offered)
-        # With nothing wanted, a sliver still tells whether owners would supply at this price.
+        # With nothing wanted, a tiny total still tells whether owners would supply at this price.
         samples = _answers(costs, invited, offered, total or 1e-9)
         course.record(offered * total, samples * (total > 0))
         return float(samples.sum() / (total or 1e-9) - 1)
@@ -82,7 +84,8 @@ def asosa(publisher: Publisher, costs: Costs, prices: ArrayLike | None = None) -
         surplus.cache_clear()
         if abs(surplus(root)) > 1e-6 and course.outcome.budget:
             course.reason = "supply and demand did not meet"
-        price, utilities = float(np.exp(root)), course.outcome.utilities
+        price = float(np.exp(root))
+        utilities = course.outcome.utilities
         if not course.converged or (utilities.min() >= 0 and publisher.gain(course.outcome) > 0):
             return course
         if utilities.min() >= 0:
@@ -94,7 +97,8 @@ def asosa(publisher: Publisher, costs: Costs, prices: ArrayLike | None = None) -
 
 def printed_asosa(publisher: Publisher, costs: Costs, prices: ArrayLike | None = None, steps: int = 100) -> Course:
     """P2's Algorithm 2 as printed: no damping, sums over every owner still in, and no way back."""
-    course, playing = Course(equilibrium(costs, 0.0)), costs.capacity > 0
+    course = Course(equilibrium(costs, 0.0))
+    playing = costs.capacity > 0
     quoted = _starting(costs, prices)
     for _ in range(steps):
         if playing.sum() < 2:
@@ -106,7 +110,8 @@ def printed_asosa(publisher: Publisher, costs: Costs, prices: ArrayLike | None =
             course.reason = "its prices overshot, and the publisher ended the game"
             return course
         wanted = total * (1 - quoted / price) * playing
-        playing, before = wanted > 0, course.outcome.samples
+        playing = wanted > 0
+        before = course.outcome.samples
         quoted = course.record(price * total, np.clip(wanted, 0, costs.capacity)).prices
         if np.abs(course.outcome.samples - before).max() <= _SETTLED * total:
             if (~playing & (costs.capacity > 0) & (costs.unit_cost < price)).any():

@@ -58,14 +58,15 @@ def _best_fixed_price(publisher: Publisher, costs: Costs) -> float:
     dearest = average_costs(costs, np.where(np.isfinite(costs.capacity), costs.capacity, 1)).max()
     low = max(costs.unit_cost.min(), dearest / 100) if costs.curves else dearest
     constant = np.delete(costs.unit_cost, list(costs.curves))
-    tries = np.unique([*np.geomspace(low, dearest, 14), *np.sort(constant)[:: len(constant) // 14 or 1]])
+    stride = len(constant) // 14 or 1
+    tries = np.unique([*np.geomspace(low, dearest, 14), *np.sort(constant)[::stride]])
 
     def gain(price: float) -> float:
         """At one price owners differ in their fixed cost for a sample, so the first so many by that are tried."""
         alike = _at_prices(costs, np.full(len(costs), price))
-        ranks = np.lexsort(
-            (-alike.capacity, alike.fixed_cost / np.clip(alike.capacity, 1e-9, 1e18), alike.capacity == 0)
-        ).argsort()
+        fixed_per_sample = alike.fixed_cost / np.clip(alike.capacity, 1e-9, 1e18)
+        order = np.lexsort((-alike.capacity, fixed_per_sample, alike.capacity == 0))  # the last key sorts first
+        ranks = order.argsort()
         sizes = np.unique(np.geomspace(2, max(2, len(costs)), 60).round())
         return publisher.gain(best_invitation(publisher, alike, ranks < sizes[:, None]))
 
@@ -85,9 +86,8 @@ def _best_of(publisher: Publisher, costs: Costs, deals: Iterable[Deal]) -> Deal:
     def gain(deal: Deal) -> float:
         samples = np.asarray(deal.samples)
         spent = float(np.sum(deal.pay(samples)))
-        return (
-            float(publisher.utility(spent, samples.sum())) if 0 < spent <= publisher.max_budget * (1 + 1e-12) else 0.0
-        )
+        affordable = 0 < spent <= publisher.max_budget * (1 + 1e-12)
+        return float(publisher.utility(spent, samples.sum())) if affordable else 0.0
 
     return max([Deal.none(costs), *deals], key=gain)
 
@@ -111,7 +111,8 @@ def posted_price(publisher: Publisher, costs: Costs, rng: Generator) -> Deal:
         offered = np.where(costs.unit_cost <= price, costs.capacity, 0)
         for owner, curve in costs.curves.items():
             offered[owner] = min(offered[owner], np.interp(price, curve.marginal, curve.knots))
-        left, orders = publisher.wanted_at(price), np.zeros(len(costs))
+        left = publisher.wanted_at(price)
+        orders = np.zeros(len(costs))
         for owner in np.argsort(costs.unit_cost, kind="stable"):
             amount = min(left, offered[owner])
             cost = costs.curves[owner].total(amount) if owner in costs.curves else costs.unit_cost[owner] * amount
@@ -129,7 +130,8 @@ def flat_fee(publisher: Publisher, costs: Costs, rng: Generator) -> Deal:
 
     def deal_at(quota: float) -> Deal:
         asks = np.where(costs.capacity >= quota, costs.variable(np.full(len(costs), quota)) + costs.fixed_cost, np.inf)
-        order, counts = np.argsort(asks, kind="stable"), np.arange(1, len(costs) + 1)
+        order = np.argsort(asks, kind="stable")
+        counts = np.arange(1, len(costs) + 1)
         spent = asks[order] * counts
         last = np.where(spent <= publisher.max_budget, publisher.utility(spent, quota * counts), -np.inf).argmax()
         if not np.isfinite(fee := asks[order[last]]):
@@ -151,15 +153,15 @@ def welfare_optimum(publisher: Publisher, costs: Costs, rng: Generator) -> Deal:
         else:
             pieces.append((costs.unit_cost[owner], owner, min(costs.capacity[owner], 1e18)))
     prices, owners, sizes = np.array(sorted(pieces)).reshape(-1, 3).T
-    owners, wanted = (
-        owners.astype(int),
-        np.array([publisher.curve.samples_at_slope(p / publisher.value) for p in prices]),
-    )
+    owners = owners.astype(int)
+    wanted = np.array([publisher.curve.samples_at_slope(p / publisher.value) for p in prices])
 
     def bought(members: Bools) -> Floats:
         offered = np.minimum(sizes, wanted) * members[owners]
         taken = np.clip(wanted - (offered.cumsum() - offered), 0, offered)
-        money = publisher.max_budget - costs.fixed_cost[members].sum() - ((taken * prices).cumsum() - taken * prices)
+        piece_costs = taken * prices
+        spent_before = piece_costs.cumsum() - piece_costs
+        money = publisher.max_budget - costs.fixed_cost[members].sum() - spent_before
         return np.bincount(owners, np.clip(money / prices, 0, taken), len(costs)).astype(float)
 
     def deal_for(members: Bools) -> Deal:

@@ -63,7 +63,8 @@ class Costs:
         self.capacity: Floats = np.broadcast_to(np.asarray(capacity, dtype=float), self.unit_cost.shape)
         self.fixed_cost: Floats = np.broadcast_to(np.asarray(fixed_cost, dtype=float), self.unit_cost.shape)
         if self.curves:
-            self.unit_cost, self.capacity = self.unit_cost.copy(), self.capacity.copy()
+            self.unit_cost = self.unit_cost.copy()
+            self.capacity = self.capacity.copy()
         for owner, curve in self.curves.items():
             self.unit_cost[owner] = curve.marginal[0]
             self.capacity[owner] = min(self.capacity[owner], curve.knots[-1])
@@ -85,7 +86,7 @@ class Costs:
     def blocks(self) -> list[tuple[slice, "Costs"]]:
         """The owners in runs short enough for the processor's cache."""
         runs = [slice(start, start + _BLOCK) for start in range(0, len(self), _BLOCK)]
-        return [(run, self.subset(np.arange(len(self))[run]) if runs[1:] else self) for run in runs]
+        return [(run, self.subset(np.arange(len(self))[run]) if len(runs) > 1 else self) for run in runs]
 
     def variable(self, samples: Floats) -> Floats:
         """Each owner's cost of `samples` (owners on the last axis), without the fixed cost."""
@@ -109,7 +110,8 @@ def fit_cost_curve(samples: Floats, spent: Floats, least_marginal: float, knots:
     order = np.argsort(spent, kind="stable")
     samples, spent = samples[order], spent[order]
     # Near capacity, more money buys nothing: keep the cheapest budget for each gain in samples.
-    rising = samples > np.concatenate([[0], np.maximum.accumulate(samples)[:-1]]) + 1e-3 * samples.max()
+    most_before = np.concatenate([[0], np.maximum.accumulate(samples)[:-1]])
+    rising = samples > most_before + 1e-3 * samples.max()
     samples, spent = samples[rising], spent[rising]
     if not len(samples):
         return CostCurve(np.array([0.0, 0.0]), np.full(2, least_marginal))

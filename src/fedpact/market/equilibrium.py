@@ -66,7 +66,8 @@ def samples_at(costs: Costs, budgets: Floats, invited: Bools | None = None) -> F
             yield samples if invited is None else samples * invited[rows, run]
 
     def excess(log_total: Floats, rows: Ints) -> Floats:
-        return np.log1p(sum(part.sum(axis=1) for part in brought(log_total, rows)) * np.exp(-log_total)) - np.log(2)
+        supplied = sum(part.sum(axis=1) for part in brought(log_total, rows))
+        return np.log1p(supplied * np.exp(-log_total)) - np.log(2)
 
     # At `few` every owner wants more than half of the total; at `many` none wants any.
     dearest = max([costs.unit_cost.max(), *(curve.marginal[-1] for curve in costs.curves.values())])
@@ -76,9 +77,9 @@ def samples_at(costs: Costs, budgets: Floats, invited: Bools | None = None) -> F
     if np.isnan(log_total).any():
         raise ConvergenceError("The owners' equilibrium was not found. Use costs and values of a like scale.")
     samples = np.hstack(list(brought(log_total, np.arange(len(budgets)))))
-    # An owner whose cost equals the price is left with rounding dust, not with data.
-    dust = (samples < 1e-13 * np.exp(log_total)[:, None]) & (samples < costs.capacity)
-    return np.where(dust, 0.0, samples)
+    # An owner whose cost equals the price is left with a rounding error, not with data.
+    negligible = (samples < 1e-13 * np.exp(log_total)[:, None]) & (samples < costs.capacity)
+    return np.where(negligible, 0.0, samples)
 
 
 def equilibrium(costs: Costs, budget: float, invited: Bools | None = None) -> Outcome:

@@ -44,7 +44,8 @@ class Publisher:
     def budget_ceiling(self, costs: Costs) -> float:
         """No larger budget can pay: it would exceed the worth of all the data it could buy."""
         budget = min(self.max_budget, 1e100)
-        cheapest, available = costs.unit_cost.min(), costs.capacity.sum()
+        cheapest = costs.unit_cost.min()
+        available = costs.capacity.sum()
         for _ in range(8):
             worth = self.value * float(self.curve(min(budget / cheapest, available)))
             budget = max(0.0, min(budget, worth))
@@ -80,7 +81,8 @@ def best_invitation(publisher: Publisher, costs: Costs, sets: Bools, *, break_ev
     if not len(sets) or ceiling <= 0:
         return equilibrium(costs, 0.0)
     low = break_even_budgets(costs, sets, ceiling) if break_even else np.full(len(sets), ceiling * _SMALLEST)
-    sets, low = sets[low <= ceiling], low[low <= ceiling]
+    sets = sets[low <= ceiling]
+    low = low[low <= ceiling]
     if not len(sets):
         return equilibrium(costs, 0.0)
 
@@ -107,7 +109,9 @@ def best_invitation(publisher: Publisher, costs: Costs, sets: Bools, *, break_ev
     grid[:, -1:] = stop
     losses = loss(grid, rows[:, None])
 
-    budgets, owners, values = grid.ravel(), np.repeat(rows, len(steps)), losses.ravel()
+    budgets = grid.ravel()
+    owners = np.repeat(rows, len(steps))
+    values = losses.ravel()
     row, cell = np.nonzero((losses[:, 1:-1] < losses[:, :-2]) & (losses[:, 1:-1] <= losses[:, 2:]))
     if len(row):
         bracket = (grid[row, cell], grid[row, cell + 1], grid[row, cell + 2])

@@ -14,7 +14,8 @@ def regrets(outcome: Outcome, side_pay: Floats | float = 0.0) -> Floats:
 
     `side_pay` is what an owner nets beside the market if it takes part.
     """
-    costs, budget = outcome.costs, outcome.budget
+    costs = outcome.costs
+    budget = outcome.budget
     if not budget:
         return np.zeros(len(costs))
     if isinstance(outcome, DealOutcome):
@@ -33,13 +34,15 @@ def regrets(outcome: Outcome, side_pay: Floats | float = 0.0) -> Floats:
 
 def _best_under(outcome: DealOutcome, owner: int) -> float:
     """Any rule may jump, so this is a search on ever finer grids. Its result is a lower bound."""
-    costs, brought = outcome.costs.subset(np.array([owner])), outcome.samples.copy()
+    costs = outcome.costs.subset(np.array([owner]))
+    brought = outcome.samples.copy()
     if not (most := min(costs.capacity[0], 100 * outcome.total)):
         return -np.inf
     tries = np.unique([*np.geomspace(most / 1e7, most, 100), min(most, outcome.samples[owner]) or most])
     for _ in range(4):
         pay = []
-        for brought[owner] in tries:
+        for amount in tries:
+            brought[owner] = amount
             pay.append(np.asarray(outcome.pay(brought.copy()))[owner])
         utilities = pay - costs.variable(tries[:, None])[:, 0] - costs.fixed_cost[0]
         at = int(utilities.argmax())

@@ -19,13 +19,16 @@ def roots(function: Callable[[Floats, Ints], Floats], low: Floats, high: Floats)
 
     Both x and the function should be of the order of one, since the tolerances are absolute.
     """
-    found, rows = np.full(len(low), np.nan), np.arange(len(low))
+    found = np.full(len(low), np.nan)
+    rows = np.arange(len(low))
     # The root lies between a, the newest point, and b. The point dropped last is c.
-    a, fa, b, fb = low, function(low, rows), high, function(high, rows)
+    a, fa = low, function(low, rows)
+    b, fb = high, function(high, rows)
     c, fc = b, fb
     for _ in range(_STEPS):
         nearer = np.where(np.abs(fa) < np.abs(fb), a, b)
-        width, tolerance = np.abs(b - a), 4 * _ROUNDING * (1 + np.abs(nearer))
+        width = np.abs(b - a)
+        tolerance = 4 * _ROUNDING * (1 + np.abs(nearer))
         bracketed = np.sign(fa) == -np.sign(fb)
         done = (np.minimum(np.abs(fa), np.abs(fb)) <= _ROUNDING) | (bracketed & (width < tolerance))
         found[rows[done]] = nearer[done]
@@ -36,13 +39,15 @@ def roots(function: Callable[[Floats, Ints], Floats], low: Floats, high: Floats)
                 part[going] for part in (rows, a, fa, b, fb, c, fc, width, tolerance)
             )
         with np.errstate(all="ignore"):  # a step that is not finite is not taken
-            along, rise = (a - b) / (c - b), (fa - fb) / (fc - fb)
+            along = (a - b) / (c - b)
+            rise = (fa - fb) / (fc - fb)
             smooth = (rise**2 < along) & ((1 - rise) ** 2 < 1 - along)
             step = fa / (fb - fc) * (fc / (fb - fa) - (c - a) / (b - a) * fb / (fc - fa))
         edge = tolerance / (2 * width)
         x = a + np.clip(np.where(smooth & np.isfinite(step), step, 0.5), edge, 1 - edge) * (b - a)
         fx = function(x, rows)
         same = np.sign(fx) == np.sign(fa)
-        c, fc, b, fb = np.where(same, a, b), np.where(same, fa, fb), np.where(same, b, a), np.where(same, fb, fa)
+        c, fc = np.where(same, a, b), np.where(same, fa, fb)
+        b, fb = np.where(same, b, a), np.where(same, fb, fa)
         a, fa = x, fx
     return found

@@ -34,7 +34,8 @@ def solve(publisher: Publisher, costs: Costs) -> Outcome:
 def candidate_sets(publisher: Publisher, costs: Costs) -> Bools:
     """Every set of up to 12 owners; beyond that, the last sets met while dropping the worst loser."""
     if len(costs) <= EXHAUSTIVE_OWNERS:
-        return (np.arange(2 ** len(costs))[:, None] >> np.arange(len(costs))) & 1 == 1
+        bitmasks = np.arange(2 ** len(costs))[:, None]
+        return ((bitmasks >> np.arange(len(costs))) & 1) == 1
     left = np.arange(len(costs))
     sets: list[Bools] = []
     while True:
@@ -49,7 +50,8 @@ def candidate_sets(publisher: Publisher, costs: Costs) -> Bools:
 
 def _neighbours(outcome: Outcome) -> Bools:
     """The sets one addition, removal or swap away, among the owners nearest to the margin."""
-    costs, members = outcome.costs, outcome.samples > 0
+    costs = outcome.costs
+    members = outcome.samples > 0
     wanted = costs.supply(np.array([outcome.price]), np.array([outcome.total]))[0]
     prospect = wanted * outcome.price - costs.variable(wanted) - costs.fixed_cost
     order = np.argsort(prospect, kind="stable")

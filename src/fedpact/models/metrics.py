@@ -21,7 +21,9 @@ def score(metric: str, outputs: Tensor, labels: Tensor, encoder: Encoder, balanc
         return 1 - errors / labels.double().var(correction=0).clamp(min=1e-12)
     if metric == "auc":
         return _auc(outputs, labels)
-    right = decide(outputs, encoder, metric == "balanced_accuracy" if balanced is None else balanced) == labels
+    if balanced is None:
+        balanced = metric == "balanced_accuracy"
+    right = decide(outputs, encoder, balanced) == labels
     if metric == "accuracy":
         return right.sum(dim=-1).double() / len(labels)
     counts = labels.bincount().double()
@@ -33,9 +35,11 @@ def _auc(outputs: Tensor, labels: Tensor) -> Tensor:
     present = labels.unique().tolist()
     if len(present) < 2:
         return outputs.new_full(outputs.shape[:-2], 0.5).double()
-    binary, areas = outputs.shape[-1] == 2, []
+    binary = outputs.shape[-1] == 2
+    areas = []
     evidence = outputs - outputs[..., :1] if binary else outputs.double().log_softmax(dim=-1)
-    for label in present[binary:]:
+    scored = present[1:] if binary else present  # with two classes, both have the same area
+    for label in scored:
         rest = evidence[..., labels != label, label].sort().values.contiguous()
         own = evidence[..., labels == label, label].contiguous()
         beaten = torch.searchsorted(rest, own) + torch.searchsorted(rest, own, right=True)

@@ -56,7 +56,8 @@ class Predictor:
 
     def predict(self, examples: Any) -> NDArray[Any]:
         """Each example's class, or its number for regression."""
-        encoder, outputs = self.card.encoder, self._outputs(examples)
+        encoder = self.card.encoder
+        outputs = self._outputs(examples)
         if not self.classes:
             return outputs[:, 0].double().numpy() * encoder.label_scale + encoder.label_centre
         return np.array(self.classes)[decide(outputs, encoder, self.card.metric == "balanced_accuracy").numpy()]

@@ -12,6 +12,7 @@ from fedpact.errors import InputError
 from fedpact.models.layered import ConvolutionLearner, DenseLearner, layers_of
 from fedpact.models.learner import Learner
 
+# A letter for each kind of layer, so that a regular expression can tell whether a stack has a fast path.
 _LETTERS = {nn.Linear: "L", nn.Conv2d: "C", nn.ReLU: "r", nn.Flatten: "f", nn.Unflatten: "u"}
 _LETTERS |= dict.fromkeys((nn.MaxPool2d, nn.AvgPool2d, nn.Tanh), "p")
 
@@ -24,7 +25,8 @@ def learner_for(module: nn.Module, features: Tensor, labels: Tensor, outputs: in
         width = _output_width(module, features, outputs)
         if not any(parameter.requires_grad for parameter in module.parameters()):
             raise InputError("training.model has no trainable parameter. Unfreeze some.")
-        if fast := _fast_path(module, features) if width == outputs else None:
+        fast = _fast_path(module, features) if width == outputs else None
+        if fast:
             return fast(module, outputs)
         changed = _changed_buffers(module, features)
         if private:
@@ -63,7 +65,8 @@ def _fast_path(module: nn.Module, features: Tensor) -> type[Learner] | None:
     if hooked or expected != [id(parameter) for parameter in module.parameters() if parameter.requires_grad]:
         return None
     spelling = "".join(_letter(layer) for layer in layers)
-    if re.fullmatch(f"f{'?' if features.ndim == 2 else ''}L(rL)*", spelling):
+    dense = "f?L(rL)*" if features.ndim == 2 else "fL(rL)*"  # only flat examples can do without Flatten
+    if re.fullmatch(dense, spelling):
         return DenseLearner
     return ConvolutionLearner if re.fullmatch("u?C[Crp]*fL([rp]L)*", spelling) else None
 

@@ -80,7 +80,8 @@ def _answer(result: Design) -> Iterator[str]:
 
 
 def _draw(result: Design, axes: "Axes") -> None:
-    game, goal = played_game(result.privacy), result.goal
+    game = played_game(result.privacy)
+    goal = result.goal
     weights = target_of(goal, game, [tier.name for tier in result.privacy.tiers]).weights
     scales = [point.pool_scale for point in result.tipping_points] or [game.pool_scale or 1.0]
     entries = {}

@@ -90,7 +90,8 @@ def _simplex(game: Game, result: Evolution, axes: "Axes") -> None:
 
 
 def _hull(game: Game, result: Evolution, axes: "Axes") -> None:
-    points, edge = np.column_stack([1 / game.sigma, game.cost]), lower_hull(game).points
+    points = np.column_stack([1 / game.sigma, game.cost])
+    edge = lower_hull(game).points
     axes.plot(*points[edge].T, color=charts.BLUE)
     axes.plot(*points.T, "s", color=charts.BLUE, ms=4)
     for tier in range(game.tiers) if game.tiers <= 12 else edge[:: len(edge) // 8 + 1]:

@@ -25,8 +25,11 @@ def show(document: Document, console: Console) -> None:
             console.print()
             console.print(plain(section.title, "bold cyan"))
             for block in blocks:
-                for part in [plain(block)] if isinstance(block, str) else map(_table, _fitted(block, console.width)):
-                    console.print(part)
+                if isinstance(block, str):
+                    console.print(plain(block))
+                else:
+                    for part in _fitted(block, console.width):
+                        console.print(_table(part))
     if document.notes:
         console.print()
     for note in document.notes:
@@ -41,11 +44,13 @@ def _fitted(table: ReportTable, width: int) -> Iterator[ReportTable]:
     """A table that is too wide goes on below, with its first columns again, so that no number is cut off."""
     words = list(range(table.text_columns))
     room = width - sum(min(_width(table, column), 20) + 2 for column in words)
-    groups, used = [list[int]()], 0
+    groups: list[list[int]] = [[]]
+    used = 0
     for column in range(table.text_columns, len(table.headers)):
         needed = _width(table, column) + 2
         if groups[-1] and used + needed > room:
-            groups, used = [*groups, []], 0
+            groups.append([])
+            used = 0
         groups[-1].append(column)
         used += needed
     for group in groups:

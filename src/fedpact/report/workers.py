@@ -62,7 +62,8 @@ def _learning(curves: dict[str, tuple[float, ...]], axes: "Axes") -> None:
 
 
 def iterations_section(market: MarketPlan, currency: str) -> ReportSection:
-    steps, names = market.iterations, [owner.name for owner in market.owners][:12]
+    steps = market.iterations
+    names = [owner.name for owner in market.owners][:12]
 
     def draw(what: str, label: str, axes: "Axes") -> None:
         values = np.array([getattr(step, what) for step in steps]).reshape(len(steps), -1)

@@ -104,7 +104,10 @@ def code_or(*known: str) -> Any:
 
 
 def _stored(value: Any) -> str | None:
-    return None if value is None else str(value) if isinstance(value, str | Path) else IN_PYTHON
+    if value is None:
+        return None
+    return str(value) if isinstance(value, str | Path) else IN_PYTHON
 
 
-AS_TEXT, TEXT_SCHEMA = PlainSerializer(_stored, when_used="json"), WithJsonSchema({"type": "string"})
+AS_TEXT = PlainSerializer(_stored, when_used="json")
+TEXT_SCHEMA = WithJsonSchema({"type": "string"})

@@ -27,14 +27,16 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
     if isinstance(source, Scenario):
         if not overrides:
             return source
-        path, data = source._source, _stated(source)
+        path = source._source
+        data = _stated(source)
     else:
         path = Path(source)
         try:
             data = tomllib.loads(read_text(path))
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
-    folder, where = path.parent if path else Path(), str(path or "scenario")
+    folder = path.parent if path else Path()
+    where = str(path or "scenario")
 
     # A roster is chosen first and read next, so that its owners can be overridden like inline ones.
     changes = dict(overrides or {})

@@ -43,8 +43,11 @@ def describe(error: ValidationError, model: type[BaseModel], data: Any, where: s
 
 
 def _line(problem: ErrorDetails, model: type[BaseModel], data: Any) -> str:
-    kind, location, context = problem["type"], problem["loc"], problem.get("ctx", {})
-    key, value = _key(location, data), f"{problem['input']!r:.80}"
+    kind = problem["type"]
+    location = problem["loc"]
+    context = problem.get("ctx", {})
+    key = _key(location, data)
+    value = f"{problem['input']!r:.80}"
     if kind == "extra_forbidden":
         known = [
             *_section(model, location[:-1]).model_fields,

@@ -34,7 +34,9 @@ def exact_shapley(worth: Worth, players: int) -> Values:
     values = []
     for player in range(players):
         without = numbers[~members[:, player]]
-        values.append(weights[members[without].sum(axis=1)] @ (worths[without + 2**player] - worths[without]))
+        sizes = members[without].sum(axis=1)
+        marginals = worths[without + 2**player] - worths[without]
+        values.append(weights[sizes] @ marginals)
     return Values(np.array(values), np.zeros(players))
 
 
@@ -44,7 +46,9 @@ def sampled_shapley(worth: Worth, players: int, permutations: int, rng: np.rando
     for pair in pairs:
         places = rng.permutation(players)
         for ranks in (places, players - 1 - places):
-            pair += np.diff(worth(ranks < np.arange(players + 1)[:, None]))[ranks] / 2
+            first_players = ranks < np.arange(players + 1)[:, None]  # row k holds the first k of the order
+            marginals = np.diff(worth(first_players))
+            pair += marginals[ranks] / 2
     return Values(pairs.mean(axis=0), pairs.std(axis=0, ddof=1) / math.sqrt(len(pairs)))
 
 

@@ -48,8 +48,10 @@ class Episodes:
     """One episode for each of `budgets`. RandomSource enters only through the arguments of `step`."""
 
     def __init__(self, crew: Crew, budgets: ArrayLike) -> None:
-        self.crew, self.budget = crew, vector("budget", budgets, least=0)
-        self.left, self.time = self.budget.copy(), 0
+        self.crew = crew
+        self.budget = vector("budget", budgets, least=0)
+        self.left = self.budget.copy()
+        self.time = 0
         self.collected = np.zeros((crew.workers, len(self.budget)))
         self.earned = np.zeros_like(self.collected)
         spread = crew.fatigue_spread * (crew.workers > 1)
@@ -101,7 +103,8 @@ class Episodes:
         def scaled(money: Floats) -> NDArray[np.float32]:
             return np.log((money / crew.fatigue).astype(np.float32) + np.float32(1e-4)) / 2 + 1
 
-        fatigue, pay = scaled(self.fatigue), scaled(self.release / crew.workers)
+        fatigue = scaled(self.fatigue)
+        pay = scaled(self.release / crew.workers)
         observations = np.empty((*fatigue.shape, crew.observation_size), dtype=np.float32)
         shared = np.column_stack(
             [

@@ -41,14 +41,16 @@ def deviation_gain(
     A learned policy's own network, made less sure of itself, is the response's start. The gain is measured on
     fresh episodes with common random numbers. It is a lower bound, as a better response may exist.
     """
-    workers, start = np.unique([0, crew.workers // 2, crew.workers - 1]), None
+    workers = np.unique([0, crew.workers // 2, crew.workers - 1])
+    start = None
     if isinstance(policy, NetworkPolicy):
         weights = {name: value[workers] for name, value in policy.weights.items()}
         weights["weight2"][..., 0] /= 2
         weights["bias2"][..., 0] /= 2
         start = NetworkPolicy(weights)
     responses = train(MarkovGame(crew, policy, workers), learning, start, progress).policy
-    budgets, seed = np.geomspace(*crew.budget_range, 6), learning.seed + 1
+    budgets = np.geomspace(*crew.budget_range, 6)
+    seed = learning.seed + 1
     before = collect(crew, policy, budgets, episodes, seed)
     gains, errors = [], []
     for index, worker in enumerate(workers):

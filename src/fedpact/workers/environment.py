@@ -19,7 +19,8 @@ class WorkersEnv(ParallelEnv):  # type: ignore[misc]
     render_mode = None
 
     def __init__(self, crew: Crew, budget: float | None = None) -> None:
-        self.crew, self.budget = crew, budget
+        self.crew = crew
+        self.budget = budget
         self.possible_agents = [f"worker_{index}" for index in range(crew.workers)]
         self.agents: list[str] = []
         self._observation_spaces = {

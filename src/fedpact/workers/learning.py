@@ -42,14 +42,18 @@ def forward(weights: dict[str, Tensor], observations: Tensor) -> tuple[Tensor, T
     """Logits and values for (networks, steps, episodes, features)."""
     hidden = observations.flatten(1, 2)
     for layer in range(LAYERS):
-        hidden = torch.baddbmm(weights[f"bias{layer}"], hidden.relu_() if layer else hidden, weights[f"weight{layer}"])
+        if layer:
+            hidden = hidden.relu_()
+        hidden = torch.baddbmm(weights[f"bias{layer}"], hidden, weights[f"weight{layer}"])
     logits, per_step = hidden.unflatten(1, observations.shape[1:3]).unbind(-1)
-    return logits, per_step * torch.arange(observations.shape[1], 0, -1)[:, None]
+    steps_left = torch.arange(observations.shape[1], 0, -1)[:, None]
+    return logits, per_step * steps_left
 
 
 class PolicyLearner:
     def __init__(self, start: NetworkPolicy, settings: Learning) -> None:
-        self.settings, self.updates = settings, 0
+        self.settings = settings
+        self.updates = 0
         self.weights = {name: torch.tensor(value, requires_grad=True) for name, value in start.weights.items()}
         self.optimiser = torch.optim.Adam(self.weights.values(), settings.learning_rate, fused=True)
 
@@ -63,18 +67,22 @@ class PolicyLearner:
             self.target = {name: value.detach().clone() for name, value in self.weights.items()}
         arrays = [torch.from_numpy(a) for a in (rollout.observations, rollout.works, rollout.logits, rollout.rewards)]
         parts = _APPO_MINIBATCHES if self.settings.algorithm == "appo" else 1
+        barrier_weight = _BARRIER_WEIGHT * (remaining**2 + 0.01)
         for part in range(parts):
             observations, works, behaviour, rewards = (array[:, :, part::parts].contiguous() for array in arrays)
             self.optimiser.zero_grad()
-            self._loss(
-                observations, 2.0 * works - 1, behaviour, rewards, _BARRIER_WEIGHT * (remaining**2 + 0.01)
-            ).backward()
-            gradients = [value.grad for value in self.weights.values() if value.grad is not None]
-            norms = torch.cat([gradient.flatten(1) for gradient in gradients], dim=1).norm(dim=1)
-            for gradient in gradients:
-                gradient /= norms.clamp(min=0.5)[:, None, None]
+            signs = 2.0 * works - 1  # so that the log probability of an action is logsigmoid(sign·logit)
+            self._loss(observations, signs, behaviour, rewards, barrier_weight).backward()
+            self._clip_gradients()
             self.optimiser.step()
         self.updates += 1
+
+    def _clip_gradients(self) -> None:
+        """Divide each network's gradient by its own norm, or by 0.5 if the norm is smaller."""
+        gradients = [value.grad for value in self.weights.values() if value.grad is not None]
+        norms = torch.cat([gradient.flatten(1) for gradient in gradients], dim=1).norm(dim=1)
+        for gradient in gradients:
+            gradient /= norms.clamp(min=0.5)[:, None, None]
 
     def _loss(
         self, observations: Tensor, signs: Tensor, behaviour: Tensor, rewards: Tensor, barrier_weight: float
@@ -95,16 +103,16 @@ class PolicyLearner:
             surrogate = log_current * advantages
         # A log barrier in place of an entropy bonus, whose gradient vanishes just when a worker stops exploring.
         log_barrier = logsigmoid(logits) - logits / 2
-        losses = (
-            _VALUE_WEIGHT * smooth_l1_loss(values, targets, reduction="none") - surrogate - barrier_weight * log_barrier
-        )
+        value_losses = smooth_l1_loss(values, targets, reduction="none")
+        losses = _VALUE_WEIGHT * value_losses - surrogate - barrier_weight * log_barrier
         return losses.mean(dim=(1, 2)).sum()
 
 
 def train(
     game: MarkovGame, settings: Learning, start: NetworkPolicy | None = None, progress: Progress = silent
 ) -> Trained:
-    seeds, crew = np.random.SeedSequence(settings.seed), game.crew
+    seeds = np.random.SeedSequence(settings.seed)
+    crew = game.crew
     networks = crew.workers if game.deviators is None else len(game.deviators)
     learner = PolicyLearner(start or NetworkPolicy.untrained(crew, networks, np.random.default_rng(seeds)), settings)
 

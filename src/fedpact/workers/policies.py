@@ -40,9 +40,12 @@ class NetworkPolicy:
 
     @classmethod
     def untrained(cls, crew: Crew, networks: int, rng: np.random.Generator, hidden: int = 32) -> "NetworkPolicy":
-        sizes, weights = [crew.observation_size, hidden, hidden, 2], {}
+        sizes = [crew.observation_size, hidden, hidden, 2]
+        weights = {}
         for layer in range(LAYERS):
-            spread = (0.01 if layer == LAYERS - 1 else 1) / np.sqrt(min(sizes[layer], 8 if layer == 0 else hidden))
+            gain = 0.01 if layer == LAYERS - 1 else 1
+            fan_in = min(sizes[layer], 8 if layer == 0 else hidden)
+            spread = gain / np.sqrt(fan_in)
             weights[f"weight{layer}"] = rng.normal(0, spread, (networks, *sizes[layer : layer + 2]))
             weights[f"bias{layer}"] = np.zeros((networks, 1, sizes[layer + 1]))
         return cls({name: value.astype(np.float32) for name, value in weights.items()})

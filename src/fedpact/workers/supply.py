@@ -37,10 +37,12 @@ class Harvest:
 
 def collect(crew: Crew, policy: Policy, budgets: ArrayLike, episodes: int, seed: int | tuple[int, ...]) -> Harvest:
     """Play `episodes` at each budget. One seed gives every budget the same draws: common random numbers."""
-    offers, totals = vector("budget", budgets, least=0), []
+    offers = vector("budget", budgets, least=0)
+    totals = []
     size = max(1, _VALUES_AT_ONCE // (crew.workers * crew.observation_size * episodes))
     for part in np.split(offers, range(size, len(offers), size)):
-        rng, shape = np.random.default_rng(seed), (crew.workers, episodes)
+        rng = np.random.default_rng(seed)
+        shape = (crew.workers, episodes)
         state = Episodes(crew, np.repeat(part, episodes))
         rewards = np.zeros_like(state.earned)
         for _ in range(crew.horizon):
@@ -88,7 +90,8 @@ def obsa(
         return replace(least, status="free")
     if most.samples < target * (1 - tolerance):
         return replace(most, status="beyond capacity")
-    low, tries = crew.budget_range[0] * 1e-6, [least, most]
+    low = crew.budget_range[0] * 1e-6
+    tries = [least, most]
     for step in range(1, most_steps + 1):
         tries.append(attempt(float(np.sqrt(low * high)), step))  # budgets span orders of magnitude
         if tries[-1].status == "reached":

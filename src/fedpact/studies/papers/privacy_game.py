@@ -57,7 +57,9 @@ def _settles(game: Game, start: Sequence[float]) -> Check:
 
 
 def fig4() -> Finding:
-    rows, checks, noises = [], [], np.arange(0.1, 2.501, 0.02)
+    rows = []
+    checks = []
+    noises = np.arange(0.1, 2.501, 0.02)
     for name, others in (("two strategies", []), ("four strategies", [0.2, 0.3])):
         count = 2 + len(others)
         games = (_game([0.1, sigma, *others], [0.02] * count, 10) for sigma in noises)
@@ -67,12 +69,14 @@ def fig4() -> Finding:
             for sigma, values in zip(noises, utilities, strict=True)
             for tier in range(count)
         ]
-        falling, peak = (np.diff(utilities, axis=0) < 0).mean(axis=0).min(), noises[utilities.argmax(axis=0).max()]
+        falling = (np.diff(utilities, axis=0) < 0).mean(axis=0).min()
+        peak = noises[utilities.argmax(axis=0).max()]
         steps = "every step" if falling == 1 else f"at least {int(100 * falling)}% of the steps"
         result = f"Each falls in {steps}, and none is greatest beyond σ₂ = {peak:.2f}."
         checks.append(Check(f"With {name}, utilities fall as σ₂ grows.", result, bool(falling >= _TREND)))
         if not others:
-            drops, (first, last) = 1 - utilities[-1] / utilities[0], utilities[[0, -1]]
+            drops = 1 - utilities[-1] / utilities[0]
+            (first, last) = utilities[[0, -1]]
             result = f"They start at {first[0]:.1f} and {first[1]:.1f}, and end at {last[0]:.2f} and {last[1]:.2f}."
             holds = _near(*utilities[0]) and drops[1] > drops[0]
             checks.append(Check("The two utilities start equal, and U₂ falls more.", result, bool(holds)))
@@ -81,13 +85,14 @@ def fig4() -> Finding:
 
 
 def fig5() -> Finding:
-    sigma, start, printed = np.array([0.1, 1.1]), [0.4, 0.6], [0.7181, 0.2813]
-    game, mended = (
-        _game(sigma, [0.008, 0.004], 0.02),
-        _game(sigma, (0.0002 * np.array([100, 695]) / sigma) ** 2 / 2, 0.004),
-    )
+    sigma = np.array([0.1, 1.1])
+    start = [0.4, 0.6]
+    printed = [0.7181, 0.2813]
+    game = _game(sigma, [0.008, 0.004], 0.02)
+    mended = _game(sigma, (0.0002 * np.array([100, 695]) / sigma) ** 2 / 2, 0.004)
     correction = "b comes from the paper's own E and η by Eq. 6, a is 0.004, and the two shares change places."
-    first, end = _ends_at(game, start, printed), end_state(mended, start)[0]
+    first = _ends_at(game, start, printed)
+    end = end_state(mended, start)[0]
     points = " and ".join(map(_shares, _stable(mended)))
     checks = [
         Check(
@@ -116,7 +121,9 @@ def fig5() -> Finding:
 
 
 def fig6() -> Finding:
-    game, start, printed = _game([0.4, 1.1], [0.2, 0.01], 0.1), [0.4, 0.6], [0.2180, 0.7820]
+    game = _game([0.4, 1.1], [0.2, 0.01], 0.1)
+    start = [0.4, 0.6]
+    printed = [0.2180, 0.7820]
     found = equilibria(game)
     rest = Check(
         f"{_shares(printed)} is an equilibrium.",
@@ -132,8 +139,11 @@ def fig6() -> Finding:
 
 def fig7() -> Finding:
     game = _game(0.21 + 0.01 * np.arange(4), [0.03551, 0.0256, 0.0164, 0.025], 0.01)
-    start, printed, times = [0.4, 0.1, 0.15, 0.35], [0.604, 0.246, 0.148, 0.002], np.arange(1000.0)
-    path, end = course(game, start, times), _ends_at(game, start, printed)
+    start = [0.4, 0.1, 0.15, 0.35]
+    printed = [0.604, 0.246, 0.148, 0.002]
+    times = np.arange(1000.0)
+    path = course(game, start, times)
+    end = _ends_at(game, start, printed)
     at = np.abs(path[:, [0, 2, 1, 3]] - printed).max(axis=1).argmin()
     passing = f"{end.result} At time {times[at]:.0f} they slowly pass {_shares(path[at])}."
     checks = [replace(end, result=passing), _settles(game, start)]

@@ -38,8 +38,12 @@ def reproduce(names: Sequence[str], out: Path, setting: Setting) -> Reproduction
         if name not in FIGURES:
             raise InputError(f"There is no figure {name!r}. {suggest(name, FIGURES)}")
     setting.scenario()  # a bad override is refused before any work
-    claims, choices, files, notes = [], [], list[Path](), list[str]()
-    for done, name in enumerate(wanted := list(dict.fromkeys(names or FIGURES)), 1):
+    claims = []
+    choices = []
+    files: list[Path] = []
+    notes: list[str] = []
+    wanted = list(dict.fromkeys(names or FIGURES))
+    for done, name in enumerate(wanted, 1):
         finding = _P2[name](setting) if name in _P2 else privacy_game.FIGURES[name]()
         claims += [check.judged(name) for check in finding.checks]
         choices += [Choice(figure=name, parameter=key, value=str(value)) for key, value in finding.choices.items()]
@@ -115,7 +119,8 @@ def reproduction_document(result: Reproduction) -> Document:
         f"{verdicts.count('not reproduced')} are not.",
         "The papers leave parameters open. A claim that is not reproduced may hold under the authors' own.",
     ]
-    figures, chosen = defaultdict(list), defaultdict(list)
+    figures = defaultdict(list)
+    chosen = defaultdict(list)
     for claim in result.claims:
         figures[claim.figure].append(
             [
