@@ -1,4 +1,4 @@
-"""The errors that fedpact raises on purpose. Each message names the cause and the mend."""
+"""The errors that fedpact raises on purpose. Each message names the cause and what to do about it."""
 
 import difflib
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ class ConvergenceError(FedpactError):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The mend for an unknown word: the nearest known one, or else all of them."""
+    """A sentence for an error about an unknown word. It offers the nearest known word, or else lists up to 30."""
     choices = list(known)
     nearest = difflib.get_close_matches(word.lower(), choices, n=1)
     if nearest:

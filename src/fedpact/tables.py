@@ -36,6 +36,7 @@ _SPELLINGS = {
 
 
 def read_bytes(path: Path) -> bytes:
+    """A file's content. One that cannot be read, or is larger than `MAX_BYTES`, is an `InputError`."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB. Use a smaller file.")
@@ -45,6 +46,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    """A file's text, decoded as UTF-8, UTF-16 or Windows-1252."""
     # With one character to judge by, the first encoding that decodes it all wins. Given more, ™ in UTF-8 looks odd.
     match = charset_normalizer.from_bytes(
         read_bytes(path), steps=1, chunk_size=1, threshold=math.inf, cp_isolation=["utf_8", "utf_16", "cp1252"]
@@ -60,14 +62,17 @@ def column_key(header: Cell) -> str:
 
 
 def as_text(cell: Cell) -> str:
+    """A cell as it would be typed: the number 3.0 is `3`."""
     return cell if isinstance(cell, str) else repr(cell).removesuffix(".0")
 
 
 def is_missing(cell: Cell) -> bool:
+    """Whether a cell is blank, or holds a usual mark for no value such as `NA` or `?`."""
     return isinstance(cell, str) and cell.casefold() in _MISSING
 
 
 def mostly_numbers(cells: Sequence[Cell]) -> bool:
+    """Whether more than half of the filled cells, among the first 2,000, can be read as numbers."""
     filled = [cell for cell in cells[:2000] if not is_missing(cell)]
     return 2 * sum(bool(_readings(cell)) for cell in filled) > len(filled)
 
@@ -83,24 +88,30 @@ class Table:
 
     @cached_property
     def keys(self) -> list[str]:
+        """The headers in the form in which they are compared, which is that of `column_key`."""
         return [column_key(header) for header in self.headers]
 
     def where(self, row: int, column: str) -> str:
+        """The file, row number and column of the cell in `rows[row]`, for an error message."""
         return f"{self.path}, row {self.rows[row][0]}, column {column}"
 
     def cells(self, column: str) -> list[Cell]:
+        """One column, top to bottom. Case, spaces and hyphens in its name do not matter."""
         index = self.keys.index(column_key(column))
         return [cells[index] for _, cells in self.rows]
 
     def texts(self, column: str) -> list[str]:
+        """One column, with its numbers turned into text."""
         return [as_text(cell) for cell in self.cells(column)]
 
     def refuse_totals(self, column: str) -> None:
+        """Raise `InputError` if the column has a word such as `Total`, whose row would be taken for data."""
         for row, text in enumerate(self.texts(column)):
             if text.casefold().rstrip(":") in _TOTALS:
                 raise InputError(f"{self.where(row, column)}: {text!r} looks like a total. Remove that row.")
 
     def take(self, rows: Iterable[int]) -> "Table":
+        """A table of the rows at these indices, which keep their numbers in the file."""
         return replace(self, rows=[self.rows[row] for row in rows])
 
     def numbers(self, columns: Iterable[str], blanks: Iterable[str] = _MISSING) -> dict[str, list[float]]:
@@ -248,6 +259,7 @@ def _filled(rows: Iterable[Sequence[object]]) -> Iterator[Row]:
 
 
 def as_cell(value: object) -> Cell:
+    """A value from a file or a data frame as a finite float, or else as trimmed text. None and NaN are empty."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         if math.isfinite(value):
             return float(value)

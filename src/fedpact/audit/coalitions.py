@@ -14,7 +14,11 @@ _VALUES_AT_ONCE = 600_000  # hidden activations: few enough to stay in the cache
 
 
 class Coalitions:
-    """A coalition's model is `start` plus its members' `steps`. So an owner who sends zeros changes nothing."""
+    """The characteristic function of one round: called with a row of members for each coalition, it gives their scores.
+
+    A coalition's model is `start` plus its members' `steps`, so an owner who sends zeros changes nothing. A score
+    that is not finite counts as zero.
+    """
 
     def __init__(
         self, learner: Learner, start: Tensor, steps: Tensor, features: Tensor, score: Callable[[Tensor], Tensor]

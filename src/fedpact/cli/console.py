@@ -31,6 +31,7 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use your
 
 
 def scenario_from(path: Path, settings: list[str] | None) -> Scenario:
+    """Load the scenario at `path`, with the `--set` options applied."""
     return load(path, parse_overrides(settings or []))
 
 
@@ -74,6 +75,7 @@ def _fail(console: Console, message: str, code: int) -> NoReturn:
 
 
 def answer(result: Record, document: Document, as_json: bool, wrote: Path | None = None) -> None:
+    """Print a command's result to stdout: as JSON, or as `document` followed by the path that it `wrote`."""
     if as_json:
         typer.echo(result.model_dump_json(indent=2).encode())
         return

@@ -13,7 +13,10 @@ from fedpact.errors import FedpactError
 
 
 def download(address: str, path: Path, md5: str) -> None:
-    """`md5` is of the content: a .gz file is unpacked first, since mirrors compress differently."""
+    """Save `address` to `path`, which appears only once the whole file has arrived and its checksum is right.
+
+    `md5` is the checksum of the content: a .gz file is unpacked first, since mirrors compress differently.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:

@@ -46,6 +46,11 @@ _SPLIT_SEED = 0  # the parts are the same for every scenario, so that no seed ca
 
 
 def load_named(name: str, data_dir: Path | None = None, progress: Progress = silent) -> Dataset:
+    """One of `NAMES`, split into the owners' pool, the publisher's examples and the test set.
+
+    The split is the same for every scenario. Files that scikit-learn does not bundle come from `data_dir`, or else
+    from the system's folder or the cache, into which they are downloaded once.
+    """
     if name in ("digits", "breast-cancer"):
         return _bundled(name)
     family, split = ("emnist", name[len("emnist-") :] or "balanced") if name.startswith("emnist") else (name, "")
@@ -87,7 +92,7 @@ def _is_in(parent: Path, family: str) -> bool:
 
 
 def is_at_hand(family: str) -> bool:
-    """Whether it needs no download."""
+    """Whether the data set's files are in the system's folder or the cache, so that it needs no download."""
     return _is_in(SYSTEM_FOLDER, family) or _is_in(cache_folder("datasets"), family)
 
 

@@ -21,6 +21,7 @@ class Basins:
 
 
 def basins(game: Game, rng: np.random.Generator, starts: int = 2000) -> Basins:
+    """Estimate the size of each basin of attraction, by following uniformly random starts to their ends."""
     found = ends(game, rng.dirichlet(np.ones(game.tiers), starts), tolerance=1e-6)
     return Basins(found.equilibria, np.bincount(found.which, minlength=len(found.equilibria)).tolist())
 

@@ -23,6 +23,8 @@ class Threshold:
 
 @dataclass(frozen=True, eq=False)
 class Branch:
+    """A piece of the bifurcation diagram: `shares[i]` is an equilibrium at `pool_scales[i]`."""
+
     pool_scales: Floats
     shares: Floats
     stable: bool

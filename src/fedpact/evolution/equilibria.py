@@ -32,18 +32,22 @@ class Equilibrium:
 
     @property
     def stable(self) -> bool:
+        """Whether it is evolutionarily stable. A neutral one is not."""
         return self.stability == "stable"
 
     @property
     def is_set(self) -> bool:
+        """Whether ties between tiers make it a continuum of equilibria and not one point."""
         return len(self.corner_weights) > 0
 
     @property
     def shares(self) -> Floats:
+        """`weights` over all of the game's tiers, with zero outside the support."""
         return self._over_all_tiers(self.weights)
 
     @property
     def corners(self) -> Floats:
+        """`corner_weights` over all of the game's tiers: (corners, tiers)."""
         return self._over_all_tiers(self.corner_weights)
 
     @property

@@ -48,6 +48,7 @@ class Game:
 
     @property
     def tiers(self) -> int:
+        """N, the number of strategies."""
         return len(self.sigma)
 
     @property
@@ -61,16 +62,20 @@ class Game:
         return self.clients / self.sigma
 
     def with_pool_scale(self, pool_scale: float) -> "Game":
+        """A copy that differs only in `pool_scale`."""
         return replace(self, pool_scale=pool_scale)
 
     def restricted(self, tiers: ArrayLike) -> "Game":
+        """The game in which owners can choose only the tiers with these indices."""
         index = np.asarray(tiers)
         return replace(self, sigma=self.sigma[index], cost=self.cost[index])
 
     def loss(self, shares: ArrayLike) -> Floats:
+        """L, the bound on the model's loss at these shares."""
         return np.asarray(shares) @ self.tier_loss
 
     def pool(self, shares: ArrayLike) -> Floats:
+        """Q = pool_scale / L, the money that all owners share."""
         return self.pool_scale / self.loss(shares)
 
     def rate(self, shares: ArrayLike) -> Floats:

@@ -48,6 +48,10 @@ def _near_hull(game: Game) -> Ints:
 
 
 def lower_hull(game: Game) -> Hull:
+    """The tiers that maximise K/σ − cost for some K, in O(N log N).
+
+    Tiers whose σ or slopes agree within `TIE` count as tied, and all of them are kept.
+    """
     near = _near_hull(game)
     order = near[np.argsort(-game.sigma[near])]
     claim = 1 / game.sigma[order]

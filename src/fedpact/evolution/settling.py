@@ -14,7 +14,11 @@ SETTLED = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Settling:
-    """`lulls` are the times at which the shares slow down far from their end, before they speed up again."""
+    """Where a course ends, and the time from which it stays within `SETTLED` of that.
+
+    `lulls` are its slow transients: the times at which the shares slow down far from their end, before they speed up
+    again.
+    """
 
     end: Floats
     time: float
@@ -22,6 +26,7 @@ class Settling:
 
 
 def settling(game: Game, start: Floats) -> Settling:
+    """Follow the replicator dynamics from `start`, and read the settling time and transients off a grid of times."""
     end, horizon = end_state(game, start)
     if not horizon:
         return Settling(end, 0.0, np.zeros(0))

@@ -32,12 +32,18 @@ class Target:
     tier: int | None = None
 
     def shortfall(self, shares: Floats) -> float:
+        """By how much `shares` miss the bound. It is negative where they do better."""
         return float(shares @ self.weights - self.bound) * (1 if self.at_most else -1)
 
     def met(self, shares: Floats) -> bool:
+        """Whether `shares` keep the bound, within rounding."""
         return self.shortfall(shares) <= 1e-9 * self.bound
 
     def met_or_passed(self, game: Game, shares: Floats) -> bool:
+        """Whether the target is met, or the mean of 1/σ is already at least that of the target's tier.
+
+        Unlike `met`, this is monotone in pool_scale, so a bisection can use it.
+        """
         quieter = self.tier is not None and shares @ (1 / game.sigma) >= (1 - 1e-12) / game.sigma[self.tier]
         return self.met(shares) or bool(quieter)
 

@@ -29,6 +29,10 @@ _LARGEST_CALL = 6 * 2**20  # Flower sends arrays in pieces of 5 MiB
 
 @contextmanager
 def gate(address: str, folder: Path, link_port: int) -> Iterator[None]:
+    """Serve TLS at `address` during the block, and forward the Fleet API's calls to the SuperLink at `link_port`.
+
+    `folder` holds the publisher's certificate and key. Any other path is answered with 404.
+    """
     host, port = split_address(address)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

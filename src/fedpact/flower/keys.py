@@ -46,13 +46,14 @@ def write_certificate(folder: Path, host: str) -> None:
 
 
 def write_node_key(folder: Path) -> str:
-    """Returns the public key, in OpenSSH's format."""
+    """Write a new P-384 key to `folder`, readable only by this user. Returns the public key in OpenSSH's format."""
     key = ec.generate_private_key(ec.SECP384R1())
     _write_secret(folder / NODE_KEY, key, PrivateFormat.OpenSSH)
     return key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
 
 
 def read_node_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    """An owner's private key, from an OpenSSH file. Anything but ECDSA without a passphrase is an `InputError`."""
     try:
         key = serialization.load_ssh_private_key(path.read_bytes(), None)
     except (OSError, ValueError, TypeError, UnsupportedAlgorithm):

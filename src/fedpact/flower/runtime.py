@@ -40,11 +40,13 @@ POLL = 0.1  # seconds
 
 
 def free_port() -> int:
+    """A loopback port that is unused now. It is not reserved, so another process may still take it."""
     with socket.create_server((LOOPBACK, 0)) as server:
         return server.getsockname()[1]
 
 
 def listens(port: int) -> bool:
+    """Whether a server accepts connections at this port on loopback."""
     with socket.socket() as probe:
         return probe.connect_ex((LOOPBACK, port)) == 0
 

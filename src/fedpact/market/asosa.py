@@ -17,7 +17,11 @@ _SETTLED = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """`prices` are the owners' average costs for `outcome.samples`."""
+    """One iteration of ASOSA.
+
+    `prices` are the owners' average costs for `outcome.samples`. `left` and `returned` are the owners who stopped and
+    who began again to bring data.
+    """
 
     outcome: Outcome
     prices: Floats
@@ -35,9 +39,11 @@ class Course:
 
     @property
     def converged(self) -> bool:
+        """Whether the last outcome is a fixed point. No deal can be one."""
         return self.reason is None
 
     def record(self, budget: float, samples: Floats) -> Step:
+        """Append an iteration, and make its outcome the current one."""
         costs = self.outcome.costs
         before = self.outcome.samples > 0 if self.steps else np.ones(len(costs), dtype=bool)
         self.outcome = Outcome(costs, budget if samples.any() else 0.0, samples)

@@ -20,11 +20,13 @@ _EVERY_SET = 10  # owners
 
 
 def exact(publisher: Publisher, costs: Costs, rng: Generator) -> Deal:
+    """The Stackelberg equilibrium at the owners' true costs, as `solve` finds it."""
     outcome = solve(publisher, costs)
     return Deal.sharing(outcome.budget, outcome.samples)
 
 
 def settled_asosa(publisher: Publisher, costs: Costs, rng: Generator) -> Deal:
+    """The deal at ASOSA's fixed point. Raises `ConvergenceError` if there is none to be found."""
     course = asosa(publisher, costs)
     if not course.converged:
         raise ConvergenceError(f"ASOSA did not converge: {course.reason}.")
@@ -38,10 +40,12 @@ def _assuming(publisher: Publisher, costs: Costs, prices: Floats) -> Deal:
 
 
 def printed_fixed_price(publisher: Publisher, costs: Costs, rng: Generator) -> Deal:
+    """P2's fixed-price baseline, which assumes that a sample costs every owner `PRINTED_PRICE`."""
     return _assuming(publisher, costs, np.full(len(costs), float(PRINTED_PRICE)))
 
 
 def printed_random_price(publisher: Publisher, costs: Costs, rng: Generator) -> Deal:
+    """P2's random-price baseline, which assumes unit costs drawn uniformly from (0, `PRINTED_PRICE`]."""
     return _assuming(publisher, costs, PRINTED_PRICE * (1 - rng.random(len(costs))))
 
 
@@ -74,10 +78,12 @@ def _best_fixed_price(publisher: Publisher, costs: Costs) -> float:
 
 
 def fair_fixed_price(publisher: Publisher, costs: Costs, rng: Generator) -> Deal:
+    """The fixed-price baseline at the one price that a grid search finds best for the publisher."""
     return exact(publisher, _at_prices(costs, np.full(len(costs), _best_fixed_price(publisher, costs))), rng)
 
 
 def fair_random_price(publisher: Publisher, costs: Costs, rng: Generator) -> Deal:
+    """The random-price baseline with prices uniform from zero to twice the best fixed price, which is their mean."""
     prices = 2 * _best_fixed_price(publisher, costs) * (1 - rng.random(len(costs)))
     return exact(publisher, _at_prices(costs, prices), rng)
 

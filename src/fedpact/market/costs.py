@@ -30,6 +30,7 @@ class CostCurve:
         return np.concatenate([[0.0], np.cumsum(pieces)])
 
     def total(self, samples: ArrayLike) -> Floats:
+        """The integral of the marginal cost from zero to `samples`, or to the capacity if that is less."""
         amount = np.minimum(samples, self.knots[-1])
         piece = np.searchsorted(self.knots, amount, side="right") - 1
         mean_slope = (self.marginal[piece] + np.interp(amount, self.knots, self.marginal)) / 2
@@ -77,6 +78,7 @@ class Costs:
         return len(self.unit_cost)
 
     def subset(self, owners: Ints) -> "Costs":
+        """A copy with the owners at these indices, numbered again from zero."""
         curves = (
             {new: self.curves[old] for new, old in enumerate(owners) if old in self.curves} if self.curves else None
         )

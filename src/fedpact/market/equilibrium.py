@@ -21,6 +21,7 @@ class Outcome:
 
     @property
     def total(self) -> float:
+        """Z, the samples of all owners together."""
         return float(self.samples.sum())
 
     @property
@@ -30,10 +31,12 @@ class Outcome:
 
     @property
     def payments(self) -> Floats:
+        """Each owner's share of the budget, τ·ζ/Z."""
         return self.samples * self.price
 
     @property
     def utilities(self) -> Floats:
+        """Each owner's pay less its costs. One who brings nothing bears no fixed cost."""
         return self.payments - self.costs.variable(self.samples) - self.costs.fixed_cost * (self.samples > 0)
 
 

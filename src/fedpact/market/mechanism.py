@@ -35,10 +35,13 @@ class Deal:
 
     @classmethod
     def none(cls, costs: Costs) -> "Deal":
+        """No deal: nobody brings anything, and nobody is paid."""
         return cls.sharing(0, np.zeros(len(costs)))
 
 
 class Mechanism(Protocol):
+    """A way of buying data: any function of the publisher, the owners' costs and a generator that returns a `Deal`."""
+
     def __call__(self, publisher: Publisher, costs: Costs, rng: np.random.Generator, /) -> Deal:
         """Buy data from owners with these `costs`. Draw any random numbers from `rng`."""
 
@@ -51,6 +54,7 @@ class DealOutcome(Outcome):
 
     @cached_property
     def payments(self) -> Floats:
+        """What the deal's own rule pays each owner."""
         return np.asarray(self.pay(self.samples.copy()), dtype=float)
 
 

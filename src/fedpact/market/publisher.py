@@ -32,9 +32,11 @@ class Publisher:
             raise InputError("max_budget must be at least 0.")
 
     def utility(self, budget: ArrayLike, total: ArrayLike) -> Floats:
+        """value·curve(total) − budget, element by element."""
         return self.value * self.curve(total) - np.asarray(budget)
 
     def gain(self, outcome: Outcome) -> float:
+        """Its utility from an outcome, which is zero if there is no deal."""
         return float(self.utility(outcome.budget, outcome.total)) if outcome.budget else 0.0
 
     def wanted_at(self, price: float) -> float:

@@ -19,6 +19,7 @@ _EXAMPLES_AT_ONCE = 64  # keeps a convolution's patches in the cache
 
 
 def layers_of(module: nn.Module) -> list[nn.Module]:
+    """The layers in the order in which they run, with nested `nn.Sequential`s flattened."""
     if type(module) is nn.Sequential:
         return [layer for child in module for layer in layers_of(child)]
     return [module]
@@ -58,9 +59,15 @@ class DenseLearner(Learner):
     owners_at_once = 4096
 
     def training(self, seed: int) -> AbstractContextManager[None]:  # type: ignore[override]
+        """Does nothing, since these layers draw no random numbers and have no training mode."""
         return nullcontext()
 
     def add_gradients(self, into: Tensor, parameters: Tensor, batch: Batch, clip: float | None) -> None:
+        """Add each owner's weighted sum of per-example gradients to its row of `into`, by backpropagation.
+
+        An example's gradient is δ·aᵀ for a layer's weight and δ for its bias. With `clip`, the example's weight is
+        multiplied by min(1, clip/norm), where the norm is taken over all layers. `into` may be `parameters`.
+        """
         layers = _weights_and_biases(self.named(parameters))
         inputs, outputs = _forward_pass(layers, batch.features.flatten(2))
         errors = _backward_pass(layers, inputs, output_gradient(outputs, batch.labels))
@@ -140,6 +147,7 @@ class ConvolutionLearner(Learner):
     """Convolutions and then linear layers. One backward pass gives both the norms and the gradient."""
 
     def forward(self, named: dict[str, Tensor], features: Tensor) -> Tensor:
+        """The model's outputs, with `named` in place of its own parameters."""
         return self._trace(named, features)[-1].outputs
 
     def _trace(self, named: dict[str, Tensor], x: Tensor, track: bool = False) -> list[_LayerPass]:

@@ -15,7 +15,10 @@ def decide(outputs: Tensor, encoder: Encoder, balanced: bool) -> Tensor:
 
 
 def score(metric: str, outputs: Tensor, labels: Tensor, encoder: Encoder, balanced: bool | None = None) -> Tensor:
-    """Higher is better, and 1 is perfect."""
+    """The `metric` of each model's outputs. Higher is better, and 1 is perfect.
+
+    `balanced` is passed to `decide`. By default it is true for balanced accuracy alone.
+    """
     if metric == "r2":
         errors = (outputs[..., 0] - labels).double().square().mean(dim=-1)
         return 1 - errors / labels.double().var(correction=0).clamp(min=1e-12)

@@ -28,6 +28,8 @@ FORMAT = 1
 
 
 class ModelCard(Record):
+    """What a model file holds beside the weights: how to encode examples, and how to build the model again."""
+
     format: int = FORMAT
     encoder: Encoder
     metric: str
@@ -38,12 +40,13 @@ class ModelCard(Record):
 
 
 def model_file(card: ModelCard, state: dict[str, Tensor]) -> bytes:
+    """The bytes of a safetensors file with the weights, and with the card as JSON in its metadata."""
     return safetensors.torch.save(state, {"fedpact": card.model_dump_json()})
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """Takes raw examples as training did: a table's path, a data frame or an array."""
+    """A trained model with its preprocessing. It takes raw examples: a table's path, a data frame or an array."""
 
     module: nn.Module
     card: ModelCard
@@ -87,6 +90,7 @@ class Predictor:
 
 
 def read_model(path: Path, model: Any = None) -> Predictor:
+    """Load what `model_file` wrote. The file holds no code, so a user's own `model` must be passed again."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             card = read_format(path, ModelCard, file.metadata()["fedpact"], FORMAT)

@@ -18,7 +18,10 @@ _LETTERS |= dict.fromkeys((nn.MaxPool2d, nn.AvgPool2d, nn.Tanh), "p")
 
 
 def learner_for(module: nn.Module, features: Tensor, labels: Tensor, outputs: int, *, private: bool) -> Learner:
-    """`features` and `labels` are a few examples that are not private."""
+    """The fastest `Learner` that can train `module`, found by trying it on a few examples that are not private.
+
+    With `private`, a model that mixes the examples of a batch or keeps statistics of them is an `InputError`.
+    """
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         built = {name: value.clone() for name, value in module.named_buffers() if not is_lazy(value)}

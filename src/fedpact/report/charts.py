@@ -36,10 +36,12 @@ MOST_BARS = 20
 
 
 def short(name: str, most: int = 22) -> str:
+    """`name` cut to `most` characters, ending in an ellipsis if it was longer."""
     return name if len(name) <= most else f"{name[: most - 1]}…"
 
 
 def colour(index: int) -> str:
+    """The colour of the series at `index`. The palette repeats after eight."""
     return COLOURS[index % len(COLOURS)]
 
 
@@ -73,6 +75,7 @@ def _compact(value: float) -> str:
 
 
 def lines(axes: "Axes", x: ArrayLike, series: Mapping[str, ArrayLike], **style: Any) -> None:
+    """Plot each series against `x` in its own colour and dash, with a legend if there are 2 to 12."""
     entries = {}
     for index, (name, y) in enumerate(series.items()):
         dash = DASHES[(index + index // len(COLOURS)) % len(DASHES)]
@@ -100,4 +103,5 @@ def stacked_bars(axes: "Axes", names: Sequence[str], parts: Mapping[str, ArrayLi
 
 
 def bars_height(count: int) -> float:
+    """The height in inches that `stacked_bars` needs for `count` owners."""
     return 1.1 + 0.3 * min(count, MOST_BARS)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def design_document(result: Design) -> Document:
+    """The offers that reach the target, and the bifurcation diagram with its tipping points."""
     names = [tier.name for tier in result.privacy.tiers]
     offers = {"your start": result.from_start, "every start": result.from_every_start, "nearest": result.nearest}
     rows = [

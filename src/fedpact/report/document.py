@@ -1,4 +1,4 @@
-"""A report before it has a medium. All text is plain, and each renderer keeps it so."""
+"""The content of a report, for HTML or the terminal. All text is plain, and each renderer keeps it so."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -24,16 +24,20 @@ class ReportTable:
 
     @property
     def shown(self) -> Sequence[Sequence[str]]:
+        """The rows that a renderer prints: at most `MOST_ROWS`."""
         return self.rows[:MOST_ROWS]
 
     @property
     def remark(self) -> str:
+        """A sentence that counts the rows left out, or nothing if all are shown."""
         hidden = len(self.rows) - len(self.shown)
         return f"{hidden:,} more rows are in the JSON result." if hidden else ""
 
 
 @dataclass(frozen=True)
 class Chart:
+    """A figure that is drawn only when a renderer calls `draw` with its axes. `height` is in inches."""
+
     caption: str
     draw: Callable[["Axes"], None]
     height: float = 3.0
@@ -44,6 +48,8 @@ Block = str | ReportTable | Chart
 
 @dataclass(frozen=True)
 class ReportSection:
+    """Paragraphs, tables and charts under a heading. Without `in_terminal`, only the HTML report has it."""
+
     title: str
     blocks: Sequence[Block]
     in_terminal: bool = True
@@ -51,6 +57,8 @@ class ReportSection:
 
 @dataclass(frozen=True)
 class Document:
+    """A whole report: the sentences that `answer` the question, then the sections, then the notes."""
+
     title: str
     answer: Sequence[str]
     sections: Sequence[ReportSection]
@@ -58,14 +66,17 @@ class Document:
 
 
 def amount(value: float | None, currency: str) -> str:
+    """A sum with the currency's decimals and no code: `1,234.50`. None is a dash."""
     return "–" if value is None else f"{value:z,.{decimals_of(currency)}f}"
 
 
 def money(value: float, currency: str) -> str:
+    """A sum with its currency's code: `1,234.50 USD`."""
     return f"{amount(value, currency)} {currency}"
 
 
 def number(value: float | None, digits: int = 4) -> str:
+    """`value` to `digits` significant digits, but whole if it has that many before the point. None is a dash."""
     if value is None:
         return "–"
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:z.{digits}g}"
@@ -80,6 +91,7 @@ def epsilon(value: float | None) -> str:
 
 
 def percent(fraction: float | None) -> str:
+    """0.319 as `31.9%`. None is a dash."""
     return "–" if fraction is None else f"{fraction:z.1%}"
 
 
@@ -89,10 +101,12 @@ def measure(metric: str, value: float | None) -> str:
 
 
 def scored(metric: str, value: float | None) -> str:
+    """An accuracy as a percentage, and any other metric to three decimals."""
     return percent(value) if metric.endswith("accuracy") or value is None else f"{value:z.3f}"
 
 
 def listing(items: Sequence[str], most: int = 6) -> str:
+    """`a, b and c`. Items beyond `most` are only counted."""
     if len(items) > most:
         return f"{', '.join(items[:most])} and {len(items) - most:,} more"
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def evolution_document(result: Evolution) -> Document:
+    """The course from the start, the equilibria, their basins, and any simulation of whole owners."""
     names = [tier.name for tier in result.tiers]
     sections = [
         ReportSection("The course", [_over_time(result, "shares"), _over_time(result, "utilities")]),

@@ -16,6 +16,7 @@ from fedpact.report.document import Chart, Document, ReportTable
 
 
 def render_chart(chart: Chart, kind: str = "svg") -> bytes:
+    """The bytes of an image in Matplotlib's format `kind`. It carries no date, so that it is the same every time."""
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
         figure = Figure(figsize=(5.2, chart.height), layout="constrained")
@@ -27,6 +28,7 @@ def render_chart(chart: Chart, kind: str = "svg") -> bytes:
 
 
 def render(document: Document) -> str:
+    """The page's HTML, with all text escaped and the charts embedded as SVG."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.tests["table"] = lambda block: isinstance(block, ReportTable)
     environment.filters["svg"] = lambda chart: base64.b64encode(render_chart(chart)).decode()
@@ -35,4 +37,5 @@ def render(document: Document) -> str:
 
 
 def write(document: Document, path: Path) -> None:
+    """Save the page as UTF-8. The file appears whole or not at all."""
     write_whole(path, render(document).encode())

@@ -23,6 +23,7 @@ _FILL = {"stable": "black", "unstable": "white", "neutral": charts.GREY}
 
 
 def phase_chart(result: Evolution) -> Chart:
+    """The equilibria and the start, on the kind of diagram that suits the number of tiers."""
     game = played_game(result.privacy)
     if game.tiers == 2:
         caption = "Where the curve is above zero the first tier gains owners, and below zero it loses them."

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def workers_section(market: MarketPlan, currency: str) -> ReportSection:
+    """Each owner's worker budget and what it buys, with the supply curves and any learning curves."""
     crews = {owner.name: owner.crew for owner in market.members if owner.crew}
     rows = [
         [
@@ -62,6 +63,7 @@ def _learning(curves: dict[str, tuple[float, ...]], axes: "Axes") -> None:
 
 
 def iterations_section(market: MarketPlan, currency: str) -> ReportSection:
+    """The budget, samples, prices and profits at each step of ASOSA, for the first 12 owners."""
     steps = market.iterations
     names = [owner.name for owner in market.owners][:12]
 

@@ -30,6 +30,8 @@ LARGEST = 1e15
 
 
 class Section(BaseModel):
+    """A table of a scenario file. It is frozen, and refuses unknown keys and numbers that are not finite."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -39,6 +41,7 @@ class Section(BaseModel):
     )
 
     def exactly_one(self, *keys: str) -> None:
+        """For a validator: raise `ValueError` unless one of `keys` is set and the others are None."""
         if sum(getattr(self, key) is not None for key in keys) != 1:
             raise ValueError(f"needs exactly one of {' and '.join(keys)}. Give one, and leave the other out.")
 
@@ -65,10 +68,12 @@ def _name(text: str) -> str:
 
 
 def beside_scenario(path: Path, info: ValidationInfo) -> Path:
+    """An absolute path. A relative one is taken from the scenario file's folder, which is in the context."""
     return (Path((info.context or {}).get("folder", "")) / path.expanduser()).absolute()
 
 
 def refuse_repeats(names: Iterable[str]) -> None:
+    """For a validator: raise `ValueError` if any name occurs more than once."""
     for name, count in Counter(names).items():
         if count > 1:
             raise ValueError(f"has the name {name!r} {count} times. Give each a name of its own.")

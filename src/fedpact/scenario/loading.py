@@ -79,6 +79,7 @@ def parse_value(text: str) -> Any:
 
 
 def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
+    """Turn `--set` options of the form `key.path=value` into the overrides that `load` takes."""
     overrides = {}
     for setting in settings:
         key, equals, text = setting.partition("=")
@@ -89,6 +90,7 @@ def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
 
 
 def parse_grid(settings: Iterable[str]) -> dict[str, list[Any]]:
+    """Turn `--grid` options of the form `key.path=1,2,3` into each key's list of values."""
     grid = {}
     for setting in settings:
         key, equals, text = setting.partition("=")

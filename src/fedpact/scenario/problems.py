@@ -1,4 +1,4 @@
-"""Validation errors, in words that name the key and the mend."""
+"""Validation errors, in words that name the key and say how to correct it."""
 
 from collections.abc import Sequence
 from typing import Any, get_args

@@ -15,6 +15,8 @@ Worth = Callable[[Bools], Floats]
 
 @dataclass(frozen=True, eq=False)
 class Values:
+    """Each player's value in a cooperative game."""
+
     values: Floats
     errors: Floats
     """Standard errors, which are zero where nothing was sampled."""
@@ -27,6 +29,10 @@ def leave_one_out(worth: Worth, players: int) -> Values:
 
 
 def exact_shapley(worth: Worth, players: int) -> Values:
+    """Shapley values from all 2ⁿ coalitions.
+
+    φ_i = Σ (v(S ∪ {i}) − v(S)) / (n·C(n − 1, |S|)), summed over the coalitions S without i.
+    """
     numbers = np.arange(2**players)
     members = ((numbers[:, None] >> np.arange(players)) & 1).astype(bool)
     worths = worth(members)
@@ -41,7 +47,10 @@ def exact_shapley(worth: Worth, players: int) -> Values:
 
 
 def sampled_shapley(worth: Worth, players: int, permutations: int, rng: np.random.Generator) -> Values:
-    """Each random order is paired with its reverse, which cancels much of the variance."""
+    """Estimate Shapley values as each player's mean marginal contribution over random orders of the players.
+
+    Each order is paired with its reverse, which cancels much of the variance.
+    """
     pairs = np.zeros((math.ceil(permutations / 2), players))
     for pair in pairs:
         places = rng.permutation(players)
@@ -53,6 +62,7 @@ def sampled_shapley(worth: Worth, players: int, permutations: int, rng: np.rando
 
 
 def shapley(worth: Worth, players: int, permutations: int, rng: np.random.Generator) -> Values:
+    """Shapley values: exact for up to `MOST_EXACT` players, and estimated from `permutations` orders for more."""
     if players <= MOST_EXACT:
         return exact_shapley(worth, players)
     return sampled_shapley(worth, players, permutations, rng)

@@ -27,14 +27,17 @@ Currency = Annotated[str, AfterValidator(_code)]
 
 
 def decimals_of(currency: str) -> int:
+    """The digits after the point in ISO 4217, or 2 for a code that it does not list."""
     return _DECIMALS.get(currency, 2)
 
 
 def to_minor(amount: float, decimals: int, rounding: str = ROUND_HALF_EVEN) -> int:
+    """12.34 as 1234. What is rounded is the float's shortest decimal form, so 2.675 counts as a tie."""
     return int(Decimal(repr(float(amount))).scaleb(decimals).to_integral_value(rounding))
 
 
 def to_major(minor: int, decimals: int) -> Decimal:
+    """1234 as exactly 12.34, for two decimals."""
     return Decimal(minor).scaleb(-decimals)
 
 

@@ -20,6 +20,7 @@ class Estimate(Record):
 
 
 def estimate(values: Iterable[float]) -> Estimate:
+    """The mean of independent values, ± t·s/√n with Student's t for 95% and n − 1 degrees of freedom."""
     found = np.fromiter(values, float)
     if len(found) < 2:
         return Estimate(mean=found.mean())
@@ -28,6 +29,7 @@ def estimate(values: Iterable[float]) -> Estimate:
 
 
 def seeds_from(first: int, count: int) -> range:
+    """`count` consecutive seeds. A count outside 1 to `MOST_SEEDS` is an `InputError`."""
     if not 1 <= count <= MOST_SEEDS:
         raise InputError(f"seeds is {count}. Give 1 to {MOST_SEEDS:,}.")
     return range(first, first + count)

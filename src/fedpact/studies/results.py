@@ -9,6 +9,8 @@ from fedpact.studies.estimates import Estimate
 
 
 class CheatResult(Record):
+    """How one way of cheating fares against honest play at the same seeds."""
+
     cheat: str
     caught: float
     """The share of seeds in which an audit flagged it."""
@@ -18,6 +20,8 @@ class CheatResult(Record):
 
 
 class Stress(Tabular):
+    """What one owner would gain by each cheat, how often it would be caught, and what the model would lose."""
+
     format: int = 1
     owner: str
     currency: str
@@ -51,6 +55,8 @@ class Cell(Record):
 
 
 class Sweep(Tabular):
+    """A scenario's results over a grid of values for `keys`, with a cell for each combination and seed."""
+
     format: int = 1
     keys: tuple[str, ...]
     currency: str
@@ -85,6 +91,8 @@ class MechanismResult(Record):
 
 
 class Comparison(Tabular):
+    """The results of several mechanisms on the same owners, workers and seeds."""
+
     format: int = 1
     currency: str
     metric: str

@@ -28,10 +28,10 @@ class Rollout:
 
 @dataclass(frozen=True, eq=False)
 class MarkovGame:
-    """Who learns. By default every worker does, in self-play.
+    """The game in which networks are trained. By default every worker has one, and all learn in self-play.
 
-    With `deviators`, network k takes the seat of worker `deviators[k]` in its own episodes, and all other
-    seats follow `frozen`.
+    With `deviators`, network k controls worker `deviators[k]` in episodes of its own, and all other workers follow
+    the `frozen` policy. Each network then learns a best response to that policy.
     """
 
     crew: Crew
@@ -39,6 +39,7 @@ class MarkovGame:
     deviators: Ints | None = None
 
     def rollout(self, networks: NetworkPolicy, budgets: Floats, rng: np.random.Generator) -> Rollout:
+        """Play one episode at each budget, sampling the learners' actions from `networks`."""
         crew = self.crew
         reward_scale = budgets / (crew.workers * crew.horizon)
         # An index into (workers, episodes) that selects what `networks` control.

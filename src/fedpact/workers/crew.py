@@ -37,15 +37,17 @@ class Crew:
 
     @property
     def budget_range(self) -> tuple[float, float]:
+        """The least and the greatest worker budget that policies are trained on, in money."""
         return self.lowest_budget * self.budget_unit, self.highest_budget * self.budget_unit
 
     @property
     def observation_size(self) -> int:
+        """The features that a worker observes: every worker's fatigue, and seven more."""
         return self.workers + 7
 
 
 class Episodes:
-    """One episode for each of `budgets`. RandomSource enters only through the arguments of `step`."""
+    """The state of one episode for each of `budgets`. Randomness enters only through the arguments of `step`."""
 
     def __init__(self, crew: Crew, budgets: ArrayLike) -> None:
         self.crew = crew

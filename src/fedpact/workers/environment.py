@@ -30,12 +30,15 @@ class WorkersEnv(ParallelEnv):  # type: ignore[misc]
         self._rng = np.random.default_rng()
 
     def observation_space(self, agent: str) -> Box:
+        """An unbounded vector of the features that `Episodes.observe` describes."""
         return self._observation_spaces[agent]
 
     def action_space(self, agent: str) -> Any:
+        """Two actions: 0 rests and 1 works."""
         return self._action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[dict[str, Any], ...]:
+        """Start an episode, and return the observations and the infos by agent. `options` is ignored."""
         if seed is not None:
             self._rng = np.random.default_rng(seed)
         drawn = np.exp(self._rng.uniform(*np.log(self.crew.budget_range)))
@@ -44,6 +47,10 @@ class WorkersEnv(ParallelEnv):  # type: ignore[misc]
         return self._by_agent(self.episode.observe()[:, 0]), self._infos()
 
     def step(self, actions: dict[str, int]) -> tuple[dict[str, Any], ...]:
+        """Return the observations, rewards, terminations, truncations and infos, each by agent.
+
+        All agents terminate together at the horizon. An info holds what its worker has collected and earned so far.
+        """
         works = np.array([[bool(actions[agent])] for agent in self.possible_agents])
         rewards = self.episode.step(works, self._rng.standard_normal(works.shape))
         over = self.episode.time == self.crew.horizon

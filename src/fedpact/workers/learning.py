@@ -51,6 +51,13 @@ def forward(weights: dict[str, Tensor], observations: Tensor) -> tuple[Tensor, T
 
 
 class PolicyLearner:
+    """An actor-critic learner for stacked networks, which corrects for the actors' lag by V-trace.
+
+    IMPALA maximises log π·A, with A the V-trace advantage. APPO maximises PPO's clipped surrogate, min(r·A, clip(r, 1
+    − ε, 1 + ε)·A), with the ratio r taken to a target network. Both add a Huber loss for the critic, and a log
+    barrier that keeps the chance of working away from 0 and 1.
+    """
+
     def __init__(self, start: NetworkPolicy, settings: Learning) -> None:
         self.settings = settings
         self.updates = 0
@@ -58,9 +65,11 @@ class PolicyLearner:
         self.optimiser = torch.optim.Adam(self.weights.values(), settings.learning_rate, fused=True)
 
     def snapshot(self) -> NetworkPolicy:
+        """A NumPy copy of the current weights, which later updates leave alone."""
         return NetworkPolicy({name: value.detach().numpy().copy() for name, value in self.weights.items()})
 
     def learn(self, rollout: Rollout) -> None:
+        """One update: an Adam step for each minibatch of episodes. The learning rate and the barrier then decay."""
         remaining = 1 - self.updates / self.settings.updates
         self.optimiser.param_groups[0]["lr"] = self.settings.learning_rate * remaining
         if self.updates % _TARGET_EVERY == 0:
@@ -111,6 +120,7 @@ class PolicyLearner:
 def train(
     game: MarkovGame, settings: Learning, start: NetworkPolicy | None = None, progress: Progress = silent
 ) -> Trained:
+    """Learn a policy for each learner in `game`, from `start` or from random weights."""
     seeds = np.random.SeedSequence(settings.seed)
     crew = game.crew
     networks = crew.workers if game.deviators is None else len(game.deviators)

@@ -29,6 +29,7 @@ def threshold_policy(episodes: Episodes) -> Floats:
 
 
 def random_policy(episodes: Episodes) -> Floats:
+    """Every worker works with probability one half, whatever the state."""
     return np.full(episodes.fatigue.shape, 0.5)
 
 
@@ -40,6 +41,7 @@ class NetworkPolicy:
 
     @classmethod
     def untrained(cls, crew: Crew, networks: int, rng: np.random.Generator, hidden: int = 32) -> "NetworkPolicy":
+        """Normal weights and zero biases. The last layer is small, so each worker starts near even odds."""
         sizes = [crew.observation_size, hidden, hidden, 2]
         weights = {}
         for layer in range(LAYERS):
@@ -51,6 +53,7 @@ class NetworkPolicy:
         return cls({name: value.astype(np.float32) for name, value in weights.items()})
 
     def logits(self, observations: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The log odds of working, as (networks, episodes), from (networks, episodes, features)."""
         for layer in range(LAYERS):
             observations = observations @ self.weights[f"weight{layer}"]
             observations += self.weights[f"bias{layer}"]

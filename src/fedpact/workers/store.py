@@ -21,11 +21,13 @@ FORMAT = 1
 
 
 def save_policy(path: Path, trained: Trained, settings: dict[str, object]) -> None:
+    """Write the weights as safetensors, with the learning curve and `settings` as JSON in the metadata."""
     about = json.dumps({"format": FORMAT, "settings": settings, "rewards": trained.rewards})
     write_whole(path, safetensors.numpy.save(dict(trained.policy.weights), {"fedpact": about}))
 
 
 def load_policy(path: Path) -> Trained:
+    """Read what `save_policy` wrote. A damaged file, or one of a newer format, is an `InputError`."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             about = json.loads(file.metadata()["fedpact"])
@@ -38,6 +40,7 @@ def load_policy(path: Path) -> Trained:
 
 
 def cached_policy(crew: Crew, learning: Learning, folder: Path, progress: Progress = silent) -> Trained:
+    """The crew's self-play policy, from `folder`. It is trained and saved there if these settings are new."""
     settings: dict[str, object] = {"crew": {k: float(v) for k, v in asdict(crew).items()}, "learning": asdict(learning)}
     key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:20]
     path = folder / f"{learning.algorithm}-{crew.workers}-{key}.safetensors"

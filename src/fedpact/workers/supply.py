@@ -23,6 +23,7 @@ class Harvest:
 
     @property
     def samples(self) -> Floats:
+        """For each budget, the mean over episodes of what all workers collect."""
         return self.collected.sum(axis=0).mean(axis=1)
 
     @property
@@ -32,6 +33,7 @@ class Harvest:
 
     @property
     def spent(self) -> Floats:
+        """For each budget, the mean over episodes of what all workers are paid."""
         return self.earned.sum(axis=0).mean(axis=1)
 
 

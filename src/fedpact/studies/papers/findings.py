@@ -11,6 +11,8 @@ Verdict = Literal["reproduced", "reproduced after a correction", "not reproduced
 
 
 class Claim(Record):
+    """What a paper says of a figure, what fedpact computes for it, and whether the two agree."""
+
     figure: str
     claim: str
     result: str
@@ -27,6 +29,8 @@ class Choice(Record):
 
 
 class Reproduction(Tabular):
+    """What `reproduce` found: the verdicts, the parameters that had to be chosen, and the files written."""
+
     format: int = 1
     quick: bool
     claims: tuple[Claim, ...]
@@ -62,6 +66,7 @@ class Check:
     correction: str | None = None
 
     def judged(self, figure: str) -> Claim:
+        """The claim with its verdict. The correction is kept only if the claim fails as printed."""
         verdict: Verdict = "reproduced after a correction" if self.corrected else "not reproduced"
         if self.as_printed:
             return Claim(figure=figure, claim=self.claim, result=self.result, verdict="reproduced")
@@ -70,6 +75,8 @@ class Check:
 
 @dataclass(frozen=True)
 class Finding:
+    """One figure made again: its data as `rows`, how to plot them, its checks, and the parameters chosen for it."""
+
     title: str
     rows: Sequence[Mapping[str, Any]]
     panels: Sequence[Panel]

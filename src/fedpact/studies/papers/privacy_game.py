@@ -57,6 +57,7 @@ def _settles(game: Game, start: Sequence[float]) -> Check:
 
 
 def fig4() -> Finding:
+    """Each strategy's utility at equal shares as σ₂ grows, with two strategies and with four."""
     rows = []
     checks = []
     noises = np.arange(0.1, 2.501, 0.02)
@@ -85,6 +86,7 @@ def fig4() -> Finding:
 
 
 def fig5() -> Finding:
+    """The first course with two strategies, at the printed parameters and at corrected ones."""
     sigma = np.array([0.1, 1.1])
     start = [0.4, 0.6]
     printed = [0.7181, 0.2813]
@@ -121,6 +123,7 @@ def fig5() -> Finding:
 
 
 def fig6() -> Finding:
+    """The second course with two strategies, whose printed end is an unstable mix with its shares swapped."""
     game = _game([0.4, 1.1], [0.2, 0.01], 0.1)
     start = [0.4, 0.6]
     printed = [0.2180, 0.7820]
@@ -138,6 +141,7 @@ def fig6() -> Finding:
 
 
 def fig7() -> Finding:
+    """The course with four strategies, followed past the slow transient near the printed end."""
     game = _game(0.21 + 0.01 * np.arange(4), [0.03551, 0.0256, 0.0164, 0.025], 0.01)
     start = [0.4, 0.1, 0.15, 0.35]
     printed = [0.604, 0.246, 0.148, 0.002]
@@ -154,6 +158,7 @@ def fig7() -> Finding:
 
 
 def fig8() -> Finding:
+    """The course with eight strategies, from the printed start scaled to sum to 1."""
     game = _game(0.05 + 0.001 * np.arange(8), [7e-8, 1e-5, 1e-5, 1e-5, 0.002, 0.0011, 0.003, 0.0031], 0.0009)
     start = [0.18, 0.08, 0.11, 0.16, 0.105, 0.1, 0.19, 0.0705]
     checks = [_ends_at(game, start, [0.6817, 0.3105, *[9.75e-4] * 6]), _settles(game, start)]

@@ -34,6 +34,7 @@ FIGURES = (*privacy_game.FIGURES, *_P2)
 
 
 def reproduce(names: Sequence[str], out: Path, setting: Setting) -> Reproduction:
+    """Write each named figure to `out` as CSV, PDF and PNG, with claims.csv and choices.csv. No names means all."""
     for name in names:
         if name not in FIGURES:
             raise InputError(f"There is no figure {name!r}. {suggest(name, FIGURES)}")
@@ -112,6 +113,7 @@ def _draw(finding: Finding, panel: Panel, axes: "Axes") -> None:
 
 
 def reproduction_document(result: Reproduction) -> Document:
+    """A table of claims and verdicts for each figure, and one of the parameters that the papers leave open."""
     verdicts = [claim.verdict for claim in result.claims]
     answer = [
         f"Of {len(verdicts)} claims, {verdicts.count('reproduced')} are reproduced, "

@@ -15,6 +15,11 @@ FATIGUE = "γ is +10, since the printed −10 makes fatigue fall with work, and 
 
 @dataclass(frozen=True)
 class Setting:
+    """The options of one `reproduce` call.
+
+    `quick` shrinks the experiments, `overrides` change the scenario's keys, and `download` allows fetching data.
+    """
+
     quick: bool
     overrides: Mapping[str, Any]
     mnist_dir: Path | None
