@@ -1,11 +1,20 @@
+import ast
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tomllib
+from importlib.metadata import packages_distributions
 
 from helpers import ROOT
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+EXTRAS = PROJECT["optional-dependencies"]
+PACKAGE = ROOT / "src/fedpact"
+# The parts of the package that may import an extra's libraries.
+EXTRA_OF = {"flower": "flwr", "parallel.py": "dask"}
 
 
 def test_a_built_wheel_runs_the_demo_outside_the_checkout(tmp_path):
@@ -33,11 +42,37 @@ def test_a_built_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert json.loads(output)["accuracy"] >= 0.88
 
 
+def distributions(requirements):
+    """The names in these requirements, in the form in which PyPI compares them."""
+    return {re.sub(r"[-_.]+", "-", re.match(r"[\w.-]+", line)[0]).lower() for line in requirements}
+
+
+def imported_libraries(path):
+    """The top-level modules that a file imports anywhere, but for the standard library and fedpact."""
+    modules = []
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            modules.append(node.module)
+    return {module.partition(".")[0] for module in modules} - sys.stdlib_module_names - {"fedpact"}
+
+
+def test_every_imported_library_is_declared():
+    providers = packages_distributions()
+    undeclared = []
+    for path in sorted(PACKAGE.rglob("*.py")):
+        name = path.relative_to(PACKAGE)
+        extra = EXTRA_OF.get(name.parts[0])
+        declared = distributions(PROJECT["dependencies"] + EXTRAS.get(extra, []))
+        for module in sorted(imported_libraries(path)):
+            if not distributions(providers.get(module, [module])) & declared:
+                undeclared.append(f"{name} imports {module}")
+    assert undeclared == []
+
+
 def test_every_dependency_is_pinned_for_make():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    pinned = {line.split("==")[0].lower() for line in (ROOT / "constraints.txt").read_text().splitlines()}
-    wanted = [
-        *project["dependencies"],
-        *(name for extra in project["optional-dependencies"].values() for name in extra),
-    ]
-    assert {name.split(">")[0].split("[")[0] for name in wanted} <= pinned
+    lines = (ROOT / "constraints.txt").read_text().splitlines()
+    pinned = distributions(line for line in lines if "==" in line)
+    for requirements in (PROJECT["dependencies"], *EXTRAS.values()):
+        assert distributions(requirements) <= pinned
