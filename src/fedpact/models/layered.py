@@ -120,6 +120,9 @@ class _LinearGradients(NamedTuple):
     inputs: Tensor
     errors: Tensor
 
+    def finite(self) -> "_LinearGradients":
+        return _LinearGradients(_finite(self.inputs), _finite(self.errors))
+
     def squared_norms(self) -> Tensor:
         return _squared_norms(self.inputs, self.errors)
 
@@ -133,6 +136,9 @@ class _ConvolutionGradients(NamedTuple):
 
     weight: Tensor
     bias: Tensor
+
+    def finite(self) -> "_ConvolutionGradients":
+        return _ConvolutionGradients(_finite(self.weight), _finite(self.bias))
 
     def squared_norms(self) -> Tensor:
         return self.weight.flatten(1).square().sum(dim=1) + self.bias.square().sum(dim=1)
@@ -186,7 +192,7 @@ class ConvolutionLearner(Learner):
             factors = clip_factors(torch.stack(squares).sum(dim=0).sqrt_(), clip)
             example_weights = weights[chunk] * factors
             if not factors.all():
-                gradients = [gradient._make(map(_finite, gradient)) for gradient in gradients]
+                gradients = [gradient.finite() for gradient in gradients]
             for (weight_sum, bias_sum), gradient in zip(sums, gradients, strict=True):
                 gradient.add_to(weight_sum, bias_sum, example_weights)
 
