@@ -12,7 +12,7 @@ import numpy as np
 
 from fedpact.basics import Floats
 from fedpact.evolution.branches import thresholds
-from fedpact.evolution.dynamics import course, end_shares, end_state
+from fedpact.evolution.dynamics import course, end_shares
 from fedpact.evolution.equilibria import equilibria
 from fedpact.evolution.finite import assign
 from fedpact.evolution.game import Game
@@ -60,7 +60,7 @@ class PushAndHold:
 
 def least_from(game: Game, start: Floats, target: Target) -> float | None:
     """The least pool_scale at which `start` ends at the target or beyond it."""
-    return _least(game, lambda trial: target.met_or_passed(trial, end_state(trial, start)[0]))
+    return _least(game, lambda trial: target.met_or_passed(trial, end_shares(trial, start)))
 
 
 def least_for_whole_owners(game: Game, start: Floats, target: Target, least: float) -> float | None:
@@ -88,10 +88,10 @@ def nearest_miss(game: Game, start: Floats, target: Target) -> float:
     """The least pool_scale that brings `start` as near to an unreachable target as any does."""
     jump = least_from(game, start, target)
     scales = [_span(game)[1]] if jump is None else [jump * (1 - 2e-4), jump]
-    best = min((end_state(game.with_pool_scale(scale), start)[0] for scale in scales), key=target.shortfall)
+    best = min((end_shares(game.with_pool_scale(scale), start) for scale in scales), key=target.shortfall)
     reachable = Target(target.weights, float(best @ target.weights), target.at_most, target.tier)
     scale = least_from(game, start, reachable)
-    if scale is not None and reachable.met(end_state(game.with_pool_scale(scale), start)[0]):
+    if scale is not None and reachable.met(end_shares(game.with_pool_scale(scale), start)):
         return scale
     return scales[0]
 
@@ -106,7 +106,7 @@ def cheapest_schedule(game: Game, start: Floats, target: Target, constant: float
             break
     else:
         return None
-    if target.met(end_state(game.with_pool_scale(constant), start)[0]) and hold * _HOLD_MARGIN > constant:
+    if target.met(end_shares(game.with_pool_scale(constant), start)) and hold * _HOLD_MARGIN > constant:
         return None
     options = [_schedule(game, start, target, _round_up(max(constant, hold) * push, 3), hold) for push in _PUSHES]
     return min(filter(None, options), key=lambda schedule: schedule.extra, default=None)
@@ -116,7 +116,7 @@ def follow(game: Game, start: Floats, schedule: PushAndHold) -> Floats:
     """Where `start` ends under a schedule."""
     pushed = course(game.with_pool_scale(schedule.push), start, [schedule.time])[0]
     # A share too small for a float is still there, and may grow again.
-    return end_state(game.with_pool_scale(schedule.hold), np.maximum(pushed, 1e-300 * (start > 0)))[0]
+    return end_shares(game.with_pool_scale(schedule.hold), np.maximum(pushed, 1e-300 * (start > 0)))
 
 
 def _schedule(game: Game, start: Floats, target: Target, push: float, hold: float) -> PushAndHold | None:
