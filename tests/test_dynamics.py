@@ -41,6 +41,7 @@ def test_a_start_on_a_tipping_point_stays_there():
     assert end_state(games.FIG6, tipping)[0] == pytest.approx(tipping)
 
 
+@pytest.mark.slow
 @given(seeds, st.integers(2, 8))
 def test_course_and_end_match_scipy_on_the_full_system(seed, tiers):
     game = random_game(seed, tiers)
@@ -56,6 +57,7 @@ def test_course_and_end_match_scipy_on_the_full_system(seed, tiers):
         np.testing.assert_allclose(end, expected[-1], atol=1e-6)
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(seeds, st.integers(2, 5), st.sampled_from([2, 100, 10**5, 10**9]))
 def test_extreme_scales_stay_on_the_simplex(seed, tiers, clients):

@@ -98,6 +98,7 @@ def test_equilibria_match_a_search_of_supports_and_a_numerical_jacobian(seed, ti
         assert e.stable == (expected[0] < 0)
 
 
+@pytest.mark.slow
 @given(seeds, st.integers(2, 7), st.sampled_from([-3.0, 0.1, 1000.0]))
 def test_order_of_tiers_and_a_constant_in_utilities_change_nothing(seed, tiers, constant):
     game = random_game(seed, tiers)
@@ -133,6 +134,7 @@ def test_with_equal_costs_the_quietest_wins_unless_there_is_no_pool():
     assert (everything.stability, len(everything.corners)) == ("neutral", 3)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(
     st.lists(

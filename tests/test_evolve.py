@@ -12,6 +12,7 @@ from fedpact.evolution import course, end_state, imitate, steering, thresholds
 PRIVACY = EXAMPLES / "privacy.toml"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [PRIVACY, *sorted(EXAMPLES.glob("p1-*.toml"))], ids=lambda path: path.stem)
 def test_both_commands_answer(path, tmp_path):
     result = cli_json("evolve", path, "--draws", 200, "--report", tmp_path / "evolve.html")
@@ -54,6 +55,7 @@ def test_known_thresholds():
     assert [t.change == "fold" for t in found] == [False, False, True, False, False, True]
 
 
+@pytest.mark.slow
 def test_design_with_hysteresis():
     start = [0.01, 0.04, 0.95]
     result = fedpact.design(PRIVACY, tier="guarded", start=start)
@@ -70,6 +72,7 @@ def test_design_for_a_mix_inverts_the_known_equilibrium():
         assert fedpact.design(PRIVACY, **target).from_start.pool_scale == pytest.approx(2000, abs=0.2)
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.integers(0, 10**6))
 def test_the_offer_reaches_the_target_and_less_does_not(seed):

@@ -44,22 +44,25 @@ def random_market(seed, owners):
 
 def brute_force(publisher, costs):
     """Try every set on a fine grid of budgets, with a plain bisection on the total."""
-    budgets = np.geomspace(0.5, min(publisher.max_budget, 1500), 1500)[:, None]
+    budgets = np.geomspace(0.5, min(publisher.max_budget, 1500), 1500)
     best = 0.0
     for size in range(2, len(costs) + 1):
         for members in map(list, itertools.combinations(range(len(costs)), size)):
-            unit, cap = costs.unit_cost[members], costs.capacity[members]
+            # Arrays are (members, budgets), since NumPy is slow on a short last axis.
+            unit = costs.unit_cost[members, None]
+            cap = costs.capacity[members, None]
             low, high = np.zeros_like(budgets), budgets / unit.min()
             for _ in range(45):
                 total = (low + high) / 2
                 samples = np.clip(total - unit * total**2 / budgets, 0, cap)
-                more = samples.sum(axis=1, keepdims=True) > total
+                more = samples.sum(axis=0) > total
                 low, high = np.where(more, total, low), np.where(more, high, total)
-            fair = (samples * (budgets / total - unit) >= costs.fixed_cost[members]).all(axis=1)
+            fair = (samples * (budgets / total - unit) >= costs.fixed_cost[members, None]).all(axis=0)
             best = max(best, publisher.utility(budgets, total)[fair].max(initial=0))
     return best
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.integers(2, 5))
 def test_no_set_or_budget_beats_the_plan_and_nobody_loses(seed, owners):
     publisher, costs = random_market(seed, owners)

@@ -8,6 +8,7 @@ import sys
 import tomllib
 from importlib.metadata import packages_distributions
 
+import pytest
 from helpers import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -17,6 +18,7 @@ PACKAGE = ROOT / "src/fedpact"
 EXTRA_OF = {"flower": "flwr", "parallel.py": "dask"}
 
 
+@pytest.mark.slow
 def test_a_built_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT / "src", source / "src", ignore=shutil.ignore_patterns("*.egg-info", "__pycache__"))

@@ -9,6 +9,7 @@ from fedpact.studies.papers.reproduce import FIGURES
 YES, CORRECTED, NO = "reproduced", "reproduced after a correction", "not reproduced"
 
 
+@pytest.mark.slow
 def test_the_quick_mode_makes_every_figure(tmp_path):
     result = cli_json("reproduce", "--quick", "--out", tmp_path)
     verdicts = pd.DataFrame(result["claims"]).groupby("figure").verdict.agg(list).to_dict()
@@ -27,6 +28,7 @@ def test_the_quick_mode_makes_every_figure(tmp_path):
     assert last.share.tolist() == pytest.approx([0.281843, 0.718157], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_verdict_follows_from_the_numbers(tmp_path):
     poor = fedpact.reproduce(tmp_path, figures=["p2-fig3"], overrides={"accuracy.beta": 0.0028})
     assert [claim.verdict for claim in poor.claims] == [NO, NO]  # the dearest markets have no deal at all

@@ -71,6 +71,7 @@ def test_actors_and_the_learner_compute_the_same_network():
     np.testing.assert_allclose(logits, rollout.logits, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_one_actor_process_gives_the_single_process_result_and_the_lag_is_real():
     settings = Learning(updates=6, episodes=8)
     here, there, unlagged = (
@@ -81,6 +82,7 @@ def test_one_actor_process_gives_the_single_process_result_and_the_lag_is_real()
     assert here[1:] != unlagged[1:]
 
 
+@pytest.mark.slow
 def test_deviation_finds_a_large_gain_against_random_workers_and_little_against_learned_ones():
     def gain(policy):
         return deviation_gain(SMALL, policy, Learning(updates=150), episodes=400).gains.max()
