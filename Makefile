@@ -4,10 +4,14 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install -q --no-compile -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test
+.PHONY: demo quick test
 
 demo: .venv/product
 	$(BIN)/fedpact demo
+
+quick: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
 
 test: .venv/tools
 	$(BIN)/ruff check .

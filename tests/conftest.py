@@ -1,6 +1,7 @@
 import os
 import tempfile
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # Tests run in several processes, so each keeps to one thread.
@@ -19,3 +20,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+_LOOK_AT_CHARTS = {"test_docs.py", "test_evolve.py", "test_report.py", "test_reproduce.py"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _charts_are_drawn_but_not_saved(request):
+    """Laying charts out takes most of a small run's time. So it is done only where tests look at them."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.name not in _LOOK_AT_CHARTS:
+            patch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+        yield

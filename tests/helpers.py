@@ -100,9 +100,9 @@ def blocks(page):
 def manual_pages():
     """The pages with examples: today's, and the first release's where today's no longer have the same ones."""
     current = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if blocks(page)]
-    shown = {page.name: blocks(page) for page in current}
+    shown = {(page.name, block) for page in current for block in blocks(page)}
     released = sorted((ROOT / "tests/released/manual").glob("*.md"))
-    return current + [page for page in released if blocks(page) != shown.get(page.name, [])[: len(blocks(page))]]
+    return current + [page for page in released if any((page.name, block) not in shown for block in blocks(page))]
 
 
 def page_id(page):

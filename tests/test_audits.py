@@ -115,6 +115,7 @@ def test_a_multiple_of_the_models_last_change_is_a_replay():
 
 
 @pytest.mark.parametrize("policy", ["withhold", "report", "off"])
+@pytest.mark.slow
 def test_the_policy_decides_what_is_withheld(tmp_path, policy):
     run = fedpact.run(small({"cheats.B": "extra-noise", "payments.audit": policy}), tmp_path)
     cheat, check = run.owners[1], fedpact.verify(tmp_path)
@@ -133,6 +134,7 @@ def test_an_owner_who_drops_out_is_paid_for_its_rounds(tmp_path):
     assert half.epsilon < whole.epsilon
 
 
+@pytest.mark.slow
 def test_stress_agrees_with_real_runs_and_with_arithmetic(tmp_path):
     result = fedpact.stress(small(), seeds=1, report=tmp_path / "stress.html")
     cheats, honest = {entry.cheat: entry for entry in result.cheats}, fedpact.run(small(), tmp_path / "honest")
@@ -147,6 +149,7 @@ def test_stress_agrees_with_real_runs_and_with_arithmetic(tmp_path):
     assert {"overstated-cost", "understated-cost"} < set(cheats)
 
 
+@pytest.mark.slow
 def test_the_stress_command(tmp_path):
     fedpact.init(tmp_path)
     command = ["stress", tmp_path / "scenario.toml", "--set", "training.rounds=3", "--set", "calibration.pilots=15"]

@@ -56,6 +56,7 @@ def test_the_log_curve_is_chosen_where_it_is_true(tmp_path):
     assert surface.without_noise.alpha == pytest.approx(0.09, rel=0.03)
 
 
+@pytest.mark.slow
 def test_no_invitation_budget_or_pool_beats_the_joint_plan(measured):
     planner = Planner(Job(measured))
 
@@ -76,6 +77,7 @@ def test_no_invitation_budget_or_pool_beats_the_joint_plan(measured):
     assert min(owner.net for owner in plan.privacy.owners) >= -1e-6
 
 
+@pytest.mark.slow
 def test_the_three_questions(measured):
     profitable = fedpact.plan(measured)
     capped = fedpact.plan(fedpact.load(measured, {"publisher.max_spend": 600}))
@@ -103,6 +105,7 @@ def test_a_plan_far_beyond_the_measurements_says_so(measured):
     assert any("far outside what was measured" in note for note in notes)
 
 
+@pytest.mark.slow
 def test_pilots_resume_and_are_reused_while_their_settings_match(counted):
     scenario = small(UNSTATED | {"calibration.pilots": 20})
     with pytest.raises(KeyboardInterrupt):
@@ -124,6 +127,7 @@ def test_pilots_see_neither_the_owners_rows_nor_the_test_set(counted):
     assert {(len(bench.task.data.owners), len(bench.task.data.test)) for bench in counted} == {(0, 0)}
 
 
+@pytest.mark.slow
 def test_the_demos_calibration_is_current(counted, tmp_path):
     shipped = fedpact.plan(DEMO).forecast
     assert counted == []

@@ -73,6 +73,7 @@ def test_batched_coalitions_equal_models_loaded_one_by_one(model):
 
 
 @pytest.mark.parametrize(("currency", "clients"), [("JPY", 4), ("KWD", 14)])
+@pytest.mark.slow
 def test_a_run_pays_by_contribution(tmp_path, currency, clients):
     names, settings = "ABCDEFGHIJKLMN"[:clients], {"payments.rule": "contribution", "payments.audit": "off"}
     costs = {f"market.owners.{name}.unit_cost": 0.4 for name in names}

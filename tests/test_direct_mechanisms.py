@@ -43,6 +43,7 @@ def random_scenario(seed, solver):
 
 
 @pytest.mark.parametrize("name", ALL)
+@pytest.mark.slow
 def test_what_every_mechanism_must_keep_to(name):
     deals = 0
     for seed in range(6):

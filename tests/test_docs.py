@@ -10,6 +10,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # test_flower.py follows federation.md, which needs several processes.
 @pytest.mark.parametrize("page", [p for p in manual_pages() if p.name != "federation.md"], ids=page_id)
+@pytest.mark.slow
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

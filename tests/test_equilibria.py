@@ -86,6 +86,7 @@ def search_supports(game):
 
 
 @given(seeds, st.integers(1, 5))
+@pytest.mark.slow
 def test_equilibria_match_a_search_of_supports_and_a_numerical_jacobian(seed, tiers):
     game = random_game(seed, tiers)
     found = sorted(equilibria(game), key=lambda e: tuple(e.shares))

@@ -53,6 +53,7 @@ def start(tmp_path):
         process.wait()
 
 
+@pytest.mark.slow
 def test_the_engine_stops_on_ctrl_c_resumes_and_equals_the_simulation(tmp_path):
     scenario = small(
         {"training.model": "mlp", "training.algorithm": "scaffold", "training.rounds": 2}, "AB", privacy=False
@@ -84,6 +85,7 @@ def test_the_engine_stops_on_ctrl_c_resumes_and_equals_the_simulation(tmp_path):
 
 
 @pytest.mark.parametrize("page", [page for page in manual_pages() if page.name == "federation.md"], ids=page_id)
+@pytest.mark.slow
 def test_the_how_to(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = []
@@ -115,6 +117,7 @@ privacy = { sample_rate = 0.25, pool_scale = 9, loss_floor = 1, noise_weight = 0
 """.replace("OWNERS", ", ".join(f'{{ name = "{name}", unit_cost = 0.1, capacity = 100 }}' for name in "ABCR"))
 
 
+@pytest.mark.slow
 def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start):
     """A, B and C run `fedpact join`. R is a SuperNode whose answers, and the kills, come from this test."""
     table = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0).rename(columns={"target": "label"})

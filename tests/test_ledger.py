@@ -93,6 +93,7 @@ def test_a_damaged_file_gets_a_message(folder):
     assert refused > 30  # the others hit unused space
 
 
+@pytest.mark.slow
 def test_verify_needs_no_pytorch(folder):
     code = f"import sys, fedpact; assert fedpact.verify({str(folder)!r}).ok and 'torch' not in sys.modules"
     assert python(code).returncode == 0
@@ -104,6 +105,7 @@ def test_a_newer_format_is_refused(folder):
     assert (result.exit_code, "newer fedpact" in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_ctrl_c_loses_no_round(finished, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         fedpact.run(SCENARIO, tmp_path, progress=stop_after(3))
@@ -130,6 +132,7 @@ def test_a_full_disk_loses_no_round(finished, tmp_path, monkeypatch):
     assert fedpact.run(SCENARIO, tmp_path).head == finished.head
 
 
+@pytest.mark.slow
 def test_a_second_process_is_refused(tmp_path):
     with claimed(tmp_path):
         result = subprocess.run(
@@ -138,6 +141,7 @@ def test_a_second_process_is_refused(tmp_path):
     assert (result.returncode, "Another process" in result.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_killed_run_with_a_cheat_resumes_withholds_and_verifies():
     result = subprocess.run([sys.executable, ROOT / "benchmarks/kills.py", "4"], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -88,6 +88,7 @@ def test_regret_matches_a_grid_of_deviations(seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_large_markets_do_no_worse_than_dropping_the_worst_loser(seed):
     publisher, costs = random_market(seed, 18)
     left = np.arange(18)

@@ -36,6 +36,7 @@ def welfare(publisher, outcome):
 
 
 @pytest.mark.parametrize("name", ALL)
+@pytest.mark.slow
 def test_the_contract_of_every_mechanism(name):
     for seed in range(12):
         publisher, costs = random_market(seed)
@@ -111,6 +112,7 @@ def unequal(publisher, costs, rng):
 
 
 @pytest.mark.parametrize("solver", [unequal, "posted-price"])
+@pytest.mark.slow
 def test_a_mechanism_is_run_and_stressed_like_the_exact_one(tmp_path, solver):
     scenario = small({"market.solver": solver, "privacy.base_reward": None, "publisher.value": 5000})
     run = fedpact.run(scenario, tmp_path)

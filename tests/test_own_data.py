@@ -40,6 +40,7 @@ def own(dataset, **training):
     return small({"training.dataset": dataset, **{f"training.{key}": value for key, value in training.items()}})
 
 
+@pytest.mark.slow
 def test_a_table_and_a_model_of_ones_own_go_to_verified_payouts(frame, tmp_path):
     frame.to_csv(tmp_path / "loans.csv")
     (tmp_path / "mine.py").write_text(MODEL)
@@ -132,6 +133,7 @@ def test_a_plan_names_unused_rows_and_dates_which_read_alike_parsed_or_not(frame
     assert load_dataset(own(frame)).encoder == load_dataset(own(frame.astype({"day": str}))).encoder
 
 
+@pytest.mark.slow
 def test_balanced_accuracy_finds_the_rare_class(frame, tmp_path):
     run, test = fedpact.run(own(frame, metric="balanced_accuracy", rounds=15), tmp_path), frame[frame.owner == "test"]
     assert balanced_accuracy_score(test.label, fedpact.load_model(tmp_path).predict(test)) == pytest.approx(
@@ -140,6 +142,7 @@ def test_balanced_accuracy_finds_the_rare_class(frame, tmp_path):
     assert run.accuracy > 0.8
 
 
+@pytest.mark.slow
 def test_regression_predicts_in_the_labels_unit(frame, tmp_path):
     frame = frame.dropna().assign(label=lambda table: 3 * table.income + 1e4 * (table.city == "NA"))
     run = fedpact.run(own(frame, task="regression", learning_rate=0.3, rounds=10), tmp_path)
@@ -151,6 +154,7 @@ def test_regression_predicts_in_the_labels_unit(frame, tmp_path):
         load_dataset(own(frame))
 
 
+@pytest.mark.slow
 def test_arrays_and_pytorch_data_sets(tmp_path):
     features = np.random.default_rng(0).normal(size=(2400, 2, 3)).astype(np.float32)
     labels = (features[:, 0, 0] > 0).astype(int)

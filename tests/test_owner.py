@@ -126,6 +126,7 @@ def run_app(tmp_path, limit=None, alter=None):
     return path
 
 
+@pytest.mark.slow
 def test_the_app_runs_and_an_owner_stops_at_its_own_limit(tmp_path):
     path = run_app(tmp_path, limit=3)
     (kept,) = path.parent.glob("statement-*.json")

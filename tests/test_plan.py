@@ -25,6 +25,7 @@ def test_the_privacy_example():
     assert (plan["market"], plan["forecast"]["accuracy"], plan["privacy"]["tiers"][0]["epsilon"]) == (None,) * 3
 
 
+@pytest.mark.slow
 def test_the_consortium():
     plan = fedpact.plan(EXAMPLES / "consortium.toml")
     assert plan.market.budget == pytest.approx(1707.74, abs=0.005)
@@ -37,6 +38,7 @@ def test_the_consortium():
     assert any("ignores privacy noise" in note for note in plan.notes)
 
 
+@pytest.mark.slow
 def test_planning_does_not_import_pytorch():
     code = "import sys, fedpact, fedpact.cli; [fedpact.plan(f) for f in ('market.toml', 'privacy.toml')]"
     assert python(code + "; print('torch' in sys.modules)", cwd=EXAMPLES).stdout == "False\n"

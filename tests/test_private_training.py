@@ -28,6 +28,7 @@ def test_noise_is_normal_and_independent(source):
 
 
 @pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.slow
 def test_every_trainable_number_is_noised_once_and_frozen_ones_stay_home(unit):
     store, rule = examples(1), private_local(unit, 50)  # one record: half of the Poisson batches are empty
     path = learner(model("odd"), examples(4))
@@ -116,6 +117,7 @@ def test_huge_weights_do_not_round_the_noise_away():
     ("layer", "mend"),
     [(nn.BatchNorm1d(64), "GroupNorm"), (Counting(), "buffer"), (Largest(), "buffer"), (Mixing(), "mixes")],
 )
+@pytest.mark.slow
 def test_what_noise_cannot_cover_is_refused(layer, mend, tmp_path):
     module = nn.Sequential(nn.Flatten(), layer, nn.Linear(64, 10))
     with pytest.raises(fedpact.InputError, match=mend):
@@ -173,6 +175,7 @@ def audited_epsilon(unit, sigma, trials=4000):
 
 
 @pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.slow
 def test_a_planted_record_shows_no_more_than_epsilon_unless_a_guard_is_off(unit, monkeypatch):
     sigma = private_local(unit, 1, steps=2, rate=0.5, clip=1, learning_rate=1e-6).noise.calibrated(3, 1).sigma
     assert 0.3 < audited_epsilon(unit, sigma) < 3

@@ -89,6 +89,7 @@ def test_the_schema_takes_the_examples_and_refuses_a_slip(path):
         jsonschema.validate(data | {"training": {"rounds": 0}}, schema)
 
 
+@pytest.mark.slow
 def test_shell_completion(monkeypatch):
     for key, value in {"_FEDPACT_COMPLETE": "complete_bash", "COMP_WORDS": "fedpact ve", "COMP_CWORD": "1"}.items():
         monkeypatch.setenv(key, value)
@@ -97,6 +98,7 @@ def test_shell_completion(monkeypatch):
     ]
 
 
+@pytest.mark.slow
 def test_results_are_tables(tmp_path):
     scenario = small(names=HOSTILE)
     plan, run = fedpact.plan(scenario), fedpact.run(scenario, tmp_path)

@@ -47,6 +47,7 @@ CASES = {name: case for name, *case in surface.cases()}
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_a_released_scenario_plans_trains_and_pays_as_it_did(name):
     new, old = surface.result_of(*CASES[name]), released("results")[name]
     if "accuracy" in old:  # another processor rounds differently, which can turn a test example

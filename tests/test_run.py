@@ -44,6 +44,7 @@ def test_init_writes_a_scenario_that_runs_and_never_overwrites(tmp_path):
 
 
 @pytest.mark.parametrize(("currency", "decimals"), [("USD", 2), ("JPY", 0), ("KWD", 3)])
+@pytest.mark.slow
 def test_payouts_follow_the_plan_and_add_up_exactly(tmp_path, currency, decimals):
     run = fedpact.run(small({"currency": currency}), tmp_path)
     rows, plan = payouts(tmp_path), run.plan

@@ -14,6 +14,7 @@ from fedpact.studies import sweep as sweeping
 GRID = {"publisher.value": [5000, 9000], "training.learning_rate": [0.3, 1.0]}
 
 
+@pytest.mark.slow
 def test_cells_equal_single_plans_and_runs(tmp_path):
     result = fedpact.sweep(small(), GRID, seeds=2, train=True, out=tmp_path / "sweep")
     cell = result.cells[5]
@@ -53,6 +54,7 @@ def test_the_command(tmp_path):
     assert (unknown.exit_code, "'value'" in unknown.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_local_workers_give_the_same_calibration(tmp_path, monkeypatch):
     scenario, found = small({"calibration.pilots": 15}), []
     for jobs in (1, 2):
@@ -82,6 +84,7 @@ def cluster(tmp_path):
             process.wait()
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_results_and_a_killed_worker_loses_nothing(cluster, tmp_path):
     address, worker = cluster
     (tmp_path / "mine.py").write_text(

@@ -41,6 +41,7 @@ def test_the_exact_plan_is_an_equilibrium_that_workers_deliver():
 
 @pytest.mark.parametrize("solver", ["exact", "asosa"])
 @pytest.mark.parametrize("workers", [{"policy": "appo"}, {"policy": "impala"}, {"rest_reward": -0.2}])
+@pytest.mark.slow
 def test_other_workers_plan_too(workers, solver, tmp_path):
     quick = {"updates": 60, "horizon": 10, "supply_episodes": 50, "episodes": 16, **workers}
     plan = fedpact.plan(fedpact.load(CROWD, {"workers": quick, "market.solver": solver}), report=tmp_path / "r.html")

@@ -178,6 +178,7 @@ def test_divergence_names_the_setting(tmp_path):
     assert "learning_rate" in run.notes[0]
 
 
+@pytest.mark.slow
 def test_the_cnn_learns_and_loads(tmp_path):
     changes = {
         "training.model": "cnn",

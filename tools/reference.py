@@ -98,7 +98,8 @@ def pages():
         )
     ]
     parts += [
-        "## Mechanisms, and the models on arrays\n\nNames that this page does not list are not public, and may change, but for\n"
+        "## Mechanisms, and the models on arrays\n\n"
+        "Names that this page does not list are not public, and may change, but for\n"
         "`fedpact.flower.Paid`, `fedpact.workers.environment` and `fedpact.workers.deviation`.\n"
     ]
     modules = [

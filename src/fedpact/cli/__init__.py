@@ -4,4 +4,5 @@ from fedpact.cli.commands import app
 
 
 def main() -> None:
+    """The `fedpact` program."""
     app(prog_name="fedpact")

@@ -29,6 +29,8 @@ Start = Annotated[str | None, typer.Option(metavar="X1,X2,...", help="Starting s
 
 
 class Written(Record):
+    """The files that `init` wrote."""
+
     format: int = 1
     files: tuple[Path, ...]
 

@@ -33,7 +33,7 @@ def assign(game: Game, shares: Floats) -> Assignment:
     visited: dict[bytes, Ints] = {}
     while len(visited) < _MOVES and counts.tobytes() not in visited:
         visited[counts.tobytes()] = counts
-        gains = _gains(game, counts[None])[0]
+        gains = switching_gains(game, counts[None])[0]
         if gains.max() <= 0:
             return Assignment(counts, np.zeros(game.tiers), True)
         source, target = divmod(int(gains.argmax()), game.tiers)
@@ -41,13 +41,13 @@ def assign(game: Game, shares: Floats) -> Assignment:
 
     searchable = math.comb(game.clients + game.tiers - 1, game.tiers - 1) * game.tiers**2 <= _SEARCH_CELLS
     options = _all_counts(game) if searchable else np.array(list(visited.values()))
-    regrets = _gains(game, options).max(axis=2)
+    regrets = switching_gains(game, options).max(axis=2)
     distances = np.abs(options - start).sum(axis=1)
     best = np.lexsort((distances, regrets.max(axis=1)))[0]  # the least regret, and then the nearest
     return Assignment(options[best], regrets[best], bool(regrets[best].max() <= 0) if searchable else None)
 
 
-def _gains(game: Game, counts: Ints) -> Floats:
+def switching_gains(game: Game, counts: Ints) -> Floats:
     """[row, i, j]: what an owner in tier i gains by moving to j. Zero for an empty tier or a mere tie."""
     claim = 1 / game.sigma
     power = game.sigma**2
@@ -65,7 +65,9 @@ def _move(game: Game, counts: Ints, source: int, target: int) -> Ints:
     step = np.zeros_like(counts)
     step[source], step[target] = -1, 1
     size = 1
-    while 2 * size <= counts[source] and _gains(game, (counts + (2 * size - 1) * step)[None])[0, source, target]:
+    while (
+        2 * size <= counts[source] and switching_gains(game, (counts + (2 * size - 1) * step)[None])[0, source, target]
+    ):
         size *= 2
     return counts + size * step
 

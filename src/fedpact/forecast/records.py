@@ -78,14 +78,14 @@ class Calibration(Pilots, Tabular):
             poor = f"The fit is poor: it misses held-out pilots by {100 * error:.1f} points on average."
             yield f"{poor} Rely on the interval, not on the forecast."
 
-    def beyond(self, profile: Profile) -> Iterator[str]:
+    def beyond(self, shape: Profile) -> Iterator[str]:
         """How a plan lies far outside what was measured."""
         least, most = Profile(*map(np.float64, self.surface.least)), Profile(*map(np.float64, self.surface.most))  # type: ignore[arg-type]
-        if profile.samples > 10 * most.samples:
-            yield f"{profile.samples / most.samples:,.0f} times the samples of the largest pilot"
-        if profile.samples < least.samples / 2:
+        if shape.samples > 10 * most.samples:
+            yield f"{shape.samples / most.samples:,.0f} times the samples of the largest pilot"
+        if shape.samples < least.samples / 2:
             yield "far fewer samples than the smallest pilot"
-        if profile.noise > 2 * most.noise:
+        if shape.noise > 2 * most.noise:
             yield "far more noise than any pilot"
-        if profile.owners > 10 * most.owners:
-            yield f"{profile.owners / most.owners:,.0f} times the owners of any pilot"
+        if shape.owners > 10 * most.owners:
+            yield f"{shape.owners / most.owners:,.0f} times the owners of any pilot"

@@ -73,7 +73,7 @@ class Surface(Record):
         return PowerCurve(level + second, max(second, 1e-12) * self.most[0] ** exponent, exponent)
 
     def interval(self, profile: Profile) -> tuple[float, float]:
-        """Where 90% of runs should end: the fit's uncertainty, one run's own variance, and the scores' sampling error."""
+        """Where 90% of runs should end: the fit's uncertainty, one run's variance and the scores' sampling error."""
         centre, values = float(self.accuracy(profile)), np.array(self.parameters)
         slopes = (
             np.array([self.accuracy(profile, values + step) - centre for step in 1e-6 * np.eye(len(values))]) / 1e-6

@@ -48,6 +48,8 @@ def interval_bars(axes: "Axes", names: list[str], series: dict[str, list[Estimat
 
 
 def stress_document(result: Stress) -> Document:
+    """Each cheat's gain, how often it is caught, and what the model loses."""
+
     def money(value: float) -> str:
         return amount(value, result.currency)
 
@@ -82,6 +84,7 @@ def stress_document(result: Stress) -> Document:
 
 
 def sweep_document(result: Sweep) -> Document:
+    """A row for each combination of values, and charts along the keys."""
     groups = defaultdict(list)
     for cell in result.cells:
         groups[tuple(map(str, cell.values.values()))].append(cell)
@@ -161,6 +164,7 @@ def _sweep_chart(
 
 
 def comparison_document(result: Comparison) -> Document:
+    """The mechanisms side by side, and which leaves the publisher most."""
     rows, money = result.mechanisms, partial(amount, currency=result.currency)
 
     def table(columns: dict[str, tuple[str, Callable[[float], str]]]) -> ReportTable:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedpact.basics import Bools, Floats, Ints
 from fedpact.evolution import Assignment, Game
-from fedpact.evolution.finite import _gains as switching_gains
+from fedpact.evolution.finite import switching_gains
 
 _MOST_MOVES = 2000
 
