@@ -13,8 +13,8 @@ import numpy as np
 import fedpact
 from fedpact.data.named import load_named
 from fedpact.flower.deployment import write_app
-from fedpact.flower.files import PublisherFile, read_file
 from fedpact.flower.runtime import free_port, listens
+from fedpact.owner.files import PublisherFile, read_file
 from fedpact.processes import child_process
 from fedpact.settlement.ledger import Ledger
 

@@ -45,7 +45,9 @@ class Case:
             for size, tier in zip(samples, chosen, strict=True)
         ]
         federation = Federation(self.task, self.job.training.model_copy(update={"seed": seed}), owners)
-        simulation = federation.simulation(self.task.deal(self.task.data.owners, federation.sizes, seed))
+        simulation = federation.simulation(
+            self.task.deal(self.task.data.owners, federation.sizes, seed), federation.sizes
+        )
         return self.task.score(federation.finish(simulation), self.task.test)
 
     def plays(self, owners):

@@ -43,7 +43,7 @@ def federation_of(setting, noises, samples):
     job = Job(setting)
     owners = [OwnerContract(name=str(place), samples=samples, noise=noise) for place, noise in enumerate(noises)]
     federation = Federation(LearningTask(job.task), job.training, owners)
-    return federation, federation.simulation(federation.task.owned(owners, 0))
+    return federation, federation.simulation(*federation.task.owned(owners, 0))
 
 
 def loop_round(module, store, owners, step, private):

@@ -86,7 +86,7 @@ def stop_after(steps, task="Training"):
 
 def idx_bytes(array):
     header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
-    return gzip.compress(header + array.astype(np.uint8).tobytes())
+    return gzip.compress(header + array.astype(np.uint8).tobytes(), mtime=0)
 
 
 # A block after <!-- not run: reason --> is skipped. One after <!-- file: name --> is saved under that name.

@@ -186,3 +186,13 @@ def test_a_runs_first_sentences_tell_what_happened(tmp_path):
     assert f"{sum(owner.samples for owner in run.owners):,} samples" in page
     assert "A missed some rounds" in page
     assert f"ε = {math.ceil(10 * run.owners[1].epsilon) / 10:g}"[:7] in page
+
+
+def test_agreed_pay_is_whole_under_any_rule_and_counts_in_every_figure(tmp_path):
+    terms = {f"market.owners.A.agreed_{key}": value for key, value in (("samples", 200), ("tier", "open"), ("pay", 30))}
+    run = fedpact.run(small(terms | {"payments.rule": "contribution"}), tmp_path)
+    assert (run.owners[0].amount, run.paid) == (30, run.plan.total_pay)
+    assert run.owners[0].contribution > 0
+    for entry in run.plan.sensitivities:
+        assert entry.publisher_net == pytest.approx(9000 * entry.accuracy - entry.total_pay)
+        assert entry.total_pay > run.plan.market.budget

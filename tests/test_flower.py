@@ -175,8 +175,8 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start):
         return reply
 
     def spent(name):
-        with closing(sqlite3.connect(files[name].with_name("account.sqlite"))) as database:
-            return database.execute("SELECT count(*) FROM spent").fetchone()[0]
+        with closing(sqlite3.connect(files[name].with_name("data.csv.account.sqlite"))) as database:
+            return database.execute("SELECT count(*) FROM releases").fetchone()[0]
 
     def keep_attending():
         while rogue.statement is None:

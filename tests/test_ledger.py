@@ -74,7 +74,17 @@ def test_a_statement_shows_a_ledger_that_was_rewritten_whole(finished, folder):
 
 
 @pytest.mark.parametrize(
-    "change", [{"epsilon": 0.001}, {"epsilon": 99}, {"epsilon": None}, {"amount": "1.00"}, {"flags": []}, {"name": "Z"}]
+    "change",
+    [
+        {"epsilon": 0.001},
+        {"epsilon": 99},
+        {"epsilon": None},
+        {"amount": "1.00"},
+        {"flags": []},
+        {"why": ["920.00 USD for data."]},
+        {"delta": 1e-9},
+        {"name": "Z"},
+    ],
 )
 def test_a_changed_statement_in_the_folder_is_named(folder, change):
     path = folder / "statements/2-1-1.json"

@@ -1,9 +1,12 @@
 import math
 
+import numpy as np
 import pytest
+from helpers import small
 from opacus.accountants import PRVAccountant
 from scipy.stats import norm
 
+import fedpact
 from fedpact.privacy import Noise, gaussian_epsilon, gaussian_sigma, printed_sigma, sampled_epsilon
 
 
@@ -50,3 +53,29 @@ def test_calibrated_noise_spends_its_epsilon_and_no_more(unit, epsilon):
 
 def test_client_leakage_is_equation_6():
     assert Noise("client", 0.1, 100, 1.0, 1e-5, 1.0, 0.0002).leakage(1) == pytest.approx(0.02)
+
+
+def test_at_a_tiny_delta_the_lesser_bound_is_taken():
+    assert sampled_epsilon(4, 1.1e-18, 0.00033, 10000) == pytest.approx(0.146, abs=1e-3)
+
+
+def test_a_huge_epsilon_gets_its_own_noise_or_is_refused():
+    noise = Noise("record", 1.0, 4, 1.0, 1e-5, 0.25, 0.3)
+    sigmas = [noise.calibrated(epsilon, 6).sigma for epsilon in (400, 710, 1000)]
+    assert sigmas[0] > 1.05 * sigmas[1] > 1.05**2 * sigmas[2]
+    assert noise.calibrated(1000, 6).epsilon(6) == pytest.approx(1000, rel=1e-3)
+    with pytest.raises(fedpact.InputError, match="no noise is known to spend just that"):
+        fedpact.plan(small({"privacy.tiers": [{"name": "open", "epsilon": 3000}]}))
+
+
+@pytest.mark.parametrize("sigma", [0.8, 3])
+def test_epsilon_for_a_replaced_record_against_its_integral(sigma):
+    # One step tells (1 − q)·N(0) + q·N(1) from (1 − q)·N(0) + q·N(−1).
+    rate, x = 0.3, np.linspace(-40, 40, 400_001)
+    one, other = ((1 - rate) * norm.pdf(x, 0, sigma) + rate * norm.pdf(x, shift, sigma) for shift in (1, -1))
+    epsilon = Noise("record", sigma, 1, 1.0, 1e-5, rate, 0.3).epsilon_replaced(1)
+    deltas = [np.trapezoid(np.maximum(one - np.exp(e) * other, 0), x) for e in (epsilon, epsilon / 1.01)]
+    assert deltas[0] <= 1e-5 < deltas[1]
+    assert Noise("client", sigma, 1, 1.0, 1e-5, 1, 1.0).epsilon_replaced(3) == pytest.approx(
+        gaussian_epsilon(sigma / 2, 1e-5, 3)
+    )

@@ -19,7 +19,7 @@ cli
 api
 studies flower
 report
-running
+running owner
 planning
 scenario
 mechanisms

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 from helpers import ROOT, payouts
+from safetensors.numpy import load_file
 from sklearn.datasets import load_digits
 
 import fedpact
-from fedpact.flower.account import Account
-from fedpact.flower.files import OwnerFile, PublisherFile, read_file
+from fedpact.owner.files import OwnerFile, PublisherFile, read_file
 from fedpact.workers import Crew, collect
 from fedpact.workers.store import load_policy
 
@@ -58,18 +58,36 @@ def test_a_policy_plays(stored):
 def test_a_deployment_and_an_account_open(stored):
     own = read_file(stored / "owner.toml", OwnerFile)
     assert own.name in read_file(stored / "publisher.toml", PublisherFile).keys
-    assert Account(own.account, own.rule.noise).rounds == 1
+    assert fedpact.account(own.account).epsilon == own.rule.noise.epsilon(1)
+
+
+def test_an_unfinished_run_on_owners_own_rows_ends_as_it_did(stored):
+    folder = stored / "own-rows"
+    fedpact.run(folder / "scenario.toml", folder / "unfinished")
+    resumed, unbroken = (load_file(path / "model.safetensors") for path in (folder / "unfinished", folder))
+    assert resumed["1.weight"] == pytest.approx(unbroken["1.weight"], abs=1e-5)
+    assert fedpact.verify(folder / "unfinished").ok
+
+
+def test_format_2_verifies_resumes_and_keeps_its_account(tmp_path):
+    stored = shutil.copytree(ROOT / "tests/stored/format-2", tmp_path / "stored")
+    check = fedpact.verify(stored / "run")
+    assert (check.ok, check.paid) == (True, sum(float(row["amount"]) for row in payouts(stored / "run")))
+    fedpact.run(stored / "scenario.toml", stored / "unfinished")
+    assert payouts(stored / "unfinished") == payouts(stored / "run")
+    account = fedpact.account(stored / "account.sqlite")
+    assert (account.limit, account.epsilon) == (20, read_file(stored / "owner.toml", OwnerFile).rule.noise.epsilon(1))
 
 
 def test_newer_formats_are_refused(stored):
     for name in ("calibration.json", "run/statements/2-007.json"):
-        (stored / name).write_text(json.dumps(json.loads((stored / name).read_text(encoding="utf-8")) | {"format": 2}))
-    (stored / "owner.toml").write_text("format = 2")
+        (stored / name).write_text(json.dumps(json.loads((stored / name).read_text(encoding="utf-8")) | {"format": 99}))
+    (stored / "owner.toml").write_text("format = 99")
     for use in (
         lambda: fedpact.calibrate(stored / "scenario.toml", out=stored / "calibration.json"),
         lambda: fedpact.verify(stored / "run", statement=stored / "run/statements/2-007.json"),
         lambda: fedpact.join(stored / "owner.toml"),
-        lambda: fedpact.load(stored / "scenario.toml", {"format": 2}),
+        lambda: fedpact.load(stored / "scenario.toml", {"format": 99}),
     ):
         with pytest.raises(fedpact.InputError, match="newer fedpact"):
             use()

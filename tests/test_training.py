@@ -72,7 +72,7 @@ def test_rounds_follow_the_published_updates(algorithm):
     path, rules = learner(copy.deepcopy(module), store), [LocalTraining(0.2, 3, 99, 0.5 * (algorithm == "fedprox"))] * 3
     server = server_of(path.initial(), [10, 6, 24], rules, algorithm=algorithm)
     for number, asked in enumerate(schedule):
-        aggregate(server, Simulation(path, store, ROWS, rules, 0).replies(number, np.array(asked), server))
+        aggregate(server, Simulation(path, store, ROWS, rules, 0, [10, 6, 24]).replies(number, np.array(asked), server))
     torch.testing.assert_close(server.parameters, published(algorithm, module, store, schedule))
 
 

@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from fedpact.api import (
+    account,
     calibrate,
     compare,
     demo,
@@ -21,6 +22,7 @@ from fedpact.api import (
 )
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.forecast.records import Calibration
+from fedpact.owner.budget import PrivacyAccount
 from fedpact.planning.designing import Design
 from fedpact.planning.evolving import Evolution
 from fedpact.planning.results import Plan
@@ -42,12 +44,14 @@ __all__ = [
     "InputError",
     "Membership",
     "Plan",
+    "PrivacyAccount",
     "Reproduction",
     "Run",
     "Scenario",
     "Stress",
     "Sweep",
     "Verification",
+    "account",
     "calibrate",
     "compare",
     "demo",

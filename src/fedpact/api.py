@@ -12,6 +12,7 @@ from fedpact.forecast.records import FORMAT as CALIBRATION_FORMAT
 from fedpact.forecast.records import Calibration
 from fedpact.market import Mechanism
 from fedpact.mechanisms import DirectMechanism
+from fedpact.owner.budget import PrivacyAccount, show_account
 from fedpact.parallel import Compute
 from fedpact.planning import designing, evolving
 from fedpact.planning.designing import Design
@@ -114,7 +115,7 @@ def run(
 
     if engine not in _ENGINES:
         raise InputError(f"There is no engine {engine!r}. {suggest(engine, _ENGINES)}")
-    runner = Runner(Job(load(scenario), progress), Path(out))
+    runner = Runner(load(scenario), Path(out), progress)
     if engine == "flower":
         from fedpact.flower.engines import local
 
@@ -144,11 +145,30 @@ def serve(
     return serve(load(scenario), Path(deployment), listen, timeout, quorum, progress)
 
 
-def join(owner_file: Location, *, progress: Progress = silent) -> Membership:
-    """Train for a publisher as `owner_file` allows, until it sends the owner's statement."""
+def join(owner_file: Location, *, data: Location | None = None, progress: Progress = silent) -> Membership:
+    """Train for a publisher as `owner_file` allows, until it sends the owner's statement.
+
+    `data` replaces the data file that it names. A contract that would pass the data's lifetime limit is refused.
+    """
     from fedpact.flower.node import join
 
-    return join(Path(owner_file), progress)
+    return join(Path(owner_file), progress, data=Path(data) if data else None)
+
+
+def account(
+    path: Location,
+    *,
+    limit: float | None = None,
+    delta: float | None = None,
+    merge: Sequence[Location] = (),
+    data: Location | None = None,
+) -> PrivacyAccount:
+    """The privacy that a data file has spent, and on what. For an owner's file, also whether its contract fits.
+
+    `limit` and `delta` set the lifetime limit. `merge` names other accounts of the same data, to count here too.
+    """
+    others = [merge] if isinstance(merge, str | os.PathLike) else merge
+    return show_account(Path(path), limit, delta, [Path(other) for other in others], Path(data) if data else None)
 
 
 def demo(out: Location = "fedpact-demo", *, progress: Progress = silent) -> Run:

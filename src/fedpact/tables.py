@@ -1,5 +1,6 @@
 """Tables as people save them: delimited text or a workbook, with titles, blanks and local number formats."""
 
+import codecs
 import csv
 import difflib
 import io
@@ -22,6 +23,8 @@ Cell = str | float
 Row = tuple[int, list[Cell]]
 
 MAX_BYTES = 512 * 2**20
+_WORKBOOKS = (".xlsx", ".xlsm")
+_DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"})
 _TOTALS = frozenset({"total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totale"})
@@ -47,13 +50,29 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     """A file's text, decoded as UTF-8, UTF-16 or Windows-1252."""
+    text = _decoded(read_bytes(path), ["utf_8", "utf_16", "cp1252"])
+    if text is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return text
+
+
+def _decoded(content: bytes, encodings: list[str]) -> str | None:
     # With one character to judge by, the first encoding that decodes it all wins. Given more, ™ in UTF-8 looks odd.
     match = charset_normalizer.from_bytes(
-        read_bytes(path), steps=1, chunk_size=1, threshold=math.inf, cp_isolation=["utf_8", "utf_16", "cp1252"]
+        content, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=encodings
     ).best()
-    if match is None:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(match)
+    return None if match is None else str(match)
+
+
+def _lines_apart(path: Path) -> list[str]:
+    """Each line decoded by itself, so that a byte in one private row cannot change the text of another."""
+    content = read_bytes(path)
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        content = content.decode("utf-16", "replace").encode()
+    return [
+        (not line.isascii() and _decoded(line, ["utf_8", "cp1252"])) or line.decode(errors="replace")
+        for line in content.splitlines(keepends=True)
+    ]
 
 
 def column_key(header: Cell) -> str:
@@ -85,6 +104,10 @@ class Table:
     headers: list[str]
     rows: list[Row]
     delimiter: str
+    decimal: str | None = None
+    """The decimal mark, if it is stated."""
+    cells_apart: bool = False
+    """Whether the rows are private, so that no cell may settle how another is read."""
 
     @cached_property
     def keys(self) -> list[str]:
@@ -118,7 +141,8 @@ class Table:
         """The columns as numbers, with NaN for `blanks`.
 
         `1,234` has two readings. The other numbers of its column settle it, or else those of the other
-        columns. Failing both, only a point in a file without semicolons is taken as a decimal mark.
+        columns. Failing both, only a point in a file without semicolons is taken as a decimal mark. With a stated
+        `decimal` or `cells_apart`, each cell is a `lone_number`.
         """
         empty = frozenset(blanks)
         readings = {
@@ -138,9 +162,12 @@ class Table:
         values = set(readings.values())
         if len(values) == 1:
             return values.pop()
-        if values and len(marks) == 1:
-            return readings[next(iter(marks))]
         cell = self.rows[row][1][self.keys.index(column_key(column))]
+        if self.decimal or self.cells_apart:
+            if (number := lone_number(cell, self.decimal, self.delimiter)) is not None:
+                return number
+        elif values and len(marks) == 1:
+            return readings[next(iter(marks))]
         if not values:
             raise InputError(f"{self.where(row, column)}: {cell!r} is not a finite number. Write one such as 0.25.")
         if not marks and "." in str(cell) and self.delimiter != ";":
@@ -148,12 +175,75 @@ class Table:
         low, high = sorted(values)
         raise InputError(
             f"{self.where(row, column)}: {cell!r} could mean {low:g} or {high:g}. Write {low:.4f} or {high:.0f}."
+            + ' Or state the mark, as decimal = "." or ",".' * self.cells_apart
         )
 
+    def decimal_marks(self, columns: Iterable[str]) -> set[str]:
+        """The marks that the columns' unambiguous numbers have."""
+        readings = (_readings(cell) for column in columns for cell in self.cells(column))
+        return {next(iter(reading)) for reading in readings if len(reading) == 1}
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = (), *, titles: bool = True) -> Table:
-    """The table whose header is the first row that has all `required` columns. Only `titles` may stand above it."""
-    return _find_table(path, _layouts(path), required, optional, _HEADER_WITHIN if titles else 1)
+
+def lone_number(cell: Cell, decimal: str | None, delimiter: str) -> float | None:
+    """A cell's number, with no look at any other cell. None if it is no number, or could be two.
+
+    Unless `decimal` is stated, `1,234` has a decimal comma between semicolons and none between commas, and `1.234` has
+    a decimal point unless it stands between semicolons.
+    """
+    readings = _readings(cell)
+    if len(set(readings.values())) <= 1:
+        return next(iter(readings.values()), None)
+    by_custom = {";": ",", ",": "."}.get(delimiter) if "," in str(cell) else None if delimiter == ";" else "."
+    return readings.get(decimal or by_custom or "")
+
+
+def read_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), *, titles: bool = True, private: bool = False
+) -> Table:
+    """The table whose header is the first row that has all `required` columns. Only `titles` may stand above it.
+
+    In a `private` one, each line is decoded by itself, and a stray quote is refused.
+    """
+    return _find_table(path, _layouts(path, private), required, optional, _HEADER_WITHIN if titles else 1)
+
+
+def read_rows_apart(path: Path, column: str, faults: list[str]) -> Table:
+    """The table that has `column`. A line of text is one row, and a bad row is left out and named in `faults`."""
+    if path.suffix.lower() in (*_WORKBOOKS, ".parquet"):
+        return _find_table(path, _layouts(path, True), [column], (), _HEADER_WITHIN, faults)
+    lines = _lines_apart(path)
+    # The first line that is a header settles the separator, so no row below it can.
+    for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
+        for delimiter in _declared_delimiter(lines[0]) or _DELIMITERS:
+            header = [_without_unit(as_text(cell), [column_key(column)]) for cell in _line_cells(line, delimiter) or ()]
+            if column_key(column) in map(column_key, header):
+                rows = _rows_of_lines(path, enumerate(lines[number - 1 :], number), delimiter, faults)
+                return _find_table(path, [(delimiter, rows)], [column], (), 1, faults)
+    return read_table(path, [column], private=True)  # it has no such header, and this says what it has
+
+
+def _rows_of_lines(path: Path, lines: Iterable[tuple[int, str]], delimiter: str, faults: list[str]) -> Iterator[Row]:
+    for number, line in lines:
+        if (cells := _line_cells(line, delimiter)) is None:
+            faults.append(
+                f"{path}, row {number} has a quote that is not closed, or a huge cell. Keep a row to one line."
+            )
+        elif any(cell != "" for cell in cells):
+            yield number, cells
+
+
+def _line_cells(line: str, delimiter: str) -> list[Cell] | None:
+    try:
+        # A quote that is left open would take the empty second line in.
+        cells, *rest = csv.reader([line, ""], delimiter=delimiter, skipinitialspace=True)
+    except csv.Error:
+        return None
+    return [as_cell(cell) for cell in cells] if rest else None
+
+
+def _declared_delimiter(first_line: str) -> str | None:
+    declared = re.match(r'"?sep=(.)', first_line, re.IGNORECASE)
+    return declared[1] if declared else None
 
 
 def frame_table(frame: Any, name: str, required: Sequence[str]) -> Table:
@@ -167,6 +257,7 @@ def _find_table(
     required: Sequence[str],
     optional: Sequence[str],
     within: int,
+    faults: list[str] | None = None,
 ) -> Table:
     wanted = [column_key(column) for column in required]
     known = [*wanted, *optional]
@@ -177,7 +268,7 @@ def _find_table(
             keys = [column_key(header) for header in headers]
             if set(wanted) <= set(keys):
                 _check_header(path, keys, known, optional)
-                return Table(path, headers, _body(path, rows, len(keys)), delimiter)
+                return Table(path, headers, _body(path, rows, len(keys), faults), delimiter)
             nearest = max(nearest, keys, key=lambda found: (len(set(found) & set(wanted)), len(found)))
     missing = next(column for column in wanted if column not in nearest)
     if close := difflib.get_close_matches(missing, nearest, 1, 0.75):
@@ -200,23 +291,26 @@ def _check_header(path: Path, keys: list[str], known: Sequence[str], optional: S
             raise InputError(f"{path}: unknown column {key!r}. {suggest(key, absent)}")
 
 
-def _body(path: Path, rows: Iterator[Row], width: int) -> list[Row]:
+def _body(path: Path, rows: Iterator[Row], width: int, faults: list[str] | None) -> list[Row]:
     body = []
     for number, cells in rows:
-        if any(cell != "" for cell in cells[width:]):
-            raise InputError(
-                f"{path}, row {number} has more cells than the header. Put quotes around a value that holds "
-                "the separator."
-            )
-        body.append((number, (cells + [""] * width)[:width]))
-    if not body:
+        if all(cell == "" for cell in cells[width:]):
+            body.append((number, (cells + [""] * width)[:width]))
+            continue
+        fault = (
+            f"{path}, row {number} has more cells than the header. Put quotes around a value that holds the separator."
+        )
+        if faults is None:
+            raise InputError(fault)
+        faults.append(fault)
+    if not body and faults is None:
         raise InputError(f"{path} has a header but no rows. Add some.")
     return body
 
 
-def _layouts(path: Path) -> Iterator[tuple[str, Iterator[Row]]]:
+def _layouts(path: Path, private: bool) -> Iterator[tuple[str, Iterator[Row]]]:
     """The ways to read the file as rows: each sheet of a workbook, or text with each separator."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
+    if path.suffix.lower() in _WORKBOOKS:
         import openpyxl
 
         try:
@@ -236,14 +330,30 @@ def _layouts(path: Path) -> Iterator[tuple[str, Iterator[Row]]]:
             raise InputError(f"{path} is not a whole Parquet file. Save it again.") from error
         yield "", _frame_rows(frame)
         return
-    text = read_text(path)
-    declared = re.match(r'"?sep=(.)[^\r\n]*', text, re.IGNORECASE)
-    for delimiter in declared[1] if declared else ",;\t|":
+    lines = _lines_apart(path) if private else io.StringIO(read_text(path), newline="").readlines()
+    if declared := _declared_delimiter("".join(lines[:1])):
+        lines[0] = ""
+    for delimiter in declared or _DELIMITERS:
         try:
-            lines = io.StringIO(text[declared.end() if declared else 0 :], newline="")
-            yield delimiter, _filled(list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
+            rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
         except csv.Error as error:
             raise InputError(f"{path} cannot be read as a table: {error}. Check its quotes.") from error
+        spans_lines = len(rows) < len(lines)
+        yield delimiter, _filled(_with_right_quotes(path, rows, lines, delimiter) if private and spans_lines else rows)
+
+
+def _with_right_quotes(path: Path, rows: list[list[str]], lines: list[str], delimiter: str) -> Iterator[list[str]]:
+    """`rows`, and after them an error if a stray quote has made one cell of several people's rows."""
+    yield from rows
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    last_whole = 0
+    try:
+        for _ in reader:
+            last_whole = reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {last_whole + 1} has a quote that is not closed. Close or remove it."
+        ) from error
 
 
 def _frame_rows(frame: Any) -> Iterator[Row]:

@@ -20,7 +20,7 @@ from fedpact.training.server import Updates
 _SKETCH, _GROUPS, _ROWS, _FEWEST_ROWS = 16, 16, 128, 20
 
 
-def update_bounds(noise: Noise | None, samples: int) -> UpdateBounds:
+def update_bounds(noise: Noise | None, samples: int, rows: int | None) -> UpdateBounds:
     """What an honest update of an owner with this contract is like."""
     if noise is None:
         return UpdateBounds(deviation=0, fresh_deviation=0, reach=None)
@@ -28,7 +28,7 @@ def update_bounds(noise: Noise | None, samples: int) -> UpdateBounds:
     return UpdateBounds(
         deviation=privacy.deviation(samples),
         fresh_deviation=privacy.last_deviation(samples),
-        reach=privacy.reach(samples),
+        reach=privacy.reach(samples, rows or samples),
     )
 
 
@@ -51,12 +51,12 @@ class EvidenceMeter:
 
     def terms(self) -> AuditTerms:
         """What the flags will hold this evidence against."""
-        pairs = [(owner.noise, owner.samples) for owner in self._federation.owners]
-        bounds = {pair: update_bounds(*pair) for pair in set(pairs)}
+        kinds = [(owner.noise, owner.samples, owner.rows) for owner in self._federation.owners]
+        bounds = {kind: update_bounds(*kind) for kind in set(kinds)}
         return AuditTerms(
             parameters=self._learner.size,
             quiet_directions=self._class_sums(self._learner.initial()[None]).shape[1],
-            bounds=tuple(bounds[pair] for pair in pairs),
+            bounds=tuple(bounds[kind] for kind in kinds),
         )
 
     def _gradients(self, at: Tensor, groups: Tensor, clip: float | None) -> Tensor:

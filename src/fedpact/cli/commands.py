@@ -122,8 +122,9 @@ def verify(
     with working():
         result = fedpact.verify(folder, statement=statement)
     if result.ok:
+        owners = "one owner" if result.owners == 1 else f"{result.owners:,} owners"
         words = (
-            f"Verified: {money(result.paid or 0, result.currency or '')} to {result.owners:,} owners for "
+            f"Verified: {money(result.paid or 0, result.currency or '')} to {owners} for "
             f"{result.rounds:,} rounds.\nThe ledger ends in {result.head}"
         )
         document = Document("", [words], list(flag_sections(result.flags, result.withheld or 0, result.currency or "")))

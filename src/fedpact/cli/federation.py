@@ -7,11 +7,13 @@ import typer
 
 import fedpact
 from fedpact.cli.console import Json, ScenarioFile, Settings, answer, scenario_from, working
+from fedpact.report.account import account_document
 from fedpact.report.document import Document, ReportSection, ReportTable, epsilon
 from fedpact.report.run import run_document
 from fedpact.running.folder import REPORT
 
 app = typer.Typer()
+Data = Annotated[Path | None, typer.Option(metavar="FILE", help="Your data file, in place of the one in owner.toml.")]
 
 
 @app.command()
@@ -50,12 +52,33 @@ def serve(
 
 
 @app.command()
-def join(path: Annotated[Path, typer.Argument(metavar="FILE", help="Your owner.toml.")], as_json: Json = False) -> None:
+def join(
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="Your owner.toml.")],
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
     """Be an owner in a deployment, until the publisher sends your statement."""
     with working() as progress:
-        result = fedpact.join(path, progress=progress)
+        result = fedpact.join(path, data=data, progress=progress)
     told = result.statement
     spent = "with no privacy noise" if result.epsilon is None else f"and spent ε = {epsilon(result.epsilon)}"
     words = f"You gave {result.rounds:,} rounds, {spent}. You are paid {told.amount} {told.currency}."
     blocks = [*told.why, *(flag.evidence for flag in told.flags), f"Keep the statement in {path.absolute().parent}."]
     answer(result, Document("", [words], [ReportSection("The publisher's statement", blocks)]), as_json)
+
+
+@app.command()
+def account(
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="Your data file, its account, or an owner.toml.")],
+    limit: Annotated[float | None, typer.Option(metavar="EPSILON", help="Set the data's lifetime limit.")] = None,
+    delta: Annotated[float | None, typer.Option(help="Set the delta of that limit. At first it is 1e-5.")] = None,
+    merge: Annotated[
+        list[Path] | None, typer.Option(metavar="ACCOUNT", help="Count another account of this data too. Repeatable.")
+    ] = None,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Show the privacy that your data has spent, set its limit, and see whether a contract fits."""
+    with working():
+        result = fedpact.account(path, limit=limit, delta=delta, merge=merge or (), data=data)
+    answer(result, account_document(result), as_json)

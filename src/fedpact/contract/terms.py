@@ -26,10 +26,14 @@ class OwnerContract(Record):
 
     name: str
     samples: int = Field(gt=0)
+    rows: int | None = Field(default=None, gt=0)
+    """The declared size of its file. Under privacy, each row is used with the chance samples/rows."""
     tier: str | None = None
     noise: Noise | None = None
     max_epsilon: float | None = None
     pay: Pay = Pay()
+    agreed: bool = False
+    """Whether that pay was settled beforehand, so that no contribution changes it."""
     worker_pay: tuple[int, ...] = ()
     """What it owes each of its workers, out of its own pay."""
 

@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from fedpact.basics import Ints
 from fedpact.data.encoding import Encoder
 
+PRIVATE_PARTS = ("owners", "holdings")
+"""The keys of `Dataset.fingerprints` that must not leave the machine."""
+
 
 @dataclass(frozen=True, eq=False)
 class Examples:
@@ -23,9 +26,11 @@ class Examples:
         return len(self.labels)
 
     def take(self, rows: Ints | slice) -> "Examples":
+        """Those `rows` alone."""
         return Examples(self.features[rows], self.labels[rows])
 
     def fingerprint(self) -> str:
+        """A plain hash of all rows."""
         digest = hashlib.sha256(np.ascontiguousarray(self.features).data)
         digest.update(np.ascontiguousarray(self.labels).data)
         return digest.hexdigest()
@@ -52,6 +57,7 @@ class Dataset:
         return Dataset(none, self.publisher, none, self.encoder)
 
     def fingerprints(self) -> dict[str, str]:
+        """A hash of each part, and of who owns what."""
         prints = {part: getattr(self, part).fingerprint() for part in ("owners", "publisher", "test")}
         if self.owner_rows:
             row_owners = repr(sorted((name, rows.tolist()) for name, rows in self.owner_rows.items()))

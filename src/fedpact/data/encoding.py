@@ -47,7 +47,7 @@ def tabulate(table: Table, columns: Sequence[Column]) -> Floats:
         if column.categories is None:
             inputs += [numbers[column.name], *([np.isnan(numbers[column.name])] if column.marks_missing else [])]
         else:
-            texts = np.array(table.texts(column.name))
+            texts = np.array(table.texts(column.name), dtype=object)  # a fixed width would grow with the longest cell
             inputs += [texts == category for category in column.categories]
     return np.array(inputs, dtype=np.float64).reshape(len(inputs), len(table.rows)).T
 

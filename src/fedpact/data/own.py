@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fedpact.basics import Ints
 from fedpact.data.dataset import Dataset, Examples
 from fedpact.data.encoding import Column, Encoder, tabulate
+from fedpact.data.private import held_out, private_examples
 from fedpact.data.sources import SourceRows, read_source
 from fedpact.errors import InputError, suggest
 from fedpact.tables import Table, as_text, column_key, is_missing, mostly_numbers
@@ -32,15 +33,92 @@ class Reading:
     classes: tuple[str, ...] | None = None
     holdout: float | None = None
     standardise: bool | None = None
+    decimal: str | None = None
 
 
-def load_own(source: Any, reading: Reading, *, private: bool) -> Dataset:
-    """With `private`, no row that belongs to an owner is made public unless `holdout` allows it."""
-    sheets = list(read_source(source, reading.label_column, reading.owner_column))
-    if not sheets:
+def load_own(source: Any, reading: Reading, *, private: bool, rows_apart: bool = True) -> Dataset:
+    """With `private`, no row that belongs to an owner is made public unless `holdout` allows it.
+
+    No private row then affects how another is read or split. Runs of format 1 switch `rows_apart` off.
+    """
+    apart = private and rows_apart
+    sources = list(read_source(source, reading.label_column, reading.owner_column, private=apart))
+    if not sources:
         raise InputError("training.dataset is empty. Give each owner's data.")
-    row_owners = np.array([name for sheet in sheets for name in sheet.row_owners])
-    values = np.concatenate([_label_values(sheet, reading.label_column, reading.task) for sheet in sheets])
+    tables = [part.body for part in sources if isinstance(part.body, Table)]
+    if 0 < len(tables) < len(sources):
+        raise InputError("training.dataset mixes tables and arrays. Use one kind.")
+    for name in reading.ignore_columns if tables else ():
+        if not any(column_key(name) in table.keys for table in tables):
+            mend = suggest(name, tables[0].keys)
+            raise InputError(f"training.ignore_columns has {name!r}, which the data lacks. {mend}")
+    if tables and reading.decimal:
+        sources = [replace(p, body=replace(t, decimal=reading.decimal)) for p, t in zip(sources, tables, strict=True)]
+    row_owners = np.array([name for part in sources for name in part.row_owners])
+    owned, publisher, _ = _stated_parts(row_owners)
+    named = bool(len(owned) and row_owners[owned[0]])
+    if private and named and not len(publisher) and reading.holdout is None:
+        raise InputError(
+            "training.dataset has no rows that are the publisher's. Scaling, validation and pilots need some, "
+            f"and no ε covers them. Give them the owner {PUBLISHER!r} (in a folder, {PUBLISHER}.csv), or set "
+            f"training.holdout = {HOLDOUT} to make that share of the owners' rows public."
+        )
+    return _read_apart(sources, row_owners, reading) if apart and named else _read_together(sources, reading)
+
+
+def _read_apart(sources: Sequence[SourceRows], row_owners: NDArray[np.str_], reading: Reading) -> Dataset:
+    """Settle all that can be learned from the public rows, and then read each private row by that alone."""
+    owned, publisher, _ = _stated_parts(row_owners)
+    is_private = np.isin(np.arange(len(row_owners)), owned)
+    given_up = np.zeros_like(is_private)
+    if not len(publisher):
+        given_up = held_out(sources, is_private, reading.holdout or HOLDOUT, reading.task == "classification")
+    is_private &= ~given_up
+    public, private = [], []
+    for part, (low, high) in zip(sources, pairwise(np.cumsum([0, *(len(p.labels) for p in sources)])), strict=True):
+        names = np.where(given_up[low:high], PUBLISHER, row_owners[low:high]).tolist()
+        if not is_private[low:high].all():
+            public.append(replace(part, row_owners=names).take(np.flatnonzero(~is_private[low:high])))
+        private.append(part.take(np.flatnonzero(is_private[low:high])))
+    if not public:
+        raise InputError("training.dataset leaves no rows for the publisher. Add rows, or raise training.holdout.")
+    data = _read_together(public, reading)
+    parts = [
+        private_examples(part, reading.label_column, data.encoder, reading.decimal or _public_mark(part, public, data))
+        for part in private
+    ]
+    owner_rows = _rows_by_owner(row_owners[is_private])
+    return replace(data, owners=_joined(parts), owner_rows=owner_rows, held_out=int(given_up.sum()))
+
+
+def _public_mark(part: SourceRows, public: Sequence[SourceRows], data: Dataset) -> str | None:
+    """The one decimal mark that the public rows show, in files with the separator of `part`."""
+    numeric = [column.name for column in data.encoder.columns or () if column.categories is None]
+    marks: set[str] = set()
+    for other in public:
+        if (
+            isinstance(part.body, Table)
+            and isinstance(other.body, Table)
+            and other.body.delimiter == part.body.delimiter
+        ):
+            marks |= other.body.decimal_marks(numeric)
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _joined(parts: Sequence[Examples]) -> Examples:
+    return Examples(*(np.concatenate([getattr(part, key) for part in parts]) for key in ("features", "labels")))
+
+
+def _rows_by_owner(row_owners: NDArray[np.str_]) -> dict[str, Ints]:
+    names, owner_of_row = np.unique(row_owners, return_inverse=True)
+    groups = np.split(np.argsort(owner_of_row, kind="stable"), np.cumsum(np.bincount(owner_of_row))[:-1])
+    return dict(zip(names.tolist(), groups, strict=False))
+
+
+def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
+    """For rows that may all be looked at: one cell may settle how others are read."""
+    row_owners = np.array([name for part in sources for name in part.row_owners])
+    values = np.concatenate([_label_values(part, reading.label_column, reading.task) for part in sources])
     if reading.task == "classification":
         _refuse_measurements(values, reading.label_column)
     strata = np.unique(values, return_inverse=True)[1] if reading.task == "classification" else np.zeros(len(values))
@@ -48,12 +126,6 @@ def load_own(source: Any, reading: Reading, *, private: bool) -> Dataset:
     owned, publisher, test = _stated_parts(row_owners)
     named, before = bool(len(owned) == 0 or row_owners[owned[0]]), len(owned)
     if not len(publisher):
-        if private and named and reading.holdout is None:
-            raise InputError(
-                "training.dataset has no rows that are the publisher's. Scaling, validation and pilots need some, "
-                f"and no ε covers them. Give them the owner {PUBLISHER!r} (in a folder, {PUBLISHER}.csv), or set "
-                f"training.holdout = {HOLDOUT} to make that share of the owners' rows public."
-            )
         publisher, owned = _set_aside(owned, strata, reading.holdout or HOLDOUT)
     if not len(test):
         publisher, test = _set_aside(publisher, strata, 0.5)
@@ -73,26 +145,24 @@ def load_own(source: Any, reading: Reading, *, private: bool) -> Dataset:
             f"{reading.label_column} has both {alike[0][0]!r} and {alike[0][1]!r}. Spell them alike, or state "
             "training.classes if they differ."
         )
-    columns = _fit_columns(sheets, publisher, reading)
-    parts = [_examples(sheet, reading.label_column, columns, classes) for sheet in sheets]
+    columns = _fit_columns(sources, publisher, reading)
+    parts = [_examples(part, reading.label_column, columns, classes) for part in sources]
     if len({part.features.shape[1:] for part in parts}) > 1:
         raise InputError("training.dataset has features of several shapes. Give every owner the same.")
-    rows = Examples(*(np.concatenate([getattr(part, key) for part in parts]) for key in ("features", "labels")))
+    rows = _joined(parts)
     ours = rows.take(publisher)
-    standardise = not sheets[0].prepared if reading.standardise is None else reading.standardise
+    standardise = not sources[0].prepared if reading.standardise is None else reading.standardise
     encoder = Encoder.fit(ours.features, ours.labels, classes, columns=columns, standardise=standardise)
-    names, owner_of_row = np.unique(row_owners[owned], return_inverse=True)
-    groups = np.split(np.argsort(owner_of_row, kind="stable"), np.cumsum(np.bincount(owner_of_row))[:-1])
-    owner_rows = dict(zip(names.tolist(), groups, strict=False)) if named else None
+    owner_rows = _rows_by_owner(row_owners[owned]) if named else None
     return Dataset(rows.take(owned), ours, rows.take(test), encoder, owner_rows, before - len(owned) if named else 0)
 
 
 def load_owner_file(source: Any, label_column: str, encoder: Encoder) -> Examples:
-    """One owner's rows, for an encoder that the publisher made."""
-    (sheet,) = read_source(source, label_column, "", "owner")
-    examples = _examples(sheet, label_column, encoder.columns, encoder.classes)
+    """The rows of an owner who adds no noise, for an encoder that the publisher made. A bad row is refused."""
+    (part,) = read_source(source, label_column, "", "owner")
+    examples = _examples(part, label_column, encoder.columns, encoder.classes)
     if examples.features.shape[1:] != encoder.shape:
-        raise InputError(f"{sheet.origin} has features of shape {examples.features.shape[1:]}, not {encoder.shape}.")
+        raise InputError(f"{part.origin} has features of shape {examples.features.shape[1:]}, not {encoder.shape}.")
     return examples
 
 
@@ -111,18 +181,18 @@ def _set_aside(rows: Ints, strata: NDArray[Any], share: float) -> tuple[Ints, In
     return chosen, np.setdiff1d(rows, chosen)
 
 
-def _label_values(sheet: SourceRows, column: str, task: str) -> NDArray[Any]:
+def _label_values(part: SourceRows, column: str, task: str) -> NDArray[Any]:
     """Numbers for regression, and else text in which 1 and 1.0 are one class."""
-    labels = sheet.labels
+    labels = part.labels
     numeric = task == "regression" or all(is_missing(label) or mostly_numbers([label]) for label in set(labels))
     for row, label in enumerate(labels):
         if label == "" or (numeric and is_missing(label)):
-            raise InputError(f"{sheet.where(row)} has no {column}. Give one, or remove the row.")
-    if isinstance(sheet.body, Table) and numeric:
+            raise InputError(f"{part.where(row)} has no {column}. Give one, or remove the row.")
+    if isinstance(part.body, Table) and numeric:
         padded = task != "regression" and any(str(label)[:1] == "0" and str(label)[1:2].isdigit() for label in labels)
-        labels = labels if padded else list(sheet.body.numbers([column])[column])
+        labels = labels if padded else list(part.body.numbers([column])[column])
     if task == "regression" and not all(isinstance(label, float) for label in labels):
-        raise InputError(f"{sheet.origin} has labels that are not numbers. Leave training.task out to classify.")
+        raise InputError(f"{part.origin} has labels that are not numbers. Leave training.task out to classify.")
     return np.array(labels if task == "regression" else list(map(as_text, labels)))
 
 
@@ -139,20 +209,13 @@ def _natural(text: str) -> tuple[int, str]:
     return len(text) if text.isdigit() else 0, text
 
 
-def _fit_columns(sheets: Sequence[SourceRows], publisher: Ints, reading: Reading) -> list[Column] | None:
-    tables = [sheet.body for sheet in sheets if isinstance(sheet.body, Table)]
+def _fit_columns(sources: Sequence[SourceRows], publisher: Ints, reading: Reading) -> list[Column] | None:
+    tables = [part.body for part in sources if isinstance(part.body, Table)]
     if not tables:
         return None
-    if len(tables) < len(sheets):
-        raise InputError("training.dataset mixes tables and arrays. Use one kind.")
     ends = pairwise(np.cumsum([0, *(len(table.rows) for table in tables)]))
     picks = [publisher[(low <= publisher) & (publisher < high)] - low for low, high in ends]
     ours = [table.take(rows) for table, rows in zip(tables, picks, strict=True) if len(rows)]
-    for name in reading.ignore_columns:
-        if not any(column_key(name) in table.keys for table in tables):
-            raise InputError(
-                f"training.ignore_columns has {name!r}, which the data lacks. {suggest(name, tables[0].keys)}"
-            )
     skipped = {*map(column_key, (reading.label_column, reading.owner_column, *reading.ignore_columns)), "", "index"}
     names = sorted(key for key in ours[0].keys if key not in skipped and not key.startswith("unnamed:"))
     if len(set(names)) < len(names):
@@ -164,20 +227,14 @@ def _fit_columns(sheets: Sequence[SourceRows], publisher: Ints, reading: Reading
     return columns
 
 
-def _examples(sheet: SourceRows, label: str, columns: Sequence[Column] | None, classes: Sequence[str]) -> Examples:
-    if isinstance(sheet.body, Table) != (columns is not None):
-        raise InputError(
-            f"{sheet.origin} is not of the kind that the model takes. Give {'a table' if columns else 'arrays'}."
-        )
-    features = tabulate(sheet.body, columns or ()) if isinstance(sheet.body, Table) else sheet.body
-    values = _label_values(sheet, label, "classification" if classes else "regression")
+def _examples(part: SourceRows, label: str, columns: Sequence[Column] | None, classes: Sequence[str]) -> Examples:
+    part.check_kind(table=columns is not None)
+    features = tabulate(part.body, columns or ()) if isinstance(part.body, Table) else part.body
+    values = _label_values(part, label, "classification" if classes else "regression")
     if not classes:
         return Examples(features, values)
     number = {name: index for index, name in enumerate(classes)}
     labels = np.array([number.get(value, -1) for value in values.tolist()], dtype=np.int64)
     if labels.min() < 0:
-        raise InputError(
-            f"{sheet.where(int(labels.argmin()))} has the class {str(values[labels.argmin()])!r}, which the publisher "
-            "does not know. The list of classes is public, so state it as training.classes, or mend the label."
-        )
+        raise part.unknown_class(int(labels.argmin()), str(values[labels.argmin()]))
     return Examples(features, labels)

@@ -7,11 +7,6 @@ import numpy as np
 from fedpact.basics import Ints
 
 
-def chosen_rows(held: int, wanted: int) -> Ints:
-    """Which of its own rows an owner brings: a random choice, as files are often sorted."""
-    return np.sort(np.random.default_rng(0).permutation(held)[:wanted])
-
-
 def partition(labels: Ints, sizes: Sequence[int], rng: np.random.Generator, concentration: float | None) -> list[Ints]:
     """Rows for each owner, with none used twice.
 

@@ -3,14 +3,14 @@
 import io
 import zipfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.basics import tidy_name
+from fedpact.basics import Ints, tidy_name
 from fedpact.errors import InputError
 from fedpact.tables import Cell, Table, as_cell, as_text, column_key, frame_table, read_bytes, read_table
 
@@ -27,18 +27,58 @@ class SourceRows:
     row_owners: list[str]
     prepared: bool = False
     """Whether its maker has already turned it into model inputs."""
+    places: list[int] | None = None
+    """Each row's place in the arrays that it was taken from."""
 
     def where(self, row: int) -> str:
-        return f"{self.origin}, row {self.body.rows[row][0] if isinstance(self.body, Table) else row}"
+        """The place of a row, for messages."""
+        if isinstance(self.body, Table):
+            return f"{self.origin}, row {self.body.rows[row][0]}"
+        return f"{self.origin}, row {self.places[row] if self.places else row}"
+
+    def take(self, rows: Ints) -> "SourceRows":
+        """Those `rows` alone. Each keeps its place for messages."""
+        return replace(
+            self,
+            body=self.body.take(rows) if isinstance(self.body, Table) else self.body[rows],
+            labels=[self.labels[row] for row in rows],
+            row_owners=[self.row_owners[row] for row in rows],
+            places=[self.places[row] if self.places else row for row in rows.tolist()],
+        )
+
+    def contents(self) -> Iterator[bytes]:
+        """Each row with its owner and its label, as bytes that do not depend on the order of the columns."""
+        for row, facts in enumerate(zip(self.row_owners, map(as_text, self.labels), strict=True)):
+            if isinstance(self.body, Table):
+                yield repr(
+                    (facts, sorted(zip(self.body.keys, map(as_text, self.body.rows[row][1]), strict=True)))
+                ).encode()
+            else:
+                yield repr(facts).encode() + self.body[row].astype("<f8").tobytes()
+
+    def check_kind(self, *, table: bool) -> None:
+        """Refuse arrays for a model that takes a table, and the other way round."""
+        if isinstance(self.body, Table) != table:
+            wanted = "a table" if table else "arrays"
+            raise InputError(f"{self.origin} is not of the kind that the model takes. Give {wanted}.")
+
+    def unknown_class(self, row: int, label: str) -> InputError:
+        """The error for a label that is not among the classes."""
+        return InputError(
+            f"{self.where(row)} has the class {label!r}, which the publisher does not know. The list of classes is "
+            "public, so state it as training.classes, or mend the label."
+        )
 
 
-def read_source(source: Any, label: str, owner: str, sole_owner: str = "") -> Iterator[SourceRows]:
+def read_source(
+    source: Any, label: str, owner: str, sole_owner: str = "", *, private: bool = False
+) -> Iterator[SourceRows]:
     """`label` and `owner` name the columns. `sole_owner` owns all of `source`, whatever its rows say."""
     if isinstance(source, Mapping):
         for name, part in source.items():
-            yield from read_source(part, label, owner, tidy_name(str(name)))
+            yield from read_source(part, label, owner, tidy_name(str(name)), private=private)
     elif isinstance(source, str | Path):
-        yield from _read_path(Path(source), label, owner, sole_owner)
+        yield from _read_path(Path(source), label, owner, sole_owner, private)
     elif hasattr(source, "columns"):
         yield _of_table(frame_table(source, sole_owner or "the data frame", [label]), label, owner, sole_owner)
     elif isinstance(source, tuple) and len(source) == 2 and hasattr(source[0], "shape"):
@@ -47,18 +87,18 @@ def read_source(source: Any, label: str, owner: str, sole_owner: str = "") -> It
         yield _of_pairs(source, sole_owner)
 
 
-def _read_path(path: Path, label: str, owner: str, sole_owner: str) -> Iterator[SourceRows]:
+def _read_path(path: Path, label: str, owner: str, sole_owner: str, private: bool) -> Iterator[SourceRows]:
     if path.is_dir():
         # A name that starts with a dot or ~$ is a system's or Excel's own file.
         files = [f for f in sorted(path.iterdir()) if f.suffix.lower() in SUFFIXES and f.name[0] not in ".~"]
         if not files:
             raise InputError(f"{path} holds no data. Put a file for each owner there, such as North.csv.")
         for file in files:
-            yield from _read_path(file, label, owner, sole_owner or tidy_name(file.stem))
+            yield from _read_path(file, label, owner, sole_owner or tidy_name(file.stem), private)
     elif path.suffix.lower() == ".npz":
         yield _of_npz(path, label, owner, sole_owner)
     else:
-        yield _of_table(read_table(path, [label]), label, owner, sole_owner)
+        yield _of_table(read_table(path, [label], private=private), label, owner, sole_owner)
 
 
 def _of_table(table: Table, label: str, owner: str, sole_owner: str) -> SourceRows:

@@ -21,11 +21,10 @@ def _serve(grid: Grid, context: Context) -> None:
     from fedpact.flower.strategy import Nodes, RoundLimits
     from fedpact.report.run import write_report
     from fedpact.running.runner import Runner
-    from fedpact.scenario.job import Job
 
     config = context.run_config
     folder, limits = Path(str(config["deployment"])), RoundLimits(float(config["timeout"]), float(config["quorum"]))
-    runner = Runner(Job(load(str(config["scenario"]))), folder / RUN)
+    runner = Runner(load(str(config["scenario"])), folder / RUN)
     nodes = Nodes(grid, runner.contract, roster_keys(runner, folder)[1], limits, lambda: None)
     runner.carry_out(on_grid(nodes, runner.folder), write_report)
 

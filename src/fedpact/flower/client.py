@@ -14,16 +14,19 @@ from pydantic import ValidationError
 
 from fedpact.basics import read_format, write_whole
 from fedpact.data.dataset import Examples
+from fedpact.data.encoding import Encoder
 from fedpact.data.own import load_owner_file
-from fedpact.data.partition import chosen_rows
+from fedpact.data.private import OwnerRows, read_owner_file
+from fedpact.data.selection import chosen_rows, failing_rows, shuffled_rows
 from fedpact.errors import InputError
-from fedpact.flower import files
-from fedpact.flower.account import Account
 from fedpact.flower.messages import Request, UnfitError, note, pack_note, pack_update, terms_of
 from fedpact.importing import import_object
 from fedpact.models import predictor
 from fedpact.models.building import build_model
 from fedpact.models.vetting import learner_for
+from fedpact.owner import files
+from fedpact.owner.account import LimitError, contract_epsilon
+from fedpact.owner.budget import open_account
 from fedpact.settlement.statements import Statement
 from fedpact.tables import read_text
 from fedpact.training.local import TensorExamples, local_updates
@@ -43,29 +46,67 @@ class LocalData:
 class Client:
     """Answers the publisher's messages for the owner whose file is at `path`."""
 
-    def __init__(self, path: Path, handed: LocalData | None = None) -> None:
-        self.folder, self.file = path.parent, files.read_file(path, files.OwnerFile)
-        own, card_path = self.file, path.parent / files.CARD
+    def __init__(self, path: Path, handed: LocalData | None = None, data: Path | None = None) -> None:
+        self.folder = path.parent
+        self.file = own = files.read_file(path, files.OwnerFile) if handed else files.read_owner(path, data)
+        card_path = self.folder / files.CARD
         card = read_format(card_path, predictor.ModelCard, read_text(card_path), predictor.FORMAT)
-        examples = handed.examples if handed else load_owner_file(own.data, own.label_column, card.encoder)
-        if len(examples) < own.samples:
-            raise InputError(f"{own.data} has {len(examples):,} rows, but {path} promises {own.samples:,}. Add rows.")
+        self.account, self.use = open_account(own)
+        self._rule, private = own.rule, own.privacy is not None
+        rows = OwnerRows(handed.examples, [], []) if handed else self._own_rows(card.encoder)
+        store = TensorExamples.of(rows.examples, card.encoder, own.training.device)
+
         model = card.builtin or (handed.model if handed else import_object(own.training.model or "", self.folder))
         module = build_model(model, card.encoder, own.training.seed).to(own.training.device)
-        self._store = TensorExamples.of(
-            examples.take(chosen_rows(len(examples), own.samples)), card.encoder, own.training.device
-        )
-        probe, self._rule, private = self._store.take(slice(8)), own.rule, own.privacy is not None
-        if private:  # whatever the model kept of real rows would leave without noise
-            probe = TensorExamples(torch.zeros_like(probe.features), torch.zeros_like(probe.labels))
+        # Whatever the model kept of real rows would leave without noise.
+        probe = store.blank(8) if private else store.take(slice(8))
         self._learner = learner_for(module, probe.features, probe.labels, card.encoder.outputs, private=private)
-        self.account = Account(own.account, self._rule.noise)
+        self._store = self._without_failures(store, rows) if private and not handed else store
         self.statement: Statement | None = None
+
+    def _own_rows(self, encoder: Encoder) -> OwnerRows:
+        """Under privacy, whatever the file's rows are like can only lead to a warning here."""
+        own = self.file
+        if not own.privacy or (not own.rows and self.account.began_in_format_1(self.use.contract)):
+            examples = load_owner_file(own.data, own.label_column, encoder)
+            if len(examples) < own.samples:
+                raise InputError(f"{own.data} has {len(examples):,} rows, but {own.samples:,} are promised. Add rows.")
+            if own.privacy and len(examples) > own.samples:
+                log.warning("This run goes on with its old choice of rows, which its ε does not cover. State rows.")
+            return OwnerRows(examples.take(shuffled_rows(len(examples), own.samples)), [], [])
+        found = read_owner_file(own.data, own.label_column, encoder, own.decimal)
+        declared = own.rows or own.samples
+        if len(found.examples) != declared:
+            log.warning(
+                "%s has %d usable rows, and is taken to have %d. So about %d are used, in place of %d. %s",
+                *(own.data, len(found.examples), declared, len(found.examples) * min(1, own.samples / declared)),
+                own.samples,
+                "The publisher is not told." if own.rows else f"State rows in {files.OWNER}.",
+            )
+        chosen = chosen_rows(found.examples, own.name, own.samples, declared)
+        return OwnerRows(found.examples.take(chosen), [found.places[row] for row in chosen], found.faults)
+
+    def _without_failures(self, store: TensorExamples, rows: OwnerRows) -> TensorExamples:
+        """Leave out the rows on which the model fails, and tell the owner of all bad rows."""
+        every, start = np.arange(len(store.labels)), self._learner.initial()
+        failed = dict(failing_rows(every, lambda some: self._learner.outputs(start, store.features[some])))
+        faults = rows.faults + [
+            f"{rows.places[row] if rows.places else 'A row'} makes the model fail: {error}"
+            for row, error in failed.items()
+        ]
+        if faults:
+            log.warning("%d rows are left out. The publisher is not told.\n%s", len(faults), "\n".join(faults[:10]))
+        return store.take(np.delete(every, list(failed)))
+
+    @property
+    def rounds(self) -> int:
+        """Those that its account holds for this contract."""
+        return self.account.rounds(self.use.contract)
 
     @property
     def epsilon(self) -> float | None:
-        """What its account has spent so far."""
-        return self._rule.noise.epsilon(self.account.rounds) if self._rule.noise else None
+        """What this contract has spent so far."""
+        return contract_epsilon(self.account.entries(), self.use) if self._rule.noise else None
 
     def reply(self, message: Message) -> Message:
         """`answer`, as a Flower message."""
@@ -92,19 +133,17 @@ class Client:
         return RecordDict()
 
     def _train(self, request: Request) -> RecordDict:
-        own, noise = self.file, self._rule.noise
+        own = self.file
         terms = terms_of(own.name, own.samples, self._rule)
         for key, value in terms.items():
             if request.terms.get(key) != value:
                 raise UnfitError(f"the request has {key} = {request.terms.get(key)!r:.40}, and its own file {value!r}")
-        most = own.privacy.max_epsilon if own.privacy else np.inf
         arrays = {"model": request.model} | ({} if request.correction is None else {"correction": request.correction})
         identity = f"{request.number} {hashlib.sha256(safetensors.torch.save(arrays)).hexdigest()}"
-        sent = self.account.release(
-            identity, lambda rounds: not noise or noise.epsilon(rounds) <= most, lambda: self._update(request)
-        )
-        if sent is None:
-            log.warning("Refused round %d, as it would pass max_epsilon = %g.", request.number, most)
+        try:
+            sent = self.account.release(self.use, identity, lambda: self._update(request))
+        except LimitError as limit:
+            log.warning("Refused round %d, as it would pass %s.", request.number, limit)
             return pack_note("limit", "")
         return pack_update(
             own.name, request.number, own.samples, torch.frombuffer(bytearray(sent), dtype=torch.float32)
@@ -116,8 +155,8 @@ class Client:
             SystemRandomSource() if self._rule.noise else RandomSource(own.training.seed, request.number, request.place)
         )
         correction = None if request.correction is None else request.correction[None].to(device)
-        rows = [np.arange(own.samples)]
+        rows = [np.arange(len(self._store.labels))]
         update = local_updates(
-            self._learner, request.model.to(device), self._store, rows, [source], self._rule, correction
+            self._learner, request.model.to(device), self._store, rows, [source], self._rule, correction, [own.samples]
         )
         return update.cpu().numpy().tobytes()

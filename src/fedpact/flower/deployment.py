@@ -1,5 +1,6 @@
 """Write what a publisher and its owners need to run a plan on separate machines."""
 
+import secrets
 from dataclasses import asdict
 from importlib.resources import files as package_files
 from pathlib import Path
@@ -9,11 +10,11 @@ import tomli_w
 
 from fedpact.basics import Progress
 from fedpact.errors import InputError
-from fedpact.flower import files, keys
+from fedpact.flower import keys
+from fedpact.owner import files
 from fedpact.running.results import Deployment
 from fedpact.running.runner import Runner
 from fedpact.scenario import Scenario
-from fedpact.scenario.job import Job
 from fedpact.settlement.statements import file_name
 
 PUBLISHER, OWNERS, APP, RUN = "publisher", "owners", "app", "run"
@@ -24,7 +25,7 @@ def deploy(scenario: Scenario, folder: Path, address: str, progress: Progress) -
     files.split_address(address)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty. Name a new folder.")
-    runner = Runner(Job(scenario, progress), folder / RUN)
+    runner = Runner(scenario, folder / RUN, progress)
     with runner.recording():
         paths = write_deployment(runner, folder, address)
     return Deployment(plan=runner.plan, folder=folder, owners=dict(zip(runner.contract.names, paths, strict=True)))
@@ -46,7 +47,7 @@ def write_app(folder: Path) -> None:
 
 
 def write_deployment(runner: Runner, folder: Path, address: str, accounts: Path = Path()) -> list[Path]:
-    """Returns each owner's file. `accounts` is where their accounts go, if not beside those files."""
+    """Returns each owner's file. `accounts` is where their accounts go, if not beside their data."""
     card, training, section = runner.training.task.card, runner.contract.training, runner.job.scenario.training
     own_model = section.model if isinstance(section.model, str) else "my_module:build"
     public, paths = {}, []
@@ -67,7 +68,8 @@ def write_deployment(runner: Runner, folder: Path, address: str, accounts: Path 
             rounds=training.planned_rounds,
             address=address,
             data="data.csv" if card.encoder.columns else "data.npz",
-            account=str(accounts / f"{own.name}.sqlite") if accounts.name else "account.sqlite",
+            account=str(accounts / f"{own.name}.sqlite") if accounts.name else None,
+            contract=None if accounts.name else secrets.token_hex(8),
             max_epsilon=owner.max_epsilon or tier_limit,
             rule=asdict(rule),
             model=None if card.builtin else own_model,
@@ -76,7 +78,7 @@ def write_deployment(runner: Runner, folder: Path, address: str, accounts: Path 
         )
         (own / files.OWNER).write_text(text, encoding="utf-8")
         paths.append(own / files.OWNER)
-    settings = tomli_w.dumps({"format": files.FORMAT, "address": address, "keys": public})
+    settings = tomli_w.dumps({"format": files.PUBLISHER_FORMAT, "address": address, "keys": public})
     (folder / PUBLISHER / files.PUBLISHER).write_text(settings, encoding="utf-8")
     write_app(folder / APP)
     return paths

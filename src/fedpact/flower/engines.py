@@ -15,16 +15,16 @@ from flwr.serverapp import Grid
 
 from fedpact.basics import Progress
 from fedpact.errors import FedpactError
-from fedpact.flower import deployment, files, keys, runtime
+from fedpact.flower import deployment, keys, runtime
 from fedpact.flower.client import LocalData
 from fedpact.flower.gate import gate
 from fedpact.flower.strategy import Nodes, RoundLimits
+from fedpact.owner import files
 from fedpact.processes import child_process
 from fedpact.report.run import write_report
 from fedpact.running.results import Run
 from fedpact.running.runner import Runner
 from fedpact.scenario import Scenario
-from fedpact.scenario.job import Job
 
 MOST_LOCAL_OWNERS = 32
 _LOCAL = RoundLimits(timeout=3600, quorum=0.5)  # a process that dies is noticed at once
@@ -84,7 +84,7 @@ def serve(
     """Run a deployment's federation behind a SuperLink of its own."""
     limits, out = RoundLimits(timeout, quorum), folder / deployment.RUN
     files.read_file(folder / deployment.PUBLISHER / files.PUBLISHER, files.PublisherFile)
-    runner = Runner(Job(scenario, progress), out)
+    runner = Runner(scenario, out, progress)
     address, public = roster_keys(runner, folder)
 
     @contextmanager
@@ -104,9 +104,9 @@ def local(runner: Runner) -> AbstractContextManager[Nodes]:
         raise runner.job.scenario.problem(
             f"the engine flower takes at most {MOST_LOCAL_OWNERS} owners, and no [cheats]. Use the simulation."
         )
-    out, sizes, model = runner.folder, runner.training.federation.sizes, runner.job.model
+    out, model = runner.folder, runner.job.model
     with runner.job.naming_errors():
-        examples = runner.training.task.owned(runner.contract.owners, runner.contract.training.seed)
+        examples, sizes = runner.training.task.owned(runner.contract.owners, runner.contract.training.seed)
     handovers = [
         LocalData(examples.take(rows), model) for rows in np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
     ]

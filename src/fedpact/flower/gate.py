@@ -20,9 +20,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from fedpact.errors import InputError
-from fedpact.flower.files import split_address
 from fedpact.flower.keys import CERTIFICATE, TLS_KEY
 from fedpact.flower.runtime import LOOPBACK
+from fedpact.owner.files import split_address
 
 _LARGEST_CALL = 6 * 2**20  # Flower sends arrays in pieces of 5 MiB
 

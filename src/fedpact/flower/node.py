@@ -16,6 +16,7 @@ from fedpact.basics import Progress, silent
 from fedpact.errors import FedpactError, InputError
 from fedpact.flower import keys, runtime
 from fedpact.flower.client import Client, LocalData, log
+from fedpact.owner.budget import refuse_unless_it_fits, warn_of_copies
 from fedpact.processes import child_process
 from fedpact.running.results import Membership
 
@@ -23,13 +24,15 @@ _LAST_WORDS = 2  # seconds for the SuperNode to acknowledge the statement
 _REFUSALS = 70  # a second each: longer than a SuperLink takes a dead node to be online
 
 
-def join(path: Path, progress: Progress, handed: LocalData | None = None) -> Membership:
+def join(path: Path, progress: Progress, handed: LocalData | None = None, data: Path | None = None) -> Membership:
     """Answer the publisher, and connect again whenever it is lost."""
-    client = Client(path, handed)
+    client = Client(path, handed, data)
+    warn_of_copies(client.file.data, client.account)
+    refuse_unless_it_fits(client.account, client.use, client.file)
 
     def reply(message: Message) -> Message:
         answer = client.reply(message)
-        progress("Rounds given", rounds := client.account.rounds, max(rounds, client.file.rounds))
+        progress("Rounds given", rounds := client.rounds, max(rounds, client.file.rounds))
         return answer
 
     try:
@@ -38,7 +41,7 @@ def join(path: Path, progress: Progress, handed: LocalData | None = None) -> Mem
                 attend(client.folder, client.file.publisher, reply, lambda: client.statement is None)
     except Timeout:
         raise FedpactError(f"{client.file.name} has joined already, from {client.folder}. Stop that first.") from None
-    return Membership(rounds=client.account.rounds, epsilon=client.epsilon, statement=client.statement)
+    return Membership(rounds=client.rounds, epsilon=client.epsilon, statement=client.statement)
 
 
 def attend(folder: Path, address: str, reply: Callable[[Message], Message], wanted: Callable[[], bool]) -> None:

@@ -99,8 +99,9 @@ class Nodes:
             update = unpack_update(answer, request)
         except UnfitError as error:
             return Absence(owner, str(error))
-        rule = self._contract.training.local(self._contract.owners[owner].noise)
-        longest = longest_update(update_bounds(rule.noise, request.terms["samples"]), len(update), 1e-12)
+        own = self._contract.owners[owner]
+        rule = self._contract.training.local(own.noise)
+        longest = longest_update(update_bounds(own.noise, own.samples, own.rows), len(update), 1e-12)
         if request.correction is not None:
             longest += rule.learning_rate * rule.local_steps * float(request.correction.norm())
         if float(update.double().norm()) > _ABSURD * longest:

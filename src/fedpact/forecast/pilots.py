@@ -41,7 +41,7 @@ def run_pilot(context: PilotContext, trial: Trial) -> float | None:
     public = task.data.publisher
     order = np.random.default_rng([trial.seed, 1]).permutation(len(public))
     pool, unseen = np.split(order, [max(sum(trial.sizes), len(public) // 2)])
-    simulation = federation.simulation(task.deal(public.take(pool), trial.sizes, trial.seed))
+    simulation = federation.simulation(task.deal(public.take(pool), trial.sizes, trial.seed), trial.sizes)
     with one_thread():
         try:
             model = federation.finish(simulation)

@@ -2,7 +2,7 @@
 
 import math
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +16,7 @@ _ROUNDING = 1 + 1e-9
 
 
 def checked_allocation(mechanism: DirectMechanism, name: str, tender: Tender, rng: np.random.Generator) -> Allocation:
-    """The mechanism's answer. Unless a budget is still to be shared, each pay is in whole minor units."""
+    """The mechanism's answer. Unless a budget is still to be shared, samples and minor units are whole."""
     try:
         allocation = mechanism.allocate(tender, rng)
         broken = next(_broken_demands(allocation, tender), None)
@@ -25,7 +25,10 @@ def checked_allocation(mechanism: DirectMechanism, name: str, tender: Tender, rn
     except Exception as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
         if not frames:
-            raise InputError(f"The mechanism {name} must return an Allocation of Awards. Mend its code.") from error
+            raise InputError(
+                f"The mechanism {name} must have allocate(self, tender, rng), which returns an Allocation of Awards "
+                f"({error}). Mend its code."
+            ) from error
         raise InputError(
             f"The mechanism {name} failed: {error!r}. Mend {frames[0].filename}, line {frames[0].lineno}."
         ) from error
@@ -36,7 +39,7 @@ def checked_allocation(mechanism: DirectMechanism, name: str, tender: Tender, rn
     decimals = decimals_of(tender.currency)
     amounts = split_minor([award.pay for award in allocation.awards.values()], decimals)
     whole = {
-        owner: Award(float(award.samples), float(to_major(minor, decimals)), award.tier)
+        owner: Award(max(1, math.floor(award.samples + 1e-6)), float(to_major(minor, decimals)), award.tier)
         for (owner, award), minor in zip(allocation.awards.items(), amounts, strict=True)
     }
     return replace(allocation, awards=whole)
@@ -44,6 +47,8 @@ def checked_allocation(mechanism: DirectMechanism, name: str, tender: Tender, rn
 
 def _broken_demands(allocation: Allocation, tender: Tender) -> Iterator[str]:
     bids = {bid.name: bid for bid in tender.bids}
+    if not isinstance(allocation.reasons, Mapping) or not isinstance(allocation.notes, list | tuple):
+        yield "give its reasons as a dictionary by name, and its notes as a list"
     for name, award in allocation.awards.items():
         if name not in bids:
             yield f"make awards to bidders alone, and {name!r} is none"

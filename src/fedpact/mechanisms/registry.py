@@ -29,6 +29,8 @@ def adapted(solver: Any, name: str) -> DirectMechanism:
     if isinstance(solver, type) and issubclass(solver, DirectMechanism):
         try:
             return solver()
-        except TypeError as error:
-            raise InputError(f"The mechanism {name} cannot be made ({error}). Mend that, or give an object.") from error
+        except Exception as error:
+            raise InputError(f"The mechanism {name} cannot be made: {error!r}. Mend its code.") from error
+    if hasattr(solver, "allocate") and not isinstance(solver, DirectMechanism):
+        raise InputError(f"The mechanism {name} must be a subclass of fedpact.mechanisms.DirectMechanism. Make it one.")
     return solver if isinstance(solver, DirectMechanism) else DealAdapter(solver, name)

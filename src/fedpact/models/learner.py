@@ -1,9 +1,10 @@
 """Any model as a function of one flat vector. This is the general path, and `layered` has the fast ones."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -120,11 +121,29 @@ class Learner:
         self, into: Tensor, at: Tensor, features: Tensor, labels: Tensor, weights: Tensor, *, clip: float | None
     ) -> None:
         if clip is None:
-            into += self._gradient(at, features, labels, weights)
+            into += self._unless_a_record_fails(partial(self._gradient, at), at, features, labels, weights)
             return
         at, size = at.clone(), max(1, _GRADIENT_VALUES // self.size)
-        for x, y, w in zip(features.split(size), labels.split(size), weights.split(size), strict=True):
-            into.addmv_(clip_rows(self.example_gradients(at, x, y), clip).T, w)
+
+        def clipped_sum(x: Tensor, y: Tensor, w: Tensor) -> Tensor:
+            return clip_rows(self.example_gradients(at, x, y), clip).T @ w
+
+        for chunk in zip(features.split(size), labels.split(size), weights.split(size), strict=True):
+            into += self._unless_a_record_fails(clipped_sum, at, *chunk)
+
+    def _unless_a_record_fails(self, gradient_sum: Callable[..., Tensor], at: Tensor, *batch: Tensor) -> Tensor:
+        """Under privacy, an example on which the model raises has a zero gradient. A failure would show it."""
+        try:
+            return gradient_sum(*batch)
+        except Exception:
+            if self._pristine is None:
+                raise
+        if len(batch[0]) == 1:
+            return torch.zeros_like(at)
+        first, second = zip(*(part.tensor_split(2) for part in batch), strict=True)
+        return self._unless_a_record_fails(gradient_sum, at, *first) + self._unless_a_record_fails(
+            gradient_sum, at, *second
+        )
 
     def _gradient(self, at: Tensor, features: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
         """The weighted sum of gradients, followed by the change in the statistics."""

@@ -39,6 +39,7 @@ def learner_for(module: nn.Module, features: Tensor, labels: Tensor, outputs: in
         learner = Learner(module, outputs, statistics, forgetful=private)
         if private:
             learner.vectorised = _vectorises(learner, features, labels)
+            _refuse_failing_gradients(learner, features, labels)
     return learner
 
 
@@ -122,3 +123,12 @@ def _vectorises(learner: Learner, features: Tensor, labels: Tensor) -> bool:
         except RuntimeError:
             return False
     return True
+
+
+def _refuse_failing_gradients(learner: Learner, features: Tensor, labels: Tensor) -> None:
+    """Private training hides a model's errors, so one that fails on ordinary examples must be found now."""
+    with learner.training(0):
+        try:
+            learner.example_gradients(learner.initial(), features[:2], labels[:2])
+        except Exception as error:
+            raise InputError(f"training.model fails as one example's gradient is taken: {error!r}. Mend it.") from error

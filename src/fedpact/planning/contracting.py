@@ -39,6 +39,7 @@ def contract_of(job: Job, plan: Plan) -> Contract:
     terms = _market_terms(job, plan.market, plan.privacy) if plan.market else _population_terms(job, plan.privacy)
     noises: dict[str | None, Noise] = {tier.name: scenario.noise(tier.sigma, tier.local_steps) for tier in job.tiers}
     limits = scenario.max_epsilons
+    declared = {owner.name: round(owner.capacity) for owner in job.owners if owner.capacity} | job.declared_rows
     owners = []
     for own, pay in zip(terms, _pay(plan, terms, payments.by_contribution), strict=True):
         if own.name in limits and own.tier is None:
@@ -47,10 +48,12 @@ def contract_of(job: Job, plan: Plan) -> Contract:
             OwnerContract(
                 name=own.name,
                 samples=own.samples,
+                rows=max(own.samples, declared[own.name]) if own.name in declared else None,
                 tier=own.tier,
                 noise=noises.get(own.tier),
                 max_epsilon=limits.get(own.name),
                 pay=pay,
+                agreed=own.agreed,
                 worker_pay=split_minor(own.wages, decimals),
             )
         )

@@ -3,10 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from fedpact.forecast.accuracy_model import Forecast
 from fedpact.mechanisms import Allocation, Award, Bid, Tender
-from fedpact.mechanisms.analysis import GamePlan, TierPlan
+from fedpact.mechanisms.analysis import Analysis, GamePlan, TierPlan
 from fedpact.planning import notes
 from fedpact.planning.results import CrewPlan, MarketPlan, OwnerPlan, OwnerTier, Plan, PrivacyPlan
 from fedpact.scenario.job import Job
@@ -17,7 +19,7 @@ def market_plan(
     job: Job, tender: Tender, agreed: Mapping[str, Award], sale: Allocation, crews: Mapping[int, CrewPlan]
 ) -> Plan:
     """The plan of a market with the `agreed` terms and the awards of the `sale`. `crews` go by place in the roster."""
-    analysis, bids = sale.analysis, {bid.name: bid for bid in tender.bids}
+    analysis, bids = _with_agreed(sale.analysis, tender, agreed), {bid.name: bid for bid in tender.bids}
     every = {**agreed, **sale.awards}
     awards = {owner.name: every[owner.name] for owner in job.owners if owner.name in every}
     no_deal = None if awards else sale.no_deal or f"The mechanism {job.mechanism_name} buys nothing."
@@ -64,7 +66,7 @@ def market_plan(
             *notes.data_notes(job),
             *(notes.forecast_notes(job, tender.model, forecast, samples, tiers) if awards else ()),
             *sale.notes,
-            *notes.market_notes(job, market, privacy, net),
+            *notes.market_notes(job, market, privacy, forecast, net),
             *notes.privacy_notes(job, privacy),
         ),
     )
@@ -82,6 +84,29 @@ def population_plan(job: Job, game: GamePlan, forecast: Forecast) -> Plan:
         total_pay=_total_pay(job.scenario.currency, 0.0, privacy),
         publisher_net=None,
         notes=(*notes.data_notes(job), *notes.privacy_notes(job, privacy)),
+    )
+
+
+def _with_agreed(analysis: Analysis, tender: Tender, agreed: Mapping[str, Award]) -> Analysis:
+    """A mechanism tells of the sale alone, and a plan of all that is paid and gained."""
+    if not agreed or not (analysis.frontier or analysis.sensitivities or analysis.utility_by_budget):
+        return analysis
+    paid = math.fsum(award.pay for award in agreed.values())
+    worth = tender.gain(agreed.values()) + paid
+
+    def added(record: Any, **more: float) -> Any:
+        return record.model_copy(update={key: getattr(record, key) + value for key, value in more.items()})
+
+    return replace(
+        analysis,
+        frontier=tuple(added(point, total_pay=paid, budget=paid, owners=len(agreed)) for point in analysis.frontier),
+        utility_by_budget=tuple(
+            added(point, budget=paid, utility=worth - paid) for point in analysis.utility_by_budget
+        ),
+        sensitivities=tuple(
+            added(entry, total_pay=paid, publisher_net=worth * (entry.factor if entry.input == "value" else 1) - paid)
+            for entry in analysis.sensitivities
+        ),
     )
 
 
@@ -122,12 +147,14 @@ def _owner_tiers(job: Job, market: MarketPlan, awards: Mapping[str, Award], sale
     found = []
     for owner in market.members if tiers else ():
         tier = tiers[str(awards[owner.name].tier)]
+        noise = job.scenario.noise(tier.sigma, tier.local_steps)
         pool, base = (pool_pay[tier.name], game.base_reward) if game and not owner.agreed else (0.0, 0.0)
         found.append(
             OwnerTier(
                 name=owner.name,
                 tier=tier.name,
                 epsilon=tier.epsilon,
+                epsilon_replaced=tier.epsilon and noise.epsilon_replaced(job.training.planned_rounds),
                 regret=sale.analysis.tier_regrets.get(owner.name, 0.0),
                 pool_pay=pool,
                 base_pay=base,

@@ -23,7 +23,7 @@ def data_notes(job: Job) -> Iterator[str]:
         yield f'Always naming the commonest class is right {share:.0%} of the time. Set training.metric = "auc".'
     if scenario.market and data.owner_rows:
         known = {owner.name for owner in scenario.market.owners}
-        if strangers := [f"{name} ({len(rows):,})" for name, rows in data.owner_rows.items() if name not in known]:
+        if strangers := [name for name in data.owner_rows if name not in known]:
             yield f"The rows of these are not used, as they are not in the market: {', '.join(strangers[:10])}."
     for column in data.encoder.columns or ():
         if len(column.categories or ()) == MOST_CATEGORIES:
@@ -46,13 +46,17 @@ def forecast_notes(
         noise = f" What noise costs was measured on {model.calibration.source}." if model.calibration else noise
         yield f"The forecast is assumed, not measured: it comes from the scenario's own curve.{noise}"
     yield from model.doubts(samples, tiers)
-    if model.calibration and job.mechanism.buys and samples.sum() >= 0.99 * job.most_samples:
+    if model.calibration and samples.sum() > job.most_samples + len(samples):
+        yield f"training.dataset has only {job.most_samples:,} samples for owners, so this plan cannot be run on it."
+    elif model.calibration and job.mechanism.buys and samples.sum() >= 0.99 * job.most_samples:
         yield "The plan takes all the samples that training.dataset has for owners. More data might pay."
 
 
-def market_notes(job: Job, market: MarketPlan, privacy: PrivacyPlan | None, net: float | None) -> Iterator[str]:
+def market_notes(
+    job: Job, market: MarketPlan, privacy: PrivacyPlan | None, forecast: Forecast, net: float | None
+) -> Iterator[str]:
     """About the deal. `net` is what it leaves the publisher."""
-    scenario = job.scenario
+    scenario, limits = job.scenario, job.scenario.max_epsilons
     if market.no_deal:
         return
     if scenario.payments.by_contribution and job.mechanism.buys:
@@ -64,6 +68,11 @@ def market_notes(job: Job, market: MarketPlan, privacy: PrivacyPlan | None, net:
         yield "Agreed pay is kept whole, so payments.rule shares none of it by contribution."
     if not privacy and (losers := [o.name for o in market.members if (o.utility or 0) < -1e-9 * market.budget]):
         yield f"These lose money by taking part: {', '.join(losers[:10])}."
+    if not privacy and (limited := [o.name for o in market.members if o.name in limits]):
+        yield f"These have a max_epsilon, but no noise is added, so a run is refused: {', '.join(limited[:10])}."
+    target = scenario.publisher.target_accuracy if scenario.publisher else None
+    if target and forecast.accuracy is not None and forecast.accuracy < target:
+        yield f"The forecast is below the target_accuracy of {target:g}."
     yield from _worker_notes(market, privacy)
     cap = scenario.publisher.max_budget if scenario.publisher and job.mechanism.buys else None
     if cap is not None and market.budget >= payable(cap, scenario.currency, ROUND_FLOOR) * (1 - 1e-9):

@@ -90,6 +90,8 @@ class OwnerTier(Record):
     name: str
     tier: str
     epsilon: float | None
+    epsilon_replaced: float | None = None
+    """The same for one record, or a client's whole data, replaced by another."""
     regret: float
     """The most that it could gain in another tier."""
     pool_pay: float = 0.0

@@ -25,8 +25,10 @@ def tender_of(job: Job, supplies: Mapping[int, Supply]) -> Tender:
     for place, (owner, capacity) in enumerate(zip(job.owners, job.capacities, strict=True)):
         curve = supplies[place].curve if place in supplies else None
         accepted = tier_costs(owner.max_epsilon)
-        capacity = min(capacity, curve.knots[-1]) if curve else capacity
         agreed = _agreed(job, owner, capacity, accepted) if owner.has_agreed_terms else None
+        capacity = min(capacity, curve.knots[-1]) if curve else capacity
+        if agreed and agreed.samples > capacity:
+            raise SettingError(f"the workers of {owner.name} collect at most {capacity:,.0f}. Lower agreed_samples.")
         if (job.tiers and not accepted) or owner.agreed_samples == 0:
             capacity = 0
         unit_cost = curve.marginal[0] if curve else owner.unit_cost or math.nan

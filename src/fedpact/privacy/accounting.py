@@ -1,8 +1,14 @@
-"""(ε, δ) of repeated Gaussian noise, with and without Poisson sampling. σ is per unit of sensitivity."""
+"""(ε, δ) of repeated Gaussian noise, with and without Poisson sampling. σ is per unit of sensitivity.
+
+Two data sets are neighbours if one is the other with one record added. With `replaced`, they are neighbours if one
+record was exchanged for another.
+"""
 
 import math
-from collections.abc import Callable
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
 
 from scipy.optimize import brentq
 
@@ -10,7 +16,18 @@ from fedpact.errors import InputError
 
 _ROOT_TOLERANCE = 1e-12
 _ROUNDING = 1 + 1e-9  # covers the floating-point error of composition
-_SMALLEST_SAMPLED_SIGMA = 0.1  # below it the loss distribution is too wide to hold in memory
+_SMALLEST_SAMPLED_SIGMA = 0.05  # below it one step's loss is too large to take its exponential
+_SMALLEST_RESOLVED_DELTA = 1e-10  # below it the distribution's cut-off tails and rounding begin to matter
+_LARGEST_EXPONENT = 500  # dp-accounting's own search for ε takes exp(ε), which overflows at 710
+
+
+class Releases(NamedTuple):
+    """What an accountant must know: `steps` Gaussian releases, each of a Poisson sample at `rate`."""
+
+    sigma: float
+    """Per unit of sensitivity."""
+    rate: float
+    steps: int
 
 
 @lru_cache(maxsize=4096)
@@ -30,26 +47,78 @@ def gaussian_sigma(epsilon: float, delta: float, releases: int = 1) -> float:
     return _least_sigma(lambda sigma: gaussian_epsilon(sigma, delta, releases), epsilon, 1e-10)
 
 
-@lru_cache(maxsize=4096)
 def sampled_epsilon(sigma: float, delta: float, rate: float, steps: int) -> float:
-    """ε of `steps` DP-SGD steps with Poisson sampling, for one record added or removed.
+    """ε of `steps` DP-SGD steps with Poisson sampling, for one record added or removed. It is an upper bound."""
+    return composed_epsilon([Releases(sigma, rate, steps)], delta)
 
-    The privacy loss distribution is rounded pessimistically, so the result is an upper bound.
+
+def composed_epsilon(releases: Iterable[Releases], delta: float, *, replaced: bool = False) -> float:
+    """ε of all `releases` together: the least of three sound bounds.
+
+    They are the exact Gaussian curve with no credit for sampling, the privacy loss distribution rounded
+    pessimistically, and Rényi's bound where that distribution fails.
     """
+    steps: Counter[tuple[float, float]] = Counter()
+    for sigma, rate, count in releases:
+        steps[sigma, rate] += count
+    return _composed(tuple(Releases(*kind, count) for kind, count in sorted(steps.items()) if count), delta, replaced)
+
+
+@lru_cache(maxsize=4096)
+def _composed(releases: tuple[Releases, ...], delta: float, replaced: bool) -> float:
+    if not releases:
+        return 0.0
+    sensitivity = 2 if replaced else 1
+    unsampled = gaussian_epsilon(math.fsum(r.steps / r.sigma**2 for r in releases) ** -0.5 / sensitivity, delta)
+    if all(release.rate == 1 for release in releases):
+        return unsampled
+    epsilon = unsampled
+    if min(release.sigma for release in releases) >= _SMALLEST_SAMPLED_SIGMA:
+        # A grid in proportion to ε costs the same at every scale. Refine until ε has found its scale.
+        scale = math.inf
+        while 0 < epsilon < scale / 2:
+            scale = epsilon
+            epsilon = min(epsilon, _loss_distribution_epsilon(releases, delta, replaced, scale))
+    # Where the distribution works it is all but exact, so the slower Rényi bound cannot beat it.
+    if (epsilon == unsampled or delta < _SMALLEST_RESOLVED_DELTA) and not replaced:
+        epsilon = min(epsilon, _renyi_epsilon(releases, delta))
+    return epsilon
+
+
+def _loss_distribution_epsilon(releases: tuple[Releases, ...], delta: float, replaced: bool, scale: float) -> float:
+    """`scale` is a bound on ε that is already known."""
+    from dp_accounting import NeighboringRelation
     from dp_accounting.pld import privacy_loss_distribution
 
-    epsilon = gaussian_epsilon(sigma, delta, steps)
-    if rate == 1 or sigma < _SMALLEST_SAMPLED_SIGMA:
-        return epsilon
-    # A grid in proportion to ε costs the same at every scale. Refine until ε has found its scale.
-    scale = math.inf
-    while 0 < epsilon < scale / 2:
-        scale = epsilon
+    def distribution(release: Releases) -> Any:
         step = privacy_loss_distribution.from_gaussian_mechanism(
-            sigma, sampling_prob=rate, value_discretization_interval=scale / (150 * math.sqrt(steps))
+            release.sigma,
+            sampling_prob=release.rate,
+            value_discretization_interval=min(scale / (150 * math.sqrt(sum(r.steps for r in releases))), 50),
+            neighboring_relation=NeighboringRelation.REPLACE_ONE if replaced else NeighboringRelation.ADD_OR_REMOVE_ONE,
         )
-        epsilon = min(epsilon, float(step.self_compose(steps).get_epsilon_for_delta(delta)) * _ROUNDING)
-    return epsilon
+        return step.self_compose(release.steps)
+
+    whole = reduce(lambda one, other: one.compose(other), map(distribution, releases))
+    if scale < _LARGEST_EXPONENT:
+        return float(whole.get_epsilon_for_delta(delta)) * _ROUNDING
+
+    def excess(epsilon: float) -> float:
+        return float(whole.get_delta_for_epsilon(epsilon)) - delta
+
+    if excess(scale) > 0 or excess(0) <= 0:
+        return scale if excess(0) > 0 else 0.0
+    return float(brentq(excess, 0, scale, xtol=1e-9 * scale)) + 2e-9 * scale
+
+
+def _renyi_epsilon(releases: tuple[Releases, ...], delta: float) -> float:
+    import dp_accounting
+
+    # Whole orders have a closed form, which is quick and always converges.
+    accountant = dp_accounting.rdp.RdpAccountant([*range(2, 64), 96, 128, 192, 256, 384, 512, 1024])
+    for sigma, rate, steps in releases:
+        accountant.compose(dp_accounting.PoissonSampledDpEvent(rate, dp_accounting.GaussianDpEvent(sigma)), steps)
+    return float(accountant.get_epsilon(delta)) * _ROUNDING
 
 
 @lru_cache(maxsize=1024)

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from fedpact.privacy.accounting import gaussian_sigma, sampled_epsilon, sampled_sigma
+from fedpact.privacy.accounting import Releases, composed_epsilon, gaussian_sigma, sampled_sigma
 from fedpact.privacy.clipping import clip_rows
 
 if TYPE_CHECKING:
@@ -17,15 +17,6 @@ if TYPE_CHECKING:
 Unit = Literal["record", "client"]
 AddNoise = Callable[["Tensor", "Tensor"], None]
 """Adds Gaussian noise to each owner's row, in place, with a deviation for each."""
-
-
-class Releases(NamedTuple):
-    """What an accountant must know: `steps` Gaussian releases, each of a Poisson sample at `rate`."""
-
-    sigma: float
-    """Per unit of sensitivity."""
-    rate: float
-    steps: int
 
 
 @dataclass(frozen=True)
@@ -55,9 +46,12 @@ class Noise:
         return self.learning_rate * self.local_steps * self.clip
 
     def epsilon(self, rounds: int) -> float:
-        """ε after taking part in `rounds` rounds."""
-        sigma, rate, steps = self.mechanism.releases(rounds)
-        return sampled_epsilon(sigma, self.delta, rate, steps)
+        """ε after `rounds` rounds: for one record added or removed, or for a client's update against none."""
+        return composed_epsilon([self.mechanism.releases(rounds)], self.delta)
+
+    def epsilon_replaced(self, rounds: int) -> float:
+        """The same for one record, or a client's whole data, replaced by another."""
+        return composed_epsilon([self.mechanism.releases(rounds)], self.delta, replaced=True)
 
     def rounds_within(self, epsilon: float, most: int) -> int:
         """How many rounds, up to `most`, stay within ε."""
@@ -108,12 +102,16 @@ class PrivacyMechanism(ABC):
         """The part of that noise that is added last, and that no later step can undo."""
 
     @abstractmethod
-    def reach(self, samples: int) -> float:
-        """The greatest length of an update before noise, but for a chance of 10⁻¹²."""
+    def reach(self, samples: int, rows: int) -> float:
+        """The greatest length of an update before noise, from a file of `rows`, but for a chance of about 10⁻¹²."""
 
     @abstractmethod
     def releases(self, rounds: int) -> Releases:
         """What `rounds` rounds let out."""
+
+    def record_releases(self, rounds: int) -> Releases:
+        """The same, measured against one record, which is how an account adds all mechanisms up."""
+        return self.releases(rounds)
 
     @abstractmethod
     def least_sigma(self, epsilon: float, rounds: int) -> float:
@@ -150,11 +148,12 @@ class RecordLevel(PrivacyMechanism):
     def last_deviation(self, samples: int) -> float:
         return self.deviation(samples) / self.noise.local_steps**0.5
 
-    def reach(self, samples: int) -> float:
+    def reach(self, samples: int, rows: int) -> float:
         from scipy.stats import binom  # slow to import
 
         noise = self.noise
-        draws = samples * noise.local_steps
+        chosen = binom.isf(1e-12, rows, samples / rows) if rows > samples else samples
+        draws = chosen * noise.local_steps
         most = min(draws, binom.isf(1e-12, draws, noise.sample_rate))
         return noise.learning_rate * noise.clip * most / (noise.sample_rate * samples)
 
@@ -184,11 +183,15 @@ class ClientLevel(PrivacyMechanism):
     def last_deviation(self, samples: int) -> float:
         return self.noise.sigma
 
-    def reach(self, samples: int) -> float:
+    def reach(self, samples: int, rows: int) -> float:
         return self.noise.update_bound
 
     def releases(self, rounds: int) -> Releases:
         return Releases(self.noise.sigma / self.noise.update_bound, 1.0, rounds)
+
+    def record_releases(self, rounds: int) -> Releases:
+        # One record can turn the clipped update round, which moves it by twice its bound.
+        return Releases(self.noise.sigma / self.noise.update_bound / 2, 1.0, rounds)
 
     def least_sigma(self, epsilon: float, rounds: int) -> float:
         return gaussian_sigma(epsilon, self.noise.delta, rounds) * self.noise.update_bound * (1 + 1e-12)

@@ -80,8 +80,8 @@ def _who_and_how_private(plan: Plan) -> Iterator[str]:
         out = [owner.name for owner in market.owners if owner.excluded]
         staying = f"; {listing(out, 4)} {'stays' if len(out) == 1 else 'stay'} out" if out else ""
         count = f"{len(market.members):,} of {len(market.owners):,}" if out else f"All {len(market.owners):,}"
-        count = "Both" if count == "All 2" else count
-        yield f"{count} owners take part and bring {market.samples:,.0f} samples{staying}."
+        who = {"All 1": "The one owner takes part with", "All 2": "Both owners take part and bring"}
+        yield f"{who.get(count, f'{count} owners take part and bring')} {market.samples:,.0f} samples{staying}."
     if plan.privacy:
         yield _tier_choices(plan.privacy)
 
@@ -110,7 +110,7 @@ def assumptions(scenario: Scenario) -> ReportSection:
         subject = "any one record" if privacy.unit == "record" else "an owner's whole data"
         blocks.append(
             f"A tier costs every owner the same. ε bounds what an owner's updates reveal about {subject}, "
-            f"over the whole run, at δ = {privacy.delta:g}. Sample counts are public. A simulation seeds its "
+            f"over the whole run, at δ = {privacy.delta:g}. Contracted counts are public. A simulation seeds its "
             "noise, so the guarantee does not hold against someone who knows the seed."
         )
     blocks.append("The scenario states these settings. All others have their defaults.")

@@ -1,6 +1,6 @@
 """The sections of a report about the privacy game."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,20 +27,34 @@ def tiers_section(privacy: PrivacyPlan, currency: str) -> ReportSection:
             ["Owner", "Tier", "ε", "After all costs"][:columns], [row[:columns] for row in owners], 2
         )
         return ReportSection(
-            "How private owners are", [ReportTable(["Tier", "ε", "Noise σ", "Owners"], tiers), "", by_owner]
+            "How private owners are",
+            [ReportTable(["Tier", "ε", "Noise σ", "Owners"], tiers), "", by_owner, *_neighbours(privacy)],
         )
     tiers = [
         [t.name, epsilon(t.epsilon), number(t.sigma), number(t.cost), f"{t.owners or 0:,}", number(t.pool_pay)]
         for t in privacy.tiers
     ]
     blocks: list[Block] = [ReportTable(["Tier", "ε", "Noise σ", "Privacy cost", "Owners", "Pool pay each"], tiers)]
+    if len(privacy.owners) > privacy.clients:
+        blocks.append("Owners with agreed terms get nothing from the pool.")
     if privacy.owners:
         owners = [
             [o.name, o.tier, epsilon(o.epsilon), *(amount(v, currency) for v in (o.total_pay, o.net, o.regret))]
             for o in privacy.owners
         ]
         blocks += ["", ReportTable(["Owner", "Tier", "ε", "All pay", "After all costs", "Tier regret"], owners, 2)]
-    return ReportSection("How private owners choose to be", blocks)
+    return ReportSection("How private owners choose to be", [*blocks, *_neighbours(privacy)])
+
+
+def _neighbours(privacy: PrivacyPlan) -> Iterator[str]:
+    """What exactly the ε is about."""
+    replaced = {o.tier: epsilon(o.epsilon_replaced) for o in privacy.owners if o.epsilon_replaced}
+    if replaced:
+        relation, unit = "one record added to an owner's file or removed from it", "one record"
+        if privacy.unit == "client":
+            relation, unit = "an owner's update against an empty one", "an owner's whole data"
+        figures = listing([f"{value} in “{tier}”" for tier, value in replaced.items()])
+        yield f"Each ε is for {relation}, at δ = {privacy.delta:g}. For {unit} replaced by another, it is {figures}."
 
 
 def equilibria_table(names: Sequence[str], equilibria: Sequence[EquilibriumPlan]) -> ReportTable:

@@ -152,6 +152,7 @@ def flag_sections(flags: Sequence[Flag], withheld: float, currency: str) -> Iter
 
 def _payouts(run: Run) -> ReportSection:
     currency = run.plan.currency
+    spent = ["ε spent", "ε if replaced"] if run.plan.privacy else []
     keys = (
         {"Data": "data_pay", "Pool": "pool_pay", "Base": "base_pay"}
         if run.plan.privacy and run.plan.privacy.clients
@@ -162,7 +163,7 @@ def _payouts(run: Run) -> ReportSection:
     rows = [
         [
             o.name,
-            epsilon(o.epsilon),
+            *([epsilon(o.epsilon), epsilon(o.epsilon_replaced)] if spent else []),
             *(amount(getattr(o, key), currency) for key in (*keys.values(), "amount")),
         ]
         for o in run.owners
@@ -172,5 +173,5 @@ def _payouts(run: Run) -> ReportSection:
         f"the run's folder can recompute them with “fedpact verify”. The ledger ends in {run.head}."
     )
     return ReportSection(
-        "What each owner is paid", [ReportTable(["Owner", "ε spent", *keys, f"Paid ({currency})"], rows), proof]
+        "What each owner is paid", [ReportTable(["Owner", *spent, *keys, f"Paid ({currency})"], rows), proof]
     )

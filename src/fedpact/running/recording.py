@@ -1,14 +1,16 @@
 """Keep a run's folder: its ledger, and the files that follow from that. Whoever trains, this records."""
 
+import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from fedpact.basics import write_whole
+from fedpact.basics import cache_folder, write_whole
 from fedpact.contract import Contract
+from fedpact.data.dataset import PRIVATE_PARTS
 from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
@@ -81,13 +83,26 @@ def recording(
             contract=contract,
             scenario=scenario.model_dump(mode="json"),
             plan=plan.model_dump(mode="json"),
-            fingerprints=fingerprints,
+            fingerprints={key: value for key, value in fingerprints.items() if key not in PRIVATE_PARTS},
             versions={name: version(name) for name in ("fedpact", "torch", "numpy", "dp-accounting")},
         )
         if history.terms is None:
             Ledger(folder).open(terms)
-        elif terms.fingerprints != fingerprints:
-            changed = "model" if terms.fingerprints.get("model") != fingerprints.get("model") else "data"
-            raise scenario.problem(f"the {changed} has changed since the run in {folder} began. Use another folder.")
+        changed = [key for key, value in terms.fingerprints.items() if fingerprints.get(key) != value]
+        private = {key: value for key, value in fingerprints.items() if key in PRIVATE_PARTS}
+        if changed or _owners_rows_changed(folder, private, begun=history.terms is not None):
+            what = "model" if "model" in changed else "data"
+            raise scenario.problem(f"the {what} has changed since the run in {folder} began. Use another folder.")
         write_whole(folder / files.PLAN, json.dumps(terms.plan, indent=2, ensure_ascii=False).encode())
         yield Recorder(folder, terms.contract, history.rounds, history.checkpoint, history.close is not None)
+
+
+def _owners_rows_changed(folder: Path, fingerprints: dict[str, str], begun: bool) -> bool:
+    """Whoever knows all rows but one could confirm that one by its hash. So that stays in this user's cache."""
+    note = cache_folder("runs") / hashlib.sha256(bytes(folder.resolve())).hexdigest()
+    now = json.dumps(fingerprints, sort_keys=True).encode()
+    with suppress(OSError):  # without a cache, the change goes unnoticed
+        if begun and note.exists():
+            return note.read_bytes() != now
+        write_whole(note, now)
+    return False

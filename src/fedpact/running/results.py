@@ -17,6 +17,8 @@ class OwnerResult(Record):
     tier: str | None
     epsilon: float | None
     """Spent over the rounds in which it took part."""
+    epsilon_replaced: float | None = None
+    """The same for one record, or a client's whole data, replaced by another."""
     rounds: int
     missed_rounds: int = 0
     """Those that it was asked for and did not give."""
@@ -71,4 +73,5 @@ class Membership(Record):
     format: int = 1
     rounds: int
     epsilon: float | None
+    """Under this contract. `fedpact account` has the sum over all."""
     statement: Statement

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
+from fedpact.basics import Progress, silent
 from fedpact.models.predictor import model_file
+from fedpact.running.folder import history_for
 from fedpact.running.recording import Recorder, plan_and_contract, recording
 from fedpact.running.results import Run
 from fedpact.running.summary import summarise
@@ -17,7 +19,9 @@ from fedpact.training.aggregators.base import Owners
 class Runner:
     """The run that `folder` has begun, or else a new one. Making it does not touch the folder."""
 
-    def __init__(self, job: Job, folder: Path) -> None:
+    def __init__(self, scenario: Scenario, folder: Path, progress: Progress = silent) -> None:
+        terms = history_for(scenario, folder).terms
+        job = Job(scenario, progress, rows_apart=terms is None or terms.format > 1)
         self.job, self.folder = job, folder
         self.plan, contract = plan_and_contract(job, folder)
         with job.naming_errors():

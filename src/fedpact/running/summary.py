@@ -40,6 +40,7 @@ def summarise(
         if (owner := place.get(payout.name)) is not None:
             terms = contract.owners[owner]
             taking_part = {"samples": terms.samples, "tier": terms.tier, "epsilon": settled.epsilons[owner]}
+            taking_part["epsilon_replaced"] = terms.noise and terms.noise.epsilon_replaced(settled.spent[owner])
             taking_part["missed_rounds"] = settled.missed[owner]
             if found := settled.contributions.get(owner):
                 taking_part |= {"contribution": found.value, "contribution_error": found.error}
@@ -83,7 +84,7 @@ def _pay_notes(scenario: Scenario, contract: Contract, settled: Settlement, fold
         yield f"{PAYOUTS} was edited, and is left as it is. Delete it to have it written again."
     if contract.audit_policy != "off" and not contract.audit:
         yield f"No audits were run, as there are more than {MOST_INSPECTED:,} owners."
-    if contract.by_contribution and not any(found.value > 0 for found in settled.contributions.values()):
+    if contract.by_contribution and not settled.by_contribution and not all(o.agreed for o in contract.owners):
         yield "No owner's contribution is above zero, so the whole budget was shared as planned."
     for name, cheat in scenario.cheats.items():
         yield f"The scenario makes {name} cheat: {cheat}."

@@ -27,7 +27,7 @@ class TrainingRun:
     def simulated_owners(self, cheats: Mapping[str, str] | None = None) -> Owners:
         """All owners in this process. `cheats` names those who cheat, and how."""
         contract, names = self.contract, self.contract.names
-        honest = self.federation.simulation(self.task.owned(contract.owners, contract.training.seed))
+        honest = self.federation.simulation(*self.task.owned(contract.owners, contract.training.seed))
         for name in cheats or ():
             if name not in names:
                 raise SettingError(f"cheats names {name!r}, who does not take part. {suggest(name, names)}")

@@ -14,7 +14,7 @@ from fedpact.scenario.schema import Scenario
 _LAST_READ: dict[tuple[Any, ...], Dataset] = {}
 
 
-def load_dataset(scenario: Scenario, progress: Progress = silent) -> Dataset:
+def load_dataset(scenario: Scenario, progress: Progress = silent, *, rows_apart: bool = True) -> Dataset:
     """The scenario's data. The last files that were read are kept, for as long as they do not change."""
     training, source = scenario.training, scenario.training.dataset
     if source is None:
@@ -33,15 +33,16 @@ def load_dataset(scenario: Scenario, progress: Progress = silent) -> Dataset:
         training.data_dir,
         reading,
         private,
+        rows_apart,
         *((file.stat().st_mtime_ns, file.stat().st_size) for file in files),
     )
     if not isinstance(source, str | Path):
-        return _with_its_owners(scenario, load_own(source, reading, private=private))
+        return _with_its_owners(scenario, load_own(source, reading, private=private, rows_apart=rows_apart))
     if (data := _LAST_READ.get(key)) is None:
         data = (
             load_named(str(source), training.data_dir, progress)
             if named
-            else load_own(source, reading, private=private)
+            else load_own(source, reading, private=private, rows_apart=rows_apart)
         )
         _LAST_READ.clear()
         _LAST_READ[key] = data

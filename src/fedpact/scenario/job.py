@@ -23,10 +23,13 @@ from fedpact.training.spec import TaskSpec
 
 
 class Job:
-    """One use of a scenario. Its data and its code are loaded when they are first needed, and only once."""
+    """One use of a scenario. Its data and its code are loaded when they are first needed, and only once.
 
-    def __init__(self, scenario: Scenario, progress: Progress = silent) -> None:
-        self.scenario, self.progress = scenario, progress
+    A run that began in ledger format 1 reads its rows as it did then, with `rows_apart` off.
+    """
+
+    def __init__(self, scenario: Scenario, progress: Progress = silent, *, rows_apart: bool = True) -> None:
+        self.scenario, self.progress, self._rows_apart = scenario, progress, rows_apart
         self.owners: tuple[Owner, ...] = scenario.market.owners if scenario.market else ()
 
     @contextmanager
@@ -40,7 +43,7 @@ class Job:
     @cached_property
     def dataset(self) -> Dataset:
         """It is an error if the scenario names none."""
-        return load_dataset(self.scenario, self.progress)
+        return load_dataset(self.scenario, self.progress, rows_apart=self._rows_apart)
 
     @cached_property
     def model(self) -> Any:
@@ -127,10 +130,15 @@ class Job:
         return {name: len(owner_rows.get(name, ())) for name in names}
 
     @cached_property
+    def declared_rows(self) -> dict[str, int]:
+        """The public size of each owner's file: as it states it, or else as it is found now."""
+        return self.rows_held | {owner.name: owner.rows for owner in self.owners if owner.rows is not None}
+
+    @cached_property
     def capacities(self) -> list[float]:
-        """What each owner states, or the rows that the data has of it if those are fewer."""
+        """What each owner states, or its declared rows if those are fewer."""
         return [
-            min(math.inf if owner.capacity is None else owner.capacity, self.rows_held.get(owner.name, math.inf))
+            min(math.inf if owner.capacity is None else owner.capacity, self.declared_rows.get(owner.name, math.inf))
             for owner in self.owners
         ]
 

@@ -83,6 +83,8 @@ class Owner(WorkerOverrides):
     """What taking part at all costs the owner."""
     capacity: NonNegative | None = None
     """The most samples that the owner can bring."""
+    rows: Whole | None = None
+    """How many rows it declares that its file has. That is public. By default, those found, or else its capacity."""
     max_epsilon: Positive | None = None
     """The owner is put in no tier with a greater ε. If there is none, it stays out."""
     agreed_samples: Whole | None = None

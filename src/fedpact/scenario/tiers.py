@@ -26,6 +26,11 @@ def _resolve(scenario: Scenario, section: Privacy, tier: Tier) -> PrivacyTier:
     if tier.epsilon is not None:
         require(run_keys, "sigma")
         noise = noise.calibrated(tier.epsilon, rounds)
+        if (reached := noise.epsilon(rounds)) < 0.99 * tier.epsilon:  # the accountant's bounds leave gaps at huge ε
+            raise scenario.problem(
+                f"privacy.tiers.{tier.name}.epsilon is {tier.epsilon:g}, but no noise is known to spend just that. "
+                f"The nearest is {reached:.4g}. Give that or less, or give sigma."
+            )
     cost = tier.cost
     if cost is None:
         require(round_keys if section.unit == "client" else run_keys, "cost")

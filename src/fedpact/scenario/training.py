@@ -54,6 +54,8 @@ class Training(Section):
     """Your own data, if no row is the publisher's: the share of rows made public, for validation and the test."""
     standardise: bool | None = None
     """Your own data: centre and scale it by the publisher's rows. By default, all but PyTorch data sets."""
+    decimal: Literal[".", ","] | None = None
+    """Your own data: the decimal mark, for numbers such as 1,234 that could be read in two ways."""
     task: Literal["classification", "regression"] = "classification"
     """Whether the label is a class or a number."""
     metric: Literal["accuracy", "balanced_accuracy", "auc", "r2"] | None = None

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
+from fedpact.basics import durable_database
 from fedpact.errors import FedpactError, InputError
 from fedpact.settlement import format1
 from fedpact.settlement.records import FORMAT, Close, Payout, Round, Terms, WorkerPayout
@@ -128,7 +129,7 @@ class Ledger:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(sqlite3.connect(self.path, isolation_level=None)) as database:
+            with closing(durable_database(self.path)) as database:
                 database.execute("BEGIN IMMEDIATE")
                 yield database
                 database.execute("COMMIT")

@@ -36,7 +36,7 @@ def settle(contract: Contract, rounds: Sequence[Round]) -> Settlement:
     contributions, flags = _contributions(rounds), flags_of(contract, rounds)
     merits = [0.0] * len(contract.owners)
     for place, found in contributions.items():
-        merits[place] = max(0.0, found.value)
+        merits[place] = 0.0 if contract.owners[place].agreed else max(0.0, found.value)
     by_contribution = contract.by_contribution if any(merits) else 0.0
     data = [owner.pay.guaranteed if by_contribution else owner.pay.data for owner in contract.owners]
     shared = sum(owner.pay.data for owner in contract.owners) - sum(data)

@@ -25,6 +25,9 @@ class Statement(Record):
     tier: str | None
     epsilon: float | None
     """Spent over the rounds in which an update may have left it."""
+    epsilon_replaced: float | None = None
+    """The same for one record, or a client's whole data, replaced by another."""
+    delta: float | None = None
     contribution: float | None
     currency: str
     amount: Decimal
@@ -52,6 +55,8 @@ def statements(contract: Contract, settled: Settlement, head: str) -> Iterator[S
             rounds=payout.rounds,
             tier=owner.tier,
             epsilon=settled.epsilons[place],
+            epsilon_replaced=owner.noise.epsilon_replaced(settled.spent[place]) if owner.noise else None,
+            delta=owner.noise.delta if owner.noise else None,
             contribution=contribution.value if contribution else None,
             currency=contract.currency,
             amount=to_major(payout.amount, contract.decimals),
@@ -68,10 +73,10 @@ def _why(
     def money(minor: int) -> str:
         return f"{to_major(minor, contract.decimals)} {contract.currency}"
 
-    if by_contribution:
+    if by_contribution and not owner.agreed:
         yield (
             f"{money(payout.data_pay)} for data. The contract guarantees {money(owner.pay.guaranteed)}, and "
-            f"{by_contribution:.0%} of all data pay goes by measured contribution, where that is above zero."
+            f"{by_contribution:.0%} of the data budget goes by measured contribution, where that is above zero."
         )
     elif owner.pay.data:
         yield f"{money(payout.data_pay)} for data. The contract gives {money(owner.pay.data)} for all rounds."

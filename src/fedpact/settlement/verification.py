@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fedpact.basics import read_format
@@ -154,18 +154,30 @@ def _statement_problems(told: Statement, by_name: Mapping[str, Statement], ledge
         )
     exact = ("amount", "withheld", "currency", "samples", "tier", "rounds", "contribution")
     wrong = [key for key in exact if getattr(told, key) != getattr(right, key)]
-    wrong += [] if _epsilon_holds(told.epsilon, right.epsilon, ledger_format) else ["epsilon"]
+    # The first release's statements have no other of these, and its accountant overstated ε at the extremes.
+    overstated = ledger_format == 1 and ((right.epsilon or 0) > 50 or (right.delta or 1) < 1e-10)
+    for key in ("epsilon", "epsilon_replaced", "delta"):
+        stated, due = getattr(told, key), getattr(right, key)
+        if stated is None or due is None:
+            holds = stated is due or (ledger_format == 1 and stated is None and key != "epsilon")
+        else:
+            holds = math.isclose(stated, due, rel_tol=_EPSILON_TOLERANCE) or (overstated and stated > due)
+        wrong += [] if holds else [key]
     for key in wrong:
         yield f"{told.name}: its statement has {key} {getattr(told, key)}, but the ledger gives {getattr(right, key)}."
-    if [(flag.kind, flag.round) for flag in told.flags] != [(flag.kind, flag.round) for flag in right.flags]:
+    if _flag_facts(told) != _flag_facts(right):
         yield f"{told.name}: its statement's flags are not those that follow from the ledger."
+    if ledger_format > 1 and _figures(told.why) != _figures(right.why):
+        yield f"{told.name}: its statement's figures in why are not the ledger's, which gives: {' '.join(right.why)}"
 
 
-def _epsilon_holds(told: float | None, right: float | None, ledger_format: int) -> bool:
-    if told is None or right is None:
-        return told is right
-    # Format 1 did not fix the accountant, so any bound that is not too low holds there.
-    return math.isclose(told, right, rel_tol=_EPSILON_TOLERANCE) or (ledger_format == 1 and told > right)
+def _flag_facts(statement: Statement) -> list[tuple[str, int, list[str]]]:
+    return [(flag.kind, flag.round, _figures([flag.evidence])) for flag in statement.flags]
+
+
+def _figures(sentences: Sequence[str]) -> list[str]:
+    """The words may change between releases, but not the numbers."""
+    return re.findall(r"\d+(?:[.,]\d+)*", " ".join(sentences))
 
 
 def _csv_problems(path: Path, contract: Contract, due: list[Payout]) -> Iterator[str]:

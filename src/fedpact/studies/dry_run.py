@@ -39,21 +39,20 @@ def dry_run(portable: Scenario, task: DryRun) -> DryRunResult:
     with one_thread(), job.naming_errors():
         run = TrainingRun(job.task, task.contract.model_copy(update={"training": seeded}))
         accuracy = run.dry_run(job.scenario.cheats)
-    agreed = {owner.name for owner in job.owners if owner.has_agreed_terms}
     pay = {}
     for rule, part in {"papers": 0.0, "blend": job.scenario.payments.blend, "contribution": 1.0}.items():
-        settled = settle(_with_rule(run.contract, part, agreed), run.federation.rounds)
+        settled = settle(_with_rule(run.contract, part), run.federation.rounds)
         pay[rule] = {payout.name: float(to_major(payout.amount, run.contract.decimals)) for payout in settled.payouts}
     return DryRunResult(accuracy, pay, {flag.name for flag in settled.flags})
 
 
-def _with_rule(contract: Contract, by_contribution: float, agreed: set[str]) -> Contract:
+def _with_rule(contract: Contract, by_contribution: float) -> Contract:
     """The contract with another part of its data pay shared by contribution."""
     if by_contribution == contract.by_contribution:
         return contract
     owners = []
     for owner in contract.owners:
         kept = apportion(owner.pay.data, [1 - by_contribution, by_contribution])[0]
-        pay = owner.pay if owner.name in agreed else owner.pay.model_copy(update={"guaranteed": kept})
+        pay = owner.pay if owner.agreed else owner.pay.model_copy(update={"guaranteed": kept})
         owners.append(owner.model_copy(update={"pay": pay}))
     return contract.model_copy(update={"owners": tuple(owners), "by_contribution": by_contribution})

@@ -127,7 +127,14 @@ def _two_names(job: Job, plan: Plan, honest: DryRun, owner: OwnerContract) -> _S
     """The owner splits its samples and its data pay between two names in the same tier. Each claims on the pool."""
     alias, contract = f"{owner.name}\n2", honest.contract  # no roster has such a name
     halves = [
-        owner.model_copy(update={"name": name, "samples": samples, "pay": owner.pay.model_copy(update=pay)})
+        owner.model_copy(
+            update={
+                "name": name,
+                "samples": samples,
+                "rows": owner.rows and max(samples, owner.rows // 2),
+                "pay": owner.pay.model_copy(update=pay),
+            }
+        )
         for name, samples, pay in zip(
             (owner.name, alias), apportion(owner.samples, [1, 1]), _halved(owner.pay), strict=True
         )

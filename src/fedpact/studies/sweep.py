@@ -1,13 +1,15 @@
 """Plans or whole trainings over a grid of values and seeds."""
 
-import hashlib
+import hmac
 import inspect
 import itertools
 import json
 import math
+import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from fedpact.basics import Progress, write_whole
+from fedpact.basics import Progress, cache_folder, write_whole
 from fedpact.data.dataset import Dataset
 from fedpact.errors import FedpactError, InputError
 from fedpact.forecast.calibrating import model_identity
@@ -132,8 +134,19 @@ def _task(
             number = next((key for key, (_, known) in datasets.items() if known == prints), len(datasets))
             datasets[number] = data, prints
         facts += [datasets[number][1], model_identity(job.task)]
-    key = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
+    key = hmac.new(_own_key(), json.dumps(facts, sort_keys=True).encode(), "sha256").hexdigest()[:24]
     return _Task(_with_dataset(scenario, None), number, calibration, train, f"{key}.json")
+
+
+@cache
+def _own_key() -> bytes:
+    """A cell's file name depends on the owners' rows. With a key that stays here, it cannot confirm any."""
+    path, key = cache_folder("sweeps") / "key", secrets.token_bytes()
+    with suppress(OSError):  # without a cache, a sweep does not resume
+        if path.exists():
+            return path.read_bytes()
+        write_whole(path, key)
+    return key
 
 
 def _work(datasets: dict[int, Dataset], task: _Task) -> dict[str, Any]:

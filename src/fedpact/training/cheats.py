@@ -52,10 +52,10 @@ class WithCheats:
         elif cheat == "extra-noise" and rule.noise:
             rule = replace(rule, noise=replace(rule.noise, sigma=2 * rule.noise.sigma))
         source = RandomSource(honest.seed, number, owner)
-        update = local_updates(learner, start, store, [rows], [source], rule, corrections)
+        update = local_updates(learner, start, store, [rows], [source], rule, corrections, [honest.samples[owner]])
         if cheat == "pure-noise" or (cheat == "extra-noise" and not rule.noise):
             # With no tier's noise to copy, it takes the size of its own update.
-            deviation = rule.deviation(len(rows)) or float(update.square().mean().sqrt())
+            deviation = rule.deviation(honest.samples[owner]) or float(update.square().mean().sqrt())
             update *= cheat != "pure-noise"
             RandomSource.add_noise([source], update, update.new_tensor([deviation]))
         return update

@@ -57,10 +57,11 @@ class Federation:
             return owner.noise.rounds_within(owner.max_epsilon, self.settings.planned_rounds)
         return np.inf
 
-    def simulation(self, examples: Examples) -> Simulation:
-        """The owners in this process. `examples` are theirs, owner after owner."""
-        rows = np.split(np.arange(sum(self.sizes)), np.cumsum(self.sizes)[:-1])
-        return Simulation(self.task.learner, self.task.encoded(examples), rows, self.local, self.settings.seed)
+    def simulation(self, examples: Examples, counts: Sequence[int]) -> Simulation:
+        """The owners in this process. `examples` are theirs, owner after owner, and `counts` how many each has."""
+        rows = np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
+        store = self.task.encoded(examples)
+        return Simulation(self.task.learner, store, rows, self.local, self.settings.seed, self.sizes)
 
     def train(self, owners: Owners, observer: Observer | None = None) -> Round:
         """The next round, as far as the new model."""

@@ -33,6 +33,10 @@ class TensorExamples:
         """Those `rows` alone."""
         return TensorExamples(self.features[rows], self.labels[rows])
 
+    def blank(self, count: int) -> "TensorExamples":
+        """Examples of the same shape and type that are all zeros, and so hold nothing private."""
+        return TensorExamples(self.features.new_zeros(count, *self.features.shape[1:]), self.labels.new_zeros(count))
+
 
 def local_updates(
     learner: Learner,
@@ -42,20 +46,23 @@ def local_updates(
     sources: Sequence[RandomSource],
     rule: LocalTraining,
     corrections: Tensor | None = None,
+    samples: Sequence[int] | None = None,
 ) -> Tensor:
     """The change that each owner makes to `start`, noise included: (owners, parameters).
 
-    `corrections` are SCAFFOLD's c − c_i. They come from values that were already public.
+    `corrections` are SCAFFOLD's c − c_i. They come from values that were already public. `samples` are the public
+    counts, which scale the steps and the noise. They may be left out only where the number of `rows` is public.
     """
+    samples = samples or [len(own) for own in rows]
     privacy = rule.noise.mechanism if rule.noise else None
     rate, moved = rule.learning_rate, slice(learner.trainable)
     parameters = start.expand(len(rows), -1).clone()
     step = torch.empty_like(parameters)
-    deviations = start.new_tensor([rule.deviation(len(own)) for own in rows])
+    deviations = start.new_tensor([rule.deviation(count) for count in samples])
     add_noise = partial(sources[0].add_noise, sources)
     seeds = [int(source.words(1)[0]) for source in sources]
     with learner.training(seeds[0]):
-        for batch in _batches(store, rows, sources, rule):
+        for batch in _batches(store, rows, samples, sources, rule):
             pull = (start - parameters).mul_(rate * rule.proximal) if rule.proximal else None
             if privacy is None:
                 learner.add_gradients(parameters, parameters, batch, None)
@@ -75,17 +82,23 @@ def local_updates(
 
 
 def _batches(
-    store: TensorExamples, rows: Sequence[Ints], sources: Sequence[RandomSource], rule: LocalTraining
+    store: TensorExamples,
+    rows: Sequence[Ints],
+    samples: Sequence[int],
+    sources: Sequence[RandomSource],
+    rule: LocalTraining,
 ) -> Iterator[Batch]:
     """Each step's examples. Their weights carry the step: minus the learning rate over the batch size."""
     drawn = [_draw(len(own), source, rule) for own, source in zip(rows, sources, strict=True)]
     counts = np.array([sizes for _, sizes in drawn])
     filled = np.arange(max(1, counts.max())) < counts[..., None]
     index = np.empty(filled.shape, dtype=np.int64)
-    index[:] = np.array([own[0] for own in rows])[:, None, None]
+    index[:] = np.array([own[0] if len(own) else 0 for own in rows])[:, None, None]
     index[filled] = np.concatenate([own[picks] for own, (picks, _) in zip(rows, drawn, strict=True)])
-    step_size = np.array([-rule.learning_rate / rule.batch(len(own)) for own in rows], dtype=np.float32)
+    step_size = np.array([-rule.learning_rate / rule.batch(count) for count in samples], dtype=np.float32)
     device = store.features.device
+    if not len(store.labels):  # padding needs a row to point at
+        store = store.blank(1)
     weights = torch.from_numpy(filled * step_size[:, None, None]).to(device)
     picked = torch.from_numpy(index).to(device)
     for step, width in enumerate(np.maximum(counts.max(axis=0), 1).tolist()):
@@ -96,6 +109,8 @@ def _batches(
 
 def _draw(samples: int, source: RandomSource, rule: LocalTraining) -> tuple[Ints, Ints]:
     """The examples of all steps in a row, and the number in each step."""
+    if not samples:
+        return np.zeros(0, dtype=np.int64), np.zeros(rule.local_steps, dtype=np.int64)
     if rule.sample_rate:
         sampled = source.uniform(rule.local_steps, samples) < rule.sample_rate
         return np.flatnonzero(sampled) % samples, sampled.sum(axis=1)

@@ -1,6 +1,7 @@
 """The publisher's means of training: the encoded data, the model and its score."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -10,7 +11,8 @@ from torch import Tensor
 
 from fedpact.contract import OwnerContract
 from fedpact.data.dataset import Examples
-from fedpact.data.partition import chosen_rows, partition
+from fedpact.data.partition import partition
+from fedpact.data.selection import chosen_rows, shuffled_rows
 from fedpact.errors import SettingError
 from fedpact.models.building import build_model, layer_names, own_code
 from fedpact.models.builtin import Builtin
@@ -19,6 +21,8 @@ from fedpact.models.predictor import ModelCard
 from fedpact.models.vetting import learner_for
 from fedpact.training.local import TensorExamples
 from fedpact.training.spec import TaskSpec
+
+log = logging.getLogger("fedpact")
 
 
 class LearningTask:
@@ -69,26 +73,31 @@ class LearningTask:
         if sum(sizes) > len(pool):
             raise SettingError(
                 f"the plan needs {sum(sizes):,} samples, but training.dataset has {len(pool):,} for owners. "
-                "Lower publisher.max_budget, give owners a capacity, or use a larger data set."
+                "Lower publisher.max_budget or agreed_samples, give owners a capacity, or use a larger data set."
             )
         strata = pool.labels if self.encoder.classes else pool.labels.argsort().argsort() * 10 // len(pool)
         return pool.take(np.concatenate(partition(strata, sizes, np.random.default_rng(seed), self.spec.concentration)))
 
-    def owned(self, owners: Sequence[OwnerContract], seed: int) -> Examples:
-        """What these owners train on, owner after owner."""
-        data = self.data
+    def owned(self, owners: Sequence[OwnerContract], seed: int) -> tuple[Examples, list[int]]:
+        """What these owners train on, owner after owner, and how many of those rows are each one's."""
+        data, sizes = self.data, [owner.samples for owner in owners]
         if data.owner_rows is None:
-            return self.deal(data.owners, [owner.samples for owner in owners], seed)
+            return self.deal(data.owners, sizes, seed), sizes
         picks = []
         for owner in owners:
-            rows = data.owner_rows.get(owner.name, ())
-            if len(rows) < owner.samples:
+            rows = np.asarray(data.owner_rows.get(owner.name, ()), dtype=np.int64)
+            if len(rows) and owner.noise and owner.rows:
+                picks.append(rows[chosen_rows(data.owners.take(rows), owner.name, owner.samples, owner.rows)])
+                if len(rows) != owner.rows:  # for the log alone, as the real count is private
+                    log.warning("%s declares %d rows, and has %d.", owner.name, owner.rows, len(rows))
+            elif len(rows) >= owner.samples:
+                picks.append(rows[shuffled_rows(len(rows), owner.samples)])
+            else:
                 raise SettingError(
                     f"{owner.name} is to bring {owner.samples:,} samples, but training.dataset has {len(rows):,} for "
                     "it. Add rows."
                 )
-            picks.append(np.asarray(rows)[chosen_rows(len(rows), owner.samples)])
-        return data.owners.take(np.concatenate(picks))
+        return data.owners.take(np.concatenate(picks)), [len(own) for own in picks]
 
     def score(self, parameters: Tensor, rows: TensorExamples) -> float:
         """The task's metric. NaN if the model's outputs are not finite."""

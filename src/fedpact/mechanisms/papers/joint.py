@@ -66,7 +66,7 @@ class JointSearch:
         if not len(options):
             return "Some owner loses money in every plan. Raise max_budget, or leave base_reward and pool_scale out."
         if (cheapest := options["spend"].min()) > objective.max_spend:
-            return f"The cheapest plan in which nobody loses money costs {cheapest:,.2f}, above max_spend."
+            return f"The cheapest plan in which nobody loses money costs {cheapest:,.2f}, more than max_spend leaves."
         if objective.target_accuracy:
             reach = options["accuracy"][options["spend"] <= objective.max_spend].max()
             return f"No plan reaches the target of {objective.target_accuracy:.1%}. The best forecast is {reach:.1%}."

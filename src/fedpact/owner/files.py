@@ -13,7 +13,8 @@ from fedpact.scenario.fields import Count, Fraction, Location, Name, NonNegative
 from fedpact.scenario.problems import describe
 from fedpact.tables import read_text
 
-FORMAT = 1
+FORMAT = 2
+PUBLISHER_FORMAT = 1
 OWNER, PUBLISHER, CARD = "owner.toml", "publisher.toml", "model.json"
 File = TypeVar("File", bound=Section)
 
@@ -67,7 +68,10 @@ class OwnerFile(Section):
     label_column: str = "label"
     samples: Annotated[Whole, Field(gt=0)]
     rounds: Count
-    account: Location
+    rows: Annotated[Whole, Field(gt=0)] | None = None
+    decimal: Literal[".", ","] | None = None
+    contract: Name | None = None
+    account: Location | None = None
     privacy: OwnTier | None = None
     training: OwnTraining
 
@@ -83,7 +87,7 @@ class OwnerFile(Section):
 class PublisherFile(Section):
     """`publisher.toml`: the address, and each owner's public key."""
 
-    format: Annotated[int, Field(le=FORMAT)] = FORMAT
+    format: Annotated[int, Field(le=PUBLISHER_FORMAT)] = PUBLISHER_FORMAT
     address: Address
     keys: dict[Name, str]
 
@@ -98,10 +102,19 @@ def read_file(path: Path, kind: type[File]) -> File:
     """A TOML file of this `kind`, with messages that name the key and the mend."""
     try:
         data: dict[str, Any] = tomllib.loads(read_text(path))
-        if isinstance(data.get("format"), int) and data["format"] > FORMAT:
+        if isinstance(data.get("format"), int) and data["format"] > kind.model_fields["format"].default:
             raise InputError(f"{path} has format {data['format']}, from a newer fedpact. Upgrade fedpact.")
         return kind.model_validate(data, context={"folder": path.parent})
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
     except ValidationError as error:
         raise InputError(describe(error, kind, data, str(path))) from None
+
+
+def read_owner(path: Path, data: Path | None = None) -> OwnerFile:
+    """An owner's file, with `data` in place of the data file that it names."""
+    own = read_file(path, OwnerFile)
+    own = own.model_copy(update={"data": data.absolute()}) if data else own
+    if not own.data.exists():
+        raise InputError(f"{own.data} does not exist. Name your data file with --data, or in {path}.")
+    return own

@@ -1,0 +1,119 @@
+"""Audit ε by experiment: two files that differ in one row, the real client, and nothing but its messages.
+
+python benchmarks/front_door.py [ROUNDS]
+
+A test is fitted to half of the rounds on each file, and tried on the other half. Its error rates give a lower bound
+on ε that holds with 95% confidence. The bound must stay under the stated ε.
+"""
+
+import logging
+import sys
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import torch
+from scipy import stats
+from sklearn.datasets import load_breast_cancer
+
+import fedpact
+from fedpact.data.selection import shuffled_rows
+from fedpact.flower.client import Client
+from fedpact.flower.messages import Request, terms_of
+
+DELTA = 1e-5
+TABLE = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0).rename(columns={"target": "label"})
+HEADER, *ROWS = TABLE[170:370].to_csv(index=False).encode().splitlines()
+CELLS = ROWS[7].split(b",")
+NEIGHBOURS = {
+    "without the first row": ROWS[1:],
+    "without the last row": ROWS[:-1],
+    "without an ordinary row": ROWS[:100] + ROWS[101:],
+    "with a planted outlier": [b",".join([b"1e9", b"-1e9"] * 15 + [b"0"]), *ROWS],
+    "with a decimal comma": [b",".join([b'"0,5"'] * 30 + [b"1"]), *ROWS],
+    "with a word for a number": [b",".join([b"lots", *CELLS[1:]]), *ROWS],
+    "with an unknown class": [b",".join([*CELLS[:-1], b"maybe"]), *ROWS],
+    "with an open quote": [b'"' + ROWS[7], *ROWS],
+    "with a byte that is not text": [b"\x81\xff" + ROWS[7], *ROWS],
+    "with a cell too many": [ROWS[7] + b",1", *ROWS],
+}
+
+
+def deploy(folder, samples=75, sample_rate=0.25, local_steps=10):
+    """North's folder. By default it has the terms of the manual's how-to."""
+    TABLE[:170].assign(owner="publisher").to_csv(folder / "public.csv", index=False)
+    scenario = fedpact.Scenario(
+        accuracy={"curve": "log", "alpha": 0.1, "beta": 1},
+        market={"solver": "agreed", "owners": [{"name": "North", "rows": len(ROWS), "agreed_samples": samples}]},
+        privacy={"sample_rate": sample_rate, "tiers": [{"name": "guarded", "epsilon": 4}]},
+        training={"dataset": folder / "public.csv", "model": "linear", "rounds": 2, "local_steps": local_steps},
+    )
+    return fedpact.deploy(scenario, folder / "fed", address="127.0.0.1:9092").owners["North"]
+
+
+def observe(path, rows, rounds):
+    """The update of so many first rounds, a row each. A reply that is no update shows as a huge one."""
+    path.with_name("data.csv").write_bytes(b"\n".join([HEADER, *rows]))
+    client = Client(path)
+    fresh = client.account.path.read_bytes()
+    request = Request(1, terms_of("North", client.file.samples, client.file.rule), torch.zeros(62), None, 0).pack("")
+    seen = []
+    for _ in range(rounds):
+        reply = client.answer(request)
+        seen.append(reply["arrays"]["update"].numpy() if "arrays" in reply else np.full(62, 1e6))
+        client.account.path.write_bytes(fresh)  # each round stands for a world of its own
+    return np.array(seen)
+
+
+def proven_epsilon(one, other):
+    """From Fisher's discriminant and Clopper and Pearson's intervals."""
+    (fit_one, try_one), (fit_other, try_other) = np.array_split(one, 2), np.array_split(other, 2)
+    spread = np.cov(fit_one.T) + np.cov(fit_other.T)
+    spread += np.trace(spread) / len(fit_one) * np.eye(len(spread))
+    direction = np.linalg.solve(spread, fit_one.mean(axis=0) - fit_other.mean(axis=0))
+
+    def bound(positives, negatives, threshold):
+        hits, alarms = (positives > threshold).sum(), (negatives > threshold).sum()
+        least = stats.beta.ppf(0.025, hits, len(positives) - hits + 1) if hits else 0
+        most = stats.beta.isf(0.025, alarms + 1, max(len(negatives) - alarms, 1e-9))
+        return np.log(max(least - DELTA, 1e-9) / most)
+
+    fitted = fit_other @ direction
+    thresholds = np.quantile(fitted, [0.5, 0.8, 0.9, 0.97, 0.99, 0.997, 0.999, 1])
+    best = max(thresholds, key=lambda threshold: bound(fit_one @ direction, fitted, threshold))
+    return max(0.0, bound(try_one @ direction, try_other @ direction, best))
+
+
+def audit(path, cases, rounds):
+    """The stated ε of one round, and the proven one for each of `cases`."""
+    base = observe(path, ROWS, rounds)
+    found = {case: proven_epsilon(observe(path, NEIGHBOURS[case], rounds), base) for case in cases}
+    return Client(path).file.rule.noise.epsilon(1), found
+
+
+def with_the_old_row_choice():
+    """The first release shuffled the rows anew whenever their number changed."""
+    return mock.patch(
+        "fedpact.flower.client.chosen_rows", lambda examples, name, samples, rows: shuffled_rows(len(examples), samples)
+    )
+
+
+def report(title, path, cases, rounds):
+    stated, found = audit(path, cases, rounds)
+    print(f"{title}: the stated ε is {stated:.2f}")
+    for case, proven in found.items():
+        print(f"  {case}: {proven:.2f}{' PASSES THE STATED ε' * int(proven > stated)}", flush=True)
+
+
+if __name__ == "__main__":
+    logging.disable()
+    count = int(sys.argv[1]) if sys.argv[1:] else 10_000
+    memory = "/dev/shm" if Path("/dev/shm").is_dir() else None  # the account waits for the disk twice a round
+    with tempfile.TemporaryDirectory(dir=memory) as first, tempfile.TemporaryDirectory(dir=memory) as second:
+        how_to = deploy(Path(first))
+        report("the how-to's terms", how_to, NEIGHBOURS, count)
+        with with_the_old_row_choice():
+            report("the same with the old choice of rows", how_to, ["without the first row"], count)
+        hardest = deploy(Path(second), samples=len(ROWS), sample_rate=1, local_steps=1)
+        report("every row in one step", hardest, ["with a planted outlier", "without an ordinary row"], count)

@@ -1,0 +1,54 @@
+"""Which of an owner's rows are used. Each row is decided alone, so adding or removing one changes no other."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from fedpact.basics import Floats, Ints
+from fedpact.data.dataset import Examples
+
+
+def row_draws(rows: Iterable[bytes], key: str) -> Floats:
+    """A number from 0 up to 1 for each row: a keyed hash of its content and of its number among identical rows."""
+    secret, seen, draws = hashlib.sha256(key.encode()).digest(), Counter[bytes](), []
+    for row in rows:
+        content = hashlib.sha256(row).digest()
+        seen[content] += 1
+        digest = hashlib.blake2b(content + seen[content].to_bytes(8), key=secret, digest_size=6).digest()
+        draws.append(int.from_bytes(digest) / 2**48)
+    return np.array(draws)
+
+
+def chosen_rows(examples: Examples, name: str, samples: int, declared_rows: int) -> Ints:
+    """The rows that the owner `name` trains on. The rate samples/declared_rows is public, and the real count unused.
+
+    The key need not be secret, since no ε takes credit for this sampling.
+    """
+    if samples >= declared_rows:
+        return np.arange(len(examples))
+    contents = (
+        np.append(features, label).astype("<f8").tobytes()
+        for features, label in zip(examples.features, examples.labels, strict=True)
+    )
+    return np.flatnonzero(row_draws(contents, f"training {name}") < samples / declared_rows)
+
+
+def shuffled_rows(held: int, samples: int) -> Ints:
+    """Exactly `samples` of `held` rows. One row more changes many, so no ε covers this choice.
+
+    It serves runs without privacy, and runs of format 1 that began with it.
+    """
+    return np.sort(np.random.default_rng(0).permutation(held)[:samples])
+
+
+def failing_rows(rows: Ints, attempt: Callable[[Ints], object]) -> Iterator[tuple[int, Exception]]:
+    """Each of `rows` on which `attempt` raises when it is alone, with the error. They are found by halving."""
+    try:
+        attempt(rows)
+    except Exception as error:
+        if len(rows) == 1:
+            yield int(rows[0]), error
+        for half in np.array_split(rows, 2) if len(rows) > 1 else ():
+            yield from failing_rows(half, attempt)

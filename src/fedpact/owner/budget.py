@@ -1,0 +1,160 @@
+"""Find an owner's account, and say what it has spent and whether a contract still fits."""
+
+import hashlib
+import logging
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from fedpact.basics import cache_folder, write_whole
+from fedpact.errors import InputError
+from fedpact.owner.account import SUFFIX, Account, Entry, Use, beside, contract_epsilon, planned, total_epsilon
+from fedpact.owner.files import OwnerFile, read_owner
+from fedpact.results import Record, Tabular
+from fedpact.tables import read_bytes
+
+log = logging.getLogger("fedpact")
+
+
+class Spending(Record):
+    """What was released under one contract."""
+
+    purpose: str
+    releases: int
+    epsilon: float | None
+    """For one record, if this were all. None if there was no noise."""
+    first: str | None
+    last: str | None
+
+
+class Prospect(Record):
+    """What the rest of a contract would do to an account."""
+
+    rounds: int
+    """Those that the owner would still give."""
+    epsilon: float | None
+    """The account's after them."""
+    fits: bool
+    rounds_that_fit: int
+
+
+class PrivacyAccount(Tabular):
+    """All that was released from one data set. An ε is None if something left without noise."""
+
+    format: int = 1
+    path: Path
+    epsilon: float | None
+    """Over all contracts, for one record added or removed."""
+    epsilon_replaced: float | None
+    """The same for one record replaced by another."""
+    delta: float
+    limit: float | None
+    spending: tuple[Spending, ...]
+    contract: Prospect | None = None
+    """If an owner's file was named."""
+
+    def _rows(self) -> Sequence[Record]:
+        return self.spending
+
+
+def open_account(own: OwnerFile) -> tuple[Account, Use]:
+    """The account that an owner's file spends from, and what it would release.
+
+    If the data has an account beside it, that one counts, whatever the file says: the publisher wrote the file.
+    """
+    account = named = Account(own.account or beside(own.data))
+    if beside(own.data).exists() and not beside(own.data).samefile(named.path):
+        account = Account(beside(own.data))
+        account.merge(named)
+    limit = own.privacy.max_epsilon if own.privacy else math.inf
+    return account, Use(own.contract or named.id, f"training as {own.name} for {own.publisher}", own.rule.noise, limit)
+
+
+def prospect(account: Account, use: Use, rounds: int) -> Prospect:
+    """For a contract of `rounds` rounds in all, of which the account may hold some."""
+    entries, (limit, delta) = account.entries(), account.limit()
+    wanted = range(1, rounds - account.rounds(use.contract) + 1)
+    left = bisect_right(wanted, use.max_epsilon, key=lambda more: contract_epsilon(entries + planned(use, more), use))
+
+    def after(more: int) -> float:
+        return total_epsilon(entries + planned(use, more), delta)
+
+    fitting = left if limit is None else bisect_right(range(1, left + 1), limit, key=after)
+    return Prospect(rounds=left, epsilon=_finite(after(left)), fits=fitting == left, rounds_that_fit=fitting)
+
+
+def refuse_unless_it_fits(account: Account, use: Use, own: OwnerFile) -> None:
+    """Tell the owner where the contract would leave its account, and raise if that is past its lifetime limit."""
+    found, (limit, _) = prospect(account, use, own.rounds), account.limit()
+    reached = "no guarantee at all" if found.epsilon is None else f"ε = {found.epsilon:.4g}"
+    if found.fits:
+        within = "It has no lifetime limit." if limit is None else f"That is within its limit of {limit:g}."
+        log.warning("With this contract, the account %s will stand at %s. %s", account.path, reached, within)
+        return
+    mend = "Stay out, or raise the limit with `fedpact account --limit`."
+    if found.rounds_that_fit:
+        partly = contract_epsilon(account.entries() + planned(use, found.rounds_that_fit), use) * 1.00001
+        mend += f" Or give {found.rounds_that_fit:,} of {found.rounds:,} rounds, with max_epsilon = {partly:.6g}."
+    raise InputError(f"This contract would take {account.path} to {reached}, past its limit of {limit:g}. {mend}")
+
+
+def warn_of_copies(data: Path, account: Account) -> None:
+    """A copy of a file begins a new account. So note, in this user's cache, which account each content has."""
+    with suppress(OSError, InputError):  # it is only advice
+        note = cache_folder("accounts") / hashlib.sha256(read_bytes(data)).hexdigest()
+        first = Path(note.read_text(encoding="utf-8")) if note.exists() else None
+        if first is None or not first.exists():
+            write_whole(note, str(account.path.resolve()).encode())
+        elif {e.contract for e in Account(first).entries()} - {e.contract for e in account.entries()}:
+            log.warning(
+                "%s is a copy of data that has the account %s, and the ε of the two adds up. Join with --data and the "
+                "original file, or count both here with: fedpact account %s --merge %s",
+                *(data, first, account.path, first),
+            )
+
+
+def show_account(
+    path: Path, limit: float | None, delta: float | None, merge: Sequence[Path], data: Path | None
+) -> PrivacyAccount:
+    """`path` is a data file, its account, or an owner's file. The other arguments change the account first."""
+    for file in (path, *merge):
+        if not file.is_file():
+            raise InputError(f"{file} does not exist. Name a data file, its account or an owner.toml.")
+    if not (0 < (1 if limit is None else limit) <= 1e6 and 1e-12 <= (0.5 if delta is None else delta) < 1):
+        raise InputError("Give a limit above 0 and at most 1,000,000, and a delta from 1e-12 up to 1.")
+    own = read_owner(path, data) if path.suffix == ".toml" else None
+    if own:
+        account, use = open_account(own)
+    else:
+        account = Account(path if path.suffix == Path(SUFFIX).suffix else beside(path))
+    for other in merge:
+        account.merge(Account(other))
+    account.set_limit(limit, delta)
+    entries, (limit, delta) = account.entries(), account.limit()
+    contracts = dict.fromkeys(entry.contract for entry in entries)
+    return PrivacyAccount(
+        path=account.path,
+        epsilon=_finite(total_epsilon(entries, delta)),
+        epsilon_replaced=_finite(total_epsilon(entries, delta, replaced=True)),
+        delta=delta,
+        limit=limit,
+        spending=[_spending([e for e in entries if e.contract == contract], delta) for contract in contracts],
+        contract=prospect(account, use, own.rounds) if own else None,
+    )
+
+
+def _spending(entries: list[Entry], delta: float) -> Spending:
+    times = [time for entry in entries for time in (entry.first, entry.last) if time]
+    return Spending(
+        purpose=entries[-1].purpose,
+        releases=sum(entry.count for entry in entries),
+        epsilon=_finite(total_epsilon(entries, delta)),
+        first=min(times, default=None),
+        last=max(times, default=None),
+    )
+
+
+def _finite(epsilon: float) -> float | None:
+    return epsilon if epsilon < math.inf else None
