@@ -56,13 +56,14 @@ def observe(path, rows, rounds):
     """The update of so many first rounds, a row each. A reply that is no update shows as a huge one."""
     path.with_name("data.csv").write_bytes(b"\n".join([HEADER, *rows]))
     client = Client(path)
-    fresh = client.account.path.read_bytes()
+    fresh = {account: account.read_bytes() for account in path.parent.glob("*.sqlite")}
     request = Request(1, terms_of("North", client.file.samples, client.file.rule), torch.zeros(62), None, 0).pack("")
     seen = []
     for _ in range(rounds):
         reply = client.answer(request)
         seen.append(reply["arrays"]["update"].numpy() if "arrays" in reply else np.full(62, 1e6))
-        client.account.path.write_bytes(fresh)  # each round stands for a world of its own
+        for account, content in fresh.items():  # each round stands for a world of its own
+            account.write_bytes(content)
     return np.array(seen)
 
 

@@ -8,6 +8,8 @@ from opacus.accountants import PRVAccountant
 
 import fedpact
 from fedpact.owner.account import Account, LimitError, Use, beside
+from fedpact.owner.budget import open_account, warn_of_copies
+from fedpact.owner.files import read_owner
 from fedpact.privacy import Noise, gaussian_epsilon
 
 RECORD = Noise("record", 1.5, 10, 1, 1e-5, 0.25, 0.3)
@@ -66,7 +68,8 @@ def owner_file(tmp_path, name, **keys):
 
 
 def test_an_owner_is_told_before_it_joins_that_a_contract_does_not_fit(data, tmp_path):
-    path = shutil.copytree(ROOT / "tests/stored/format-2", tmp_path / "own") / "owner.toml"
+    path = owner_file(tmp_path, "owner.toml")
+    shutil.copy(ROOT / "tests/stored/format-2/model.json", tmp_path)
     whole = fedpact.account(path, data=data).contract
     assert (whole.rounds, whole.fits) == (4, True)
     assert 0 < fedpact.account(path, data=data, limit=0.8 * whole.epsilon).contract.rounds_that_fit < 4
@@ -99,11 +102,19 @@ def test_a_damaged_account_is_never_to_be_restored(data):
 
 
 def test_a_copy_of_the_data_is_noticed(data, tmp_path, caplog):
-    from fedpact.owner.budget import warn_of_copies
-
     data.write_text(str(tmp_path))
     spend(data, "one", RECORD, 1)
     copy = shutil.copy(data, tmp_path / "copy.csv")
     for path in (data, data, copy):
         warn_of_copies(path, Account(beside(path)))
     assert caplog.text.count("--merge") == 1
+
+
+def test_a_contracts_count_outlives_its_data_file_and_shows_in_the_datas_account(data, tmp_path):
+    path, other = owner_file(tmp_path, "owner.toml", account="named.sqlite"), shutil.copy(data, tmp_path / "saved.txt")
+    account, use = open_account(read_owner(path, data))
+    for number in range(4):
+        account.release(use, str(number), lambda: b"update")
+    assert fedpact.account(data).epsilon == fedpact.account(tmp_path / "named.sqlite").epsilon == use.noise.epsilon(4)
+    with pytest.raises(LimitError, match="max_epsilon"):
+        open_account(read_owner(path, other))[0].release(use, "5", lambda: b"update")

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 import torch
 from helpers import ROOT, small
@@ -200,3 +201,18 @@ def test_the_real_count_does_not_scale_an_update(tmp_path):
     for rows in (20, 200):
         seen = FRONT_DOOR["observe"](path, FRONT_DOOR["ROWS"][:rows], 15)
         assert seen.std(axis=0, ddof=1).mean() == pytest.approx(Client(path).file.rule.deviation(200), rel=0.15)
+
+
+def test_a_header_that_spans_lines_still_leaves_each_row_to_itself(tmp_path):
+    (tmp_path / "d.csv").write_text('city,"note\n(free)",x,label\nOslo,"a,1,0\nlabel,,2,1\nOslo,5",3,0\n')
+    found = read_owner_file(tmp_path / "d.csv", "label", ENCODER, None)
+    assert (found.examples.features[:, 2].tolist(), len(found.faults)) == ([2, 3], 1)
+
+
+def test_in_a_parquet_file_neither_minus_zero_nor_an_impossible_date_reaches_another_row(tmp_path):
+    days = pyarrow.array([0, 1, -800_000], pyarrow.int32()).cast(pyarrow.date32())
+    table = pyarrow.table({"city": ["Oslo"] * 3, "x": [-0.0, 0.0, 1.0], "label": [0, 1, 1], "born": days})
+    pyarrow.parquet.write_table(table, tmp_path / "d.parquet")
+    found = read_owner_file(tmp_path / "d.parquet", "label", ENCODER, None)
+    assert np.signbit(found.examples.features[:, 2]).tolist() == [False, False]
+    assert "row 4" in found.faults[0]

@@ -77,7 +77,8 @@ def test_noise_follows_no_seed(path):
         np.random.seed(0)  # noqa: NPY002
         torch.manual_seed(0)
         updates.append(update(ask(Client(path))))
-        path.with_name("data.npz.account.sqlite").unlink()
+        for account in path.parent.glob("*.sqlite"):
+            account.unlink()
     assert not np.isclose(*updates, atol=1e-7).all()
 
 

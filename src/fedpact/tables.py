@@ -9,9 +9,11 @@ import re
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -210,16 +212,27 @@ def read_table(
 def read_rows_apart(path: Path, column: str, faults: list[str]) -> Table:
     """The table that has `column`. A line of text is one row, and a bad row is left out and named in `faults`."""
     if path.suffix.lower() in (*_WORKBOOKS, ".parquet"):
-        return _find_table(path, _layouts(path, True), [column], (), _HEADER_WITHIN, faults)
+        return _find_table(path, _layouts(path, True, faults), [column], (), _HEADER_WITHIN, faults)
     lines = _lines_apart(path)
-    # The first line that is a header settles the separator, so no row below it can.
-    for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
-        for delimiter in _declared_delimiter(lines[0]) or _DELIMITERS:
-            header = [_without_unit(as_text(cell), [column_key(column)]) for cell in _line_cells(line, delimiter) or ()]
-            if column_key(column) in map(column_key, header):
-                rows = _rows_of_lines(path, enumerate(lines[number - 1 :], number), delimiter, faults)
-                return _find_table(path, [(delimiter, rows)], [column], (), 1, faults)
-    return read_table(path, [column], private=True)  # it has no such header, and this says what it has
+    delimiters = _declared_delimiter("".join(lines[:1])) or _DELIMITERS
+    headers = [(found, delimiter) for delimiter in delimiters if (found := _header(lines, delimiter, column))]
+    if not headers:
+        read_table(path, [column], private=True)  # its error says which columns there are
+        raise InputError(f"{path} has no column {column!r}. Add a header row that has it.")
+    # The header that ends first settles the separator, so no row below it can.
+    header, delimiter = min(headers, key=lambda candidate: candidate[0][0])
+    rows = _rows_of_lines(path, enumerate(lines[header[0] :], header[0] + 1), delimiter, faults)
+    return _find_table(path, [(delimiter, chain([header], rows))], [column], (), 1, faults)
+
+
+def _header(lines: list[str], delimiter: str, column: str) -> Row | None:
+    """The first row that names `column`, with the line on which it ends. Its cells may span lines."""
+    reader, key = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), column_key(column)
+    with suppress(csv.Error):
+        for _, cells in islice(_filled(reader), _HEADER_WITHIN):
+            if any(column_key(_without_unit(as_text(cell), [key])) == key for cell in cells):
+                return reader.line_num, cells
+    return None
 
 
 def _rows_of_lines(path: Path, lines: Iterable[tuple[int, str]], delimiter: str, faults: list[str]) -> Iterator[Row]:
@@ -308,7 +321,7 @@ def _body(path: Path, rows: Iterator[Row], width: int, faults: list[str] | None)
     return body
 
 
-def _layouts(path: Path, private: bool) -> Iterator[tuple[str, Iterator[Row]]]:
+def _layouts(path: Path, private: bool, faults: list[str] | None = None) -> Iterator[tuple[str, Iterator[Row]]]:
     """The ways to read the file as rows: each sheet of a workbook, or text with each separator."""
     if path.suffix.lower() in _WORKBOOKS:
         import openpyxl
@@ -322,13 +335,18 @@ def _layouts(path: Path, private: bool) -> Iterator[tuple[str, Iterator[Row]]]:
         return
     if path.suffix.lower() == ".parquet":
         import pandas
+        import pyarrow.parquet
 
         content = read_bytes(path)
         try:
-            frame = pandas.read_parquet(io.BytesIO(content))
+            if faults is None:
+                rows_of_file = _frame_rows(pandas.read_parquet(io.BytesIO(content)))
+            else:
+                stored = pyarrow.parquet.read_table(io.BytesIO(content))
+                rows_of_file = _filled([stored.column_names, *_arrow_rows(path, stored, 2, faults)])
         except (ValueError, OSError) as error:
             raise InputError(f"{path} is not a whole Parquet file. Save it again.") from error
-        yield "", _frame_rows(frame)
+        yield "", rows_of_file
         return
     lines = _lines_apart(path) if private else io.StringIO(read_text(path), newline="").readlines()
     if declared := _declared_delimiter("".join(lines[:1])):
@@ -356,6 +374,18 @@ def _with_right_quotes(path: Path, rows: list[list[str]], lines: list[str], deli
         ) from error
 
 
+def _arrow_rows(path: Path, stored: Any, first: int, faults: list[str]) -> list[Sequence[object]]:
+    """The rows from number `first` on. One with a value that Python cannot hold, such as the year 0, is left empty."""
+    try:
+        return list(zip(*(column.to_pylist() for column in stored.columns), strict=True))
+    except (ValueError, OverflowError) as error:
+        if len(stored) == 1:
+            faults.append(f"{path}, row {first} has a value that cannot be read ({error}). Mend it.")
+            return [()]
+    half = len(stored) // 2
+    return _arrow_rows(path, stored[:half], first, faults) + _arrow_rows(path, stored[half:], first + half, faults)
+
+
 def _frame_rows(frame: Any) -> Iterator[Row]:
     frame = frame.reset_index() if any(frame.index.names) else frame
     return _filled([list(frame.columns), *frame.astype(object).where(frame.notna(), None).to_numpy().tolist()])
@@ -372,7 +402,7 @@ def as_cell(value: object) -> Cell:
     """A value from a file or a data frame as a finite float, or else as trimmed text. None and NaN are empty."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         if math.isfinite(value):
-            return float(value)
+            return float(value) + 0.0  # −0 equals 0, so a cache would let one cell decide how another is read
         return "" if math.isnan(value) else str(value)
     if isinstance(value, datetime):  # as a CSV file has it
         return str(value).removesuffix(" 00:00:00")

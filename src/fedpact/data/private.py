@@ -27,7 +27,7 @@ class OwnerRows:
 def read_owner_file(path: Path, label_column: str, encoder: Encoder, decimal: str | None) -> OwnerRows:
     """A real owner's file. Only a fault of the whole file raises: a bad row must not show in whether it joins."""
     faults: list[str] = []
-    if path.suffix.lower() == ".npz" or path.is_dir():
+    if path.suffix.lower() == ".npz":
         (source,) = read_source(path, label_column, "", "owner", private=True)
     else:
         table = read_rows_apart(path, label_column, faults)

@@ -29,7 +29,7 @@ def chosen_rows(examples: Examples, name: str, samples: int, declared_rows: int)
     if samples >= declared_rows:
         return np.arange(len(examples))
     contents = (
-        np.append(features, label).astype("<f8").tobytes()
+        (np.append(features, label) + 0.0).astype("<f8").tobytes()
         for features, label in zip(examples.features, examples.labels, strict=True)
     )
     return np.flatnonzero(row_draws(contents, f"training {name}") < samples / declared_rows)

@@ -87,10 +87,14 @@ def read_source(
         yield _of_pairs(source, sole_owner)
 
 
+def data_files(folder: Path) -> list[Path]:
+    """A name that starts with a dot or ~$ is a system's or Excel's own file, and is passed over."""
+    return [file for file in sorted(folder.iterdir()) if file.suffix.lower() in SUFFIXES and file.name[0] not in ".~"]
+
+
 def _read_path(path: Path, label: str, owner: str, sole_owner: str, private: bool) -> Iterator[SourceRows]:
     if path.is_dir():
-        # A name that starts with a dot or ~$ is a system's or Excel's own file.
-        files = [f for f in sorted(path.iterdir()) if f.suffix.lower() in SUFFIXES and f.name[0] not in ".~"]
+        files = data_files(path)
         if not files:
             raise InputError(f"{path} holds no data. Put a file for each owner there, such as North.csv.")
         for file in files:

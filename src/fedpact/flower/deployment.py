@@ -73,6 +73,7 @@ def write_deployment(runner: Runner, folder: Path, address: str, accounts: Path 
             max_epsilon=owner.max_epsilon or tier_limit,
             rule=asdict(rule),
             model=None if card.builtin else own_model,
+            decimal=section.decimal,
             label_column=section.label_column,
             seed=training.seed,
         )

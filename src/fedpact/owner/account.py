@@ -87,11 +87,11 @@ def planned(use: Use, rounds: int) -> list[Entry]:
 class Account:
     """A row for each release that may have left. A contract's last one is kept, to answer the same request again.
 
-    Opening it creates it, or migrates one of format 1.
+    Opening it creates it, or migrates one of format 1. Each new release is also recorded in `copy_to`.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, copy_to: "Account | None" = None) -> None:
+        self.path, self._copy_to = path, copy_to
         path.parent.mkdir(parents=True, exist_ok=True)
         with self._transaction() as database:
             version = database.execute("PRAGMA user_version").fetchone()[0]
@@ -131,7 +131,7 @@ class Account:
             return bool(database.execute(query, (contract,)).fetchone())
 
     def merge(self, other: "Account") -> None:
-        """Count `other`'s releases here too, each once. The lower of the two limits holds."""
+        """Count `other`'s releases here too, each once. Its limit holds here too, unless there is one."""
         with other._transaction() as database:
             rows = database.execute(f"SELECT {_COLUMNS}, request, sent FROM releases ORDER BY rowid").fetchall()
             limit, delta = _limit(database)
@@ -139,7 +139,7 @@ class Account:
             database.executemany("INSERT OR IGNORE INTO releases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             if limit is not None:
                 database.execute(
-                    "UPDATE settings SET max_epsilon = min(coalesce(max_epsilon, ?1), ?1), delta = min(delta, ?2)",
+                    "UPDATE settings SET max_epsilon = ?, delta = ? WHERE max_epsilon IS NULL",
                     (limit, delta),
                 )
 
@@ -155,7 +155,11 @@ class Account:
                 raise LimitError(f"max_epsilon = {use.max_epsilon:g}")
             if limit is not None and total_epsilon(after, delta) > limit:
                 raise LimitError(f"the lifetime limit of ε = {limit:g}")
-            row = _insert(database, use, request, datetime.now(UTC).isoformat(timespec="seconds"))
+            row, now = secrets.token_hex(16), datetime.now(UTC).isoformat(timespec="seconds")
+            _insert(database, row, use, request, now)
+        if self._copy_to:
+            with self._copy_to._transaction() as database:
+                _insert(database, row, use, request, now)
         content = make()
         with self._transaction() as database:
             database.execute("UPDATE releases SET sent = NULL WHERE contract = ? AND sent NOT NULL", (use.contract,))
@@ -185,23 +189,20 @@ def _create(database: sqlite3.Connection, migrating: bool) -> None:
     database.execute("INSERT INTO settings VALUES (?, NULL, ?)", (own, DEFAULT_DELTA))
     if migrating:
         for request, stored, sent in database.execute("SELECT * FROM spent ORDER BY rowid").fetchall():
-            row = _insert(
-                database, Use(own, "training, before this account had format 2", _noise(stored)), request, None
-            )
+            row = secrets.token_hex(16)
+            _insert(database, row, Use(own, "training, recorded by an earlier release", _noise(stored)), request, None)
             database.execute("UPDATE releases SET sent = ? WHERE id = ?", (sent, row))
         database.execute("DROP TABLE spent")
     database.execute(f"PRAGMA user_version = {FORMAT}")
 
 
-def _insert(database: sqlite3.Connection, use: Use, request: str, time: str | None) -> str:
-    row = secrets.token_hex(16)
+def _insert(database: sqlite3.Connection, row: str, use: Use, request: str, time: str | None) -> None:
     released = use.noise.mechanism.record_releases(1) if use.noise else (None, None, None)
     noise = json.dumps(use.noise and asdict(use.noise))
     database.execute(
         f"INSERT INTO releases ({_COLUMNS}, request) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (row, time, use.contract, use.purpose, *released, noise, request),
     )
-    return row
 
 
 def _limit(database: sqlite3.Connection) -> tuple[float | None, float]:

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import math
+import os
 from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from fedpact.basics import cache_folder, write_whole
 from fedpact.errors import InputError
-from fedpact.owner.account import SUFFIX, Account, Entry, Use, beside, contract_epsilon, planned, total_epsilon
+from fedpact.owner.account import Account, Entry, Use, beside, contract_epsilon, planned, total_epsilon
 from fedpact.owner.files import OwnerFile, read_owner
 from fedpact.results import Record, Tabular
 from fedpact.tables import read_bytes
@@ -62,11 +63,13 @@ class PrivacyAccount(Tabular):
 def open_account(own: OwnerFile) -> tuple[Account, Use]:
     """The account that an owner's file spends from, and what it would release.
 
-    If the data has an account beside it, that one counts, whatever the file says: the publisher wrote the file.
+    Releases are recorded beside the data, for its whole life. The file's own account gets a copy of each, so that
+    the contract's count outlives a change of data file. Only where the data's folder is read-only is that the one.
     """
-    account = named = Account(own.account or beside(own.data))
-    if beside(own.data).exists() and not beside(own.data).samefile(named.path):
-        account = Account(beside(own.data))
+    account = named = Account(own.account)
+    lifelong = beside(own.data)
+    if lifelong != own.account.resolve() and (lifelong.exists() or os.access(lifelong.parent, os.W_OK)):
+        account = Account(lifelong, copy_to=named)
         account.merge(named)
     limit = own.privacy.max_epsilon if own.privacy else math.inf
     return account, Use(own.contract or named.id, f"training as {own.name} for {own.publisher}", own.rule.noise, limit)
@@ -124,11 +127,15 @@ def show_account(
             raise InputError(f"{file} does not exist. Name a data file, its account or an owner.toml.")
     if not (0 < (1 if limit is None else limit) <= 1e6 and 1e-12 <= (0.5 if delta is None else delta) < 1):
         raise InputError("Give a limit above 0 and at most 1,000,000, and a delta from 1e-12 up to 1.")
+    if data and path.suffix != ".toml":
+        raise InputError("--data goes with an owner.toml. For a data file's account, name that file alone.")
+    if wrong := [other for other in merge if other.suffix != ".sqlite"]:
+        raise InputError(f"{wrong[0]} is no account. Name a file that ends in .sqlite.")
     own = read_owner(path, data) if path.suffix == ".toml" else None
     if own:
         account, use = open_account(own)
     else:
-        account = Account(path if path.suffix == Path(SUFFIX).suffix else beside(path))
+        account = Account(path if path.suffix == ".sqlite" else beside(path))
     for other in merge:
         account.merge(Account(other))
     account.set_limit(limit, delta)

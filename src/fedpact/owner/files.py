@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from fedpact.contract import LocalTraining
+from fedpact.data.sources import data_files
 from fedpact.errors import InputError
 from fedpact.privacy import Noise
 from fedpact.scenario.fields import Count, Fraction, Location, Name, NonNegative, Positive, Section, Whole
@@ -71,7 +72,7 @@ class OwnerFile(Section):
     rows: Annotated[Whole, Field(gt=0)] | None = None
     decimal: Literal[".", ","] | None = None
     contract: Name | None = None
-    account: Location | None = None
+    account: Location = Field(default=Path("account.sqlite"), validate_default=True)
     privacy: OwnTier | None = None
     training: OwnTraining
 
@@ -114,7 +115,9 @@ def read_file(path: Path, kind: type[File]) -> File:
 def read_owner(path: Path, data: Path | None = None) -> OwnerFile:
     """An owner's file, with `data` in place of the data file that it names."""
     own = read_file(path, OwnerFile)
-    own = own.model_copy(update={"data": data.absolute()}) if data else own
-    if not own.data.exists():
-        raise InputError(f"{own.data} does not exist. Name your data file with --data, or in {path}.")
-    return own
+    data = (data or own.data).absolute()
+    if data.is_dir() and len(found := data_files(data)) == 1:
+        (data,) = found
+    if not data.is_file():
+        raise InputError(f"{data} is not a file. Name your data file with --data, or in {path}.")
+    return own.model_copy(update={"data": data})
