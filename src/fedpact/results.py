@@ -1,9 +1,9 @@
 """The base of every result and stored record."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -13,6 +13,11 @@ class Record(BaseModel):
     """Frozen and typed. `model_dump()` gives plain values and `model_dump_json()` gives JSON."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def omitted_if(default: Any) -> Any:
+    """A field that is not stored at its `default`, so that a record which does not use it keeps its bytes."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Tabular(Record):

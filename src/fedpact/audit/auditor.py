@@ -24,6 +24,7 @@ class Auditor:
 
     def __init__(self, federation: Federation, valuation: Valuation | None, *, audits: bool) -> None:
         self._task, self._seed, self._valuation = federation.task, federation.settings.seed, valuation
+        self._federation = federation
         self.meter = EvidenceMeter(federation) if audits else None
         if valuation and len(federation.owners) > MOST_INSPECTED:
             raise SettingError(
@@ -42,7 +43,7 @@ class Auditor:
         """Measure some updates, and keep them if contributions are wanted."""
         if self.meter:
             self._evidence |= self.meter.measure(sent, corrections)
-        if self._valuation:
+        if self._valuation and not self._federation.is_audit_round(self._number):
             self._kept.append(sent)
 
     def findings(self, server: Server) -> dict[str, Any]:
@@ -64,10 +65,14 @@ class Auditor:
         owners = np.concatenate([sent.owners for sent in self._kept])
         order, rows = owners.argsort(), task.public(valuation.validation_rows)
         weights = server.weights[owners[order]]
+        settings = self._federation.settings
+        # An update moves the model by this multiple of itself, once momentum has run its course.
+        effect = settings.server_learning_rate / (1 - settings.momentum) if settings.server_optimizer == "sgd" else 1.0
+        effect *= 1 - settings.warm_start.share if settings.warm_start else 1
         worth = Coalitions(
             task.learner,
             self._start,
-            torch.cat([sent.values for sent in self._kept])[order] * (weights / weights.sum())[:, None],
+            torch.cat([sent.values for sent in self._kept])[order] * (effect * weights / weights.sum())[:, None],
             rows.features,
             lambda outputs: score(task.metric, outputs, rows.labels, task.encoder),
         )

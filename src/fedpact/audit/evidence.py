@@ -43,6 +43,11 @@ class EvidenceMeter:
         self._federation, self._rules = federation, federation.local
         self._learner = federation.task.learner
         self._rows = federation.task.public(3 * _ROWS)
+        if federation.settings.warm_start:  # signal is then measured at the untrained model, which has seen no row
+            rows = federation.task.data.publisher
+            self._rows = federation.task.encoded(
+                rows.take(np.random.default_rng(0).permutation(len(rows))[: 3 * _ROWS])
+            )
         first, rng = self._learner.initial(), np.random.default_rng(0)
         self._signs = torch.from_numpy(rng.choice([-1.0, 1.0], len(first))).to(first)
         self._quiet = self._quiet_layer(first + torch.from_numpy(rng.normal(0, 0.01, len(first))).to(first))
@@ -108,7 +113,13 @@ class EvidenceMeter:
         That is done in the first rounds alone. Later, an honest update is itself mostly noise.
         """
         self._basis, self._expected, third = None, {}, len(self._rows.labels) // 3
-        if third < _FEWEST_ROWS or number > WINDOW / self._federation.settings.participation:
+        settings = self._federation.settings
+        early = (
+            self._federation.is_audit_round(number)
+            if settings.warm_start
+            else number <= WINDOW / settings.participation
+        )
+        if third < _FEWEST_ROWS or not early:
             return 0
         labels, noise = self._rows.labels[:third], self._rules[0].noise
         strata = labels.argsort().argsort() * 4 // third if labels.is_floating_point() else labels % _GROUPS

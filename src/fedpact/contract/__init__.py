@@ -1,9 +1,10 @@
 """The terms of a run. They are all that passes from planning to training and pay."""
 
-from fedpact.contract.settings import LocalTraining, PrivacyTier, TrainingSettings
+from fedpact.contract.settings import AloneSettings, LocalTraining, PrivacyTier, TrainingSettings, WarmStart
 from fedpact.contract.terms import AuditPolicy, AuditTerms, Contract, OwnerContract, Pay, UpdateBounds, Valuation
 
 __all__ = [
+    "AloneSettings",
     "AuditPolicy",
     "AuditTerms",
     "Contract",
@@ -14,4 +15,5 @@ __all__ = [
     "TrainingSettings",
     "UpdateBounds",
     "Valuation",
+    "WarmStart",
 ]

@@ -50,6 +50,25 @@ class LocalTraining:
         return float(self.noise.mechanism.deviation(samples)) if self.noise else 0.0
 
 
+class AloneSettings(Record):
+    """How a model is fitted to the publisher's rows alone: by ridge regression with a `penalty`, or else by Adam."""
+
+    penalty: float | None = None
+    learning_rate: float = 0.0
+    steps: int = 0
+
+
+class WarmStart(Record):
+    """How the publisher's own rows take part."""
+
+    fit: AloneSettings
+    """How the first model is made."""
+    share: float = Field(ge=0, le=1)
+    """The weight of the publisher's own update in each round."""
+    audit_round: bool = False
+    """Whether round 1 is for audits alone. Owners then step from the untrained model, where their data shows most."""
+
+
 class TrainingSettings(Record):
     """The settings that all owners share. They mean what the scenario's keys of the same names do."""
 
@@ -63,6 +82,12 @@ class TrainingSettings(Record):
     weighting: Literal["noise", "size"]
     aggregation: str = "local"
     seed: int = 0
+    server_optimizer: Literal["sgd", "adam"] = "sgd"
+    server_learning_rate: float = 1.0
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+    average: float = 0.0
+    warm_start: WarmStart | None = None
 
     @property
     def planned_rounds(self) -> int:

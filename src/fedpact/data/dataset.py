@@ -1,7 +1,7 @@
 """A data set in its three parts, which never overlap."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,11 +29,20 @@ class Examples:
         """Those `rows` alone."""
         return Examples(self.features[rows], self.labels[rows])
 
+    def without(self, rows: Ints) -> "Examples":
+        """All but those `rows`."""
+        return self.take(np.setdiff1d(np.arange(len(self)), rows))
+
     def fingerprint(self) -> str:
         """A plain hash of all rows."""
         digest = hashlib.sha256(np.ascontiguousarray(self.features).data)
         digest.update(np.ascontiguousarray(self.labels).data)
         return digest.hexdigest()
+
+
+def joined(parts: Sequence[Examples]) -> Examples:
+    """The rows of all `parts`, one after the other."""
+    return Examples(np.concatenate([part.features for part in parts]), np.concatenate([part.labels for part in parts]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,14 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from fedpact.basics import Floats
+from fedpact.data.whitening import Whitening
 from fedpact.errors import InputError
-from fedpact.results import Record
+from fedpact.results import Record, omitted_if
 from fedpact.tables import Cell, Table, as_text, column_key, is_missing, mostly_numbers
 
 MOST_CATEGORIES = 100
@@ -65,6 +67,9 @@ class Encoder(Record):
     class_shares: tuple[float, ...] = ()
     label_centre: float = 0.0
     label_scale: float = 1.0
+    whitening: Whitening | None = omitted_if(None)
+    class_weights: tuple[Annotated[float, Field(gt=0, le=1)], ...] = omitted_if(())
+    """What each class's clipped gradient is multiplied by. None is above 1, so the clip still bounds a record."""
 
     @classmethod
     def fit(
@@ -100,6 +105,11 @@ class Encoder(Record):
     def outputs(self) -> int:
         return len(self.classes) or 1
 
+    @property
+    def rarest_class(self) -> int:
+        """Among the publisher's rows."""
+        return int(np.argmin(self.class_shares))
+
     def inputs(self, features: NDArray[Any]) -> NDArray[Any]:
         if self.centre is None:
             whole = features.dtype.kind == "i"  # such as tokens for an embedding
@@ -110,7 +120,17 @@ class Encoder(Record):
         flat /= np.array(self.scale, dtype=precise)
         if features.dtype.kind == "f":
             np.nan_to_num(flat.clip(-_FARTHEST, _FARTHEST, out=flat), copy=False)
-        return flat.astype(np.float32, copy=False).reshape(len(features), *self.shape)
+        flat = flat.astype(np.float32, copy=False)
+        return (self.whitening.apply(flat) if self.whitening else flat).reshape(len(features), *self.shape)
+
+    def whitened(self, features: NDArray[Any]) -> "Encoder":
+        """This encoder, followed by whitening that is fitted to the publisher's `features`."""
+        return self.model_copy(update={"whitening": Whitening.fit(self.inputs(features).reshape(len(features), -1))})
+
+    def balanced(self) -> "Encoder":
+        """This encoder with weights that make every class count as much as the rarest."""
+        weights = tuple(min(self.class_shares) / share for share in self.class_shares)
+        return self.model_copy(update={"class_weights": weights})
 
     def targets(self, labels: NDArray[Any]) -> NDArray[Any]:
         return labels if self.classes else ((labels - self.label_centre) / self.label_scale).astype(np.float32)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.basics import Progress, cache_folder, silent
-from fedpact.data.dataset import Dataset, Examples
+from fedpact.data.dataset import Dataset, Examples, joined
 from fedpact.data.downloads import download
 from fedpact.data.encoding import Encoder
 from fedpact.errors import FedpactError, InputError
@@ -72,6 +72,17 @@ def load_named(name: str, data_dir: Path | None = None, progress: Progress = sil
     count = max(train.labels.max(), test.labels.max()) + 1
     classes = [chr(ord("a") + label) if split == "letters" else str(label) for label in range(count)]
     return Dataset(owners, publisher, test, Encoder.fit(publisher.features, publisher.labels, classes, scale=255))
+
+
+def with_publisher_rows(data: Dataset, count: int) -> Dataset:
+    """A named data set in which the publisher has `count` rows, and the owners all others but the test's."""
+    rows = joined([data.publisher, data.owners])
+    if not 10 <= count < len(rows):
+        raise InputError(f"training.publisher_rows is {count:,}. Give 10 to {len(rows) - 1:,} for this data set.")
+    publisher, owners = rows.take(slice(count)), rows.take(slice(count, None))
+    shared_scale = data.encoder.scale[0] if len(data.encoder.scale) == 1 else None
+    encoder = Encoder.fit(publisher.features, publisher.labels, data.encoder.classes, scale=shared_scale)
+    return Dataset(owners, publisher, data.test, encoder)
 
 
 def _bundled(name: str) -> Dataset:

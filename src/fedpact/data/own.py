@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.basics import Ints
-from fedpact.data.dataset import Dataset, Examples
+from fedpact.data.dataset import Dataset, Examples, joined
 from fedpact.data.encoding import Column, Encoder, tabulate
 from fedpact.data.private import held_out, private_examples
 from fedpact.data.sources import SourceRows, read_source
@@ -88,7 +88,7 @@ def _read_apart(sources: Sequence[SourceRows], row_owners: NDArray[np.str_], rea
         for part in private
     ]
     owner_rows = _rows_by_owner(row_owners[is_private])
-    return replace(data, owners=_joined(parts), owner_rows=owner_rows, held_out=int(given_up.sum()))
+    return replace(data, owners=joined(parts), owner_rows=owner_rows, held_out=int(given_up.sum()))
 
 
 def _public_mark(part: SourceRows, public: Sequence[SourceRows], data: Dataset) -> str | None:
@@ -103,10 +103,6 @@ def _public_mark(part: SourceRows, public: Sequence[SourceRows], data: Dataset) 
         ):
             marks |= other.body.decimal_marks(numeric)
     return marks.pop() if len(marks) == 1 else None
-
-
-def _joined(parts: Sequence[Examples]) -> Examples:
-    return Examples(*(np.concatenate([getattr(part, key) for part in parts]) for key in ("features", "labels")))
 
 
 def _rows_by_owner(row_owners: NDArray[np.str_]) -> dict[str, Ints]:
@@ -149,7 +145,7 @@ def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
     parts = [_examples(part, reading.label_column, columns, classes) for part in sources]
     if len({part.features.shape[1:] for part in parts}) > 1:
         raise InputError("training.dataset has features of several shapes. Give every owner the same.")
-    rows = _joined(parts)
+    rows = joined(parts)
     ours = rows.take(publisher)
     standardise = not sources[0].prepared if reading.standardise is None else reading.standardise
     encoder = Encoder.fit(ours.features, ours.labels, classes, columns=columns, standardise=standardise)

@@ -1,10 +1,14 @@
-"""Deal one pool of examples to owners, each exactly as many as it is to have."""
+"""Split examples: among owners, each with exactly as many as it is to have, and into folds."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedpact.basics import Ints
+
+_MOST_VALIDATION_ROWS = 2000
 
 
 def partition(labels: Ints, sizes: Sequence[int], rng: np.random.Generator, concentration: float | None) -> list[Ints]:
@@ -29,3 +33,15 @@ def partition(labels: Ints, sizes: Sequence[int], rng: np.random.Generator, conc
         parts.append(np.concatenate([pool[n - k : n] for pool, n, k in zip(pools, left, counts, strict=True)]))
         left -= counts
     return parts
+
+
+def folds(labels: NDArray[Any], count: int, rng: np.random.Generator) -> list[Ints]:
+    """All rows in `count` parts, each with about the same mix of labels."""
+    shuffled = rng.permutation(len(labels))
+    by_label = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    return [rng.permutation(by_label[part::count]) for part in rng.permutation(count)]
+
+
+def validation_rows(labels: NDArray[Any]) -> Ints:
+    """The publisher's rows that a warm start keeps out of training: a fifth, or half if there are few."""
+    return folds(labels, 5 if len(labels) >= 50 else 2, np.random.default_rng(0))[0][:_MOST_VALIDATION_ROWS]

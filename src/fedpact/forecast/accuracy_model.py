@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from fedpact.basics import Floats, Ints
 from fedpact.errors import SettingError
 from fedpact.forecast.design import FederationDesign
+from fedpact.forecast.lift import LiftCurve
+from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.forecast.profile import Profile
 from fedpact.forecast.records import Calibration
 from fedpact.market.curves import Curve, GainCurve
@@ -40,41 +42,62 @@ class AccuracyModel:
     calibration: Calibration | None = None
     settled_samples: tuple[float, ...] = ()
     settled_tiers: tuple[int, ...] = ()
+    alone: ScoreInterval | None = None
+    """The score that the publisher can have for nothing, if that is known."""
+    counts_from_alone: bool = False
+    """Whether a purchase is worth only what it adds to that. Otherwise it is counted from zero."""
 
     def accuracy(self, samples: ArrayLike, tiers: ArrayLike | None = None) -> Floats:
         """The expected score. An assumed curve is not clipped, so it can lie outside 0 to 1."""
         total = np.sum(samples, axis=-1) + sum(self.settled_samples)
         if self.calibration is None:
             return self._curve(total)
-        measured = self.calibration.surface.accuracy(self._profile(samples, tiers))
+        measured = self.calibration.surface.accuracy(self.profile(samples, tiers))
         if self.stated is None:
             return measured
-        lost = self.calibration.surface.accuracy(self._profile(samples, None)) - measured
+        lost = self.calibration.surface.accuracy(self.profile(samples, None)) - measured
         return self.stated(total) - lost
 
     def forecast(self, samples: ArrayLike, tiers: ArrayLike | None = None) -> Forecast:
         """One federation's score with its interval. It is empty if nothing is known of it."""
         calibration = self.calibration
-        if not (calibration or self.stated) or not 0 <= (accuracy := float(self.accuracy(samples, tiers))) <= 1:
+        least = -np.inf if self.design.metric == "r2" and not self.stated else 0
+        if not (calibration or self.stated) or not least <= (accuracy := float(self.accuracy(samples, tiers))) <= 1:
             return Forecast()
         source = calibration.source if calibration else None
         if calibration is None or self.stated:
             return Forecast(accuracy=accuracy, basis="assumed", source=source)
-        low, high = calibration.surface.interval(self._profile(samples, tiers))
-        return Forecast(accuracy=accuracy, low=low, high=high, basis="measured", source=source)
+        low, high = calibration.surface.interval(self.profile(samples, tiers))
+        return Forecast(accuracy=accuracy, low=max(low, least), high=high, basis="measured", source=source)
 
     @cached_property
     def baseline(self) -> float:
         """The score without buying anything more. A purchase is worth what it adds to this."""
-        if not self.settled_samples:
-            return 0.0
-        return float(self.accuracy(np.zeros(0), np.zeros(0, dtype=np.int64) if self.settled_tiers else None))
+        scores = [self.alone.accuracy] if self.alone and self.counts_from_alone else []
+        if self.settled_samples:
+            scores.append(float(self.accuracy(np.zeros(0), np.zeros(0, np.int64) if self.settled_tiers else None)))
+        return max(scores, default=0.0)
+
+    def lift(self, samples: ArrayLike, tiers: ArrayLike | None = None) -> ScoreInterval | None:
+        """What one federation scores above going alone, with its 90% interval. None if either is unknown."""
+        forecast, alone = self.forecast(samples, tiers), self.alone
+        if alone is None or forecast.accuracy is None:
+            return None
+        surface = self.calibration.surface if self.calibration and not self.stated else None
+        if isinstance(surface, LiftCurve) and alone == surface.own.alone:
+            return surface.lift(self.profile(samples, tiers))
+        lift = forecast.accuracy - alone.accuracy
+        below = 0 if forecast.low is None else forecast.accuracy - forecast.low
+        above = 0 if forecast.high is None else forecast.high - forecast.accuracy
+        low = lift - np.hypot(below, alone.high - alone.accuracy)
+        return ScoreInterval(accuracy=lift, low=low, high=lift + np.hypot(above, alone.accuracy - alone.low))
 
     @cached_property
     def gain_curve(self) -> Curve:
         """What a total of samples adds to the score, with no noise."""
         held = sum(self.settled_samples)
-        return GainCurve(self._curve, held, float(self._curve(held))) if held else self._curve
+        baseline = self.without_noise().baseline
+        return GainCurve(self._curve, held, baseline) if held or baseline else self._curve
 
     def with_settled(self, samples: ArrayLike, tiers: ArrayLike | None) -> "AccuracyModel":
         """This model once those owners are sure to take part."""
@@ -86,14 +109,14 @@ class AccuracyModel:
 
     def without_noise(self) -> "AccuracyModel":
         """The curve alone, as if it had been stated."""
-        return AccuracyModel(self.design, self._curve, None, self.settled_samples)
+        return replace(self, stated=self._curve, calibration=None, settled_tiers=())
 
     def doubts(self, samples: Floats, tiers: Ints | None) -> list[str]:
         """Why the measurements may not hold for this federation."""
         if self.calibration is None:
             return []
         doubts = list(self.calibration.doubts)
-        if outside := " and ".join(self.calibration.beyond(self._profile(samples, tiers))):
+        if outside := " and ".join(self.calibration.beyond(self.profile(samples, tiers))):
             doubts.append(f"The plan lies far outside what was measured, with {outside}. Its forecast is a guess.")
         return doubts
 
@@ -121,7 +144,8 @@ class AccuracyModel:
     def _curve(self) -> Curve:
         return self.stated or self._measured.surface.without_noise
 
-    def _profile(self, samples: ArrayLike, tiers: ArrayLike | None) -> Profile:
+    def profile(self, samples: ArrayLike, tiers: ArrayLike | None) -> Profile:
+        """The federation's size and noise, with the settled owners."""
         sizes = _appended(np.asarray(samples, dtype=float), self.settled_samples)
         if tiers is None:
             return self.design.profile(sizes)

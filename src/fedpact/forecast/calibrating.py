@@ -1,22 +1,21 @@
 """Find a calibration, or make it."""
 
-import hashlib
-import json
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fedpact.basics import Progress, cache_folder, read_format, write_whole
+from fedpact.basics import Progress, read_format, write_whole
 from fedpact.data.dataset import Dataset
-from fedpact.errors import FedpactError, InputError, SettingError
+from fedpact.errors import FedpactError, SettingError
 from fedpact.forecast.design import FederationDesign, trials
+from fedpact.forecast.lift import LiftCurve
 from fedpact.forecast.measurements import read_measurements
+from fedpact.forecast.own_rows import OwnRows
 from fedpact.forecast.records import FORMAT, Calibration, Pilot, Pilots
+from fedpact.forecast.store import cache_file, cached, keep
 from fedpact.forecast.surface import Kind, fit_surface, held_out_errors
-from fedpact.models.builtin import Builtin
 from fedpact.parallel import Compute
 from fedpact.training.spec import TaskSpec
 
@@ -50,18 +49,13 @@ def from_pilots(
             f"pilots need {FEWEST_ROWS} of the publisher's rows, and it has {len(data.publisher)}. Add rows, or give "
             "calibration.measurements."
         )
-    if file and file.exists():
-        stated = read_format(file, Calibration, file.read_bytes(), FORMAT)
-        if stated.settings == plan.settings:
-            return stated
-    key = hashlib.sha256(json.dumps(plan.settings, sort_keys=True).encode()).hexdigest()[:20]
-    whole, partial = (cache_folder("calibrations") / f"{key}{end}.json" for end in ("", "-pilots"))
-    if found := _cached(whole, Calibration):
+    if found := _stored(plan, file):
         return found
 
     from fedpact.forecast.pilots import PilotContext, run_pilot  # imports PyTorch
 
-    done = _cached(partial, Pilots) or Pilots(settings=plan.settings, pilots={})
+    partial = cache_file(plan.settings, "-pilots")
+    done = cached(partial, Pilots) or Pilots(settings=plan.settings, pilots={})
     planned = trials(design, plan.count, min(plan.largest, 2 * len(data.publisher) // 3))
     todo = {number: trial for number, trial in enumerate(planned) if number not in done.pilots}
     context = PilotContext(replace(spec, dataset=data.public_part()), design)
@@ -69,15 +63,54 @@ def from_pilots(
         trial = todo[number]
         profile = design.profile(trial.sizes, trial.sigmas, trial.steps)
         done.pilots[number] = Pilot(**profile._asdict(), accuracy=accuracy)
-        write_whole(partial, done.model_dump_json().encode())
+        keep(done, partial)
         progress("Running pilots", len(done.pilots), plan.count)
-    named = f" of {plan.dataset_name}" if plan.dataset_name else ""
-    source = f"the publisher's {len(data.publisher):,} rows{named}"
     scored_on = 1 / (1 / len(data.publisher) + 1 / len(data.test))
-    calibration = _fit(design, done, source, _chance(design.metric, data), scored_on)
-    save(calibration, whole)
-    partial.unlink(missing_ok=True)
+    calibration = _fit(design, done, _source(plan, data), _chance(design.metric, data), scored_on)
+    keep(calibration, cache_file(plan.settings))
+    if partial.exists():
+        partial.unlink(missing_ok=True)
     return calibration
+
+
+def from_own_rows(
+    design: FederationDesign, spec: TaskSpec, own: OwnRows, plan: PilotPlan, file: Path | None, progress: Progress
+) -> Calibration:
+    """The calibration of a warm start. Its pilots are the publisher's model on fewer rows, and then under noise."""
+    assert design.step_rule
+    if found := _stored(plan, file):
+        return found
+    surface = LiftCurve(own=own, rule=design.step_rule, test_rows=len(spec.dataset.test))
+    pilots = [Pilot(samples=rows, owners=1, noise=0, steps=0, accuracy=score) for rows, score in own.learning_curve]
+    if not design.tunes_step:
+        from fedpact.forecast.pilots import harm_of_step  # imports PyTorch
+
+        harm = harm_of_step(replace(spec, dataset=spec.dataset.public_part()), design, own, progress)
+        surface = surface.model_copy(update={"stated_step": design.training.server_learning_rate, "harm": harm})
+    calibration = Calibration(
+        format=2,
+        settings=plan.settings,
+        pilots=dict(enumerate(pilots)),
+        source=_source(plan, spec.dataset),
+        metric=design.metric,
+        surface=surface,
+        held_out_errors={},
+    )
+    keep(calibration, cache_file(plan.settings))
+    return calibration
+
+
+def _stored(plan: PilotPlan, file: Path | None) -> Calibration | None:
+    if file and file.exists():
+        stated = read_format(file, Calibration, file.read_bytes(), FORMAT)
+        if stated.settings == plan.settings:
+            return stated
+    return cached(cache_file(plan.settings), Calibration)
+
+
+def _source(plan: PilotPlan, data: Dataset) -> str:
+    named = f" of {plan.dataset_name}" if plan.dataset_name else ""
+    return f"the publisher's {len(data.publisher):,} rows{named}"
 
 
 def save(calibration: Calibration, path: Path) -> None:
@@ -85,27 +118,10 @@ def save(calibration: Calibration, path: Path) -> None:
     write_whole(path, calibration.model_dump_json(indent=1).encode() + b"\n")
 
 
-def _cached(path: Path, kind: type[Any]) -> Any:
-    with suppress(FileNotFoundError, InputError):  # the cache is ours to make again
-        return read_format(path, kind, path.read_bytes(), FORMAT)
-
-
-def model_identity(spec: TaskSpec) -> str:
-    """A built-in model's name, or a hash of the user's model: its code, its layers and its first weights."""
-    if isinstance(spec.model, Builtin):
-        return spec.model.kind
-    from fedpact.models.building import build_model, own_code  # imports PyTorch
-
-    module = build_model(spec.model, spec.dataset.encoder, 0)
-    digest = hashlib.sha256(repr((module, own_code(module))).encode())
-    for parameter in module.parameters():
-        with suppress(ValueError, RuntimeError):  # a lazy layer has no weights yet
-            digest.update(np.append(parameter.detach().cpu().numpy(), parameter.requires_grad).tobytes())
-    return digest.hexdigest()
-
-
 def _chance(metric: str, data: Dataset) -> float:
     """What a model that noise has drowned scores."""
+    if metric == "average_precision" and data.encoder.outputs == 2:
+        return min(data.encoder.class_shares)
     return {"auc": 0.5, "r2": 0.0}.get(metric, 1 / data.encoder.outputs)
 
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from fedpact.basics import apportion
 from fedpact.contract import PrivacyTier, TrainingSettings
 from fedpact.forecast.profile import Profile, profile_of
+from fedpact.forecast.tuning import StepRule
 from fedpact.privacy import Noise
 
 MOST_OWNERS = 8
@@ -31,6 +32,18 @@ class FederationDesign:
     owners: int
     """How many might take part."""
     metric: str
+    step_rule: StepRule | None = None
+    tunes_step: bool = False
+    starts_warm: bool = False
+
+    def settings_for(self, profile: Profile, *, audits: bool = False) -> TrainingSettings:
+        """`training`, with what depends on the federation's size and noise."""
+        chosen: dict[str, Any] = {}
+        if self.step_rule and self.tunes_step:
+            chosen["server_learning_rate"] = self.step_rule.server_learning_rate(profile)
+        if self.step_rule and self.starts_warm:
+            chosen["warm_start"] = self.step_rule.warm_start(profile, audits=audits)
+        return self.training.model_copy(update=chosen)
 
     @property
     def pilot_owners(self) -> int:

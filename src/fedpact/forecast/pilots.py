@@ -4,14 +4,24 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
+from fedpact.basics import Progress
 from fedpact.contract import OwnerContract
+from fedpact.data.partition import folds
 from fedpact.errors import FedpactError
 from fedpact.forecast.design import FederationDesign, Trial
+from fedpact.forecast.own_rows import OwnRows
+from fedpact.forecast.profile import Profile
 from fedpact.parallel import one_thread
+from fedpact.training.alone import fit_alone
 from fedpact.training.federation import Federation
 from fedpact.training.spec import TaskSpec
 from fedpact.training.task import LearningTask
+
+_HARM_SIZES = (1000, 100, 30, 10, 3, 1)  # federations whose noise is tried, in multiples of the publisher's rows
+_HARM_FOLDS = 3
+_MOST_HARM_ROWS = 2000
 
 
 @dataclass
@@ -36,7 +46,8 @@ def run_pilot(context: PilotContext, trial: Trial) -> float | None:
         if design.noise and trial.sigmas and trial.steps:
             noise = replace(design.noise, sigma=trial.sigmas[place], local_steps=trial.steps[place])
         owners.append(OwnerContract(name=str(place), samples=size, noise=noise))
-    federation = Federation(task, design.training.model_copy(update={"seed": trial.seed}), owners)
+    settings = design.settings_for(design.profile(trial.sizes, trial.sigmas, trial.steps))
+    federation = Federation(task, settings.model_copy(update={"seed": trial.seed}), owners)
     # The rows to score on are set aside first, so that a skewed deal does not skew them too.
     public = task.data.publisher
     order = np.random.default_rng([trial.seed, 1]).permutation(len(public))
@@ -47,5 +58,54 @@ def run_pilot(context: PilotContext, trial: Trial) -> float | None:
             model = federation.finish(simulation)
         except FedpactError:
             return None
-        score = task.score(model, task.validation.take(unseen))
+        scored = task.validation.take(unseen)
+        score = task.score(model, scored, task.scaling(model, scored))
     return None if np.isnan(score) else score
+
+
+def harm_of_step(
+    spec: TaskSpec, design: FederationDesign, own: OwnRows, progress: Progress
+) -> tuple[tuple[float, float], ...]:
+    """The score that a warm start loses under a stated step, at each deviation of a round's update.
+
+    The pilots' one owner holds the rows that the first model was fitted to. It brings nothing new, so all that changes
+    on the held-out rows is what the step, the clip and the noise cost.
+    """
+    rows, levels = spec.dataset.publisher.take(slice(_MOST_HARM_ROWS)), _harm_levels(design, own)
+    lost = np.zeros((_HARM_FOLDS, len(levels)))
+    with one_thread():
+        for fold, held_out in enumerate(folds(rows.labels, 5, np.random.default_rng(3))[:_HARM_FOLDS]):
+            task = LearningTask(spec.on(rows.without(held_out), rows.take(held_out)))
+            before = task.score(fit_alone(task, own.own_kind.settings, task.own_rows), task.test)
+            for place, profile in enumerate(levels):
+                after = _score_with_own_rows(task, design, profile, fold)
+                lost[fold, place] = before - (own.guessing if np.isnan(after) else after)
+            progress("Running pilots", fold + 1, _HARM_FOLDS)
+    # More noise never helps, so what seems otherwise is the luck of few rows.
+    harm = isotonic_regression(lost.mean(axis=0)).x.clip(min=0)
+    return tuple((float(profile.noise), float(value)) for profile, value in zip(levels, harm, strict=True))
+
+
+def _harm_levels(design: FederationDesign, own: OwnRows) -> list[Profile]:
+    """From the least noise to the most."""
+    tiers = sorted(design.levels)
+    if not tiers:
+        return [design.profile([10 * own.rows])]
+    owners = min(design.owners, 10**6)
+    profiles = [design.profile(np.full(owners, size * own.rows / owners), *tiers[0]) for size in _HARM_SIZES]
+    profiles += [design.profile(np.full(2, size * own.rows / 2), *tiers[-1]) for size in _HARM_SIZES[-2:]]
+    by_noise = {float(f"{profile.noise:.3g}"): profile for profile in profiles}
+    return [by_noise[noise] for noise in sorted(by_noise)]
+
+
+def _score_with_own_rows(task: LearningTask, design: FederationDesign, profile: Profile, seed: int) -> float:
+    size, noise = len(task.own_rows), None
+    if design.noise:
+        noise = replace(design.noise, local_steps=round(float(profile.steps)))
+        noise = replace(noise, sigma=noise.sigma * float(profile.noise / noise.mechanism.deviation(size)))
+    settings = design.settings_for(profile).model_copy(update={"seed": seed, "participation": 1.0})
+    federation = Federation(task, settings, [OwnerContract(name="pilot", samples=size, noise=noise)])
+    try:
+        return task.score(federation.finish(federation.simulation(task.own_rows, [size])), task.test)
+    except FedpactError:
+        return np.nan

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fedpact.basics import Floats
+from fedpact.forecast.lift import LiftCurve
 from fedpact.forecast.profile import Profile
 from fedpact.forecast.surface import Kind, Surface
 from fedpact.results import Record, Tabular
@@ -13,7 +14,7 @@ from fedpact.results import Record, Tabular
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-FORMAT = 1
+FORMAT = 2
 _POOR = 0.03
 
 
@@ -32,7 +33,8 @@ class Pilot(Record):
 class Pilots(Record):
     """The pilots that have finished, by their number, and the settings that they hold for."""
 
-    format: int = FORMAT
+    format: int = 1
+    """2 for a warm start."""
     settings: dict[str, Any]
     pilots: dict[int, Pilot]
 
@@ -51,13 +53,18 @@ class Calibration(Pilots, Tabular):
     source: str
     """What stood in for the owners' data."""
     metric: str
-    surface: Surface
+    surface: Surface | LiftCurve
     held_out_errors: dict[Kind, float]
     """Each curve's mean error on the largest pilots, when fitted to the others. "log" needs a fifth less to win."""
     loss_floor: float | None = None
     """P1's B, at the size of this scenario's market."""
     noise_weight: float | None = None
     """P1's C."""
+
+    @property
+    def most_samples(self) -> float:
+        """Of any pilot."""
+        return max(pilot.samples for pilot in self.pilots.values() if pilot.accuracy is not None)
 
     def _rows(self) -> Sequence[Record]:
         return list(self.pilots.values())
@@ -69,9 +76,16 @@ class Calibration(Pilots, Tabular):
     @property
     def doubts(self) -> Iterator[str]:
         """Why the fit may be poor."""
-        surface, error = self.surface, self.held_out_errors[self.surface.curve]
+        surface = self.surface
         if failed := sum(pilot.accuracy is None for pilot in self.pilots.values()):
             yield f"Training diverged in {failed} of {len(self.pilots)} pilots. Lower training.learning_rate."
+        if isinstance(surface, LiftCurve):
+            if surface.signal < 0.5:
+                yield "Alone, the publisher does not clearly beat guessing. Its rows cannot tell what more would add."
+            if not surface.own.own_kind.settings.penalty:
+                yield "The forecast's rules were fitted to linear models. For this one, rely on the interval."
+            return
+        error = self.held_out_errors[surface.curve]
         if surface.parameters[0] < surface.chance + 0.05 * (1 - surface.chance):
             yield "The pilots did no better than guessing, so they say little. Check training.learning_rate and metric."
         elif error > _POOR + np.sqrt(0.25 / (surface.scored_on or np.inf)):  # few rows alone make scores scatter
@@ -80,6 +94,8 @@ class Calibration(Pilots, Tabular):
 
     def beyond(self, shape: Profile) -> Iterator[str]:
         """How a plan lies far outside what was measured."""
+        if isinstance(self.surface, LiftCurve):  # its interval grows with what it promises
+            return
         least, most = Profile(*map(np.float64, self.surface.least)), Profile(*map(np.float64, self.surface.most))  # type: ignore[arg-type]
         if shape.samples > 10 * most.samples:
             yield f"{shape.samples / most.samples:,.0f} times the samples of the largest pilot"

@@ -13,12 +13,14 @@ from scipy.optimize import least_squares, nnls
 
 from fedpact.basics import Floats
 from fedpact.errors import ConvergenceError
+from fedpact.forecast.own_rows import Z90
 from fedpact.forecast.profile import Profile
 from fedpact.market import Curve, LogCurve, PowerCurve
 from fedpact.results import Record
 
 Kind = Literal["log", "power"]
-_Z90 = 1.645
+_FEW_ROWS = 500
+_ERRORS_KEPT = 0.45
 _LEAST_SCATTER = 0.002
 # (least, expected, deviation, most) of each parameter. Weak priors keep what the pilots cannot tell sensible.
 _CURVES: dict[Kind, list[tuple[float, ...]]] = {
@@ -58,8 +60,15 @@ class Surface(Record):
         noise = profile.noise / self.most[2] if self.most[2] else np.zeros(())
         penalty = np.exp(c) * noise**d * np.minimum(size, 2) ** e * (owners / self.most[1]) ** f
         penalty = penalty + h * (1 / owners - 1 / self.most[1]) + k * np.log(self.most[3] / profile.steps) ** 2
-        clean = np.clip(self._curve(values)(profile.samples), self.chance, 1)
+        clean = np.clip(self._curve(values)(profile.samples), self.chance, self._ceiling)
         return self.chance + (clean - self.chance) / np.maximum(1 + penalty, 0.5)
+
+    @property
+    def _ceiling(self) -> float:
+        """A few hundred rows cannot show that more data would remove most of the errors that the pilots make."""
+        if self.scored_on and self.scored_on < _FEW_ROWS:
+            return 1 - _ERRORS_KEPT * (1 - self.parameters[0])
+        return 1.0
 
     @property
     def without_noise(self) -> Curve:
@@ -80,7 +89,13 @@ class Surface(Record):
         )
         variance = slopes @ np.array(self.covariance) @ slopes + float(self._scatter(profile)) ** 2
         variance += centre * (1 - centre) / self.scored_on if self.scored_on else 0
-        half = _Z90 * float(np.sqrt(variance))
+        if self.scored_on and self._ceiling < min(1, float(self.without_noise(profile.samples))):
+            # The curve is not to be trusted here, so all that it promises beyond the pilots is in doubt.
+            variance += (self._ceiling - values[0]) ** 2 + values[0] * (1 - values[0]) / self.scored_on
+            centre_of_doubt = centre - (self._ceiling - values[0])
+            half = Z90 * float(np.sqrt(variance))
+            return max(0.0, centre_of_doubt - half), min(1.0, centre_of_doubt + half)
+        half = Z90 * float(np.sqrt(variance))
         return max(0.0, centre - half), min(1.0, centre + half)
 
     def _variance_sources(self, profile: Profile) -> Floats:
@@ -100,7 +115,7 @@ def fit_surface(
     start = expected.copy()
     start[0] = np.clip(np.quantile(scores, 0.9), 2e-3, 0.999)
     bounds = {"least": np.min(profile, axis=1).tolist(), "most": np.max(profile, axis=1).tolist()}
-    surface = Surface(curve=curve, parameters=start.tolist(), chance=chance, scored_on=scored_on, **bounds)
+    surface = Surface(curve=curve, parameters=start.tolist(), chance=chance, **bounds)
     for _ in range(4):  # the weights follow from the fit, and the fit from the weights
         scatter = surface._scatter(profile)
 
@@ -127,7 +142,7 @@ def fit_surface(
             "covariance": np.linalg.pinv(found.jac.T @ found.jac, hermitian=True).tolist(),
         }
         surface = Surface(**surface.model_dump() | facts)
-    return surface
+    return surface.model_copy(update={"scored_on": scored_on})
 
 
 def held_out_errors(profile: Profile, scores: Floats, chance: float) -> dict[Kind, float]:

@@ -1,11 +1,15 @@
 """How good a model is. Outputs are (..., examples, classes), so that many models are scored at once."""
 
+from collections.abc import Callable
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from fedpact.data.encoding import Encoder
 
-CLASSIFICATION = ("accuracy", "balanced_accuracy", "auc")
+CLASSIFICATION = ("accuracy", "balanced_accuracy", "auc", "average_precision")
+_GROUPS = 20
 
 
 def decide(outputs: Tensor, encoder: Encoder, balanced: bool) -> Tensor:
@@ -24,6 +28,8 @@ def score(metric: str, outputs: Tensor, labels: Tensor, encoder: Encoder, balanc
         return 1 - errors / labels.double().var(correction=0).clamp(min=1e-12)
     if metric == "auc":
         return _auc(outputs, labels)
+    if metric == "average_precision":
+        return _average_precision(outputs, labels, encoder)
     if balanced is None:
         balanced = metric == "balanced_accuracy"
     right = decide(outputs, encoder, balanced) == labels
@@ -50,6 +56,27 @@ def _auc(outputs: Tensor, labels: Tensor) -> Tensor:
     return torch.stack(areas).mean(dim=0)
 
 
+def _average_precision(outputs: Tensor, labels: Tensor, encoder: Encoder) -> Tensor:
+    """The mean precision at the threshold of each true example: for the rarer of two classes, or else over all."""
+    evidence, binary = outputs.double().log_softmax(dim=-1), outputs.shape[-1] == 2
+    precisions = []
+    for label in [encoder.rarest_class] if binary else labels.unique().tolist():
+        doubt = (outputs[..., 1 - label] - outputs[..., label] if binary else -evidence[..., label]).contiguous()
+        own = doubt[..., labels == label].sort().values.contiguous()
+        found = torch.searchsorted(own, own, right=True).double()
+        called = torch.searchsorted(doubt.sort().values.contiguous(), own, right=True)
+        precisions.append((found / called).mean(dim=-1).nan_to_num())
+    return torch.stack(precisions).mean(dim=0)
+
+
+def standard_error(statistic: Callable[[Tensor], Tensor | float], rows: int) -> float:
+    """The jackknife's standard error of a `statistic`, which is called with a mask of the rows to use."""
+    groups = min(_GROUPS, rows)
+    group_of_row = torch.from_numpy(np.random.default_rng(0).permutation(rows) % groups)
+    values = [float(statistic(group_of_row != group)) for group in range(groups)]
+    return float(np.sqrt((groups - 1) * np.var(values)))
+
+
 def guessing(metric: str, labels: Tensor, encoder: Encoder) -> float:
     """The score of the best model that ignores its input."""
     constant = torch.tensor(encoder.class_shares or (1.0,), device=labels.device).log()
@@ -57,10 +84,16 @@ def guessing(metric: str, labels: Tensor, encoder: Encoder) -> float:
 
 
 def all_scores(metric: str, outputs: Tensor, labels: Tensor, encoder: Encoder) -> dict[str, float]:
-    """Every measure of the model as it is saved for `metric`. Errors are in the label's own unit."""
+    """Every measure of the model as it is saved for `metric`. Recall is the rarest class's.
+
+    Errors are in the label's own unit.
+    """
     if encoder.classes:
         balanced = metric == "balanced_accuracy"
-        return {name: float(score(name, outputs, labels, encoder, balanced)) for name in CLASSIFICATION}
+        scores = {name: float(score(name, outputs, labels, encoder, balanced)) for name in CLASSIFICATION}
+        if (rare := labels == encoder.rarest_class).any():
+            scores["recall"] = float(score("accuracy", outputs[rare], labels[rare], encoder, balanced))
+        return scores
     errors = (outputs[:, 0] - labels).double().abs() * encoder.label_scale
     r2 = float(score("r2", outputs, labels, encoder))
     return {"r2": r2, "rmse": float(errors.square().mean().sqrt()), "mae": float(errors.mean())}

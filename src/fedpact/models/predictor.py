@@ -12,6 +12,7 @@ import safetensors
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
+from pydantic import model_validator
 from torch import Tensor, nn
 
 from fedpact.basics import read_format
@@ -21,22 +22,31 @@ from fedpact.models.building import build_model, layer_names
 from fedpact.models.builtin import Builtin
 from fedpact.models.learner import Learner
 from fedpact.models.metrics import decide
-from fedpact.results import Record
+from fedpact.models.scaling import OutputScaling
+from fedpact.results import Record, omitted_if
 from fedpact.tables import frame_table, read_table
 
-FORMAT = 1
+FORMAT = 2
 
 
 class ModelCard(Record):
     """What a model file holds beside the weights: how to encode examples, and how to build the model again."""
 
-    format: int = FORMAT
+    format: int = 1
+    """2 if it holds anything that the first release would pass over, and so predict wrongly."""
     encoder: Encoder
     metric: str
     builtin: Builtin | None
     """None for the user's own model, whose code is not stored."""
     layers: tuple[str, ...] | None = None
     """The kinds of layer in the user's own model."""
+    scaling: OutputScaling | None = omitted_if(None)
+
+    @model_validator(mode="after")
+    def _has_its_format(self) -> "ModelCard":
+        if self.scaling or self.encoder.whitening or self.encoder.class_weights:
+            object.__setattr__(self, "format", FORMAT)
+        return self
 
 
 def model_file(card: ModelCard, state: dict[str, Tensor]) -> bytes:
@@ -86,7 +96,8 @@ class Predictor:
             raise InputError(f"This model takes numbers of shape {('examples', *encoder.shape)}, not {features.shape}.")
         inputs = torch.from_numpy(encoder.inputs(features.reshape(len(features), *encoder.shape)))
         learner = Learner(self.module, encoder.outputs)
-        return learner.outputs(learner.initial(), inputs)
+        outputs = learner.outputs(learner.initial(), inputs)
+        return self.card.scaling.apply(outputs) if self.card.scaling else outputs
 
 
 def read_model(path: Path, model: Any = None) -> Predictor:
@@ -99,7 +110,7 @@ def read_model(path: Path, model: Any = None) -> Predictor:
         raise InputError(f"{path} is not a model that fedpact saved. Name a finished run's folder.") from error
     if model is None and card.builtin is None:
         raise InputError(f"{path} holds the weights of your own model, but no code. Pass it: load_model(path, build).")
-    module = build_model(card.builtin if model is None else model, card.encoder, 0)  # type: ignore[arg-type]
+    module = build_model(card.builtin or model, card.encoder, 0)
     if card.layers and card.layers != layer_names(module):
         raise InputError(
             f"{path} was saved from a model of {', '.join(card.layers[:30])}. Pass the one that was trained."

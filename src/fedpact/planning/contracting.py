@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fedpact.basics import apportion
-from fedpact.contract import Contract, OwnerContract, Pay, Valuation
+from fedpact.contract import Contract, OwnerContract, Pay, TrainingSettings, Valuation
 from fedpact.errors import FedpactError
 from fedpact.planning.results import MarketPlan, Plan, PrivacyPlan
 from fedpact.planning.workers import work
@@ -13,6 +13,8 @@ from fedpact.privacy import Noise
 from fedpact.scenario.fields import MAX_OWNERS
 from fedpact.scenario.job import Job
 from fedpact.settlement.money import decimals_of, split_minor, to_minor
+
+SERVER_STEP = "training.server_learning_rate"
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,13 @@ def contract_of(job: Job, plan: Plan) -> Contract:
     """Whole samples and whole minor units for each owner. Owners with workers have them collect their data first."""
     scenario, payments, decimals = job.scenario, job.scenario.payments, decimals_of(plan.currency)
     if plan.market and plan.market.no_deal:
-        raise FedpactError(f"There is no deal, so there is nothing to run. {plan.market.no_deal}")
+        raise FedpactError(
+            " ".join(["There is no deal, so there is nothing to run.", plan.market.no_deal, *plan.advice])
+        )
     if plan.total_pay * 10**decimals > 2**53:
         raise scenario.problem("the plan pays too much to count exactly. State money in a larger unit.")
     terms = _market_terms(job, plan.market, plan.privacy) if plan.market else _population_terms(job, plan.privacy)
-    noises: dict[str | None, Noise] = {tier.name: scenario.noise(tier.sigma, tier.local_steps) for tier in job.tiers}
+    noises: dict[str | None, Noise] = {tier.name: job.noise(tier.sigma, tier.local_steps) for tier in job.tiers}
     limits = scenario.max_epsilons
     declared = {owner.name: round(owner.capacity) for owner in job.owners if owner.capacity} | job.declared_rows
     owners = []
@@ -61,12 +65,25 @@ def contract_of(job: Job, plan: Plan) -> Contract:
     return Contract(
         currency=plan.currency,
         decimals=decimals,
-        training=job.training,
+        training=_settings(job, plan, owners),
         owners=owners,
         outsiders={place: o.name for place, o in enumerate(plan.market.owners if plan.market else ()) if o.excluded},
         by_contribution=payments.by_contribution,
         valuation=Valuation(method=method, **payments.model_dump()) if method else None,
         audit_policy=payments.audit,
+    )
+
+
+def _settings(job: Job, plan: Plan, owners: Sequence[OwnerContract]) -> TrainingSettings:
+    """Those for these owners. The step is the one that the plan shows."""
+    if not job.design.step_rule:
+        return job.training
+    noises = [owner.noise for owner in owners if owner.noise]
+    sigmas, steps = [noise.sigma for noise in noises], [noise.local_steps for noise in noises]
+    profile = job.design.profile([owner.samples for owner in owners], sigmas or None, steps or None)
+    settings = job.design.settings_for(profile, audits=job.scenario.payments.audit != "off")
+    return settings.model_copy(
+        update={"server_learning_rate": plan.tuned.get(SERVER_STEP, settings.server_learning_rate)}
     )
 
 

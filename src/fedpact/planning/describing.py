@@ -6,19 +6,33 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from fedpact.basics import Floats, Ints
 from fedpact.forecast.accuracy_model import Forecast
+from fedpact.forecast.profile import Profile
 from fedpact.mechanisms import Allocation, Award, Bid, Tender
 from fedpact.mechanisms.analysis import Analysis, GamePlan, TierPlan
 from fedpact.planning import notes
+from fedpact.planning.contracting import SERVER_STEP
 from fedpact.planning.results import CrewPlan, MarketPlan, OwnerPlan, OwnerTier, Plan, PrivacyPlan
+from fedpact.planning.verdict import Proposal, judged
 from fedpact.scenario.job import Job
 from fedpact.settlement.money import decimals_of, to_major, to_minor
 
 
 def market_plan(
-    job: Job, tender: Tender, agreed: Mapping[str, Award], sale: Allocation, crews: Mapping[int, CrewPlan]
+    job: Job,
+    tender: Tender,
+    agreed: Mapping[str, Award],
+    sale: Allocation,
+    crews: Mapping[int, CrewPlan],
+    declined: Proposal | None = None,
 ) -> Plan:
-    """The plan of a market with the `agreed` terms and the awards of the `sale`. `crews` go by place in the roster."""
+    """The plan of a market with the `agreed` terms and the awards of the `sale`.
+
+    `crews` go by place in the roster. `declined` is what the mechanism would have bought at a loss.
+    """
     analysis, bids = _with_agreed(sale.analysis, tender, agreed), {bid.name: bid for bid in tender.bids}
     every = {**agreed, **sale.awards}
     awards = {owner.name: every[owner.name] for owner in job.owners if owner.name in every}
@@ -36,7 +50,7 @@ def market_plan(
     worth: float | None = 0.0
     if awards:
         known = tender.objective.value and (tender.model.stated or tender.model.calibration)
-        worth = tender.objective.value * float(tender.model.accuracy(samples, tiers)) if known else None
+        worth = tender.objective.value * _added(tender, samples, tiers) if known else None
     market = MarketPlan(
         budget=budget,
         samples=samples.sum(),
@@ -52,13 +66,17 @@ def market_plan(
     side_pay = privacy.pool + privacy.clients * privacy.base_reward if privacy else 0.0
     net = None if market.publisher_utility is None else market.publisher_utility - side_pay
     forecast = tender.model.forecast(samples, tiers) if awards else Forecast()
+    total_pay = _total_pay(tender.currency, budget, privacy)
+    deal = Proposal(samples, tiers, total_pay) if awards else None
     return Plan(
+        **judged(tender, deal, analysis.frontier, declined),
+        tuned=_tuned(job, tender.model.profile(samples, tiers) if awards else None),
         currency=tender.currency,
         market=market,
         privacy=privacy,
         forecast=forecast,
         metric=job.design.metric,
-        total_pay=_total_pay(tender.currency, budget, privacy),
+        total_pay=total_pay,
         publisher_net=net,
         frontier=analysis.frontier,
         sensitivities=analysis.sensitivities,
@@ -72,16 +90,40 @@ def market_plan(
     )
 
 
-def population_plan(job: Job, game: GamePlan, forecast: Forecast) -> Plan:
+def _added(tender: Tender, samples: Floats, tiers: Ints | None) -> float:
+    """A run keeps the publisher's own model if that is better, but the plan does not count on it."""
+    return float(tender.model.accuracy(samples, tiers)) - tender.model.baseline
+
+
+def _tuned(job: Job, profile: Profile | None) -> dict[str, Any]:
+    if profile is None or not job.design.tunes_step or not job.design.step_rule:
+        return job.tuned
+    return job.tuned | {SERVER_STEP: job.design.settings_for(profile).server_learning_rate}
+
+
+def population_plan(job: Job, tender: Tender, game: GamePlan) -> Plan:
     """The plan of a privacy game that has no market."""
-    privacy = _privacy_plan(job, game, [])
+    privacy, each = _privacy_plan(job, game, []), job.scenario.training.samples_per_owner
+    total_pay, forecast, profile = _total_pay(job.scenario.currency, 0.0, privacy), Forecast(), None
+    judgement = {"alone": tender.model.alone}
+    if each and game.clients <= 10**6 and (tender.model.calibration or job.design.step_rule):
+        tiers = np.repeat(np.arange(len(game.tiers)), [tier.owners or 0 for tier in game.tiers])
+        samples = np.full(game.clients, float(each))
+        profile = tender.model.profile(samples, tiers)
+        if tender.model.calibration:
+            forecast, judgement = (
+                tender.model.forecast(samples, tiers),
+                judged(tender, Proposal(samples, tiers, total_pay)),
+            )
     return Plan(
+        **judgement,
+        tuned=_tuned(job, profile),
         currency=job.scenario.currency,
         market=None,
         privacy=privacy,
         forecast=forecast,
         metric=job.design.metric,
-        total_pay=_total_pay(job.scenario.currency, 0.0, privacy),
+        total_pay=total_pay,
         publisher_net=None,
         notes=(*notes.data_notes(job), *notes.privacy_notes(job, privacy)),
     )
@@ -147,7 +189,7 @@ def _owner_tiers(job: Job, market: MarketPlan, awards: Mapping[str, Award], sale
     found = []
     for owner in market.members if tiers else ():
         tier = tiers[str(awards[owner.name].tier)]
-        noise = job.scenario.noise(tier.sigma, tier.local_steps)
+        noise = job.noise(tier.sigma, tier.local_steps)
         pool, base = (pool_pay[tier.name], game.base_reward) if game and not owner.agreed else (0.0, 0.0)
         found.append(
             OwnerTier(

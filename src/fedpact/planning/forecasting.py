@@ -5,8 +5,10 @@ from typing import Any
 
 from fedpact.errors import SettingError
 from fedpact.forecast.accuracy_model import AccuracyModel
-from fedpact.forecast.calibrating import FEWEST_ROWS, PilotPlan, from_measurements, from_pilots, model_identity
+from fedpact.forecast.calibrating import FEWEST_ROWS, PilotPlan, from_measurements, from_own_rows, from_pilots
+from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.forecast.records import Calibration
+from fedpact.forecast.store import model_identity
 from fedpact.market import LogCurve, PowerCurve
 from fedpact.parallel import Compute
 from fedpact.planning.tendering import pool_settings
@@ -21,7 +23,21 @@ def accuracy_model(job: Job, calibration: Calibration | None) -> AccuracyModel:
     if stated := job.scenario.accuracy:
         constants = stated.model_dump(exclude_none=True, exclude={"curve"})
         curve = LogCurve(**constants) if stated.curve == "log" else PowerCurve(**constants)
-    return AccuracyModel(job.design, curve, calibration)
+    counts_from_alone = job.scenario.baseline != "none"
+    return AccuracyModel(
+        job.design, curve, calibration, alone=_alone(job, calibration), counts_from_alone=counts_from_alone
+    )
+
+
+def _alone(job: Job, calibration: Calibration | None) -> ScoreInterval | None:
+    """Without a baseline it is advice, for which no data is loaded that the plan would not read anyway."""
+    scenario = job.scenario
+    if isinstance(scenario.baseline, float):
+        return ScoreInterval.around(scenario.baseline, 0)
+    reads_data = not isinstance(scenario.training.dataset, str) or job.design.step_rule
+    piloted = calibration and not scenario.calibration.measurements
+    own = job.own_rows if scenario.baseline == "own-rows" or reads_data or piloted else None
+    return own.alone if own else None
 
 
 def needed_calibration(job: Job, compute: Compute) -> Calibration | None:
@@ -36,6 +52,7 @@ def needed_calibration(job: Job, compute: Compute) -> Calibration | None:
         return None
     if not job.mechanism.buys and not scenario.calibration.measurements:
         has_rows = scenario.training.dataset is not None and len(job.dataset.publisher) >= FEWEST_ROWS
+        has_rows = has_rows or (job.design.starts_warm and job.design.step_rule is not None)
         return calibration_of(job, compute) if has_rows else None
     return calibration_of(job, compute, f"{wanted[-1]} is missing. Add it, or to have it measured,")
 
@@ -48,6 +65,8 @@ def calibration_of(job: Job, compute: Compute, need: str = "there is nothing to 
     if source is None:
         raise SettingError(f"{need} give training.dataset or calibration.measurements.")
     plan = PilotPlan(section.pilots, section.largest_pilot, _settings(job), source if isinstance(source, str) else None)
+    if job.design.starts_warm and job.own_rows:
+        return from_own_rows(job.design, replace(job.task, seed=0), job.own_rows, plan, section.file, job.progress)
     return from_pilots(job.design, replace(job.task, seed=0), plan, section.file, compute, job.progress)
 
 
@@ -62,6 +81,11 @@ def _settings(job: Job) -> dict[str, Any]:
         "owners": job.design.pilot_owners,
         "pilots": scenario.calibration.model_dump(include={"pilots", "largest_pilot"}),
     }
+    if job.design.step_rule:
+        settings["tuning"] = job.design.step_rule.model_dump(mode="json") | job.tuned
+        settings["design"] = [job.design.tunes_step, job.design.starts_warm, job.design.owners, len(job.dataset.test)]
+    if job.task.scale_outputs:
+        settings["scale_outputs"] = True
     if section := scenario.privacy:
         tiers = {"__all__": {"sigma", "epsilon", "local_steps"}}
         keys: dict[str, Any] = dict.fromkeys(("unit", "delta", "clip", "sample_rate"), True) | {"tiers": tiers}

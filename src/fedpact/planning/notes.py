@@ -77,7 +77,7 @@ def market_notes(
     cap = scenario.publisher.max_budget if scenario.publisher and job.mechanism.buys else None
     if cap is not None and market.budget >= payable(cap, scenario.currency, ROUND_FLOOR) * (1 - 1e-9):
         yield "The budget stands at max_budget. A higher cap may pay."
-    if net is not None and net < 0:
+    if net is not None and net < 0 and scenario.baseline == "none":
         yield "The publisher pays more in all than the model is worth to it. Lower what it offers or asks for."
 
 

@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from fedpact.errors import SettingError
-from fedpact.forecast.accuracy_model import AccuracyModel, Forecast
+from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.records import Calibration
 from fedpact.mechanisms import Allocation, Award, Tender
 from fedpact.mechanisms.agreed import AgreedTerms
+from fedpact.mechanisms.analysis import Analysis
 from fedpact.mechanisms.checking import checked_allocation
 from fedpact.mechanisms.papers.game import play_in_population
 from fedpact.mechanisms.papers.stages import Stages
@@ -19,6 +20,7 @@ from fedpact.planning import forecasting
 from fedpact.planning.describing import market_plan, population_plan
 from fedpact.planning.results import Plan
 from fedpact.planning.tendering import pool_settings, tender_of
+from fedpact.planning.verdict import Proposal
 from fedpact.planning.workers import Supply, hire, measure_supplies
 from fedpact.scenario.job import Job
 
@@ -84,12 +86,22 @@ class Planner:
         job = self.job
         if not job.owners:
             return self._population_plan()
-        allocation = self.allocate(self.sale)
+        allocation, declined = self._unless_it_loses(self.allocate(self.sale))
         awards = {**self.agreed, **allocation.awards}
         samples = np.array([awards[owner.name].samples if owner.name in awards else 0.0 for owner in job.owners])
         crews = hire(job.scenario, self.supplies, samples, job.progress)
         with job.naming_errors():
-            return market_plan(job, self.tender, self.agreed, allocation, crews)
+            return market_plan(job, self.tender, self.agreed, allocation, crews, declined)
+
+    def _unless_it_loses(self, allocation: Allocation) -> tuple[Allocation, Proposal | None]:
+        """With a baseline, whatever the mechanism, nothing is bought that is not expected to gain over it."""
+        sale, awards, game = self.sale, allocation.awards.values(), allocation.analysis.game
+        side_pay = game.pool + game.clients * game.base_reward if game else 0.0
+        if not (awards and sale.model.counts_from_alone) or sale.gain(awards) > side_pay:
+            return allocation, None
+        declined = Proposal(*sale.arrays(awards), math.fsum(award.pay for award in awards) + side_pay)
+        why = f"The plan of the mechanism {self.job.mechanism_name} costs more than what it adds is worth."
+        return Allocation({}, no_deal=why, analysis=Analysis(frontier=allocation.analysis.frontier)), declined
 
     def calibration(self) -> Calibration:
         """Measured whether or not the scenario needs it, with P1's constants at the size of its market."""
@@ -115,11 +127,7 @@ class Planner:
             if pool is None or not pool.has_scale:
                 raise SettingError("privacy.pool_scale is missing. Add it, or add a [market] to have it chosen.")
             game = play_in_population(self.tender, pool, self.stages.game(pool, owners))
-        forecast, each = Forecast(), scenario.training.samples_per_owner
-        if self.model.calibration and each and owners <= 10**6:
-            tiers = np.repeat(np.arange(len(game.tiers)), [tier.owners or 0 for tier in game.tiers])
-            forecast = self.model.forecast(np.full(owners, float(each)), tiers)
-        return population_plan(self.job, game, forecast)
+        return population_plan(self.job, self.tender, game)
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.job.scenario.seed, _MECHANISM_STREAM])

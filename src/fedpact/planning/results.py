@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
+from pydantic import Field
+
 from fedpact.forecast.accuracy_model import Forecast
+from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.mechanisms.analysis import BudgetPoint, FrontierPoint, GamePlan, Iteration, Sensitivity
 from fedpact.results import Record, Tabular
 
@@ -71,7 +74,7 @@ class MarketPlan(Record):
     price: float | None
     """What the budget pays for one sample."""
     publisher_utility: float | None
-    """The value of the accuracy less the data budget. None without a value or a forecast."""
+    """The value of the accuracy less the data budget, above any baseline. None without a value or a forecast."""
     no_deal: str | None
     owners: tuple[OwnerPlan, ...]
     solver: str = "exact"
@@ -110,6 +113,17 @@ class PrivacyPlan(GamePlan):
     owners: tuple[OwnerTier, ...] = ()
 
 
+Verdict = Literal["federate", "go-alone", "unclear"]
+
+
+class Gain(Record):
+    """What the lift is worth less all pay, with its 90% interval."""
+
+    amount: float
+    low: float
+    high: float
+
+
 class Plan(Tabular):
     """What to pay, who joins, how private they are, and what model to expect."""
 
@@ -123,7 +137,18 @@ class Plan(Tabular):
     total_pay: float
     """The budget, the pool and all base rewards, each in whole minor units."""
     publisher_net: float | None
-    """The value of the accuracy less `total_pay`."""
+    """The value of the accuracy less `total_pay`. With a baseline, only the accuracy above that counts."""
+    alone: ScoreInterval | None = None
+    """What the publisher scores with no federation."""
+    lift: ScoreInterval | None = None
+    """What this plan adds to that."""
+    gain: Gain | None = None
+    verdict: Verdict | None = None
+    """"federate" if the gain's whole interval is above zero, "go-alone" if no gain is expected, and else "unclear"."""
+    advice: tuple[str, ...] = ()
+    """What would change a "go-alone", or settle an "unclear"."""
+    tuned: dict[str, int | float | str] = Field(default_factory=dict)
+    """The settings that `training.tune` chose, by key."""
     frontier: tuple[FrontierPoint, ...] = ()
     sensitivities: tuple[Sensitivity, ...] = ()
     notes: tuple[str, ...]

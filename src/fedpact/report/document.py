@@ -11,7 +11,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_ROWS = 200
-METRICS = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "auc": "AUC", "r2": "R²"}
+METRICS = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "auc": "AUC",
+    "average_precision": "average precision",
+    "r2": "R²",
+}
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,12 @@ def measure(metric: str, value: float | None) -> str:
 def scored(metric: str, value: float | None) -> str:
     """An accuracy as a percentage, and any other metric to three decimals."""
     return percent(value) if metric.endswith("accuracy") or value is None else f"{value:z.3f}"
+
+
+def points(metric: str, change: float, *, signed: bool = False) -> str:
+    """A difference of scores: in points for an accuracy, and to three decimals for any other metric."""
+    sign = "+" if signed else ""
+    return f"{100 * change:{sign}z.1f}" if metric.endswith("accuracy") else f"{change:{sign}z.3f}"
 
 
 def listing(items: Sequence[str], most: int = 6) -> str:

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fedpact.forecast.lift import LiftCurve
 from fedpact.forecast.profile import Profile
 from fedpact.forecast.records import Calibration
+from fedpact.forecast.surface import Surface
 from fedpact.mechanisms.analysis import FrontierPoint
 from fedpact.planning.results import Plan
 from fedpact.report import charts
@@ -19,6 +21,7 @@ from fedpact.report.document import (
     ReportTable,
     amount,
     epsilon,
+    measure,
     number,
     scored,
 )
@@ -40,8 +43,8 @@ def _privacy_words(point: FrontierPoint) -> str:
     return f"ε {' to '.join(ends)}" if ends else "plans"
 
 
-def frontier_section(plan: Plan, value: float) -> ReportSection:
-    """The best forecast for each sum of money, and the gain at this `value`."""
+def frontier_section(plan: Plan, value: float, from_alone: bool) -> ReportSection:
+    """The best forecast for each sum of money, and the gain at this `value`: `from_alone`, or from a score of zero."""
 
     def draw(axes: "Axes") -> None:
         points, forecast = plan.frontier, plan.forecast
@@ -58,6 +61,8 @@ def frontier_section(plan: Plan, value: float) -> ReportSection:
                 color=charts.colour(index),
                 label=label,
             )
+        if plan.alone:
+            axes.axhline(plan.alone.accuracy, color=charts.GREY, linestyle="-.", label="going alone")
         if forecast.accuracy is not None:
             if forecast.low is not None and forecast.high is not None:
                 axes.vlines(plan.total_pay, forecast.low, forecast.high, color="black", linewidth=1.2)
@@ -78,14 +83,19 @@ def frontier_section(plan: Plan, value: float) -> ReportSection:
         "plans. The line through the chosen one is its 90% interval, if it was measured."
     )
     gain = "The publisher's utility for those plans: the model's worth less all that is paid."
+    baseline = plan.alone.accuracy if plan.alone and from_alone else 0.0
+    if from_alone:
+        gain = "The gain over going alone for those plans: what the better model is worth, less all that is paid."
     return ReportSection(
-        "What money buys", [Chart(caption, draw, 3.4), Chart(gain, partial(_net_gain, plan, value), 2.6)]
+        "What money buys", [Chart(caption, draw, 3.4), Chart(gain, partial(_net_gain, plan, value, baseline), 2.6)]
     )
 
 
-def _net_gain(plan: Plan, value: float, axes: "Axes") -> None:
+def _net_gain(plan: Plan, value: float, baseline: float, axes: "Axes") -> None:
     pay, accuracy = np.array([(point.total_pay, point.accuracy) for point in plan.frontier]).T
-    axes.plot(pay, value * accuracy - pay, ".-", color=charts.BLUE)
+    axes.plot(pay, value * (accuracy - baseline) - pay, ".-", color=charts.BLUE)
+    if baseline:
+        axes.axhline(0, color=charts.GREY, linestyle="-.")
     axes.set_xscale("log" if pay.max() > 20 * pay.min() else "linear")
     charts.label_axes(axes, f"Paid in all ({plan.currency})", f"Net gain ({plan.currency})")
     if plan.total_pay:
@@ -116,6 +126,8 @@ def sensitivity_section(plan: Plan) -> ReportSection:
 def calibration_document(calibration: Calibration) -> Document:
     """The fitted constants, and the pilots beside the fit."""
     surface, errors = calibration.surface, calibration.held_out_errors
+    if isinstance(surface, LiftCurve):
+        return _lift_document(calibration, surface)
     (other,) = set(errors) - {surface.curve}
     answer = [
         f"Measured on {calibration.source}, with up to {surface.most[0]:,.0f} samples.",
@@ -127,12 +139,12 @@ def calibration_document(calibration: Calibration) -> Document:
         constants |= {"privacy.loss_floor": calibration.loss_floor, "privacy.noise_weight": calibration.noise_weight}
     table = ReportTable(["Key", "Value"], [[key, number(value)] for key, value in constants.items()])
     caption = "Dots are pilots. The line is the fit with no noise and the most owners, beyond them too."
-    blocks: list[Block] = [Chart(caption, partial(_against, calibration, "samples"))]
+    blocks: list[Block] = [Chart(caption, partial(_against, calibration, surface, "samples"))]
     if surface.most[2]:
         blocks.append(
             Chart(
                 "The larger pilots by their noise, and the fit at the largest size.",
-                partial(_against, calibration, "noise"),
+                partial(_against, calibration, surface, "noise"),
             )
         )
     sections = [
@@ -142,8 +154,29 @@ def calibration_document(calibration: Calibration) -> Document:
     return Document("Calibration", answer, sections, list(calibration.doubts))
 
 
-def _against(calibration: Calibration, what: str, axes: "Axes") -> None:
-    surface, (shape, scores) = calibration.surface, calibration.arrays()
+def _lift_document(calibration: Calibration, surface: LiftCurve) -> Document:
+    metric, own = calibration.metric, surface.own
+
+    def draw(axes: "Axes") -> None:
+        added = np.geomspace(own.rows / 5, 100 * own.rows, 60)
+        axes.plot(*np.array(own.learning_curve).T, "o", color=charts.BLUE, label="the publisher's rows")
+        axes.plot(own.training_rows + added, surface.without_noise(added), color="black", label="with owners' rows")
+        axes.set_xscale("log")
+        charts.label_axes(axes, "Rows trained on", f"Held-out {METRICS[metric]}", "y" * metric.endswith("accuracy"))
+        charts.legend(axes)
+
+    answer = [
+        f"Measured on {calibration.source}. Alone, the publisher can expect {measure(metric, own.best.score)}.",
+        f"Endless data without noise should give {measure(metric, own.own_kind.score + surface.signal * surface.gap)}.",
+    ]
+    rows = [[f"{rows:,}", scored(metric, score)] for rows, score in own.learning_curve]
+    table = ReportTable(["Rows trained on", "Held-out score"], rows, 0)
+    chart = Chart("Dots are measured. The line is the forecast with no noise.", draw)
+    return Document("Calibration", answer, [ReportSection("The pilots", [table, chart])], list(calibration.doubts))
+
+
+def _against(calibration: Calibration, surface: Surface, what: str, axes: "Axes") -> None:
+    shape, scores = calibration.arrays()
     values, most = getattr(shape, what), Profile(*np.array(surface.most)[:, None])
     if what == "samples":
         noisy = shape.noise > surface.most[2] / 8

@@ -7,6 +7,7 @@ from fedpact.report.document import Document, ReportSection, ReportTable, epsilo
 from fedpact.report.forecast import frontier_section, sensitivity_section
 from fedpact.report.market import budget_section, owners_section
 from fedpact.report.privacy import drift_section, tiers_section
+from fedpact.report.verdict import alone_section, tuned_section, verdict_words
 from fedpact.report.workers import iterations_section, workers_section
 from fedpact.scenario import Scenario
 
@@ -15,8 +16,14 @@ def plan_document(scenario: Scenario, plan: Plan) -> Document:
     """The answer in a few sentences, and then how it came about."""
     if plan.market and plan.market.no_deal:
         sections = [*_choice(scenario, plan), assumptions(scenario)]
-        return Document("Federation plan", [f"No deal. {plan.market.no_deal}"], sections)
+        return Document(
+            "Federation plan",
+            [*verdict_words(plan), f"No deal. {plan.market.no_deal}", *plan.advice],
+            sections,
+            plan.notes,
+        )
     answer = [
+        *verdict_words(plan),
         f"Pay {money(plan.total_pay, plan.currency)} in all{_breakdown(plan)}."
         if plan.total_pay
         else "Nobody is paid.",
@@ -24,19 +31,23 @@ def plan_document(scenario: Scenario, plan: Plan) -> Document:
     ]
     if plan.forecast.accuracy is not None:
         answer.append(f"Expect {forecast_words(plan)}.")
+    answer += plan.advice
+    if plan.verdict == "go-alone" and scenario.baseline == "none":
+        answer.append('This is advice only. Set publisher.baseline = "own-rows" to have the plan act on it.')
     return Document("Federation plan", answer, [*plan_sections(scenario, plan), assumptions(scenario)], plan.notes)
 
 
 def _choice(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
     """What the plan was chosen from."""
     if plan.frontier and scenario.publisher and scenario.publisher.value:
-        yield frontier_section(plan, scenario.publisher.value)
+        yield frontier_section(plan, scenario.publisher.value, scenario.baseline != "none")
     elif plan.market and plan.market.utility_by_budget:
         yield budget_section(plan.market, plan.currency)
 
 
 def plan_sections(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
     """What a plan's report and a run's share."""
+    yield from alone_section(plan)
     if plan.market:
         if plan.market.iterations:
             yield iterations_section(plan.market, plan.currency)
@@ -50,6 +61,7 @@ def plan_sections(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
         yield drift_section(plan.privacy)
     if plan.sensitivities:
         yield sensitivity_section(plan)
+    yield from tuned_section(plan)
 
 
 def forecast_words(plan: Plan) -> str:
@@ -113,7 +125,7 @@ def assumptions(scenario: Scenario) -> ReportSection:
             f"over the whole run, at δ = {privacy.delta:g}. Contracted counts are public. A simulation seeds its "
             "noise, so the guarantee does not hold against someone who knows the seed."
         )
-    blocks.append("The scenario states these settings. All others have their defaults.")
+    blocks.append("The scenario states these settings. All others are tuned, or have their defaults.")
     stated = scenario.model_dump(mode="json", exclude_none=True, exclude_unset=True)
     rows = []
     for section, values in stated.items():

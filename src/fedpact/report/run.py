@@ -22,6 +22,7 @@ from fedpact.report.document import (
     scored,
 )
 from fedpact.report.plan import assumptions, forecast_words, plan_sections
+from fedpact.report.verdict import lead_words
 from fedpact.running.folder import REPORT
 from fedpact.running.results import Run
 from fedpact.scenario import Scenario
@@ -40,14 +41,21 @@ def write_report(scenario: Scenario, run: Run) -> None:
 
 def run_document(scenario: Scenario, run: Run) -> Document:
     """What happened, and then the plan behind it and each owner's pay."""
-    plan = run.plan
-    forecast = f" The forecast was {forecast_words(plan)}." if plan.forecast.accuracy is not None else ""
+    plan, trained = run.plan, run.accuracy_by_round[-1]
+    interval = ""
+    if run.interval and run.saved == "federated":
+        interval = (
+            f" (90% interval {scored(plan.metric, run.interval.low)} to {scored(plan.metric, run.interval.high)})"
+        )
+    forecast = f"The forecast was {forecast_words(plan)}." if plan.forecast.accuracy is not None else ""
     if plan.forecast.low is not None and plan.forecast.high is not None:
-        inside = plan.forecast.low <= run.accuracy <= plan.forecast.high
+        inside = plan.forecast.low <= trained <= plan.forecast.high
         forecast += f" The result is {'inside' if inside else 'outside'} that interval."
     answer = [
         f"For {money(run.paid, plan.currency)}, the federation trained a model with "
-        f"{measure(plan.metric, run.accuracy)} on test examples that it never saw.{forecast}",
+        f"{measure(plan.metric, trained)} on test examples that it never saw{interval}.",
+        *lead_words(run),
+        *filter(None, [forecast]),
         *_who_trained(run),
     ]
     if not plan.privacy:
@@ -97,16 +105,24 @@ def _accuracy(run: Run) -> ReportSection:
             axes.axhline(forecast.accuracy, color=charts.ORANGE, linestyle="--", label=f"forecast ({forecast.basis})")
         if forecast.low is not None and forecast.high is not None:
             axes.axhspan(forecast.low, forecast.high, color=charts.ORANGE, alpha=0.18, linewidth=0)
+        if run.alone is not None:
+            axes.axhline(run.alone, color=charts.GREY, linestyle="-.", label="going alone")
         axes.locator_params(axis="x", integer=True)
         charts.label_axes(axes, "Round", f"Test {METRICS[metric]}", percent="y" * metric.endswith("accuracy"))
         charts.legend(axes)
 
     caption = "The model after each round, on test data that nothing was trained or tuned on."
     scores = [
-        f"{METRICS[name]} {scored(name, value)}" if name in METRICS else f"{name.upper()} {number(value)}"
+        f"{METRICS[name]} {scored(name, value)}" if name in METRICS else _other_score(name, value)
         for name, value in run.scores.items()
     ]
-    return ReportSection("How the model learned", [f"On the test set: {', '.join(scores)}.", Chart(caption, draw)])
+    return ReportSection(
+        "How the model learned", [f"The saved model on the test set: {', '.join(scores)}.", Chart(caption, draw)]
+    )
+
+
+def _other_score(name: str, value: float) -> str:
+    return f"recall of the rarest class {percent(value)}" if name == "recall" else f"{name.upper()} {number(value)}"
 
 
 def _contributions(scenario: Scenario, run: Run) -> Iterator[ReportSection]:

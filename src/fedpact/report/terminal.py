@@ -19,7 +19,7 @@ def plain(text: str, style: str = "") -> Text:
 
 def show(document: Document, console: Console) -> None:
     """Print the answer, the text and tables of the `in_terminal` sections, and the notes. Charts are left out."""
-    console.print(plain(" ".join(document.answer), "bold"))
+    console.print(plain("\n".join(document.answer), "bold"))
     for section in document.sections:
         blocks = [block for block in section.blocks if isinstance(block, str | ReportTable)]
         if section.in_terminal and blocks:

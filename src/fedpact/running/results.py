@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
+from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.planning.results import Plan
 from fedpact.results import Record, Tabular
 from fedpact.settlement.records import Flag
 from fedpact.settlement.statements import Statement
+
+Saved = Literal["federated", "alone"]
 
 
 class OwnerResult(Record):
@@ -40,7 +44,15 @@ class Run(Tabular):
     format: int = 1
     plan: Plan
     accuracy: float
-    """The plan's metric on the test set, after the last round."""
+    """The saved model's score in the plan's metric, on the test set."""
+    interval: ScoreInterval | None = None
+    """That score, with the 90% interval that the test set's size leaves."""
+    alone: float | None = None
+    """The test score of the publisher's own model, or the score that `publisher.baseline` states."""
+    lead: ScoreInterval | None = None
+    """The federation's test score less `alone`."""
+    saved: Saved = "federated"
+    """With a baseline, "alone" if the validation rows show the federation's model to be the worse one."""
     scores: dict[str, float]
     """Every metric that fits the task, on the test set."""
     paid: float

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
 from fedpact.basics import Progress, silent
-from fedpact.models.predictor import model_file
 from fedpact.running.folder import history_for
+from fedpact.running.handover import Fitted, hand_over
 from fedpact.running.recording import Recorder, plan_and_contract, recording
 from fedpact.running.results import Run
 from fedpact.running.summary import summarise
@@ -49,7 +49,8 @@ class Runner:
                 while recorder.rounds_left:
                     recorder.add_round(*federation.record(owners, self.training.auditor))
                     self.job.progress("Training", len(recorder.rounds), total)
-            settled, head = recorder.close(model_file(task.card, task.learner.state_dict(federation.server.parameters)))
-            result = summarise(self.job.scenario, self.plan, self.training, settled, head, self.folder)
+            handover = hand_over(self.job, Fitted(task, federation.server.model))
+            settled, head = recorder.close(handover.model.task.model_file(handover.model.parameters))
+            result = summarise(self.job.scenario, self.plan, self.training, handover, settled, head, self.folder)
             report(self.job.scenario, result)
             return result

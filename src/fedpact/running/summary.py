@@ -6,10 +6,11 @@ from pathlib import Path
 
 from fedpact.audit.auditor import MOST_INSPECTED
 from fedpact.contract import Contract
-from fedpact.models.metrics import all_scores, guessing
-from fedpact.planning.notes import LOPSIDED
+from fedpact.models.metrics import all_scores
 from fedpact.planning.results import Plan
+from fedpact.running.diagnosis import training_notes
 from fedpact.running.folder import PAYOUTS
+from fedpact.running.handover import Handover
 from fedpact.running.results import OwnerResult, Run
 from fedpact.running.training_run import TrainingRun
 from fedpact.scenario import Scenario
@@ -18,10 +19,17 @@ from fedpact.settlement.payouts import AMOUNTS, Settlement, payouts_csv, settle_
 from fedpact.training.federation import Federation
 
 _MOST_NAMED = 10
+_FEW_VALIDATION_ROWS = 100
 
 
 def summarise(
-    scenario: Scenario, plan: Plan, training: TrainingRun, settled: Settlement, head: str, folder: Path
+    scenario: Scenario,
+    plan: Plan,
+    training: TrainingRun,
+    handover: Handover,
+    settled: Settlement,
+    head: str,
+    folder: Path,
 ) -> Run:
     """The result of a run whose ledger is closed."""
     contract, federation = training.contract, training.federation
@@ -45,11 +53,16 @@ def summarise(
             if found := settled.contributions.get(owner):
                 taking_part |= {"contribution": found.value, "contribution_error": found.error}
         owners.append(OwnerResult(name=payout.name, rounds=payout.rounds, **taking_part, **facts))
-    task, test = federation.task, federation.task.test
-    outputs = task.learner.outputs(federation.server.parameters, test.features)
+    task, test = handover.model.task, handover.model.task.test
+    outputs = task.outputs(handover.model.parameters, test)
+    accuracy = federation.rounds[-1].accuracy if handover.saved == "federated" else handover.model.test_score()
     return Run(
         plan=plan,
-        accuracy=federation.rounds[-1].accuracy,
+        accuracy=accuracy,
+        interval=handover.interval(),
+        alone=handover.alone(),
+        lead=handover.lead(),
+        saved=handover.saved,
         scores=all_scores(task.metric, outputs, test.labels, task.encoder),
         paid=major(sum(payout.amount for payout in payouts)),
         withheld=major(sum(payout.withheld for payout in payouts)),
@@ -59,33 +72,24 @@ def summarise(
         head=head,
         folder=folder,
         notes=(
-            *_training_notes(federation),
+            *training_notes(scenario, federation, handover),
             *_owner_notes(contract, federation, settled),
-            *_pay_notes(scenario, contract, settled, folder),
+            *_pay_notes(scenario, contract, federation, settled, folder),
         ),
     )
 
 
-def _training_notes(federation: Federation) -> Iterator[str]:
-    task, scores = federation.task, [round_.accuracy or 0.0 for round_ in federation.rounds]
-    guess = guessing(task.metric, task.test.labels, task.encoder)
-    misleads = task.metric == "accuracy" and guess > LOPSIDED  # the plan has said so
-    if scores[-1] <= guess + 0.05 * (1 - guess) and not misleads:
-        drowned = ", or the noise drowned the data" if task.spec.private else ""
-        yield f"The model is no better than guessing: training diverged{drowned}. Lower training.learning_rate."
-    elif max(scores) - scores[-1] > 0.1:
-        yield f"Training diverged after round {scores.index(max(scores)) + 1}. Lower training.learning_rate."
-    if task.data.held_out and task.spec.private:
-        yield f"training.holdout made {task.data.held_out:,} of the owners' rows public. No ε covers those."
-
-
-def _pay_notes(scenario: Scenario, contract: Contract, settled: Settlement, folder: Path) -> Iterator[str]:
+def _pay_notes(
+    scenario: Scenario, contract: Contract, federation: Federation, settled: Settlement, folder: Path
+) -> Iterator[str]:
     if (folder / PAYOUTS).read_bytes() != payouts_csv(contract, settled.payouts):
         yield f"{PAYOUTS} was edited, and is left as it is. Delete it to have it written again."
     if contract.audit_policy != "off" and not contract.audit:
         yield f"No audits were run, as there are more than {MOST_INSPECTED:,} owners."
     if contract.by_contribution and not settled.by_contribution and not all(o.agreed for o in contract.owners):
         yield "No owner's contribution is above zero, so the whole budget was shared as planned."
+    if contract.valuation and (rows := len(federation.task.validation.labels)) < _FEW_VALIDATION_ROWS:
+        yield f"Contributions were measured on only {rows} of the publisher's rows, so much of each is luck."
     for name, cheat in scenario.cheats.items():
         yield f"The scenario makes {name} cheat: {cheat}."
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from fedpact.basics import Progress, silent
 from fedpact.data.dataset import Dataset
-from fedpact.data.named import NAMES, load_named
+from fedpact.data.named import NAMES, load_named, with_publisher_rows
 from fedpact.data.own import PUBLISHER, Reading, load_own
 from fedpact.errors import suggest
 from fedpact.scenario.schema import Scenario
@@ -37,6 +37,8 @@ def load_dataset(scenario: Scenario, progress: Progress = silent, *, rows_apart:
         *((file.stat().st_mtime_ns, file.stat().st_size) for file in files),
     )
     if not isinstance(source, str | Path):
+        if training.publisher_rows:
+            raise scenario.problem("training.publisher_rows is for a named data set. Leave it out.")
         return _with_its_owners(scenario, load_own(source, reading, private=private, rows_apart=rows_apart))
     if (data := _LAST_READ.get(key)) is None:
         data = (
@@ -46,7 +48,9 @@ def load_dataset(scenario: Scenario, progress: Progress = silent, *, rows_apart:
         )
         _LAST_READ.clear()
         _LAST_READ[key] = data
-    return data if named else _with_its_owners(scenario, data)
+    if not named:
+        return _with_its_owners(scenario, data)
+    return with_publisher_rows(data, training.publisher_rows) if training.publisher_rows else data
 
 
 def _with_its_owners(scenario: Scenario, data: Dataset) -> Dataset:

@@ -11,15 +11,22 @@ from fedpact.contract import PrivacyTier, TrainingSettings
 from fedpact.data.dataset import Dataset
 from fedpact.errors import SettingError, suggest
 from fedpact.forecast.design import FederationDesign
+from fedpact.forecast.own_rows import FEWEST_OWN_ROWS, OwnRows
+from fedpact.forecast.store import own_rows_of
+from fedpact.forecast.tuning import StepRule
 from fedpact.importing import import_object
 from fedpact.mechanisms import DirectMechanism
 from fedpact.mechanisms.registry import MECHANISMS, adapted, name_of
 from fedpact.models.builtin import MODELS, Builtin
+from fedpact.privacy import Noise
 from fedpact.scenario.datasets import load_dataset
 from fedpact.scenario.market import Owner
 from fedpact.scenario.schema import Scenario
 from fedpact.scenario.tiers import resolve_tiers
+from fedpact.scenario.tuned import tuned_settings, with_settings
 from fedpact.training.spec import TaskSpec
+
+_TYPICAL_SAMPLES = 10_000  # tuned for, where nothing says how many there can be
 
 
 class Job:
@@ -49,11 +56,64 @@ class Job:
     def model(self) -> Any:
         """A `Builtin`, the user's module, or the function that builds it."""
         training = self.scenario.training
+        if self._chooses_model:
+            return Builtin("linear", training.hidden, training.channels)
         if not isinstance(training.model, str):
             return training.model
         if training.model in MODELS:
             return Builtin(training.model, training.hidden, training.channels)
         return import_object(training.model, self.scenario.folder)
+
+    @property
+    def _chooses_model(self) -> bool:
+        """Under noise, or from few rows, regression is seldom beaten. A stated width asks for a network."""
+        return self.scenario.tunes and not {"model", "hidden"} & self.scenario.training.model_fields_set
+
+    @cached_property
+    def own_rows(self) -> OwnRows | None:
+        """What the publisher's rows tell. None if it has no data, or too few rows and no need of them."""
+        scenario = self.scenario
+        if scenario.training.dataset is None:
+            return None
+        trains_on_them = scenario.tunes or scenario.starts_warm
+        if (count := len(self.dataset.publisher)) >= FEWEST_OWN_ROWS:
+            with self.naming_errors():
+                return own_rows_of(self.task, self.progress, geometry=trains_on_them)
+        if trains_on_them or scenario.baseline == "own-rows":
+            raise scenario.problem(
+                f"the publisher has {count} rows, and needs {FEWEST_OWN_ROWS} to train alone. Add rows, or set "
+                'publisher.baseline = "none", training.tune = false and training.warm_start = false.'
+            )
+        return None
+
+    @cached_property
+    def _tuned_keys(self) -> dict[str, dict[str, Any]]:
+        scenario = self.scenario
+        if not scenario.tunes or self.own_rows is None:
+            return {}
+        each = scenario.training.samples_per_owner
+        offered = sum(self.capacities) if self.owners else each * self._owner_count if each else math.inf
+        samples = min(offered, self.most_samples, sum(self.declared_rows.values()) if self.rows_held else math.inf)
+        samples = samples if 0 < samples < math.inf else _TYPICAL_SAMPLES
+        return tuned_settings(scenario, self.own_rows, samples, self._owner_count)
+
+    @property
+    def tuned(self) -> dict[str, Any]:
+        """What `training.tune` chose before the plan, by dotted key."""
+        chosen = {f"{name}.{key}": value for name, keys in self._tuned_keys.items() for key, value in keys.items()}
+        return {"training.model": "linear"} | chosen if chosen and self._chooses_model else chosen
+
+    @cached_property
+    def _settled(self) -> Scenario:
+        return with_settings(self.scenario, self._tuned_keys)
+
+    def noise(self, sigma: float, local_steps: int | None = None) -> Noise:
+        """The privacy mechanism of a tier with this σ, under the stated and the tuned settings."""
+        return self._settled.noise(sigma, local_steps)
+
+    @property
+    def _owner_count(self) -> int:
+        return len(self.owners) or (self.scenario.privacy and self.scenario.privacy.clients) or 2
 
     @cached_property
     def mechanism(self) -> DirectMechanism:
@@ -71,12 +131,12 @@ class Job:
     @cached_property
     def tiers(self) -> tuple[PrivacyTier, ...]:
         """Each with its σ, ε and cost."""
-        return resolve_tiers(self.scenario)
+        return resolve_tiers(self._settled)
 
     @cached_property
     def training(self) -> TrainingSettings:
-        """The settings that go into the contract."""
-        scenario = self.scenario
+        """The settings that go into the contract, but for those that depend on the plan."""
+        scenario = self._settled
         aggregation = scenario.privacy.aggregation if scenario.privacy else "local"
         return scenario.training.settings(seed=scenario.seed, aggregation=aggregation)
 
@@ -84,18 +144,28 @@ class Job:
     def design(self) -> FederationDesign:
         """The federations that this scenario's forecasts are for."""
         scenario = self.scenario
+        noise = self.noise(1.0) if scenario.privacy else None
+        own = self.own_rows if scenario.tunes or scenario.starts_warm else None
         return FederationDesign(
             training=self.training,
-            noise=scenario.noise(1.0) if scenario.privacy else None,
+            noise=noise,
             tiers=self.tiers,
-            owners=len(self.owners) or (scenario.privacy and scenario.privacy.clients) or 2,
+            owners=self._owner_count,
             metric=scenario.training.chosen_metric,
+            step_rule=StepRule.of(own, self.training, noise) if own else None,
+            tunes_step=scenario.tunes and "server_learning_rate" not in scenario.training.model_fields_set,
+            starts_warm=scenario.starts_warm,
         )
 
     @cached_property
     def task(self) -> TaskSpec:
         """The data and the model."""
         scenario, training = self.scenario, self.scenario.training
+        improved = scenario.tunes or scenario.starts_warm
+        dense = isinstance(self.model, Builtin) and self.model.kind in ("linear", "mlp")
+        centred = self.dataset.encoder.centre is not None
+        if training.whiten and not centred:
+            raise scenario.problem("training.whiten needs centred inputs. Set training.standardise = true.")
         return TaskSpec(
             dataset=self.dataset,
             model=self.model,
@@ -104,6 +174,10 @@ class Job:
             concentration=training.concentration if training.partition == "dirichlet" else None,
             private=scenario.privacy is not None,
             seed=scenario.seed,
+            warm_start=scenario.starts_warm,
+            whiten=improved and dense and centred if training.whiten is None else training.whiten,
+            balance_classes=training.class_weights,
+            scale_outputs=improved or (training.chosen_metric == "balanced_accuracy" and self._rows_apart),
         )
 
     @cached_property
@@ -148,6 +222,6 @@ class Job:
         if scenario.market and ":" in str(scenario.market.solver):
             changes["market"] = scenario.market.model_copy(update={"solver": self.mechanism})
         if scenario.training.dataset is not None:
-            model = scenario.training.model if isinstance(self.model, Builtin) else self.model
-            changes["training"] = scenario.training.model_copy(update={"dataset": self.dataset, "model": model})
+            inside = {"dataset": self.dataset} | ({} if isinstance(self.model, Builtin) else {"model": self.model})
+            changes["training"] = scenario.training.model_copy(update=inside)
         return scenario.model_copy(update=changes)

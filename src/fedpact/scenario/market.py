@@ -1,10 +1,11 @@
 """The sections that describe the data market."""
 
 import math
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, ValidationInfo, model_validator
+from pydantic import Field, PlainValidator, ValidationError, ValidationInfo, WithJsonSchema, model_validator
 
 from fedpact.errors import InputError
 from fedpact.mechanisms.registry import MECHANISMS
@@ -31,6 +32,17 @@ _TEXT_KEYS = ("policy", "agreed_tier")
 _COSTS_MEND = 'Give it a unit_cost, workers or agreed terms, or set market.solver = "agreed".'
 
 
+def _baseline(value: Any) -> Any:
+    if value in ("own-rows", "none", None):
+        return value
+    if type(value) is not bool and isinstance(value, Real) and -1 <= float(value) <= 1:
+        return float(value)
+    raise ValueError(f'is {value!r}. Give "own-rows", "none", or the score of your model as a fraction such as 0.85.')
+
+
+_BASELINE_SCHEMA = WithJsonSchema({"anyOf": [{"enum": ["own-rows", "none"]}, {"type": "number", "maximum": 1}]})
+
+
 class PublisherSection(Section):
     """What the publisher values, and what it asks for."""
 
@@ -42,6 +54,8 @@ class PublisherSection(Section):
     """Ask for the best model that costs at most this in all, in place of the most profitable one."""
     target_accuracy: Fraction | None = None
     """Ask for the cheapest plan whose forecast reaches this."""
+    baseline: Annotated[Any, PlainValidator(_baseline), _BASELINE_SCHEMA] = None
+    """What a federation must beat: "own-rows", a model's score, or "none". In format 2, "own-rows" by default."""
 
 
 class Accuracy(Section):

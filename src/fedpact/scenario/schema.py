@@ -17,14 +17,14 @@ from fedpact.scenario.training import Training
 from fedpact.scenario.workers import Workers
 from fedpact.settlement.money import Currency
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Scenario(Section):
     """Everything that a plan and a run depend on. Sections are given as dictionaries of the TOML keys."""
 
-    format: Whole = FORMAT
-    """The version of the scenario format."""
+    format: Whole = 1
+    """Write 2. It makes `publisher.baseline`, `training.tune` and `training.warm_start` default to their best."""
     seed: Whole = 0
     """Fixes every random choice of a simulation."""
     currency: Currency = "USD"
@@ -76,12 +76,37 @@ class Scenario(Section):
             raise ValueError("has a payments.rule for the data budget, but no market. Add a [market], or remove it.")
         if not self.market and self.privacy and not self.privacy.clients:
             raise ValueError("has neither a market nor privacy.clients. Give the number of owners.")
+        if self.baseline == "own-rows" and self.training.dataset is None:
+            raise ValueError("has the baseline own-rows, but no training.dataset. Name the data, or give a score.")
         return self
 
     @property
     def folder(self) -> Path:
         """Where its paths start from."""
         return self._source.parent if self._source else Path()
+
+    @property
+    def baseline(self) -> str | float:
+        """`publisher.baseline`, or the format's default."""
+        stated = self.publisher.baseline if self.publisher else None
+        if stated is not None:
+            return stated
+        return "own-rows" if self._has_new_defaults else "none"
+
+    @property
+    def tunes(self) -> bool:
+        """`training.tune`, or the format's default."""
+        return self._has_new_defaults if self.training.tune is None else self.training.tune
+
+    @property
+    def starts_warm(self) -> bool:
+        """`training.warm_start`, or the format's default."""
+        return self._has_new_defaults if self.training.warm_start is None else self.training.warm_start
+
+    @property
+    def _has_new_defaults(self) -> bool:
+        """All three read the publisher's rows, so they are off in a scenario that has no data."""
+        return self.format >= 2 and self.training.dataset is not None
 
     @property
     def max_epsilons(self) -> dict[str, float]:

@@ -19,6 +19,7 @@ from fedpact.scenario.fields import (
     Location,
     Positive,
     Section,
+    Whole,
     beside_scenario,
     code_or,
 )
@@ -35,6 +36,9 @@ def _dataset(value: Any, info: ValidationInfo) -> Any:
     return path
 
 
+_BelowOne = Annotated[float, Field(ge=0, lt=1)]
+
+
 class Training(Section):
     """The data, the model and the rounds."""
 
@@ -42,6 +46,8 @@ class Training(Section):
     """Your own file or folder, or "digits", "breast-cancer", "mnist", "fashion-mnist", "emnist" or "emnist-SPLIT"."""
     data_dir: Location | None = None
     """A folder that holds a named data set's files, so that nothing is downloaded."""
+    publisher_rows: Annotated[Whole, Field(ge=10)] | None = None
+    """How many rows of a named data set the publisher has. Owners have the rest, but for the test's."""
     label_column: str = "label"
     """Your own data: the column to predict."""
     owner_column: str = "owner"
@@ -58,7 +64,7 @@ class Training(Section):
     """Your own data: the decimal mark, for numbers such as 1,234 that could be read in two ways."""
     task: Literal["classification", "regression"] = "classification"
     """Whether the label is a class or a number."""
-    metric: Literal["accuracy", "balanced_accuracy", "auc", "r2"] | None = None
+    metric: Literal["accuracy", "balanced_accuracy", "auc", "average_precision", "r2"] | None = None
     """What "accuracy" means in plans and results. By default "accuracy", or "r2" for regression."""
     model: Annotated[Any, code_or(*MODELS), AS_TEXT, TEXT_SCHEMA] = "mlp"
     """"linear", "mlp", "cnn", or "my_module:build", which runs that code."""
@@ -66,6 +72,14 @@ class Training(Section):
     """The width of the hidden dense layer."""
     channels: tuple[Count, Count] = (16, 32)
     """The widths of the CNN's two convolutions."""
+    tune: bool | None = None
+    """Choose every training setting that is not stated, with `privacy.clip` and `sample_rate`. On in format 2."""
+    warm_start: bool | None = None
+    """Start from the publisher's own model, and keep training on its rows. On in format 2."""
+    whiten: bool | None = None
+    """Whiten inputs by the publisher's rows. By default, for "linear" and "mlp" under `tune` or `warm_start`."""
+    class_weights: bool = False
+    """Weigh examples so that every class counts as much as the rarest."""
     algorithm: Literal["fedavg", "fedprox", "scaffold"] = "fedavg"
     """How owners step and how their updates are joined."""
     proximal: Positive = 0.01
@@ -88,6 +102,16 @@ class Training(Section):
     """Steps in each round, where no tier gives them."""
     batch_size: Count = 32
     """Records in a step, except under unit "record", which samples at `privacy.sample_rate`."""
+    server_optimizer: Literal["sgd", "adam"] = "sgd"
+    """How the publisher moves the model by a round's joined update."""
+    server_learning_rate: Positive = 1
+    """The size of that move. Under "sgd" it multiplies the update."""
+    momentum: _BelowOne = 0
+    """The share of its last move that the publisher adds to the next. Under "adam" it is β₁."""
+    weight_decay: _BelowOne = 0
+    """The share of each weight that the publisher takes off in every round."""
+    average: Annotated[float, Field(ge=0, le=1)] = 0
+    """The result is the mean of the models of this last share of the rounds."""
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
     """"cpu", "cuda" or such as "cuda:1"."""
 
@@ -95,6 +119,12 @@ class Training(Section):
     def _metric_fits(self) -> Self:
         if (self.chosen_metric == "r2") != (self.task == "regression"):
             raise ValueError(f"has the metric {self.metric}, which is not for {self.task}. Change metric or task.")
+        if self.class_weights and self.task == "regression":
+            raise ValueError("has class_weights, which are not for regression. Leave them out.")
+        if self.publisher_rows and isinstance(self.dataset, Path):
+            raise ValueError(
+                'has publisher_rows, which is for a named data set. In your own, give rows the owner "publisher".'
+            )
         return self
 
     @property
@@ -109,4 +139,4 @@ class Training(Section):
 
     def settings(self, **more: Any) -> TrainingSettings:
         """The keys that go into a contract, with `more` from other sections."""
-        return TrainingSettings(**dict(self) | more)
+        return TrainingSettings(**dict(self) | {"warm_start": None} | more)

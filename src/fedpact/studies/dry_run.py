@@ -32,13 +32,15 @@ class DryRunResult:
 
 def dry_run(portable: Scenario, task: DryRun) -> DryRunResult:
     """`portable` holds its own data and code."""
+    from fedpact.running.handover import Fitted, hand_over
     from fedpact.running.training_run import TrainingRun  # imports PyTorch
 
     job = Job(load(portable, task.overrides))
     seeded = task.contract.training.model_copy(update={"seed": job.scenario.seed})
     with one_thread(), job.naming_errors():
         run = TrainingRun(job.task, task.contract.model_copy(update={"training": seeded}))
-        accuracy = run.dry_run(job.scenario.cheats)
+        run.dry_run(job.scenario.cheats)
+        accuracy = hand_over(job, Fitted(run.task, run.federation.server.model), compares=False).model.test_score()
     pay = {}
     for rule, part in {"papers": 0.0, "blend": job.scenario.payments.blend, "contribution": 1.0}.items():
         settled = settle(_with_rule(run.contract, part), run.federation.rounds)

@@ -52,6 +52,9 @@ class Cell(Record):
     forecast: float | None = None
     accuracy: float | None = None
     paid: float | None = None
+    alone: float | None = None
+    """The score that the plan expects with no federation."""
+    verdict: str | None = None
 
 
 class Sweep(Tabular):

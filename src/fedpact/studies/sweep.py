@@ -20,8 +20,8 @@ from pydantic_core import to_jsonable_python
 from fedpact.basics import Progress, cache_folder, write_whole
 from fedpact.data.dataset import Dataset
 from fedpact.errors import FedpactError, InputError
-from fedpact.forecast.calibrating import model_identity
 from fedpact.forecast.records import Calibration
+from fedpact.forecast.store import model_identity
 from fedpact.parallel import Compute
 from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import Planner
@@ -153,9 +153,8 @@ def _work(datasets: dict[int, Dataset], task: _Task) -> dict[str, Any]:
     scenario = task.scenario if task.data is None else _with_dataset(task.scenario, datasets[task.data])
     job = Job(scenario)
     plan = Planner(job, calibration=task.calibration).plan()
-    facts: dict[str, Any] = plan.model_dump(include={"total_pay", "publisher_net"}) | {
-        "forecast": plan.forecast.accuracy
-    }
+    facts: dict[str, Any] = plan.model_dump(include={"total_pay", "publisher_net", "verdict"})
+    facts |= {"forecast": plan.forecast.accuracy, "alone": plan.alone.accuracy if plan.alone else None}
     if privacy := plan.privacy:
         epsilons = [tier.epsilon for tier in privacy.tiers if tier.owners and tier.epsilon]
         facts |= {"owners": privacy.clients, "pool": privacy.pool, "epsilon": max(epsilons, default=None)}

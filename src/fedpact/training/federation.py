@@ -1,6 +1,7 @@
 """One round, whoever the owners are: choose them, join their updates, and record what happened."""
 
 import hashlib
+import math
 import pkgutil
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -16,6 +17,7 @@ from fedpact.errors import FedpactError
 from fedpact.settlement.records import Round
 from fedpact.training.aggregators import AGGREGATORS
 from fedpact.training.aggregators.base import Aggregator, Owners
+from fedpact.training.own_updates import OwnUpdates
 from fedpact.training.server import NOT_FINITE, Absence, Server, Updates
 from fedpact.training.simulation import Simulation
 from fedpact.training.task import LearningTask
@@ -43,7 +45,8 @@ class Federation:
         self.task, self.settings, self.owners = task, settings, owners
         self.sizes = [owner.samples for owner in owners]
         self.local = [settings.local(owner.noise) for owner in owners]
-        self.server = Server(task.learner.initial(), settings, owners)
+        self.server = Server(task.learner.initial(), settings, owners, task.learner.trainable)
+        self._own = OwnUpdates(task, settings, self.local[0]) if settings.warm_start else None
         self.rounds: list[Round] = []
         self._aggregator: Aggregator = pkgutil.resolve_name(AGGREGATORS[settings.aggregation])()
         self._asked = np.zeros(len(owners), dtype=np.int64)
@@ -63,21 +66,33 @@ class Federation:
         store = self.task.encoded(examples)
         return Simulation(self.task.learner, store, rows, self.local, self.settings.seed, self.sizes)
 
+    def is_audit_round(self, number: int) -> bool:
+        """Whether the round's updates are only measured, and do not move the model."""
+        return number == 1 and bool(self.settings.warm_start and self.settings.warm_start.audit_round)
+
     def train(self, owners: Owners, observer: Observer | None = None) -> Round:
         """The next round, as far as the new model."""
         number, server = len(self.rounds) + 1, self.server
         asked = self._choose(number)
+        for_audits = self.is_audit_round(number)
+        if self._own and number == 1 and not for_audits:
+            server.parameters = self._own.first_model
         willing = self._spent[asked] < self._most_spent[asked]
 
         def observe(sent: Updates) -> None:
             if observer:
                 observer.see(sent, server.corrections(sent.owners))
-            server.update_controls(sent)
+            if not for_audits:
+                server.update_controls(sent)
 
         if observer:
             observer.begin(number, server.parameters)
         aggregate = self._aggregator.aggregate(number, asked[willing], owners, server, observe)
-        server.step(aggregate.update)
+        if self._own and for_audits:
+            server.parameters = self._own.first_model
+        else:
+            update = self._own.mixed(aggregate.update, number, server.parameters) if self._own else aggregate.update
+            server.step(update, averaged=number - math.ceil((1 - self.settings.average) * self.settings.rounds))
         absent = [Absence(owner, AT_LIMIT, declined=True) for owner in asked[~willing].tolist()] + aggregate.absent
         none_finite = len(asked) and sum(absence.reason == NOT_FINITE for absence in absent) == len(asked)
         if none_finite or not server.parameters.isfinite().all():
@@ -96,12 +111,12 @@ class Federation:
         """Train all remaining rounds in memory, and return the model."""
         while len(self.rounds) < self.settings.rounds:
             self.train(owners, observer)
-        return self.server.parameters
+        return self.server.model
 
     def record(self, owners: Owners, observer: Observer | None = None) -> tuple[Round, bytes]:
         """Train the next round. Returns it as the ledger holds it, and the checkpoint after it."""
         round_ = self.train(owners, observer)
-        if np.isnan(accuracy := self.task.score(self.server.parameters, self.task.test)):
+        if np.isnan(accuracy := self.task.score(self.server.model, self.task.test)):
             raise _diverged(round_.number)
         checkpoint = safetensors.torch.save(self.server.state())
         facts = {"accuracy": accuracy, "checkpoint_sha256": hashlib.sha256(checkpoint).hexdigest()}

@@ -22,16 +22,20 @@ class TensorExamples:
 
     features: Tensor
     labels: Tensor
+    class_weights: Tensor | None = None
 
     @classmethod
     def of(cls, examples: Examples, encoder: Encoder, device: str = "cpu") -> "TensorExamples":
         """Encode `examples`, and put them on `device`."""
         arrays = encoder.inputs(examples.features), encoder.targets(examples.labels)
-        return cls(*(torch.from_numpy(array).to(device) for array in arrays))
+        features, labels = (torch.from_numpy(array).to(device) for array in arrays)
+        return cls(
+            features, labels, torch.tensor(encoder.class_weights, device=device) if encoder.class_weights else None
+        )
 
     def take(self, rows: Ints | slice) -> "TensorExamples":
         """Those `rows` alone."""
-        return TensorExamples(self.features[rows], self.labels[rows])
+        return TensorExamples(self.features[rows], self.labels[rows], self.class_weights)
 
     def blank(self, count: int) -> "TensorExamples":
         """Examples of the same shape and type that are all zeros, and so hold nothing private."""
@@ -104,7 +108,10 @@ def _batches(
     for step, width in enumerate(np.maximum(counts.max(axis=0), 1).tolist()):
         chosen = picked[:, step, :width]
         features = store.features.index_select(0, chosen.reshape(-1)).unflatten(0, chosen.shape)
-        yield Batch(features, store.labels[chosen], weights[:, step, :width])
+        labels, own_weights = store.labels[chosen], weights[:, step, :width]
+        yield Batch(
+            features, labels, own_weights if store.class_weights is None else own_weights * store.class_weights[labels]
+        )
 
 
 def _draw(samples: int, source: RandomSource, rule: LocalTraining) -> tuple[Ints, Ints]:

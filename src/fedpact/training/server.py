@@ -9,6 +9,7 @@ from torch import Tensor
 from fedpact.basics import Ints
 from fedpact.contract import OwnerContract, TrainingSettings
 from fedpact.errors import SettingError
+from fedpact.training.optimizer import ServerOptimizer
 
 NOT_FINITE = "its update was not finite"
 _MOST_CONTROLS = 200_000_000  # float32 values, below SQLite's limit for a checkpoint
@@ -38,8 +39,23 @@ class Server:
     alone, so they cost no privacy and owners need not send them.
     """
 
-    def __init__(self, parameters: Tensor, settings: TrainingSettings, owners: Sequence[OwnerContract]) -> None:
+    def __init__(
+        self,
+        parameters: Tensor,
+        settings: TrainingSettings,
+        owners: Sequence[OwnerContract],
+        trainable: int | None = None,
+    ) -> None:
         self.parameters = parameters
+        self._optimizer = ServerOptimizer(
+            parameters,
+            len(parameters) if trainable is None else trainable,
+            settings.server_optimizer,
+            settings.server_learning_rate,
+            settings.momentum,
+            settings.weight_decay,
+        )
+        self._mean: Tensor | None = None
         sigmas = [owner.noise.sigma if owner.noise else 1.0 for owner in owners]
         self.weights = torch.from_numpy(settings.weights([owner.samples for owner in owners], sigmas)).to(parameters)
         self._controls: Tensor | None = None
@@ -79,19 +95,31 @@ class Server:
         if self._control is not None and self._controls is not None:
             self._controls[sent.owners] -= self._control + sent.values / self._distances[sent.owners, None]
 
-    def step(self, update: Tensor | None) -> None:
-        """End the round with its joined `update`, if there is one."""
+    @property
+    def model(self) -> Tensor:
+        """What the run would hand over now: the mean of the last models, once averaging has begun."""
+        return self.parameters if self._mean is None else self._mean
+
+    def step(self, update: Tensor | None, averaged: int = 0) -> None:
+        """End the round with its joined `update`, if there is one. The new model is the `averaged`-th in the mean."""
         if update is not None:
-            self.parameters = self.parameters + update
+            self.parameters = self._optimizer.step(self.parameters, update)
+        if averaged > 0:
+            self._mean = (
+                self.parameters.clone() if self._mean is None else self._mean.lerp(self.parameters, 1 / averaged)
+            )
         self._join_controls()
 
     def state(self) -> dict[str, Tensor]:
         """All that a checkpoint must hold."""
-        controls = {} if self._controls is None else {"controls": self._controls}
-        return {"parameters": self.parameters, **controls}
+        state = {"parameters": self.parameters, "controls": self._controls, "mean": self._mean, **self._optimizer.state}
+        return {name: value for name, value in state.items() if value is not None}
 
     def restore(self, saved: dict[str, Tensor]) -> None:
         """Go back to what `state` gave."""
         state = {name: value.to(self.parameters) for name, value in saved.items()}
-        self.parameters, self._controls = state["parameters"], state.get("controls")
+        self.parameters = state["parameters"]
+        self._controls = state.get("controls")
+        self._mean = state.get("mean")
+        self._optimizer.state = {name: state[name] for name in self._optimizer.state}
         self._join_controls()

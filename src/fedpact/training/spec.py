@@ -1,9 +1,11 @@
 """What is learned, before anything is built. It needs no PyTorch, and can be sent to a worker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from fedpact.data.dataset import Dataset
+from fedpact.data.dataset import Dataset, Examples
+from fedpact.data.encoding import Encoder
+from fedpact.models.builtin import Builtin
 
 
 @dataclass(frozen=True)
@@ -20,3 +22,31 @@ class TaskSpec:
     private: bool
     """Whether the model must be one that noise can cover."""
     seed: int
+    warm_start: bool = False
+    """Whether the publisher trains on its rows, apart from those that it keeps for validation."""
+    whiten: bool = False
+    balance_classes: bool = False
+    scale_outputs: bool = False
+    """Whether a classifier's outputs are calibrated on the validation rows."""
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the model is the built-in logistic or linear regression."""
+        return isinstance(self.model, Builtin) and self.model.kind == "linear"
+
+    def on(self, publisher: Examples, test: Examples) -> "TaskSpec":
+        """This task for a trial in which the publisher trains on all of `publisher`."""
+        data = Dataset(publisher.take(slice(0)), publisher, test, self.dataset.encoder)
+        return replace(self, dataset=data, warm_start=False, scale_outputs=False)
+
+    def as_regression(self) -> "TaskSpec":
+        """This task for plain logistic or linear regression."""
+        data, encoder = self.dataset, self.dataset.encoder
+        if encoder.centre is None:
+            encoder = Encoder.fit(
+                data.publisher.features, data.publisher.labels, encoder.classes, columns=encoder.columns
+            )
+        linear = Builtin("linear", 1, (1, 1))
+        return TaskSpec(
+            replace(data, encoder=encoder), linear, self.metric, self.device, None, False, 0, self.warm_start
+        )

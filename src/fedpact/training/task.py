@@ -11,26 +11,36 @@ from torch import Tensor
 
 from fedpact.contract import OwnerContract
 from fedpact.data.dataset import Examples
-from fedpact.data.partition import partition
+from fedpact.data.partition import partition, validation_rows
 from fedpact.data.selection import chosen_rows, shuffled_rows
 from fedpact.errors import SettingError
 from fedpact.models.building import build_model, layer_names, own_code
 from fedpact.models.builtin import Builtin
 from fedpact.models.metrics import score
-from fedpact.models.predictor import ModelCard
+from fedpact.models.predictor import ModelCard, model_file
+from fedpact.models.scaling import OutputScaling, fit_scaling
 from fedpact.models.vetting import learner_for
 from fedpact.training.local import TensorExamples
 from fedpact.training.spec import TaskSpec
 
 log = logging.getLogger("fedpact")
+_MOST_SCALING_ROWS = 2000
 
 
 class LearningTask:
-    """A `TaskSpec` with its model built and vetted, and its public rows on the training device."""
+    """A `TaskSpec` with its model built and vetted, and its public rows on the training device.
+
+    `own_rows` are those that the publisher may train on.
+    """
 
     def __init__(self, spec: TaskSpec) -> None:
         self.spec, self.data, self.metric = spec, spec.dataset, spec.metric
-        self.encoder = spec.dataset.encoder
+        self.own_rows = self._validation_rows = spec.dataset.publisher
+        if spec.warm_start:
+            kept_out = validation_rows(self.own_rows.labels)
+            self.own_rows, self._validation_rows = self.own_rows.without(kept_out), self.own_rows.take(kept_out)
+        encoder = spec.dataset.encoder.whitened(self.own_rows.features) if spec.whiten else spec.dataset.encoder
+        self.encoder = encoder.balanced() if spec.balance_classes else encoder
         if spec.device != "cpu" and int(spec.device[5:] or 0) >= torch.cuda.device_count():
             raise SettingError(f'training.device is {spec.device!r}, but PyTorch finds no such GPU. Use "cpu".')
         module = build_model(spec.model, self.encoder, spec.seed).to(spec.device)
@@ -53,8 +63,8 @@ class LearningTask:
 
     @cached_property
     def validation(self) -> TensorExamples:
-        """All of the publisher's rows."""
-        return self.encoded(self.data.publisher)
+        """The publisher's rows that the federation does not train on."""
+        return self.encoded(self._validation_rows)
 
     @cached_property
     def test(self) -> TensorExamples:
@@ -62,10 +72,10 @@ class LearningTask:
         return self.encoded(self.data.test)
 
     def public(self, most: int) -> TensorExamples:
-        """A random part of the publisher's rows, in a random order."""
+        """A random part of the validation rows, in a random order."""
         if most not in self._public:
-            rows = np.random.default_rng(0).permutation(len(self.data.publisher))[:most]
-            self._public[most] = self.encoded(self.data.publisher.take(rows))
+            rows = np.random.default_rng(0).permutation(len(self._validation_rows))[:most]
+            self._public[most] = self.encoded(self._validation_rows.take(rows))
         return self._public[most]
 
     def deal(self, pool: Examples, sizes: Sequence[int], seed: int) -> Examples:
@@ -99,7 +109,27 @@ class LearningTask:
                 )
         return data.owners.take(np.concatenate(picks)), [len(own) for own in picks]
 
-    def score(self, parameters: Tensor, rows: TensorExamples) -> float:
+    def scaling(self, parameters: Tensor, rows: TensorExamples | None = None) -> OutputScaling | None:
+        """What undoes class weights and, if the task asks for that, calibrates the model on the validation `rows`."""
+        weights = self.encoder.class_weights
+        known = OutputScaling(factor=1, offsets=(-np.log(weights or np.ones(self.encoder.outputs))).tolist())
+        if self.spec.scale_outputs and self.encoder.classes:
+            rows = rows or self.public(_MOST_SCALING_ROWS)
+            if (outputs := self.learner.outputs(parameters, rows.features)).isfinite().all():
+                return fit_scaling(outputs, rows.labels, known)
+        return known if weights else None
+
+    def outputs(self, parameters: Tensor, rows: TensorExamples, scaling: OutputScaling | None = None) -> Tensor:
+        """As the saved model gives them. By default with its own `scaling`."""
+        outputs, scaling = self.learner.outputs(parameters, rows.features), scaling or self.scaling(parameters)
+        return scaling.apply(outputs) if scaling else outputs
+
+    def score(self, parameters: Tensor, rows: TensorExamples, scaling: OutputScaling | None = None) -> float:
         """The task's metric. NaN if the model's outputs are not finite."""
-        outputs = self.learner.outputs(parameters, rows.features)
+        outputs = self.outputs(parameters, rows, scaling)
         return float(score(self.metric, outputs, rows.labels, self.encoder)) if outputs.isfinite().all() else np.nan
+
+    def model_file(self, parameters: Tensor) -> bytes:
+        """The model with its preprocessing, ready to save."""
+        card = ModelCard(**dict(self.card) | {"scaling": self.scaling(parameters)})
+        return model_file(card, self.learner.state_dict(parameters))

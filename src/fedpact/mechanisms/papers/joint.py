@@ -67,9 +67,11 @@ class JointSearch:
             return "Some owner loses money in every plan. Raise max_budget, or leave base_reward and pool_scale out."
         if (cheapest := options["spend"].min()) > objective.max_spend:
             return f"The cheapest plan in which nobody loses money costs {cheapest:,.2f}, more than max_spend leaves."
-        if objective.target_accuracy:
-            reach = options["accuracy"][options["spend"] <= objective.max_spend].max()
+        reach = options["accuracy"][options["spend"] <= objective.max_spend].max()
+        if objective.target_accuracy and reach < objective.target_accuracy:
             return f"No plan reaches the target of {objective.target_accuracy:.1%}. The best forecast is {reach:.1%}."
+        if self._tender.model.counts_from_alone and reach <= self._tender.model.baseline:
+            return "No plan is forecast to beat what the publisher has without it."
         return "No plan is worth its price: the data and the privacy cost more than the accuracy is worth."
 
     def frontier(self, chosen: np.void | None) -> tuple[FrontierPoint, ...]:
@@ -106,6 +108,8 @@ class JointSearch:
         else:
             merit = value * added - spend
             allowed = merit > 0
+        if self._tender.model.counts_from_alone:  # no goal is worth a loss against going alone
+            allowed &= value * added > spend
         return np.where(allowed & (spend <= cap), merit, -np.inf)
 
     def _narrow(self, zoom: int, new_budgets: bool) -> None:

@@ -52,7 +52,7 @@ class Stages:
         if tender.bids and (outcome := market.solve(self.publisher, self.costs)).budget:
             samples, owners = min(outcome.total, tender.most_samples), int(np.count_nonzero(outcome.samples))
         if samples is None:
-            samples = tender.model.calibration.surface.most[0] if tender.model.calibration else 0.0
+            samples = tender.model.calibration.most_samples if tender.model.calibration else 0.0
         return tender.model.loss_constants(samples, owners)
 
     def game(self, pool: PoolSettings, clients: int, chosen_scale: float | None = None) -> Game:

@@ -1,0 +1,61 @@
+"""Make inputs about equally large in every direction, so that clipped gradients learn all of them at one pace."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedpact.basics import Floats
+from fedpact.results import Record
+
+MEAN_NORM = 3.0  # of a whitened row. The bias, whose input is 1, then takes a tenth of a gradient's energy.
+_MOST_ROWS = 2000
+_MOST_DIRECTIONS = 200
+
+
+class Whitening(Record):
+    """x·(Σ + mean eigenvalue·I)^(−1/2), scaled to `MEAN_NORM`, for centred rows x with the covariance Σ.
+
+    That is gain·(x − Σ_k shrink_k·(x·v_k)·v_k). Only the directions v_k of most variance are kept, as the others
+    hardly shrink.
+    """
+
+    directions: tuple[tuple[float, ...], ...]
+    shrink: tuple[float, ...]
+    gain: float
+
+    @classmethod
+    def fit(cls, rows: NDArray[Any]) -> "Whitening":
+        """From the publisher's centred rows, as (rows, inputs)."""
+        rows = rows[:: -(-len(rows) // _MOST_ROWS)].astype(np.float64)
+        energies, directions = _principal_directions(rows)
+        ridge = np.square(rows).sum() / rows.shape[1] or 1.0
+        shrink = 1 - np.sqrt(ridge / (energies + ridge))
+        unscaled = cls(directions=directions.round(6).tolist(), shrink=shrink.round(6).tolist(), gain=1)
+        norm = np.linalg.norm(unscaled.apply(rows), axis=1).mean() or MEAN_NORM
+        return cls(directions=unscaled.directions, shrink=unscaled.shrink, gain=float(f"{MEAN_NORM / norm:.6g}"))
+
+    @cached_property
+    def _basis(self) -> Floats:
+        return np.array(self.directions)
+
+    def apply(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Each row is whitened by itself."""
+        basis = self._basis.astype(rows.dtype).reshape(-1, rows.shape[1])
+        along = rows @ basis.T * np.array(self.shrink, dtype=rows.dtype)
+        return (rows - along @ basis) * self.gain
+
+    def weights_for(self, weights: Floats) -> Floats:
+        """The weights that give whitened rows the outputs that `weights` give plain ones."""
+        basis, shrink = self._basis.reshape(-1, weights.shape[1]), np.array(self.shrink)
+        return (weights + (weights @ basis.T * (shrink / (1 - shrink))) @ basis) / self.gain
+
+
+def _principal_directions(rows: Floats) -> tuple[Floats, Floats]:
+    """The largest eigenvalues of rowsᵀ·rows with their eigenvectors, by way of the smaller Gram matrix."""
+    wide = rows.shape[1] > len(rows)
+    energies, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
+    kept = np.flatnonzero(energies > 1e-8 * energies[-1])[::-1][:_MOST_DIRECTIONS]
+    energies, vectors = energies[kept], vectors[:, kept].T
+    return energies, vectors @ rows / np.sqrt(energies)[:, None] if wide else vectors

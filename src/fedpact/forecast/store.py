@@ -1,0 +1,75 @@
+"""Keep what was measured in the cache, under a hash of all that it depends on."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedpact.basics import Model, Progress, cache_folder, read_format, write_whole
+from fedpact.errors import InputError
+from fedpact.forecast.own_rows import OwnRows
+from fedpact.models.builtin import Builtin
+from fedpact.parallel import one_thread
+from fedpact.results import Record
+from fedpact.training.spec import TaskSpec
+
+_NEWEST = 2
+
+
+def cache_file(settings: dict[str, Any], ending: str = "") -> Path:
+    """Where the result for these `settings` is kept."""
+    key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:20]
+    return cache_folder("calibrations") / f"{key}{ending}.json"
+
+
+def cached(path: Path, kind: type[Model]) -> Model | None:
+    """None if the file is missing or damaged, since it can be made again."""
+    with suppress(OSError, InputError):
+        return read_format(path, kind, path.read_bytes(), _NEWEST)
+    return None
+
+
+def keep(record: Record, path: Path) -> None:
+    """A cache that cannot be written only costs time."""
+    with suppress(OSError):
+        write_whole(path, record.model_dump_json().encode())
+
+
+def model_identity(spec: TaskSpec) -> str:
+    """A built-in model's name, or a hash of the user's model: its code, its layers and its first weights."""
+    if isinstance(spec.model, Builtin):
+        return spec.model.kind
+    from fedpact.models.building import build_model, own_code  # imports PyTorch
+
+    module = build_model(spec.model, spec.dataset.encoder, 0)
+    digest = hashlib.sha256(repr((module, own_code(module))).encode())
+    for parameter in module.parameters():
+        with suppress(ValueError, RuntimeError):  # a lazy layer has no weights yet
+            digest.update(np.append(parameter.detach().cpu().numpy(), parameter.requires_grad).tobytes())
+    return digest.hexdigest()
+
+
+def own_rows_of(spec: TaskSpec, progress: Progress, *, geometry: bool) -> OwnRows:
+    """What the publisher's rows tell of this task, from the cache if it is there."""
+    spec = replace(spec, dataset=spec.dataset.public_part(), seed=0)
+    settings = {
+        "data": spec.dataset.publisher.fingerprint(),
+        "encoder": spec.dataset.encoder.model_dump_json(),
+        "model": repr(spec.model) if isinstance(spec.model, Builtin) else model_identity(spec),
+        "task": [spec.metric, spec.whiten, spec.balance_classes, geometry],
+    }
+    path = cache_file(settings, "-alone")
+    if found := cached(path, OwnRows):
+        return found
+    from fedpact.forecast.probing import measure_own_rows  # imports PyTorch
+
+    progress("Training alone", 0, 1)
+    with one_thread():
+        found = measure_own_rows(spec, geometry=geometry)
+    progress("Training alone", 1, 1)
+    keep(found, path)
+    return found

@@ -1,0 +1,128 @@
+"""Set a plan beside going alone."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fedpact.basics import Floats, Ints
+from fedpact.forecast.lift import LiftCurve
+from fedpact.forecast.own_rows import ScoreInterval
+from fedpact.mechanisms import Tender
+from fedpact.mechanisms.analysis import FrontierPoint
+from fedpact.planning.results import Gain, Verdict
+
+_ENDLESS = 1e9  # samples
+_NEGLIGIBLE = 0.001
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A federation, and all that it costs."""
+
+    samples: Floats
+    tiers: Ints | None
+    pay: float
+
+
+def judged(
+    tender: Tender, deal: Proposal | None, frontier: Sequence[FrontierPoint] = (), declined: Proposal | None = None
+) -> dict[str, Any]:
+    """A plan's fields about going alone. With no `deal`, the `frontier` and a `declined` one show what is lacking."""
+    model, value = tender.model, tender.objective.value
+    if model.alone is None:
+        return {}
+    if deal is None:
+        nothing = ScoreInterval.around(0, 0)
+        facts = {"lift": nothing, "gain": Gain(amount=0, low=0, high=0), "verdict": "go-alone"}
+        return facts | {"alone": model.alone, "advice": tuple(_what_would_change(tender, frontier, declined))}
+    if (lift := model.lift(deal.samples, deal.tiers)) is None:
+        return {"alone": model.alone}
+    gain = Gain(
+        amount=value * lift.accuracy - deal.pay, low=value * lift.low - deal.pay, high=value * lift.high - deal.pay
+    )
+    # Agreed terms may come with no value. All that can then be judged is the model.
+    expected, least = (gain.amount, gain.low) if value else (lift.accuracy, lift.low)
+    verdict: Verdict = "federate" if least > 0 else "unclear" if expected > 0 else "go-alone"
+    advice: Iterator[str] = iter(())
+    if verdict == "unclear":
+        advice = _what_would_settle(tender, deal, lift)
+    elif verdict == "go-alone":
+        advice = _what_would_change(tender, frontier, deal)
+    return {
+        "alone": model.alone,
+        "lift": lift,
+        "gain": gain if value else None,
+        "verdict": verdict,
+        "advice": tuple(advice),
+    }
+
+
+def _what_would_settle(tender: Tender, deal: Proposal, lift: ScoreInterval) -> Iterator[str]:
+    value = tender.objective.value
+    if lift.low > 0:
+        yield (
+            f"It would be clear at a publisher.value of {_round_up(deal.pay / lift.low):,.0f}, or if this federation "
+            f"cost less than {value * lift.low:,.0f}."
+        )
+    else:
+        yield from _more_from_owners(tender, deal)
+    yield "More rows of the publisher's own would narrow the interval, and a small first run would show its lead."
+
+
+def _what_would_change(tender: Tender, frontier: Sequence[FrontierPoint], deal: Proposal | None) -> Iterator[str]:
+    assert tender.model.alone
+    model, alone = tender.model, tender.model.alone.accuracy
+    options = [(point.total_pay, point.accuracy) for point in frontier]
+    options += [(deal.pay, float(model.accuracy(deal.samples, deal.tiers)))] if deal else []
+    if not (model.stated or model.calibration):
+        return
+    surface = model.calibration.surface if model.calibration else None
+    if isinstance(surface, LiftCurve) and not surface.signal:
+        yield "The publisher's rows show nothing that can be learned. Check their labels, or add rows of its own."
+        return
+    most = _everything(tender)
+    if most:
+        options.append((most.pay, float(model.accuracy(most.samples, most.tiers))))
+    prices = [pay / (score - alone) for pay, score in options[: -1 if most and options[1:] else None] if score > alone]
+    if prices and min(prices) > tender.objective.value:
+        yield f"A federation would begin to pay at a publisher.value of about {_round_up(min(prices)):,.0f}."
+    elif not any(score > alone + _NEGLIGIBLE for _, score in options) and (base := deal or most):
+        yield from _more_from_owners(tender, base)
+
+
+def _more_from_owners(tender: Tender, deal: Proposal) -> Iterator[str]:
+    """Whether less noise or more data would give a better model than this federation's."""
+    assert tender.model.alone
+    model, alone = tender.model, tender.model.alone.accuracy
+    now = max(alone, float(model.accuracy(deal.samples, deal.tiers))) + _NEGLIGIBLE
+    if deal.tiers is not None and (clean := float(model.accuracy(deal.samples, None))) > now:
+        yield f"A tier with a larger ε would help: without noise, the lift is {100 * (clean - alone):.1f} points."
+    for factor in (2, 5, 10, 100):
+        if (more := min(1.0, float(model.accuracy(factor * deal.samples, deal.tiers)))) > now:
+            rows = factor * deal.samples.sum()
+            yield f"More rows would help: {rows:,.0f} from the owners would add {100 * (more - alone):.1f} points."
+            return
+    if float(model.accuracy(np.full(len(deal.samples), _ENDLESS), None)) <= alone + _NEGLIGIBLE:
+        yield "No amount of data is forecast to beat going alone, with this model and these training settings."
+
+
+def _everything(tender: Tender) -> Proposal | None:
+    """All that owners can bring, each in the least noisy tier that it accepts, at their costs."""
+    sigmas = {tier.name: tier.sigma for tier in tender.tiers}
+    bids = [bid for bid in tender.bids if bid.capacity and not math.isnan(bid.unit_cost)]
+    if not bids:
+        return None
+    most = tender.most_samples if tender.most_samples < math.inf else 10_000 * len(bids)
+    samples = np.array([bid.capacity if bid.capacity < math.inf else most / len(bids) for bid in bids])
+    samples *= min(1, tender.most_samples / samples.sum())
+    names = [min(bid.tier_costs, key=sigmas.__getitem__, default=None) for bid in bids]
+    pay = math.fsum(bid.cost(size, name) for bid, size, name in zip(bids, samples, names, strict=True))
+    return Proposal(samples, np.array([tender.tier_places[name] for name in names]) if sigmas else None, pay)
+
+
+def _round_up(value: float) -> float:
+    step = 10.0 ** max(0, math.floor(math.log10(max(value, 1))) - 1)
+    return math.ceil(value / step) * step

@@ -1,0 +1,93 @@
+"""A plan or a run beside going alone, in words and in a chart."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fedpact.forecast.own_rows import ScoreInterval
+from fedpact.planning.results import Plan
+from fedpact.report import charts
+from fedpact.report.document import METRICS, Chart, ReportSection, ReportTable, measure, money, points, scored
+from fedpact.running.results import Run
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_OPENINGS = {"federate": "Federate.", "go-alone": "Go alone.", "unclear": "It is unclear whether federating pays."}
+
+
+def verdict_words(plan: Plan) -> Iterator[str]:
+    """The first sentences of a plan."""
+    if plan.alone is None:
+        return
+    alone = f"Alone, the publisher can expect {measure(plan.metric, plan.alone.accuracy)}."
+    if plan.verdict is None or plan.lift is None:
+        yield alone
+        return
+    words = [_OPENINGS[plan.verdict], alone]
+    if not (plan.market and plan.market.no_deal):
+        change = "add" if plan.lift.accuracy >= 0 else "lose"
+        words.append(f"This federation should {change} {_with_interval(plan.metric, plan.lift)}.")
+        if gain := plan.gain:
+            ends = f"{gain.low:+z,.0f} to {gain.high:+z,.0f}"
+            kind = "gain" if gain.amount >= 0 else "loss"
+            words.append(f"After all pay, that is a {kind} of {money(abs(gain.amount), plan.currency)} ({ends}).")
+    yield " ".join(words)
+
+
+def lead_words(run: Run) -> Iterator[str]:
+    """How the trained model compares, and which one was saved."""
+    if run.alone is None or run.lead is None:
+        return
+    metric, lead = run.plan.metric, run.lead
+    side = "ahead of" if lead.accuracy >= 0 else "behind"
+    words = f"Alone, the publisher has {measure(metric, run.alone)}. The federation is {side} that by "
+    words += f"{_with_interval(metric, lead)}."
+    if run.saved == "alone":
+        yield f"{words} The validation rows showed it to be worse, so the publisher's own model is the one saved."
+    else:
+        yield f"{words} The federation's model is the one saved."
+
+
+def _with_interval(metric: str, change: ScoreInterval) -> str:
+    low, high = (points(metric, end, signed=True) for end in (change.low, change.high))
+    unit = " points" if metric.endswith("accuracy") else ""
+    return f"{points(metric, abs(change.accuracy))}{unit} (90% interval {low} to {high})"
+
+
+def alone_section(plan: Plan) -> Iterator[ReportSection]:
+    """The two scores side by side, if both are known."""
+    forecast = plan.forecast
+    if plan.alone is None or forecast.accuracy is None:
+        return
+    low, high = (forecast.accuracy if end is None else end for end in (forecast.low, forecast.high))
+    scores = {"federated": ScoreInterval(accuracy=forecast.accuracy, low=low, high=high), "alone": plan.alone}
+    caption = (
+        "What to expect, with 90% intervals where it was measured. A test set that is hard for one model is hard for "
+        "the other, so their difference can be known better than either."
+    )
+    chart = Chart(caption, partial(_draw_scores, plan.metric, scores), 1.6)
+    yield ReportSection("Beside going alone", [chart], in_terminal=False)
+
+
+def _draw_scores(metric: str, scores: Mapping[str, ScoreInterval], axes: "Axes") -> None:
+    for row, (score, colour) in enumerate(zip(scores.values(), (charts.BLUE, charts.GREY), strict=True)):
+        axes.plot([score.low, score.high], [row, row], color=colour)
+        axes.plot(score.accuracy, row, "o", color=colour)
+        axes.annotate(
+            scored(metric, score.accuracy), (score.accuracy, row), (0, 6), textcoords="offset points", ha="center"
+        )
+    axes.set_yticks(range(len(scores)), list(scores))
+    axes.set_ylim(-0.5, len(scores) - 0.2)
+    axes.grid(axis="y", visible=False)
+    charts.label_axes(axes, f"Expected {METRICS[metric]}", "", "x" * metric.endswith("accuracy"))
+
+
+def tuned_section(plan: Plan) -> Iterator[ReportSection]:
+    """What `training.tune` chose."""
+    if plan.tuned:
+        rows = [[key, f"{value:g}" if isinstance(value, float) else str(value)] for key, value in plan.tuned.items()]
+        words = (
+            "They come from the publisher's rows and the plan's size and noise, and cost no ε. State a key to fix it."
+        )
+        yield ReportSection("Chosen settings", [ReportTable(["Setting", "Value"], rows, 2), words])

@@ -1,0 +1,92 @@
+"""What is wrong with a trained model, and the likeliest cause."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from fedpact.contract import OwnerContract
+from fedpact.errors import FedpactError
+from fedpact.models.metrics import decide, guessing
+from fedpact.planning.notes import LOPSIDED
+from fedpact.running.handover import Fitted, Handover
+from fedpact.scenario import Scenario
+from fedpact.training.federation import Federation
+
+_LEARNED = 0.05  # of the way from guessing to a perfect score
+_COLLAPSE = 0.1
+_MOST_TRIAL_ROWS = 2000
+
+
+def training_notes(scenario: Scenario, federation: Federation, handover: Handover) -> Iterator[str]:
+    """What a reader must know about the model."""
+    task, scores = federation.task, [round_.accuracy or 0.0 for round_ in federation.rounds]
+    scores = scores[1:] if federation.is_audit_round(1) else scores
+    guess = guessing(task.metric, task.test.labels, task.encoder)
+    learned = guess + _LEARNED * (1 - guess)
+    misleads = task.metric == "accuracy" and guess > LOPSIDED  # the plan has said so
+    if scores[-1] <= learned and not misleads:
+        yield f"The federation's model is no better than guessing. {_cause(scenario, federation, handover, learned)}"
+    elif max(scores) - scores[-1] > _COLLAPSE or handover.saved == "alone":
+        yield f"The federation made its model worse. {_cause(scenario, federation, handover, learned)}"
+    if handover.stated_score is not None and handover.falls_short:
+        yield "The validation rows show the federation's model to score below publisher.baseline. Keep your own."
+    yield from _unpredicted_classes(handover.model)
+    if task.data.held_out and task.spec.private:
+        yield f"training.holdout made {task.data.held_out:,} of the owners' rows public. No ε covers those."
+
+
+def _cause(scenario: Scenario, federation: Federation, handover: Handover, learned: float) -> str:
+    """The publisher's own rows, under the same settings, tell bad data from bad settings."""
+    task, own = federation.task, handover.own
+    step = "server_learning_rate" if scenario.tunes else "learning_rate"
+    if own and own.test_score() <= learned:
+        if handover.cross_validated > learned:
+            return (
+                "The publisher's rows can be learned, so the test rows differ from them. Check their labels and units."
+            )
+        return "Nor is a model of the publisher's rows alone. Check the labels, and that the columns can predict them."
+    if _trial(federation, noised=False) <= _usable(own, learned):
+        return f"These settings fail on the publisher's rows too. Change training.{step}, or set training.tune = true."
+    if task.spec.private and _trial(federation, noised=True) <= _usable(own, learned):
+        return f"The noise drowned the data. Buy more samples, offer a larger ε, or lower training.{step}."
+    return "These settings work on the publisher's rows, so the owners' rows differ. Check their labels and units."
+
+
+def _usable(own: Fitted | None, learned: float) -> float:
+    """The score below which a trial counts as failed."""
+    return max(learned, own.test_score() - _COLLAPSE) if own else learned
+
+
+def _trial(federation: Federation, *, noised: bool) -> float:
+    """The run again, with one owner who holds the publisher's rows and adds the run's noise or none."""
+    task, first = federation.task, federation.owners[0]
+    rows, noise = task.own_rows.take(slice(_MOST_TRIAL_ROWS)), first.noise
+    if noise:
+        each = torch.tensor(
+            [rule.deviation(size) for rule, size in zip(federation.local, federation.sizes, strict=True)]
+        )
+        joined = float((federation.server.weights.cpu() * each).norm())
+        noise = replace(noise, sigma=noised * noise.sigma * joined / noise.mechanism.deviation(len(rows)))
+    settings = federation.settings.model_copy(update={"participation": 1.0, "weighting": "size"})
+    trial = Federation(task, settings, [OwnerContract(name="publisher", samples=len(rows), noise=noise)])
+    try:
+        return float(
+            np.nan_to_num(task.score(trial.finish(trial.simulation(rows, [len(rows)])), task.test), nan=-np.inf)
+        )
+    except FedpactError:
+        return -np.inf
+
+
+def _unpredicted_classes(model: Fitted) -> Iterator[str]:
+    task, encoder = model.task, model.task.encoder
+    if not encoder.classes:
+        return
+    predicted = decide(task.outputs(model.parameters, task.test), encoder, task.metric == "balanced_accuracy")
+    missed = sorted(set(task.test.labels.tolist()) - set(predicted.tolist()))
+    if missed:
+        names = ", ".join(repr(encoder.classes[label]) for label in missed[:5])
+        mend = 'Use its probabilities, or set training.metric = "balanced_accuracy" to have a threshold fitted.'
+        mend = "The publisher needs more rows of those." if task.metric == "balanced_accuracy" else mend
+        yield f"On the test rows the saved model never predicts {names}. {mend}"
