@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from sklearn.datasets import load_digits
 from typer.testing import CliRunner
 
 import fedpact
@@ -107,3 +108,25 @@ def manual_pages():
 
 def page_id(page):
     return f"{page.parent.name}/{page.name}" if page.parent != ROOT else page.name
+
+
+def own_digits(relabel=lambda labels, _: labels, ours=lambda labels, _: labels, rows=150, **changes):
+    """Three owners of 300 digits each. `relabel` spoils their labels, and `ours` the publisher's."""
+    rng, digits = np.random.default_rng(0), load_digits()
+    order = rng.permutation(len(digits.target))
+    features, labels = digits.data[order], digits.target[order]
+    data = {name: (features[i:900:3], relabel(labels[i:900:3], rng)) for i, name in enumerate("ABC")}
+    data["test"] = features[900:1300], labels[900:1300]
+    data["publisher"] = features[1300:][:rows], ours(labels[1300:][:rows], rng)
+    scenario = fedpact.Scenario(
+        format=2,
+        publisher={"value": 100_000},
+        market={"owners": [{"name": name, "unit_cost": 0.05} for name in "ABC"]},
+        privacy={"tiers": [{"name": "open", "epsilon": 8}]},
+        training={"dataset": data},
+    )
+    return fedpact.load(scenario, changes)
+
+
+def shuffle(labels, rng):
+    return rng.permutation(labels)

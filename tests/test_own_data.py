@@ -47,6 +47,7 @@ def test_a_table_and_a_model_of_ones_own_go_to_verified_payouts(frame, tmp_path)
     fedpact.init(tmp_path)
     owners = ", ".join(f"{{name = '{name}', unit_cost = 0.1}}" for name in "ABCD")
     settings = [
+        "format=1",
         "training.dataset=loans.csv",
         "training.model=mine:build",
         "training.metric=auc",

@@ -39,8 +39,8 @@ def assert_holds(new, old, where):
         assert len(new) == len(old), where
         for place, (one, other) in enumerate(zip(new, old, strict=True)):
             assert_holds(one, other, f"{where}.{place}")
-    else:
-        assert new == (pytest.approx(old, rel=1e-5, abs=1e-6) if isinstance(old, float) else old), where
+    else:  # σ is searched to five digits, and another processor may end a step further
+        assert new == (pytest.approx(old, rel=5e-5, abs=1e-6) if isinstance(old, float) else old), where
 
 
 CASES = {name: case for name, *case in surface.cases()}

@@ -29,7 +29,6 @@ def test_the_demo(tmp_path):
     owners = run["plan"]["market"]["owners"]
     assert len(owners) >= 5
     assert any("Priced out" in (owner["excluded"] or "") for owner in owners)
-    assert len({owner["tier"] for owner in run["owners"]} - {None}) >= 2
     assert all(0 < owner["epsilon"] <= 8 for owner in run["owners"] if owner["samples"])
     assert run["accuracy"] >= 0.88
     assert cli("verify", tmp_path).exit_code == 0

@@ -89,7 +89,7 @@ def test_bad_rosters_name_the_cell(tmp_path, text, words):
         ("market.roster=gone.csv", ["gone.csv", "Check the path"]),
         ("training.rounds=2.5", ["whole number"]),
         ("currency=dollars", ["three-letter"]),
-        ("format=2", ["Upgrade"]),
+        ("format=3", ["Upgrade"]),
     ],
 )
 def test_bad_keys_exit_2_with_the_file_the_key_and_the_mend(setting, words):

@@ -1,6 +1,5 @@
 """Make inputs about equally large in every direction, so that clipped gradients learn all of them at one pace."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,7 @@ class Whitening(Record):
         norm = np.linalg.norm(unscaled.apply(rows), axis=1).mean() or MEAN_NORM
         return cls(directions=unscaled.directions, shrink=unscaled.shrink, gain=float(f"{MEAN_NORM / norm:.6g}"))
 
-    @cached_property
+    @property
     def _basis(self) -> Floats:
         return np.array(self.directions)
 

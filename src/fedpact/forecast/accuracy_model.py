@@ -132,7 +132,7 @@ class AccuracyModel:
         clean = surface.accuracy(every._replace(noise=0 * every.noise))
         power = owners * sigmas**2
         weight = float(power @ (clean - surface.accuracy(every)) / (power @ power))
-        return float(f"{max(1 - clean.max(), 1e-3):.4g}"), float(f"{weight:.4g}")
+        return float(f"{max(1 - clean.max(), 1e-3):.4g}"), float(f"{max(weight, 0):.4g}")
 
     @property
     def _measured(self) -> Calibration:

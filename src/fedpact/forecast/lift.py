@@ -82,14 +82,14 @@ class LiftCurve(Record):
     def interval(self, profile: Profile) -> tuple[float, float]:
         """Where 90% of runs should end."""
         lift, centre = self.lift(profile), float(self.accuracy(profile))
-        sampling = Z90 * self.own.best.error * np.sqrt(1 + self.own.scored_rows / self.test_rows)
+        sampling = (self.own.alone.accuracy - self.own.alone.low) * np.sqrt(1 + self.own.scored_rows / self.test_rows)
         low = centre - np.hypot(sampling, lift.accuracy - lift.low)
         return float(low), min(1.0, float(centre + np.hypot(sampling, lift.high - lift.accuracy)))
 
     def _added(self, profile: Profile) -> Floats:
         own, rule = self.own, self.rule
         # Too few rounds, or too small a step, end the run on its way. The first part of the way gains the most.
-        way = np.minimum(1, 2 * rule.path(profile, self.stated_step) / rule.best_path(profile))
+        way = rule.progress(profile, self.stated_step)
         samples = own.training_rows + rule.effective_samples(profile)
         at_start, at_end = (1 - (own.rows / count) ** _EXPONENT for count in (own.training_rows, samples))
         return self.gap * (at_start + (at_end - at_start) * way * (2 - way))

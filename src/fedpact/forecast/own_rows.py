@@ -7,6 +7,7 @@ from fedpact.results import Record
 
 FEWEST_OWN_ROWS = 10
 Z90 = 1.645
+_SHARED_ROWS = 1.25  # folds share most of their rows, so their scores vary this much more than independent ones
 
 
 class ScoreInterval(Record):
@@ -78,7 +79,7 @@ class OwnRows(Record):
     @property
     def alone(self) -> ScoreInterval:
         """What the publisher can expect with no federation."""
-        return ScoreInterval.around(self.best.score, self.best.error)
+        return ScoreInterval.around(self.best.score, _SHARED_ROWS * self.best.error)
 
     @property
     def best(self) -> AloneFit:

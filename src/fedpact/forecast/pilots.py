@@ -14,7 +14,7 @@ from fedpact.forecast.design import FederationDesign, Trial
 from fedpact.forecast.own_rows import OwnRows
 from fedpact.forecast.profile import Profile
 from fedpact.parallel import one_thread
-from fedpact.training.alone import fit_alone
+from fedpact.training.alone import first_model
 from fedpact.training.federation import Federation
 from fedpact.training.spec import TaskSpec
 from fedpact.training.task import LearningTask
@@ -76,7 +76,7 @@ def harm_of_step(
     with one_thread():
         for fold, held_out in enumerate(folds(rows.labels, 5, np.random.default_rng(3))[:_HARM_FOLDS]):
             task = LearningTask(spec.on(rows.without(held_out), rows.take(held_out)))
-            before = task.score(fit_alone(task, own.own_kind.settings, task.own_rows), task.test)
+            before = task.score(first_model(task, own.own_kind.settings), task.test)
             for place, profile in enumerate(levels):
                 after = _score_with_own_rows(task, design, profile, fold)
                 lost[fold, place] = before - (own.guessing if np.isnan(after) else after)

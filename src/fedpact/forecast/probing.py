@@ -21,7 +21,7 @@ from fedpact.training.spec import TaskSpec
 from fedpact.training.task import LearningTask
 
 _ENOUGH_SCORED = {"regression": 2000, "network": 400}  # rows, after which no further fold is fitted
-_STEPS = (5, 10, 20, 40, 80, 160, 320, 640, 1280)
+_STEPS = (5, 10, 20, 40, 80, 160, 320, 640)
 _GRADIENT_VALUES = 30_000_000
 
 
@@ -37,6 +37,7 @@ class _Fold:
 def measure_own_rows(spec: TaskSpec, *, geometry: bool) -> OwnRows:
     """Logistic or linear regression is always tried, since few rows often favour it."""
     publisher = spec.dataset.publisher
+    LearningTask(spec)  # refuses a model that noise cannot cover, before any work
     regression, fits = _cross_validated(spec.as_regression())
     own_kind, scored_rows = regression, sum(len(fit.rows) for fit in fits)
     if not spec.is_linear:
@@ -83,7 +84,7 @@ def _cross_validated(spec: TaskSpec) -> tuple[AloneFit, list[_Fold]]:
     labels = spec.dataset.publisher.labels
     parts = folds(labels, min(5, len(labels)), np.random.default_rng(1))
     enough = _ENOUGH_SCORED["regression" if spec.is_linear else "network"]
-    parts = parts[: -(-enough // len(parts[0]))]
+    parts = parts[: min(-(-enough // len(parts[0])), 5 if spec.is_linear else 3)]
     tasks = [_fold_task(spec, part) for part in parts]
     tried = []
     for path in _paths(spec):

@@ -20,7 +20,7 @@ from fedpact.results import Record
 
 Kind = Literal["log", "power"]
 _FEW_ROWS = 500
-_ERRORS_KEPT = 0.45
+_ERRORS_KEPT = 0.5  # of those that the largest pilots make
 _LEAST_SCATTER = 0.002
 # (least, expected, deviation, most) of each parameter. Weak priors keep what the pilots cannot tell sensible.
 _CURVES: dict[Kind, list[tuple[float, ...]]] = {
@@ -65,8 +65,9 @@ class Surface(Record):
 
     @property
     def _ceiling(self) -> float:
-        """A few hundred rows cannot show that more data would remove most of the errors that the pilots make."""
-        if self.scored_on and self.scored_on < _FEW_ROWS:
+        """A few hundred rows cannot show that more data would lead to a perfect model, as some curves say."""
+        promises_all = self.curve == "log" or sum(self.parameters[:2]) >= 1
+        if promises_all and self.scored_on and self.scored_on < _FEW_ROWS:
             return 1 - _ERRORS_KEPT * (1 - self.parameters[0])
         return 1.0
 

@@ -102,20 +102,24 @@ class StepRule(Record):
         sampling = self.energy / (self.parameters * profile.samples)
         return self._reach(profile) / np.sqrt(self._noise_variance(profile) + sampling)
 
-    def path(self, profile: Profile, server_learning_rate: float | None) -> Floats:
-        """The path that a run takes with a stated step, or else with the tuned one."""
+    def progress(self, profile: Profile, server_learning_rate: float | None) -> Floats:
+        """From 0 to 1: how far a run can go, with a stated step or else the longest stable one.
+
+        The measure is the best path for as many clean rows as the publisher has, after which most is learned.
+        """
         if self.training.server_optimizer == "adam":
-            share = 1.0 if server_learning_rate is None else server_learning_rate / self.server_learning_rate(profile)
-            return share * self.best_path(profile)
-        if server_learning_rate is None:
-            return np.minimum(self.best_path(profile), self.training.rounds * self._longest_step)
-        return server_learning_rate * self._path_of_unit_step(profile)
+            return np.minimum(1, (server_learning_rate or np.inf) * self.training.rounds / self.distance)
+        path: Floats | float = self.training.rounds * self._longest_step
+        if server_learning_rate:
+            path = server_learning_rate * self._path_of_unit_step(profile)
+        return np.minimum(1, path / self.distance * np.sqrt(self.energy / (self.parameters * self.own_rows)))
 
     def server_learning_rate(self, profile: Profile) -> float:
         """The tuned step."""
         if self.training.server_optimizer == "adam":  # it moves each coordinate by about its step, whatever the noise
             return rounded(float(self._reach(profile)) / math.sqrt(self.training.rounds))
-        return rounded(float(self.path(profile, None) / self._path_of_unit_step(profile)))
+        path = min(float(self.best_path(profile)), self.training.rounds * self._longest_step)
+        return rounded(path / float(self._path_of_unit_step(profile)))
 
     def rounds_needed(self, profile: Profile) -> int:
         """To go most of the best path in steps that are stable."""

@@ -19,6 +19,8 @@ def data_notes(job: Job) -> Iterator[str]:
     if scenario.training.dataset is None or isinstance(scenario.training.dataset, str):
         return
     data = job.dataset
+    if scenario.training.publisher_rows not in (None, len(data.publisher)):
+        yield f"training.publisher_rows is for named data sets alone. Here the publisher has {len(data.publisher):,}."
     if scenario.training.chosen_metric == "accuracy" and (share := max(data.encoder.class_shares)) > LOPSIDED:
         yield f'Always naming the commonest class is right {share:.0%} of the time. Set training.metric = "auc".'
     if scenario.market and data.owner_rows:

@@ -47,6 +47,7 @@ def gaussian_sigma(epsilon: float, delta: float, releases: int = 1) -> float:
     return _least_sigma(lambda sigma: gaussian_epsilon(sigma, delta, releases), epsilon, 1e-10)
 
 
+@lru_cache(maxsize=4096)
 def sampled_epsilon(sigma: float, delta: float, rate: float, steps: int) -> float:
     """ε of `steps` DP-SGD steps with Poisson sampling, for one record added or removed. It is an upper bound."""
     return composed_epsilon([Releases(sigma, rate, steps)], delta)
@@ -69,7 +70,10 @@ def _composed(releases: tuple[Releases, ...], delta: float, replaced: bool) -> f
     if not releases:
         return 0.0
     sensitivity = 2 if replaced else 1
-    unsampled = gaussian_epsilon(math.fsum(r.steps / r.sigma**2 for r in releases) ** -0.5 / sensitivity, delta)
+    sigma, _, steps = releases[0]
+    if releases[1:]:
+        sigma, steps = math.fsum(r.steps / r.sigma**2 for r in releases) ** -0.5, 1
+    unsampled = gaussian_epsilon(sigma / sensitivity, delta, steps)
     if all(release.rate == 1 for release in releases):
         return unsampled
     epsilon = unsampled

@@ -24,7 +24,9 @@ def training_notes(scenario: Scenario, federation: Federation, handover: Handove
     task, scores = federation.task, [round_.accuracy or 0.0 for round_ in federation.rounds]
     scores = scores[1:] if federation.is_audit_round(1) else scores
     guess = guessing(task.metric, task.test.labels, task.encoder)
-    learned = guess + _LEARNED * (1 - guess)
+    interval = handover.interval()
+    luck = interval.accuracy - interval.low
+    learned = guess + _LEARNED * (1 - guess) + luck
     misleads = task.metric == "accuracy" and guess > LOPSIDED  # the plan has said so
     if scores[-1] <= learned and not misleads:
         yield f"The federation's model is no better than guessing. {_cause(scenario, federation, handover, learned)}"
@@ -47,16 +49,13 @@ def _cause(scenario: Scenario, federation: Federation, handover: Handover, learn
                 "The publisher's rows can be learned, so the test rows differ from them. Check their labels and units."
             )
         return "Nor is a model of the publisher's rows alone. Check the labels, and that the columns can predict them."
-    if _trial(federation, noised=False) <= _usable(own, learned):
+    reached = federation.rounds[-1].accuracy or 0.0
+    failing = max(learned, reached + (own.test_score() - reached) / 4) if own else learned
+    if _trial(federation, noised=False) <= failing:
         return f"These settings fail on the publisher's rows too. Change training.{step}, or set training.tune = true."
-    if task.spec.private and _trial(federation, noised=True) <= _usable(own, learned):
+    if task.spec.private and _trial(federation, noised=True) <= failing:
         return f"The noise drowned the data. Buy more samples, offer a larger ε, or lower training.{step}."
     return "These settings work on the publisher's rows, so the owners' rows differ. Check their labels and units."
-
-
-def _usable(own: Fitted | None, learned: float) -> float:
-    """The score below which a trial counts as failed."""
-    return max(learned, own.test_score() - _COLLAPSE) if own else learned
 
 
 def _trial(federation: Federation, *, noised: bool) -> float:

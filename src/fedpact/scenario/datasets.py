@@ -37,8 +37,6 @@ def load_dataset(scenario: Scenario, progress: Progress = silent, *, rows_apart:
         *((file.stat().st_mtime_ns, file.stat().st_size) for file in files),
     )
     if not isinstance(source, str | Path):
-        if training.publisher_rows:
-            raise scenario.problem("training.publisher_rows is for a named data set. Leave it out.")
         return _with_its_owners(scenario, load_own(source, reading, private=private, rows_apart=rows_apart))
     if (data := _LAST_READ.get(key)) is None:
         data = (

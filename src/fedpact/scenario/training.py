@@ -121,10 +121,6 @@ class Training(Section):
             raise ValueError(f"has the metric {self.metric}, which is not for {self.task}. Change metric or task.")
         if self.class_weights and self.task == "regression":
             raise ValueError("has class_weights, which are not for regression. Leave them out.")
-        if self.publisher_rows and isinstance(self.dataset, Path):
-            raise ValueError(
-                'has publisher_rows, which is for a named data set. In your own, give rows the owner "publisher".'
-            )
         return self
 
     @property

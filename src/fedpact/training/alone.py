@@ -1,6 +1,7 @@
 """Fit a model to the publisher's rows alone, with no noise."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -20,6 +21,12 @@ _BATCH = 64
 def fit_alone(task: LearningTask, settings: AloneSettings, rows: Examples) -> Tensor:
     """The parameters of the task's model, fitted to `rows`."""
     return next(fit_path(task, [settings], rows))
+
+
+@lru_cache(maxsize=1)
+def first_model(task: LearningTask, settings: AloneSettings) -> Tensor:
+    """Where a warm start begins. It is kept, as pilots begin there again and again."""
+    return fit_alone(task, settings, task.own_rows)
 
 
 def fit_path(task: LearningTask, path: Sequence[AloneSettings], rows: Examples) -> Iterator[Tensor]:

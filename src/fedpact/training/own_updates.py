@@ -1,13 +1,12 @@
 """The publisher's own part in a federation with a warm start."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from torch import Tensor
 
 from fedpact.contract import LocalTraining, TrainingSettings
-from fedpact.training.alone import fit_alone
+from fedpact.training.alone import first_model
 from fedpact.training.local import local_updates
 from fedpact.training.randomness import RandomSource
 from fedpact.training.task import LearningTask
@@ -27,10 +26,10 @@ class OwnUpdates:
         self._rule = replace(rule, noise=rule.noise and replace(rule.noise, sigma=0.0))
         self._store = task.encoded(task.own_rows)
 
-    @cached_property
+    @property
     def first_model(self) -> Tensor:
         """Fitted to the publisher's rows alone."""
-        return fit_alone(self._task, self._start.fit, self._task.own_rows)
+        return first_model(self._task, self._start.fit).clone()
 
     def mixed(self, update: Tensor | None, number: int, parameters: Tensor) -> Tensor | None:
         """The owners' joined `update` in round `number`, with the publisher's own."""

@@ -37,7 +37,7 @@ class TaskSpec:
     def on(self, publisher: Examples, test: Examples) -> "TaskSpec":
         """This task for a trial in which the publisher trains on all of `publisher`."""
         data = Dataset(publisher.take(slice(0)), publisher, test, self.dataset.encoder)
-        return replace(self, dataset=data, warm_start=False, scale_outputs=False)
+        return replace(self, dataset=data, private=False, warm_start=False, scale_outputs=False)
 
     def as_regression(self) -> "TaskSpec":
         """This task for plain logistic or linear regression."""

@@ -1,0 +1,152 @@
+"""Plans and runs beside going alone."""
+
+import re
+
+import numpy as np
+import pytest
+from helpers import cli, own_digits, payouts, shuffle, small
+from sklearn.linear_model import LogisticRegressionCV
+
+import fedpact
+from fedpact.api import DEMO
+from fedpact.data.named import load_named, with_publisher_rows
+from fedpact.forecast.profile import Profile
+from fedpact.forecast.surface import fit_surface
+from fedpact.mechanisms.registry import MECHANISMS
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_demo_beats_a_fair_model_trained_alone(tmp_path):
+    run = fedpact.demo(tmp_path)
+    data = with_publisher_rows(load_named("digits"), 40)
+    own, test = (data.encoder.inputs(part.features).reshape(-1, 64) for part in (data.publisher, data.test))
+    rival = LogisticRegressionCV(cv=2, max_iter=300).fit(own, data.publisher.labels).score(test, data.test.labels)
+    assert run.alone >= rival - 0.01
+    assert (run.plan.verdict, run.saved) == ("federate", "federated")
+    assert run.lead.accuracy == pytest.approx(run.accuracy - run.alone)
+    assert run.lead.low > 0.02
+    assert run.plan.lift.low < run.lead.accuracy < run.plan.lift.high
+    wald = 1.645 * np.sqrt(run.accuracy * (1 - run.accuracy) / len(data.test))
+    assert run.interval.high - run.accuracy == pytest.approx(wald, rel=0.35)
+    assert (fedpact.load_model(tmp_path).predict(data.test.features) == data.test.labels).mean() == run.accuracy
+
+
+@pytest.mark.parametrize("solver", [name for name in MECHANISMS if name not in ("agreed", "asosa-printed")])
+def test_no_mechanism_buys_at_a_loss_against_the_baseline(solver):
+    plain = fedpact.plan(small({"market.solver": solver}, privacy=False))
+    for baseline in (0.1, 0.95):
+        deal = plain.total_pay > 0 and plain.publisher_net > 9000 * baseline
+        plan = fedpact.plan(small({"market.solver": solver, "publisher.baseline": baseline}, privacy=False))
+        assert (plan.market.no_deal is None, plan.verdict) == (deal, "federate" if deal else "go-alone")
+        assert plan.total_pay > 0 if deal else plan.total_pay == 0
+
+
+def test_a_stated_score_is_taken_off_the_gain_and_moves_nothing_else():
+    plain, beside = (fedpact.plan(small({"publisher.baseline": baseline})) for baseline in ("none", 0.5))
+    assert (plain.alone, plain.lift, plain.verdict) == (None, None, None)
+    assert beside.total_pay == pytest.approx(plain.total_pay, abs=0.02)
+    assert beside.publisher_net == pytest.approx(plain.publisher_net - 9000 * 0.5, abs=0.02)
+    assert beside.gain.amount == pytest.approx(beside.publisher_net, abs=0.05)
+    assert beside.lift.accuracy == pytest.approx(beside.forecast.accuracy - 0.5)
+
+
+def test_a_go_alone_names_the_value_that_changes_it(tmp_path):
+    plan = fedpact.plan(fedpact.load(DEMO, {"publisher.value": 300}))
+    assert (plan.verdict, plan.total_pay, plan.lift.accuracy) == ("go-alone", 0, 0)
+    value = float(re.search(r"value of about ([\d,]+)", plan.advice[0])[1].replace(",", ""))
+    assert fedpact.plan(fedpact.load(DEMO, {"publisher.value": 1.1 * value})).verdict == "unclear"
+    assert fedpact.plan(fedpact.load(DEMO, {"publisher.value": value / 2})).verdict == "go-alone"
+    refused = cli("run", DEMO, "--set", "publisher.value=300", "--out", tmp_path)
+    assert (refused.exit_code, "begin to pay" in " ".join(refused.stderr.split())) == (1, True)
+
+
+def test_an_unclear_verdict_names_the_value_that_settles_it():
+    plan = fedpact.plan(fedpact.load(DEMO, {"publisher.value": 30_000}))
+    assert (plan.verdict, plan.gain.low < 0 < plan.gain.amount) == ("unclear", True)
+    value = float(re.search(r"value of ([\d,]+)", plan.advice[0])[1].replace(",", ""))
+    assert fedpact.plan(fedpact.load(DEMO, {"publisher.value": 1.2 * value})).verdict == "federate"
+
+
+def test_goals_are_not_bought_at_a_loss():
+    for goal in ({"publisher.max_spend": 500}, {"publisher.target_accuracy": 0.85}):
+        assert fedpact.plan(fedpact.load(DEMO, goal)).total_pay > 0
+        assert fedpact.plan(fedpact.load(DEMO, goal | {"publisher.value": 300})).verdict == "go-alone"
+    assert "without buying" in fedpact.plan(fedpact.load(DEMO, {"publisher.target_accuracy": 0.5})).market.no_deal
+
+
+def test_shuffled_labels_are_not_worth_buying():
+    plan = fedpact.plan(own_digits(shuffle, shuffle))
+    assert (plan.verdict, plan.total_pay) == ("go-alone", 0)
+    assert "nothing that can be learned" in plan.advice[0]
+
+
+def test_without_a_baseline_the_verdict_is_advice(tmp_path):
+    scenario = own_digits(
+        lambda labels, _: (labels + 1) % 10,
+        **{"publisher.baseline": "none", "publisher.value": 500, "publisher.max_spend": 300},
+    )
+    run = fedpact.run(scenario, tmp_path)
+    assert (run.plan.verdict, run.saved) == ("go-alone", "federated")
+    assert run.paid > 0
+    assert run.accuracy < run.alone - 0.1
+
+
+def test_a_worse_model_is_not_handed_over_and_owners_are_paid(tmp_path):
+    scenario = own_digits(lambda labels, _: (labels + 1) % 10, **{"payments.audit": "off"})
+    run = fedpact.run(scenario, tmp_path)
+    features, labels = scenario.training.dataset["test"]
+    assert (run.saved, run.accuracy) == ("alone", run.alone)
+    assert run.lead.high < 0
+    assert (fedpact.load_model(tmp_path).predict(features) == labels).mean() == run.alone
+    assert sum(float(row["amount"]) for row in payouts(tmp_path)) == pytest.approx(run.plan.total_pay)
+    assert "the owners' rows differ" in run.notes[0]
+    (tmp_path / "model.safetensors").unlink()
+    assert fedpact.run(scenario, tmp_path) == run
+    assert fedpact.verify(tmp_path).ok
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"privacy.tiers.open.epsilon": 0.01}, "noise drowned"),
+        ({"training.learning_rate": 1e-7}, "settings fail"),
+        ({"ours": shuffle, "relabel": shuffle}, "Check the labels"),
+    ],
+)
+def test_a_model_that_has_not_learned_gets_its_true_cause(tmp_path, changes, cause):
+    agreed = {"market.solver": "agreed", **{f"market.owners.{name}.agreed_samples": 300 for name in "ABC"}}
+    settings = {"format": 1, "training.rounds": 5}
+    curve = {"accuracy": {"curve": "log", "alpha": 0.1, "beta": 1}}
+    assert cause in fedpact.run(own_digits(**agreed | settings | curve | changes), tmp_path).notes[0]
+
+
+def test_a_stated_step_that_does_harm_is_forecast_to(tmp_path):
+    tuned = fedpact.plan(own_digits())
+    step = 100 * tuned.tuned["training.server_learning_rate"]
+    scenario = own_digits(**{"training.server_learning_rate": step, "publisher.baseline": "none"})
+    run = fedpact.run(scenario, tmp_path)
+    assert run.lead.high < 0 < tuned.lift.accuracy
+    assert run.plan.verdict == "go-alone"
+
+
+def test_few_rows_do_not_promise_a_perfect_model():
+    sizes = np.repeat([12.0, 24, 49, 98], 4)
+    scores = 0.11 * np.log(30 * sizes) + np.tile([-0.02, 0.01, 0, 0.01], 4)
+    pilots = Profile(sizes, np.full(16, 3.0), np.zeros(16), np.full(16, 10.0))
+    large = Profile(*np.array([600.0, 3, 0, 10]))
+    few, many = (fit_surface(pilots, scores, 0.5, "log", rows) for rows in (75, 5000))
+    assert many.accuracy(large) == 1
+    assert few.accuracy(large) < 0.95
+    assert few.interval(large)[0] < 0.8
+
+
+def test_a_baseline_is_checked():
+    for changes, words in (
+        ({"publisher.baseline": 85}, "fraction such as 0.85"),
+        ({"publisher.baseline": "own-rows", "training.dataset": None}, "no training.dataset"),
+        ({"training.publisher_rows": 5000}, "Give 10 to 1,439"),
+    ):
+        with pytest.raises(fedpact.InputError, match=words):
+            fedpact.plan(fedpact.load(DEMO, changes))
+    with pytest.raises(fedpact.InputError, match="needs 10 to train alone"):
+        fedpact.plan(own_digits(rows=6))
