@@ -34,7 +34,12 @@ def plan_document(scenario: Scenario, plan: Plan) -> Document:
     answer += plan.advice
     if plan.verdict == "go-alone" and scenario.baseline == "none":
         answer.append('This is advice only. Set publisher.baseline = "own-rows" to have the plan act on it.')
-    return Document("Federation plan", answer, [*plan_sections(scenario, plan), assumptions(scenario)], plan.notes)
+    return Document(
+        "Federation plan",
+        answer,
+        [*alone_section(plan), *plan_sections(scenario, plan), assumptions(scenario)],
+        plan.notes,
+    )
 
 
 def _choice(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
@@ -47,7 +52,6 @@ def _choice(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
 
 def plan_sections(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
     """What a plan's report and a run's share."""
-    yield from alone_section(plan)
     if plan.market:
         if plan.market.iterations:
             yield iterations_section(plan.market, plan.currency)

@@ -65,9 +65,9 @@ def run_document(scenario: Scenario, run: Run) -> Document:
         answer.append(
             f"Audits flagged {names}." + f" {money(run.withheld, plan.currency)} is withheld." * (run.withheld > 0)
         )
-    sections = [replace(section, in_terminal=False) for section in plan_sections(scenario, plan)]
+    sections = [_accuracy(run)]
+    sections += [replace(section, in_terminal=False) for section in plan_sections(scenario, plan)]
     sections += [
-        _accuracy(run),
         *_contributions(scenario, run),
         *flag_sections(run.flags, run.withheld, plan.currency),
         _payouts(run),

@@ -79,6 +79,7 @@ def _draw_scores(metric: str, scores: Mapping[str, ScoreInterval], axes: "Axes")
         )
     axes.set_yticks(range(len(scores)), list(scores))
     axes.set_ylim(-0.5, len(scores) - 0.2)
+    axes.locator_params(axis="x", nbins=5)
     axes.grid(axis="y", visible=False)
     charts.label_axes(axes, f"Expected {METRICS[metric]}", "", "x" * metric.endswith("accuracy"))
 

@@ -30,8 +30,11 @@ def training_notes(scenario: Scenario, federation: Federation, handover: Handove
     misleads = task.metric == "accuracy" and guess > LOPSIDED  # the plan has said so
     if scores[-1] <= learned and not misleads:
         yield f"The federation's model is no better than guessing. {_cause(scenario, federation, handover, learned)}"
-    elif max(scores) - scores[-1] > _COLLAPSE or handover.saved == "alone":
-        yield f"The federation made its model worse. {_cause(scenario, federation, handover, learned)}"
+    elif (
+        max(*scores, handover.own.test_score() if handover.own else 0) - scores[-1] > _COLLAPSE
+        or handover.saved == "alone"
+    ):
+        yield f"The federation's model is poor. {_cause(scenario, federation, handover, learned)}"
     if handover.stated_score is not None and handover.falls_short:
         yield "The validation rows show the federation's model to score below publisher.baseline. Keep your own."
     yield from _unpredicted_classes(handover.model)
