@@ -19,6 +19,7 @@ from fedpact.scenario.job import Job
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
+ON_FLOWER = ("federation.md", "secure.md")  # pages whose examples start real nodes
 HOSTILE = ["<b>R&D", "=1+1", "$x_$", "_[red]'; DROP TABLE payments;--"]
 
 

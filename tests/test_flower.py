@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from helpers import blocks, manual_pages, page_id, payouts, small, stop_after
+from helpers import ON_FLOWER, blocks, manual_pages, page_id, payouts, small, stop_after
 from safetensors.numpy import load_file
 from sklearn.datasets import load_breast_cancer
 
@@ -25,6 +25,7 @@ from fedpact.flower import keys, runtime
 from fedpact.flower.client import Client
 from fedpact.flower.messages import pack_update
 from fedpact.flower.node import attend
+from fedpact.owner.keyring import NODE_KEY, write_node_key
 from fedpact.settlement.ledger import Ledger
 
 
@@ -84,7 +85,7 @@ def test_the_engine_stops_on_ctrl_c_resumes_and_equals_the_simulation(tmp_path):
     assert fedpact.verify(tmp_path / "flower").ok
 
 
-@pytest.mark.parametrize("page", [page for page in manual_pages() if page.name == "federation.md"], ids=page_id)
+@pytest.mark.parametrize("page", [page for page in manual_pages() if page.name in ON_FLOWER], ids=page_id)
 @pytest.mark.slow
 def test_the_how_to(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -105,7 +106,7 @@ def test_the_how_to(page, tmp_path, monkeypatch):
             os.killpg(shell.pid, signal.SIGKILL)
     (statement,) = Path("fed/owners/2-south").glob("statement-*.json")
     assert fedpact.verify("fed/run", statement=statement).ok
-    assert [(row["name"], row["rounds"]) for row in payouts(Path("fed/run"))] == [("North", "2"), ("South", "2")]
+    assert [row["rounds"] for row in payouts(Path("fed/run"))] == (["3"] * 4 if page.name == "secure.md" else ["2"] * 2)
 
 
 SCENARIO = """
@@ -137,10 +138,10 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start):
 
     def strangers_are_kept_out():
         (tmp_path / "stranger").mkdir()
-        keys.write_node_key(tmp_path / "stranger")
+        write_node_key(tmp_path / "stranger")
         certificate = files["R"].with_name(keys.CERTIFICATE)
         with pytest.raises(httpx.HTTPStatusError):
-            runtime.check_admission(address, certificate, keys.read_node_key(tmp_path / "stranger" / keys.NODE_KEY), 0)
+            runtime.check_admission(address, certificate, keys.read_node_key(tmp_path / "stranger" / NODE_KEY), 0)
         trust = ssl.create_default_context(cafile=certificate)
         assert httpx.post(f"https://{address}/v1/control/start-run", verify=trust).status_code == 404
         numbers.append("kept out")

@@ -40,7 +40,7 @@ def server_of(parameters, samples, rules, **settings):
 
 def aggregate(server, replies):
     owners = SimpleNamespace(replies=lambda *_: replies)
-    found = LocalAggregator().aggregate(1, None, owners, server, server.update_controls)
+    found = LocalAggregator(None).aggregate(1, None, owners, server, server.update_controls)
     server.step(found.update)
     return {absence.owner: absence.reason for absence in found.absent}
 

@@ -12,7 +12,9 @@ from fedpact.api import (
     evolve,
     init,
     join,
+    keys,
     load_model,
+    peers,
     plan,
     reproduce,
     run,
@@ -23,6 +25,7 @@ from fedpact.api import (
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.forecast.records import Calibration
 from fedpact.owner.budget import PrivacyAccount
+from fedpact.owner.keyring import OwnerKeys, Peers
 from fedpact.planning.designing import Design
 from fedpact.planning.evolving import Evolution
 from fedpact.planning.results import Plan
@@ -43,6 +46,8 @@ __all__ = [
     "FedpactError",
     "InputError",
     "Membership",
+    "OwnerKeys",
+    "Peers",
     "Plan",
     "PrivacyAccount",
     "Reproduction",
@@ -60,8 +65,10 @@ __all__ = [
     "evolve",
     "init",
     "join",
+    "keys",
     "load",
     "load_model",
+    "peers",
     "plan",
     "reproduce",
     "run",

@@ -13,6 +13,8 @@ from fedpact.forecast.records import Calibration
 from fedpact.market import Mechanism
 from fedpact.mechanisms import DirectMechanism
 from fedpact.owner.budget import PrivacyAccount, show_account
+from fedpact.owner.files import peers_of
+from fedpact.owner.keyring import OwnerKeys, Peers, make_keys
 from fedpact.parallel import Compute
 from fedpact.planning import designing, evolving
 from fedpact.planning.designing import Design
@@ -123,11 +125,33 @@ def run(
     return runner.carry_out(runner.simulation(), write_report)
 
 
-def deploy(scenario: Source, out: Location, *, address: str, progress: Progress = silent) -> Deployment:
-    """Plan, and write into the new folder `out` what a publisher at `address` and its owners need."""
+def keys(name: str, out: Location) -> OwnerKeys:
+    """Make the keys of the owner `name` in the folder `out`, or show those there. Only `public` is to be sent."""
+    make_folder(Path(out))
+    return make_keys(name, Path(out))
+
+
+def peers(owner_file: Location) -> Peers:
+    """The owners with whom this one would share its noise, and their fingerprints. Check those with them."""
+    return peers_of(Path(owner_file))
+
+
+def deploy(
+    scenario: Source,
+    out: Location,
+    *,
+    address: str,
+    keys: Location | Sequence[Location] = (),
+    progress: Progress = silent,
+) -> Deployment:
+    """Plan, and write into the new folder `out` what a publisher at `address` and its owners need.
+
+    `keys` are the files of public keys that owners have sent, or folders of them. Secure aggregation needs them.
+    """
     from fedpact.flower.deployment import deploy
 
-    return deploy(load(scenario), Path(out), address, progress)
+    sent = [keys] if isinstance(keys, str | os.PathLike) else keys
+    return deploy(load(scenario), Path(out), address, [Path(path) for path in sent], progress)
 
 
 def serve(
@@ -145,14 +169,17 @@ def serve(
     return serve(load(scenario), Path(deployment), listen, timeout, quorum, progress)
 
 
-def join(owner_file: Location, *, data: Location | None = None, progress: Progress = silent) -> Membership:
+def join(
+    owner_file: Location, *, data: Location | None = None, keys: Location | None = None, progress: Progress = silent
+) -> Membership:
     """Train for a publisher as `owner_file` allows, until it sends the owner's statement.
 
-    `data` replaces the data file that it names. A contract that would pass the data's lifetime limit is refused.
+    `data` replaces the data file that it names, and `keys` is the folder of the owner's own keys. A contract that would
+    pass the data's lifetime limit is refused.
     """
     from fedpact.flower.node import join
 
-    return join(Path(owner_file), progress, data=Path(data) if data else None)
+    return join(Path(owner_file), progress, data=Path(data) if data else None, key_folder=Path(keys) if keys else None)
 
 
 def account(

@@ -42,7 +42,7 @@ class EvidenceMeter:
     def __init__(self, federation: Federation) -> None:
         self._federation, self._rules = federation, federation.local
         self._learner = federation.task.learner
-        self._rows = federation.task.public(3 * _ROWS)
+        self._rows = federation.task.public(3 * _ROWS) if len(federation.task.data.publisher) else federation.task.probe
         if federation.settings.warm_start:  # signal is then measured at the untrained model, which has seen no row
             rows = federation.task.data.publisher
             self._rows = federation.task.encoded(

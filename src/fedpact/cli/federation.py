@@ -17,18 +17,55 @@ Data = Annotated[Path | None, typer.Option(metavar="FILE", help="Your data file,
 
 
 @app.command()
+def keys(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Your name in the publisher's roster.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A folder that stays with you.")],
+    as_json: Json = False,
+) -> None:
+    """Make an owner's own keys, and show their fingerprint."""
+    with working():
+        result = fedpact.keys(name, out)
+    words = [
+        f"Send {result.public} to the publisher, and keep the rest of {out} to yourself.",
+        f"Give the other owners your fingerprint, by a route that does not pass the publisher: {result.fingerprint}",
+    ]
+    answer(result, Document("", words, []), as_json)
+
+
+@app.command()
+def peers(
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="Your owner.toml.")], as_json: Json = False
+) -> None:
+    """Show with whom an owner would share its noise."""
+    with working():
+        result = fedpact.peers(path)
+    words = (
+        "Before you join, have each owner confirm its fingerprint by a route that does not pass the publisher. Your ε "
+        f"holds if no more than {result.colluders:,} of them help the publisher, or are made up."
+    )
+    table = ReportTable(["Owner", "Fingerprint"], [[peer.name, peer.fingerprint] for peer in result.peers], 2)
+    answer(result, Document("", [words], [ReportSection("Peers", [table])]), as_json)
+
+
+@app.command()
 def deploy(
     path: ScenarioFile,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the deployment.")],
     address: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where owners will reach the publisher.")],
+    keys: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="An owner's public keys, or a folder of such files. Repeatable."),
+    ] = None,
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:
     """Plan, and write a Flower app and a folder for each owner."""
     with working() as progress:
-        result = fedpact.deploy(scenario_from(path, settings), out, address=address, progress=progress)
+        result = fedpact.deploy(scenario_from(path, settings), out, address=address, keys=keys or (), progress=progress)
     table = ReportTable(["Owner", "Folder"], [[name, str(file.parent)] for name, file in result.owners.items()], 2)
-    section = ReportSection("Send each owner its folder, privately", [table, f"Next: fedpact serve {path} {out}"])
+    section = ReportSection(
+        "Send each owner its folder" + ", privately" * (not keys), [table, f"Next: fedpact serve {path} {out}"]
+    )
     answer(result, Document("", [f"Wrote the deployment to {out}."], [section], result.plan.notes), as_json)
 
 
@@ -55,11 +92,12 @@ def serve(
 def join(
     path: Annotated[Path, typer.Argument(metavar="FILE", help="Your owner.toml.")],
     data: Data = None,
+    keys: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder that `fedpact keys` wrote.")] = None,
     as_json: Json = False,
 ) -> None:
     """Be an owner in a deployment, until the publisher sends your statement."""
     with working() as progress:
-        result = fedpact.join(path, data=data, progress=progress)
+        result = fedpact.join(path, data=data, keys=keys, progress=progress)
     told = result.statement
     spent = "with no privacy noise" if result.epsilon is None else f"and spent ε = {epsilon(result.epsilon)}"
     words = f"You gave {result.rounds:,} rounds, {spent}. You are paid {told.amount} {told.currency}."

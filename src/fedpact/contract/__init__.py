@@ -1,6 +1,13 @@
 """The terms of a run. They are all that passes from planning to training and pay."""
 
-from fedpact.contract.settings import AloneSettings, LocalTraining, PrivacyTier, TrainingSettings, WarmStart
+from fedpact.contract.settings import (
+    AloneSettings,
+    LocalTraining,
+    PrivacyTier,
+    SecureTerms,
+    TrainingSettings,
+    WarmStart,
+)
 from fedpact.contract.terms import AuditPolicy, AuditTerms, Contract, OwnerContract, Pay, UpdateBounds, Valuation
 
 __all__ = [
@@ -12,6 +19,7 @@ __all__ = [
     "OwnerContract",
     "Pay",
     "PrivacyTier",
+    "SecureTerms",
     "TrainingSettings",
     "UpdateBounds",
     "Valuation",

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,9 @@ from pydantic import Field
 from fedpact.basics import Floats
 from fedpact.privacy import Noise
 from fedpact.results import Record
+
+SCALING_QUERIES = 2
+SCORE_QUERIES = 4
 
 
 class PrivacyTier(Record):
@@ -69,6 +72,23 @@ class WarmStart(Record):
     """Whether round 1 is for audits alone. Owners then step from the untrained model, where their data shows most."""
 
 
+class SecureTerms(Record):
+    """How a run with secure aggregation shares its noise."""
+
+    colluders: int = Field(ge=1)
+    spare_attempts: int = Field(ge=0)
+    """Releases that each tier's ε allows beyond one for every round."""
+    open_rounds: tuple[int, ...] = ()
+    """In these, each owner answers by itself, with all of its noise."""
+    private_statistics: bool = False
+    """Whether the inputs' scaling and the model's score come from private sums, as the publisher has no rows."""
+
+    @property
+    def extra_releases(self) -> int:
+        """All that an owner may release beside one update in every round."""
+        return self.spare_attempts + (SCALING_QUERIES + SCORE_QUERIES) * self.private_statistics
+
+
 class TrainingSettings(Record):
     """The settings that all owners share. They mean what the scenario's keys of the same names do."""
 
@@ -88,11 +108,22 @@ class TrainingSettings(Record):
     weight_decay: float = 0.0
     average: float = 0.0
     warm_start: WarmStart | None = None
+    secure: SecureTerms | None = None
 
     @property
     def planned_rounds(self) -> int:
-        """The rounds that a tier's ε allows each owner."""
+        """The most rounds that an owner is asked for."""
         return max(1, math.ceil(round(self.participation * self.rounds, 9)))
+
+    @property
+    def planned_releases(self) -> int:
+        """The messages that a tier's ε allows each owner."""
+        return self.planned_rounds + (self.secure.extra_releases if self.secure else 0)
+
+    def open_weight(self, noisier: Any) -> Any:
+        """The mean weight of a round, if an open one has `noisier` times the variance and counts that much less."""
+        share = len(self.secure.open_rounds) / self.rounds if self.secure else 0.0
+        return 1 - share + share / noisier
 
     def local(self, noise: Noise | None) -> LocalTraining:
         """How an owner with this `noise` trains."""
@@ -104,9 +135,14 @@ class TrainingSettings(Record):
             noise=noise,
         )
 
-    def weights(self, samples: ArrayLike, sigma: ArrayLike | None) -> Floats:
-        """Each update's share in the mean, with owners on the last axis: by samples/σ², or by samples alone."""
+    def weights(self, samples: ArrayLike, sigma: ArrayLike | None, deviation: ArrayLike = 1.0) -> Floats:
+        """Each update's share in the mean, with owners on the last axis: by samples/σ², or by samples alone.
+
+        Shared noise leaves no choice. There it goes by one over the `deviation` of the noise that an owner would add.
+        """
         weights = np.asarray(samples, dtype=float)
-        if sigma is not None and self.weighting == "noise":
+        if sigma is not None and self.secure:
+            weights = (weights > 0) / np.maximum(deviation, 1e-100)
+        elif sigma is not None and self.weighting == "noise":
             weights = weights / np.maximum(sigma, 1e-100) ** 2
         return weights / weights.sum(axis=-1, keepdims=True)

@@ -61,7 +61,8 @@ def load_own(source: Any, reading: Reading, *, private: bool, rows_apart: bool =
         raise InputError(
             "training.dataset has no rows that are the publisher's. Scaling, validation and pilots need some, "
             f"and no ε covers them. Give them the owner {PUBLISHER!r} (in a folder, {PUBLISHER}.csv), or set "
-            f"training.holdout = {HOLDOUT} to make that share of the owners' rows public."
+            f"training.holdout = {HOLDOUT} to make that share of the owners' rows public. To make none public, state "
+            "training.columns."
         )
     return _read_apart(sources, row_owners, reading) if apart and named else _read_together(sources, reading)
 
@@ -87,7 +88,7 @@ def _read_apart(sources: Sequence[SourceRows], row_owners: NDArray[np.str_], rea
         private_examples(part, reading.label_column, data.encoder, reading.decimal or _public_mark(part, public, data))
         for part in private
     ]
-    owner_rows = _rows_by_owner(row_owners[is_private])
+    owner_rows = rows_by_owner(row_owners[is_private])
     return replace(data, owners=joined(parts), owner_rows=owner_rows, held_out=int(given_up.sum()))
 
 
@@ -105,7 +106,8 @@ def _public_mark(part: SourceRows, public: Sequence[SourceRows], data: Dataset) 
     return marks.pop() if len(marks) == 1 else None
 
 
-def _rows_by_owner(row_owners: NDArray[np.str_]) -> dict[str, Ints]:
+def rows_by_owner(row_owners: NDArray[np.str_]) -> dict[str, Ints]:
+    """The places of each owner's rows."""
     names, owner_of_row = np.unique(row_owners, return_inverse=True)
     groups = np.split(np.argsort(owner_of_row, kind="stable"), np.cumsum(np.bincount(owner_of_row))[:-1])
     return dict(zip(names.tolist(), groups, strict=False))
@@ -149,7 +151,7 @@ def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
     ours = rows.take(publisher)
     standardise = not sources[0].prepared if reading.standardise is None else reading.standardise
     encoder = Encoder.fit(ours.features, ours.labels, classes, columns=columns, standardise=standardise)
-    owner_rows = _rows_by_owner(row_owners[owned]) if named else None
+    owner_rows = rows_by_owner(row_owners[owned]) if named else None
     return Dataset(rows.take(owned), ours, rows.take(test), encoder, owner_rows, before - len(owned) if named else 0)
 
 

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from fedpact.basics import Floats, Ints
+from fedpact.basics import Bools, Floats, Ints
 from fedpact.data.dataset import Examples
+
+SCORING_SHARE = 0.2
 
 
 def row_draws(rows: Iterable[bytes], key: str) -> Floats:
@@ -28,11 +30,7 @@ def chosen_rows(examples: Examples, name: str, samples: int, declared_rows: int)
     """
     if samples >= declared_rows:
         return np.arange(len(examples))
-    contents = (
-        (np.append(features, label) + 0.0).astype("<f8").tobytes()
-        for features, label in zip(examples.features, examples.labels, strict=True)
-    )
-    return np.flatnonzero(row_draws(contents, f"training {name}") < samples / declared_rows)
+    return np.flatnonzero(row_draws(_contents(examples), f"training {name}") < samples / declared_rows)
 
 
 def shuffled_rows(held: int, samples: int) -> Ints:
@@ -52,3 +50,13 @@ def failing_rows(rows: Ints, attempt: Callable[[Ints], object]) -> Iterator[tupl
             yield int(rows[0]), error
         for half in np.array_split(rows, 2) if len(rows) > 1 else ():
             yield from failing_rows(half, attempt)
+
+
+def scoring_rows(examples: Examples, name: str) -> Bools:
+    """Where the publisher has no rows: those that an owner keeps out of training, each with the same chance."""
+    return row_draws(_contents(examples), f"scoring {name}") < SCORING_SHARE
+
+
+def _contents(examples: Examples) -> Iterator[bytes]:
+    for features, label in zip(examples.features, examples.labels, strict=True):
+        yield (np.append(features, label) + 0.0).astype("<f8").tobytes()

@@ -25,7 +25,7 @@ def _serve(grid: Grid, context: Context) -> None:
     config = context.run_config
     folder, limits = Path(str(config["deployment"])), RoundLimits(float(config["timeout"]), float(config["quorum"]))
     runner = Runner(load(str(config["scenario"])), folder / RUN)
-    nodes = Nodes(grid, runner.contract, roster_keys(runner, folder)[1], limits, lambda: None)
+    nodes = Nodes(grid, runner.contract, roster_keys(runner, folder)[1], limits, lambda: None, runner.folder)
     runner.carry_out(on_grid(nodes, runner.folder), write_report)
 
 

@@ -11,15 +11,18 @@ import safetensors.torch
 import torch
 from flwr.app import Message, RecordDict
 from pydantic import ValidationError
+from torch import Tensor
 
-from fedpact.basics import read_format, write_whole
+from fedpact.basics import Ints, read_format, write_whole
 from fedpact.data.dataset import Examples
 from fedpact.data.encoding import Encoder
 from fedpact.data.own import load_owner_file
 from fedpact.data.private import OwnerRows, read_owner_file
-from fedpact.data.selection import chosen_rows, failing_rows, shuffled_rows
+from fedpact.data.selection import chosen_rows, failing_rows, scoring_rows, shuffled_rows
 from fedpact.errors import InputError
 from fedpact.flower.messages import Request, UnfitError, note, pack_note, pack_update, terms_of
+from fedpact.flower.sharing import CohortMember
+from fedpact.flower.sums import SumTerms
 from fedpact.importing import import_object
 from fedpact.models import predictor
 from fedpact.models.building import build_model
@@ -29,8 +32,10 @@ from fedpact.owner.account import LimitError, contract_epsilon
 from fedpact.owner.budget import open_account
 from fedpact.settlement.statements import Statement
 from fedpact.tables import read_text
-from fedpact.training.local import TensorExamples, local_updates
+from fedpact.training.aggregators.base import Query
+from fedpact.training.local import TensorExamples, clipped_updates, local_updates
 from fedpact.training.randomness import RandomSource, SystemRandomSource
+from fedpact.training.statistics import SCALING_KEYS, answer_query
 
 log = logging.getLogger("fedpact")
 
@@ -46,12 +51,16 @@ class LocalData:
 class Client:
     """Answers the publisher's messages for the owner whose file is at `path`."""
 
-    def __init__(self, path: Path, handed: LocalData | None = None, data: Path | None = None) -> None:
+    def __init__(
+        self, path: Path, handed: LocalData | None = None, data: Path | None = None, keys: Path | None = None
+    ) -> None:
         self.folder = path.parent
-        self.file = own = files.read_file(path, files.OwnerFile) if handed else files.read_owner(path, data)
+        self.file = own = files.read_owner(path, data, keys, needs_data=not handed)
         card_path = self.folder / files.CARD
         card = read_format(card_path, predictor.ModelCard, read_text(card_path), predictor.FORMAT)
         self.account, self.use = open_account(own)
+        self._member = CohortMember(own, self.account, self.use) if own.secure else None
+        self._card = card
         self._rule, private = own.rule, own.privacy is not None
         rows = OwnerRows(handed.examples, [], []) if handed else self._own_rows(card.encoder)
         store = TensorExamples.of(rows.examples, card.encoder, own.training.device)
@@ -61,7 +70,11 @@ class Client:
         # Whatever the model kept of real rows would leave without noise.
         probe = store.blank(8) if private else store.take(slice(8))
         self._learner = learner_for(module, probe.features, probe.labels, card.encoder.outputs, private=private)
-        self._store = self._without_failures(store, rows) if private and not handed else store
+        usable = self._usable_rows(store, rows) if private and not handed else np.arange(len(store.labels))
+        self._examples, self._store = rows.examples.take(usable), store.take(usable)
+        self._scoring = np.zeros(len(usable), dtype=bool)
+        if own.secure and own.secure.private_statistics:
+            self._scoring = scoring_rows(self._examples, own.name)
         self.statement: Statement | None = None
 
     def _own_rows(self, encoder: Encoder) -> OwnerRows:
@@ -86,8 +99,8 @@ class Client:
         chosen = chosen_rows(found.examples, own.name, own.samples, declared)
         return OwnerRows(found.examples.take(chosen), [found.places[row] for row in chosen], found.faults)
 
-    def _without_failures(self, store: TensorExamples, rows: OwnerRows) -> TensorExamples:
-        """Leave out the rows on which the model fails, and tell the owner of all bad rows."""
+    def _usable_rows(self, store: TensorExamples, rows: OwnerRows) -> Ints:
+        """Those on which the model does not fail. The owner is told of all bad rows."""
         every, start = np.arange(len(store.labels)), self._learner.initial()
         failed = dict(failing_rows(every, lambda some: self._learner.outputs(start, store.features[some])))
         faults = rows.faults + [
@@ -96,7 +109,7 @@ class Client:
         ]
         if faults:
             log.warning("%d rows are left out. The publisher is not told.\n%s", len(faults), "\n".join(faults[:10]))
-        return store.take(np.delete(every, list(failed)))
+        return np.delete(every, list(failed))
 
     @property
     def rounds(self) -> int:
@@ -117,7 +130,10 @@ class Client:
         try:
             if (text := note(content, "statement")) is not None:
                 return self._keep(text)
-            return self._train(Request.unpack(content, self._learner.size))
+            return self._train(Request.unpack(content, self._learner.size), SumTerms.unpack(content))
+        except LimitError as limit:
+            log.warning("Refused a request, as it would pass %s.", limit)
+            return pack_note("limit", "")
         except (UnfitError, ValidationError) as error:
             log.warning("Refused a request, as %s.", error)
             return pack_note("refusal", str(error))
@@ -132,19 +148,20 @@ class Client:
         write_whole(self.folder / name, statement.model_dump_json(indent=2).encode())
         return RecordDict()
 
-    def _train(self, request: Request) -> RecordDict:
+    def _train(self, request: Request, shared: SumTerms | None) -> RecordDict:
         own = self.file
         terms = terms_of(own.name, own.samples, self._rule)
         for key, value in terms.items():
             if request.terms.get(key) != value:
                 raise UnfitError(f"the request has {key} = {request.terms.get(key)!r:.40}, and its own file {value!r}")
+        if shared:
+            if not self._member:
+                raise UnfitError("its own file lists no peers to share noise with")
+            encoder = self._scaled_encoder(shared)
+            return self._member.answer(request, shared, lambda: self._part_of_sum(request, shared.query, encoder))
         arrays = {"model": request.model} | ({} if request.correction is None else {"correction": request.correction})
         identity = f"{request.number} {hashlib.sha256(safetensors.torch.save(arrays)).hexdigest()}"
-        try:
-            sent = self.account.release(self.use, identity, lambda: self._update(request))
-        except LimitError as limit:
-            log.warning("Refused round %d, as it would pass %s.", request.number, limit)
-            return pack_note("limit", "")
+        sent = self.account.release(self.use, identity, lambda: self._update(request))
         return pack_update(
             own.name, request.number, own.samples, torch.frombuffer(bytearray(sent), dtype=torch.float32)
         )
@@ -155,8 +172,32 @@ class Client:
             SystemRandomSource() if self._rule.noise else RandomSource(own.training.seed, request.number, request.place)
         )
         correction = None if request.correction is None else request.correction[None].to(device)
-        rows = [np.arange(len(self._store.labels))]
+        rows = [np.flatnonzero(~self._scoring)]
         update = local_updates(
             self._learner, request.model.to(device), self._store, rows, [source], self._rule, correction, [own.samples]
         )
         return update.cpu().numpy().tobytes()
+
+    def _scaled_encoder(self, shared: SumTerms) -> Encoder:
+        """The card's encoder with the request's scaling. Any is safe, as each row is scaled alone and clipped."""
+        own = self._card.encoder
+        if not shared.scaling:
+            return own
+        scaled = Encoder(**dict(own) | {key: shared.scaling.get(key) for key in SCALING_KEYS})
+        sizes = [(len(e.centre or ()), len(e.scale), len(e.class_shares)) for e in (own, scaled)]
+        if sizes[0] != sizes[1] or min(*scaled.scale, *scaled.class_shares, scaled.label_scale) <= 0:
+            raise UnfitError("its scaling does not fit the model")
+        return scaled
+
+    def _part_of_sum(self, request: Request, query: Query, encoder: Encoder) -> Tensor:
+        own, rule, source = self.file, self._rule, SystemRandomSource()
+        assert rule.noise
+        store, model = self._store, request.model.to(own.training.device)
+        if encoder is not self._card.encoder:
+            store = TensorExamples.of(self._examples, encoder, own.training.device)
+        if query == "update":
+            rows = [np.flatnonzero(~self._scoring)]
+            (update,) = clipped_updates(self._learner, model, store, rows, [source], rule, [own.samples])
+            return update.double().cpu() / rule.deviation(own.samples)
+        store = store.take(np.flatnonzero(self._scoring)) if query == "score" else store
+        return answer_query(query, store, encoder, (self._learner, model, self._card.metric), rule.noise, source)

@@ -1,6 +1,7 @@
 """Write what a publisher and its owners need to run a plan on separate machines."""
 
 import secrets
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.resources import files as package_files
 from pathlib import Path
@@ -9,9 +10,11 @@ import jinja2
 import tomli_w
 
 from fedpact.basics import Progress
+from fedpact.contract import Contract
 from fedpact.errors import InputError
 from fedpact.flower import keys
 from fedpact.owner import files
+from fedpact.owner.keyring import PUBLIC, PublicKeys, read_public_keys, write_node_key
 from fedpact.running.results import Deployment
 from fedpact.running.runner import Runner
 from fedpact.scenario import Scenario
@@ -20,15 +23,29 @@ from fedpact.settlement.statements import file_name
 PUBLISHER, OWNERS, APP, RUN = "publisher", "owners", "app", "run"
 
 
-def deploy(scenario: Scenario, folder: Path, address: str, progress: Progress) -> Deployment:
+def deploy(scenario: Scenario, folder: Path, address: str, key_files: Sequence[Path], progress: Progress) -> Deployment:
     """The terms go into the ledger at once, so the run keeps to what the owners' files say."""
     files.split_address(address)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty. Name a new folder.")
+    sent = read_public_keys(key_files)
     runner = Runner(scenario, folder / RUN, progress)
+    _check_keys(runner.contract, sent, required=bool(key_files or runner.contract.training.secure))
     with runner.recording():
-        paths = write_deployment(runner, folder, address)
+        paths = write_deployment(runner, folder, address, sent)
     return Deployment(plan=runner.plan, folder=folder, owners=dict(zip(runner.contract.names, paths, strict=True)))
+
+
+def _check_keys(contract: Contract, sent: Mapping[str, PublicKeys], *, required: bool) -> None:
+    if required and (missing := [name for name in contract.names if name not in sent]):
+        strangers = [name for name in sent if name not in {*contract.names, *contract.outsiders.values()}]
+        slip = f" There are keys for {strangers[0]!r}, who is not in the roster." if strangers else ""
+        raise InputError(
+            f"There are no public keys for {', '.join(missing[:10])}.{slip} Each owner runs `fedpact keys NAME --out "
+            f"FOLDER`, and sends you its {PUBLIC}. Give those files with --keys."
+        )
+    for name, own in sent.items():
+        keys.flower_form(name, own.node)
 
 
 def _render(name: str, **values: object) -> str:
@@ -46,22 +63,27 @@ def write_app(folder: Path) -> None:
     )
 
 
-def write_deployment(runner: Runner, folder: Path, address: str, accounts: Path = Path()) -> list[Path]:
-    """Returns each owner's file. `accounts` is where their accounts go, if not beside their data."""
+def write_deployment(
+    runner: Runner, folder: Path, address: str, sent: Mapping[str, PublicKeys], accounts: Path = Path()
+) -> list[Path]:
+    """Returns each owner's file. `accounts` is where their accounts go, if not beside their data.
+
+    Where owners have `sent` no keys, each one's node key is made here.
+    """
     card, training, section = runner.training.task.card, runner.contract.training, runner.job.scenario.training
     own_model = section.model if isinstance(section.model, str) else "my_module:build"
-    public, paths = {}, []
+    public, paths, federation = {}, [], secrets.token_hex(16)
     (folder / PUBLISHER).mkdir(parents=True)
     keys.write_certificate(folder / PUBLISHER, files.split_address(address)[0])
     for place, owner in enumerate(runner.contract.owners):
         rule = training.local(owner.noise)
         own = folder / OWNERS / Path(file_name(place, owner.name)).stem
         own.mkdir(parents=True)
-        public[owner.name] = keys.write_node_key(own)
+        public[owner.name] = sent[owner.name].node if sent else write_node_key(own)
         (own / keys.CERTIFICATE).write_bytes((folder / PUBLISHER / keys.CERTIFICATE).read_bytes())
         (own / files.CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
         # A hair above the tier's ε, since the accountant's last digits vary with the machine.
-        tier_limit = rule.noise and float(f"{rule.noise.epsilon(training.planned_rounds) * 1.00001:.6g}")
+        tier_limit = rule.noise and float(f"{rule.noise.epsilon(training.planned_releases) * 1.00001:.6g}")
         text = _render(
             "owner.toml.jinja",
             owner=owner,
@@ -76,6 +98,10 @@ def write_deployment(runner: Runner, folder: Path, address: str, accounts: Path 
             decimal=section.decimal,
             label_column=section.label_column,
             seed=training.seed,
+            own_keys=bool(sent),
+            secure=training.secure,
+            federation=federation,
+            peers=[sent[name] for name in runner.contract.names if training.secure],
         )
         (own / files.OWNER).write_text(text, encoding="utf-8")
         paths.append(own / files.OWNER)

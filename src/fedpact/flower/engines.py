@@ -20,6 +20,7 @@ from fedpact.flower.client import LocalData
 from fedpact.flower.gate import gate
 from fedpact.flower.strategy import Nodes, RoundLimits
 from fedpact.owner import files
+from fedpact.owner.keyring import make_keys, read_public_keys
 from fedpact.processes import child_process
 from fedpact.report.run import write_report
 from fedpact.running.results import Run
@@ -91,7 +92,7 @@ def serve(
     def reach() -> Iterator[Nodes]:
         with (
             superlink(folder, public, listen or address) as (grid, check),
-            on_grid(Nodes(grid, runner.contract, public, limits, check), out) as nodes,
+            on_grid(Nodes(grid, runner.contract, public, limits, check, out), out) as nodes,
         ):
             yield nodes
 
@@ -116,9 +117,14 @@ def local(runner: Runner) -> AbstractContextManager[Nodes]:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
             address = f"{runtime.LOOPBACK}:{runtime.free_port()}"
-            paths = deployment.write_deployment(runner, folder, address, out.absolute() / "accounts")
+            made = [make_keys(name, folder / "keys" / str(i)) for i, name in enumerate(runner.contract.names)]
+            sent = read_public_keys([own.public for own in made])
+            paths = deployment.write_deployment(runner, folder, address, sent, out.absolute() / "accounts")
             public = roster_keys(runner, folder)[1]
-            owners = [stack.enter_context(_owner_process(*pair)) for pair in zip(paths, handovers, strict=True)]
+            owners = [
+                stack.enter_context(_owner_process(path, data, own.public.parent))
+                for path, data, own in zip(paths, handovers, made, strict=True)
+            ]
             grid, check_link = stack.enter_context(superlink(folder, public, address))
 
             def check() -> None:
@@ -126,17 +132,17 @@ def local(runner: Runner) -> AbstractContextManager[Nodes]:
                 for process, name, path in zip(owners, runner.contract.names, paths, strict=True):
                     _alive(process, name, path.with_name("owner.log"))
 
-            yield stack.enter_context(on_grid(Nodes(grid, runner.contract, public, _LOCAL, check), out))
+            yield stack.enter_context(on_grid(Nodes(grid, runner.contract, public, _LOCAL, check, out), out))
 
     return reach()
 
 
 @contextmanager
-def _owner_process(path: Path, data: LocalData) -> Iterator["subprocess.Popen[bytes]"]:
+def _owner_process(path: Path, data: LocalData, key_folder: Path) -> Iterator["subprocess.Popen[bytes]"]:
     handover = path.with_name("handover")
     handover.write_bytes(cloudpickle.dumps(data))
     environment = {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with child_process(
-        "fedpact.flower.node:local_owner", [path, handover], path.with_name("owner.log"), environment
+        "fedpact.flower.node:local_owner", [path, handover, key_folder], path.with_name("owner.log"), environment
     ) as process:
         yield process

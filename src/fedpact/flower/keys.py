@@ -2,27 +2,21 @@
 
 import datetime
 import ipaddress
-import os
 from pathlib import Path
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 
 from fedpact.errors import InputError
+from fedpact.owner.keyring import write_secret
 
 CERTIFICATE = "publisher.crt"
 TLS_KEY = "publisher.key"
-NODE_KEY = "node.key"
 _DAYS = 730
-
-
-def _write_secret(path: Path, key: ec.EllipticCurvePrivateKey, form: PrivateFormat) -> None:
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(key.private_bytes(Encoding.PEM, form, NoEncryption()))
 
 
 def write_certificate(folder: Path, host: str) -> None:
@@ -41,15 +35,8 @@ def write_certificate(folder: Path, host: str) -> None:
         .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
         .sign(key, hashes.SHA256())
     )
-    _write_secret(folder / TLS_KEY, key, PrivateFormat.PKCS8)
+    write_secret(folder / TLS_KEY, key, PrivateFormat.PKCS8)
     (folder / CERTIFICATE).write_bytes(certificate.public_bytes(Encoding.PEM))
-
-
-def write_node_key(folder: Path) -> str:
-    """Write a new P-384 key to `folder`, readable only by this user. Returns the public key in OpenSSH's format."""
-    key = ec.generate_private_key(ec.SECP384R1())
-    _write_secret(folder / NODE_KEY, key, PrivateFormat.OpenSSH)
-    return key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
 
 
 def read_node_key(path: Path) -> ec.EllipticCurvePrivateKey:
@@ -59,7 +46,7 @@ def read_node_key(path: Path) -> ec.EllipticCurvePrivateKey:
     except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, ec.EllipticCurvePrivateKey):
-        raise InputError(f"{path} is missing, or is no ECDSA key without a passphrase. Restore it.")
+        raise InputError(f"{path} is missing, or is no ECDSA key without a passphrase. Restore it, or give --keys.")
     return key
 
 

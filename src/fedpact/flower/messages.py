@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from numpy.typing import NDArray
 from torch import Tensor
 
 from fedpact.contract import LocalTraining
 
+MALFORMED = (LookupError, TypeError, ValueError, EOFError, MemoryError)
 _HEADER = 256  # bytes that NumPy's format may add to an array
 
 
@@ -24,16 +26,21 @@ def terms_of(name: str, samples: int, rule: LocalTraining) -> dict[str, Any]:
     return {"name": name, "samples": samples} | (own.pop("noise") or {"sigma": 0}) | own
 
 
-def _vector(content: RecordDict, key: str, size: int) -> Tensor:
+def read_array(content: RecordDict, key: str, size: int, kind: np.dtype[Any]) -> NDArray[Any]:
+    """An array of just that size and type."""
     array = content.array_records["arrays"][key]
-    if len(array.data) > 4 * size + _HEADER:
+    if len(array.data) > kind.itemsize * size + _HEADER:
         raise UnfitError(f"its {key} was oversized")
     values = array.numpy()
-    if values.shape != (size,) or values.dtype != np.float32:
+    if values.shape != (size,) or values.dtype != kind:
         raise UnfitError(f"its {key} had the wrong shape or type")
     if not np.isfinite(values).all():
         raise UnfitError(f"its {key} was not finite")
-    return torch.from_numpy(values.copy())
+    return values.copy()
+
+
+def _vector(content: RecordDict, key: str, size: int) -> Tensor:
+    return torch.from_numpy(read_array(content, key, size, np.dtype(np.float32)))
 
 
 def _arrays(**tensors: Tensor | None) -> ArrayRecord:
@@ -71,7 +78,7 @@ class Request:
             return cls(
                 abs(int(facts["round"])), dict(json.loads(facts["terms"])), model, correction, abs(int(facts["place"]))
             )
-        except (LookupError, TypeError, ValueError, EOFError, MemoryError):
+        except MALFORMED:
             raise UnfitError("it was malformed") from None
 
 
@@ -92,7 +99,7 @@ def unpack_update(content: RecordDict, request: Request) -> Tensor:
         if facts["samples"] != request.terms["samples"]:
             raise UnfitError("its sample count was not the agreed one")
         return _vector(content, "update", len(request.model))
-    except (LookupError, TypeError, ValueError, EOFError, MemoryError):
+    except MALFORMED:
         raise UnfitError("its reply was malformed") from None
 
 

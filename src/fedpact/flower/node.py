@@ -17,6 +17,8 @@ from fedpact.errors import FedpactError, InputError
 from fedpact.flower import keys, runtime
 from fedpact.flower.client import Client, LocalData, log
 from fedpact.owner.budget import refuse_unless_it_fits, warn_of_copies
+from fedpact.owner.files import peers_of
+from fedpact.owner.keyring import NODE_KEY
 from fedpact.processes import child_process
 from fedpact.running.results import Membership
 
@@ -24,11 +26,21 @@ _LAST_WORDS = 2  # seconds for the SuperNode to acknowledge the statement
 _REFUSALS = 70  # a second each: longer than a SuperLink takes a dead node to be online
 
 
-def join(path: Path, progress: Progress, handed: LocalData | None = None, data: Path | None = None) -> Membership:
+def join(
+    path: Path,
+    progress: Progress,
+    handed: LocalData | None = None,
+    data: Path | None = None,
+    key_folder: Path | None = None,
+) -> Membership:
     """Answer the publisher, and connect again whenever it is lost."""
-    client = Client(path, handed, data)
+    client = Client(path, handed, data, key_folder)
     warn_of_copies(client.file.data, client.account)
     refuse_unless_it_fits(client.account, client.use, client.file)
+
+    if client.file.secure:
+        listed = "".join(f"\n  {peer.fingerprint}  {peer.name}" for peer in peers_of(path).peers)
+        log.warning("Your noise is shared with these owners, and no others:%s", listed)
 
     def reply(message: Message) -> Message:
         answer = client.reply(message)
@@ -38,28 +50,36 @@ def join(path: Path, progress: Progress, handed: LocalData | None = None, data: 
     try:
         with FileLock(client.folder / ".lock", timeout=0):
             while client.statement is None:
-                attend(client.folder, client.file.publisher, reply, lambda: client.statement is None)
+                attend(client.folder, client.file.publisher, reply, lambda: client.statement is None, client.file.keys)
     except Timeout:
         raise FedpactError(f"{client.file.name} has joined already, from {client.folder}. Stop that first.") from None
-    return Membership(rounds=client.rounds, epsilon=client.epsilon, statement=client.statement)
+    rounds = client.statement.rounds if client.file.secure else client.rounds  # its account counts attempts
+    return Membership(rounds=rounds, epsilon=client.epsilon, statement=client.statement)
 
 
-def attend(folder: Path, address: str, reply: Callable[[Message], Message], wanted: Callable[[], bool]) -> None:
+def attend(
+    folder: Path,
+    address: str,
+    reply: Callable[[Message], Message],
+    wanted: Callable[[], bool],
+    key_folder: Path | None = None,
+) -> None:
     """Run a SuperNode and answer for it, until it is not `wanted` or has lost the publisher."""
-    _wait_for_publisher(folder, address)
+    node_key = (key_folder or folder) / NODE_KEY
+    _wait_for_publisher(folder, address, node_key)
     port, record = runtime.free_port(), folder / "supernode.log"
     arguments = ["--superlink", address, "--root-certificates", folder / keys.CERTIFICATE, "--max-retries", 2]
-    arguments += ["--auth-supernode-private-key", folder / keys.NODE_KEY, "--isolation", "process"]
+    arguments += ["--auth-supernode-private-key", node_key, "--isolation", "process"]
     arguments += ["--host", runtime.LOOPBACK, "--port", port]
     with child_process("flower-supernode", arguments, record, {"FLWR_HOME": str(folder / ".flwr")}) as process:
         runtime.answer_tasks(port, reply, lambda: wanted() and process.poll() is None)
         time.sleep(_LAST_WORDS)
 
 
-def _wait_for_publisher(folder: Path, address: str) -> None:
+def _wait_for_publisher(folder: Path, address: str, node_key: Path) -> None:
     if not (folder / keys.CERTIFICATE).is_file():
         raise InputError(f"{folder / keys.CERTIFICATE} is missing. Get it from the publisher.")
-    key, kept, refusals, waiting = keys.read_node_key(folder / keys.NODE_KEY), folder / ".node-id", 0, False
+    key, kept, refusals, waiting = keys.read_node_key(node_key), folder / ".node-id", 0, False
     while True:
         last_id = 0
         with suppress(OSError, ValueError):
@@ -70,9 +90,7 @@ def _wait_for_publisher(folder: Path, address: str) -> None:
         except httpx.HTTPStatusError as error:
             refusals += error.response.status_code < 500
             if refusals > _REFUSALS:
-                raise FedpactError(
-                    f"{address} does not take {keys.NODE_KEY}. Ask the publisher to list your key."
-                ) from None
+                raise FedpactError(f"{address} does not take {node_key}. Ask the publisher to list your key.") from None
         except httpx.TransportError as error:
             if isinstance(error.__cause__ and error.__cause__.__context__, ssl.SSLCertVerificationError):
                 raise FedpactError(
@@ -86,5 +104,5 @@ def _wait_for_publisher(folder: Path, address: str) -> None:
 
 def local_owner() -> None:
     """An owner's process under `--engine flower`. Its parent hands its rows over in a private, temporary folder."""
-    path, handover = map(Path, sys.argv[1:])
-    join(path, silent, pickle.loads(handover.read_bytes()))
+    path, handover, key_folder = map(Path, sys.argv[1:])
+    join(path, silent, pickle.loads(handover.read_bytes()), key_folder=key_folder)

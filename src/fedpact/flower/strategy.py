@@ -5,12 +5,13 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
 import numpy as np
+import torch
 from flwr.app import Message, MessageType, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
@@ -19,16 +20,24 @@ from fedpact.audit.evidence import update_bounds
 from fedpact.basics import Ints
 from fedpact.contract import Contract
 from fedpact.errors import FedpactError, InputError
+from fedpact.flower import journal
 from fedpact.flower.messages import Request, UnfitError, note, pack_note, terms_of, unpack_update
 from fedpact.flower.runtime import POLL
+from fedpact.flower.sums import SumTerms, unpack_masked
+from fedpact.owner.masks import WORDS, from_words, grid_scale, word_bits
 from fedpact.settlement.flags import longest_update
+from fedpact.settlement.records import Attempt
 from fedpact.settlement.statements import STATEMENTS, file_name
-from fedpact.training.federation import AT_LIMIT
+from fedpact.training.aggregators.base import CohortSum, Owners, SumRequest
+from fedpact.training.allowance import AT_LIMIT
 from fedpact.training.server import Absence, Server, Updates
+from fedpact.training.statistics import SCALING_KEYS
 
 _LOST = (ErrorCode.MESSAGE_UNAVAILABLE, ErrorCode.REPLY_MESSAGE_UNAVAILABLE, ErrorCode.NODE_UNAVAILABLE)
 _ABSURD = 10  # times the longest honest update. Less than that is for the audits to flag.
 _FAREWELL = 30  # seconds
+Answer = RecordDict | str
+"""A node's reply, or why there is none."""
 
 
 @dataclass(frozen=True)
@@ -43,15 +52,25 @@ class RoundLimits:
             raise InputError("Give a timeout of more than 0 seconds, and a quorum above 0 and at most 1.")
 
 
-class Nodes:
-    """A node is whoever holds an owner's key. `check` raises if a process that the run needs has died."""
+class Nodes(Owners):
+    """A node is whoever holds an owner's key. `check` raises if a process that the run needs has died.
+
+    `folder` is the run's.
+    """
 
     def __init__(
-        self, grid: Grid, contract: Contract, keys: Mapping[str, bytes], limits: RoundLimits, check: Callable[[], None]
+        self,
+        grid: Grid,
+        contract: Contract,
+        keys: Mapping[str, bytes],
+        limits: RoundLimits,
+        check: Callable[[], None],
+        folder: Path,
     ) -> None:
         self._grid, self._contract, self._limits, self._check = grid, contract, limits, check
         self._owner_of = {keys[name]: owner for owner, name in enumerate(contract.names)}
         self._online: dict[int, tuple[int, str]] = {}
+        self._folder = folder
         self._seen: set[bytes] = set()
 
     def gather(self) -> None:
@@ -60,25 +79,66 @@ class Nodes:
         self._watch(lambda: len(self._online) < len(self._owner_of), deadline)
 
     def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates | Absence]:
-        """Ask all at once, and check each answer. Without a quorum the run stops."""
-        names, requests = self._contract.names, {}
-        for owner in asked.tolist():
-            own = self._contract.owners[owner]
-            terms = terms_of(own.name, own.samples, self._contract.training.local(own.noise))
-            correction = server.corrections(np.array([owner]))
-            requests[owner] = Request(
-                number, terms, server.parameters, None if correction is None else correction[0], owner
-            )
+        """Ask all at once, and check each answer."""
+        requests = {owner: self._request(number, owner, server) for owner in asked.tolist()}
         contents = {owner: request.pack(secrets.token_hex()) for owner, request in requests.items()}
         answers = self._exchange(contents, MessageType.TRAIN, self._limits.timeout)
-        replies = [self._judge(owner, request, answers.get(owner)) for owner, request in requests.items()]
-        missing = [reply for reply in replies if isinstance(reply, Absence) and reply.reason != AT_LIMIT]
-        if len(replies) - len(missing) < math.ceil(round(self._limits.quorum * len(replies), 9)):
-            reasons = " ".join(f"{names[reply.owner]}: {reply.reason}." for reply in missing[:5])
+        return iter([self._judge(owner, request, answers.get(owner)) for owner, request in requests.items()])
+
+    def sums(self, requests: Sequence[SumRequest], server: Server) -> Iterator[CohortSum]:
+        """Ask all cohorts at once, and add up the masked words of each."""
+        number, contents = requests[0].number, {}
+        journal.add_attempts(self._folder, number, [Attempt(cohort=r.cohort, query=r.query) for r in requests])
+        calls = [(request, self._sum_terms(request, server)) for request in requests]
+        for request, terms in calls:
+            for owner in request.cohort:
+                contents[owner] = terms.pack(self._request(number, owner, server), secrets.token_hex())
+        answers = self._exchange(contents, MessageType.TRAIN, self._limits.timeout)
+        return iter([self._added(request, terms, answers, server) for request, terms in calls])
+
+    def interrupted_attempts(self, number: int) -> list[Attempt]:
+        return journal.attempts_in(self._folder, number)
+
+    def unreachable(self) -> set[int]:
+        return set(self._owner_of.values()) - set(self._online)
+
+    def check_quorum(self, number: int, asked: int, absent: Sequence[Absence]) -> None:
+        missing = [absence for absence in absent if absence.reason != AT_LIMIT]
+        if asked - len(missing) < math.ceil(round(self._limits.quorum * asked, 9)):
+            reasons = " ".join(f"{self._contract.names[absence.owner]}: {absence.reason}." for absence in missing[:5])
             raise FedpactError(
                 f"Round {number} has no quorum. {reasons} Finished rounds are kept, and the same command resumes."
             )
-        return iter(replies)
+
+    def _request(self, number: int, owner: int, server: Server) -> Request:
+        own, correction = self._contract.owners[owner], server.corrections(np.array([owner]))
+        terms = terms_of(own.name, own.samples, self._contract.training.local(own.noise))
+        return Request(number, terms, server.parameters, None if correction is None else correction[0], owner)
+
+    def _sum_terms(self, request: SumRequest, server: Server) -> SumTerms:
+        return SumTerms(
+            attempt=request.attempt,
+            query=request.query,
+            cohort=[self._contract.names[owner] for owner in request.cohort],
+            colluders=request.colluders,
+            bits=word_bits(request.longest, request.size, grid_scale(len(request.cohort), request.colluders)),
+            scaling=server.encoder.model_dump(include=set(SCALING_KEYS)) if server.encoder else None,
+        )
+
+    def _added(self, request: SumRequest, terms: SumTerms, answers: Mapping[int, Answer], server: Server) -> CohortSum:
+        total, absent = np.zeros(request.size, WORDS[terms.bits]), []
+        for owner in request.cohort:
+            answer = _content_or_absence(owner, answers.get(owner))
+            try:
+                if isinstance(answer, RecordDict):
+                    total += unpack_masked(answer, self._request(request.number, owner, server), terms, request.size)
+                else:
+                    absent.append(answer)
+            except UnfitError as error:
+                absent.append(Absence(owner, str(error)))
+        if absent:
+            return CohortSum(None, absent)
+        return CohortSum(torch.from_numpy(from_words(total, grid_scale(len(request.cohort), request.colluders))))
 
     def send_statements(self, folder: Path) -> None:
         """Send each connected owner its statement from the run's `folder`."""
@@ -87,16 +147,10 @@ class Nodes:
         self._exchange(contents, MessageType.QUERY, min(_FAREWELL, self._limits.timeout))
 
     def _judge(self, owner: int, request: Request, answer: RecordDict | str | None) -> Updates | Absence:
-        if not isinstance(answer, RecordDict):
-            return Absence(owner, answer or "no update came within the timeout")
-        if note(answer, "limit") is not None:
-            return Absence(owner, AT_LIMIT, declined=True)
-        if (why := note(answer, "refusal")) is not None:
-            return Absence(owner, f"it refused, as {''.join(filter(str.isprintable, why[:200]))}", declined=True)
-        if note(answer, "failure") is not None:
-            return Absence(owner, "its training failed")
+        if isinstance(content := _content_or_absence(owner, answer), Absence):
+            return content
         try:
-            update = unpack_update(answer, request)
+            update = unpack_update(content, request)
         except UnfitError as error:
             return Absence(owner, str(error))
         own = self._contract.owners[owner]
@@ -155,3 +209,15 @@ class Nodes:
                 return "its reply was malformed" if time.monotonic() < deadline else None
             time.sleep(POLL * max(2, len(self._owner_of) / 10))
         return None
+
+
+def _content_or_absence(owner: int, answer: Answer | None) -> RecordDict | Absence:
+    if not isinstance(answer, RecordDict):
+        return Absence(owner, answer or "no update came within the timeout")
+    if note(answer, "limit") is not None:
+        return Absence(owner, AT_LIMIT, declined=True)
+    if (why := note(answer, "refusal")) is not None:
+        return Absence(owner, f"it refused, as {''.join(filter(str.isprintable, why[:200]))}", declined=True)
+    if note(answer, "failure") is not None:
+        return Absence(owner, "its training failed")
+    return answer

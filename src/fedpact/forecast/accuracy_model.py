@@ -15,6 +15,7 @@ from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.forecast.profile import Profile
 from fedpact.forecast.records import Calibration
 from fedpact.market.curves import Curve, GainCurve
+from fedpact.privacy.sharing import noise_share
 from fedpact.results import Record
 
 
@@ -126,9 +127,11 @@ class AccuracyModel:
         sigmas, steps = np.array(self.design.levels).T
         # Two of the owners have the profile of all, but for the number.
         pair = self.design.profile(np.full((len(sigmas), 2), samples / owners), sigmas[:, None], steps[:, None])
-        every = Profile(
-            pair.samples * owners / 2, pair.owners * owners / 2, pair.noise * np.sqrt(2 / owners), pair.steps
-        )
+        noise = pair.noise * np.sqrt(2 / owners)
+        if secure := (training := self.design.training).secure:
+            share = noise_share(training.participation * owners, secure.colluders)
+            noise *= np.sqrt(share / training.open_weight(1 / share))
+        every = Profile(pair.samples * owners / 2, pair.owners * owners / 2, noise, pair.steps)
         clean = surface.accuracy(every._replace(noise=0 * every.noise))
         power = owners * sigmas**2
         weight = float(power @ (clean - surface.accuracy(every)) / (power @ power))

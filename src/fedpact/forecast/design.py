@@ -96,6 +96,7 @@ def trials(design: FederationDesign, count: int, largest: int) -> list[Trial]:
 def _noise_range(design: FederationDesign, largest: int) -> tuple[float, float]:
     least, most = min(design.levels), max(design.levels)
     if design.noise and design.noise.unit == "client":  # its noise shrinks with the owners, not with their samples
-        return least[0] / np.sqrt(design.owners), most[0] / np.sqrt(max(2, design.owners / 10))
+        fewest = least[0] / (design.owners if design.training.secure else np.sqrt(design.owners))
+        return fewest, most[0] / np.sqrt(max(2, design.owners / 10))
     low = design.profile([_REACH * largest / 2] * 2, *least).noise
     return float(low), float(design.profile([largest / 3] * 2, *most).noise)

@@ -15,7 +15,7 @@ from fedpact.forecast.own_rows import OwnRows
 from fedpact.forecast.profile import Profile
 from fedpact.parallel import one_thread
 from fedpact.training.alone import first_model
-from fedpact.training.federation import Federation
+from fedpact.training.federation import ONE_PLAIN_OWNER, Federation
 from fedpact.training.spec import TaskSpec
 from fedpact.training.task import LearningTask
 
@@ -103,7 +103,7 @@ def _score_with_own_rows(task: LearningTask, design: FederationDesign, profile: 
     if design.noise:
         noise = replace(design.noise, local_steps=round(float(profile.steps)))
         noise = replace(noise, sigma=noise.sigma * float(profile.noise / noise.mechanism.deviation(size)))
-    settings = design.settings_for(profile).model_copy(update={"seed": seed, "participation": 1.0})
+    settings = design.settings_for(profile).model_copy(update={"seed": seed} | ONE_PLAIN_OWNER)
     federation = Federation(task, settings, [OwnerContract(name="pilot", samples=size, noise=noise)])
     try:
         return task.score(federation.finish(federation.simulation(task.own_rows, [size])), task.test)

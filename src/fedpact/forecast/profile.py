@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from fedpact.basics import Floats
 from fedpact.contract import TrainingSettings
 from fedpact.privacy import Noise
+from fedpact.privacy.sharing import noise_share
 
 
 class Profile(NamedTuple):
@@ -16,7 +17,7 @@ class Profile(NamedTuple):
 
     samples  1/Σ(w²/n): fewer than the total, if some owners count for little
     owners   1/Σw²
-    noise    √Σ(w·d)², the deviation on each coordinate of a round's joined update
+    noise    √Σ(w·d)², the deviation on each coordinate of a round's joined update; less where noise is shared
     steps    Σw·(local steps)
     """
 
@@ -41,10 +42,15 @@ def profile_of(
     elif sigma is not None:
         each = replace(noise, sigma=np.asarray(sigma, dtype=float), local_steps=local_steps)  # type: ignore[arg-type]
         deviation = each.mechanism.deviation(np.maximum(sizes, 1))
-    weights = training.weights(sizes, sigma)
+    weights = training.weights(sizes, sigma, deviation)
+    variance = ((weights * deviation) ** 2).sum(axis=-1)
+    if training.secure:
+        cohort = training.participation * np.count_nonzero(sizes, axis=-1)
+        share = noise_share(cohort, training.secure.colluders)
+        variance = variance * share / training.open_weight(1 / share)
     return Profile(
         1 / (weights**2 / np.maximum(sizes, 1e-300)).sum(axis=-1),
         1 / (weights**2).sum(axis=-1),
-        np.sqrt(((weights * deviation) ** 2).sum(axis=-1)),
+        np.sqrt(variance),
         (weights * local_steps).sum(axis=-1),
     )

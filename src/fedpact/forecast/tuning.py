@@ -9,7 +9,8 @@ import numpy as np
 
 from fedpact.basics import Floats
 from fedpact.contract import AloneSettings, TrainingSettings, WarmStart
-from fedpact.forecast.own_rows import Geometry, OwnRows
+from fedpact.data.encoding import Encoder
+from fedpact.forecast.own_rows import AloneFit, Geometry, OwnRows
 from fedpact.forecast.profile import Profile
 from fedpact.privacy import Noise
 from fedpact.results import Record
@@ -29,11 +30,30 @@ def rounded(value: float) -> float:
     return float(f"{value:.2g}")
 
 
+def typical_rows(encoder: Encoder) -> OwnRows:
+    """What a publisher with no rows tunes by: a linear model on a table, as private sums will scale it."""
+    inputs = math.prod(encoder.shape)
+    geometry = Geometry(
+        gradient_norms=np.linspace(0.3, 3.5, 20).tolist(),
+        large_gradient_norm=3.7,
+        separable=False,
+        mean_gradient_norm=0.5,
+        dimension=max(1, inputs * max(1, encoder.outputs - 1) / 2),
+        parameters=(inputs + 1) * encoder.outputs,
+        curvature=1.5 if encoder.classes else 3.0,
+        distance=0.5,
+    )
+    unknown = AloneFit(settings=AloneSettings(), score=0, error=1, training_score=0)
+    return OwnRows(
+        rows=1, training_rows=1, scored_rows=0, guessing=0, regression=unknown, own_kind=unknown, geometry=geometry
+    )
+
+
 def clip(own: OwnRows, unit: str) -> float:
     """A bound on gradients that loses little of what they say."""
     assert own.geometry
     if unit == "client":
-        sampling = math.sqrt(own.geometry.gradient_energy(None) / own.training_rows)
+        sampling = math.sqrt(own.geometry.gradient_energy(None) / max(own.training_rows, 10))
         return rounded(max(own.geometry.mean_gradient_norm, sampling) / 2)
     # Where the rows can be fitted perfectly, every gradient points the right way, and cutting them all is harmless.
     # Elsewhere it would favour the commoner answer.

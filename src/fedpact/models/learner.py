@@ -101,6 +101,17 @@ class Learner:
         named = self.named(parameters.clone())
         return torch.cat([self.forward(named, part) for part in features.split(500)])
 
+    def outputs_apart(self, parameters: Tensor, features: Tensor) -> Tensor:
+        """`outputs` for private rows. Each passes through the model alone, and one on which it fails gives zeros."""
+
+        def alone(row: Tensor) -> Tensor:
+            try:
+                return self.outputs(parameters, row)
+            except Exception:
+                return parameters.new_zeros(1, self.width)
+
+        return torch.cat([alone(row) for row in features.split(1)])
+
     @contextmanager
     def training(self, seed: int) -> Iterator[None]:
         """Dropout draws from PyTorch's global generator, so that is seeded here and then put back."""

@@ -143,8 +143,13 @@ class Account:
                     (limit, delta),
                 )
 
-    def release(self, use: Use, request: str, make: Callable[[], bytes]) -> bytes:
-        """What `make` gives for `request`. It is on the disk that this happened before `make` touches the data."""
+    def release(
+        self, use: Use, request: str, make: Callable[[], bytes], check: Callable[[], None] | None = None
+    ) -> bytes:
+        """What `make` gives for `request`. It is on the disk that this happened before `make` touches the data.
+
+        `check` is called for a release that is new and within the limits. If it raises, nothing is spent.
+        """
         with self._transaction() as database:
             query = "SELECT sent FROM releases WHERE contract = ? AND request = ? AND sent NOT NULL"
             if known := database.execute(query, (use.contract, request)).fetchone():
@@ -155,6 +160,8 @@ class Account:
                 raise LimitError(f"max_epsilon = {use.max_epsilon:g}")
             if limit is not None and total_epsilon(after, delta) > limit:
                 raise LimitError(f"the lifetime limit of ε = {limit:g}")
+            if check:
+                check()
             row, now = secrets.token_hex(16), datetime.now(UTC).isoformat(timespec="seconds")
             _insert(database, row, use, request, now)
         if self._copy_to:

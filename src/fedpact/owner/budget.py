@@ -90,7 +90,7 @@ def prospect(account: Account, use: Use, rounds: int) -> Prospect:
 
 def refuse_unless_it_fits(account: Account, use: Use, own: OwnerFile) -> None:
     """Tell the owner where the contract would leave its account, and raise if that is past its lifetime limit."""
-    found, (limit, _) = prospect(account, use, own.rounds), account.limit()
+    found, (limit, _) = prospect(account, use, own.releases), account.limit()
     reached = "no guarantee at all" if found.epsilon is None else f"ε = {found.epsilon:.4g}"
     if found.fits:
         within = "It has no lifetime limit." if limit is None else f"That is within its limit of {limit:g}."
@@ -148,7 +148,7 @@ def show_account(
         delta=delta,
         limit=limit,
         spending=[_spending([e for e in entries if e.contract == contract], delta) for contract in contracts],
-        contract=prospect(account, use, own.rounds) if own else None,
+        contract=prospect(account, use, own.releases) if own else None,
     )
 
 

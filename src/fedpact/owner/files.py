@@ -9,8 +9,19 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 from fedpact.contract import LocalTraining
 from fedpact.data.sources import data_files
 from fedpact.errors import InputError
+from fedpact.owner.keyring import Fingerprint, Peers, PublicMaskKey
 from fedpact.privacy import Noise
-from fedpact.scenario.fields import Count, Fraction, Location, Name, NonNegative, Positive, Section, Whole
+from fedpact.scenario.fields import (
+    Count,
+    Fraction,
+    Location,
+    Name,
+    NonNegative,
+    Positive,
+    Section,
+    Whole,
+    refuse_repeats,
+)
 from fedpact.scenario.problems import describe
 from fedpact.tables import read_text
 
@@ -59,6 +70,30 @@ class OwnTraining(Section):
     device: str = "cpu"
 
 
+class Peer(Section):
+    """An owner who may be in a cohort."""
+
+    name: Name
+    key: PublicMaskKey
+
+
+class OwnSharing(Section):
+    """With whom an owner shares its noise."""
+
+    federation: Name
+    colluders: Count
+    extra_releases: Whole = 0
+    private_statistics: bool = False
+    peers: tuple[Peer, ...]
+
+    @model_validator(mode="after")
+    def _peers_differ(self) -> Self:
+        refuse_repeats(peer.name for peer in self.peers)
+        if len({peer.key for peer in self.peers}) < len(self.peers):
+            raise ValueError("has one key for two peers. Check the list with them.")
+        return self
+
+
 class OwnerFile(Section):
     """`owner.toml`: all that decides what leaves an owner's machine."""
 
@@ -75,6 +110,21 @@ class OwnerFile(Section):
     account: Location = Field(default=Path("account.sqlite"), validate_default=True)
     privacy: OwnTier | None = None
     training: OwnTraining
+    keys: Location = Field(default=Path(), validate_default=True)
+    secure: OwnSharing | None = None
+
+    @model_validator(mode="after")
+    def _sharing_is_sound(self) -> Self:
+        if self.secure and not self.privacy:
+            raise ValueError("has [secure] but no [privacy], so there is no noise to share. Remove it.")
+        if self.secure and self.privacy and self.privacy.unit == "record" and self.training.local_steps > 1:
+            raise ValueError("has [secure] with several local_steps, which shared noise does not cover. Set 1.")
+        return self
+
+    @property
+    def releases(self) -> int:
+        """The most messages that the contract plans for."""
+        return self.rounds + (self.secure.extra_releases if self.secure else 0)
 
     @property
     def rule(self) -> LocalTraining:
@@ -112,12 +162,19 @@ def read_file(path: Path, kind: type[File]) -> File:
         raise InputError(describe(error, kind, data, str(path))) from None
 
 
-def read_owner(path: Path, data: Path | None = None) -> OwnerFile:
-    """An owner's file, with `data` in place of the data file that it names."""
+def read_owner(path: Path, data: Path | None = None, keys: Path | None = None, *, needs_data: bool = True) -> OwnerFile:
+    """An owner's file, with `data` and `keys` in place of the data file and the folder that it names."""
     own = read_file(path, OwnerFile)
     data = (data or own.data).absolute()
     if data.is_dir() and len(found := data_files(data)) == 1:
         (data,) = found
-    if not data.is_file():
+    if needs_data and not data.is_file():
         raise InputError(f"{data} is not a file. Name your data file with --data, or in {path}.")
-    return own.model_copy(update={"data": data})
+    return own.model_copy(update={"data": data, "keys": (keys or own.keys).absolute()})
+
+
+def peers_of(path: Path) -> Peers:
+    """Those that the owner's file at `path` lists."""
+    if (sharing := read_file(path, OwnerFile).secure) is None:
+        raise InputError(f"{path} has no peers: this owner adds all of its own noise.")
+    return Peers(colluders=sharing.colluders, peers=[Fingerprint.of(peer.name, peer.key) for peer in sharing.peers])

@@ -15,6 +15,7 @@ from fedpact.mechanisms import Allocation, Award, Bid, Tender
 from fedpact.mechanisms.analysis import Analysis, GamePlan, TierPlan
 from fedpact.planning import notes
 from fedpact.planning.contracting import SERVER_STEP
+from fedpact.planning.if_secure import if_secure
 from fedpact.planning.results import CrewPlan, MarketPlan, OwnerPlan, OwnerTier, Plan, PrivacyPlan
 from fedpact.planning.verdict import Proposal, judged
 from fedpact.scenario.job import Job
@@ -63,6 +64,8 @@ def market_plan(
         utility_by_budget=analysis.utility_by_budget,
     )
     privacy = _privacy_plan(job, analysis.game, _owner_tiers(job, market, awards, sale))
+    if privacy and tiers is not None and len(awards) > 1 and not privacy.secure:
+        privacy = privacy.model_copy(update={"if_secure": if_secure(job, tender.model, samples, tiers)})
     side_pay = privacy.pool + privacy.clients * privacy.base_reward if privacy else 0.0
     net = None if market.publisher_utility is None else market.publisher_utility - side_pay
     forecast = tender.model.forecast(samples, tiers) if awards else Forecast()
@@ -196,7 +199,7 @@ def _owner_tiers(job: Job, market: MarketPlan, awards: Mapping[str, Award], sale
                 name=owner.name,
                 tier=tier.name,
                 epsilon=tier.epsilon,
-                epsilon_replaced=tier.epsilon and noise.epsilon_replaced(job.training.planned_rounds),
+                epsilon_replaced=tier.epsilon and noise.epsilon_replaced(job.training.planned_releases),
                 regret=sale.analysis.tier_regrets.get(owner.name, 0.0),
                 pool_pay=pool,
                 base_pay=base,
@@ -213,7 +216,13 @@ def _privacy_plan(job: Job, game: GamePlan | None, owners: Sequence[OwnerTier]) 
     game = game or GamePlan(tiers=[TierPlan(**dict(tier)) for tier in job.tiers])
     counts = Counter(owner.tier for owner in owners)
     tiers = [tier.model_copy(update={"owners": counts[tier.name]}) for tier in game.tiers] if owners else game.tiers
-    return PrivacyPlan(**dict(game) | {"tiers": tiers}, unit=section.unit, delta=section.delta, owners=owners)
+    return PrivacyPlan(
+        **dict(game) | {"tiers": tiers},
+        unit=section.unit,
+        delta=section.delta,
+        owners=owners,
+        secure=job.training.secure,
+    )
 
 
 def _total_pay(currency: str, budget: float, privacy: PrivacyPlan | None) -> float:

@@ -91,6 +91,7 @@ def _settings(job: Job) -> dict[str, Any]:
         keys: dict[str, Any] = dict.fromkeys(("unit", "delta", "clip", "sample_rate"), True) | {"tiers": tiers}
         settings["privacy"] = section.model_dump(mode="json", include=keys, exclude_none=True)
         settings |= section.model_dump(include={"aggregation"}, exclude_defaults=True)
+        settings |= job.training.model_dump(mode="json", include={"secure"}, exclude_none=True)
         if section.unit == "client":
             settings["clients"] = job.design.owners
     return settings

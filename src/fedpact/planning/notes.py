@@ -8,6 +8,7 @@ from fedpact.data.encoding import MOST_CATEGORIES
 from fedpact.forecast.accuracy_model import AccuracyModel, Forecast
 from fedpact.planning.results import MarketPlan, PrivacyPlan
 from fedpact.scenario.job import Job
+from fedpact.scenario.privacy import Privacy
 from fedpact.settlement.money import payable
 
 LOPSIDED = 0.8  # of all rows, in one class
@@ -39,7 +40,9 @@ def forecast_notes(
     job: Job, model: AccuracyModel, forecast: Forecast, samples: Floats, tiers: Ints | None
 ) -> Iterator[str]:
     """About what the forecast rests on."""
-    if not model.stated and not model.calibration:
+    if not model.stated and job.scenario.training.columns:
+        yield "There is no forecast and no verdict, as the publisher has no rows to measure them on."
+    elif not model.stated and not model.calibration:
         yield "There is no forecast. It needs an [accuracy] section, or a training.dataset with rows of the publisher."
     elif forecast.accuracy is None:
         yield "There is no forecast, because the accuracy curve lies outside 0 to 100% at this much data."
@@ -98,11 +101,29 @@ def _worker_notes(market: MarketPlan, privacy: PrivacyPlan | None) -> Iterator[s
         yield f"Workers' yields vary, so in a run these may end at a small loss: {', '.join(thin[:10])}."
 
 
+def _secure_notes(job: Job, section: Privacy, privacy: PrivacyPlan) -> Iterator[str]:
+    if not privacy.secure:
+        if unused := sorted({"colluders", "open_rounds", "spare_attempts"} & section.model_fields_set):
+            yield f'privacy.{unused[0]} is not used, as privacy.aggregation is not "secure".'
+        return
+    cohort = job.training.participation * (len(privacy.owners) or privacy.clients)
+    if 0 < cohort <= privacy.secure.colluders + 1:
+        yield (
+            f"With {cohort:,.0f} owners in a round and privacy.colluders = {privacy.secure.colluders}, each still adds "
+            'all of its noise. Add owners, or set privacy.aggregation = "local" to spare the reserve of attempts.'
+        )
+    if "weighting" in job.scenario.training.model_fields_set:
+        yield "training.weighting is not used: shared noise weighs each owner by its samples over its σ."
+    if job.scenario.payments.audit != "off" and not privacy.secure.open_rounds:
+        yield "No round is open, so the audits have nothing to read."
+
+
 def privacy_notes(job: Job, privacy: PrivacyPlan | None) -> Iterator[str]:
     """About the tiers, and the game if there is one."""
     section = job.scenario.privacy
     if section is None or privacy is None:
         return
+    yield from _secure_notes(job, section, privacy)
     if privacy.clients:
         if section.clients not in (None, privacy.clients):
             yield f"privacy.clients is not used: the market brings {privacy.clients} owners."

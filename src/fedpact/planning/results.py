@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
+from fedpact.contract import SecureTerms
 from fedpact.forecast.accuracy_model import Forecast
 from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.mechanisms.analysis import BudgetPoint, FrontierPoint, GamePlan, Iteration, Sensitivity
@@ -105,12 +106,27 @@ class OwnerTier(Record):
     """That pay less its data, fixed and privacy costs."""
 
 
+class SecureProspect(Record):
+    """The same plan under secure aggregation."""
+
+    noise: float
+    """The noise on the model, as a multiple of this plan's."""
+    accuracy: float | None
+    """What that would add to the score, if it was measured."""
+    needs_one_step: bool
+    """Whether the scenario's several local steps would have to become one."""
+
+
 class PrivacyPlan(GamePlan):
     """The tiers, each owner's, and the game if a pool sets them."""
 
     unit: Literal["record", "client"]
     delta: float
     owners: tuple[OwnerTier, ...] = ()
+    secure: SecureTerms | None = None
+    """None under local noise."""
+    if_secure: SecureProspect | None = None
+    """Under local noise, what secure aggregation would change."""
 
 
 Verdict = Literal["federate", "go-alone", "unclear"]

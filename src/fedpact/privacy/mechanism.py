@@ -109,6 +109,17 @@ class PrivacyMechanism(ABC):
     def releases(self, rounds: int) -> Releases:
         """What `rounds` rounds let out."""
 
+    @abstractmethod
+    def pooled(self, vectors: "Tensor", sampled: "Tensor") -> "Tensor":
+        """One vector from a row for each record, of which none is longer than 1. `sampled` marks a Poisson sample.
+
+        With noise of variance 1 added, it is a release like one step of training.
+        """
+
+    @abstractmethod
+    def pooled_weight(self, samples: int) -> float:
+        """What `pooled` is expected to give for so many records whose vectors are all 1."""
+
     def record_releases(self, rounds: int) -> Releases:
         """The same, measured against one record, which is how an account adds all mechanisms up."""
         return self.releases(rounds)
@@ -157,6 +168,12 @@ class RecordLevel(PrivacyMechanism):
         most = min(draws, binom.isf(1e-12, draws, noise.sample_rate))
         return noise.learning_rate * noise.clip * most / (noise.sample_rate * samples)
 
+    def pooled(self, vectors: "Tensor", sampled: "Tensor") -> "Tensor":
+        return vectors[sampled].sum(dim=0) / self.noise.sigma
+
+    def pooled_weight(self, samples: int) -> float:
+        return self.noise.sample_rate * samples / self.noise.sigma
+
     def releases(self, rounds: int) -> Releases:
         return Releases(self.noise.sigma, self.noise.sample_rate, rounds * self.noise.local_steps)
 
@@ -185,6 +202,12 @@ class ClientLevel(PrivacyMechanism):
 
     def reach(self, samples: int, rows: int) -> float:
         return self.noise.update_bound
+
+    def pooled(self, vectors: "Tensor", sampled: "Tensor") -> "Tensor":
+        return vectors.sum(dim=0) / max(1, len(vectors)) * self.pooled_weight(1)
+
+    def pooled_weight(self, samples: int) -> float:
+        return self.noise.update_bound / self.noise.sigma
 
     def releases(self, rounds: int) -> Releases:
         return Releases(self.noise.sigma / self.noise.update_bound, 1.0, rounds)

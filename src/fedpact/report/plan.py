@@ -3,7 +3,17 @@
 from collections.abc import Iterator
 
 from fedpact.planning.results import Plan, PrivacyPlan
-from fedpact.report.document import Document, ReportSection, ReportTable, epsilon, listing, measure, money, scored
+from fedpact.report.document import (
+    Document,
+    ReportSection,
+    ReportTable,
+    epsilon,
+    listing,
+    measure,
+    money,
+    points,
+    scored,
+)
 from fedpact.report.forecast import frontier_section, sensitivity_section
 from fedpact.report.market import budget_section, owners_section
 from fedpact.report.privacy import drift_section, tiers_section
@@ -100,6 +110,20 @@ def _who_and_how_private(plan: Plan) -> Iterator[str]:
         yield f"{who.get(count, f'{count} owners take part and bring')} {market.samples:,.0f} samples{staying}."
     if plan.privacy:
         yield _tier_choices(plan.privacy)
+        yield from _aggregation(plan.privacy, plan.metric)
+
+
+def _aggregation(privacy: PrivacyPlan, metric: str) -> Iterator[str]:
+    if secure := privacy.secure:
+        helpers = "any one owner" if secure.colluders == 1 else f"any {secure.colluders:,} owners"
+        count = len(secure.open_rounds)
+        apart = f", but for {count:,} open {'round' if count == 1 else 'rounds'}" if count else ""
+        yield f"The publisher sees only sums{apart}. Each ε holds against it together with {helpers}."
+    elif (prospect := privacy.if_secure) and prospect.noise < 1:
+        words = f'At the same ε, privacy.aggregation = "secure" would cut the noise by {1 - prospect.noise:.0%}'
+        if prospect.accuracy is not None:
+            words += f", and add {points(metric, prospect.accuracy)}{' points' * metric.endswith('accuracy')}"
+        yield f"{words}." + " That takes one local step in each round." * prospect.needs_one_step
 
 
 def _tier_choices(privacy: PrivacyPlan) -> str:

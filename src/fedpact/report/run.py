@@ -41,7 +41,7 @@ def write_report(scenario: Scenario, run: Run) -> None:
 
 def run_document(scenario: Scenario, run: Run) -> Document:
     """What happened, and then the plan behind it and each owner's pay."""
-    plan, trained = run.plan, run.accuracy_by_round[-1]
+    plan, trained = run.plan, run.accuracy_by_round[-1] if run.accuracy_by_round else run.accuracy
     interval = ""
     if run.interval and run.saved == "federated":
         interval = (
@@ -65,7 +65,7 @@ def run_document(scenario: Scenario, run: Run) -> Document:
         answer.append(
             f"Audits flagged {names}." + f" {money(run.withheld, plan.currency)} is withheld." * (run.withheld > 0)
         )
-    sections = [_accuracy(run)]
+    sections = [] if scenario.training.columns else [_accuracy(run)]
     sections += [replace(section, in_terminal=False) for section in plan_sections(scenario, plan)]
     sections += [
         *_contributions(scenario, run),

@@ -10,9 +10,10 @@ from fedpact.contract import OwnerContract
 from fedpact.errors import FedpactError
 from fedpact.models.metrics import decide, guessing
 from fedpact.planning.notes import LOPSIDED
+from fedpact.privacy.sharing import noise_share
 from fedpact.running.handover import Fitted, Handover
 from fedpact.scenario import Scenario
-from fedpact.training.federation import Federation
+from fedpact.training.federation import ONE_PLAIN_OWNER, Federation
 
 _LEARNED = 0.05  # of the way from guessing to a perfect score
 _COLLAPSE = 0.1
@@ -70,8 +71,10 @@ def _trial(federation: Federation, *, noised: bool) -> float:
             [rule.deviation(size) for rule, size in zip(federation.local, federation.sizes, strict=True)]
         )
         joined = float((federation.server.weights.cpu() * each).norm())
+        if secure := federation.settings.secure:
+            joined *= noise_share(len(each), secure.colluders) ** 0.5
         noise = replace(noise, sigma=noised * noise.sigma * joined / noise.mechanism.deviation(len(rows)))
-    settings = federation.settings.model_copy(update={"participation": 1.0, "weighting": "size"})
+    settings = federation.settings.model_copy(update=ONE_PLAIN_OWNER)
     trial = Federation(task, settings, [OwnerContract(name="publisher", samples=len(rows), noise=noise)])
     try:
         return float(

@@ -69,11 +69,13 @@ class Handover:
         return None if rival is None else ScoreInterval.around(*_lead(self.federated, rival, self.model.task.data.test))
 
 
-def hand_over(job: Job, federated: Fitted, *, compares: bool = True) -> Handover:
-    """Without `compares`, the publisher's own model is fitted only if it might be the one to save."""
+def hand_over(job: Job, federated: Fitted) -> Handover:
+    """Fit the publisher's own model, and with a baseline choose between the two."""
     baseline, publisher = job.scenario.baseline, federated.task.data.publisher
     stated = baseline if isinstance(baseline, float) else None
-    own_rows = job.own_rows if compares or baseline != "none" else None
+    own_rows = job.own_rows
+    if not len(publisher):
+        return Handover(federated, None, "federated", stated, False, -np.inf)
     kept_out = validation_rows(publisher.labels)
     own, worse, falls_short = None, False, False
     with one_thread():

@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from fedpact.audit.auditor import MOST_INSPECTED
 from fedpact.contract import Contract
+from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.models.metrics import all_scores
 from fedpact.planning.results import Plan
 from fedpact.running.diagnosis import training_notes
@@ -53,30 +55,66 @@ def summarise(
             if found := settled.contributions.get(owner):
                 taking_part |= {"contribution": found.value, "contribution_error": found.error}
         owners.append(OwnerResult(name=payout.name, rounds=payout.rounds, **taking_part, **facts))
-    task, test = handover.model.task, handover.model.task.test
-    outputs = task.outputs(handover.model.parameters, test)
-    accuracy = federation.rounds[-1].accuracy if handover.saved == "federated" else handover.model.test_score()
+    has_test = len(federation.task.data.test) > 0
     return Run(
         plan=plan,
-        accuracy=accuracy,
-        interval=handover.interval(),
-        alone=handover.alone(),
-        lead=handover.lead(),
-        saved=handover.saved,
-        scores=all_scores(task.metric, outputs, test.labels, task.encoder),
+        **(_test_scores(federation, handover) if has_test else _private_score(federation, handover)),
         paid=major(sum(payout.amount for payout in payouts)),
         withheld=major(sum(payout.withheld for payout in payouts)),
         flags=tuple(settled.flags),
         owners=tuple(owners),
-        accuracy_by_round=tuple(round_.accuracy for round_ in federation.rounds),
+        accuracy_by_round=tuple(round_.accuracy for round_ in federation.rounds if round_.accuracy is not None),
         head=head,
         folder=folder,
         notes=(
-            *training_notes(scenario, federation, handover),
+            *(training_notes(scenario, federation, handover) if has_test else _private_score_notes(federation)),
+            *_attempt_notes(contract, federation),
             *_owner_notes(contract, federation, settled),
             *_pay_notes(scenario, contract, federation, settled, folder),
         ),
     )
+
+
+def _test_scores(federation: Federation, handover: Handover) -> dict[str, Any]:
+    model = handover.model
+    outputs = model.task.outputs(model.parameters, model.task.test)
+    return {
+        "accuracy": federation.rounds[-1].accuracy if handover.saved == "federated" else model.test_score(),
+        "interval": handover.interval(),
+        "alone": handover.alone(),
+        "lead": handover.lead(),
+        "saved": handover.saved,
+        "scores": all_scores(model.task.metric, outputs, model.task.test.labels, model.task.encoder),
+    }
+
+
+def _private_score(federation: Federation, handover: Handover) -> dict[str, Any]:
+    last, stated = federation.rounds[-1], handover.stated_score
+    if last.accuracy is None or last.accuracy_error is None:
+        return {"accuracy": 0.0, "scores": {}}
+    return {
+        "accuracy": last.accuracy,
+        "interval": ScoreInterval.around(last.accuracy, last.accuracy_error),
+        "alone": stated,
+        "lead": None if stated is None else ScoreInterval.around(last.accuracy - stated, last.accuracy_error),
+        "scores": {federation.task.metric: last.accuracy},
+    }
+
+
+def _private_score_notes(federation: Federation) -> Iterator[str]:
+    if federation.rounds[-1].accuracy is None:
+        yield "No owner answered the query for the score. The score is unknown, and is given as 0."
+    else:
+        yield "The score is a private sum over rows that owners kept out of training. Its interval counts the noise."
+
+
+def _attempt_notes(contract: Contract, federation: Federation) -> Iterator[str]:
+    attempts = [attempt for round_ in federation.rounds for attempt in round_.attempts]
+    if failed := sum(attempt.outcome != "summed" and len(attempt.cohort) > 1 for attempt in attempts):
+        yield f"{failed:,} of the requests for a secure sum failed. Each counts against its cohort's ε."
+    last_used = max((r.number for r in federation.rounds if any(a.query == "update" for a in r.attempts)), default=0)
+    if failed and last_used < contract.training.rounds:
+        yield f"Those used up the owners' ε, so training ended in round {last_used}. Raise privacy.spare_attempts."
 
 
 def _pay_notes(
@@ -105,6 +143,9 @@ def _owner_notes(contract: Contract, federation: Federation, settled: Settlement
     if len(missed) > _MOST_NAMED:
         yield f"The ledger has {len(missed) - _MOST_NAMED:,} more such cases."
     training = contract.training
-    stopped = sum(rounds == training.planned_rounds for rounds in settled.spent.values())
+    asked = Counter(owner for round_ in federation.rounds for owner in round_.asked)
+    stopped = sum(
+        rounds == training.planned_rounds for rounds in (asked if training.secure else settled.spent).values()
+    )
     if contract.owners[0].noise and stopped and training.planned_rounds < training.rounds:
         yield f"{stopped:,} of the owners stopped after {training.planned_rounds:,} rounds, at their tier's ε."

@@ -38,5 +38,10 @@ class TrainingRun:
         )
 
     def dry_run(self, cheats: Mapping[str, str] | None = None) -> float:
-        """Train in memory, with no folder. Returns the score on the test set."""
-        return self.task.score(self.federation.finish(self.simulated_owners(cheats), self.auditor), self.task.test)
+        """Train in memory, with no folder. Returns the score on the test set, or else the private one."""
+        model = self.federation.finish(self.simulated_owners(cheats), self.auditor)
+        return (
+            self.task.score(model, self.task.test)
+            if len(self.task.data.test)
+            else self.federation.rounds[-1].accuracy or 0.0
+        )

@@ -8,7 +8,8 @@ from fedpact.basics import Progress, silent
 from fedpact.data.dataset import Dataset
 from fedpact.data.named import NAMES, load_named, with_publisher_rows
 from fedpact.data.own import PUBLISHER, Reading, load_own
-from fedpact.errors import suggest
+from fedpact.data.stated import load_stated
+from fedpact.errors import SettingError, suggest
 from fedpact.scenario.schema import Scenario
 
 _LAST_READ: dict[tuple[Any, ...], Dataset] = {}
@@ -22,6 +23,13 @@ def load_dataset(scenario: Scenario, progress: Progress = silent, *, rows_apart:
     if isinstance(source, Dataset):
         return source
     reading = Reading(**{field.name: getattr(training, field.name) for field in fields(Reading)})
+    if training.columns:
+        if isinstance(source, str) and source in NAMES:
+            raise scenario.problem(f"training.columns is for a table of your own, and {source} is none. Remove it.")
+        try:
+            return load_stated(None if isinstance(source, str) else source, training.columns, reading)
+        except SettingError as error:
+            raise scenario.problem(str(error)) from None
     private, named = scenario.privacy is not None, isinstance(source, str) and source in NAMES
     if named and training.task == "regression":
         raise scenario.problem(f"{source} has classes. Leave training.task out.")

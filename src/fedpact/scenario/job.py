@@ -13,7 +13,7 @@ from fedpact.errors import SettingError, suggest
 from fedpact.forecast.design import FederationDesign
 from fedpact.forecast.own_rows import FEWEST_OWN_ROWS, OwnRows
 from fedpact.forecast.store import own_rows_of
-from fedpact.forecast.tuning import StepRule
+from fedpact.forecast.tuning import StepRule, typical_rows
 from fedpact.importing import import_object
 from fedpact.mechanisms import DirectMechanism
 from fedpact.mechanisms.registry import MECHANISMS, adapted, name_of
@@ -73,7 +73,7 @@ class Job:
     def own_rows(self) -> OwnRows | None:
         """What the publisher's rows tell. None if it has no data, or too few rows and no need of them."""
         scenario = self.scenario
-        if scenario.training.dataset is None:
+        if scenario.training.dataset is None or scenario.training.columns:
             return None
         trains_on_them = scenario.tunes or scenario.starts_warm
         if (count := len(self.dataset.publisher)) >= FEWEST_OWN_ROWS:
@@ -86,16 +86,20 @@ class Job:
             )
         return None
 
+    @property
+    def _tuning_basis(self) -> OwnRows | None:
+        return typical_rows(self.dataset.encoder) if self.scenario.training.columns else self.own_rows
+
     @cached_property
     def _tuned_keys(self) -> dict[str, dict[str, Any]]:
         scenario = self.scenario
-        if not scenario.tunes or self.own_rows is None:
+        if not scenario.tunes or (own := self._tuning_basis) is None:
             return {}
         each = scenario.training.samples_per_owner
         offered = sum(self.capacities) if self.owners else each * self._owner_count if each else math.inf
         samples = min(offered, self.most_samples, sum(self.declared_rows.values()) if self.rows_held else math.inf)
         samples = samples if 0 < samples < math.inf else _TYPICAL_SAMPLES
-        return tuned_settings(scenario, self.own_rows, samples, self._owner_count)
+        return tuned_settings(scenario, own, samples, self._owner_count)
 
     @property
     def tuned(self) -> dict[str, Any]:
@@ -136,16 +140,14 @@ class Job:
     @cached_property
     def training(self) -> TrainingSettings:
         """The settings that go into the contract, but for those that depend on the plan."""
-        scenario = self._settled
-        aggregation = scenario.privacy.aggregation if scenario.privacy else "local"
-        return scenario.training.settings(seed=scenario.seed, aggregation=aggregation)
+        return self._settled.training_settings()
 
     @cached_property
     def design(self) -> FederationDesign:
         """The federations that this scenario's forecasts are for."""
         scenario = self.scenario
         noise = self.noise(1.0) if scenario.privacy else None
-        own = self.own_rows if scenario.tunes or scenario.starts_warm else None
+        own = self._tuning_basis if scenario.tunes or scenario.starts_warm else None
         return FederationDesign(
             training=self.training,
             noise=noise,
@@ -161,9 +163,12 @@ class Job:
     def task(self) -> TaskSpec:
         """The data and the model."""
         scenario, training = self.scenario, self.scenario.training
-        improved = scenario.tunes or scenario.starts_warm
+        has_rows = not training.columns
+        improved = has_rows and (scenario.tunes or scenario.starts_warm)
         dense = isinstance(self.model, Builtin) and self.model.kind in ("linear", "mlp")
         centred = self.dataset.encoder.centre is not None
+        if not has_rows and training.chosen_metric in ("auc", "average_precision") and self.dataset.encoder.outputs > 2:
+            raise scenario.problem(f"a private {training.metric} needs two classes. Change training.metric.")
         if training.whiten and not centred:
             raise scenario.problem("training.whiten needs centred inputs. Set training.standardise = true.")
         return TaskSpec(
@@ -177,7 +182,7 @@ class Job:
             warm_start=scenario.starts_warm,
             whiten=improved and dense and centred if training.whiten is None else training.whiten,
             balance_classes=training.class_weights,
-            scale_outputs=improved or (training.chosen_metric == "balanced_accuracy" and self._rows_apart),
+            scale_outputs=improved or (training.chosen_metric == "balanced_accuracy" and has_rows and self._rows_apart),
         )
 
     @cached_property

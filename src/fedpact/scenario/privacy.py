@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from fedpact.scenario.fields import (
+    MAX_ROUNDS,
     MAX_TIERS,
     Clients,
     Count,
@@ -13,6 +14,7 @@ from fedpact.scenario.fields import (
     NonNegative,
     Positive,
     Section,
+    Whole,
     refuse_repeats,
 )
 from fedpact.training.aggregators import AGGREGATORS
@@ -77,7 +79,13 @@ class Privacy(Section):
     sample_rate: Fraction = 0.05
     """The chance that a record is in a step's batch, for unit "record"."""
     aggregation: Literal[tuple(AGGREGATORS)] = "local"  # type: ignore[valid-type]
-    """How updates are joined. Under "local", each owner adds all of its own noise."""
+    """Under "local", each owner adds all of its noise. Under "secure", owners share it and only their sum is seen."""
+    colluders: Count = 1
+    """Under "secure": ε holds against the publisher together with any so many owners."""
+    open_rounds: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Under "secure": the share of rounds with local noise. By default 0.05 for audits, and 0.25 for contributions."""
+    spare_attempts: Annotated[Whole, Field(le=MAX_ROUNDS)] | None = None
+    """Under "secure": how often an owner's ε lets it be asked again. By default a tenth of the rounds, or 3."""
     leak_price: NonNegative = 1
     """κ: what an owner asks for one unit of leakage (ε for "record", a round's ρ for "client")."""
     clients: Clients | None = None

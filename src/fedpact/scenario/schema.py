@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
+from fedpact.contract import TrainingSettings
 from fedpact.errors import InputError
 from fedpact.privacy import Noise
 from fedpact.scenario.calibration import Calibrating
@@ -13,6 +14,7 @@ from fedpact.scenario.market import Accuracy, Market, PublisherSection
 from fedpact.scenario.payments import Cheat, Payments
 from fedpact.scenario.privacy import Privacy
 from fedpact.scenario.problems import describe
+from fedpact.scenario.secure import check_secure, secure_terms
 from fedpact.scenario.training import Training
 from fedpact.scenario.workers import Workers
 from fedpact.settlement.money import Currency
@@ -80,6 +82,40 @@ class Scenario(Section):
             raise ValueError("has the baseline own-rows, but no training.dataset. Name the data, or give a score.")
         return self
 
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if self.privacy and self._is_secure:
+            check_secure(self.privacy, self.training, self.payments)
+        if self.training.columns is None:
+            return self
+        if not self._is_secure:
+            raise ValueError('has training.columns, which need private sums. Set privacy.aggregation = "secure".')
+        needs_rows = {
+            "training.warm_start": self.starts_warm,
+            "training.whiten": self.training.whiten,
+            "training.class_weights": self.training.class_weights,
+            "training.holdout": self.training.holdout,
+            "publisher.baseline": self.baseline == "own-rows",
+            "payments.rule or payments.valuation": self.payments.chosen_valuation,
+        }
+        if key := next((key for key, needed in needs_rows.items() if needed), None):
+            raise ValueError(f"has training.columns in place of public rows, which {key} needs. Leave that out.")
+        return self
+
+    @property
+    def _is_secure(self) -> bool:
+        return self.privacy is not None and self.privacy.aggregation == "secure"
+
+    def training_settings(self) -> TrainingSettings:
+        """The keys of all sections that go into a contract."""
+        more: dict[str, Any] = {"seed": self.seed}
+        if privacy := self.privacy:
+            more["aggregation"] = privacy.aggregation
+            if self._is_secure:
+                more["secure"] = secure_terms(privacy, self.training, self.payments)
+                more |= {"local_steps": 1} if privacy.unit == "record" else {}
+        return self.training.settings(**more)
+
     @property
     def folder(self) -> Path:
         """Where its paths start from."""
@@ -91,7 +127,7 @@ class Scenario(Section):
         stated = self.publisher.baseline if self.publisher else None
         if stated is not None:
             return stated
-        return "own-rows" if self._has_new_defaults else "none"
+        return "own-rows" if self._has_new_defaults and not self.training.columns else "none"
 
     @property
     def tunes(self) -> bool:
@@ -101,7 +137,8 @@ class Scenario(Section):
     @property
     def starts_warm(self) -> bool:
         """`training.warm_start`, or the format's default."""
-        return self._has_new_defaults if self.training.warm_start is None else self.training.warm_start
+        stated = self.training.warm_start
+        return self._has_new_defaults and not self.training.columns if stated is None else stated
 
     @property
     def _has_new_defaults(self) -> bool:
@@ -118,7 +155,7 @@ class Scenario(Section):
         section, training = self.privacy, self.training
         if section is None:
             raise self.problem("has no [privacy] section. Add one.")
-        steps = local_steps or training.local_steps
+        steps = local_steps or (1 if self._is_secure and section.unit == "record" else training.local_steps)
         return Noise(
             section.unit, sigma, steps, section.clip, section.delta, section.sample_rate, training.learning_rate
         )

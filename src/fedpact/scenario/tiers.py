@@ -21,7 +21,7 @@ def _resolve(scenario: Scenario, section: Privacy, tier: Tier) -> PrivacyTier:
             missing = " and ".join(f"training.{key}" for key in keys if not scenario.states(key))
             raise scenario.problem(f"privacy.tiers.{tier.name} needs its {wanted}. Give that, or {missing}.")
 
-    rounds = scenario.training.planned_rounds
+    rounds = scenario.training_settings().planned_releases
     noise = scenario.noise(tier.sigma or 1.0, tier.local_steps)
     if tier.epsilon is not None:
         require(run_keys, "sigma")

@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, ValidationInfo, model_validator
+from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema, model_validator
 
+from fedpact.basics import tidy_name
 from fedpact.contract import TrainingSettings
 from fedpact.data.named import NAMES
 from fedpact.errors import suggest
@@ -13,6 +14,7 @@ from fedpact.models.builtin import MODELS
 from fedpact.scenario.fields import (
     AS_TEXT,
     IN_PYTHON,
+    LARGEST,
     TEXT_SCHEMA,
     Count,
     Fraction,
@@ -24,11 +26,28 @@ from fedpact.scenario.fields import (
     code_or,
 )
 
+NO_ROWS = "(no rows)"
+"""Stands for the data set of a publisher who states its columns, and has no file at all."""
+
+
+def _column(value: Any) -> tuple[Any, ...]:
+    cells = tuple(value) if isinstance(value, list | tuple) else ()
+    if len(cells) == 2 and all(type(cell) in (int, float) for cell in cells):
+        if not -LARGEST <= cells[0] < cells[1] <= LARGEST:
+            raise ValueError(f"is {value!r}. Give the least value and then the greatest.")
+        return tuple(map(float, cells))
+    if len(set(cells)) == len(cells) > 1 and all(isinstance(cell, str) for cell in cells):
+        return tuple(map(tidy_name, cells))
+    raise ValueError(f'is {value!r}. Give a range such as [0, 120], or categories in quotes such as ["yes", "no"].')
+
+
+_Column = Annotated[tuple[Any, ...], PlainValidator(_column), WithJsonSchema({"type": "array", "minItems": 2})]
+
 
 def _dataset(value: Any, info: ValidationInfo) -> Any:
     if isinstance(value, int | float):
         raise ValueError(f"is {value!r}. Give a data set's name, or a path in quotes.")
-    if not isinstance(value, str | os.PathLike) or value in (*NAMES, IN_PYTHON):
+    if not isinstance(value, str | os.PathLike) or value in (*NAMES, IN_PYTHON, NO_ROWS):
         return value
     path = beside_scenario(Path(value), info)
     if Path(value).name == value and not path.suffix and not path.exists():
@@ -56,6 +75,8 @@ class Training(Section):
     """Your own data: columns that are no input, such as an ID."""
     classes: Annotated[tuple[str, ...], Field(min_length=2)] | None = None
     """Your own data: the classes. By default, those in the publisher's and the test rows."""
+    columns: Annotated[dict[str, _Column], Field(min_length=1)] | None = None
+    """For a publisher with no rows: each column's range or categories, as in `{ age = [0, 120], sex = ["f", "m"] }`."""
     holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Your own data, if no row is the publisher's: the share of rows made public, for validation and the test."""
     standardise: bool | None = None
@@ -115,6 +136,13 @@ class Training(Section):
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
     """"cpu", "cuda" or such as "cuda:1"."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _columns_stand_for_data(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("columns") and data.get("dataset") is None:
+            return data | {"dataset": NO_ROWS}
+        return data
+
     @model_validator(mode="after")
     def _metric_fits(self) -> Self:
         if (self.chosen_metric == "r2") != (self.task == "regression"):
@@ -130,7 +158,7 @@ class Training(Section):
 
     @property
     def planned_rounds(self) -> int:
-        """The rounds that a tier's ε allows each owner."""
+        """The most rounds that an owner is asked for."""
         return self.settings().planned_rounds
 
     def settings(self, **more: Any) -> TrainingSettings:

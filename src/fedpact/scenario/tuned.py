@@ -58,10 +58,10 @@ def _fixed_keys(scenario: Scenario) -> set[str]:
 
 def _rounds(scenario: Scenario, own: OwnRows, samples: float, owners: int) -> int:
     """Enough for the largest federation in the tier of least noise. At a given ε, more rounds add no noise in all."""
-    training, noise = scenario.training.settings(), None
+    training, noise = scenario.training_settings(), None
     if scenario.privacy:
         loosest = max(tier.epsilon or 0 for tier in scenario.privacy.tiers)
-        noise = replace(scenario.noise(1.0), sample_rate=1.0).calibrated(loosest, training.planned_rounds)
+        noise = replace(scenario.noise(1.0), sample_rate=1.0).calibrated(loosest, training.planned_releases)
     design = FederationDesign(training, noise, (), owners, scenario.training.chosen_metric)
     profile = design.profile(np.full(min(owners, 10**6), samples / owners), noise.sigma if noise else None)
     return tuning.StepRule.of(own, training, noise).rounds_needed(profile)

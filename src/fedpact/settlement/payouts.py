@@ -25,7 +25,7 @@ class Settlement:
     missed: Counter[int]
     """The rounds that an owner was asked for and did not give."""
     spent: Counter[int]
-    """The rounds that count against its ε."""
+    """The messages that count against its ε."""
     epsilons: list[float | None]
     by_contribution: float
     """The part of the data pay that really went by contribution."""

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from fedpact.contract import Contract
-from fedpact.results import Record
+from fedpact.results import Record, omitted_if
 
 FORMAT = 2
 
@@ -52,6 +52,15 @@ class Terms(Record):
     versions: dict[str, str]
 
 
+class Attempt(Record):
+    """One request for a secure sum. Whatever comes of it, it counts against every member who did not decline."""
+
+    cohort: tuple[int, ...]
+    query: str = "update"
+    outcome: Literal["summed", "incomplete", "impossible", "interrupted"] = "interrupted"
+    declined: tuple[int, ...] = ()
+
+
 class Round(Record):
     """One round. Owners go by their place in `Contract.owners`."""
 
@@ -71,10 +80,16 @@ class Round(Record):
     step: tuple[float, ...] = ()
     """The sketch of the model's change."""
     model_norm: float = 0.0
+    attempts: tuple[Attempt, ...] = omitted_if(())
+    """Under secure aggregation, all that was asked in this round."""
+    accuracy_error: float | None = omitted_if(None)
+    """The standard error of an `accuracy` that comes from a private sum."""
 
     @property
     def spenders(self) -> list[int]:
-        """The owners from whom an update may have left. The round counts against their ε."""
+        """An owner for each message that may have left it. Each counts against its ε."""
+        if self.attempts:
+            return [owner for attempt in self.attempts for owner in attempt.cohort if owner not in attempt.declined]
         declined = set(self.declined)
         return [owner for owner in self.asked if owner not in declined]
 

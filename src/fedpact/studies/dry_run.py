@@ -39,8 +39,9 @@ def dry_run(portable: Scenario, task: DryRun) -> DryRunResult:
     seeded = task.contract.training.model_copy(update={"seed": job.scenario.seed})
     with one_thread(), job.naming_errors():
         run = TrainingRun(job.task, task.contract.model_copy(update={"training": seeded}))
-        run.dry_run(job.scenario.cheats)
-        accuracy = hand_over(job, Fitted(run.task, run.federation.server.model), compares=False).model.test_score()
+        accuracy = run.dry_run(job.scenario.cheats)
+        if job.scenario.baseline != "none" and len(run.task.data.test):
+            accuracy = hand_over(job, Fitted(run.task, run.federation.server.model)).model.test_score()
     pay = {}
     for rule, part in {"papers": 0.0, "blend": job.scenario.payments.blend, "contribution": 1.0}.items():
         settled = settle(_with_rule(run.contract, part), run.federation.rounds)

@@ -1,6 +1,6 @@
 """Simulated owners who do not keep their word."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from fedpact.basics import Ints
+from fedpact.privacy.sharing import noise_share
+from fedpact.training.aggregators.base import CohortSum, Owners, SumRequest
 from fedpact.training.local import local_updates
 from fedpact.training.randomness import RandomSource
 from fedpact.training.server import Absence, Server, Updates
@@ -15,7 +17,7 @@ from fedpact.training.simulation import Simulation
 
 
 @dataclass(frozen=True)
-class WithCheats:
+class WithCheats(Owners):
     """No cheat keeps a state, so a run with them resumes like any other."""
 
     honest: Simulation
@@ -27,12 +29,32 @@ class WithCheats:
         cheating = np.isin(asked, list(self.cheats))
         yield from self.honest.replies(number, asked[~cheating], server)
         for owner in asked[cheating].tolist():
-            if self.cheats[owner] == "drop-out" and number > self.rounds // 2:
+            if self._has_left(owner, number):
                 yield Absence(owner, "it dropped out", declined=True)
             else:
                 yield Updates(np.array([owner]), self._update(owner, number, server))
 
-    def _update(self, owner: int, number: int, server: Server) -> Tensor:
+    def sums(self, requests: Sequence[SumRequest], server: Server) -> Iterator[CohortSum]:
+        """The honest owners' part of each sum, with what each cheat puts in place of its update."""
+        current = replace(self, honest=self.honest.at(server))
+        return (current._sum(request, server) for request in requests)
+
+    def _sum(self, request: SumRequest, server: Server) -> CohortSum:
+        cheating = [owner for owner in request.cohort if owner in self.cheats]
+        if gone := [owner for owner in cheating if self._has_left(owner, request.number)]:
+            return CohortSum(None, [Absence(owner, "it dropped out", declined=True) for owner in gone])
+        cheating = cheating if request.query == "update" else []
+        total = self.honest.partial_sum(request, [owner for owner in request.cohort if owner not in cheating], server)
+        share = noise_share(len(request.cohort), request.colluders)
+        for owner in cheating:
+            update = self._update(owner, request.number, server, share)[0].double().cpu()
+            total += update / self.honest.rules[owner].deviation(self.honest.samples[owner])
+        return CohortSum(total)
+
+    def _has_left(self, owner: int, number: int) -> bool:
+        return self.cheats[owner] == "drop-out" and number > self.rounds // 2
+
+    def _update(self, owner: int, number: int, server: Server, share: float = 1.0) -> Tensor:
         honest, cheat = self.honest, self.cheats[owner]
         rule, store, learner = honest.rules[owner], honest.store.take(honest.rows[owner]), honest.learner
         rows, start, corrections = (
@@ -40,6 +62,8 @@ class WithCheats:
             server.parameters,
             server.corrections(np.array([owner])),
         )
+        if rule.noise and share < 1:
+            rule = replace(rule, noise=replace(rule.noise, sigma=rule.noise.sigma * share**0.5))
         if cheat == "zeros":
             return torch.zeros_like(start)[None]
         if cheat == "replay":

@@ -13,16 +13,21 @@ from torch import Tensor
 from fedpact.basics import Ints
 from fedpact.contract import OwnerContract, TrainingSettings
 from fedpact.data.dataset import Examples
+from fedpact.data.selection import scoring_rows
 from fedpact.errors import FedpactError
 from fedpact.settlement.records import Round
 from fedpact.training.aggregators import AGGREGATORS
 from fedpact.training.aggregators.base import Aggregator, Owners
+from fedpact.training.aggregators.secure import SecureAggregator
+from fedpact.training.allowance import AT_LIMIT, Allowance
 from fedpact.training.own_updates import OwnUpdates
+from fedpact.training.queries import Queries
 from fedpact.training.server import NOT_FINITE, Absence, Server, Updates
-from fedpact.training.simulation import Simulation
+from fedpact.training.simulation import Simulation, StatisticsRows
 from fedpact.training.task import LearningTask
 
-AT_LIMIT = "it would have passed its max_epsilon"
+ONE_PLAIN_OWNER: dict[str, Any] = {"participation": 1.0, "weighting": "size", "aggregation": "local", "secure": None}
+"""Changes to a run's settings for a trial, in which one owner adds the noise of all."""
 
 
 class Observer(Protocol):
@@ -47,24 +52,24 @@ class Federation:
         self.local = [settings.local(owner.noise) for owner in owners]
         self.server = Server(task.learner.initial(), settings, owners, task.learner.trainable)
         self._own = OwnUpdates(task, settings, self.local[0]) if settings.warm_start else None
-        self.rounds: list[Round] = []
-        self._aggregator: Aggregator = pkgutil.resolve_name(AGGREGATORS[settings.aggregation])()
-        self._asked = np.zeros(len(owners), dtype=np.int64)
-        self._spent = np.zeros_like(self._asked)
-        # A tier's ε holds for the planned rounds, so nobody is asked more often.
-        self._most_asked = np.array([settings.planned_rounds if owner.noise else settings.rounds for owner in owners])
-        self._most_spent = np.array([self._own_limit(owner) for owner in owners])
-
-    def _own_limit(self, owner: OwnerContract) -> float:
-        if owner.noise and owner.max_epsilon:
-            return owner.noise.rounds_within(owner.max_epsilon, self.settings.planned_rounds)
-        return np.inf
+        self._allowance = Allowance(settings, owners)
+        self.rounds = self._allowance.rounds
+        self._aggregator: Aggregator = pkgutil.resolve_name(AGGREGATORS[settings.aggregation])(self._allowance)
+        self._queries = None
+        if isinstance(self._aggregator, SecureAggregator) and self._allowance.kept_for_score:
+            self._queries = Queries(task, self.server, self._aggregator)
 
     def simulation(self, examples: Examples, counts: Sequence[int]) -> Simulation:
         """The owners in this process. `examples` are theirs, owner after owner, and `counts` how many each has."""
-        rows = np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
+        rows, statistics = np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1]), None
+        if self._queries:
+            kept = [
+                own[scoring_rows(examples.take(own), owner.name)] for own, owner in zip(rows, self.owners, strict=True)
+            ]
+            rows = [np.setdiff1d(own, out) for own, out in zip(rows, kept, strict=True)]
+            statistics = StatisticsRows(examples, kept, self.task.metric)
         store = self.task.encoded(examples)
-        return Simulation(self.task.learner, store, rows, self.local, self.settings.seed, self.sizes)
+        return Simulation(self.task.learner, store, rows, self.local, self.settings.seed, self.sizes, statistics)
 
     def is_audit_round(self, number: int) -> bool:
         """Whether the round's updates are only measured, and do not move the model."""
@@ -77,7 +82,10 @@ class Federation:
         for_audits = self.is_audit_round(number)
         if self._own and number == 1 and not for_audits:
             server.parameters = self._own.first_model
-        willing = self._spent[asked] < self._most_spent[asked]
+        willing = self._allowance.willing()[asked]
+        self._aggregator.begin(number, owners)
+        if self._queries and number == 1:
+            self._queries.settle_scaling(number, owners)
 
         def observe(sent: Updates) -> None:
             if observer:
@@ -88,6 +96,7 @@ class Federation:
         if observer:
             observer.begin(number, server.parameters)
         aggregate = self._aggregator.aggregate(number, asked[willing], owners, server, observe)
+        owners.check_quorum(number, int(willing.sum()), aggregate.absent)
         if self._own and for_audits:
             server.parameters = self._own.first_model
         else:
@@ -97,15 +106,24 @@ class Federation:
         none_finite = len(asked) and sum(absence.reason == NOT_FINITE for absence in absent) == len(asked)
         if none_finite or not server.parameters.isfinite().all():
             raise _diverged(number)
+        found = observer.findings(server) if observer else {}
+        if self._queries and number == self.settings.rounds and (score := self._queries.score(number, owners)):
+            found |= {"accuracy": score[0], "accuracy_error": score[1]}
+        self._adopt_scaling()
         round_ = Round(
             number=number,
             asked=asked.tolist(),
             dropped=dict(sorted((absence.owner, absence.reason) for absence in absent)),
             declined=sorted(absence.owner for absence in absent if absence.declined),
-            **(observer.findings(server) if observer else {}),
+            attempts=self._aggregator.attempts,
+            **found,
         )
-        self._count(round_)
+        self._allowance.count(round_)
         return round_
+
+    def _adopt_scaling(self) -> None:
+        if self.server.encoder:
+            self.task.adopt(self.server.encoder)
 
     def finish(self, owners: Owners, observer: Observer | None = None) -> Tensor:
         """Train all remaining rounds in memory, and return the model."""
@@ -116,7 +134,8 @@ class Federation:
     def record(self, owners: Owners, observer: Observer | None = None) -> tuple[Round, bytes]:
         """Train the next round. Returns it as the ledger holds it, and the checkpoint after it."""
         round_ = self.train(owners, observer)
-        if np.isnan(accuracy := self.task.score(self.server.model, self.task.test)):
+        accuracy = round_.accuracy if self._queries else self.task.score(self.server.model, self.task.test)
+        if accuracy is not None and np.isnan(accuracy):
             raise _diverged(round_.number)
         checkpoint = safetensors.torch.save(self.server.state())
         facts = {"accuracy": accuracy, "checkpoint_sha256": hashlib.sha256(checkpoint).hexdigest()}
@@ -126,17 +145,13 @@ class Federation:
     def resume(self, rounds: Sequence[Round], checkpoint: bytes | None) -> None:
         """Take up where a ledger's `rounds` end."""
         for round_ in rounds:
-            self._count(round_)
+            self._allowance.count(round_)
         if checkpoint:
             self.server.restore(safetensors.torch.load(checkpoint))
-
-    def _count(self, round_: Round) -> None:
-        self.rounds.append(round_)
-        self._asked[list(round_.asked)] += 1
-        self._spent[round_.spenders] += 1
+        self._adopt_scaling()
 
     def _choose(self, number: int) -> Ints:
-        able = np.flatnonzero(self._asked < self._most_asked)
+        able = np.flatnonzero(self._allowance.may_be_asked())
         count = max(1, round(self.settings.participation * len(self.owners)))
         if count >= len(able):
             return able

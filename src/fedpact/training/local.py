@@ -1,7 +1,7 @@
 """An owner's part of a round: local steps, clipping and noise. Only its result leaves the owner."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -83,6 +83,31 @@ def local_updates(
     if privacy:
         privacy.privatise_update(updates, deviations, add_noise)
     return updates
+
+
+def clipped_updates(
+    learner: Learner,
+    start: Tensor,
+    store: TensorExamples,
+    rows: Sequence[Ints],
+    sources: Sequence[RandomSource],
+    rule: LocalTraining,
+    samples: Sequence[int],
+) -> Tensor:
+    """`local_updates` before any noise, for owners who share theirs. It must not leave them as it is."""
+    assert rule.noise
+    clip = rule.noise.mechanism.example_clip
+    if clip is None:
+        return local_updates(
+            learner, start, store, rows, sources, replace(rule, noise=replace(rule.noise, sigma=0.0)), None, samples
+        )
+    # The step never touches the weights. Rounded against very large ones, one record could move it by far more than
+    # the clip. More than one step is refused by the unpacking.
+    step = start.new_zeros(len(rows), len(start))
+    with learner.training(int(sources[0].words(1)[0])):
+        (batch,) = _batches(store, rows, samples, sources, rule)
+        learner.add_gradients(step, start.expand(len(rows), -1).clone(), batch, clip)
+    return step
 
 
 def _batches(

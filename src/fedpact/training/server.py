@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fedpact.basics import Ints
 from fedpact.contract import OwnerContract, TrainingSettings
+from fedpact.data.encoding import Encoder
 from fedpact.errors import SettingError
 from fedpact.training.optimizer import ServerOptimizer
 
@@ -56,8 +57,12 @@ class Server:
             settings.weight_decay,
         )
         self._mean: Tensor | None = None
+        self.encoder: Encoder | None = None
+        """What owners encode their rows with, where that is settled during the run."""
         sigmas = [owner.noise.sigma if owner.noise else 1.0 for owner in owners]
-        self.weights = torch.from_numpy(settings.weights([owner.samples for owner in owners], sigmas)).to(parameters)
+        deviations = [settings.local(owner.noise).deviation(owner.samples) for owner in owners if settings.secure]
+        weights = settings.weights([owner.samples for owner in owners], sigmas, deviations)
+        self.weights = torch.from_numpy(weights).to(parameters)
         self._controls: Tensor | None = None
         self._control: Tensor | None = None
         if settings.algorithm == "scaffold":
@@ -113,6 +118,8 @@ class Server:
     def state(self) -> dict[str, Tensor]:
         """All that a checkpoint must hold."""
         state = {"parameters": self.parameters, "controls": self._controls, "mean": self._mean, **self._optimizer.state}
+        if self.encoder:
+            state["encoder"] = torch.frombuffer(bytearray(self.encoder.model_dump_json().encode()), dtype=torch.uint8)
         return {name: value for name, value in state.items() if value is not None}
 
     def restore(self, saved: dict[str, Tensor]) -> None:
@@ -121,5 +128,6 @@ class Server:
         self.parameters = state["parameters"]
         self._controls = state.get("controls")
         self._mean = state.get("mean")
+        self.encoder = Encoder.model_validate_json(saved["encoder"].numpy().tobytes()) if "encoder" in saved else None
         self._optimizer.state = {name: state[name] for name in self._optimizer.state}
         self._join_controls()

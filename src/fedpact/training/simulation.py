@@ -1,23 +1,41 @@
 """All owners in one process."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from fedpact.basics import Ints
 from fedpact.contract import LocalTraining
+from fedpact.data.dataset import Examples
 from fedpact.models.learner import Learner
-from fedpact.training.local import TensorExamples, local_updates
+from fedpact.privacy.sharing import noise_share
+from fedpact.training.aggregators.base import CohortSum, Owners, SumRequest
+from fedpact.training.local import TensorExamples, clipped_updates, local_updates
 from fedpact.training.randomness import RandomSource
 from fedpact.training.server import Server, Updates
+from fedpact.training.statistics import answer_query
 
+_NOISE_STREAM = 2**31 + 1  # of random numbers, apart from every owner's and the publisher's
 _VALUES_AT_ONCE = 1_000_000  # parameters and inputs of one cohort: small enough to stay in the cache
 
 
 @dataclass(frozen=True)
-class Simulation:
+class StatisticsRows:
+    """What owners need beside their store where scaling and the score come from private sums."""
+
+    examples: Examples
+    scoring: Sequence[Ints]
+    """Each owner's rows that it keeps out of training."""
+    metric: str
+
+
+@dataclass(frozen=True)
+class Simulation(Owners):
     """Honest owners with seeded randomness. Each trains on its own `rows` of `store`."""
 
     learner: Learner
@@ -27,6 +45,47 @@ class Simulation:
     seed: int
     samples: Sequence[int]
     """Each owner's public count, which need not be the number of its rows."""
+    statistics: StatisticsRows | None = None
+
+    def at(self, server: Server) -> "Simulation":
+        """These owners, with their rows encoded as `server` now says."""
+        if not (self.statistics and server.encoder):
+            return self
+        return replace(
+            self, store=TensorExamples.of(self.statistics.examples, server.encoder, str(server.parameters.device))
+        )
+
+    def sums(self, requests: Sequence[SumRequest], server: Server) -> Iterator[CohortSum]:
+        """Masks cancel, so they are left out."""
+        current = self.at(server)
+        return (CohortSum(current.partial_sum(request, request.cohort, server)) for request in requests)
+
+    def partial_sum(self, request: SumRequest, members: Sequence[int], server: Server) -> Tensor:
+        """What some `members` of the cohort add to its sum. Their shares of noise are drawn as one."""
+        total = torch.zeros(1, request.size, dtype=torch.float64)
+        for rule, owners in self._cohorts(np.array(members, dtype=np.int64)):
+            sources = [RandomSource(self.seed, request.number, owner, request.attempt) for owner in owners.tolist()]
+            if request.query == "update":
+                rows, samples = [self.rows[owner] for owner in owners], [self.samples[owner] for owner in owners]
+                updates = clipped_updates(self.learner, server.parameters, self.store, rows, sources, rule, samples)
+                total += total.new_tensor([1 / rule.deviation(count) for count in samples]) @ updates.double().cpu()
+            else:
+                total += sum(
+                    self._answer(request, *pair, server) for pair in zip(owners.tolist(), sources, strict=True)
+                )
+        variance = len(members) * noise_share(len(request.cohort), request.colluders)
+        source = RandomSource(self.seed, request.number, _NOISE_STREAM, request.attempt)
+        RandomSource.add_noise([source], total, torch.tensor([math.sqrt(variance)]))
+        return total[0]
+
+    def _answer(self, request: SumRequest, owner: int, source: RandomSource, server: Server) -> Tensor:
+        facts, noise = self.statistics, self.rules[owner].noise
+        assert facts
+        assert noise
+        assert server.encoder
+        rows = facts.scoring[owner] if request.query == "score" else np.append(self.rows[owner], facts.scoring[owner])
+        model = self.learner, server.parameters, facts.metric
+        return answer_query(request.query, self.store.take(rows), server.encoder, model, noise, source)
 
     def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates]:
         """Round `number`'s updates, a cohort at a time, so that memory does not grow with the owners."""

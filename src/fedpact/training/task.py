@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from fedpact.contract import OwnerContract
-from fedpact.data.dataset import Examples
+from fedpact.data.dataset import Dataset, Examples
+from fedpact.data.encoding import Encoder
 from fedpact.data.partition import partition, validation_rows
 from fedpact.data.selection import chosen_rows, shuffled_rows
 from fedpact.errors import SettingError
@@ -25,6 +26,15 @@ from fedpact.training.spec import TaskSpec
 
 log = logging.getLogger("fedpact")
 _MOST_SCALING_ROWS = 2000
+
+
+def _probe_rows(data: Dataset) -> Examples:
+    """A few public rows to try a model on. They are made up if there are none."""
+    if len(data.publisher):
+        return data.publisher.take(slice(8))
+    encoder, rng = data.encoder, np.random.default_rng(0)
+    features = np.array(encoder.centre) + rng.uniform(-1, 1, (8, *encoder.shape)) * encoder.scale
+    return Examples(features, np.arange(8) % encoder.outputs if encoder.classes else rng.normal(size=8))
 
 
 class LearningTask:
@@ -48,7 +58,7 @@ class LearningTask:
         layers = None if builtin else layer_names(module)
         self.card = ModelCard(encoder=self.encoder, metric=self.metric, builtin=builtin, layers=layers)
         self._public: dict[int, TensorExamples] = {}
-        probe = self.encoded(self.data.publisher.take(slice(8)))
+        self.probe = probe = self.encoded(_probe_rows(self.data))
         self.learner = learner_for(module, probe.features, probe.labels, self.encoder.outputs, private=spec.private)
 
     def fingerprints(self) -> dict[str, str]:
@@ -56,6 +66,10 @@ class LearningTask:
         layout = [(name, tuple(value.shape)) for name, value in self.learner.named(self.learner.initial()).items()]
         model = layout if self.card.builtin else (layout, self.card.layers, own_code(self.learner.module))
         return self.data.fingerprints() | {"model": hashlib.sha256(repr(model).encode()).hexdigest()}
+
+    def adopt(self, encoder: Encoder) -> None:
+        """Take the scaling that private sums gave, so that the saved model has it."""
+        self.encoder, self.card = encoder, self.card.model_copy(update={"encoder": encoder})
 
     def encoded(self, examples: Examples) -> TensorExamples:
         """`examples` as the model takes them."""

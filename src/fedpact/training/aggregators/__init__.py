@@ -3,4 +3,5 @@
 # By reference, so that reading a scenario does not import PyTorch.
 AGGREGATORS = {
     "local": "fedpact.training.aggregators.local:LocalAggregator",
+    "secure": "fedpact.training.aggregators.secure:SecureAggregator",
 }

@@ -1,0 +1,34 @@
+"""The attempts of the round in progress. They are on the disk before they leave, so a crash forgets none."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from fedpact.basics import read_format, write_whole
+from fedpact.results import Record
+from fedpact.settlement.records import Attempt
+
+FORMAT = 1
+FILE = "attempts.json"
+
+
+class Journal(Record):
+    """What was asked in round `number`. A finished round's attempts are in the ledger."""
+
+    format: int = FORMAT
+    number: int
+    attempts: tuple[Attempt, ...] = ()
+
+
+def attempts_in(folder: Path, number: int) -> list[Attempt]:
+    """Those that the run's `folder` has for round `number`."""
+    path = folder / FILE
+    if not path.exists():
+        return []
+    journal = read_format(path, Journal, path.read_bytes(), FORMAT)
+    return list(journal.attempts) if journal.number == number else []
+
+
+def add_attempts(folder: Path, number: int, attempts: Iterable[Attempt]) -> None:
+    """Note `attempts` after the round's earlier ones."""
+    journal = Journal(number=number, attempts=[*attempts_in(folder, number), *attempts])
+    write_whole(folder / FILE, journal.model_dump_json().encode())

@@ -1,0 +1,30 @@
+"""What secure aggregation would gain, for a plan with local noise."""
+
+import math
+from dataclasses import replace
+
+from fedpact.basics import Floats, Ints
+from fedpact.forecast.accuracy_model import AccuracyModel
+from fedpact.planning.results import SecureProspect
+from fedpact.scenario.job import Job
+from fedpact.scenario.secure import secure_terms
+
+
+def if_secure(job: Job, model: AccuracyModel, samples: Floats, tiers: Ints) -> SecureProspect | None:
+    """For the same owners, samples and ε."""
+    scenario, design = job.scenario, model.design
+    assert scenario.privacy
+    if not scenario.states("rounds", "local_steps"):
+        return None
+    section = scenario.training.model_copy(update={"rounds": design.training.rounds})
+    training = design.training.model_copy(update={"secure": secure_terms(scenario.privacy, section, scenario.payments)})
+    # Spare attempts need more noise. For a full batch that is just this much, and with sampling a little less.
+    more = math.sqrt(training.planned_releases / training.planned_rounds)
+    offered = tuple(tier.model_copy(update={"sigma": more * tier.sigma}) for tier in design.tiers)
+    secure = replace(model, design=replace(design, training=training, tiers=offered))
+    as_it_is = scenario.privacy.unit == "client" or all(steps == 1 for _, steps in design.levels)
+    added = None
+    if model.calibration and as_it_is:
+        added = float(secure.accuracy(samples, tiers) - model.accuracy(samples, tiers))
+    noise = float(secure.profile(samples, tiers).noise / model.profile(samples, tiers).noise)
+    return SecureProspect(noise=noise, accuracy=added, needs_one_step=not as_it_is)
