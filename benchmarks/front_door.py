@@ -1,6 +1,6 @@
 """Audit ε by experiment: two files that differ in one row, the real client, and nothing but its messages.
 
-python benchmarks/front_door.py [ROUNDS]
+python benchmarks/front_door.py local|secure [ROUNDS]
 
 A test is fitted to half of the rounds on each file, and tried on the other half. Its error rates give a lower bound
 on ε that holds with 95% confidence. The bound must stay under the stated ε.
@@ -9,6 +9,7 @@ on ε that holds with 95% confidence. The bound must stay under the stated ε.
 import logging
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -21,6 +22,11 @@ import fedpact
 from fedpact.data.selection import shuffled_rows
 from fedpact.flower.client import Client
 from fedpact.flower.messages import Request, terms_of
+from fedpact.flower.sums import SumTerms
+from fedpact.owner.files import OwnerFile, read_file
+from fedpact.owner.masks import from_words, grid_scale
+from fedpact.privacy.sharing import noise_share
+from fedpact.training.randomness import SystemRandomSource
 
 DELTA = 1e-5
 TABLE = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0).rename(columns={"target": "label"})
@@ -100,6 +106,65 @@ def with_the_old_row_choice():
     )
 
 
+def deploy_cohort(folder, size, colluders):
+    """The clients of a secure federation, in which each owner has `ROWS`. The first is the one under attack."""
+    TABLE[:170].assign(owner="publisher").to_csv(folder / "public.csv", index=False)
+    names = [f"owner {place}" for place in range(size)]
+    scenario = fedpact.Scenario(
+        accuracy={"curve": "log", "alpha": 0.1, "beta": 1},
+        market={"solver": "agreed", "owners": [{"name": name, "rows": len(ROWS), "agreed_pay": 0} for name in names]},
+        privacy={
+            "aggregation": "secure",
+            "colluders": colluders,
+            "sample_rate": 1,
+            "tiers": [{"name": "only", "epsilon": 4}],
+        },
+        training={"dataset": folder / "public.csv", "model": "linear", "rounds": 2},
+    )
+    public = [fedpact.keys(name, folder / name).public for name in names]
+    paths = fedpact.deploy(scenario, folder / "fed", address="127.0.0.1:9092", keys=public).owners
+    return [(path, folder / name) for name, path in paths.items()]
+
+
+def observe_sums(cohort, colluders, rows, attempts):
+    """The sums of real masked messages. The last owners collude: their noise is known, so they add none."""
+    clients = []
+    for place, (path, keys) in enumerate(cohort):
+        path.with_name("data.csv").write_bytes(b"\n".join([HEADER, *(ROWS if place else rows)]))
+        clients.append(Client(path, keys=keys))
+    fresh = {account: account.read_bytes() for path, _ in cohort for account in path.parent.glob("*.sqlite")}
+    names, seen = [client.file.name for client in clients], []
+    for attempt in attempts:
+        terms = SumTerms(attempt=attempt, query="update", cohort=names, colluders=colluders, bits=32)
+        total = np.zeros(62, np.uint32)
+        for place, client in enumerate(clients):
+            request = Request(
+                1, terms_of(names[place], client.file.samples, client.file.rule), torch.zeros(62), None, 0
+            )
+            with (
+                mock.patch.object(SystemRandomSource, "add_noise")
+                if place >= len(clients) - colluders
+                else nullcontext()
+            ):
+                total += client.answer(terms.pack(request, ""))["arrays"]["masked"].numpy()
+        seen.append(from_words(total, grid_scale(len(clients), colluders)))
+        for account, content in fresh.items():
+            account.write_bytes(content)
+    return np.array(seen)
+
+
+def audit_cohort(folder, size, colluders, rounds):
+    """The stated ε of one message, and the one that is proven for a planted outlier."""
+    cohort = deploy_cohort(folder, size, colluders)
+    base = observe_sums(cohort, colluders, ROWS, range(rounds))
+    other = observe_sums(cohort, colluders, NEIGHBOURS["with a planted outlier"], range(rounds, 2 * rounds))
+    return read_file(cohort[0][0], OwnerFile).rule.noise.epsilon(1), proven_epsilon(other, base)
+
+
+def with_the_share_cut(factor):
+    return mock.patch("fedpact.flower.sharing.noise_share", lambda *cohort: noise_share(*cohort) / factor)
+
+
 def report(title, path, cases, rounds):
     stated, found = audit(path, cases, rounds)
     print(f"{title}: the stated ε is {stated:.2f}")
@@ -107,10 +172,7 @@ def report(title, path, cases, rounds):
         print(f"  {case}: {proven:.2f}{' PASSES THE STATED ε' * int(proven > stated)}", flush=True)
 
 
-if __name__ == "__main__":
-    logging.disable()
-    count = int(sys.argv[1]) if sys.argv[1:] else 10_000
-    memory = "/dev/shm" if Path("/dev/shm").is_dir() else None  # the account waits for the disk twice a round
+def local(count, memory):
     with tempfile.TemporaryDirectory(dir=memory) as first, tempfile.TemporaryDirectory(dir=memory) as second:
         how_to = deploy(Path(first))
         report("the how-to's terms", how_to, NEIGHBOURS, count)
@@ -118,3 +180,16 @@ if __name__ == "__main__":
             report("the same with the old choice of rows", how_to, ["without the first row"], count)
         hardest = deploy(Path(second), samples=len(ROWS), sample_rate=1, local_steps=1)
         report("every row in one step", hardest, ["with a planted outlier", "without an ordinary row"], count)
+
+
+def secure(count, memory):
+    for factor in (1, 25):
+        with tempfile.TemporaryDirectory(dir=memory) as folder, with_the_share_cut(factor):
+            stated, proven = audit_cohort(Path(folder), 5, 2, count)
+        print(f"five owners, two colluding, 1/{factor} of the share: stated {stated:.2f}, proven {proven:.2f}")
+
+
+if __name__ == "__main__":
+    logging.disable()
+    in_memory = "/dev/shm" if Path("/dev/shm").is_dir() else None  # the account waits for the disk twice a round
+    {"local": local, "secure": secure}[sys.argv[1]](int(sys.argv[2]) if sys.argv[2:] else 4000, in_memory)

@@ -131,3 +131,28 @@ def own_digits(relabel=lambda labels, _: labels, ours=lambda labels, _: labels, 
 
 def shuffle(labels, rng):
     return rng.permutation(labels)
+
+
+def digit_owners(names="ABCD", **changes):
+    """Owners of 100 digits each, under secure aggregation and agreed terms."""
+    scenario = fedpact.Scenario(
+        accuracy={"curve": "log", "alpha": 0.1, "beta": 1},
+        market={
+            "solver": "agreed",
+            "owners": [{"name": name, "rows": 100, "agreed_tier": "open", "agreed_pay": 60} for name in names],
+        },
+        privacy={
+            "aggregation": "secure",
+            "sample_rate": 1,
+            "tiers": [{"name": "open", "epsilon": 8}, {"name": "strict", "epsilon": 2}],
+        },
+        training={"dataset": "digits", "model": "linear", "rounds": 6, "learning_rate": 4},
+    )
+    return fedpact.load(scenario, changes)
+
+
+def unsynced(path):
+    """An account's database that does not wait for the disk."""
+    database = sqlite3.connect(path, isolation_level=None)
+    database.execute("PRAGMA synchronous = OFF")
+    return database

@@ -1,6 +1,8 @@
 """Real processes on loopback."""
 
+import json
 import os
+import shutil
 import signal
 import sqlite3
 import ssl
@@ -23,6 +25,7 @@ from sklearn.datasets import load_breast_cancer
 import fedpact
 from fedpact.flower import keys, runtime
 from fedpact.flower.client import Client
+from fedpact.flower.journal import attempts_in
 from fedpact.flower.messages import pack_update
 from fedpact.flower.node import attend
 from fedpact.owner.keyring import NODE_KEY, write_node_key
@@ -200,3 +203,54 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start):
     assert [spent(name) for name in "ABC"] == [6, 6, 5]  # round 5 was asked twice, and counted once
     assert [row["rounds"] for row in payouts(tmp_path / "fed/run")] == ["6", "6", "5", "1"]
     assert fedpact.verify(tmp_path / "fed/run").ok
+
+
+@pytest.mark.slow
+def test_four_owners_with_their_own_keys_train_securely_and_one_is_killed_and_comes_back(tmp_path, start):
+    table = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0).rename(columns={"target": "label"})
+    table[400:].assign(owner="publisher").to_csv(tmp_path / "public.csv")
+    owners = ", ".join(f'{{ name = "{name}", rows = 100, agreed_pay = 50 }}' for name in "ABCD")
+    (tmp_path / "s.toml").write_text(
+        f'format = 2\nmarket = {{ solver = "agreed", owners = [{owners}] }}\n'
+        'privacy = { aggregation = "secure", open_rounds = 0, tiers = [{ name = "t", epsilon = 8 }] }\n'
+        'training = { dataset = "public.csv", rounds = 5 }\n'
+    )
+    public = [fedpact.keys(name, tmp_path / name).public for name in "ABCD"]
+    address = f"127.0.0.1:{runtime.free_port()}"
+    deployed = fedpact.deploy(tmp_path / "s.toml", tmp_path / "fed", address=address, keys=public).owners
+
+    def join(name):
+        return start("join", f"{name}/contract/owner.toml", "--data", f"{name}/rows.csv", "--keys", name)
+
+    for place, name in enumerate("ABCD"):
+        shutil.move(deployed[name].parent, tmp_path / name / "contract")
+        table[100 * place : 100 * place + 100].to_csv(tmp_path / name / "rows.csv")
+    running = {name: join(name) for name in "ABCD"}
+    publisher, ledger = start("serve", "s.toml", "fed", "--timeout", 15), Ledger(tmp_path / "fed/run")
+
+    def asked_again():
+        return len(attempts_in(tmp_path / "fed/run", 2)) > 1
+
+    wait_for(lambda: attempts_in(tmp_path / "fed/run", 1))
+    wait_for(lambda: (tmp_path / "D/contract/supernode.log").read_text().count("Sent successfully"))
+    running["D"].kill()
+    wait_for(asked_again)
+    running["D"] = join("D")
+    assert [process.wait(240) for process in (publisher, *running.values())] == [0] * 5
+
+    rounds = ledger.read().rounds
+    assert [(a.cohort, a.outcome) for a in rounds[1].attempts] == [((0, 1, 2, 3), "incomplete"), ((0, 1, 2), "summed")]
+    assert [(a.cohort, a.outcome) for a in rounds[-1].attempts] == [((0, 1, 2, 3), "summed")]
+    assert [row["amount"] for row in payouts(tmp_path / "fed/run")][:3] == ["50.00"] * 3
+    kept = b"".join(path.read_bytes() for path in (tmp_path / "fed").rglob("*") if path.is_file())
+    for name in "ABCD":
+        (statement,) = (tmp_path / name / "contract").glob("statement-*.json")
+        assert fedpact.verify(tmp_path / "fed/run", statement=statement).ok
+        own, told = fedpact.account(tmp_path / name / "rows.csv").epsilon, json.loads(statement.read_text())["epsilon"]
+        assert own == pytest.approx(told) if name != "D" else own <= told <= 8
+        assert (tmp_path / name / "mask.key").read_bytes().splitlines()[1] not in kept
+        with closing(sqlite3.connect(tmp_path / name / "rows.csv.account.sqlite")) as database:
+            (sent,) = database.execute("SELECT sent FROM releases WHERE sent NOT NULL").fetchone()
+        assert sent[:64] not in kept
+        assert np.abs(np.frombuffer(sent, np.int32)).mean() > 2**29  # what left was masked
+    assert not any(round_.evidence for round_ in rounds)

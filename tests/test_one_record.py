@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow.parquet
 import pytest
 import torch
-from helpers import ROOT, small
+from helpers import ROOT, small, unsynced
 from hypothesis import given
 from hypothesis import strategies as st
 from networks import private_local, updates
@@ -188,12 +188,6 @@ def test_the_front_door_audit_holds_and_fails_on_the_old_choice_of_rows(tmp_path
     assert max(found.values()) < stated
     with FRONT_DOOR["with_the_old_row_choice"]():
         assert FRONT_DOOR["audit"](path, cases[:1], 1500)[1][cases[0]] > stated
-
-
-def unsynced(path):
-    database = sqlite3.connect(path, isolation_level=None)
-    database.execute("PRAGMA synchronous = OFF")
-    return database
 
 
 def test_the_real_count_does_not_scale_an_update(tmp_path):

@@ -9,6 +9,7 @@ from torch import nn
 import fedpact
 from fedpact.models import layered
 from fedpact.models.builtin import Builtin
+from fedpact.models.learner import Batch
 from fedpact.planning.contracting import contract_of
 from fedpact.privacy import mechanism
 from fedpact.training import local
@@ -183,3 +184,17 @@ def test_a_planted_record_shows_no_more_than_epsilon_unless_a_guard_is_off(unit,
     monkeypatch.setattr(layered, "clip_factors", lambda norms, bound: torch.ones_like(norms))
     monkeypatch.setattr(mechanism, "clip_rows", lambda vectors, bound: vectors)
     assert audited_epsilon(unit, sigma) > 3
+
+
+@pytest.mark.parametrize("clip", [1e-4, 1e-8])
+def test_tiny_errors_on_huge_inputs_do_not_slip_past_the_clip(clip):
+    path = layered.DenseLearner(Builtin("mlp", 32, (1, 1))((4,), 2), 2)
+    start = torch.zeros(path.size)
+    _, hidden_bias, _, output_bias = path.named(start).values()
+    hidden_bias += 1.5e19 / 32**0.5
+    output_bias[0] = 52.1
+    gradient = torch.zeros(1, path.size)
+    path.add_gradients(
+        gradient, start[None], Batch(torch.zeros(1, 1, 4), torch.zeros(1, 1).long(), torch.ones(1, 1)), clip
+    )
+    assert 0 < gradient.double().norm() <= clip

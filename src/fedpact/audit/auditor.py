@@ -43,7 +43,9 @@ class Auditor:
         """Measure some updates, and keep them if contributions are wanted."""
         if self.meter:
             self._evidence |= self.meter.measure(sent, corrections)
-        if self._valuation and not self._federation.is_audit_round(self._number):
+        secure = self._federation.settings.secure
+        all_are_seen = not secure or self._number in secure.open_rounds  # one owner alone would get the credit of all
+        if self._valuation and all_are_seen and not self._federation.is_audit_round(self._number):
             self._kept.append(sent)
 
     def findings(self, server: Server) -> dict[str, Any]:

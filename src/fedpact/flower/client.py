@@ -38,6 +38,7 @@ from fedpact.training.randomness import RandomSource, SystemRandomSource
 from fedpact.training.statistics import SCALING_KEYS, answer_query
 
 log = logging.getLogger("fedpact")
+_SMALLEST_STEP = 1e-8
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class Client:
     ) -> None:
         self.folder = path.parent
         self.file = own = files.read_owner(path, data, keys, needs_data=not handed)
+        if own.privacy and min(own.privacy.clip, own.training.learning_rate) < _SMALLEST_STEP:
+            raise InputError(
+                f"{path} has a clip or a learning_rate below {_SMALLEST_STEP:g}, where rounding can undo clipping. "
+                "Ask the publisher for larger ones."
+            )
         card_path = self.folder / files.CARD
         card = read_format(card_path, predictor.ModelCard, read_text(card_path), predictor.FORMAT)
         self.account, self.use = open_account(own)

@@ -28,7 +28,7 @@ def attempts_in(folder: Path, number: int) -> list[Attempt]:
     return list(journal.attempts) if journal.number == number else []
 
 
-def add_attempts(folder: Path, number: int, attempts: Iterable[Attempt]) -> None:
-    """Note `attempts` after the round's earlier ones."""
-    journal = Journal(number=number, attempts=[*attempts_in(folder, number), *attempts])
+def note_attempts(folder: Path, number: int, first: int, attempts: Iterable[Attempt]) -> None:
+    """Write the round's `attempts` from the place `first` on."""
+    journal = Journal(number=number, attempts=[*attempts_in(folder, number)[:first], *attempts])
     write_whole(folder / FILE, journal.model_dump_json().encode())

@@ -88,13 +88,19 @@ class Nodes(Owners):
     def sums(self, requests: Sequence[SumRequest], server: Server) -> Iterator[CohortSum]:
         """Ask all cohorts at once, and add up the masked words of each."""
         number, contents = requests[0].number, {}
-        journal.add_attempts(self._folder, number, [Attempt(cohort=r.cohort, query=r.query) for r in requests])
+        attempts = [Attempt(cohort=request.cohort, query=request.query) for request in requests]
+        journal.note_attempts(self._folder, number, requests[0].attempt, attempts)
         calls = [(request, self._sum_terms(request, server)) for request in requests]
         for request, terms in calls:
             for owner in request.cohort:
                 contents[owner] = terms.pack(self._request(number, owner, server), secrets.token_hex())
         answers = self._exchange(contents, MessageType.TRAIN, self._limits.timeout)
-        return iter([self._added(request, terms, answers, server) for request, terms in calls])
+        found = [self._added(request, terms, answers, server) for request, terms in calls]
+        refusals = [tuple(absence.owner for absence in total.absent if absence.declined) for total in found]
+        if any(refusals):
+            known = [one.model_copy(update={"declined": who}) for one, who in zip(attempts, refusals, strict=True)]
+            journal.note_attempts(self._folder, number, requests[0].attempt, known)
+        return iter(found)
 
     def interrupted_attempts(self, number: int) -> list[Attempt]:
         return journal.attempts_in(self._folder, number)

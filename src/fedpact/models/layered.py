@@ -35,7 +35,9 @@ def _squared_norms(inputs: Tensor, errors: Tensor) -> Tensor:
     """The squared norm of each example's gradient for a linear layer's weight and bias: (‖a‖² + 1)·‖δ‖²."""
     input_squares = torch.linalg.vector_norm(inputs, dim=-1).square_()
     error_squares = torch.linalg.vector_norm(errors, dim=-1).square_()
-    return (input_squares + 1) * error_squares
+    # The squares of tiny errors underflow, while huge inputs can still make their gradient long.
+    underflow = errors.shape[-1] * torch.finfo(errors.dtype).tiny
+    return (input_squares + 1) * (error_squares + underflow)
 
 
 def _finite(values: Tensor) -> Tensor:

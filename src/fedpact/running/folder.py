@@ -48,6 +48,13 @@ def claimed(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+def as_stored(scenario: Scenario) -> dict[str, Any]:
+    """The scenario with all its defaults, for the ledger."""
+    stored = scenario.model_dump(mode="json")
+    stored["training"]["local_steps"] = scenario.training_settings().local_steps  # secure aggregation has its own
+    return stored
+
+
 def history_for(scenario: Scenario, folder: Path) -> History:
     """What `folder` holds of this scenario's run. Anything else there is left alone."""
     history = Ledger(folder).read()
@@ -58,8 +65,8 @@ def history_for(scenario: Scenario, folder: Path) -> History:
             if (folder / name).exists():
                 raise InputError(f"{folder} holds a {name} that is not from this run. Choose another folder.")
         return history
-    before = _flat(Scenario.model_validate(history.terms.scenario).model_dump(mode="json"))
-    after = _flat(scenario.model_dump(mode="json"))
+    before = _flat(as_stored(Scenario.model_validate(history.terms.scenario)))
+    after = _flat(as_stored(scenario))
     changes = [
         f"{key} was {before.get(key)!r} and is now {after.get(key)!r}"
         for key in before | after

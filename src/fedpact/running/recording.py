@@ -81,7 +81,7 @@ def recording(
         history = files.history_for(scenario, folder)
         terms = history.terms or Terms(
             contract=contract,
-            scenario=scenario.model_dump(mode="json"),
+            scenario=files.as_stored(scenario),
             plan=plan.model_dump(mode="json"),
             fingerprints={key: value for key, value in fingerprints.items() if key not in PRIVATE_PARTS},
             versions={name: version(name) for name in ("fedpact", "torch", "numpy", "dp-accounting")},

@@ -112,7 +112,9 @@ def _attempt_notes(contract: Contract, federation: Federation) -> Iterator[str]:
     attempts = [attempt for round_ in federation.rounds for attempt in round_.attempts]
     if failed := sum(attempt.outcome != "summed" and len(attempt.cohort) > 1 for attempt in attempts):
         yield f"{failed:,} of the requests for a secure sum failed. Each counts against its cohort's ε."
-    last_used = max((r.number for r in federation.rounds if any(a.query == "update" for a in r.attempts)), default=0)
+    last_used = max(
+        (round_.number for round_ in federation.rounds if len(round_.asked) > len(round_.dropped)), default=0
+    )
     if failed and last_used < contract.training.rounds:
         yield f"Those used up the owners' ε, so training ended in round {last_used}. Raise privacy.spare_attempts."
 

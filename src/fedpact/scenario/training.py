@@ -41,7 +41,7 @@ def _column(value: Any) -> tuple[Any, ...]:
     raise ValueError(f'is {value!r}. Give a range such as [0, 120], or categories in quotes such as ["yes", "no"].')
 
 
-_Column = Annotated[tuple[Any, ...], PlainValidator(_column), WithJsonSchema({"type": "array", "minItems": 2})]
+_Column = Annotated[Any, PlainValidator(_column), WithJsonSchema({"type": "array", "minItems": 2})]
 
 
 def _dataset(value: Any, info: ValidationInfo) -> Any:

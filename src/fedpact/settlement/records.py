@@ -60,6 +60,12 @@ class Attempt(Record):
     outcome: Literal["summed", "incomplete", "impossible", "interrupted"] = "interrupted"
     declined: tuple[int, ...] = ()
 
+    @property
+    def senders(self) -> list[int]:
+        """The members from whom a message may have left."""
+        declined = set(self.declined)
+        return [owner for owner in self.cohort if owner not in declined]
+
 
 class Round(Record):
     """One round. Owners go by their place in `Contract.owners`."""
@@ -89,7 +95,7 @@ class Round(Record):
     def spenders(self) -> list[int]:
         """An owner for each message that may have left it. Each counts against its ε."""
         if self.attempts:
-            return [owner for attempt in self.attempts for owner in attempt.cohort if owner not in attempt.declined]
+            return [owner for attempt in self.attempts for owner in attempt.senders]
         declined = set(self.declined)
         return [owner for owner in self.asked if owner not in declined]
 

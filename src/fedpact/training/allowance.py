@@ -43,6 +43,10 @@ class Allowance:
         """An owner whose ε went on repeated attempts is asked no more, and so loses no pay."""
         return (self._asked < self._most_asked) & (self.spent + self.kept_for_score < self._planned)
 
+    def exhausted(self) -> int:
+        """How many owners have rounds left, but no ε for them."""
+        return int(((self._asked < self._most_asked) & ~self.may_be_asked()).sum())
+
     def willing(self) -> Bools:
         """Whether one more release stays within each owner's own `max_epsilon`."""
         return self.spent < self._own_limit

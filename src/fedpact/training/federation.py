@@ -96,7 +96,8 @@ class Federation:
         if observer:
             observer.begin(number, server.parameters)
         aggregate = self._aggregator.aggregate(number, asked[willing], owners, server, observe)
-        owners.check_quorum(number, int(willing.sum()), aggregate.absent)
+        # Owners whose ε went on attempts have given all that they could, so they count towards the quorum.
+        owners.check_quorum(number, int(willing.sum()) + self._allowance.exhausted(), aggregate.absent)
         if self._own and for_audits:
             server.parameters = self._own.first_model
         else:

@@ -39,7 +39,9 @@ class TensorExamples:
 
     def blank(self, count: int) -> "TensorExamples":
         """Examples of the same shape and type that are all zeros, and so hold nothing private."""
-        return TensorExamples(self.features.new_zeros(count, *self.features.shape[1:]), self.labels.new_zeros(count))
+        return TensorExamples(
+            self.features.new_zeros(count, *self.features.shape[1:]), self.labels.new_zeros(count), self.class_weights
+        )
 
 
 def local_updates(

@@ -6,7 +6,6 @@ import numpy as np
 
 from fedpact.basics import Floats
 from fedpact.contract.settings import SCORE_QUERIES
-from fedpact.errors import FedpactError
 from fedpact.training import statistics
 from fedpact.training.aggregators.base import Owners, Query
 from fedpact.training.aggregators.secure import SecureAggregator, Total
@@ -24,8 +23,11 @@ class Queries:
         """Give the server an encoder that is centred and scaled by the owners' rows."""
         server = self._server
         server.encoder = self._task.data.encoder
-        server.encoder = statistics.centred(server.encoder, *self._mean(number, owners, "means"))
-        server.encoder = statistics.scaled(server.encoder, *self._mean(number, owners, "spreads"))
+        # Without an answer, the stated ranges have to do.
+        if means := self._mean(number, owners, "means"):
+            server.encoder = statistics.centred(server.encoder, *means)
+        if means and (spreads := self._mean(number, owners, "spreads")):
+            server.encoder = statistics.scaled(server.encoder, *spreads)
 
     def score(self, number: int, owners: Owners) -> tuple[float, float] | None:
         """The model's score on the rows that owners kept out of training, and its standard error."""
@@ -47,9 +49,9 @@ class Queries:
         record = (1 + (1 / rate - 1) / len(answers)) / samples
         return statistics.score_of(self._task.metric, np.asarray(cells), error, record)
 
-    def _mean(self, number: int, owners: Owners, query: Query) -> tuple[Floats, float]:
+    def _mean(self, number: int, owners: Owners, query: Query) -> tuple[Floats, float] | None:
         if (total := self._total(number, owners, query)) is None:
-            raise FedpactError("No owner answered the query for scaling. The same command resumes.")
+            return None
         return total.values.numpy() / total.weight, math.sqrt(total.variance) / total.weight
 
     def _total(self, number: int, owners: Owners, query: Query) -> Total | None:

@@ -48,11 +48,11 @@ def answer_query(
     source: RandomSource,
 ) -> Tensor:
     """An owner's part of the sum, before noise. `model` is the learner, its parameters and the metric."""
-    if not len(store.labels):
-        return torch.zeros(query_size(query, encoder, model[2]), dtype=torch.float64)
+    count = len(store.labels)
+    store = store if count else store.blank(1)  # a request that fails must do so whether or not there are rows
     vectors = _score_cells(store, encoder, *model) if query == "score" else _moments(query, store, encoder)
-    sampled = torch.from_numpy(source.uniform(len(vectors)) < (noise.mechanism.sample_rate or 1))
-    return noise.mechanism.pooled(clip_rows(vectors.double().cpu(), 1.0), sampled)
+    sampled = torch.from_numpy(source.uniform(count) < (noise.mechanism.sample_rate or 1))
+    return noise.mechanism.pooled(clip_rows(vectors[:count].double().cpu(), 1.0), sampled)
 
 
 def _numeric(encoder: Encoder) -> Bools:
@@ -80,7 +80,7 @@ def _score_cells(store: TensorExamples, encoder: Encoder, learner: Learner, para
         return squares.clamp(max=_LARGEST_SQUARE) / _LARGEST_SQUARE / math.sqrt(2)
     if metric in _RANKING:
         rare = encoder.rarest_class
-        prior = math.log(encoder.class_shares[rare] / encoder.class_shares[1 - rare])
+        prior = math.log(encoder.class_shares[rare]) - math.log(encoder.class_shares[1 - rare])
         bins = torch.bucketize(outputs[:, rare] - outputs[:, 1 - rare] - prior, outputs.new_tensor(_EDGES))
         cells = bins + (len(_EDGES) + 1) * (labels == rare)
     else:
@@ -140,4 +140,5 @@ def _score(metric: str, cells: Floats) -> float:
     recall = np.append(0, rare / rare[-1])
     if metric == "auc":
         return float(np.trapezoid(recall, np.append(0, common / common[-1])))
-    return float(np.diff(recall) @ (rare / (rare + common)))
+    precision = rare / (rare + common)
+    return float(np.trapezoid(np.append(precision[0], precision), recall))

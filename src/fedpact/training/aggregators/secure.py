@@ -59,10 +59,11 @@ class SecureAggregator(Aggregator):
         self._absent: dict[int, Absence] = {}
         self._left = self.allowance.most - self.allowance.spent
         for attempt in self.attempts:
-            self._left[list(attempt.cohort)] -= 1
+            self._left[attempt.senders] -= 1
         rounds = self.allowance.rounds
         faults = Counter(owner for round_ in rounds for owner in _spoilers(round_))
         self._apart = {owner for owner, count in faults.items() if count >= _MOST_FAULTS} | owners.unreachable()
+        self._impossible = Counter(a.cohort for round_ in rounds for a in round_.attempts if a.outcome == "impossible")
         self._apart |= {*rounds[-1].dropped, *_spoilers(rounds[-1])} if rounds else set()
 
     def aggregate(
@@ -107,7 +108,7 @@ class SecureAggregator(Aggregator):
     ) -> Iterator[tuple[Cohort, Tensor]]:
         is_open = query == "update" and number in self._terms.open_rounds
         apart = set(asked.tolist()) if is_open else self._apart
-        cohorts: list[Cohort] = [tuple(owner for owner in asked.tolist() if owner not in apart)]
+        cohorts = self._trusted_parts(tuple(owner for owner in asked.tolist() if owner not in apart))
         cohorts += [(owner,) for owner in asked.tolist() if owner in apart]
         while cohorts := [able for cohort in cohorts if (able := self._able(cohort, query))]:
             requests = [
@@ -128,7 +129,13 @@ class SecureAggregator(Aggregator):
                     self._record(request, "impossible")
                     if len(cohort) == 1:
                         self._absent[cohort[0]] = Absence(cohort[0], IMPOSSIBLE)
-                    cohorts += [cohort[: len(cohort) // 2], cohort[len(cohort) // 2 :]]
+                    cohorts += _halves(cohort)
+
+    def _trusted_parts(self, cohort: Cohort) -> list[Cohort]:
+        """A sender of garbage may behave in every half. So a cohort that has failed again and again stays halved."""
+        if len(cohort) < 2 or self._impossible[cohort] < _MOST_FAULTS:
+            return [cohort]
+        return [part for half in _halves(cohort) for part in self._trusted_parts(half)]
 
     def _able(self, cohort: Cohort, query: Query) -> Cohort:
         """Those who have not failed in this round, and whose ε allows one more message."""
@@ -143,7 +150,11 @@ class SecureAggregator(Aggregator):
     def _record(self, request: SumRequest, outcome: str, absent: Iterable[Absence] = ()) -> None:
         declined = sorted(absence.owner for absence in absent if absence.declined)
         self.attempts.append(Attempt(cohort=request.cohort, query=request.query, outcome=outcome, declined=declined))
-        self._left[[owner for owner in request.cohort if owner not in declined]] -= 1
+        self._left[self.attempts[-1].senders] -= 1
+
+
+def _halves(cohort: Cohort) -> list[Cohort]:
+    return [cohort[: len(cohort) // 2], cohort[len(cohort) // 2 :]]
 
 
 def _spoilers(round_: Round) -> set[int]:
