@@ -150,3 +150,21 @@ def test_a_baseline_is_checked():
             fedpact.plan(fedpact.load(DEMO, changes))
     with pytest.raises(fedpact.InputError, match="needs 10 to train alone"):
         fedpact.plan(own_digits(rows=6))
+
+
+@pytest.mark.parametrize("metric", ["auc", "balanced_accuracy"])
+@pytest.mark.parametrize("rare_rows", [0, 2])
+def test_a_class_that_the_publisher_hardly_has_leaves_the_verdict_open(metric, rare_rows):
+    def is_three(labels, _):
+        return (labels == 3).astype(int)
+
+    def few_threes(labels, rng):
+        return is_three(labels, rng) * (np.cumsum(labels == 3) <= rare_rows)
+
+    changes = {"training.metric": metric, "training.classes": ["0", "1"]}
+    scenario = own_digits(is_three, few_threes, **changes)
+    features, labels = scenario.training.dataset["test"]
+    plan = fedpact.plan(fedpact.load(scenario, {"training.dataset.test": (features, is_three(labels, None))}))
+    assert plan.verdict == "unclear"
+    assert plan.alone.high - plan.alone.low > 0.3
+    assert f"has {rare_rows} rows of the class '1'" in " ".join(plan.notes)

@@ -38,7 +38,7 @@ def test_stated_settings_are_kept_and_the_chosen_ones_are_trained():
     values |= {f"privacy.{key}": value for key, value in vars(contract.owners[0].noise).items()}
     assert not set(stated) & set(plan.tuned)
     assert (stated | plan.tuned).items() <= (values | {"training.model": "linear"}).items()
-    assert contract.owners[0].noise.epsilon(7) == pytest.approx(plan.privacy.owners[0].epsilon, rel=1e-4)
+    assert contract.owners[0].noise.epsilon(7 + 3) == pytest.approx(plan.privacy.owners[0].epsilon, rel=1e-4)
 
 
 def test_a_stated_sigma_keeps_its_epsilon():

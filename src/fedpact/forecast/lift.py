@@ -12,7 +12,7 @@ the development tasks of `benchmarks/tasks.py`.
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import expit
 
 from fedpact.basics import Floats
 from fedpact.forecast.own_rows import Z90, OwnRows, ScoreInterval
@@ -24,7 +24,9 @@ from fedpact.results import Record
 _EXPONENT = 0.4
 _BY_OVERFITTING, _BY_LEARNING_CURVE = 0.5, 0.2
 _LARGEST_GAP = 0.8  # of the errors that are left
-_NO_SIGNAL, _SURE_SIGNAL = 0.5, 1.7  # standard errors above guessing: nothing is expected, and half is
+_TYPICAL_SIGNAL = 0.4  # of the way from guessing to a perfect score
+_SURE_SIGNAL = 0.9
+_NO_SIGNAL = 0.1  # a smaller chance is not worth paying for
 
 
 class LiftCurve(Record):
@@ -50,8 +52,13 @@ class LiftCurve(Record):
     @property
     def signal(self) -> float:
         """How sure it is that they can, from 0 to 1. A model overfits random labels too."""
-        evidence = (self.own.best.score - self.own.guessing) / self.own.best.error
-        return float(ndtr(2 * (evidence - _SURE_SIGNAL))) if evidence > _NO_SIGNAL else 0.0
+        best, typical = self.own.best, _TYPICAL_SIGNAL * (1 - self.own.guessing)
+        lead = max(best.score - self.own.guessing, 0)
+        # The odds of a typical task against one that cannot be learned, for this lead over guessing.
+        spread = np.hypot(best.error, typical / 2)
+        log_odds = ((lead / best.error) ** 2 - ((lead - typical) / spread) ** 2) / 2 - np.log(spread / best.error)
+        chance = float(expit(log_odds))
+        return chance if chance > _NO_SIGNAL else 0.0
 
     def accuracy(self, profile: Profile) -> Floats:
         """The expected score."""
@@ -75,9 +82,8 @@ class LiftCurve(Record):
         below = np.sqrt((0.2 * added) ** 2 + (0.3 * gap) ** 2 + luck + doubt)
         above = np.sqrt((0.7 * added) ** 2 + 4 * luck + doubt)
         if_learnable = lift + (1 - self.signal) * max(0.0, added)
-        return ScoreInterval(
-            accuracy=lift, low=lift - Z90 * below, high=min(if_learnable + Z90 * above, max(lift, 1 - own.alone.low))
-        )
+        low = min(lift - Z90 * below, 0 if self.signal < _SURE_SIGNAL else np.inf)
+        return ScoreInterval(accuracy=lift, low=low, high=min(if_learnable + Z90 * above, max(lift, 1 - own.alone.low)))
 
     def interval(self, profile: Profile) -> tuple[float, float]:
         """Where 90% of runs should end."""

@@ -44,7 +44,7 @@ def measure_own_rows(spec: TaskSpec, *, geometry: bool) -> OwnRows:
         rival_fits = fits
         own_kind, fits = _cross_validated(spec)
         # It may have been scored on fewer rows, so only its lead on those counts.
-        lead = own_kind.score - _score(rival_fits[: len(fits)])
+        lead = _score(fits) - _score(rival_fits[: len(fits)])
         own_kind = own_kind.model_copy(update={"score": min(1.0, regression.score + lead)})
     elif geometry:
         tasks = [_fold_task(spec, fit.rows) for fit in fits]
@@ -52,11 +52,10 @@ def measure_own_rows(spec: TaskSpec, *, geometry: bool) -> OwnRows:
             _Fold(fit.rows, task, fit_alone(task, regression.settings, task.own_rows))
             for fit, task in zip(fits, tasks, strict=False)
         ]
-    encoder = spec.dataset.encoder
     return OwnRows(
         rows=len(publisher),
         training_rows=len(publisher) - len(validation_rows(publisher.labels)),
-        guessing=guessing(spec.metric, torch.from_numpy(encoder.targets(publisher.labels)), encoder),
+        guessing=_guessing(spec),
         regression=regression,
         own_kind=own_kind,
         scored_rows=scored_rows,
@@ -102,19 +101,32 @@ def _cross_validated(spec: TaskSpec) -> tuple[AloneFit, list[_Fold]]:
     first = fits[0].task
     error = standard_error(lambda rows: score(spec.metric, outputs[rows], truth[rows], first.encoder), len(truth))
     seen = [fit.task.score(fit.parameters, fit.task.public(2000)) for fit in fits]
-    return AloneFit(
-        settings=settings,
-        score=_score(fits),
-        error=np.hypot(error, _least_error(spec.metric, truth)),
-        training_score=np.nan_to_num(np.mean(seen)),
-    ), fits
+    fit = AloneFit(settings=settings, score=_score(fits), error=error, training_score=np.nan_to_num(np.mean(seen)))
+    return _allowing_for_few_rows(fit, spec, truth), fits
 
 
-def _least_error(metric: str, truth: Tensor) -> float:
-    """A few rows can all be right by luck, and the jackknife then sees no error."""
-    if metric in ("accuracy", "r2"):
-        return 1 / len(truth)
-    return 0.5 / float(truth.unique(return_counts=True)[1].min())
+def _guessing(spec: TaskSpec) -> float:
+    encoder = spec.dataset.encoder
+    if spec.metric == "balanced_accuracy":
+        return 1 / encoder.outputs
+    return guessing(spec.metric, torch.from_numpy(encoder.targets(spec.dataset.publisher.labels)), encoder)
+
+
+def _allowing_for_few_rows(fit: AloneFit, spec: TaskSpec, truth: Tensor) -> AloneFit:
+    """A few rows can all be right by luck, and say nothing of a class that they lack."""
+    encoder, expected, seen = spec.dataset.encoder, fit.score, fit.training_score
+    least_error = 1 / len(truth)
+    if encoder.classes:
+        counts = truth.bincount(minlength=encoder.outputs)
+        missing = float((counts == 0).float().mean())
+        if spec.metric != "accuracy":  # the other metrics rest on the rarest class
+            least_error = 1 / max(2, int(counts.min())) / encoder.outputs
+            seen = 1.0 if missing else seen
+        expected *= 1 - missing if spec.metric == "balanced_accuracy" else 1
+        least_error = max(least_error, missing / 2)
+    # A model that scores below guessing has been unlucky, and will not do so again.
+    facts = {"score": max(expected, _guessing(spec)), "error": float(np.hypot(fit.error, least_error))}
+    return fit.model_copy(update=facts | {"training_score": seen})
 
 
 def _held_out(fits: Sequence[_Fold]) -> tuple[Tensor, Tensor]:

@@ -102,9 +102,12 @@ class StepRule(Record):
     def of(cls, own: OwnRows, training: TrainingSettings, noise: Noise | None) -> "StepRule":
         """For owners who train with these settings."""
         assert own.geometry
+        bound = noise.mechanism.example_clip if noise else None
+        # Rows that lack a class can all be fitted. Among as many of the owners', one at least will not be.
+        one_wrong = min(own.geometry.large_gradient_norm, bound or np.inf) ** 2 / max(own.rows, 10)
         return cls(
             own_rows=own.training_rows,
-            energy=own.geometry.gradient_energy(noise.mechanism.example_clip if noise else None),
+            energy=max(own.geometry.gradient_energy(bound), one_wrong),
             dimension=own.geometry.dimension,
             parameters=own.geometry.parameters,
             curvature=own.geometry.curvature,

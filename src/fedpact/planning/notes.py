@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from decimal import ROUND_FLOOR
 
+import numpy as np
+
 from fedpact.basics import Floats, Ints
 from fedpact.data.encoding import MOST_CATEGORIES
 from fedpact.forecast.accuracy_model import AccuracyModel, Forecast
@@ -11,6 +13,8 @@ from fedpact.scenario.job import Job
 from fedpact.scenario.privacy import Privacy
 from fedpact.settlement.money import payable
 
+_FEW_OF_A_CLASS = 5
+_FEW_TO_VALUE_ON = 500  # rows, of which a fifth are for validation
 LOPSIDED = 0.8  # of all rows, in one class
 
 
@@ -24,6 +28,13 @@ def data_notes(job: Job) -> Iterator[str]:
         yield f"training.publisher_rows is for named data sets alone. Here the publisher has {len(data.publisher):,}."
     if scenario.training.chosen_metric == "accuracy" and (share := max(data.encoder.class_shares)) > LOPSIDED:
         yield f'Always naming the commonest class is right {share:.0%} of the time. Set training.metric = "auc".'
+    if data.encoder.classes and len(data.publisher):
+        counts = np.bincount(data.publisher.labels, minlength=data.encoder.outputs)
+        if counts.min() < _FEW_OF_A_CLASS:
+            yield (
+                f"The publisher has {counts.min()} rows of the class {data.encoder.classes[counts.argmin()]!r}, too "
+                "few for a forecast to rest on. Add some."
+            )
     if scenario.market and data.owner_rows:
         known = {owner.name for owner in scenario.market.owners}
         if strangers := [name for name in data.owner_rows if name not in known]:
@@ -51,6 +62,14 @@ def forecast_notes(
         noise = f" What noise costs was measured on {model.calibration.source}." if model.calibration else noise
         yield f"The forecast is assumed, not measured: it comes from the scenario's own curve.{noise}"
     yield from model.doubts(samples, tiers)
+    own = job.own_rows if job.design.step_rule else None
+    if own and isinstance(baseline := job.scenario.baseline, float) and own.alone.low > baseline:
+        yield (
+            f"A model of the publisher's own rows should score {own.best.score:.3f} for nothing, which is above "
+            'publisher.baseline. The gain counts that too. Set the baseline to "own-rows".'
+        )
+    if own and job.scenario.starts_warm and job.scenario.payments.by_contribution and own.rows < _FEW_TO_VALUE_ON:
+        yield "With so few validation rows, pay by contribution is mostly luck. Add rows, or pay by samples."
     if model.calibration and samples.sum() > job.most_samples + len(samples):
         yield f"training.dataset has only {job.most_samples:,} samples for owners, so this plan cannot be run on it."
     elif model.calibration and job.mechanism.buys and samples.sum() >= 0.99 * job.most_samples:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fedpact.basics import Floats, Ints
+from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.lift import LiftCurve
 from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.mechanisms import Tender
@@ -82,6 +83,8 @@ def _what_would_change(tender: Tender, frontier: Sequence[FrontierPoint], deal: 
     surface = model.calibration.surface if model.calibration else None
     if isinstance(surface, LiftCurve) and not surface.signal:
         yield "The publisher's rows show nothing that can be learned. Check their labels, or add rows of its own."
+        if model.design.metric == "accuracy":
+            yield 'If a class is rare, accuracy can hide what is learned. Set training.metric = "auc".'
         return
     most = _everything(tender)
     if most:
@@ -97,16 +100,23 @@ def _more_from_owners(tender: Tender, deal: Proposal) -> Iterator[str]:
     """Whether less noise or more data would give a better model than this federation's."""
     assert tender.model.alone
     model, alone = tender.model, tender.model.alone.accuracy
-    now = max(alone, float(model.accuracy(deal.samples, deal.tiers))) + _NEGLIGIBLE
+    now = max(alone, float(model.accuracy(deal.samples, deal.tiers)))
+    now += max(_NEGLIGIBLE, (now - alone) / 4)
     if deal.tiers is not None and (clean := float(model.accuracy(deal.samples, None))) > now:
-        yield f"A tier with a larger ε would help: without noise, the lift is {100 * (clean - alone):.1f} points."
+        yield f"A tier with a larger ε would help: without noise, the lift would be {_lift(model, clean)}."
     for factor in (2, 5, 10, 100):
         if (more := min(1.0, float(model.accuracy(factor * deal.samples, deal.tiers)))) > now:
             rows = factor * deal.samples.sum()
-            yield f"More rows would help: {rows:,.0f} from the owners would add {100 * (more - alone):.1f} points."
+            yield f"More rows would help: with {rows:,.0f} from the owners, the lift would be {_lift(model, more)}."
             return
     if float(model.accuracy(np.full(len(deal.samples), _ENDLESS), None)) <= alone + _NEGLIGIBLE:
         yield "No amount of data is forecast to beat going alone, with this model and these training settings."
+
+
+def _lift(model: AccuracyModel, score: float) -> str:
+    assert model.alone
+    lift = score - model.alone.accuracy
+    return f"{100 * lift:.1f} points" if model.design.metric.endswith("accuracy") else f"{lift:.3f}"
 
 
 def _everything(tender: Tender) -> Proposal | None:

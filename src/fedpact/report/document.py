@@ -111,10 +111,9 @@ def scored(metric: str, value: float | None) -> str:
     return percent(value) if metric.endswith("accuracy") or value is None else f"{value:z.3f}"
 
 
-def points(metric: str, change: float, *, signed: bool = False) -> str:
+def points(metric: str, change: float) -> str:
     """A difference of scores: in points for an accuracy, and to three decimals for any other metric."""
-    sign = "+" if signed else ""
-    return f"{100 * change:{sign}z.1f}" if metric.endswith("accuracy") else f"{change:{sign}z.3f}"
+    return f"{100 * change:z.1f}" if metric.endswith("accuracy") else f"{change:z.3f}"
 
 
 def listing(items: Sequence[str], most: int = 6) -> str:

@@ -21,6 +21,8 @@ from fedpact.report.verdict import alone_section, tuned_section, verdict_words
 from fedpact.report.workers import iterations_section, workers_section
 from fedpact.scenario import Scenario
 
+_ONE_STEP = " But it allows one local step in a round, which does harm unless training.tune sets the rest."
+
 
 def plan_document(scenario: Scenario, plan: Plan) -> Document:
     """The answer in a few sentences, and then how it came about."""
@@ -123,7 +125,7 @@ def _aggregation(privacy: PrivacyPlan, metric: str) -> Iterator[str]:
         words = f'At the same ε, privacy.aggregation = "secure" would cut the noise by {1 - prospect.noise:.0%}'
         if prospect.accuracy is not None:
             words += f", and add {points(metric, prospect.accuracy)}{' points' * metric.endswith('accuracy')}"
-        yield f"{words}." + " That takes one local step in each round." * prospect.needs_one_step
+        yield f"{words}." + _ONE_STEP * prospect.needs_one_step
 
 
 def _tier_choices(privacy: PrivacyPlan) -> str:

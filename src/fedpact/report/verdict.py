@@ -20,7 +20,9 @@ def verdict_words(plan: Plan) -> Iterator[str]:
     """The first sentences of a plan."""
     if plan.alone is None:
         return
-    alone = f"Alone, the publisher can expect {measure(plan.metric, plan.alone.accuracy)}."
+    ends = f" ({scored(plan.metric, plan.alone.low)} to {scored(plan.metric, plan.alone.high)})"
+    alone = f"Alone, the publisher can expect {measure(plan.metric, plan.alone.accuracy)}"
+    alone += f"{ends * (plan.alone.low < plan.alone.high)}."
     if plan.verdict is None or plan.lift is None:
         yield alone
         return
@@ -44,13 +46,17 @@ def lead_words(run: Run) -> Iterator[str]:
     words = f"Alone, the publisher has {measure(metric, run.alone)}. The federation is {side} that by "
     words += f"{_with_interval(metric, lead)}."
     if run.saved == "alone":
-        yield f"{words} The validation rows showed it to be worse, so the publisher's own model is the one saved."
+        yield f"{words} It did worse on the validation rows, so the publisher's own model is the one saved."
+    elif lead.high < 0:
+        yield f"{words} The federation's model is the one saved, but the publisher's own is the better one."
     else:
         yield f"{words} The federation's model is the one saved."
 
 
 def _with_interval(metric: str, change: ScoreInterval) -> str:
-    low, high = (points(metric, end, signed=True) for end in (change.low, change.high))
+    """Its size, for a sentence that gives its direction."""
+    ends = (change.low, change.high) if change.accuracy >= 0 else (-change.high, -change.low)
+    low, high = (points(metric, end) for end in ends)
     unit = " points" if metric.endswith("accuracy") else ""
     return f"{points(metric, abs(change.accuracy))}{unit} (90% interval {low} to {high})"
 

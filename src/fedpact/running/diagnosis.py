@@ -29,12 +29,13 @@ def training_notes(scenario: Scenario, federation: Federation, handover: Handove
     luck = interval.accuracy - interval.low
     learned = guess + _LEARNED * (1 - guess) + luck
     misleads = task.metric == "accuracy" and guess > LOPSIDED  # the plan has said so
+    lead = handover.lead() if handover.saved == "alone" else None
+    is_behind = lead is not None and lead.high < 0
+    if lead and lead.accuracy > 0:
+        yield f"The test disagrees with the {len(task.validation.labels):,} validation rows. More would choose better."
     if scores[-1] <= learned and not misleads:
         yield f"The federation's model is no better than guessing. {_cause(scenario, federation, handover, learned)}"
-    elif (
-        max(*scores, handover.own.test_score() if handover.own else 0) - scores[-1] > _COLLAPSE
-        or handover.saved == "alone"
-    ):
+    elif max(*scores, handover.own.test_score() if handover.own else 0) - scores[-1] > _COLLAPSE or is_behind:
         yield f"The federation's model is poor. {_cause(scenario, federation, handover, learned)}"
     if handover.stated_score is not None and handover.falls_short:
         yield "The validation rows show the federation's model to score below publisher.baseline. Keep your own."
@@ -47,6 +48,7 @@ def _cause(scenario: Scenario, federation: Federation, handover: Handover, learn
     """The publisher's own rows, under the same settings, tell bad data from bad settings."""
     task, own = federation.task, handover.own
     step = "server_learning_rate" if scenario.tunes else "learning_rate"
+    tune = ", or set training.tune = true"
     if own and own.test_score() <= learned:
         if handover.cross_validated > learned:
             return (
@@ -56,7 +58,9 @@ def _cause(scenario: Scenario, federation: Federation, handover: Handover, learn
     reached = federation.rounds[-1].accuracy or 0.0
     failing = max(learned, reached + (own.test_score() - reached) / 4) if own else learned
     if _trial(federation, noised=False) <= failing:
-        return f"These settings fail on the publisher's rows too. Change training.{step}, or set training.tune = true."
+        return (
+            f"These settings fail on the publisher's rows too. Change training.{step}{'' if scenario.tunes else tune}."
+        )
     if task.spec.private and _trial(federation, noised=True) <= failing:
         return f"The noise drowned the data. Buy more samples, offer a larger ε, or lower training.{step}."
     return "These settings work on the publisher's rows, so the owners' rows differ. Check their labels and units."

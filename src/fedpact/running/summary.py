@@ -9,6 +9,7 @@ from fedpact.audit.auditor import MOST_INSPECTED
 from fedpact.contract import Contract
 from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.models.metrics import all_scores
+from fedpact.planning.notes import LOPSIDED
 from fedpact.planning.results import Plan
 from fedpact.running.diagnosis import training_notes
 from fedpact.running.folder import PAYOUTS
@@ -21,6 +22,7 @@ from fedpact.settlement.payouts import AMOUNTS, Settlement, payouts_csv, settle_
 from fedpact.training.federation import Federation
 
 _MOST_NAMED = 10
+_MOSTLY_NOISE = 0.05  # as a score's standard error
 _FEW_VALIDATION_ROWS = 100
 
 
@@ -102,6 +104,10 @@ def _private_score(federation: Federation, handover: Handover) -> dict[str, Any]
 
 
 def _private_score_notes(federation: Federation) -> Iterator[str]:
+    if (federation.rounds[-1].accuracy_error or 0) > _MOSTLY_NOISE:
+        yield "The score is mostly noise, so do not rely on it. It needs more rows, or a larger ε."
+    if federation.task.metric == "accuracy" and (share := max(federation.task.encoder.class_shares)) > LOPSIDED:
+        yield f'Always naming the commonest class is right about {share:.0%} of the time. Set training.metric = "auc".'
     if federation.rounds[-1].accuracy is None:
         yield "No owner answered the query for the score. The score is unknown, and is given as 0."
     else:

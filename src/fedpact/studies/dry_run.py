@@ -25,6 +25,8 @@ class DryRunResult:
     """The test score, the pay and the names of the flagged owners."""
 
     accuracy: float
+    """Of the model that a run would save."""
+    federated: float
     pay: dict[str, dict[str, float]]
     """What each payment rule pays each owner, after withholding."""
     flagged: set[str]
@@ -39,14 +41,14 @@ def dry_run(portable: Scenario, task: DryRun) -> DryRunResult:
     seeded = task.contract.training.model_copy(update={"seed": job.scenario.seed})
     with one_thread(), job.naming_errors():
         run = TrainingRun(job.task, task.contract.model_copy(update={"training": seeded}))
-        accuracy = run.dry_run(job.scenario.cheats)
+        accuracy = federated = run.dry_run(job.scenario.cheats)
         if job.scenario.baseline != "none" and len(run.task.data.test):
             accuracy = hand_over(job, Fitted(run.task, run.federation.server.model)).model.test_score()
     pay = {}
     for rule, part in {"papers": 0.0, "blend": job.scenario.payments.blend, "contribution": 1.0}.items():
         settled = settle(_with_rule(run.contract, part), run.federation.rounds)
         pay[rule] = {payout.name: float(to_major(payout.amount, run.contract.decimals)) for payout in settled.payouts}
-    return DryRunResult(accuracy, pay, {flag.name for flag in settled.flags})
+    return DryRunResult(accuracy, federated, pay, {flag.name for flag in settled.flags})
 
 
 def _with_rule(contract: Contract, by_contribution: float) -> Contract:

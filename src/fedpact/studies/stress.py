@@ -38,7 +38,9 @@ class _Strategy:
 
 def stress(scenario: Scenario, owner: str | None, seeds: int, compute: Compute, progress: Progress) -> Stress:
     """Train once for each cheat and seed, and set each against honesty at the same seed."""
-    valuation = scenario.market and (scenario.payments.valuation or "shapley")
+    valuation = (
+        (scenario.payments.valuation or "shapley") if scenario.market and not scenario.training.columns else None
+    )
     job = Job(Job(load(scenario, {"cheats": None, "payments.valuation": valuation}), progress).portable(), progress)
     scenario, plan = job.scenario, Planner(job, compute).plan()
     honest, numbers = DryRun(contract_of(job, plan)), seeds_from(scenario.seed, seeds)
@@ -63,9 +65,9 @@ def stress(scenario: Scenario, owner: str | None, seeds: int, compute: Compute, 
         return sum(pay.get(alias, 0.0) for alias in sorted(strategies[cheat].names)) - strategies[cheat].cost
 
     def lost(cheat: str, seed: int) -> float:
-        return done["honest", seed].accuracy - (done[cheat, seed].accuracy if (cheat, seed) in done else 0)
+        return done["honest", seed].federated - (done[cheat, seed].federated if (cheat, seed) in done else 0)
 
-    rules = ("papers", "blend", "contribution") if scenario.market else ("papers",)
+    rules = ("papers", "blend", "contribution") if valuation else ("papers",)
     return Stress(
         owner=name,
         currency=plan.currency,
