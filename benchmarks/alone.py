@@ -45,7 +45,12 @@ def market_job(training, price, seed):
     capacity = len(training["dataset"].owners) // 5
     owners = [{"name": f"site {i}", "unit_cost": unit_cost * (1 + i / 20), "capacity": capacity} for i in range(5)]
     privacy = {"leak_price": leak_price, "tiers": [{"name": f"ε {e}", "epsilon": e} for e in (8, 3, 1)]}
-    sections = {"publisher": {"value": VALUE}, "market": {"owners": owners}, "privacy": privacy, "training": training}
+    sections = {
+        "publisher": {"value": VALUE},
+        "market": {"solver": "exact", "owners": owners},
+        "privacy": privacy,
+        "training": training,
+    }
     return Job(fedpact.Scenario(format=2, seed=seed, **sections))
 
 

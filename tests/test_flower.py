@@ -253,4 +253,4 @@ def test_four_owners_with_their_own_keys_train_securely_and_one_is_killed_and_co
             (sent,) = database.execute("SELECT sent FROM releases WHERE sent NOT NULL").fetchone()
         assert sent[:64] not in kept
         assert np.abs(np.frombuffer(sent, np.int32)).mean() > 2**29  # what left was masked
-    assert not any(round_.evidence for round_ in rounds)
+    assert {owner for round_ in rounds for owner in round_.evidence} == {3}  # asked by itself, with all of its noise

@@ -21,6 +21,7 @@ from fedpact.api import (
     serve,
     stress,
     sweep,
+    verify,
 )
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.forecast.records import Calibration
@@ -31,7 +32,7 @@ from fedpact.planning.evolving import Evolution
 from fedpact.planning.results import Plan
 from fedpact.running.results import Deployment, Membership, Run
 from fedpact.scenario import Scenario, load
-from fedpact.settlement.verification import Verification, verify
+from fedpact.settlement.verification import Verification
 from fedpact.studies.papers.findings import Reproduction
 from fedpact.studies.results import Comparison, Stress, Sweep
 

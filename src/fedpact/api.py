@@ -20,6 +20,7 @@ from fedpact.planning import designing, evolving
 from fedpact.planning.designing import Design
 from fedpact.planning.evolving import Evolution
 from fedpact.planning.planner import Planner
+from fedpact.planning.rechecking import sale_problems
 from fedpact.planning.results import Plan
 from fedpact.report.design import design_document
 from fedpact.report.document import Document
@@ -31,7 +32,9 @@ from fedpact.running.folder import MODEL, REPORT, make_folder
 from fedpact.running.results import Deployment, Membership, Run
 from fedpact.scenario.job import Job
 from fedpact.scenario.loading import Source, load
+from fedpact.settlement import verification
 from fedpact.settlement.ledger import Ledger
+from fedpact.settlement.verification import Verification
 from fedpact.studies.compare import compare as run_compare
 from fedpact.studies.documents import comparison_document, stress_document, sweep_document
 from fedpact.studies.papers.findings import Reproduction
@@ -123,6 +126,14 @@ def run(
 
         return runner.carry_out(local(runner), write_report)
     return runner.carry_out(runner.simulation(), write_report)
+
+
+def verify(folder: Location, *, statement: Location | None = None) -> Verification:
+    """Recompute every price list, payout and ε from the ledger, and compare `payouts.csv` and the statements.
+
+    With an owner's `statement`, also check that the ledger is the one that the statement came from.
+    """
+    return verification.verify(Path(folder), Path(statement) if statement else None, sale_problems)
 
 
 def keys(name: str, out: Location) -> OwnerKeys:

@@ -45,7 +45,7 @@ class Auditor:
             self._evidence |= self.meter.measure(sent, corrections)
         secure = self._federation.settings.secure
         all_are_seen = not secure or self._number in secure.open_rounds  # one owner alone would get the credit of all
-        if self._valuation and all_are_seen and not self._federation.is_audit_round(self._number):
+        if self._valuation and all_are_seen:
             self._kept.append(sent)
 
     def findings(self, server: Server) -> dict[str, Any]:
@@ -66,6 +66,8 @@ class Auditor:
         task = self._task
         owners = np.concatenate([sent.owners for sent in self._kept])
         order, rows = owners.argsort(), task.public(valuation.validation_rows)
+        if self._federation.is_audit_round(self._number):  # the untrained model has seen none of the publisher's rows
+            rows = task.encoded(task.data.publisher.take(slice(valuation.validation_rows)))
         weights = server.weights[owners[order]]
         settings = self._federation.settings
         # An update moves the model by this multiple of itself, once momentum has run its course.

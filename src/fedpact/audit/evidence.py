@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fedpact.contract import AuditTerms, UpdateBounds
+from fedpact.audit.claims import ClaimMeter
+from fedpact.contract import AuditTerms, LocalTraining, UpdateBounds
 from fedpact.models.learner import Batch
 from fedpact.privacy import Noise
 from fedpact.settlement.flags import WINDOW
@@ -53,6 +55,7 @@ class EvidenceMeter:
         self._quiet = self._quiet_layer(first + torch.from_numpy(rng.normal(0, 0.01, len(first))).to(first))
         self._basis: Tensor | None = None
         self._expected: dict[int, float] = {}
+        self._claims: ClaimMeter | None = None
 
     def terms(self) -> AuditTerms:
         """What the flags will hold this evidence against."""
@@ -113,6 +116,7 @@ class EvidenceMeter:
         That is done in the first rounds alone. Later, an honest update is itself mostly noise.
         """
         self._basis, self._expected, third = None, {}, len(self._rows.labels) // 3
+        self._claims = self._claim_meter(start) if number == 1 else None
         settings = self._federation.settings
         early = (
             self._federation.is_audit_round(number)
@@ -136,6 +140,22 @@ class EvidenceMeter:
             self._expected[rule.local_steps] = max(0.0, float((one.double() @ other.double()).nan_to_num(0, 0, 0)))
         return self._basis.shape[1]
 
+    def _claim_meter(self, start: Tensor) -> ClaimMeter | None:
+        federation = self._federation
+        untrained = federation.is_audit_round(1) or not federation.settings.warm_start
+        measurable = all(ClaimMeter.can_measure(federation.task, rule) for rule in set(self._rules))
+        appraised = any(owner.appraisal for owner in federation.owners)
+        return ClaimMeter(federation.task, start, self._rules[0]) if untrained and measurable and appraised else None
+
+    def _against_claim(self, owner: int, update: Tensor, rule: LocalTraining) -> dict[str, Any]:
+        """An owner who said that its data is poor or different is not expected to show the publisher's signal."""
+        terms, expected = self._federation.owners[owner], self._expected.get(rule.local_steps, 0)
+        if not (claim := terms.appraisal):
+            return {"expected": expected}
+        shown = self._claims and self._claims.agreement(update, claim, rule.deviation(terms.samples), terms.samples)
+        expected *= (claim.useful * (1 - claim.shift)) ** 2
+        return {"expected": expected, "agreement": _rounded(torch.tensor(shown)) if shown else None}
+
     def measure(self, sent: Updates, corrections: Tensor | None) -> dict[int, Evidence]:
         """The evidence for each sender, by its place in the contract."""
         rules, updates = [self._rules[owner] for owner in sent.owners], sent.values
@@ -151,7 +171,9 @@ class EvidenceMeter:
         columns = zip(_rounded(norms), _rounded(quiets**2), _rounded(signals**2), self.sketch(updates), strict=True)
         return {
             owner: Evidence(
-                norm=norm, quiet=energy, signal=found, expected=self._expected.get(rule.local_steps, 0), sketch=sketch
+                norm=norm, quiet=energy, signal=found, sketch=sketch, **self._against_claim(owner, update, rule)
             )
-            for owner, rule, (norm, energy, found, sketch) in zip(sent.owners.tolist(), rules, columns, strict=True)
+            for owner, rule, update, (norm, energy, found, sketch) in zip(
+                sent.owners.tolist(), rules, own, columns, strict=True
+            )
         }

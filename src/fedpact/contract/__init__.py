@@ -1,5 +1,6 @@
 """The terms of a run. They are all that passes from planning to training and pay."""
 
+from fedpact.contract.appraisal import Appraisal
 from fedpact.contract.settings import (
     AloneSettings,
     LocalTraining,
@@ -12,6 +13,7 @@ from fedpact.contract.terms import AuditPolicy, AuditTerms, Contract, OwnerContr
 
 __all__ = [
     "AloneSettings",
+    "Appraisal",
     "AuditPolicy",
     "AuditTerms",
     "Contract",

@@ -69,7 +69,7 @@ class WarmStart(Record):
     share: float = Field(ge=0, le=1)
     """The weight of the publisher's own update in each round."""
     audit_round: bool = False
-    """Whether round 1 is for audits alone. Owners then step from the untrained model, where their data shows most."""
+    """Whether round 1 only measures owners. They then step from the untrained model, where their data shows most."""
 
 
 class SecureTerms(Record):
@@ -140,9 +140,14 @@ class TrainingSettings(Record):
 
         Shared noise leaves no choice. There it goes by one over the `deviation` of the noise that an owner would add.
         """
+        weights = self.raw_weights(samples, sigma, deviation)
+        return weights / weights.sum(axis=-1, keepdims=True)
+
+    def raw_weights(self, samples: ArrayLike, sigma: ArrayLike | None, deviation: ArrayLike) -> Floats:
+        """`weights` before they are scaled to add up to 1."""
         weights = np.asarray(samples, dtype=float)
         if sigma is not None and self.secure:
             weights = (weights > 0) / np.maximum(deviation, 1e-100)
         elif sigma is not None and self.weighting == "noise":
             weights = weights / np.maximum(sigma, 1e-100) ** 2
-        return weights / weights.sum(axis=-1, keepdims=True)
+        return weights

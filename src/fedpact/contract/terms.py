@@ -4,9 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
+from fedpact.contract.appraisal import Appraisal
 from fedpact.contract.settings import TrainingSettings
 from fedpact.privacy import Noise
-from fedpact.results import Record
+from fedpact.results import Record, omitted_if
 
 AuditPolicy = Literal["withhold", "report", "off"]
 
@@ -36,6 +37,8 @@ class OwnerContract(Record):
     """Whether that pay was settled beforehand, so that no contribution changes it."""
     worker_pay: tuple[int, ...] = ()
     """What it owes each of its workers, out of its own pay."""
+    appraisal: Appraisal | None = omitted_if(None)
+    """What it claimed of its data before the sale."""
 
 
 class Valuation(Record):

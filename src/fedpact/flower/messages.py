@@ -23,7 +23,9 @@ class UnfitError(Exception):
 def terms_of(name: str, samples: int, rule: LocalTraining) -> dict[str, Any]:
     """What both sides must agree on before an update is made."""
     own = asdict(rule)
-    return {"name": name, "samples": samples} | (own.pop("noise") or {"sigma": 0}) | own
+    noise = own.pop("noise") or {"sigma": 0}
+    noise.pop("appraisal_sigma", None)  # it is past, and no part of training
+    return {"name": name, "samples": samples} | noise | own
 
 
 def read_array(content: RecordDict, key: str, size: int, kind: np.dtype[Any]) -> NDArray[Any]:

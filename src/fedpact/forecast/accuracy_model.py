@@ -1,5 +1,6 @@
 """What model a federation will train: from a stated curve, from a calibration, or from both."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -12,10 +13,19 @@ from fedpact.errors import SettingError
 from fedpact.forecast.design import FederationDesign
 from fedpact.forecast.lift import LiftCurve
 from fedpact.forecast.own_rows import ScoreInterval
-from fedpact.forecast.profile import Profile
+from fedpact.forecast.profile import (
+    PROFILE_TERMS,
+    SAMPLES,
+    SQUARES,
+    WEIGHT,
+    Profile,
+    profile_of_sums,
+    profile_terms,
+    shared_variance,
+)
 from fedpact.forecast.records import Calibration
+from fedpact.forecast.unlike import OwnersData
 from fedpact.market.curves import Curve, GainCurve
-from fedpact.privacy.sharing import noise_share
 from fedpact.results import Record
 
 
@@ -47,9 +57,77 @@ class AccuracyModel:
     """The score that the publisher can have for nothing, if that is known."""
     counts_from_alone: bool = False
     """Whether a purchase is worth only what it adds to that. Otherwise it is counted from zero."""
+    unlike: OwnersData | None = None
+    """How the owners' data differs from the publisher's. It counts for the owners that `of` names."""
+    names: tuple[str, ...] = ()
+    settled_names: tuple[str, ...] = ()
+
+    def of(self, names: Iterable[str]) -> "AccuracyModel":
+        """This model for just these owners, in this order. It then values each by its appraisal."""
+        return replace(self, names=tuple(names)) if self.unlike else self
+
+    def terms(self, name: str, samples: ArrayLike, tiers: ArrayLike | None) -> Floats:
+        """One owner's part in the sums that `accuracy_of_sums` takes, on a new last axis. Searches add these up."""
+        sigma = steps = None
+        if tiers is not None:
+            sigma, steps = np.moveaxis(np.array(self.design.levels)[np.asarray(tiers, dtype=np.int64)], -1, 0)
+        terms = profile_terms(self.design.training, self.design.noise, samples, sigma, steps)
+        if self.unlike is None:
+            return terms
+        return np.concatenate([terms, terms[..., WEIGHT, None] * self.unlike.terms(name)], axis=-1)
+
+    def accuracy_of_sums(self, sums: Floats) -> Floats:
+        """`accuracy`, from the sum of the owners' `terms`."""
+        return self._outcome(sums)[0]
+
+    def _outcome(self, sums: Floats) -> tuple[Floats, Profile, Floats]:
+        """The score, the profile of as good a federation with data like the publisher's, and the harm beside that."""
+        sums = sums + self._settled_sums
+        profile, total = profile_of_sums(self.design.training, sums), sums[..., SAMPLES]
+        surface = self.calibration.surface if self.calibration else None
+        counts, lost = np.ones(()), np.zeros(())
+        if self.unlike:
+            warm = surface if isinstance(surface, LiftCurve) else None
+            size = warm.rule.effective_samples(profile) if warm else profile.samples
+            means = sums[..., PROFILE_TERMS:] / sums[..., WEIGHT, None]
+            counts, lost = self.unlike.worth(means, size, warm.own.training_rows if warm else 0)
+            profile = profile._replace(samples=counts * profile.samples, noise=profile.noise / np.sqrt(counts))
+        score = self._curve(counts * total) if surface is None else surface.accuracy(profile)
+        if surface and self.stated:
+            steps = np.float64(self.design.training.local_steps)
+            clean = Profile(counts * total, total**2 / sums[..., SQUARES], np.zeros_like(total), steps + 0 * total)
+            score = self.stated(counts * total) - (surface.accuracy(clean) - score)
+        harm = lost * (score - self.unlike.guessing).clip(min=0) if self.unlike else lost
+        return score - harm, profile, harm
+
+    @cached_property
+    def _settled_sums(self) -> Floats | float:
+        tiers = self.settled_tiers or [None] * len(self.settled_samples)
+        names = self.settled_names or [""] * len(self.settled_samples)
+        return sum(self.terms(*owner) for owner in zip(names, self.settled_samples, tiers, strict=True))
+
+    def _sums(self, samples: ArrayLike, tiers: ArrayLike | None) -> Floats | None:
+        """None unless the owners are named, and differ."""
+        sizes = np.asarray(samples, dtype=float)
+        if self.unlike is None or len(self.names) != sizes.shape[-1]:
+            return None
+        places = None if tiers is None else np.broadcast_to(np.asarray(tiers, dtype=np.int64), sizes.shape)
+        each = [
+            self.terms(name, sizes[..., i], None if places is None else places[..., i])
+            for i, name in enumerate(self.names)
+        ]
+        return np.sum(each, axis=0) if each else 0 * self.terms("", 1.0, None)
+
+    def _as_if_alike(self, samples: ArrayLike, tiers: ArrayLike | None) -> tuple[Profile, float]:
+        if (sums := self._sums(samples, tiers)) is None:
+            return self.profile(samples, tiers), 0.0
+        _, profile, harm = self._outcome(sums)
+        return profile, float(harm)
 
     def accuracy(self, samples: ArrayLike, tiers: ArrayLike | None = None) -> Floats:
         """The expected score. An assumed curve is not clipped, so it can lie outside 0 to 1."""
+        if (sums := self._sums(samples, tiers)) is not None:
+            return self.accuracy_of_sums(sums)
         total = np.sum(samples, axis=-1) + sum(self.settled_samples)
         if self.calibration is None:
             return self._curve(total)
@@ -68,7 +146,8 @@ class AccuracyModel:
         source = calibration.source if calibration else None
         if calibration is None or self.stated:
             return Forecast(accuracy=accuracy, basis="assumed", source=source)
-        low, high = calibration.surface.interval(self.profile(samples, tiers))
+        profile, harm = self._as_if_alike(samples, tiers)
+        low, high = _harmed(*calibration.surface.interval(profile), harm)
         return Forecast(accuracy=accuracy, low=max(low, least), high=high, basis="measured", source=source)
 
     @cached_property
@@ -76,7 +155,9 @@ class AccuracyModel:
         """The score without buying anything more. A purchase is worth what it adds to this."""
         scores = [self.alone.accuracy] if self.alone and self.counts_from_alone else []
         if self.settled_samples:
-            scores.append(float(self.accuracy(np.zeros(0), np.zeros(0, np.int64) if self.settled_tiers else None)))
+            scores.append(
+                float(self.of(()).accuracy(np.zeros(0), np.zeros(0, np.int64) if self.settled_tiers else None))
+            )
         return max(scores, default=0.0)
 
     def lift(self, samples: ArrayLike, tiers: ArrayLike | None = None) -> ScoreInterval | None:
@@ -86,7 +167,10 @@ class AccuracyModel:
             return None
         surface = self.calibration.surface if self.calibration and not self.stated else None
         if isinstance(surface, LiftCurve) and alone == surface.own.alone:
-            return surface.lift(self.profile(samples, tiers))
+            profile, harm = self._as_if_alike(samples, tiers)
+            alike = surface.lift(profile)
+            low, high = _harmed(alike.low, alike.high, harm)
+            return ScoreInterval(accuracy=alike.accuracy - harm, low=low, high=high)
         lift = forecast.accuracy - alone.accuracy
         below = 0 if forecast.low is None else forecast.accuracy - forecast.low
         above = 0 if forecast.high is None else forecast.high - forecast.accuracy
@@ -104,6 +188,8 @@ class AccuracyModel:
         """This model once those owners are sure to take part."""
         return replace(
             self,
+            names=(),
+            settled_names=(*self.settled_names, *self.names),
             settled_samples=(*self.settled_samples, *np.asarray(samples, dtype=float).tolist()),
             settled_tiers=(*self.settled_tiers, *np.asarray(() if tiers is None else tiers).tolist()),
         )
@@ -127,10 +213,8 @@ class AccuracyModel:
         sigmas, steps = np.array(self.design.levels).T
         # Two of the owners have the profile of all, but for the number.
         pair = self.design.profile(np.full((len(sigmas), 2), samples / owners), sigmas[:, None], steps[:, None])
-        noise = pair.noise * np.sqrt(2 / owners)
-        if secure := (training := self.design.training).secure:
-            share = noise_share(training.participation * owners, secure.colluders)
-            noise *= np.sqrt(share / training.open_weight(1 / share))
+        training = self.design.training
+        noise = pair.noise * np.sqrt(2 / owners * shared_variance(training, owners) / shared_variance(training, 2))
         every = Profile(pair.samples * owners / 2, pair.owners * owners / 2, noise, pair.steps)
         clean = surface.accuracy(every._replace(noise=0 * every.noise))
         power = owners * sigmas**2
@@ -155,6 +239,11 @@ class AccuracyModel:
         sigmas, steps = np.array(self.design.levels).T
         places = _appended(np.asarray(tiers, dtype=np.int64), self.settled_tiers)
         return self.design.profile(sizes, sigmas[places], steps[places])
+
+
+def _harmed(low: float, high: float, harm: float) -> tuple[float, float]:
+    """An interval's ends after `harm`, which is known only to within a factor of two or so."""
+    return low - 2 * harm, high - harm / 4
 
 
 def _appended(rows: np.ndarray, tail: tuple[float, ...]) -> np.ndarray:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from fedpact.contract import PrivacyTier
 from fedpact.evolution import Stability
+from fedpact.mechanisms.lists.records import Outlook, PriceLine, SaleRecord
+from fedpact.mechanisms.tender import Award
 from fedpact.results import Record
 
 
@@ -100,6 +102,17 @@ class Sensitivity(Record):
 
 
 @dataclass(frozen=True)
+class ListAnalysis:
+    """A sale by price lists. Mappings go by owners' names."""
+
+    price_lists: Mapping[str, tuple[PriceLine, ...]]
+    at_guesses: Mapping[str, Award]
+    """What would be awarded if every owner bid its guess. The verdict rests on that, and so on no bid."""
+    outlook: Outlook
+    record: SaleRecord
+
+
+@dataclass(frozen=True)
 class Analysis:
     """Mappings go by owners' names."""
 
@@ -114,3 +127,4 @@ class Analysis:
     utility_by_budget: tuple[BudgetPoint, ...] = ()
     frontier: tuple[FrontierPoint, ...] = ()
     sensitivities: tuple[Sensitivity, ...] = ()
+    lists: ListAnalysis | None = None

@@ -39,6 +39,8 @@ class DirectMechanism(ABC):
     """Whether it needs a value, costs and a forecast."""
     pooled = False
     """Whether it follows the papers: a budget shared by what is delivered, and tiers from P1's game for a pool."""
+    binding = False
+    """Whether it settles before the bids if there is a sale. The publisher may then not walk away, even from a loss."""
 
     @abstractmethod
     def allocate(self, tender: Tender, rng: np.random.Generator) -> Allocation:

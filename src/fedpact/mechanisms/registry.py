@@ -6,6 +6,7 @@ from fedpact.errors import InputError
 from fedpact.market.baselines import BASELINES
 from fedpact.mechanisms.agreed import AgreedTerms
 from fedpact.mechanisms.base import DirectMechanism
+from fedpact.mechanisms.lists.mechanism import PriceLists
 from fedpact.mechanisms.papers.solvers import Asosa, DealAdapter, ExactPlan
 
 MECHANISMS: dict[str, DirectMechanism] = {
@@ -14,11 +15,16 @@ MECHANISMS: dict[str, DirectMechanism] = {
     "asosa": Asosa(),
     "asosa-printed": Asosa(as_printed=True),
     "agreed": AgreedTerms(),
+    "auction": PriceLists("auction"),
+    "vcg": PriceLists("vcg"),
+    "menu": PriceLists("menu"),
 }
 
 
 def name_of(solver: Any) -> str:
     """What to call a mechanism that was given as text, as a function, as a class or as an object."""
+    if isinstance(solver, PriceLists):
+        return solver.kind
     if isinstance(solver, DealAdapter):
         return solver.name
     return solver if isinstance(solver, str) else getattr(solver, "__name__", type(solver).__name__)

@@ -101,6 +101,10 @@ class Tender:
     most_samples: float = math.inf
     """The most that all owners together can bring, where a simulation deals them out of one data set."""
     pool: PoolSettings | None = None
+    guesses: tuple[Bid, ...] = ()
+    """The publisher's guess of each owner's bid, even if that never came. It is all that is known before the bids."""
+    uncertainty: float = 0.0
+    """Each guessed cost may be this share higher or lower."""
 
     @cached_property
     def tier_places(self) -> dict[str | None, int]:
@@ -115,12 +119,13 @@ class Tender:
             return samples, None
         return samples, np.array([self.tier_places[award.tier] for award in awards], dtype=np.int64)
 
-    def gain(self, awards: Iterable[Award]) -> float:
-        """What `awards` add to the model's worth, less their pay."""
-        awards = list(awards)
+    def gain(self, awards: Iterable[Award] | Mapping[str, Award]) -> float:
+        """What `awards` add to the model's worth, less their pay. Given by owner's name, their appraisals count."""
+        model = self.model.of(awards if isinstance(awards, Mapping) else ())
+        awards = list(awards.values() if isinstance(awards, Mapping) else awards)
         if not awards:
             return 0.0
-        added = float(self.model.accuracy(*self.arrays(awards))) - self.model.baseline
+        added = float(model.accuracy(*self.arrays(awards))) - self.model.baseline
         return self.objective.value * added - math.fsum(award.pay for award in awards)
 
     def after(self, awards: Mapping[str, Award]) -> "Tender":
@@ -133,12 +138,16 @@ class Tender:
         return replace(
             self,
             bids=tuple(bid for bid in self.bids if bid.name not in awards),
+            guesses=tuple(guess for guess in self.guesses if guess.name not in awards),
             objective=replace(objective, **left),
-            model=self.model.with_settled(samples, tiers),
+            model=self.model.of(awards).with_settled(samples, tiers),
             most_samples=self.most_samples - samples.sum(),
         )
 
     def data_market(self) -> "Tender":
         """The market for data alone: no tiers, no noise, and no goal but the greatest gain."""
         objective = Objective(self.objective.value, self.objective.max_budget)
-        return Tender(self.bids, (), objective, self.model.without_noise(), self.currency)
+        model = self.model.without_noise()
+        return Tender(
+            self.bids, (), objective, model, self.currency, guesses=self.guesses, uncertainty=self.uncertainty
+        )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fedpact.basics import apportion
 from fedpact.contract import Contract, OwnerContract, Pay, TrainingSettings, Valuation
@@ -42,6 +42,11 @@ def contract_of(job: Job, plan: Plan) -> Contract:
         raise scenario.problem("the plan pays too much to count exactly. State money in a larger unit.")
     terms = _market_terms(job, plan.market, plan.privacy) if plan.market else _population_terms(job, plan.privacy)
     noises: dict[str | None, Noise] = {tier.name: job.noise(tier.sigma, tier.local_steps) for tier in job.tiers}
+    appraisals = {
+        o.name: o.appraisal for o in (plan.market.owners if plan.market else ()) if o.appraisal and o.appraisal.epsilon
+    }
+    # An owner who answered no appraisal has spent nothing on one.
+    unappraised = {name: replace(noise, appraisal_sigma=None) for name, noise in noises.items()}
     limits = scenario.max_epsilons
     declared = {owner.name: round(owner.capacity) for owner in job.owners if owner.capacity} | job.declared_rows
     owners = []
@@ -54,7 +59,8 @@ def contract_of(job: Job, plan: Plan) -> Contract:
                 samples=own.samples,
                 rows=max(own.samples, declared[own.name]) if own.name in declared else None,
                 tier=own.tier,
-                noise=noises.get(own.tier),
+                noise=(noises if own.name in appraisals else unappraised).get(own.tier),
+                appraisal=appraisals.get(own.name),
                 max_epsilon=limits.get(own.name),
                 pay=pay,
                 agreed=own.agreed,
@@ -81,7 +87,8 @@ def _settings(job: Job, plan: Plan, owners: Sequence[OwnerContract]) -> Training
     noises = [owner.noise for owner in owners if owner.noise]
     sigmas, steps = [noise.sigma for noise in noises], [noise.local_steps for noise in noises]
     profile = job.design.profile([owner.samples for owner in owners], sigmas or None, steps or None)
-    settings = job.design.settings_for(profile, audits=job.scenario.payments.audit != "off")
+    payments = job.scenario.payments
+    settings = job.design.settings_for(profile, audits=payments.audit != "off" or bool(payments.chosen_valuation))
     return settings.model_copy(
         update={"server_learning_rate": plan.tuned.get(SERVER_STEP, settings.server_learning_rate)}
     )
@@ -113,7 +120,12 @@ def _market_terms(job: Job, market: MarketPlan, privacy: PrivacyPlan | None) -> 
     for place, owner in enumerate(market.owners):
         if owner.excluded:
             continue
-        capacity, brought, data, wages = job.capacities[place], owner.samples, owner.payment, list[float]()
+        capacity, brought, data, wages = (
+            max(job.capacities[place], owner.samples),
+            owner.samples,
+            owner.payment,
+            list[float](),
+        )
         if owner.crew:
             brought, wages = work(job.scenario, place, owner.crew)
             shared = job.mechanism.pooled and not owner.agreed

@@ -17,7 +17,7 @@ from fedpact.planning import notes
 from fedpact.planning.contracting import SERVER_STEP
 from fedpact.planning.if_secure import if_secure
 from fedpact.planning.results import CrewPlan, MarketPlan, OwnerPlan, OwnerTier, Plan, PrivacyPlan
-from fedpact.planning.verdict import Proposal, judged
+from fedpact.planning.verdict import Proposal, judged, judged_before_bids
 from fedpact.scenario.job import Job
 from fedpact.settlement.money import decimals_of, to_major, to_minor
 
@@ -41,11 +41,24 @@ def market_plan(
     owners = [
         _owner_plan(owner.name, bids[owner.name], awards[owner.name], sale, crews.get(place))
         if owner.name in awards
-        else _outsider(owner.name, "There is no deal." if no_deal else _why_out(job, place, bids, sale), sale)
+        else _outsider(
+            owner.name,
+            "There is no deal." if no_deal and not analysis.lists else _why_out(job, place, bids, sale),
+            sale,
+        )
         for place, owner in enumerate(job.owners)
     ]
 
     samples, tiers = tender.arrays(awards.values())
+    tender = replace(tender, model=tender.model.of(awards))
+    lists, appraisals = analysis.lists, tender.model.unlike.appraisals if tender.model.unlike else {}
+    if lists or appraisals:
+        offered = lists.price_lists if lists else {}
+        unlisted = () if lists else None
+        owners = [
+            o.model_copy(update={"price_list": offered.get(o.name, unlisted), "appraisal": appraisals.get(o.name)})
+            for o in owners
+        ]
     budget = math.fsum(award.pay for award in agreed.values())
     budget += math.fsum(award.pay for award in sale.awards.values()) if analysis.budget is None else analysis.budget
     worth: float | None = 0.0
@@ -62,17 +75,24 @@ def market_plan(
         solver=job.mechanism_name,
         iterations=analysis.iterations,
         utility_by_budget=analysis.utility_by_budget,
+        outlook=lists.outlook if lists else None,
+        sale=lists.record if lists else None,
     )
-    privacy = _privacy_plan(job, analysis.game, _owner_tiers(job, market, awards, sale))
+    privacy = _privacy_plan(job, analysis.game, _owner_tiers(job, market, awards, bids, sale))
     if privacy and tiers is not None and len(awards) > 1 and not privacy.secure:
         privacy = privacy.model_copy(update={"if_secure": if_secure(job, tender.model, samples, tiers)})
     side_pay = privacy.pool + privacy.clients * privacy.base_reward if privacy else 0.0
     net = None if market.publisher_utility is None else market.publisher_utility - side_pay
     forecast = tender.model.forecast(samples, tiers) if awards else Forecast()
     total_pay = _total_pay(tender.currency, budget, privacy)
-    deal = Proposal(samples, tiers, total_pay) if awards else None
+    deal = Proposal(samples, tiers, total_pay, tuple(awards)) if awards else None
+    if lists:
+        guessed = {**agreed, **lists.at_guesses}
+        judgement = judged_before_bids(tender, deal, Proposal.of(tender, guessed) if guessed else None)
+    else:
+        judgement = judged(tender, deal, analysis.frontier, declined)
     return Plan(
-        **judged(tender, deal, analysis.frontier, declined),
+        **judgement,
         tuned=_tuned(job, tender.model.profile(samples, tiers) if awards else None),
         currency=tender.currency,
         market=market,
@@ -137,7 +157,7 @@ def _with_agreed(analysis: Analysis, tender: Tender, agreed: Mapping[str, Award]
     if not agreed or not (analysis.frontier or analysis.sensitivities or analysis.utility_by_budget):
         return analysis
     paid = math.fsum(award.pay for award in agreed.values())
-    worth = tender.gain(agreed.values()) + paid
+    worth = tender.gain(agreed) + paid
 
     def added(record: Any, **more: float) -> Any:
         return record.model_copy(update={key: getattr(record, key) + value for key, value in more.items()})
@@ -181,12 +201,18 @@ def _why_out(job: Job, place: int, bids: Mapping[str, Bid], sale: Allocation) ->
         return "It has agreed to bring nothing."
     if not job.capacities[place]:
         return "It has no data to bring."
+    if owner.name not in bids and job.scenario.market and job.scenario.market.bids is not None:
+        return "It did not bid."
     if job.tiers and not (owner.name in bids and bids[owner.name].tier_costs):
+        if owner.refuses or not owner.max_epsilon:
+            return "It refuses every tier."
         return f"Every tier's ε is above its max_epsilon of {owner.max_epsilon:g}. Add a tier with more noise."
     return sale.reasons.get(owner.name) or sale.no_deal or "The mechanism buys nothing from it."
 
 
-def _owner_tiers(job: Job, market: MarketPlan, awards: Mapping[str, Award], sale: Allocation) -> list[OwnerTier]:
+def _owner_tiers(
+    job: Job, market: MarketPlan, awards: Mapping[str, Award], bids: Mapping[str, Bid], sale: Allocation
+) -> list[OwnerTier]:
     game, tiers = sale.analysis.game, {tier.name: tier for tier in job.tiers}
     pool_pay = {tier.name: tier.pool_pay or 0.0 for tier in game.tiers} if game else {}
     found = []
@@ -204,7 +230,9 @@ def _owner_tiers(job: Job, market: MarketPlan, awards: Mapping[str, Award], sale
                 pool_pay=pool,
                 base_pay=base,
                 total_pay=owner.payment + pool + base,
-                net=None if owner.utility is None else owner.utility + pool + base - tier.cost,
+                net=None
+                if owner.utility is None
+                else owner.utility + pool + base - bids[owner.name].tier_costs[tier.name],
             )
         )
     return found

@@ -15,7 +15,7 @@ from fedpact.mechanisms.papers.game import describe_equilibrium, played_game
 from fedpact.planning.planner import Planner
 from fedpact.planning.results import PrivacyPlan
 from fedpact.results import Record, Tabular
-from fedpact.scenario import Scenario
+from fedpact.scenario import Scenario, load
 from fedpact.scenario.job import Job
 
 _MOST_IMITATED_TIERS = 30
@@ -85,6 +85,8 @@ def game_for(scenario: Scenario, start: Sequence[float] | None, progress: Progre
     """The privacy game among the owners whom the scenario's plan brings."""
     if scenario.privacy is None:
         raise scenario.problem("there is no privacy game. Add a [privacy] section.")
+    if scenario.market and "solver" not in scenario.market.model_fields_set:  # only the papers' mechanism has a game
+        scenario = load(scenario, {"market.solver": "exact"})
     job = Job(scenario, progress)
     if not job.mechanism.pooled:
         raise scenario.problem(f'under {job.mechanism_name} there is no pool to play for. Set market.solver = "exact".')

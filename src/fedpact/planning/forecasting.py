@@ -11,6 +11,7 @@ from fedpact.forecast.records import Calibration
 from fedpact.forecast.store import model_identity
 from fedpact.market import LogCurve, PowerCurve
 from fedpact.parallel import Compute
+from fedpact.planning.appraisals import owners_data
 from fedpact.planning.tendering import pool_settings
 from fedpact.scenario.job import Job
 
@@ -25,7 +26,12 @@ def accuracy_model(job: Job, calibration: Calibration | None) -> AccuracyModel:
         curve = LogCurve(**constants) if stated.curve == "log" else PowerCurve(**constants)
     counts_from_alone = job.scenario.baseline != "none"
     return AccuracyModel(
-        job.design, curve, calibration, alone=_alone(job, calibration), counts_from_alone=counts_from_alone
+        job.design,
+        curve,
+        calibration,
+        alone=_alone(job, calibration),
+        counts_from_alone=counts_from_alone,
+        unlike=owners_data(job),
     )
 
 

@@ -14,7 +14,7 @@ from fedpact.scenario.privacy import Privacy
 from fedpact.settlement.money import payable
 
 _FEW_OF_A_CLASS = 5
-_FEW_TO_VALUE_ON = 500  # rows, of which a fifth are for validation
+_FEW_TO_VALUE_ON = 100  # rows
 LOPSIDED = 0.8  # of all rows, in one class
 
 
@@ -35,6 +35,8 @@ def data_notes(job: Job) -> Iterator[str]:
                 f"The publisher has {counts.min()} rows of the class {data.encoder.classes[counts.argmin()]!r}, too "
                 "few for a forecast to rest on. Add some."
             )
+    if any(owner.label_noise for owner in job.owners):
+        yield "label_noise spoils only rows that a simulation deals out, and none that the data gives to an owner."
     if scenario.market and data.owner_rows:
         known = {owner.name for owner in scenario.market.owners}
         if strangers := [name for name in data.owner_rows if name not in known]:
@@ -69,7 +71,7 @@ def forecast_notes(
             'publisher.baseline. The gain counts that too. Set the baseline to "own-rows".'
         )
     if own and job.scenario.starts_warm and job.scenario.payments.by_contribution and own.rows < _FEW_TO_VALUE_ON:
-        yield "With so few validation rows, pay by contribution is mostly luck. Add rows, or pay by samples."
+        yield "With so few rows to score on, much of a contribution is luck. Add rows, or pay by samples."
     if model.calibration and samples.sum() > job.most_samples + len(samples):
         yield f"training.dataset has only {job.most_samples:,} samples for owners, so this plan cannot be run on it."
     elif model.calibration and job.mechanism.buys and samples.sum() >= 0.99 * job.most_samples:
@@ -81,9 +83,12 @@ def market_notes(
 ) -> Iterator[str]:
     """About the deal. `net` is what it leaves the publisher."""
     scenario, limits = job.scenario, job.scenario.max_epsilons
+    yield from _appraisal_notes(job, market)
     if market.no_deal:
         return
-    if scenario.payments.by_contribution and job.mechanism.buys:
+    if scenario.payments.by_contribution and job.mechanism.binding:
+        yield "Paying by contribution ends the price lists' guarantee: an owner may lose money, or gain by a false bid."
+    elif scenario.payments.by_contribution and job.mechanism.buys:
         yield (
             "Paying by contribution voids the plan's equilibrium: the samples, payments and regrets assume pay as "
             "planned. An owner may be paid less than its costs."
@@ -101,8 +106,21 @@ def market_notes(
     cap = scenario.publisher.max_budget if scenario.publisher and job.mechanism.buys else None
     if cap is not None and market.budget >= payable(cap, scenario.currency, ROUND_FLOOR) * (1 - 1e-9):
         yield "The budget stands at max_budget. A higher cap may pay."
-    if net is not None and net < 0 and scenario.baseline == "none":
+    if net is not None and net < 0 and job.mechanism.binding:
+        yield "These bids leave the publisher a loss. The lists bind it all the same, or owners could gain by lying."
+    elif net is not None and net < 0 and scenario.baseline == "none":
         yield "The publisher pays more in all than the model is worth to it. Lower what it offers or asks for."
+
+
+def _appraisal_notes(job: Job, market: MarketPlan) -> Iterator[str]:
+    section = job.scenario.market
+    if section and section.appraisal and not any(o.appraisal and o.appraisal.epsilon for o in market.owners):
+        yield (
+            "Nobody was appraised. That needs the owners' rows and the publisher's in training.dataset, and the unit "
+            '"record". You may state an owner\'s quality instead.'
+        )
+    elif any(owner.appraisal for owner in market.owners) and job.mechanism.pooled:
+        yield f'{job.mechanism_name} buys by cost alone, so only the forecast uses the appraisals. Try "auction".'
 
 
 def _worker_notes(market: MarketPlan, privacy: PrivacyPlan | None) -> Iterator[str]:

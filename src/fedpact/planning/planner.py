@@ -74,7 +74,7 @@ class Planner:
     def allocate(self, sale: Tender) -> Allocation:
         """The scenario's mechanism's answer to `sale`."""
         job, target = self.job, sale.objective.target_accuracy
-        if not sale.bids:
+        if not (sale.bids or (job.mechanism.binding and sale.guesses)):
             return Allocation({}, no_deal="No owner has data to bring.")
         with job.naming_errors():
             if job.mechanism.buys and target is not None and sale.model.baseline >= target:
@@ -95,11 +95,11 @@ class Planner:
 
     def _unless_it_loses(self, allocation: Allocation) -> tuple[Allocation, Proposal | None]:
         """With a baseline, whatever the mechanism, nothing is bought that is not expected to gain over it."""
-        sale, awards, game = self.sale, allocation.awards.values(), allocation.analysis.game
+        sale, awards, game = self.sale, allocation.awards, allocation.analysis.game
         side_pay = game.pool + game.clients * game.base_reward if game else 0.0
-        if not (awards and sale.model.counts_from_alone) or sale.gain(awards) > side_pay:
+        if self.job.mechanism.binding or not (awards and sale.model.counts_from_alone) or sale.gain(awards) > side_pay:
             return allocation, None
-        declined = Proposal(*sale.arrays(awards), math.fsum(award.pay for award in awards) + side_pay)
+        declined = Proposal.of(sale, awards, side_pay)
         why = f"The plan of the mechanism {self.job.mechanism_name} costs more than what it adds is worth."
         return Allocation({}, no_deal=why, analysis=Analysis(frontier=allocation.analysis.frontier)), declined
 

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from fedpact.contract import SecureTerms
+from fedpact.contract import Appraisal, SecureTerms
 from fedpact.forecast.accuracy_model import Forecast
 from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.mechanisms.analysis import BudgetPoint, FrontierPoint, GamePlan, Iteration, Sensitivity
+from fedpact.mechanisms.lists.records import Outlook, PriceLine, SaleRecord
 from fedpact.results import Record, Tabular
 
 if TYPE_CHECKING:
@@ -65,6 +66,9 @@ class OwnerPlan(Record):
     crew: CrewPlan | None = None
     agreed: bool = False
     """Whether its terms were settled beforehand."""
+    price_list: tuple[PriceLine, ...] | None = None
+    """Under "auction", "vcg" and "menu": all that it could have sold."""
+    appraisal: Appraisal | None = None
 
 
 class MarketPlan(Record):
@@ -81,6 +85,10 @@ class MarketPlan(Record):
     solver: str = "exact"
     iterations: tuple[Iteration, ...] = ()
     utility_by_budget: tuple[BudgetPoint, ...] = ()
+    outlook: Outlook | None = None
+    """For price lists: what could be expected before the bids."""
+    sale: SaleRecord | None = None
+    """For price lists: what `verify` makes them again from."""
 
     @property
     def members(self) -> list[OwnerPlan]:
@@ -175,7 +183,7 @@ class Plan(Tabular):
 
     def to_frame(self) -> "DataFrame":
         """The owners, with their tiers and all their pay. Without a market, the tiers."""
-        frame = super().to_frame()
+        frame = super().to_frame().drop(columns="price_list", errors="ignore")
         if self.market and self.privacy and self.privacy.owners:
             for key in ("tier", "epsilon", "total_pay", "net"):
                 frame[key] = frame["name"].map({owner.name: getattr(owner, key) for owner in self.privacy.owners})

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from decimal import ROUND_FLOOR
-from functools import cache, partial
+from functools import lru_cache
 
 from fedpact import evolution
 from fedpact.contract import PrivacyTier
@@ -15,32 +15,47 @@ from fedpact.scenario.job import Job
 from fedpact.scenario.market import Owner
 from fedpact.scenario.privacy import Privacy
 from fedpact.settlement.money import payable
+from fedpact.tables import column_key
 
 
 def tender_of(job: Job, supplies: Mapping[int, Supply]) -> Tender:
     """Its model knows no accuracy yet. `supplies` are those of the owners with workers, by place in the roster."""
     scenario = job.scenario
-    tier_costs = cache(partial(_tier_costs, job.tiers))  # most owners share theirs
-    bids = []
-    for place, (owner, capacity) in enumerate(zip(job.owners, job.capacities, strict=True)):
-        curve = supplies[place].curve if place in supplies else None
-        accepted = tier_costs(owner.max_epsilon)
-        agreed = _agreed(job, owner, capacity, accepted) if owner.has_agreed_terms else None
-        capacity = min(capacity, curve.knots[-1]) if curve else capacity
-        if agreed and agreed.samples > capacity:
-            raise SettingError(f"the workers of {owner.name} collect at most {capacity:,.0f}. Lower agreed_samples.")
-        if (job.tiers and not accepted) or owner.agreed_samples == 0:
-            capacity = 0
-        unit_cost = curve.marginal[0] if curve else owner.unit_cost or math.nan
-        bids.append(Bid(owner.name, unit_cost, owner.fixed_cost, capacity, accepted, curve, agreed))
+    guesses = tuple(filter(_is_for_sale, (_bid(job, place, owner, supplies) for place, owner in enumerate(job.owners))))
+    bids = guesses
+    if scenario.market and scenario.market.bids is not None:
+        said, known = scenario.market.as_bid(), {guess.name for guess in guesses}
+        every = (_bid(job, place, owner, supplies) for place, owner in enumerate(said) if owner and owner.name in known)
+        bids = tuple(every)
     return Tender(
-        bids=tuple(bid for bid in bids if bid.capacity or not math.isnan(bid.unit_cost)),
+        bids=bids,
         tiers=job.tiers,
         objective=_objective(job),
         model=AccuracyModel(job.design),
         currency=scenario.currency,
         pool=pool_settings(scenario.privacy) if scenario.privacy else None,
+        guesses=guesses,
+        uncertainty=scenario.market.uncertainty if scenario.market else 0.0,
     )
+
+
+def _is_for_sale(bid: Bid) -> bool:
+    return bool(bid.capacity) or not math.isnan(bid.unit_cost)
+
+
+def _bid(job: Job, place: int, owner: Owner, supplies: Mapping[int, Supply]) -> Bid:
+    """`owner` is the roster's at `place`, or that with its bid."""
+    capacity = min(math.inf if owner.capacity is None else owner.capacity, job.declared_rows.get(owner.name, math.inf))
+    curve = supplies[place].curve if place in supplies else None
+    accepted = tier_costs(job, owner)
+    agreed = _agreed(job, owner, capacity, accepted) if owner.has_agreed_terms else None
+    capacity = min(capacity, curve.knots[-1]) if curve else capacity
+    if agreed and agreed.samples > capacity:
+        raise SettingError(f"the workers of {owner.name} collect at most {capacity:,.0f}. Lower agreed_samples.")
+    if (job.tiers and not accepted) or owner.agreed_samples == 0:
+        capacity = 0
+    unit_cost = curve.marginal[0] if curve else owner.unit_cost or math.nan
+    return Bid(owner.name, unit_cost, owner.fixed_cost, capacity, accepted, curve, agreed)
 
 
 def pool_settings(section: Privacy) -> PoolSettings:
@@ -65,9 +80,44 @@ def _objective(job: Job) -> Objective:
     return Objective(stated.value or 0.0, target_accuracy=stated.target_accuracy, **caps)
 
 
-def _tier_costs(tiers: tuple[PrivacyTier, ...], max_epsilon: float | None) -> dict[str, float]:
+def tier_costs(job: Job, owner: Owner) -> dict[str, float]:
+    """What each tier that `owner` accepts costs it, by name."""
+    if owner.leak_price is None and not owner.tier_costs and not owner.refuses:
+        return _common_costs(job.tiers, owner.max_epsilon)
+    names = {column_key(tier.name): tier.name for tier in job.tiers} | {tier.name: tier.name for tier in job.tiers}
+
+    def tier_named(text: str) -> str:
+        if (name := names.get(text) or names.get(column_key(text))) is None:
+            raise SettingError(
+                f"{owner.name} names the tier {text!r}, which is not on offer. {suggest(text, names.values())}"
+            )
+        return name
+
+    costs = dict(_common_costs(job.tiers, owner.max_epsilon))
+    if not job.tiers:
+        return costs
+    if owner.leak_price is not None:
+        costs = {tier.name: owner.leak_price * _leakage(job, tier) for tier in job.tiers if tier.name in costs}
+    stated, refused = (
+        {tier_named(text): cost for text, cost in owner.tier_costs.items()},
+        set(map(tier_named, owner.refuses)),
+    )
+    return {name: stated.get(name, cost) for name, cost in costs.items() if name not in refused}
+
+
+@lru_cache(maxsize=64)  # most owners share theirs
+def _common_costs(tiers: tuple[PrivacyTier, ...], max_epsilon: float | None) -> dict[str, float]:
     """A tier's ε is unknown only in a scenario that trains nothing, and there it rules nobody out."""
     return {tier.name: tier.cost for tier in tiers if (tier.epsilon or 0) <= (max_epsilon or math.inf)}
+
+
+def _leakage(job: Job, tier: PrivacyTier) -> float:
+    noise = job.noise(tier.sigma, tier.local_steps)
+    if noise.unit == "client":
+        return noise.leakage(job.training.planned_releases)
+    if tier.epsilon is None:
+        raise SettingError(f"an owner's leak_price needs the ε of {tier.name}. Give training.rounds and local_steps.")
+    return tier.epsilon
 
 
 def _agreed(job: Job, owner: Owner, capacity: float, accepted: Mapping[str, float]) -> Award | None:
@@ -86,7 +136,9 @@ def _agreed(job: Job, owner: Owner, capacity: float, accepted: Mapping[str, floa
         mend = suggest(tier, names) if names else "Add a [privacy] section with that tier, or leave it out."
         raise SettingError(f"{key}.agreed_tier is {tier!r}, which is not on offer. {mend}")
     if tier is not None and tier not in accepted:
-        raise SettingError(f"{key}.agreed_tier is {tier!r}, whose ε is above its max_epsilon. Change one of them.")
+        raise SettingError(
+            f"{key}.agreed_tier is {tier!r}, which it refuses or is above its max_epsilon. Change one of them."
+        )
     pay = owner.agreed_pay or 0.0
     if pay != payable(pay, job.scenario.currency):
         raise SettingError(f"{key}.agreed_pay is {pay}, which cannot be paid in {job.scenario.currency}. Round it.")

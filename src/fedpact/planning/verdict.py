@@ -1,7 +1,7 @@
 """Set a plan beside going alone."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,11 @@ from fedpact.basics import Floats, Ints
 from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.lift import LiftCurve
 from fedpact.forecast.own_rows import ScoreInterval
-from fedpact.mechanisms import Tender
+from fedpact.mechanisms import Award, Tender
 from fedpact.mechanisms.analysis import FrontierPoint
 from fedpact.planning.results import Gain, Verdict
 
-_ENDLESS = 1e9  # samples
+_ENDLESS = 1e6  # times the samples
 _NEGLIGIBLE = 0.001
 
 
@@ -26,6 +26,18 @@ class Proposal:
     samples: Floats
     tiers: Ints | None
     pay: float
+    names: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, tender: Tender, awards: Mapping[str, Award], side_pay: float = 0.0) -> "Proposal":
+        """`side_pay` is paid on top of the `awards`."""
+        pay = math.fsum(award.pay for award in awards.values()) + side_pay
+        return cls(*tender.arrays(awards.values()), pay, tuple(awards))
+
+    def accuracy(self, model: AccuracyModel, factor: float = 1.0, *, noised: bool = True) -> float:
+        """Its forecast with `factor` times the samples."""
+        tiers = self.tiers if noised or model.settled_tiers else None
+        return float(model.of(self.names).accuracy(factor * self.samples, tiers))
 
 
 def judged(
@@ -39,7 +51,7 @@ def judged(
         nothing = ScoreInterval.around(0, 0)
         facts = {"lift": nothing, "gain": Gain(amount=0, low=0, high=0), "verdict": "go-alone"}
         return facts | {"alone": model.alone, "advice": tuple(_what_would_change(tender, frontier, declined))}
-    if (lift := model.lift(deal.samples, deal.tiers)) is None:
+    if (lift := model.of(deal.names).lift(deal.samples, deal.tiers)) is None:
         return {"alone": model.alone}
     gain = Gain(
         amount=value * lift.accuracy - deal.pay, low=value * lift.low - deal.pay, high=value * lift.high - deal.pay
@@ -61,6 +73,17 @@ def judged(
     }
 
 
+def judged_before_bids(tender: Tender, deal: Proposal | None, at_guesses: Proposal | None) -> dict[str, Any]:
+    """For a sale that is held and binds the publisher. Its verdict is that of the guesses, so no bid can move it."""
+    before = judged(tender, at_guesses)
+    if before.get("verdict") == "go-alone" and tender.model.counts_from_alone:
+        before |= {
+            "verdict": "unclear",
+            "advice": ("It gains only if some owners bid below the guesses. Ask for bids.",),
+        }
+    return judged(tender, deal) | {key: before[key] for key in ("verdict", "advice") if key in before}
+
+
 def _what_would_settle(tender: Tender, deal: Proposal, lift: ScoreInterval) -> Iterator[str]:
     value = tender.objective.value
     if lift.low > 0:
@@ -77,7 +100,7 @@ def _what_would_change(tender: Tender, frontier: Sequence[FrontierPoint], deal: 
     assert tender.model.alone
     model, alone = tender.model, tender.model.alone.accuracy
     options = [(point.total_pay, point.accuracy) for point in frontier]
-    options += [(deal.pay, float(model.accuracy(deal.samples, deal.tiers)))] if deal else []
+    options += [(deal.pay, deal.accuracy(model))] if deal else []
     if not (model.stated or model.calibration):
         return
     surface = model.calibration.surface if model.calibration else None
@@ -88,8 +111,10 @@ def _what_would_change(tender: Tender, frontier: Sequence[FrontierPoint], deal: 
         return
     most = _everything(tender)
     if most:
-        options.append((most.pay, float(model.accuracy(most.samples, most.tiers))))
-    prices = [pay / (score - alone) for pay, score in options[: -1 if most and options[1:] else None] if score > alone]
+        options.append((most.pay, most.accuracy(model)))
+    if most and not frontier:  # a part of it may pay before the whole does
+        options = [*options[:-1], *_parts(tender, most)]
+    prices = [pay / (score - alone) for pay, score in options[: -1 if most and frontier else None] if score > alone]
     if prices and min(prices) > tender.objective.value:
         yield f"A federation would begin to pay at a publisher.value of about {_round_up(min(prices)):,.0f}."
     elif not any(score > alone + _NEGLIGIBLE for _, score in options) and (base := deal or most):
@@ -100,16 +125,16 @@ def _more_from_owners(tender: Tender, deal: Proposal) -> Iterator[str]:
     """Whether less noise or more data would give a better model than this federation's."""
     assert tender.model.alone
     model, alone = tender.model, tender.model.alone.accuracy
-    now = max(alone, float(model.accuracy(deal.samples, deal.tiers)))
+    now = max(alone, deal.accuracy(model))
     now += max(_NEGLIGIBLE, (now - alone) / 4)
-    if deal.tiers is not None and (clean := float(model.accuracy(deal.samples, None))) > now:
+    if deal.tiers is not None and (clean := deal.accuracy(model, noised=False)) > now:
         yield f"A tier with a larger ε would help: without noise, the lift would be {_lift(model, clean)}."
     for factor in (2, 5, 10, 100):
-        if (more := min(1.0, float(model.accuracy(factor * deal.samples, deal.tiers)))) > now:
+        if (more := min(1.0, deal.accuracy(model, factor))) > now:
             rows = factor * deal.samples.sum()
             yield f"More rows would help: with {rows:,.0f} from the owners, the lift would be {_lift(model, more)}."
             return
-    if float(model.accuracy(np.full(len(deal.samples), _ENDLESS), None)) <= alone + _NEGLIGIBLE:
+    if deal.accuracy(model, _ENDLESS) <= alone + _NEGLIGIBLE:
         yield "No amount of data is forecast to beat going alone, with this model and these training settings."
 
 
@@ -122,7 +147,7 @@ def _lift(model: AccuracyModel, score: float) -> str:
 def _everything(tender: Tender) -> Proposal | None:
     """All that owners can bring, each in the least noisy tier that it accepts, at their costs."""
     sigmas = {tier.name: tier.sigma for tier in tender.tiers}
-    bids = [bid for bid in tender.bids if bid.capacity and not math.isnan(bid.unit_cost)]
+    bids = [bid for bid in tender.guesses if bid.capacity and not math.isnan(bid.unit_cost)]
     if not bids:
         return None
     most = tender.most_samples if tender.most_samples < math.inf else 10_000 * len(bids)
@@ -130,7 +155,31 @@ def _everything(tender: Tender) -> Proposal | None:
     samples *= min(1, tender.most_samples / samples.sum())
     names = [min(bid.tier_costs, key=sigmas.__getitem__, default=None) for bid in bids]
     pay = math.fsum(bid.cost(size, name) for bid, size, name in zip(bids, samples, names, strict=True))
-    return Proposal(samples, np.array([tender.tier_places[name] for name in names]) if sigmas else None, pay)
+    return Proposal(
+        samples,
+        np.array([tender.tier_places[name] for name in names]) if sigmas else None,
+        pay,
+        tuple(bid.name for bid in bids),
+    )
+
+
+def _parts(tender: Tender, whole: Proposal) -> Iterator[tuple[float, float]]:
+    """The cost and the score of the cheapest owners in `whole`, for a few numbers of them and shares of their rows."""
+    guesses, count = {guess.name: guess for guess in tender.guesses}, len(whole.names)
+    unlike = tender.model.unlike.appraisals if tender.model.unlike else {}
+    rates = [guesses[name].unit_cost / max(unlike[name].useful if name in unlike else 1, 1e-9) for name in whole.names]
+    order = np.argsort(rates, kind="stable")
+    for some in (order[:size] for size in np.unique(np.geomspace(1, count, 8).astype(int))):
+        for share in (1, 0.5, 0.2, 0.05):
+            part = Proposal(
+                share * whole.samples[some],
+                None if whole.tiers is None else whole.tiers[some],
+                0,
+                tuple(whole.names[i] for i in some),
+            )
+            tiers = [None] * len(some) if part.tiers is None else [tender.tiers[tier].name for tier in part.tiers]
+            lines = zip(part.names, part.samples, tiers, strict=True)
+            yield math.fsum(guesses[name].cost(size, tier) for name, size, tier in lines), part.accuracy(tender.model)
 
 
 def _round_up(value: float) -> float:

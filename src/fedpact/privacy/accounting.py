@@ -44,7 +44,7 @@ def gaussian_epsilon(sigma: float, delta: float, releases: int = 1) -> float:
 
 def gaussian_sigma(epsilon: float, delta: float, releases: int = 1) -> float:
     """The least σ whose `releases` releases stay within ε."""
-    return _least_sigma(lambda sigma: gaussian_epsilon(sigma, delta, releases), epsilon, 1e-10)
+    return least_sigma(lambda sigma: gaussian_epsilon(sigma, delta, releases), epsilon, 1e-10)
 
 
 @lru_cache(maxsize=4096)
@@ -128,7 +128,7 @@ def _renyi_epsilon(releases: tuple[Releases, ...], delta: float) -> float:
 @lru_cache(maxsize=1024)
 def sampled_sigma(epsilon: float, delta: float, rate: float, steps: int) -> float:
     """The least noise multiplier whose `steps` DP-SGD steps stay within ε."""
-    return _least_sigma(lambda sigma: sampled_epsilon(sigma, delta, rate, steps), epsilon, 1e-5)
+    return least_sigma(lambda sigma: sampled_epsilon(sigma, delta, rate, steps), epsilon, 1e-5)
 
 
 def printed_sigma(epsilon: float, delta: float, rounds: int = 1, sensitivity: float = 1.0) -> float:
@@ -139,7 +139,8 @@ def printed_sigma(epsilon: float, delta: float, rounds: int = 1, sensitivity: fl
     return sensitivity * math.sqrt(2 * rounds * math.log(1.25 / delta)) / epsilon
 
 
-def _least_sigma(epsilon_of: Callable[[float], float], epsilon: float, tolerance: float) -> float:
+def least_sigma(epsilon_of: Callable[[float], float], epsilon: float, tolerance: float) -> float:
+    """The least σ, to a relative `tolerance`, at which the falling `epsilon_of` is within `epsilon`."""
     if not 0 < epsilon < math.inf:
         raise InputError("epsilon must be a finite number above 0.")
     high = 1.0

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from fedpact.privacy.accounting import Releases, composed_epsilon, gaussian_sigma, sampled_sigma
+from fedpact.privacy.accounting import Releases, composed_epsilon, gaussian_sigma, least_sigma, sampled_sigma
 from fedpact.privacy.clipping import clip_rows
 
 if TYPE_CHECKING:
@@ -34,6 +34,8 @@ class Noise:
     delta: float
     sample_rate: float
     learning_rate: float
+    appraisal_sigma: float | None = None
+    """The noise of an appraisal that the owner answered before it trained. Every ε includes that."""
 
     @property
     def mechanism(self) -> "PrivacyMechanism":
@@ -47,11 +49,17 @@ class Noise:
 
     def epsilon(self, rounds: int) -> float:
         """ε after `rounds` rounds: for one record added or removed, or for a client's update against none."""
-        return composed_epsilon([self.mechanism.releases(rounds)], self.delta)
+        return composed_epsilon(self._releases(rounds), self.delta)
 
     def epsilon_replaced(self, rounds: int) -> float:
         """The same for one record, or a client's whole data, replaced by another."""
-        return composed_epsilon([self.mechanism.releases(rounds)], self.delta, replaced=True)
+        return composed_epsilon(self._releases(rounds), self.delta, replaced=True)
+
+    def _releases(self, rounds: int) -> list[Releases]:
+        return [
+            self.mechanism.releases(rounds),
+            *([Releases(self.appraisal_sigma, 1.0, 1)] if self.appraisal_sigma else []),
+        ]
 
     def rounds_within(self, epsilon: float, most: int) -> int:
         """How many rounds, up to `most`, stay within ε."""
@@ -59,6 +67,10 @@ class Noise:
 
     def calibrated(self, epsilon: float, rounds: int) -> "Noise":
         """These settings with the least σ that keeps `rounds` rounds within ε."""
+        if self.appraisal_sigma:
+            return replace(
+                self, sigma=least_sigma(lambda sigma: replace(self, sigma=sigma).epsilon(rounds), epsilon, 1e-5)
+            )
         return replace(self, sigma=self.mechanism.least_sigma(epsilon, rounds))
 
     def leakage(self, rounds: int) -> float:

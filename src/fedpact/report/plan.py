@@ -15,6 +15,7 @@ from fedpact.report.document import (
     scored,
 )
 from fedpact.report.forecast import frontier_section, sensitivity_section
+from fedpact.report.lists import appraisal_section, sale_sections
 from fedpact.report.market import budget_section, owners_section
 from fedpact.report.privacy import drift_section, tiers_section
 from fedpact.report.verdict import alone_section, tuned_section, verdict_words
@@ -27,7 +28,8 @@ _ONE_STEP = " But it allows one local step in a round, which does harm unless tr
 def plan_document(scenario: Scenario, plan: Plan) -> Document:
     """The answer in a few sentences, and then how it came about."""
     if plan.market and plan.market.no_deal:
-        sections = [*_choice(scenario, plan), assumptions(scenario)]
+        sale = sale_sections(plan, has_bids=_has_bids(scenario)) if plan.market.outlook else ()
+        sections = [*_choice(scenario, plan), *sale, *appraisal_section(plan.market), assumptions(scenario)]
         return Document(
             "Federation plan",
             [*verdict_words(plan), f"No deal. {plan.market.no_deal}", *plan.advice],
@@ -54,6 +56,10 @@ def plan_document(scenario: Scenario, plan: Plan) -> Document:
     )
 
 
+def _has_bids(scenario: Scenario) -> bool:
+    return scenario.market is not None and scenario.market.bids is not None
+
+
 def _choice(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
     """What the plan was chosen from."""
     if plan.frontier and scenario.publisher and scenario.publisher.value:
@@ -68,7 +74,11 @@ def plan_sections(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
         if plan.market.iterations:
             yield iterations_section(plan.market, plan.currency)
         yield from _choice(scenario, plan)
-        yield owners_section(plan.market, plan.currency)
+        if plan.market.outlook:
+            yield from sale_sections(plan, has_bids=_has_bids(scenario))
+        else:
+            yield owners_section(plan.market, plan.currency)
+        yield from appraisal_section(plan.market)
         if any(owner.crew for owner in plan.market.members):
             yield workers_section(plan.market, plan.currency)
     if plan.privacy:
@@ -143,7 +153,12 @@ def _tier_choices(privacy: PrivacyPlan) -> str:
 def assumptions(scenario: Scenario) -> ReportSection:
     """What the numbers take for granted, and the settings that the scenario states."""
     blocks: list[str | ReportTable] = []
-    if scenario.market and scenario.market.buys:
+    if scenario.solver in ("auction", "vcg", "menu"):
+        blocks.append(
+            "Each owner seeks its own profit, bids alone and under one name, and answers its appraisal truly. The "
+            "publisher keeps the bids secret. The value of accuracy is its own figure."
+        )
+    elif scenario.market and scenario.market.buys:
         blocks.append(
             "Costs and capacities are as the owners state them. Each owner seeks its own profit, knows the "
             "others' costs, and joins only if invited. The value of accuracy is the publisher's own figure."
@@ -151,7 +166,7 @@ def assumptions(scenario: Scenario) -> ReportSection:
     if privacy := scenario.privacy:
         subject = "any one record" if privacy.unit == "record" else "an owner's whole data"
         blocks.append(
-            f"A tier costs every owner the same. ε bounds what an owner's updates reveal about {subject}, "
+            f"ε bounds what an owner's updates reveal about {subject}, "
             f"over the whole run, at δ = {privacy.delta:g}. Contracted counts are public. A simulation seeds its "
             "noise, so the guarantee does not hold against someone who knows the seed."
         )
@@ -160,6 +175,6 @@ def assumptions(scenario: Scenario) -> ReportSection:
     rows = []
     for section, values in stated.items():
         for key, value in values.items() if isinstance(values, dict) else [("", values)]:
-            if not isinstance(value, list) or key not in ("owners", "tiers"):
+            if not isinstance(value, list) or key not in ("owners", "tiers", "bids"):
                 rows.append([f"{section}.{key}".rstrip("."), f"{value:.10g}" if type(value) is float else str(value)])
     return ReportSection("Assumptions", [*blocks, ReportTable(["Setting", "Value"], rows, 2)], in_terminal=False)

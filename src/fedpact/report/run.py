@@ -89,7 +89,9 @@ def _who_trained(run: Run) -> Iterator[str]:
     }
     remarks = "".join(f"; {listing(names, 4)} {event}" for event, names in events.items() if names)
     yield f"{count} trained on {sum(owner.samples for owner in trained):,} samples{remarks}."
-    spent = Counter(epsilon(value) for value in sorted(filter(None, (o.epsilon for o in run.owners)), reverse=True))
+    spent = Counter(
+        epsilon(value) for value in sorted(filter(None, (o.epsilon for o in run.owners if o.samples)), reverse=True)
+    )
     if spent:
         parts = [f"{'each' if len(spent) == 1 else f'{owners:,}'} spent ε = {value}" for value, owners in spent.items()]
         yield f"For privacy, {listing(parts)}. A smaller ε means stronger privacy."

@@ -52,6 +52,8 @@ def as_stored(scenario: Scenario) -> dict[str, Any]:
     """The scenario with all its defaults, for the ledger."""
     stored = scenario.model_dump(mode="json")
     stored["training"]["local_steps"] = scenario.training_settings().local_steps  # secure aggregation has its own
+    if scenario.market and isinstance(scenario.solver, str):
+        stored["market"]["solver"] = scenario.solver
     return stored
 
 

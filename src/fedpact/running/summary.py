@@ -43,12 +43,13 @@ def summarise(
 
     place = {name: place for place, name in enumerate(contract.names)}
     payouts = settled.payouts
+    appraised = {o.name: o.appraisal.epsilon for o in (plan.market.owners if plan.market else ()) if o.appraisal}
     wages, owners = Counter[str](), []
     for wage in settle_workers(contract):
         wages[wage.owner] += wage.amount
     for payout in payouts:
         facts = {key: major(getattr(payout, key)) for key in AMOUNTS} | {"worker_pay": major(wages[payout.name])}
-        taking_part: dict[str, object] = {"samples": 0, "tier": None, "epsilon": None}
+        taking_part: dict[str, object] = {"samples": 0, "tier": None, "epsilon": appraised.get(payout.name)}
         if (owner := place.get(payout.name)) is not None:
             terms = contract.owners[owner]
             taking_part = {"samples": terms.samples, "tier": terms.tier, "epsilon": settled.epsilons[owner]}
@@ -134,7 +135,7 @@ def _pay_notes(
         yield f"No audits were run, as there are more than {MOST_INSPECTED:,} owners."
     if contract.by_contribution and not settled.by_contribution and not all(o.agreed for o in contract.owners):
         yield "No owner's contribution is above zero, so the whole budget was shared as planned."
-    if contract.valuation and (rows := len(federation.task.validation.labels)) < _FEW_VALIDATION_ROWS:
+    if contract.valuation and (rows := len(federation.task.data.publisher)) < _FEW_VALIDATION_ROWS:
         yield f"Contributions were measured on only {rows} of the publisher's rows, so much of each is luck."
     for name, cheat in scenario.cheats.items():
         yield f"The scenario makes {name} cheat: {cheat}."

@@ -1,17 +1,22 @@
 """Read the data that a scenario names, and hold it against the scenario's owners."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from fedpact.basics import Progress, silent
+import numpy as np
+
+from fedpact.basics import Progress, apportion, silent
 from fedpact.data.dataset import Dataset
 from fedpact.data.named import NAMES, load_named, with_publisher_rows
 from fedpact.data.own import PUBLISHER, Reading, load_own
+from fedpact.data.partition import partition
 from fedpact.data.stated import load_stated
+from fedpact.data.strata import strata_of
 from fedpact.errors import SettingError, suggest
 from fedpact.scenario.schema import Scenario
 
+_DEALING_STREAM = 2**31 + 2  # of random numbers, apart from training's
 _LAST_READ: dict[tuple[Any, ...], Dataset] = {}
 
 
@@ -74,3 +79,30 @@ def _with_its_owners(scenario: Scenario, data: Dataset) -> Dataset:
                     "list it in training.ignore_columns."
                 )
     return data
+
+
+def deals_before_the_sale(scenario: Scenario) -> bool:
+    """Whether owners must hold their rows before the plan, to be appraised or to have their labels spoiled."""
+    return bool(scenario.market and (scenario.appraisal_sigma or any(o.label_noise for o in scenario.market.owners)))
+
+
+def dealt_if_needed(scenario: Scenario, data: Dataset) -> Dataset:
+    """`data`, with a pool of rows dealt to the owners by their capacities if that cannot wait for the plan."""
+    market, training = scenario.market, scenario.training
+    if market is None or not deals_before_the_sale(scenario):
+        return data
+    if data.owner_rows is not None:
+        return data
+    pool, rng = data.owners, np.random.default_rng([scenario.seed, _DEALING_STREAM])
+    stated = [next((n for n in (o.rows, o.capacity, o.agreed_samples) if n is not None), None) for o in market.owners]
+    share = max(len(pool) - sum(filter(None, stated)), len(pool) / len(stated)) / max(1, stated.count(None))
+    sizes = [int(share if size is None else size) for size in stated]
+    sizes = sizes if sum(sizes) <= len(pool) else apportion(len(pool), sizes)
+    concentration = training.concentration if training.partition == "dirichlet" else None
+    held = partition(strata_of(pool.labels, data), sizes, rng, concentration)
+    labels = pool.labels.copy()
+    for owner, rows in zip(market.owners, held, strict=True):
+        spoiled = rows[rng.random(len(rows)) < owner.label_noise]
+        labels[spoiled] = rng.choice(pool.labels, len(spoiled))
+    owner_rows = {owner.name: rows for owner, rows in zip(market.owners, held, strict=True)}
+    return replace(data, owners=replace(pool, labels=labels), owner_rows=owner_rows)

@@ -19,7 +19,7 @@ from fedpact.mechanisms import DirectMechanism
 from fedpact.mechanisms.registry import MECHANISMS, adapted, name_of
 from fedpact.models.builtin import MODELS, Builtin
 from fedpact.privacy import Noise
-from fedpact.scenario.datasets import load_dataset
+from fedpact.scenario.datasets import deals_before_the_sale, dealt_if_needed, load_dataset
 from fedpact.scenario.market import Owner
 from fedpact.scenario.schema import Scenario
 from fedpact.scenario.tiers import resolve_tiers
@@ -50,7 +50,7 @@ class Job:
     @cached_property
     def dataset(self) -> Dataset:
         """It is an error if the scenario names none."""
-        return load_dataset(self.scenario, self.progress, rows_apart=self._rows_apart)
+        return dealt_if_needed(self.scenario, load_dataset(self.scenario, self.progress, rows_apart=self._rows_apart))
 
     @cached_property
     def model(self) -> Any:
@@ -122,7 +122,7 @@ class Job:
     @cached_property
     def mechanism(self) -> DirectMechanism:
         """What `market.solver` names."""
-        solver = self.scenario.market.solver if self.scenario.market else "exact"
+        solver = self.scenario.solver
         if isinstance(solver, str):
             solver = MECHANISMS.get(solver) or import_object(solver, self.scenario.folder)
         return adapted(solver, self.mechanism_name)
@@ -130,7 +130,7 @@ class Job:
     @property
     def mechanism_name(self) -> str:
         """As plans and messages give it."""
-        return name_of(self.scenario.market.solver if self.scenario.market else "exact")
+        return name_of(self.scenario.solver)
 
     @cached_property
     def tiers(self) -> tuple[PrivacyTier, ...]:
@@ -196,7 +196,8 @@ class Job:
     def rows_held(self) -> dict[str, int]:
         """How many rows each owner has. It is empty unless the data says who owns what."""
         source = self.scenario.training.dataset
-        if source is None or isinstance(source, str) or not (owner_rows := self.dataset.owner_rows):
+        unread = isinstance(source, str) and not deals_before_the_sale(self.scenario)
+        if source is None or unread or not (owner_rows := self.dataset.owner_rows):
             return {}
         names = dict.fromkeys(owner.name for owner in self.owners) or owner_rows
         idle = [name for name in names if name not in owner_rows]

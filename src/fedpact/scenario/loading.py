@@ -44,6 +44,8 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
         if f"market.{key}" in changes:
             _assign(data, f"market.{other}", None)
             _assign(data, f"market.{key}", changes.pop(f"market.{key}"))
+    if "market.bids" in changes:
+        _assign(data, "market.bids", changes.pop("market.bids"))
     if "market.solver" in changes:  # it decides which columns a roster needs
         _assign(data, "market.solver", changes.pop("market.solver"))
     try:

@@ -1,13 +1,21 @@
 """The sections that describe the data market."""
 
-import math
+import os
+import re
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, ValidationError, ValidationInfo, WithJsonSchema, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
 
-from fedpact.errors import InputError
+from fedpact.errors import InputError, suggest
 from fedpact.mechanisms.registry import MECHANISMS
 from fedpact.scenario.fields import (
     AS_TEXT,
@@ -24,12 +32,8 @@ from fedpact.scenario.fields import (
     code_or,
     refuse_repeats,
 )
-from fedpact.scenario.problems import describe
+from fedpact.scenario.roster import COSTS_MEND, read_owners
 from fedpact.scenario.workers import WorkerOverrides, Workers
-from fedpact.tables import read_table
-
-_TEXT_KEYS = ("policy", "agreed_tier")
-_COSTS_MEND = 'Give it a unit_cost, workers or agreed terms, or set market.solver = "agreed".'
 
 
 def _baseline(value: Any) -> Any:
@@ -84,6 +88,34 @@ class Accuracy(Section):
         return self
 
 
+def _tier_names(value: Any) -> Any:
+    return [name for name in re.split(r"\s*[;,|]\s*", value) if name] if isinstance(value, str) else value
+
+
+_TierNames = Annotated[tuple[Name, ...], BeforeValidator(_tier_names)]
+
+
+class OwnerBid(Section):
+    """What an owner says that taking part costs it. What it leaves out is as the roster has it."""
+
+    name: Name
+    """Its name in the roster."""
+    unit_cost: Positive | None = None
+    """For one sample. An owner with workers bids what they were measured to cost."""
+    fixed_cost: NonNegative | None = None
+    """For taking part at all."""
+    capacity: NonNegative | None = None
+    """The most samples that it will bring."""
+    leak_price: NonNegative | None = None
+    """For one unit of leakage. It replaces the roster's `tier_costs` too."""
+    tier_costs: dict[str, NonNegative] | None = None
+    """For each tier that it names."""
+    refuses: _TierNames | None = None
+    """The tiers that it will not take."""
+    max_epsilon: Positive | None = None
+    """It refuses every tier with a greater ε."""
+
+
 class Owner(WorkerOverrides):
     """An owner with workers may also give any key of `[workers]`, for its own."""
 
@@ -101,6 +133,16 @@ class Owner(WorkerOverrides):
     """How many rows it declares that its file has. That is public. By default, those found, or else its capacity."""
     max_epsilon: Positive | None = None
     """The owner is put in no tier with a greater ε. If there is none, it stays out."""
+    leak_price: NonNegative | None = None
+    """Its own price for one unit of leakage. By default, `privacy.leak_price`."""
+    tier_costs: dict[str, NonNegative] = Field(default_factory=dict)
+    """Its own cost for a tier, by name. In a roster, each is a column such as `tier_cost_open`."""
+    refuses: _TierNames = ()
+    """The tiers that it will not take. In a roster, with semicolons between them."""
+    quality: Annotated[float, Field(ge=0, le=1)] | None = None
+    """What one of its rows is worth beside one of the publisher's. It takes the place of an appraisal."""
+    label_noise: Annotated[float, Field(ge=0, le=1)] = 0
+    """For a simulation that deals rows out: the share of this owner's labels that are made random."""
     agreed_samples: Whole | None = None
     """Agreed terms: the samples that it brings. By default, its capacity or all its rows."""
     agreed_tier: Name | None = None
@@ -133,7 +175,16 @@ class Market(Section):
     owners: tuple[Owner, ...] = Field(min_length=1, max_length=MAX_OWNERS)
     """The owners. Or give `roster`, the path of a table with a row for each."""
     solver: Annotated[Any, code_or(*MECHANISMS), AS_TEXT, TEXT_SCHEMA] = "exact"
-    """The mechanism: "exact", "agreed", "asosa-printed", another that `compare` shows, or "my_module:name"."""
+    """"auction", "menu", "vcg", "exact", "agreed", another that `compare` shows, or "my_module:name".
+
+    In format 2 the default is "auction", or "menu" under a cap on spending.
+    """
+    uncertainty: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    """u: each cost in the roster is a guess, and may be this share higher or lower."""
+    bids: Annotated[tuple[OwnerBid, ...], Field(max_length=MAX_OWNERS)] | None = None
+    """What owners really bid, or the path of a table like the roster. One with no row stays out."""
+    appraisal: Annotated[float, Field(ge=0, le=100)] = 0
+    """The ε of one private query, before the sale, about how useful each owner's data is. 0 asks none."""
 
     @model_validator(mode="before")
     @classmethod
@@ -143,6 +194,15 @@ class Market(Section):
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
         refuse_repeats(owner.name for owner in self.owners)
+        refuse_repeats(bid.name for bid in self.bids or ())
+        known = {owner.name: owner for owner in self.owners}
+        for bid in self.bids or ():
+            if bid.name not in known:
+                raise ValueError(
+                    f"has a bid from {bid.name!r}, who is not among the owners. {suggest(bid.name, known)}"
+                )
+            if bid.unit_cost and known[bid.name].workers:
+                raise ValueError(f"has a unit_cost in the bid of {bid.name}, whose workers set its costs. Remove it.")
         return self
 
     @model_validator(mode="after")
@@ -151,8 +211,23 @@ class Market(Section):
             raise ValueError("has no agreed terms. Give owners agreed_samples, agreed_tier or agreed_pay.")
         for owner in self.owners if self.buys else ():
             if owner.lacks_costs:
-                raise ValueError(f"has no cost for {owner.name}. {_COSTS_MEND}")
+                raise ValueError(f"has no cost for {owner.name}. {COSTS_MEND}")
         return self
+
+    def as_bid(self) -> list[Owner | None]:
+        """Each owner with its bid in place of the guesses. None for one who should have bid, and did not."""
+        if self.bids is None:
+            return list(self.owners)
+        said = {bid.name: bid.model_dump(exclude_none=True) for bid in self.bids}
+        found: list[Owner | None] = []
+        for owner in self.owners:
+            if owner.has_agreed_terms or owner.name not in said:
+                found.append(owner if owner.has_agreed_terms else None)
+                continue
+            bid = said[owner.name]
+            costs = ({} if "leak_price" in bid else owner.tier_costs) | bid.get("tier_costs", {})
+            found.append(owner.model_copy(update=bid | {"tier_costs": costs}))
+        return found
 
     @property
     def buys(self) -> bool:
@@ -165,43 +240,15 @@ def _buys(solver: Any) -> bool:
 
 
 def with_roster(market: Any, folder: Path) -> Any:
-    """The market section with its `roster` replaced by the owners in that file."""
-    if not isinstance(market, dict) or "roster" not in market:
+    """The market section with its `roster`, and the path of its `bids`, replaced by the rows of those files."""
+    if not isinstance(market, dict):
+        return market
+    if isinstance(market.get("bids"), str | os.PathLike):
+        market = market | {"bids": read_owners(folder / Path(market["bids"]).expanduser(), OwnerBid)}
+    if "roster" not in market:
         return market
     if "owners" in market:
         raise InputError("market has both roster and owners. Keep one of them.")
     rest = {key: value for key, value in market.items() if key != "roster"}
     path = folder / Path(str(market["roster"])).expanduser()
-    return {**rest, "owners": _read_owners(path, _buys(market.get("solver")))}
-
-
-def _read_owners(path: Path, needs_costs: bool) -> list[dict[str, Any]]:
-    optional = [key for key in Owner.model_fields if key != "name"]
-    table = read_table(path, ["name"], optional)
-    table.refuse_totals("name")
-    if len(table.rows) > MAX_OWNERS:
-        raise InputError(f"{path} has {len(table.rows):,} owners. The limit is {MAX_OWNERS:,}.")
-    if needs_costs and not {"unit_cost", "workers", "agreed_samples", "agreed_tier", "agreed_pay"} & set(table.keys):
-        raise InputError(f"{path} has no column 'unit_cost'. Add it, or one named 'workers'.")
-    columns = table.numbers((key for key in optional if key in table.keys and key not in _TEXT_KEYS), blanks=[""])
-    texts = {key: table.texts(key) for key in _TEXT_KEYS if key in table.keys}
-    owners, rows = [], dict[str, int]()
-    for row, name in enumerate(table.texts("name")):
-        given = {"name": name} | {key: cells[row] for key, cells in columns.items() if not math.isnan(cells[row])}
-        given |= {
-            key: cells[row].lower() if key == "policy" else cells[row] for key, cells in texts.items() if cells[row]
-        }
-        number = table.rows[row][0]
-        try:
-            owner = Owner.model_validate(given)
-        except ValidationError as error:
-            raise InputError(describe(error, Owner, given, f"{path}, row {number}")) from None
-        if needs_costs and owner.lacks_costs:
-            raise InputError(f"{path}, row {number} has no cost. {_COSTS_MEND}")
-        if rows.setdefault(owner.name, number) != number:
-            raise InputError(
-                f"{table.where(row, 'name')}: {name!r} is also in row {rows[owner.name]}. "
-                "Give each owner a name of its own."
-            )
-        owners.append(given)
-    return owners
+    return {**rest, "owners": read_owners(path, Owner, needs_costs=_buys(market.get("solver")))}

@@ -7,7 +7,9 @@ from pydantic import Field
 from fedpact.contract import AuditPolicy
 from fedpact.scenario.fields import Count, Fraction, Section
 
-Cheat = Literal["extra-noise", "zeros", "pure-noise", "replay", "flipped-labels", "inflated-samples", "drop-out"]
+Cheat = Literal[
+    "extra-noise", "zeros", "pure-noise", "replay", "flipped-labels", "inflated-samples", "drop-out", "false-appraisal"
+]
 
 
 class Payments(Section):

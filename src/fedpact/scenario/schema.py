@@ -8,6 +8,7 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 from fedpact.contract import TrainingSettings
 from fedpact.errors import InputError
 from fedpact.privacy import Noise
+from fedpact.privacy.accounting import gaussian_sigma
 from fedpact.scenario.calibration import Calibrating
 from fedpact.scenario.fields import Name, Section, Whole
 from fedpact.scenario.market import Accuracy, Market, PublisherSection
@@ -130,6 +131,25 @@ class Scenario(Section):
         return "own-rows" if self._has_new_defaults and not self.training.columns else "none"
 
     @property
+    def solver(self) -> Any:
+        """`market.solver`, or the format's default."""
+        if self.market is None:
+            return "exact"
+        if self.format < 2 or "solver" in self.market.model_fields_set:
+            return self.market.solver
+        capped = self.publisher and (self.publisher.max_budget, self.publisher.max_spend) != (None, None)
+        return "menu" if capped else "auction"
+
+    @property
+    def appraisal_sigma(self) -> float | None:
+        """The noise on each count of an appraisal, if there is data to appraise."""
+        if not (self.market and self.market.appraisal) or self.training.dataset is None or self.training.columns:
+            return None
+        if self.privacy and self.privacy.unit == "client":  # one owner's counts would drown in their noise
+            return None
+        return gaussian_sigma(self.market.appraisal, self.privacy.delta if self.privacy else 1e-5)
+
+    @property
     def tunes(self) -> bool:
         """`training.tune`, or the format's default."""
         return self._has_new_defaults if self.training.tune is None else self.training.tune
@@ -148,7 +168,8 @@ class Scenario(Section):
     @property
     def max_epsilons(self) -> dict[str, float]:
         """By name, for the owners who state one."""
-        return {o.name: o.max_epsilon for o in self.market.owners if o.max_epsilon} if self.market else {}
+        owners = [*self.market.owners, *filter(None, self.market.as_bid())] if self.market else []
+        return {owner.name: owner.max_epsilon for owner in owners if owner.max_epsilon}
 
     def noise(self, sigma: float, local_steps: int | None = None) -> Noise:
         """The privacy mechanism of a tier with this σ."""
@@ -157,7 +178,14 @@ class Scenario(Section):
             raise self.problem("has no [privacy] section. Add one.")
         steps = local_steps or (1 if self._is_secure and section.unit == "record" else training.local_steps)
         return Noise(
-            section.unit, sigma, steps, section.clip, section.delta, section.sample_rate, training.learning_rate
+            section.unit,
+            sigma,
+            steps,
+            section.clip,
+            section.delta,
+            section.sample_rate,
+            training.learning_rate,
+            self.appraisal_sigma,
         )
 
     def problem(self, message: str) -> InputError:
@@ -174,5 +202,6 @@ def json_schema() -> dict[str, Any]:
     schema = Scenario.model_json_schema()
     market = schema["$defs"]["Market"]
     market["properties"]["roster"] = {"type": "string", "description": "The path of a table with a row for each owner."}
+    market["properties"]["bids"]["anyOf"].append({"type": "string"})
     market["oneOf"] = [{"required": market.pop("required")}, {"required": ["roster"]}]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

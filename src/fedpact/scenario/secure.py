@@ -34,8 +34,6 @@ def secure_terms(privacy: Privacy, training: Training, payments: Payments) -> Se
     if share is None:
         share = _FOR_CONTRIBUTIONS if payments.chosen_valuation else _FOR_AUDITS * (payments.audit != "off")
     count = math.ceil(round(share * training.rounds, 9))
-    if payments.chosen_valuation:  # the first may serve the audits alone
-        count = min(training.rounds, max(count, 2))
     spare = max(_FEWEST_SPARE, math.ceil(training.planned_rounds / 10))
     return SecureTerms(
         colluders=privacy.colluders,

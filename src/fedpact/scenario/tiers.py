@@ -25,6 +25,10 @@ def _resolve(scenario: Scenario, section: Privacy, tier: Tier) -> PrivacyTier:
     noise = scenario.noise(tier.sigma or 1.0, tier.local_steps)
     if tier.epsilon is not None:
         require(run_keys, "sigma")
+        if noise.appraisal_sigma and tier.epsilon <= 1.05 * noise.epsilon(0):
+            raise scenario.problem(
+                f"market.appraisal would spend all of the ε of privacy.tiers.{tier.name}. Lower it, or raise that."
+            )
         noise = noise.calibrated(tier.epsilon, rounds)
         if (reached := noise.epsilon(rounds)) < 0.99 * tier.epsilon:  # the accountant's bounds leave gaps at huge ε
             raise scenario.problem(

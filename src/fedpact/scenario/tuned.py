@@ -61,7 +61,9 @@ def _rounds(scenario: Scenario, own: OwnRows, samples: float, owners: int) -> in
     training, noise = scenario.training_settings(), None
     if scenario.privacy:
         loosest = max(tier.epsilon or 0 for tier in scenario.privacy.tiers)
-        noise = replace(scenario.noise(1.0), sample_rate=1.0).calibrated(loosest, training.planned_releases)
+        noise = replace(scenario.noise(1.0), sample_rate=1.0, appraisal_sigma=None).calibrated(
+            loosest, training.planned_releases
+        )
     design = FederationDesign(training, noise, (), owners, scenario.training.chosen_metric)
     profile = design.profile(np.full(min(owners, 10**6), samples / owners), noise.sigma if noise else None)
     return tuning.StepRule.of(own, training, noise).rounds_needed(profile)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from fedpact.basics import Floats
-from fedpact.contract import AuditTerms, Contract, UpdateBounds
+from fedpact.contract import Appraisal, AuditTerms, Contract, UpdateBounds
 from fedpact.settlement.records import Evidence, Flag, Round
 
 FALSE_ALARMS = 1e-3
@@ -18,6 +18,7 @@ _TESTS = 5
 _MEMORY = 100  # the earlier updates that a new one is compared with
 _ROUNDING = 1e-5  # of a norm: well above what float32 loses
 _WEAKEST_SIGNAL = 1 / 3  # of the energy of the publisher's own update: skewed data can move the model less
+_GOOD_LABELS, _FAMILIAR = 0.6, 0.3
 _LIKE_NOISE = 1e-4  # the chance that noise is taken for signal
 _FAINTEST = 0.1  # of its energy: with no privacy noise, an update with that much in signal must be told from noise
 
@@ -46,6 +47,7 @@ def flags_of(contract: Contract, rounds: Sequence[Round]) -> list[Flag]:
         for owner in round_.evidence:
             given[owner].append(round_)
     level, flags = FALSE_ALARMS / (_TESTS * len(contract.owners) * contract.training.rounds), []
+    once = level * contract.training.rounds  # for a test that is made in one round alone
     confirmed = {round_.number: _confirmed(audit, round_) for round_ in rounds if round_.signal_directions}
     for owner, own in sorted(given.items()):
         updates = _Updates(audit, audit.bounds[owner], own, [round_.evidence[owner] for round_ in own], level)
@@ -53,6 +55,7 @@ def flags_of(contract: Contract, rounds: Sequence[Round]) -> list[Flag]:
             "extra-noise": [*_too_noisy(updates), *_too_long(updates)],
             "zeros": list(_zeros(updates)),
             "pure-noise": list(_no_signal(updates, confirmed)),
+            "false-appraisal": list(_against_claim(updates, contract.owners[owner].appraisal, once)),
             "replay": list(_replayed(updates, rounds)),
         }
         for kind, cases in found.items():
@@ -138,6 +141,21 @@ def _no_signal(updates: _Updates, confirmed: Mapping[int, float]) -> Iterator[tu
             f"Its energy where data moves the model is {seen[at]:,.0f}. Noise alone gives about {directions[at]:,}, "
             f"and real data about {directions[at] + expected[at]:,.0f}.",
         )
+
+
+def _against_claim(updates: _Updates, claim: Appraisal | None, level: float) -> Iterator[tuple[int, str]]:
+    """Only a claim of good labels on familiar inputs is held to. Data that is just different shows less, honestly."""
+    if claim is None or claim.agreement < _GOOD_LABELS or claim.shift > _FAMILIAR:
+        return
+    for place, entry in enumerate(updates.evidence):
+        if entry.agreement:
+            shown, error = entry.agreement
+            beyond_luck = shown - special.ndtri(level) * error < claim.agreement
+            if shown < _WEAKEST_SIGNAL * claim.agreement and beyond_luck:
+                yield (
+                    place,
+                    f"Its appraisal claimed an agreement of {claim.agreement:.2f}, and its update shows {shown:.2f}.",
+                )
 
 
 def _replayed(updates: _Updates, rounds: Sequence[Round]) -> Iterator[tuple[int, str]]:

@@ -21,13 +21,15 @@ class Evidence(Record):
     expected: float
     """That energy for an update from the publisher's rows. Zero if none was made."""
     sketch: tuple[float, ...]
+    agreement: tuple[float, float] | None = omitted_if(None)
+    """In round 1, for an owner who was appraised: the agreement of its labels that it shows, and its standard error."""
 
 
 class Flag(Record):
     """An audit's finding against one owner."""
 
     name: str
-    kind: Literal["extra-noise", "zeros", "pure-noise", "replay"]
+    kind: Literal["extra-noise", "zeros", "pure-noise", "replay", "false-appraisal"]
     round: int
     """The first in which the evidence sufficed."""
     evidence: str

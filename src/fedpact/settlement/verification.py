@@ -3,10 +3,9 @@
 import hashlib
 import json
 import math
-import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fedpact.basics import read_format
@@ -44,13 +43,14 @@ class Verification(Tabular):
         return self.ok
 
 
-def verify(folder: str | os.PathLike[str], *, statement: str | os.PathLike[str] | None = None) -> Verification:
+def verify(folder: Path, statement: Path | None, terms_problems: Callable[[Terms], Iterable[str]]) -> Verification:
     """Recompute every payout and ε from the ledger, and compare its payments, `payouts.csv` and the statements.
 
-    With an owner's `statement`, also check that the ledger is the one that the statement came from.
+    With an owner's `statement`, also check that the ledger is the one that the statement came from. `terms_problems`
+    checks how the terms came about.
     """
-    kept = _read_statement(Path(statement)) if statement else None
-    ledger = Ledger(Path(folder))
+    kept = _read_statement(statement) if statement else None
+    ledger = Ledger(folder)
     if not ledger.path.is_file():
         raise InputError(f"{ledger.path} does not exist. Name the folder that `fedpact run --out` wrote.")
     try:
@@ -75,17 +75,18 @@ def verify(folder: str | os.PathLike[str], *, statement: str | os.PathLike[str] 
         problems.append(
             f"The ledger has {len(history.rounds):,} rounds, but its terms have {contract.training.rounds:,}."
         )
+    problems += terms_problems(history.terms)
     problems += _payment_problems(history, contract, due)
-    problems += _file_problems(Path(folder), history.terms, history.close)
+    problems += _file_problems(folder, history.terms, history.close)
     right = {told.name: told for told in statements(contract, settled, history.head)}
     problems += _statement_problems(kept, right, history.terms.format) if kept else []
-    for path in sorted((Path(folder) / STATEMENTS).glob("[!.]*.json")):
+    for path in sorted((folder / STATEMENTS).glob("[!.]*.json")):
         try:
             problems += _statement_problems(_read_statement(path), right, history.terms.format)
         except InputError as error:
             problems.append(str(error))
     try:
-        problems += _csv_problems(Path(folder) / "payouts.csv", contract, due)
+        problems += _csv_problems(folder / "payouts.csv", contract, due)
     except InputError as error:
         problems.append(str(error))
     return Verification(

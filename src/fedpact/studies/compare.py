@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from fedpact.basics import Progress
 from fedpact.errors import FedpactError, InputError
 from fedpact.forecast.records import Calibration
@@ -15,11 +17,15 @@ from fedpact.mechanisms.registry import MECHANISMS, name_of
 from fedpact.parallel import Compute
 from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import Planner
+from fedpact.planning.tendering import tier_costs
 from fedpact.scenario import Scenario, load
 from fedpact.scenario.job import Job
 from fedpact.studies.dry_run import DryRun, dry_run
 from fedpact.studies.estimates import estimate, seeds_from
+from fedpact.studies.false_bids import best_false_bid
 from fedpact.studies.results import Comparison, MechanismResult
+
+_COST_STREAM = 2**31 + 3  # of random numbers, apart from training's
 
 
 def compare(
@@ -30,12 +36,16 @@ def compare(
         raise scenario.problem("has no sale to compare mechanisms on. Add a [publisher], and a [market] with costs.")
     if train and scenario.training.dataset is None:
         raise scenario.problem("training.dataset is missing. Name the data to train on, or compare plans alone.")
-    mechanisms = _mechanisms(scenario, [scenario.market.solver, *own])
+    mechanisms = _mechanisms(scenario, [scenario.solver, *own])
     job = Job(scenario, progress)
     planner = Planner(job, compute)
     planner.supplies  # noqa: B018  Policies are learned here, once, with their progress shown.
     numbers = seeds_from(scenario.seed, seeds)
-    tasks = {(name, seed): (mechanism, seed, train) for seed in numbers for name, mechanism in mechanisms.items()}
+    tasks = {
+        (name, seed): (mechanism, seed, train, seed == numbers[0])
+        for seed in numbers
+        for name, mechanism in mechanisms.items()
+    }
     found = {}
     for key, facts in compute.each(_trial, (job.portable(), planner.model.calibration), tasks):
         found[key] = facts
@@ -44,6 +54,8 @@ def compare(
         currency=scenario.currency,
         metric=scenario.training.chosen_metric,
         seeds=seeds,
+        trained=train,
+        costs_drawn=_draws_costs(scenario),
         mechanisms=tuple(_summary(name, [found[name, seed] for seed in numbers]) for name in mechanisms),
     )
 
@@ -52,6 +64,8 @@ def _mechanisms(scenario: Scenario, solvers: Sequence[Any]) -> dict[str, DirectM
     # As a plain deal, the exact plan is trained on the market that it is judged by, like the others.
     found: dict[str, DirectMechanism] = {name: DealAdapter(function, name) for name, function in BASELINES.items()}
     found |= {name: mechanism for name, mechanism in MECHANISMS.items() if mechanism.buys and not mechanism.pooled}
+    if scenario.publisher and scenario.publisher.max_budget is not None:  # of the price lists, only a menu keeps to one
+        del found["auction"], found["vcg"]
     for place, solver in enumerate(solvers):
         if solver in solvers[:place] or (isinstance(solver, str) and solver in MECHANISMS):
             continue
@@ -62,9 +76,34 @@ def _mechanisms(scenario: Scenario, solvers: Sequence[Any]) -> dict[str, DirectM
     return found
 
 
-def _trial(shared: tuple[Scenario, Calibration | None], task: tuple[DirectMechanism, int, bool]) -> dict[str, Any]:
-    (scenario, calibration), (mechanism, seed, train) = shared, task
-    job = Job(load(scenario, {"seed": seed, "market.solver": mechanism}))
+def _draws_costs(scenario: Scenario) -> bool:
+    """Format 1 takes the roster for the truth, unless it says how uncertain that is."""
+    market = scenario.market
+    assert market
+    guessed = scenario.format > 1 or "uncertainty" in market.model_fields_set
+    return guessed and market.bids is None and market.uncertainty > 0
+
+
+def _drawn_bids(job: Job, seed: int) -> list[dict[str, Any]]:
+    """Each owner's true costs at this seed, which it bids."""
+    assert job.scenario.market
+    spread, rng, bids = job.scenario.market.uncertainty, np.random.default_rng([seed, _COST_STREAM]), []
+    for owner in job.owners:
+        unit, fixed, privacy = rng.uniform(1 - spread, 1 + spread, 3)
+        costs = {name: privacy * cost for name, cost in tier_costs(job, owner).items()}
+        unit_cost = owner.unit_cost and unit * owner.unit_cost
+        bids.append(
+            {"name": owner.name, "unit_cost": unit_cost, "fixed_cost": fixed * owner.fixed_cost, "tier_costs": costs}
+        )
+    return bids
+
+
+def _trial(
+    shared: tuple[Scenario, Calibration | None], task: tuple[DirectMechanism, int, bool, bool]
+) -> dict[str, Any]:
+    (scenario, calibration), (mechanism, seed, train, tries_lies) = shared, task
+    changes = {"market.bids": _drawn_bids(Job(scenario), seed)} if _draws_costs(scenario) else {}
+    job = Job(load(scenario, {"seed": seed, "market.solver": mechanism, **changes}))
     planner = Planner(job, calibration=calibration)
     tender = planner.sale.data_market()
     try:
@@ -77,7 +116,7 @@ def _trial(shared: tuple[Scenario, Calibration | None], task: tuple[DirectMechan
     profits = {
         b.name: awards[b.name].pay - b.data_cost(awards[b.name].samples) for b in tender.bids if b.name in awards
     }
-    ours, theirs = tender.gain(awards.values()), math.fsum(profits.values())
+    ours, theirs = tender.gain(awards), math.fsum(profits.values())
     spending = math.fsum(award.pay for award in awards.values())
     facts: dict[str, Any] = {
         "spending": spending,
@@ -94,23 +133,51 @@ def _trial(shared: tuple[Scenario, Calibration | None], task: tuple[DirectMechan
         facts["workers_utility"] = sum(
             hired[name].workers_gain(awards[name].samples) for name in hired if name in awards
         )
-    if train and awards:
-        try:
-            plan = planner.plan()
-            facts["accuracy"] = dry_run(job.scenario, DryRun(contract_of(job, plan))).accuracy
-            facts["total_pay"] = plan.total_pay
-        except FedpactError as error:
-            facts["problem"] = f"It was not trained. {error}"
-    return facts
+    if tries_lies:
+        # The papers' mechanisms take no bid for a tier.
+        with_tiers = not mechanism.pooled and not planner.sale.objective.has_goal
+        facts["false_bid_gain"] = best_false_bid(planner.sale if with_tiers else tender, planner.allocate)
+    return facts | _trained(job, planner) if train else facts
+
+
+def _trained(job: Job, planner: Planner) -> dict[str, Any]:
+    """The gains of the whole plan, with privacy, by the model that it really trains."""
+    try:
+        plan = planner.plan()
+        assert plan.market
+        if plan.market.no_deal:
+            return dict.fromkeys(("publisher_utility", "owners_utility", "welfare"), 0.0) | {"losers": []}
+        done = dry_run(job.scenario, DryRun(contract_of(job, plan)))
+    except FedpactError as error:
+        return {
+            "problem": f"It was not trained. {error}",
+            **dict.fromkeys(("publisher_utility", "owners_utility", "welfare")),
+        }
+    ours = planner.tender.objective.value * (done.accuracy - done.baseline) - plan.total_pay
+    nets = (
+        {o.name: o.net for o in plan.privacy.owners}
+        if plan.privacy
+        else {o.name: o.utility for o in plan.market.members}
+    )
+    theirs = math.fsum(net or 0 for net in nets.values())
+    return {
+        "accuracy": done.accuracy,
+        "total_pay": plan.total_pay,
+        "publisher_utility": ours,
+        "owners_utility": theirs,
+        "welfare": ours + theirs,
+        "losers": ["the publisher"] * (ours < 0)
+        + [name for name, net in nets.items() if (net or 0) < -1e-9 * plan.total_pay],
+    }
 
 
 def _summary(name: str, trials: list[dict[str, Any]]) -> MechanismResult:
-    columns = defaultdict(list)
+    columns: dict[str, list[Any]] = defaultdict(list)
     for facts in trials:
         for key, value in facts.items():
-            columns[key].append(value)
+            columns[key] += [] if value is None else [value]
     losers = dict.fromkeys(loser for names in columns.pop("losers", []) for loser in names)
     problem = next(iter(columns.pop("problem", [])), None)
-    return MechanismResult(
-        name=name, losers=tuple(losers), problem=problem, **{key: estimate(values) for key, values in columns.items()}
-    )
+    lie = max(columns.pop("false_bid_gain", []), default=None)
+    means = {key: estimate(values) for key, values in columns.items() if values}
+    return MechanismResult(name=name, losers=tuple(losers), problem=problem, false_bid_gain=lie, **means)

@@ -1,7 +1,8 @@
 """Studies as documents."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ import numpy as np
 from fedpact.report import charts
 from fedpact.report.document import METRICS, Chart, Document, ReportSection, ReportTable, amount, listing, scored
 from fedpact.studies.estimates import Estimate, estimate
-from fedpact.studies.results import Cell, Comparison, Stress, Sweep
+from fedpact.studies.results import Cell, Comparison, MechanismResult, Stress, Sweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -163,9 +164,29 @@ def _sweep_chart(
         charts.legend(axes, entries)
 
 
+def _ranking(rows: Sequence[MechanismResult], currency: str) -> Iterator[str]:
+    """`rows` go from the greatest gain down. A mechanism gives that gain only if owners have no reason to leave it."""
+
+    def holds(row: MechanismResult) -> bool:
+        temptation = max(row.false_bid_gain or 0, row.regret.mean if row.regret else 0)
+        return not row.losers and temptation <= 1e-3 * (row.spending.mean if row.spending else 0)
+
+    gains = {row.name: row.publisher_utility.mean for row in rows if row.publisher_utility}
+    sound = next((row.name for row in rows if gains.get(row.name) and holds(row)), None)
+    if sound:
+        most = f"{amount(gains[sound], currency)} {currency}"
+        yield f"Where no owner gains by lying, {sound} leaves the publisher most: {most}."
+    if "exact" in gains:
+        yield f"The exact plan leaves the publisher {amount(gains['exact'], currency)} {currency}."
+    above = [name for name, gain in gains.items() if sound and gain > gains[sound] and name != "welfare-optimum"]
+    if above:
+        yield f"These leave it more, but only if owners act against their own interest: {listing(above, 10)}."
+
+
 def comparison_document(result: Comparison) -> Document:
     """The mechanisms side by side, and which leaves the publisher most."""
-    rows, money = result.mechanisms, partial(amount, currency=result.currency)
+    rows, money = list(result.mechanisms), partial(amount, currency=result.currency)
+    rows.sort(key=lambda row: -row.publisher_utility.mean if row.publisher_utility else math.inf)
 
     def table(columns: dict[str, tuple[str, Callable[[float], str]]]) -> ReportTable:
         shown = {label: pair for label, pair in columns.items() if any(getattr(row, pair[0]) for row in rows)}
@@ -175,17 +196,7 @@ def comparison_document(result: Comparison) -> Document:
         )
 
     gains = {row.name: row.publisher_utility for row in rows if row.publisher_utility}
-    ours = gains["exact"].mean
-    strained = {row.name for row in rows if row.regret and row.spending and row.regret.mean > 1e-3 * row.spending.mean}
-    better = [
-        f"{name} ({money(gain.mean - ours)} more{', if owners keep to it against their interest' * (name in strained)})"
-        for name, gain in sorted(gains.items(), key=lambda pair: -pair[1].mean)
-        if gain.mean > ours + 1e-6 * abs(ours) and name != "welfare-optimum"
-    ]
-    answer = [
-        f"The exact plan leaves the publisher {money(ours)} {result.currency}.",
-        f"These leave it more: {listing(better, 10)}." if better else "No other mechanism leaves it more.",
-    ]
+    answer = list(_ranking(rows, result.currency))
     bought: dict[str, tuple[str, Callable[[float], str]]] = {
         "Spending": ("spending", money),
         "Samples": ("samples", _count),
@@ -201,10 +212,12 @@ def comparison_document(result: Comparison) -> Document:
         "Workers": "workers_utility",
         "Welfare": "welfare",
     }
+    basis = "the trained models, with all pay and privacy" if result.trained else "the data market, without privacy"
+    drawn = " Each seed has its own true costs, drawn around the roster's." * result.costs_drawn
     words = (
-        "Utilities are for the data market, without privacy. Welfare is the publisher's and the owners' together. Its "
-        "optimum pays owners just their costs, and is a ceiling. Regret is the most that one owner could gain by "
-        f"bringing another amount. {_over(result.seeds)}"
+        f"Utilities are for {basis}, if owners bid truly.{drawn} Welfare is the publisher's and the owners' together. "
+        "Its optimum pays owners just their costs. Regret is the most that one owner could gain by bringing another "
+        f"amount, and the last column by bidding falsely. {_over(result.seeds)}"
     )
     series = {
         label: [getattr(row, keys[label]) for row in rows if row.name in gains] for label in ("Publisher", "Owners")
@@ -212,6 +225,8 @@ def comparison_document(result: Comparison) -> Document:
     draw = partial(interval_bars, names=list(gains), series=series, unit=f"Utility ({result.currency})")
     chart = Chart("What the publisher and the owners are left with.", draw, 1.2 + 0.38 * len(gains))
     utilities = table({label: (key, money) for label, key in (keys | {"Regret": "regret"}).items()})
+    lies = [[*cells, money(row.false_bid_gain)] for cells, row in zip(utilities.rows, rows, strict=True)]
+    utilities = ReportTable([*utilities.headers, "False bid"], lies)
     notes = [f"Under {row.name}, these lose money: {listing(row.losers)}." for row in rows if row.losers]
     notes += [f"Under {row.name}, there is no deal." for row in rows if row.spending and not row.spending.mean]
     notes += [f"{row.name}: {row.problem}" for row in rows if row.problem]

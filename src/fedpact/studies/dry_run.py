@@ -27,6 +27,8 @@ class DryRunResult:
     accuracy: float
     """Of the model that a run would save."""
     federated: float
+    baseline: float
+    """What the publisher's gain is counted from."""
     pay: dict[str, dict[str, float]]
     """What each payment rule pays each owner, after withholding."""
     flagged: set[str]
@@ -42,13 +44,15 @@ def dry_run(portable: Scenario, task: DryRun) -> DryRunResult:
     with one_thread(), job.naming_errors():
         run = TrainingRun(job.task, task.contract.model_copy(update={"training": seeded}))
         accuracy = federated = run.dry_run(job.scenario.cheats)
+        baseline = job.scenario.baseline if isinstance(job.scenario.baseline, float) else 0.0
         if job.scenario.baseline != "none" and len(run.task.data.test):
-            accuracy = hand_over(job, Fitted(run.task, run.federation.server.model)).model.test_score()
+            handover = hand_over(job, Fitted(run.task, run.federation.server.model))
+            accuracy, baseline = handover.model.test_score(), handover.alone() or 0.0
     pay = {}
     for rule, part in {"papers": 0.0, "blend": job.scenario.payments.blend, "contribution": 1.0}.items():
         settled = settle(_with_rule(run.contract, part), run.federation.rounds)
         pay[rule] = {payout.name: float(to_major(payout.amount, run.contract.decimals)) for payout in settled.payouts}
-    return DryRunResult(accuracy, federated, pay, {flag.name for flag in settled.flags})
+    return DryRunResult(accuracy, federated, baseline, pay, {flag.name for flag in settled.flags})
 
 
 def _with_rule(contract: Contract, by_contribution: float) -> Contract:

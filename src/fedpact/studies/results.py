@@ -84,6 +84,8 @@ class MechanismResult(Record):
     """The publisher's utility and the owners'."""
     regret: Estimate | None = None
     """The greatest of any owner, outsiders too."""
+    false_bid_gain: float | None = None
+    """The most that one owner gains by a false bid, as far as a search at the first seed finds."""
     losers: tuple[str, ...] = ()
     """Who loses money in any seed."""
     accuracy: Estimate | None = None
@@ -100,6 +102,10 @@ class Comparison(Tabular):
     currency: str
     metric: str
     seeds: int
+    trained: bool = False
+    """Whether utilities and welfare are those of the trained models, with all pay and privacy costs."""
+    costs_drawn: bool = False
+    """Whether each seed has its own true costs, drawn around the roster's."""
     mechanisms: tuple[MechanismResult, ...]
 
     def _rows(self) -> Sequence[Record]:

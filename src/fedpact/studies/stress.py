@@ -16,8 +16,10 @@ from fedpact.parallel import Compute
 from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
+from fedpact.planning.tendering import tier_costs
 from fedpact.scenario import Scenario, load
 from fedpact.scenario.job import Job
+from fedpact.scenario.market import Owner
 from fedpact.scenario.payments import Cheat
 from fedpact.settlement.money import decimals_of, split_minor, to_major
 from fedpact.studies.dry_run import DryRun, dry_run
@@ -92,14 +94,19 @@ def stress(scenario: Scenario, owner: str | None, seeds: int, compute: Compute, 
 def _strategies(job: Job, plan: Plan, honest: DryRun, owner: OwnerContract) -> Iterator[tuple[str, _Strategy]]:
     name, names = owner.name, frozenset([owner.name])
     yield "honest", _Strategy(honest, names, _cost(job, owner))
-    for cheat in get_args(Cheat):
+    for cheat in (cheat for cheat in get_args(Cheat) if cheat != "false-appraisal" or owner.appraisal):
         yield cheat, _Strategy(replace(honest, overrides={"cheats": {name: cheat}}), names, _cost(job, owner, cheat))
     if owner.samples > 1:
         yield "two-names", _two_names(job, plan, honest, owner)
-    stated = next((other for other in job.owners if other.name == name), None)
+    market, stated = job.scenario.market, _as_it_bid(job, name)
     if stated and stated.unit_cost and not stated.has_agreed_terms:
         for cheat, factor in _FALSE_COSTS.items():
             overrides: dict[str, Any] = {f"market.owners.{name}.unit_cost": stated.unit_cost * factor}
+            if market and (job.mechanism.binding or market.bids is not None):  # the roster is the publisher's guess
+                said = [bid.model_dump(exclude_none=True) for bid in market.bids or ()]
+                said = said or [{"name": other.name} for other in job.owners]
+                false_cost = {"unit_cost": stated.unit_cost * factor}
+                overrides = {"market.bids": [bid | false_cost if bid["name"] == name else bid for bid in said]}
             misled = Job(load(job.scenario, overrides), job.progress)
             plan = Planner(misled).plan()
             lie = None if plan.market and plan.market.no_deal else DryRun(contract_of(misled, plan), overrides)
@@ -107,22 +114,30 @@ def _strategies(job: Job, plan: Plan, honest: DryRun, owner: OwnerContract) -> I
             yield cheat, _Strategy(lie, names, sum(_cost(job, terms) for terms in won))
 
 
+def _as_it_bid(job: Job, name: str) -> Owner | None:
+    owners = job.scenario.market.as_bid() if job.scenario.market else []
+    return next((owner for owner in owners if owner and owner.name == name), None)
+
+
 def _cost(job: Job, owner: OwnerContract, cheat: str = "") -> float:
     """A cheat saves the data that it does without, and the privacy that it does not give up."""
     data = fixed = privacy = 0.0
-    for stated in job.owners:
-        if stated.name == owner.name:
-            wages = float(to_major(sum(owner.worker_pay), decimals_of(job.scenario.currency)))
-            data = stated.unit_cost * owner.samples if stated.unit_cost else wages
-            fixed = stated.fixed_cost
+    if stated := _as_it_bid(job, owner.name):
+        wages = float(to_major(sum(owner.worker_pay), decimals_of(job.scenario.currency)))
+        data = stated.unit_cost * owner.samples if stated.unit_cost else wages
+        fixed = stated.fixed_cost
     if noise := owner.noise:
         rounds = job.training.planned_rounds
         given = {"zeros": 0, "pure-noise": 0, "replay": 1, "drop-out": rounds // 2}.get(cheat, rounds)
         real = replace(noise, sigma=2 * noise.sigma) if cheat == "extra-noise" else noise
         leaked = real.leakage(given) * (given / rounds if real.unit == "client" else 1) if given else 0
         (tier,) = (tier for tier in job.tiers if tier.name == owner.tier)
-        privacy = tier.cost * leaked / noise.leakage(rounds)
-    return data * {"zeros": 0, "pure-noise": 0, "inflated-samples": 0.5}.get(cheat, 1) + fixed + privacy
+        privacy = (tier_costs(job, stated)[tier.name] if stated else tier.cost) * leaked / noise.leakage(rounds)
+    return (
+        data * {"zeros": 0, "pure-noise": 0, "false-appraisal": 0, "inflated-samples": 0.5}.get(cheat, 1)
+        + fixed
+        + privacy
+    )
 
 
 def _two_names(job: Job, plan: Plan, honest: DryRun, owner: OwnerContract) -> _Strategy:

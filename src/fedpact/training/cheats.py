@@ -73,6 +73,8 @@ class WithCheats(Owners):
         elif cheat == "flipped-labels":
             labels = store.labels
             store = replace(store, labels=-labels if labels.is_floating_point() else (labels + 1) % learner.width)
+        elif cheat == "false-appraisal":
+            store = replace(store, labels=store.labels[np.random.default_rng(owner).permutation(len(rows))])
         elif cheat == "extra-noise" and rule.noise:
             rule = replace(rule, noise=replace(rule.noise, sigma=2 * rule.noise.sigma))
         source = RandomSource(honest.seed, number, owner)

@@ -1,0 +1,23 @@
+"""What an owner's data is like, as far as one private query tells."""
+
+from pydantic import Field
+
+from fedpact.results import Record
+
+
+class Appraisal(Record):
+    """It follows from noised counts alone, or from what the publisher states."""
+
+    agreement: float = Field(ge=-1, le=1)
+    """1 if its labels fit the publisher's model as the publisher's own do, 0 if they are random, and less if wrong."""
+    mix: tuple[float, ...] = ()
+    """The share of each class, or of each third of a regression's labels. Empty if it is like the publisher's."""
+    shift: float = Field(default=0, ge=0, le=1)
+    """The share of its inputs that lie outside the range of the publisher's."""
+    epsilon: float | None = None
+    """What the query spent. None if the publisher stated the quality."""
+
+    @property
+    def useful(self) -> float:
+        """What one of its rows is worth, in rows like the publisher's."""
+        return max(0.0, self.agreement) ** 2 * (1 - self.shift / 2)

@@ -1,0 +1,145 @@
+"""The auction, VCG and the menu, as mechanisms."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from fedpact.errors import SettingError
+from fedpact.mechanisms.analysis import Analysis, ListAnalysis
+from fedpact.mechanisms.base import Allocation, DirectMechanism
+from fedpact.mechanisms.lists.lines import sale_terms
+from fedpact.mechanisms.lists.outlook import Rehearsal
+from fedpact.mechanisms.lists.pricing import Lists, Sale
+from fedpact.mechanisms.lists.reasons import why_no_sale, why_out
+from fedpact.mechanisms.lists.records import ListKind, Outlook, PriceLine, PriceRule, SaleRecord, SaleTerms
+from fedpact.mechanisms.tender import Award, Bid, Tender
+
+_LEAST_CHANCE = 0.1  # of a deal, for which a sale is worth holding
+
+
+@dataclass(frozen=True)
+class PriceLists(DirectMechanism):
+    """No owner gains by a false bid, and none sells at a loss."""
+
+    kind: ListKind
+    binding = True
+
+    def allocate(self, tender: Tender, rng: np.random.Generator) -> Allocation:
+        offer = Offer(tender, self.kind)
+        # Studies try many bids on one offer, and tuning it takes longer than all of them.
+        return _kept(offer).allocation(tender.bids)
+
+
+class Offer:
+    """All that is settled before the bids. It reads `tender.guesses`, and never `tender.bids`."""
+
+    def __init__(self, tender: Tender, kind: ListKind) -> None:
+        self._tender, self._kind = replace(tender, bids=(), guesses=tender.guesses or tender.bids), kind
+        self.terms = sale_terms(self._tender)
+        if self.terms.cap is not None and kind != "menu":
+            raise SettingError(
+                f"market.solver is {kind!r}, which cannot keep to max_budget or max_spend: cutting it down would "
+                'make lying pay. Set market.solver = "menu", or remove the cap.'
+            )
+
+    @cached_property
+    def _key(self) -> str:
+        tender = self._tender
+        return repr((self._kind, tender.guesses, tender.objective, tender.uncertainty, self.terms.model_dump_json()))
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Offer) and other._key == self._key
+
+    @cached_property
+    def sale(self) -> Sale:
+        """The terms as arrays."""
+        return Sale(self.terms)
+
+    @cached_property
+    def _rehearsal(self) -> Rehearsal:
+        return Rehearsal(self._tender, self.sale)
+
+    @cached_property
+    def rule(self) -> PriceRule:
+        """Tuned on draws from the guesses."""
+        return self._rehearsal.rule(self._kind)
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        """What to expect over those draws."""
+        return self._rehearsal.outlook(self._kind)
+
+    @cached_property
+    def _at_guesses(self) -> Lists:
+        return self.sale.lists(self.rule, self.sale.guesses)
+
+    @cached_property
+    def is_held(self) -> bool:
+        """With a baseline, there is a sale only if it is expected to gain."""
+        if not self.terms.model.counts_from_alone:
+            return True
+        likely = self.outlook.chance_of_deal >= _LEAST_CHANCE or self._at_guesses.chosen.any()
+        return bool(likely and self.outlook.gain.mean > 0)
+
+    def costs(self, bids: tuple[Bid, ...]) -> list[list[float | None]]:
+        """What each owner's bid says that each of its lines costs. None for a line that it refuses."""
+        said, names, table = {bid.name: bid for bid in bids}, [tier.name for tier in self._tender.tiers], []
+        for owner in self.terms.owners:
+            tiers = [names[tier] for tier in owner.tiers] if owner.tiers else [None] * len(owner.samples)
+            bid = said.get(owner.name)
+            costs = [bid.cost(*line) if bid else math.inf for line in zip(owner.samples, tiers, strict=True)]
+            table.append([cost if cost < math.inf else None for cost in costs])
+        return table
+
+    def allocation(self, bids: tuple[Bid, ...]) -> Allocation:
+        """Each owner's list, and the line that its bid takes."""
+        tender = self._tender
+        if not self.terms.owners:
+            return Allocation({}, no_deal="No owner has data to bring.")
+        if not self.is_held:
+            return Allocation({}, no_deal=why_no_sale(tender, self.sale))
+        record = SaleRecord(terms=self.terms, rule=self.rule, bids=self.costs(bids))
+        table = self.sale.table(record.bids)
+        lists = self._at_guesses if np.array_equal(table, self.sale.guesses) else self.sale.lists(self.rule, table)
+        awards, bidders = awards_of(self.terms, lists), {bid.name for bid in bids}
+        reasons = {
+            owner.name: why_out(self.terms, place, lists, table[place]) if owner.name in bidders else "It did not bid."
+            for place, owner in enumerate(self.terms.owners)
+            if owner.name not in awards
+        }
+        details = ListAnalysis(
+            price_lists(self.terms, lists), awards_of(self.terms, self._at_guesses), self.outlook, record
+        )
+        no_deal = None if awards else why_no_sale(tender, self.sale)
+        return Allocation(awards, reasons, no_deal, analysis=Analysis(lists=details))
+
+
+@lru_cache(maxsize=4)
+def _kept(offer: Offer) -> Offer:
+    """An equal offer from before, with all that it has worked out, or else this one."""
+    return offer
+
+
+def _line(terms: SaleTerms, owner: int, line: int, lists: Lists) -> PriceLine:
+    own = terms.owners[owner]
+    tier = terms.model.design.tiers[own.tiers[line - 1]].name if own.tiers else None
+    return PriceLine(samples=own.samples[line - 1], tier=tier, price=lists.prices[owner, line])
+
+
+def price_lists(terms: SaleTerms, lists: Lists) -> dict[str, tuple[PriceLine, ...]]:
+    """By owner's name."""
+    return {
+        owner.name: tuple(_line(terms, place, line, lists) for line in np.flatnonzero(lists.prices[place] > 0).tolist())
+        for place, owner in enumerate(terms.owners)
+    }
+
+
+def awards_of(terms: SaleTerms, lists: Lists) -> dict[str, Award]:
+    """The lines that were taken, by owner's name."""
+    taken = {place: _line(terms, place, line, lists) for place, line in enumerate(lists.chosen.tolist()) if line}
+    return {terms.owners[place].name: Award(line.samples, line.price, line.tier) for place, line in taken.items()}

@@ -1,0 +1,175 @@
+"""Make each owner's price list, and let its bid choose from it.
+
+With virtual costs ψ = w·bid − s·guess for the others, and W from a search, owner i's line ℓ has the price
+
+    (W(ℓ) − W(staying out) + s·guess(ℓ)) / w
+
+up to a ceiling. Its own bid is no part of that, so it cannot gain by a false one. With w = 1, s = 0 and no ceiling this
+is VCG. With w = 2 and s = 1 − u it is Myerson's optimal auction, if one unknown factor scales an owner's costs.
+A menu puts the guesses in the place of the others' bids, and serves owners in turn, so that it can keep to a cap.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fedpact.basics import Floats, Ints
+from fedpact.forecast.profile import COUNT
+from fedpact.mechanisms.lists.records import PriceRule, SaleTerms
+from fedpact.mechanisms.lists.search import ChainSearch, ExactSearch, Search, worth_of_all
+
+_MOST_TIER_CHAINS = 3
+_TIE_BREAK = 0.3  # of a minor unit
+_ROUNDING = 1e-7  # of a minor unit: what floating point may have lost of a whole one
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Each owner's price for each line, with NaN for one that is not on its list, and the line that it took."""
+
+    prices: Floats
+    chosen: Ints
+
+    @property
+    def pay(self) -> Floats:
+        """For each owner."""
+        return self.prices[np.arange(len(self.chosen)), self.chosen]
+
+
+class Sale:
+    """`SaleTerms` as arrays, with a row for each owner and a column for each line. Column 0 is staying out."""
+
+    def __init__(self, terms: SaleTerms) -> None:
+        self.terms, self.unit = terms, 10.0**-terms.decimals
+        owners, model = terms.owners, terms.model
+        self.counts = [1 + len(owner.samples) for owner in owners]
+        self.guesses = self.table([owner.guesses for owner in owners])
+        self._tiers = self.table([owner.tiers or [0] * len(owner.samples) for owner in owners])
+        self._samples = np.nan_to_num(self.table([owner.samples for owner in owners]), posinf=0)
+        parts = [model.terms(owner.name, owner.samples, owner.tiers) for owner in owners]
+        self._terms = np.zeros((*self.guesses.shape, parts[0].shape[-1]))
+        for row, part in zip(self._terms, parts, strict=True):
+            row[1 : 1 + len(part)] = part
+        # Equal bids are the usual case. A tiny bonus for each owner and line, the same in every list, breaks the tie.
+        places = np.arange(len(owners), 0, -1)[:, None] + np.arange(self.guesses.shape[1]) / self.guesses.shape[1] / 2
+        self._bonus = _TIE_BREAK * self.unit * places / (len(owners) + 1)
+        self._bonus[:, 0] = 0
+        self._menus: dict[PriceRule, tuple[ChainSearch, Ints]] = {}
+
+    def table(self, rows: Sequence[Sequence[float | None]]) -> Floats:
+        """A number for each owner's each line. Staying out has 0, and a line that is None or not there infinity."""
+        table = np.full((len(rows), max(self.counts)), np.inf)
+        for own, row in zip(table, rows, strict=True):
+            own[: 1 + len(row)] = [0, *(np.inf if cell is None else cell for cell in row)]
+        return table
+
+    def accuracy(self, sums: Floats) -> Floats:
+        """The score for a sum of terms. With nobody in it, that is the baseline."""
+        model = self.terms.model
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            score = model.accuracy_of_sums(sums)
+        return np.where(sums[..., COUNT] > 0.5, np.where(score > -1e6, score, -1e6), model.baseline)
+
+    def sums(self, chosen: Ints) -> Floats:
+        """Of the terms of these lines."""
+        return self._terms[np.arange(len(chosen)), chosen].sum(axis=0)
+
+    def _worth(self, sums: Floats) -> Floats:
+        if self.terms.target_accuracy is None:
+            return self.terms.value * (self.accuracy(sums) - self.terms.model.baseline)
+        # Reaching a target is worth more than anything that could be paid, and going past it nothing more.
+        return np.where(self.accuracy(sums) >= self.terms.target_accuracy, self._prize, 0.0)
+
+    @cached_property
+    def _prize(self) -> float:
+        return 4 * float(np.nan_to_num(self.guesses, posinf=0).max(axis=1).sum())
+
+    @cached_property
+    def _all_worth(self) -> Floats | None:
+        return worth_of_all(self._terms, self.counts, self._worth)
+
+    @cached_property
+    def _measures(self) -> list[Floats]:
+        """Of a line's use: its useful samples in one tier, and what it adds to the best purchase at the guesses."""
+        unlike, owners = self.terms.model.unlike, self.terms.owners
+        known = unlike.appraisals if unlike else {}
+        useful = np.array([known[owner.name].useful if owner.name in known else 1.0 for owner in owners])[:, None]
+        tiers = np.unique(self._tiers[:, 1:][np.isfinite(self._tiers[:, 1:])])
+        tiers = tiers[np.unique(np.linspace(0, len(tiers) - 1, _MOST_TIER_CHAINS).round().astype(int))]
+        measures = [useful * self._samples * (self._tiers == tier) for tier in tiers]
+        if len(tiers) == 1 and not unlike:
+            return measures
+        search = ChainSearch(self._terms, self.guesses - self._bonus, measures, self._worth)
+        best = search.best_beside(0 * self._terms[0, :1], np.ones(len(owners), dtype=bool), with_lines=True)[1]
+        assert best is not None
+        without = self.sums(best[0]) - self._terms[np.arange(len(owners)), best[0]]
+        return [*measures, self.accuracy(without[:, None] + self._terms) - self.accuracy(without)[:, None]]
+
+    def lists(self, rule: PriceRule, bids: Floats) -> Lists:
+        """Every owner's list, and the line that leaves it most by its bid."""
+        if rule.kind == "menu":
+            return self._menu(rule, bids)
+        costs = self._virtual(rule, bids)
+        search: Search = (
+            ChainSearch(self._terms, costs, self._measures, self._worth)
+            if self._all_worth is None
+            else ExactSearch(self._all_worth, costs)
+        )
+        prices = np.array([self._prices(rule, owner, search.best_of_others(owner)) for owner in range(len(bids))])
+        return Lists(prices, np.array([_best_line(*own) for own in zip(prices, bids, strict=True)]))
+
+    def _menu(self, rule: PriceRule, bids: Floats) -> Lists:
+        """A list depends on what earlier owners took, and on the guesses of later ones."""
+        if rule not in self._menus:
+            costs = self._virtual(rule, self.guesses)
+            search = ChainSearch(self._terms, costs, self._measures, lambda sums: rule.scale * self._worth(sums))
+            with np.errstate(invalid="ignore"):
+                best_use = np.nan_to_num(self._measures[-1][:, 1:] / self.guesses[:, 1:]).max(axis=1)
+            self._menus[rule] = search, np.argsort(-best_use, kind="stable")
+        search, order = self._menus[rule]
+        prices, chosen = np.full_like(self.guesses, np.nan), np.zeros(len(bids), dtype=np.int64)
+        later, taken = np.ones(len(bids), dtype=bool), 0 * self._terms[0, 0]
+        left = np.inf if self.terms.cap is None else self.terms.cap
+        for owner in order:
+            later[owner] = False
+            offered = self._prices(rule, owner, search.best_beside(taken + self._terms[owner], later)[0])
+            prices[owner] = self._listed(np.minimum(offered, left))
+            chosen[owner] = line = _best_line(prices[owner], bids[owner])
+            taken, left = taken + self._terms[owner, line], left - prices[owner, line]
+        return Lists(prices, chosen)
+
+    def _virtual(self, rule: PriceRule, bids: Floats) -> Floats:
+        """A line that is bid above its ceiling will not be sold, so nobody counts on it."""
+        bids = self._whole(bids)
+        sellable = np.isfinite(bids) & np.isfinite(self.guesses) & (bids <= self._ceilings(rule))
+        with np.errstate(invalid="ignore"):
+            return np.where(sellable, rule.weight * bids - rule.credit * self.guesses - self._bonus, np.inf)
+
+    def _prices(self, rule: PriceRule, owner: int, best: Floats) -> Floats:
+        count = self.counts[owner]
+        guesses, ceilings = self.guesses[owner, :count], self._ceilings(rule, owner)[:count]
+        raw = (best[:count] - best[0] + rule.credit * guesses + self._bonus[owner, :count]) / rule.weight
+        prices = np.full(len(best), np.nan)
+        prices[:count] = raw - max(0.0, (raw - ceilings).max()) if rule.one_discount else np.minimum(raw, ceilings)
+        return self._listed(prices)
+
+    def _ceilings(self, rule: PriceRule, owners: int | slice = slice(None)) -> Floats:
+        guesses = self.guesses[owners]
+        return np.full_like(guesses, np.inf) if rule.ceiling is None else self._whole(rule.ceiling * guesses)
+
+    def _whole(self, costs: Floats) -> Floats:
+        """Rounded up to minor units, which is the least price that covers them."""
+        return np.ceil(costs / self.unit - _ROUNDING) * self.unit
+
+    def _listed(self, prices: Floats) -> Floats:
+        """Rounded down to minor units. A line with no price above zero is left off."""
+        prices = (np.floor(prices / self.unit + _ROUNDING) * self.unit).round(self.terms.decimals)
+        return np.append(0, np.where(prices[1:] > 0, prices[1:], np.nan))
+
+
+def _best_line(prices: Floats, bids: Floats) -> int:
+    """An owner who would just cover its costs sells."""
+    profits = np.nan_to_num(prices[1:] - bids[1:], nan=-np.inf, neginf=-np.inf)
+    return 1 + int(profits.argmax()) if profits.max() >= -1e-12 * prices[1 + profits.argmax()] else 0

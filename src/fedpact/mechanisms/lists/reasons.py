@@ -1,0 +1,54 @@
+"""Why an owner sells nothing, in words that a budget holder can follow."""
+
+import numpy as np
+
+from fedpact.basics import Floats
+from fedpact.contract import Appraisal
+from fedpact.mechanisms.lists.pricing import Lists, Sale
+from fedpact.mechanisms.lists.records import SaleTerms
+from fedpact.mechanisms.tender import Tender
+
+_POOR = 0.6
+_NARROW = 0.5  # of its rows would have to change class, to have the publisher's mix
+
+
+def why_out(terms: SaleTerms, owner: int, lists: Lists, bids: Floats) -> str:
+    """`bids` are its own costs for its lines."""
+    unlike, prices = terms.model.unlike, lists.prices[owner]
+    appraisal = unlike.appraisals.get(terms.owners[owner].name) if unlike else None
+    fault = _fault(appraisal, unlike.shares) if unlike and appraisal else ""
+    shortfalls = np.where(prices > 0, bids - prices, np.inf)
+    if not (prices > 0).any():
+        return f"{fault}Beside the others' data, its own is worth no price, however cheap it is."
+    if not np.isfinite(shortfalls).any():
+        return f"{fault}It refuses every line that is worth a price."
+    line, decimals = int(shortfalls.argmin()), terms.decimals
+    return (
+        f"{fault}Priced out: at best it is offered {prices[line]:,.{decimals}f} for "
+        f"{terms.owners[owner].samples[line - 1]:,} of its samples, at a cost of {bids[line]:,.{decimals}f}."
+    )
+
+
+def _fault(appraisal: Appraisal, shares: tuple[float, ...]) -> str:
+    if appraisal.epsilon is None:
+        return f"The publisher rates its rows at {appraisal.useful:.0%} of its own. " * (appraisal.useful < _POOR)
+    if appraisal.agreement < _POOR:
+        return (
+            f"Its appraisal suggests that about {1 - max(0, appraisal.agreement):.0%} of its labels are no better than "
+            "guesses, and such rows make a model worse. "
+        )
+    if appraisal.mix and np.abs(np.subtract(appraisal.mix, shares)).sum() / 2 > _NARROW:
+        return "Its appraisal shows that it has only a few of the classes. "
+    return f"Its appraisal shows that {appraisal.shift:.0%} of its inputs are unlike the publisher's. " * (
+        appraisal.shift > _NARROW
+    )
+
+
+def why_no_sale(tender: Tender, sale: Sale) -> str:
+    """Why nobody sells."""
+    target = tender.objective.target_accuracy
+    most = np.array([np.argmax(np.nan_to_num(row, posinf=0)) for row in sale.guesses])
+    if target and (reach := float(sale.accuracy(sale.sums(most)))) < target:
+        return f"No plan reaches the target of {target:.1%}. All that the owners have is forecast to reach {reach:.1%}."
+    within = " within the cap" if sale.terms.cap is not None else ""
+    return f"No line{within} is worth its price: the data and the privacy cost more than the accuracy is worth."

@@ -1,0 +1,83 @@
+"""A sale by price lists, as a plan and a ledger hold it."""
+
+from typing import Literal
+
+from fedpact.forecast.accuracy_model import AccuracyModel
+from fedpact.results import Record
+
+ListKind = Literal["auction", "vcg", "menu"]
+
+
+class OwnerLines(Record):
+    """The lines on offer to one owner. Each is a number of samples in a tier."""
+
+    name: str
+    samples: tuple[int, ...]
+    tiers: tuple[int, ...] | None
+    """Places among the tiers on offer. None without privacy."""
+    guesses: tuple[float, ...]
+    """What the publisher guesses that each costs the owner."""
+
+
+class SaleTerms(Record):
+    """What is on offer, and what it is worth. It is settled before the bids."""
+
+    model: AccuracyModel
+    value: float
+    target_accuracy: float | None
+    cap: float | None
+    decimals: int
+    owners: tuple[OwnerLines, ...]
+
+
+class PriceRule(Record):
+    """How prices follow from the others' bids. An owner's virtual cost is `weight`·bid − `credit`·guess."""
+
+    kind: ListKind
+    weight: float
+    credit: float
+    ceiling: float | None
+    """The most that is paid for a line, as a multiple of its guess."""
+    one_discount: bool = False
+    """Whether all of a list's prices come down together to meet the ceiling, and not each by itself."""
+    scale: float = 1.0
+    """What the model's worth is multiplied by. Under a cap, less than 1 makes the money last."""
+
+
+class SaleRecord(Record):
+    """All that is needed to make every list again."""
+
+    terms: SaleTerms
+    rule: PriceRule
+    bids: tuple[tuple[float | None, ...], ...]
+    """Each owner's cost for each of its lines. None for one that it refuses."""
+
+
+class PriceLine(Record):
+    """One line of an owner's list."""
+
+    samples: int
+    tier: str | None
+    price: float
+
+
+class Spread(Record):
+    """Over draws of the owners' costs: the mean, and what nine draws in ten lie between."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class Outlook(Record):
+    """What the publisher can expect before the bids, if each cost may be off by `uncertainty`."""
+
+    uncertainty: float
+    spending: Spread
+    accuracy: Spread
+    gain: Spread
+    chance_of_deal: float
+    chance_of_loss: float
+    """It allows for the forecast's own doubt, where that was measured."""
+    gains: dict[ListKind, float]
+    """The mean gain under each mechanism that this scenario allows."""

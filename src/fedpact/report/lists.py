@@ -1,0 +1,140 @@
+"""The sections of a report about a sale by price lists, and about appraisals."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fedpact.mechanisms.lists.records import Outlook, Spread
+from fedpact.planning.results import MarketPlan, OwnerPlan, Plan
+from fedpact.report import charts
+from fedpact.report.document import (
+    METRICS,
+    MOST_ROWS,
+    Block,
+    Chart,
+    ReportSection,
+    ReportTable,
+    amount,
+    percent,
+    scored,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_LISTS = 20
+_KINDS = {
+    "auction": "The auction prices each owner's data by the others' bids",
+    "vcg": "VCG pays each owner what it adds beside the others' bids",
+    "menu": "The menu prices each owner's data by the guesses, and serves owners in turn",
+}
+
+
+def sale_sections(plan: Plan, *, has_bids: bool) -> Iterator[ReportSection]:
+    """Who sells what, each owner's list, and what could be expected before the bids."""
+    market = plan.market
+    assert market
+    assert market.outlook
+    yield _sold(plan, market, has_bids)
+    yield _outlook(plan, market.outlook)
+    if listed := [owner for owner in market.owners if owner.price_list]:
+        blocks = [block for owner in listed[:_MOST_LISTS] for block in _price_list(plan, owner)]
+        more = [f"{len(listed) - _MOST_LISTS:,} more lists are in the JSON result."] * (len(listed) > _MOST_LISTS)
+        yield ReportSection("The price lists", [*blocks, *more], in_terminal=has_bids and len(listed) <= _MOST_LISTS)
+
+
+def _sold(plan: Plan, market: MarketPlan, has_bids: bool) -> ReportSection:
+    tiers = {owner.name: owner for owner in plan.privacy.owners} if plan.privacy else {}
+    profits = {o.name: tiers[o.name].net if o.name in tiers else o.utility for o in market.members}
+    rows = [
+        [
+            o.name,
+            *([tiers[o.name].tier] if tiers else []),
+            f"{o.samples:,.0f}",
+            amount(o.payment, plan.currency),
+            amount(profits[o.name], plan.currency),
+        ]
+        for o in market.members
+    ]
+    words = (
+        f"{_KINDS[market.solver]}. No owner's own bid moves its prices, so none gains by a false one. Each takes the "
+        "line that leaves it most."
+    )
+    blocks: list[Block] = [
+        words if has_bids else f"{words} No bids are in, so this is the sale if all bid the guesses."
+    ]
+    if rows:
+        blocks.append(
+            ReportTable(["Owner", *["Tier"] * bool(tiers), "Samples", "Pay", "Profit"], rows, 1 + bool(tiers))
+        )
+    blocks += [f"{owner.name} stays out. {owner.excluded}" for owner in market.owners if owner.excluded][:MOST_ROWS]
+    if costed := [owner for owner in market.members if profits[owner.name] is not None]:
+        gains = [profits[owner.name] or 0.0 for owner in costed]
+        parts = {"its costs": [o.payment - gain for o, gain in zip(costed, gains, strict=True)], "its profit": gains}
+
+        def draw(axes: "Axes") -> None:
+            charts.stacked_bars(axes, [owner.name for owner in costed], parts, f"Pay ({plan.currency})")
+
+        blocks.append(
+            Chart("Costs are for data, for taking part and for privacy.", draw, charts.bars_height(len(costed)))
+        )
+    return ReportSection("Who sells what", blocks)
+
+
+def _outlook(plan: Plan, outlook: Outlook) -> ReportSection:
+    def row(label: str, spread: Spread, show: Callable[[float], str]) -> list[str]:
+        return [label, *map(show, (spread.low, spread.mean, spread.high))]
+
+    money = partial(amount, currency=plan.currency)
+    rows = [row("Spending", outlook.spending, money)]
+    if outlook.accuracy.high <= 1:
+        rows.append(row(f"Forecast {METRICS[plan.metric]}", outlook.accuracy, partial(scored, plan.metric)))
+    rows.append(row("Gain", outlook.gain, money))
+    words = (
+        f"Each cost in the roster may be off by {outlook.uncertainty:.0%}. Nine times in ten, the sale then ends "
+        f"between these figures. The chance of a deal is {outlook.chance_of_deal:.0%}, and that of a loss "
+        f"{outlook.chance_of_loss:.0%}."
+    )
+    blocks: list[Block] = [words, ReportTable(["", "Low", "Mean", "High"], rows)]
+    if len(outlook.gains) > 1:
+        blocks += [
+            "",
+            ReportTable(["Mechanism", "Mean gain"], [[kind, money(gain)] for kind, gain in outlook.gains.items()]),
+        ]
+    return ReportSection("Before the bids", blocks)
+
+
+def _price_list(plan: Plan, owner: OwnerPlan) -> list[Block]:
+    prices = {(line.samples, line.tier): line.price for line in owner.price_list or ()}
+    taken = next((own.tier for own in plan.privacy.owners if own.name == owner.name), None) if plan.privacy else None
+    tiers = list(dict.fromkeys(tier for _, tier in prices))
+
+    def cell(samples: int, tier: str | None) -> str:
+        return "taken: " * ((samples, tier) == (owner.samples, taken)) + amount(
+            prices.get((samples, tier)), plan.currency
+        )
+
+    rows = [[f"{size:,}", *(cell(size, tier) for tier in tiers)] for size in sorted({size for size, _ in prices})]
+    return [f"{owner.name}:", ReportTable(["Samples", *(tier or "Price" for tier in tiers)], rows, 0)]
+
+
+def appraisal_section(market: MarketPlan) -> Iterator[ReportSection]:
+    """What is known of each owner's data, if anything is."""
+    known = [(owner.name, owner.appraisal) for owner in market.owners if owner.appraisal]
+    if not known:
+        return
+    rows = [
+        [
+            name,
+            *(percent(share) if own.epsilon else "stated" for share in (max(0, own.agreement), own.shift)),
+            percent(own.useful),
+        ]
+        for name, own in known
+    ]
+    spent = max(own.epsilon or 0 for _, own in known)
+    words = (
+        f"Each owner answered one private query for ε = {spent:g}, whether or not it sells. Labels count as sound "
+        "as far as they fit the publisher's model. So data that is right where that model is wrong looks poor."
+    )
+    table = ReportTable(["Owner", "Sound labels", "Unfamiliar inputs", "Worth of a row"], rows)
+    yield ReportSection("What the data is like", [table, *[words] * bool(spent)])
