@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -46,9 +47,8 @@ def drawn(tender, rng, one_factor=False):
 
 
 def random_market(rng, owners, solver, folder, **publisher):
-    path = f"{folder}/measured.csv"
-    with open(path, "w") as file:
-        file.write(MEASURED)
+    path = Path(folder, "measured.csv")
+    path.write_text(MEASURED)
     roster = [
         {
             "name": str(place),
@@ -130,9 +130,8 @@ def myerson(draws=4000):
             gains.append(tender.gain(offer.allocation(true.bids).awards))
             bounds.append((worth - sizes @ (2 * np.array([bid.unit_cost for bid in true.bids]) - guessed / 2)).max())
         error = np.std(np.subtract(gains, bounds)) / np.sqrt(draws) / np.mean(bounds)
-        print(
-            f"{name}: {np.mean(gains):.1f} of {np.mean(bounds):.1f}, {np.mean(gains) / np.mean(bounds):.1%} ± {error:.1%}"
-        )
+        gain, bound = np.mean(gains), np.mean(bounds)
+        print(f"{name}: {gain:.1f} of {bound:.1f}, {gain / bound:.1%} ± {error:.1%}")
 
 
 def exact_on_guesses(planner):
@@ -293,8 +292,8 @@ def speed():
             seconds[owners], start = time.process_time() - start, time.process_time()
             planner.plan()
             print(
-                f"{owners:,} owners of {lists.prices.shape[1] - 1} lines, {np.count_nonzero(lists.chosen)} sell: lists in "
-                f"{seconds[owners]:.2f} s, and the whole plan in {time.process_time() - start:.1f} s"
+                f"{owners:,} owners of {lists.prices.shape[1] - 1} lines, {np.count_nonzero(lists.chosen)} sell: "
+                f"lists in {seconds[owners]:.2f} s, and the whole plan in {time.process_time() - start:.1f} s"
             )
     print(f"{seconds[1000] / seconds[100]:.1f}×")
 

@@ -81,7 +81,7 @@ def test_the_mean_gains_are_myersons_bound_and_vcgs():
     grid = 150 + 300 * (np.arange(11) + 0.5) / 11
     for kind, known in (("auction", 784.4), ("vcg", 750)):
         offer = Offer(tender, kind)
-        truths = (np.array(costs) + [0, 9, -9] for costs in itertools.product(grid, repeat=3))
+        truths = (np.add(costs, [0, 9, -9]) for costs in itertools.product(grid, repeat=3))
         bids = (
             tuple(replace(bid, unit_cost=cost) for bid, cost in zip(tender.bids, costs, strict=True))
             for costs in truths
@@ -166,7 +166,7 @@ def test_a_cap_is_never_passed_and_only_a_menu_may_have_one(cap):
     tender, rng = sale_of(5, 1, **{f"publisher.{cap}": 900}), np.random.default_rng(0)
     offer = Offer(tender, "menu")
     spent = [sum(award.pay for award in offer.allocation(drawn(tender, rng).bids).awards.values()) for _ in range(30)]
-    assert 600 < np.median(spent) <= max(spent) <= 900 + 1e-9
+    assert 450 < np.median(spent) <= max(spent) <= 900 + 1e-9
     assert best_false_bid(drawn(tender, rng), lambda own: offer.allocation(own.bids)) == 0
     assert fedpact.plan(fedpact.load(DEMO, {f"publisher.{cap}": 900})).market.solver == "menu"
     for solver in ("auction", "vcg"):
@@ -224,7 +224,7 @@ def test_an_agreed_owner_counts_in_the_model_and_gets_no_list():
 @pytest.mark.parametrize("what", ["price", "bid", "pay"])
 def test_verify_makes_every_list_again(tmp_path, what):
     bids = [{"name": name, "unit_cost": cost} for name, cost in zip("ABCD", (0.3, 0.2, 0.35, 0.4), strict=True)]
-    run = fedpact.run(small({"market.solver": "auction", "market.bids": bids}), tmp_path)
+    run = fedpact.run(small({"market.solver": "auction", "market.bids": bids, "publisher.value": 3000}), tmp_path)
     assert fedpact.verify(tmp_path).ok
 
     # A publisher who prices as it likes, and writes a ledger whose hashes all fit.

@@ -17,6 +17,7 @@ SECTIONS = {
     "Accuracy": "[accuracy]",
     "Market": "[market]",
     "Owner": "[[market.owners]]",
+    "OwnerBid": "[[market.bids]]",
     "Workers": "[workers]",
     "Privacy": "[privacy]",
     "Tier": "[[privacy.tiers]]",

@@ -100,7 +100,7 @@ class Appraiser:
         """The shares, drawn towards the publisher's as far as noise and luck explain the difference."""
         gap = counts / rows - self._shares
         luck = (2 * (sigma / rows) ** 2 + self._shares * (1 / rows + 1 / self._rows)).sum()
-        mix = (self._shares + gap * max(0, 1 - _DOUBT * luck / max(gap @ gap, 1e-12))).clip(min=0)
+        mix = (self._shares + gap * max(0, 1 - (_DOUBT * luck / max(gap @ gap, 1e-12)) ** 2)).clip(min=0)
         return mix / mix.sum() if mix.any() else self._shares
 
     def _agreement(self, agree: Floats, differ: Floats, counts: Floats, sigma: float) -> float:

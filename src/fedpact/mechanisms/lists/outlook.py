@@ -13,8 +13,9 @@ from fedpact.mechanisms.tender import Tender
 
 _DRAWS = (4, 20)
 _LISTS_FOR_A_RULE = 120
+_REFUSING = 0.1  # of the draws
 _MOST_TUNED = 100  # owners
-_CLEARLY = 1.5  # standard errors by which a rule must beat the first, which has the theory behind it
+_CLEARLY = 1.5  # standard errors by which a rule must beat the first, which is the safest
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,14 @@ def cost_parts(tender: Tender, sale: Sale) -> Floats:
 
 
 def drawn_costs(sale: Sale, parts: Floats, uncertainty: float, count: int, rng: np.random.Generator) -> Floats:
-    """Tables of costs in which each part of each owner's is uniform around its guess. They cover that range evenly."""
+    """Tables of costs in which each part of each owner's is uniform around its guess. They cover that range evenly.
+
+    Now and then an owner also refuses its least noisy tier, if it has another.
+    """
     ranks = rng.random((count, *parts.shape[:2], 1)).argsort(axis=0)
     factors = 1 + uncertainty * (2 * (ranks + rng.random(ranks.shape)) / count - 1)
-    return np.where(np.isfinite(sale.guesses), (factors * parts).sum(axis=1), np.inf)
+    refusals = (rng.random(ranks[:, 0].shape).argsort(axis=0) < _REFUSING * count) & sale.least_noisy
+    return np.where(np.isfinite(sale.guesses) & ~(refusals & (uncertainty > 0)), (factors * parts).sum(axis=1), np.inf)
 
 
 class Rehearsal:
@@ -93,17 +98,20 @@ class Rehearsal:
         myerson = PriceRule(kind=kind, weight=2, credit=1 - u, ceiling=1 + u, one_discount=True)
         if not u and self._sale.terms.cap is None:
             return [myerson]
+        # One discount can take small lines off a list, and so loses an owner who refuses the large ones.
+        line_by_line = myerson.model_copy(update={"one_discount": False})
         if kind == "menu":
             scales = [1.0] if self._sale.terms.cap is None or objective.target_accuracy else [1, 0.5, 0.25, 0.1, 0.03]
             if objective.max_spend < np.inf and not self._tender.model.counts_from_alone:
                 scales += [3, 10, 100, 10_000]  # the best model for the money, even at a loss
             ceilings = dict.fromkeys([1 + u, 1 + 0.5 * u])
-            return [myerson.model_copy(update={"scale": scale, "ceiling": top}) for scale in scales for top in ceilings]
+            rules = [line_by_line.model_copy(update={"scale": s, "ceiling": top}) for s in scales for top in ceilings]
+            return [*rules, myerson]
         if self._parts.any(axis=(1, 2)).sum() <= 1:
             return [myerson]
         # A sum of several unknown costs lies nearer to its guess than one does.
         nearer = {"credit": 1 - 0.6 * u, "ceiling": 1 + 0.6 * u}
-        return [myerson.model_copy(update=change) for change in ({}, {"one_discount": False}, nearer)]
+        return [line_by_line, myerson, line_by_line.model_copy(update=nearer)]
 
     def _trial_of_best(self, kind: ListKind) -> _Trial:
         if kind not in self._best:

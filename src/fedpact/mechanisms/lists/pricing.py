@@ -15,7 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedpact.basics import Floats, Ints
+from fedpact.basics import Bools, Floats, Ints
 from fedpact.forecast.profile import COUNT
 from fedpact.mechanisms.lists.records import PriceRule, SaleTerms
 from fedpact.mechanisms.lists.search import ChainSearch, ExactSearch, Search, worth_of_all
@@ -64,6 +64,14 @@ class Sale:
         for own, row in zip(table, rows, strict=True):
             own[: 1 + len(row)] = [0, *(np.inf if cell is None else cell for cell in row)]
         return table
+
+    @property
+    def least_noisy(self) -> Bools:
+        """Marks each owner's lines in its least noisy tier, if it has lines in another too."""
+        sigmas = np.array([tier.sigma for tier in self.terms.model.design.tiers] or [0.0])
+        noise = np.where(self._samples > 0, sigmas[np.nan_to_num(self._tiers, posinf=0).astype(int)], np.nan)
+        least, most = np.nanmin(noise, axis=1, keepdims=True), np.nanmax(noise, axis=1, keepdims=True)
+        return (noise == least) & (least < most)
 
     def accuracy(self, sums: Floats) -> Floats:
         """The score for a sum of terms. With nobody in it, that is the baseline."""
