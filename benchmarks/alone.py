@@ -24,7 +24,7 @@ from fedpact.mechanisms.papers.pools import PoolGrid
 from fedpact.models.metrics import score
 from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import Planner
-from fedpact.running.handover import Fitted, hand_over
+from fedpact.running.model_choice import Fitted, choose_model
 from fedpact.running.training_run import TrainingRun
 from fedpact.scenario.job import Job
 
@@ -58,8 +58,8 @@ def train(job, contract):
     """The saved model's test score, and that of going alone."""
     run = TrainingRun(job.task, contract)
     run.dry_run()
-    handover = hand_over(job, Fitted(run.task, run.federation.server.model))
-    return handover.model.test_score(), handover.alone()
+    choice = choose_model(job, Fitted(run.task, run.federation.server.model))
+    return choice.model.test_score(), choice.alone()
 
 
 def contract_for(job, samples, tiers):

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +20,8 @@ from scipy.optimize import brentq
 
 import fedpact
 from fedpact import market
-from fedpact.mechanisms import Award
-from fedpact.mechanisms.lists.mechanism import Offer
+from fedpact.mechanisms import Allocation, Award
+from fedpact.mechanisms.lists.mechanism import ListOffer, awards_of
 from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import Planner
 from fedpact.scenario.job import Job
@@ -69,6 +70,12 @@ def random_market(rng, owners, solver, folder, **publisher):
     )
 
 
+def awards_alone(offer, tender):
+    """An allocation without its explanations, which take most of the time."""
+    lists = offer.sale.lists(offer.rule, offer.sale.table(offer.costs(tender.bids)))
+    return Allocation(awards_of(offer.terms, lists))
+
+
 def truthful(count=1000):
     """Each of 100 rosters has ten draws of true costs. Every tenth is also searched under `exact`."""
     rng, rows = np.random.default_rng(0), []
@@ -81,13 +88,13 @@ def truthful(count=1000):
             cap = {"max_spend": rng.uniform(200, 900)} if solver == "menu" and number % 2 else {}
             scenario = random_market(rng, owners, solver, folder, **cap)
             planner = Planner(Job(scenario))
-            offer = Offer(planner.sale, solver)
+            offer = ListOffer(planner.sale, solver)
             for _ in range(10):
                 tender = drawn(planner.sale, rng)
                 rows.append(
                     {
                         "solver": solver,
-                        "gain": best_false_bid(tender, lambda own, offer=offer: offer.allocation(own.bids)),
+                        "gain": best_false_bid(tender, partial(awards_alone, offer)),
                     }
                 )
             papers = Planner(
@@ -120,7 +127,7 @@ def myerson(draws=4000):
     scenarios = {"three owners with one line": three_owners(), "examples/market.toml": "examples/market.toml"}
     for name, scenario in scenarios.items():
         tender, rng = Planner(Job(fedpact.load(scenario))).sale, np.random.default_rng(0)
-        offer, gains, bounds = Offer(tender, "auction"), [], []
+        offer, gains, bounds = ListOffer(tender, "auction"), [], []
         sizes = np.array(list(itertools.product(*[(0, *owner.samples) for owner in offer.terms.owners])), dtype=float)
         with np.errstate(divide="ignore"):
             worth = np.where(sizes.any(axis=1), tender.objective.value * tender.model.accuracy(sizes), 0)
@@ -163,7 +170,7 @@ def exact_on_guesses(planner):
     return gain
 
 
-def best_posted_price(tender, rehearsals):
+def best_posted_price(tender, tuning_draws):
     """One fee and one price a sample, for all of an owner's rows in one tier, from the first so many who accept."""
 
     def gain(true, tier, fee, price, most):
@@ -182,7 +189,7 @@ def best_posted_price(tender, rehearsals):
         for side, rate in itertools.product((0.6, 1, 1.4, 2), np.linspace(0.6, 1.6, 6))
         for most in range(1, len(tender.guesses) + 1)
     ]
-    best = max(offers, key=lambda offer: np.mean([gain(true, *offer) for true in rehearsals]))
+    best = max(offers, key=lambda offer: np.mean([gain(true, *offer) for true in tuning_draws]))
     return lambda true: gain(true, *best)
 
 
@@ -208,7 +215,7 @@ def rivals():
             format=2, publisher={"value": 200_000}, market={"owners": owners}, privacy=privacy, training=training
         )
         tender = Planner(Job(scenario)).sale
-        offer = Offer(tender, "auction")
+        offer = ListOffer(tender, "auction")
         gains = {
             "auction": lambda true, offer=offer: true.gain(offer.allocation(true.bids).awards),
             "exact": exact_on_guesses(Planner(Job(fedpact.load(scenario, {"market.solver": "exact"})))),
@@ -287,8 +294,8 @@ def speed():
             scenario = fedpact.load(scenario, {"privacy.tiers": tiers, "publisher.value": 1e4 * owners})
             planner = Planner(Job(scenario))
             tender, start = drawn(planner.sale, np.random.default_rng(1)), time.process_time()
-            offer = Offer(tender, "auction")
-            lists = offer.sale.lists(offer._rehearsal._rules("auction")[0], offer.sale.table(offer.costs(tender.bids)))
+            offer = ListOffer(tender, "auction")
+            lists = offer.sale.lists(offer._tuner._rules("auction")[0], offer.sale.table(offer.costs(tender.bids)))
             seconds[owners], start = time.process_time() - start, time.process_time()
             planner.plan()
             print(

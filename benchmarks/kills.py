@@ -14,11 +14,12 @@ from pathlib import Path
 import torch
 
 import fedpact
-from fedpact.api import DEMO
 from fedpact.settlement.ledger import Ledger
 
 CHEAT = "City Archive"
-SCENARIO = fedpact.load(DEMO, {"payments.rule": "blend", "cheats": {CHEAT: "extra-noise"}})
+SCENARIO = fedpact.load(
+    "tests/released/starters/demo.toml", {"payments.rule": "blend", "cheats": {CHEAT: "extra-noise"}}
+)
 
 
 def killed(folder, after):

@@ -135,3 +135,9 @@ def test_an_honest_owner_whose_data_is_only_different_keeps_its_pay(change, tmp_
     features, labels = scenario.training.dataset["good"]
     run = fedpact.run(fedpact.load(scenario, {"training.dataset.good": (change(features), labels)}), tmp_path)
     assert [owner.amount for owner in run.owners] == [10] * 5
+
+
+def test_an_honest_answer_that_noise_drowned_is_no_claim(tmp_path):
+    run = fedpact.run(fedpact.load(DEMO, {"market.appraisal": 0.05}), tmp_path)
+    assert (run.owners[-1].name, run.owners[-1].amount > 0, run.flags) == ("Bargain Scans", True, ())
+    assert any("say little" in note for note in run.plan.notes)

@@ -6,6 +6,7 @@ from torch import nn
 
 import fedpact
 from fedpact.settlement.flags import flags_of
+from fedpact.training.aggregators.base import Owners
 from fedpact.training.server import Updates
 
 STRONG = {"privacy.tiers": [{"name": "open", "sigma": 1.0}], "training.rounds": 5}
@@ -102,7 +103,9 @@ def test_a_multiple_of_the_models_last_change_is_a_replay():
     run, models = training_run(scenario), []
     honest = run.simulated_owners()
 
-    class Copycat:
+    class Copycat(Owners):
+        sums = honest.sums
+
         def replies(self, number, asked, server):
             models.append(server.parameters)
             yield from honest.replies(number, asked[asked > 0] if number > 1 else asked, server)

@@ -128,12 +128,11 @@ def test_pilots_see_neither_the_owners_rows_nor_the_test_set(counted):
 
 
 @pytest.mark.slow
-def test_the_demos_calibration_is_current(counted, tmp_path):
-    shipped = fedpact.plan(DEMO).forecast
-    assert counted == []
-    fedpact.calibrate(DEMO, out=tmp_path / "again.json")
-    again = fedpact.plan(fedpact.load(DEMO, {"calibration.file": tmp_path / "again.json"})).forecast
-    assert again.accuracy == pytest.approx(shipped.accuracy, abs=0.005)
+def test_a_warm_start_needs_no_pilot_federations_and_its_calibration_can_be_kept(counted, tmp_path):
+    plain = fedpact.plan(DEMO).forecast
+    made = fedpact.calibrate(DEMO, out=tmp_path / "kept.json")
+    assert (counted, made.format) == ([], 2)
+    assert fedpact.plan(fedpact.load(DEMO, {"calibration.file": tmp_path / "kept.json"})).forecast == plain
 
 
 def test_another_file_is_never_overwritten(tmp_path):

@@ -18,6 +18,7 @@ ALL = {name: name for name in MECHANISMS if name != "asosa-printed"} | {  # that
     "a Deal function": runpy.run_path(EXAMPLES / "auction.py")["auction"],
     "a subclass": runpy.run_path(EXAMPLES / "contract_menu.py")["ContractMenu"],
 }
+UNCAPPED = ("auction", "vcg")  # they refuse a cap
 TIERS = [{"name": "open", "epsilon": 8}, {"name": "guarded", "epsilon": 3}, {"name": "strict", "epsilon": 1}]
 EPSILON = {tier["name"]: tier["epsilon"] for tier in TIERS}
 
@@ -37,7 +38,8 @@ def random_scenario(seed, solver):
     if seed % 2 or solver == "agreed":
         tier = "guarded" if seed % 4 else None
         owners.append({"name": "partner", "agreed_samples": 60, "agreed_tier": tier, "agreed_pay": 10.01})
-    changes = {"market.owners": owners, "market.solver": solver, "publisher.value": 30000, "publisher.max_budget": 330}
+    changes = {"market.owners": owners, "market.solver": solver, "publisher.value": 30000}
+    changes |= {} if solver in UNCAPPED else {"publisher.max_budget": 330}
     privacy = {"privacy.tiers": TIERS, "privacy.base_reward": None, "privacy.pool_scale": rng.choice([50, 900])}
     return small(changes | privacy) if seed % 4 else small(changes, privacy=False)
 
@@ -50,7 +52,7 @@ def test_what_every_mechanism_must_keep_to(name):
         scenario = random_scenario(seed, ALL[name])
         plan, stated = fedpact.plan(scenario), {owner.name: owner for owner in scenario.market.owners}
         assert all(bool(owner.excluded) == (owner.samples == owner.payment == 0) for owner in plan.market.owners)
-        assert plan.market.budget <= 330 + 1e-6
+        assert name in UNCAPPED or plan.market.budget <= 330 + 1e-6
         if plan.market.no_deal:
             continue
         deals += 1

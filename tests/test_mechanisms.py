@@ -126,17 +126,17 @@ def test_a_mechanism_is_run_and_stressed_like_the_exact_one(tmp_path, solver):
 def test_compare_agrees_with_plans_and_runs(tmp_path):
     scenario = small(privacy=False)
     rows = {row.name: row for row in fedpact.compare(scenario, mechanisms=[unequal], seeds=1, train=True).mechanisms}
-    assert list(rows) == [*BASELINES, "unequal"]
+    assert list(rows) == [*BASELINES, "unequal", "auction", "vcg", "menu"]
     run = fedpact.run(scenario, tmp_path)
     assert (rows["exact"].accuracy.mean, rows["exact"].publisher_utility.mean) == pytest.approx(
-        (run.accuracy, run.plan.publisher_net)
+        (run.accuracy, 9000 * run.accuracy - run.plan.total_pay)
     )
     assert rows["unequal"].owners_utility.mean == pytest.approx(180 - 30 - 62 - 16.5)
 
 
-def test_the_command_says_when_a_simple_mechanism_wins():
+def test_the_command_says_when_a_simple_mechanism_only_seems_to_win():
     command = ["compare", EXAMPLES / "market.toml", "--mechanism", "auction:auction"]
-    assert "leave it more: posted-price" in " ".join(cli(*command).stdout.split())
+    assert "against their own interest: posted-price" in " ".join(cli(*command).stdout.split())
     rows = {row["name"]: row for row in cli_json(*command)["mechanisms"]}
     assert rows["auction:auction"]["spending"]["mean"] == pytest.approx(4 * 35)
     assert rows["random-price-printed"]["spending"]["high"] > rows["random-price-printed"]["spending"]["mean"]

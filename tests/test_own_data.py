@@ -1,8 +1,10 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import cli, cli_json, small
+from helpers import ROOT, cli, cli_json, small
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from torch.utils.data import TensorDataset
 
@@ -44,10 +46,9 @@ def own(dataset, **training):
 def test_a_table_and_a_model_of_ones_own_go_to_verified_payouts(frame, tmp_path):
     frame.to_csv(tmp_path / "loans.csv")
     (tmp_path / "mine.py").write_text(MODEL)
-    fedpact.init(tmp_path)
+    shutil.copytree(ROOT / "tests/released/starters", tmp_path, dirs_exist_ok=True)
     owners = ", ".join(f"{{name = '{name}', unit_cost = 0.1}}" for name in "ABCD")
     settings = [
-        "format=1",
         "training.dataset=loans.csv",
         "training.model=mine:build",
         "training.metric=auc",

@@ -13,7 +13,7 @@ from scipy.optimize import brentq
 import fedpact
 from fedpact.api import DEMO
 from fedpact.mechanisms.lists import search
-from fedpact.mechanisms.lists.mechanism import Offer
+from fedpact.mechanisms.lists.mechanism import ListOffer
 from fedpact.planning.planner import Planner
 from fedpact.scenario.job import Job
 from fedpact.settlement.ledger import Ledger, chain
@@ -80,7 +80,7 @@ def test_the_mean_gains_are_myersons_bound_and_vcgs():
     tender = Planner(Job(three_owners("auction"))).sale
     grid = 150 + 300 * (np.arange(11) + 0.5) / 11
     for kind, known in (("auction", 784.4), ("vcg", 750)):
-        offer = Offer(tender, kind)
+        offer = ListOffer(tender, kind)
         truths = (np.add(costs, [0, 9, -9]) for costs in itertools.product(grid, repeat=3))
         bids = (
             tuple(replace(bid, unit_cost=cost) for bid, cost in zip(tender.bids, costs, strict=True))
@@ -93,7 +93,7 @@ def test_the_mean_gains_are_myersons_bound_and_vcgs():
 @pytest.mark.parametrize("owners", [1, 3, 6, 12])
 def test_an_owners_bid_never_reaches_its_own_list_and_it_never_loses(kind, owners):
     tender, rng = sale_of(owners, owners + len(kind)), np.random.default_rng(0)
-    offer, sold = Offer(tender, kind), 0
+    offer, sold = ListOffer(tender, kind), 0
     for _ in range(4):
         bids, others = drawn(tender, rng).bids, drawn(tender, rng).bids
         honest, place = offer.allocation(bids), rng.integers(owners)
@@ -123,7 +123,7 @@ def test_the_search_finds_the_gain_from_lying_under_the_papers_rules_alone():
 @pytest.mark.parametrize("seed", range(4))
 def test_vcg_finds_the_greatest_welfare_and_the_approximate_search_comes_close(seed, monkeypatch):
     tender = drawn(sale_of(3, seed), np.random.default_rng(seed))
-    offer = Offer(tender, "vcg")
+    offer = ListOffer(tender, "vcg")
     names = [tier.name for tier in tender.tiers]
     choices = [
         [
@@ -149,7 +149,7 @@ def test_vcg_finds_the_greatest_welfare_and_the_approximate_search_comes_close(s
     exact = welfare(offer.allocation(tender.bids).awards)
     assert exact >= best_of_some - 0.1 > 0
     monkeypatch.setattr(search, "MOST_COMBINATIONS", 2)
-    assert welfare(Offer(tender, "vcg").allocation(tender.bids).awards) > 0.97 * exact
+    assert welfare(ListOffer(tender, "vcg").allocation(tender.bids).awards) > 0.97 * exact
 
 
 def test_equal_owners_of_a_large_market_sell_just_as_much_as_is_worth_buying():
@@ -164,7 +164,7 @@ def test_equal_owners_of_a_large_market_sell_just_as_much_as_is_worth_buying():
 @pytest.mark.parametrize("cap", ["max_spend", "max_budget"])
 def test_a_cap_is_never_passed_and_only_a_menu_may_have_one(cap):
     tender, rng = sale_of(5, 1, **{f"publisher.{cap}": 900}), np.random.default_rng(0)
-    offer = Offer(tender, "menu")
+    offer = ListOffer(tender, "menu")
     spent = [sum(award.pay for award in offer.allocation(drawn(tender, rng).bids).awards.values()) for _ in range(30)]
     assert 450 < np.median(spent) <= max(spent) <= 900 + 1e-9
     assert best_false_bid(drawn(tender, rng), lambda own: offer.allocation(own.bids)) == 0
@@ -187,7 +187,7 @@ def test_the_verdict_and_the_tuned_rule_are_settled_before_the_bids():
     for bids in ([], [{"name": names[0], "unit_cost": 99}], [{"name": name, "unit_cost": 0.01} for name in names]):
         after = fedpact.plan(fedpact.load(DEMO, {"market.bids": bids}))
         assert (after.verdict, after.market.outlook) == (before.verdict, before.market.outlook)
-        assert (after.market.sale.rule, after.market.sale.terms) == (before.market.sale.rule, before.market.sale.terms)
+        assert after.market.sale | {"bids": None} == before.market.sale | {"bids": None}
     free = [{"name": name, "unit_cost": 1e-9, "fixed_cost": 0, "leak_price": 0} for name in names]
     assert fedpact.plan(fedpact.load(DEMO, {"publisher.value": 300, "market.bids": free})).verdict == "go-alone"
 
@@ -221,7 +221,7 @@ def test_an_agreed_owner_counts_in_the_model_and_gets_no_list():
     assert (first.payment, agreed.payment, agreed.price_list) == (pytest.approx(500, abs=0.02), 5, ())
 
 
-@pytest.mark.parametrize("what", ["price", "bid", "pay"])
+@pytest.mark.parametrize("what", ["price", "bid", "pay", "scenario", "record"])
 def test_verify_makes_every_list_again(tmp_path, what):
     bids = [{"name": name, "unit_cost": cost} for name, cost in zip("ABCD", (0.3, 0.2, 0.35, 0.4), strict=True)]
     run = fedpact.run(small({"market.solver": "auction", "market.bids": bids, "publisher.value": 3000}), tmp_path)
@@ -235,8 +235,12 @@ def test_verify_makes_every_list_again(tmp_path, what):
         next(owner for owner in market["owners"] if owner["price_list"])["price_list"][0]["price"] += 1
     elif what == "bid":
         market["sale"]["bids"][0] = [cost / 2 for cost in market["sale"]["bids"][0]]
+    elif what == "pay":
+        terms["contract"]["owners"][0]["pay"]["data"] -= 1
+    elif what == "scenario":
+        terms["scenario"]["market"]["bids"][0]["unit_cost"] = 0.25
     else:
-        terms["contract"]["owners"][0]["pay"]["data"] -= 100
+        market["sale"], market["owners"] = None, [owner | {"price_list": None} for owner in market["owners"]]
     head, statements = "", []
     for place, body in enumerate([json.dumps(terms), *(r.model_dump_json() for r in (*history.rounds, history.close))]):
         head = chain(head, body)
@@ -244,9 +248,16 @@ def test_verify_makes_every_list_again(tmp_path, what):
             f"""UPDATE records SET body = '{body.replace("'", "''")}', hash = '{head}' WHERE position = {place}"""
         )
     edit_ledger(run.folder, *statements)
-    assert ("its contract is not the line" if what == "pay" else "does not follow from the others' bids") in " ".join(
-        fedpact.verify(tmp_path).problems
-    )
+    found = {"pay": "is not the line", "scenario": "another guess or bid", "record": "not the bids and the rule"}
+    assert found.get(what, "does not follow from the others' bids") in " ".join(fedpact.verify(tmp_path).problems)
+
+
+def test_a_limit_on_epsilon_in_a_bid_cannot_undo_a_sale_without_noise(tmp_path):
+    bids = [{"name": "A", "max_epsilon": 4}, {"name": "B"}]
+    changes = {"market.solver": "auction", "market.bids": bids, "publisher.value": 3000}
+    run = fedpact.run(small(changes, "AB", privacy=False), tmp_path)
+    assert [bool(owner.amount) for owner in run.owners] == [False, True]
+    assert fedpact.verify(tmp_path).ok
 
 
 @pytest.mark.slow

@@ -28,8 +28,10 @@ def test_the_demo(tmp_path):
     run = cli_json("demo", "--out", tmp_path)
     owners = run["plan"]["market"]["owners"]
     assert len(owners) >= 5
-    assert any("Priced out" in (owner["excluded"] or "") for owner in owners)
-    assert all(0 < owner["epsilon"] <= 8 for owner in run["owners"] if owner["samples"])
+    assert any("labels are no better than guesses" in (owner["excluded"] or "") for owner in owners)
+    assert run["plan"]["market"]["solver"] == "auction"
+    assert len({owner["tier"] for owner in run["owners"]} - {None}) >= 2
+    assert all(0 < owner["epsilon"] <= 8 for owner in run["owners"])
     assert run["accuracy"] >= 0.88
     assert cli("verify", tmp_path).exit_code == 0
     assert json.loads((tmp_path / "plan.json").read_text()) == run["plan"]

@@ -6,10 +6,12 @@ import shutil
 import pytest
 from helpers import ROOT, payouts
 from safetensors.numpy import load_file
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_breast_cancer, load_digits
 
 import fedpact
+from fedpact.flower.journal import attempts_in
 from fedpact.owner.files import OwnerFile, PublisherFile, read_file
+from fedpact.owner.keyring import Fingerprint, read_public_keys
 from fedpact.workers import Crew, collect
 from fedpact.workers.store import load_policy
 
@@ -91,3 +93,20 @@ def test_newer_formats_are_refused(stored):
     ):
         with pytest.raises(fedpact.InputError, match="newer fedpact"):
             use()
+
+
+def test_a_secure_auction_of_format_2_verifies_resumes_and_predicts(tmp_path):
+    stored = shutil.copytree(ROOT / "tests/stored/format-2/auction", tmp_path / "stored")
+    assert fedpact.verify(stored / "run").ok
+    fedpact.run(stored / "scenario.toml", stored / "unfinished")
+    assert payouts(stored / "unfinished") == payouts(stored / "run")
+    cancer, model = load_breast_cancer(), fedpact.load_model(stored / "run")
+    assert (model.card.format, (model.predict(cancer.data) == cancer.target_names[cancer.target]).mean() > 0.9) == (
+        2,
+        True,
+    )
+    calibration = fedpact.Calibration.model_validate_json((stored / "calibration.json").read_bytes())
+    assert (calibration.format, calibration.surface.own.rows) == (2, 30)
+    sent = read_public_keys([stored / "public.json"])["A"]
+    assert fedpact.peers(stored / "owner.toml").peers[0] == Fingerprint.of("A", sent.mask)
+    assert attempts_in(stored, 8)[0].senders == [0, 1, 2]

@@ -94,10 +94,8 @@ def test_a_cluster_gives_the_same_results_and_a_killed_worker_loses_nothing(clus
     settings = {
         "training.model": "mine:build",
         "training.rounds": 2,
-        "training.local_steps": 2,
-        "calibration.pilots": 15,
     }
-    scenario, grid = fedpact.load(tmp_path / "scenario.toml", settings), {"publisher.value": [5000, 9000]}
+    scenario, grid = fedpact.load(tmp_path / "scenario.toml", settings), {"publisher.value": [1e6, 2e6]}
     alone = fedpact.sweep(scenario, grid, seeds=3, train=True)
     assert {cell.error for cell in alone.cells} == {None}
     assert (

@@ -153,7 +153,7 @@ class EvidenceMeter:
         if not (claim := terms.appraisal):
             return {"expected": expected}
         shown = self._claims and self._claims.agreement(update, claim, rule.deviation(terms.samples), terms.samples)
-        expected *= (claim.useful * (1 - claim.shift)) ** 2
+        expected *= (max(0, claim.least_agreement) * (1 - claim.shift)) ** 4
         return {"expected": expected, "agreement": _rounded(torch.tensor(shown)) if shown else None}
 
     def measure(self, sent: Updates, corrections: Tensor | None) -> dict[int, Evidence]:

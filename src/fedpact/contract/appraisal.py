@@ -14,6 +14,10 @@ class Appraisal(Record):
     """The share of each class, or of each third of a regression's labels. Empty if it is like the publisher's."""
     shift: float = Field(default=0, ge=0, le=1)
     """The share of its inputs that lie outside the range of the publisher's."""
+    least_agreement: float = Field(default=1, ge=-1, le=1)
+    """The low end of what its answer says. Doubt goes in the owner's favour in `agreement`, so it is held to this."""
+    error: float = 0
+    """The standard error of the agreement that was found."""
     epsilon: float | None = None
     """What the query spent. None if the publisher stated the quality."""
 

@@ -89,8 +89,12 @@ class Appraiser:
         mix = self._mix(agree + differ, sigma / _CELL, declared_rows)
         far = noised[-1] / _FAR / declared_rows - _OUTSIDE
         doubt = _DOUBT * np.hypot(sigma / _FAR / declared_rows, np.sqrt(_OUTSIDE / self._rows) + 2 / self._rows)
+        found, error = self._agreement(agree, differ, mix * declared_rows, sigma / _CELL)
+        shortfall = max(1 - found, 1e-9)
         return Appraisal(
-            agreement=round(self._agreement(agree, differ, mix * declared_rows, sigma / _CELL), 3),
+            agreement=round(max(-1, 1 - shortfall * max(0, 1 - (_DOUBT * error / shortfall) ** 2)), 3),
+            least_agreement=round(float(np.clip(min(found, 1) - _DOUBT * error, -1, 1)), 3),
+            error=round(error, 3),
             mix=mix.round(4).tolist(),
             shift=round(float(np.clip(far, 0, 1)), 3) if far > doubt else 0,
             epsilon=epsilon,
@@ -103,21 +107,15 @@ class Appraiser:
         mix = (self._shares + gap * max(0, 1 - (_DOUBT * luck / max(gap @ gap, 1e-12)) ** 2)).clip(min=0)
         return mix / mix.sum() if mix.any() else self._shares
 
-    def _agreement(self, agree: Floats, differ: Floats, counts: Floats, sigma: float) -> float:
-        """Least squares for q in: rows that agree = count·(chance + q·(recall − chance)), over the strata."""
+    def _agreement(self, agree: Floats, differ: Floats, counts: Floats, sigma: float) -> tuple[float, float]:
+        """q and its error, by least squares in: rows that agree = count·(chance + q·(recall − chance))."""
         room = counts * (self._recall - self._chance)
         excess = (1 - self._chance) * agree - self._chance * differ
         spread = self._recall * (1 - self._recall) + 0.05
         variance = sigma**2 + spread * (counts + counts**2 / self._seen)
         information = float((room**2 / variance).sum())
         if information < 1:  # the publisher's model is too weak to judge by
-            return 1.0
-        found = float((room * excess / variance).sum()) / information
+            return 1.0, 1.0
         # The recalls share their mean, so its error does not average out over the strata.
-        error = np.hypot(information**-0.5, np.sqrt(spread.mean() / self._rows) * counts.sum() / max(room.sum(), 1e-9))
-        shortfall = 1 - found
-        return (
-            float(np.clip(1 - shortfall * max(0, 1 - (_DOUBT * error / shortfall) ** 2), -1, 1))
-            if shortfall > 0
-            else 1.0
-        )
+        shared = np.sqrt(spread.mean() / self._rows) * counts.sum() / max(room.sum(), 1e-9)
+        return float((room * excess / variance).sum()) / information, float(np.hypot(information**-0.5, shared))

@@ -36,8 +36,8 @@ def _answers(job: Job) -> dict[str, Appraisal]:
         rows, declared = (data.owner_rows or {}).get(owner.name), job.declared_rows.get(owner.name)
         if rows is None or not declared or owner.quality is not None or limits.get(owner.name, math.inf) < epsilon:
             continue
-        # Each owner has one stream of its own, so that its answer stays the same in every what-if.
-        stream = int.from_bytes(hashlib.sha256(owner.name.encode()).digest()[:8])
+        # Each owner and ε has one stream of its own, so that its answer stays the same in every what-if.
+        stream = int.from_bytes(hashlib.sha256(f"{epsilon!r} {owner.name}".encode()).digest()[:8])
         counts = appraiser.counts(data.owners.take(rows))
         noised = counts + np.random.default_rng([scenario.seed, stream]).normal(0, sigma, len(counts))
         found[owner.name] = appraiser.appraisal(noised, sigma, declared, epsilon)

@@ -76,7 +76,7 @@ def market_plan(
         iterations=analysis.iterations,
         utility_by_budget=analysis.utility_by_budget,
         outlook=lists.outlook if lists else None,
-        sale=lists.record if lists else None,
+        sale=lists.record.model_dump(mode="json") if lists else None,
     )
     privacy = _privacy_plan(job, analysis.game, _owner_tiers(job, market, awards, bids, sale))
     if privacy and tiers is not None and len(awards) > 1 and not privacy.secure:
@@ -203,6 +203,8 @@ def _why_out(job: Job, place: int, bids: Mapping[str, Bid], sale: Allocation) ->
         return "It has no data to bring."
     if owner.name not in bids and job.scenario.market and job.scenario.market.bids is not None:
         return "It did not bid."
+    if job.mechanism.binding and not job.tiers and owner.name in job.scenario.max_epsilons:
+        return "It has a max_epsilon, and no noise is on offer. Add a [privacy] section."
     if job.tiers and not (owner.name in bids and bids[owner.name].tier_costs):
         if owner.refuses or not owner.max_epsilon:
             return "It refuses every tier."

@@ -1,5 +1,6 @@
 """What a reader must know before relying on a plan."""
 
+import math
 from collections.abc import Iterator
 from decimal import ROUND_FLOOR
 
@@ -14,6 +15,7 @@ from fedpact.scenario.privacy import Privacy
 from fedpact.settlement.money import payable
 
 _FEW_OF_A_CLASS = 5
+_VAGUE = 0.35  # as the standard error of an agreement
 _FEW_TO_VALUE_ON = 100  # rows
 LOPSIDED = 0.8  # of all rows, in one class
 
@@ -84,6 +86,7 @@ def market_notes(
     """About the deal. `net` is what it leaves the publisher."""
     scenario, limits = job.scenario, job.scenario.max_epsilons
     yield from _appraisal_notes(job, market)
+    yield from _answer_notes(job, market)
     if market.no_deal:
         return
     if scenario.payments.by_contribution and job.mechanism.binding:
@@ -121,6 +124,21 @@ def _appraisal_notes(job: Job, market: MarketPlan) -> Iterator[str]:
         )
     elif any(owner.appraisal for owner in market.owners) and job.mechanism.pooled:
         yield f'{job.mechanism_name} buys by cost alone, so only the forecast uses the appraisals. Try "auction".'
+
+
+def _answer_notes(job: Job, market: MarketPlan) -> Iterator[str]:
+    answers = {owner.name: owner.appraisal for owner in market.owners if owner.appraisal}
+    if vague := [name for name, answer in answers.items() if answer.error > _VAGUE]:
+        yield (
+            f"The appraisals of these say little, so their data is taken to be good: {', '.join(vague[:10])}. Raise "
+            "market.appraisal, or add rows of the publisher's own."
+        )
+    limits = job.scenario.max_epsilons
+    if late := [name for name, answer in answers.items() if (answer.epsilon or 0) > limits.get(name, math.inf)]:
+        yield (
+            f"These bid a max_epsilon below what their appraisal had spent: {', '.join(late[:10])}. Only a limit in "
+            "the roster stops that query."
+        )
 
 
 def _worker_notes(market: MarketPlan, privacy: PrivacyPlan | None) -> Iterator[str]:

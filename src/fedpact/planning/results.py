@@ -1,7 +1,7 @@
 """A plan. Owners and tiers keep the scenario's order, and what cannot be known is None."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
@@ -9,7 +9,7 @@ from fedpact.contract import Appraisal, SecureTerms
 from fedpact.forecast.accuracy_model import Forecast
 from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.mechanisms.analysis import BudgetPoint, FrontierPoint, GamePlan, Iteration, Sensitivity
-from fedpact.mechanisms.lists.records import Outlook, PriceLine, SaleRecord
+from fedpact.mechanisms.lists.records import Outlook, PriceLine
 from fedpact.results import Record, Tabular
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class MarketPlan(Record):
     utility_by_budget: tuple[BudgetPoint, ...] = ()
     outlook: Outlook | None = None
     """For price lists: what could be expected before the bids."""
-    sale: SaleRecord | None = None
+    sale: dict[str, Any] | None = None
     """For price lists: what `verify` makes them again from."""
 
     @property

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from decimal import ROUND_FLOOR
 from functools import lru_cache
 
@@ -9,6 +10,7 @@ from fedpact import evolution
 from fedpact.contract import PrivacyTier
 from fedpact.errors import SettingError, suggest
 from fedpact.forecast.accuracy_model import AccuracyModel
+from fedpact.forecast.design import FederationDesign
 from fedpact.mechanisms.tender import Award, Bid, Objective, PoolSettings, Tender
 from fedpact.planning.workers import Supply
 from fedpact.scenario.job import Job
@@ -47,12 +49,14 @@ def _bid(job: Job, place: int, owner: Owner, supplies: Mapping[int, Supply]) -> 
     """`owner` is the roster's at `place`, or that with its bid."""
     capacity = min(math.inf if owner.capacity is None else owner.capacity, job.declared_rows.get(owner.name, math.inf))
     curve = supplies[place].curve if place in supplies else None
-    accepted = tier_costs(job, owner)
+    accepted = tier_costs(job.design, owner)
     agreed = _agreed(job, owner, capacity, accepted) if owner.has_agreed_terms else None
     capacity = min(capacity, curve.knots[-1]) if curve else capacity
     if agreed and agreed.samples > capacity:
         raise SettingError(f"the workers of {owner.name} collect at most {capacity:,.0f}. Lower agreed_samples.")
-    if (job.tiers and not accepted) or owner.agreed_samples == 0:
+    # A run would refuse such an owner, and so undo a sale that binds the others.
+    unprotected = owner.max_epsilon and not job.tiers and job.mechanism.binding and not agreed
+    if (job.tiers and not accepted) or owner.agreed_samples == 0 or unprotected:
         capacity = 0
     unit_cost = curve.marginal[0] if curve else owner.unit_cost or math.nan
     return Bid(owner.name, unit_cost, owner.fixed_cost, capacity, accepted, curve, agreed)
@@ -80,11 +84,13 @@ def _objective(job: Job) -> Objective:
     return Objective(stated.value or 0.0, target_accuracy=stated.target_accuracy, **caps)
 
 
-def tier_costs(job: Job, owner: Owner) -> dict[str, float]:
+def tier_costs(design: FederationDesign, owner: Owner) -> dict[str, float]:
     """What each tier that `owner` accepts costs it, by name."""
     if owner.leak_price is None and not owner.tier_costs and not owner.refuses:
-        return _common_costs(job.tiers, owner.max_epsilon)
-    names = {column_key(tier.name): tier.name for tier in job.tiers} | {tier.name: tier.name for tier in job.tiers}
+        return _common_costs(design.tiers, owner.max_epsilon)
+    names = {column_key(tier.name): tier.name for tier in design.tiers} | {
+        tier.name: tier.name for tier in design.tiers
+    }
 
     def tier_named(text: str) -> str:
         if (name := names.get(text) or names.get(column_key(text))) is None:
@@ -93,11 +99,11 @@ def tier_costs(job: Job, owner: Owner) -> dict[str, float]:
             )
         return name
 
-    costs = dict(_common_costs(job.tiers, owner.max_epsilon))
-    if not job.tiers:
+    costs = dict(_common_costs(design.tiers, owner.max_epsilon))
+    if not design.tiers:
         return costs
     if owner.leak_price is not None:
-        costs = {tier.name: owner.leak_price * _leakage(job, tier) for tier in job.tiers if tier.name in costs}
+        costs = {tier.name: owner.leak_price * _leakage(design, tier) for tier in design.tiers if tier.name in costs}
     stated, refused = (
         {tier_named(text): cost for text, cost in owner.tier_costs.items()},
         set(map(tier_named, owner.refuses)),
@@ -111,10 +117,10 @@ def _common_costs(tiers: tuple[PrivacyTier, ...], max_epsilon: float | None) -> 
     return {tier.name: tier.cost for tier in tiers if (tier.epsilon or 0) <= (max_epsilon or math.inf)}
 
 
-def _leakage(job: Job, tier: PrivacyTier) -> float:
-    noise = job.noise(tier.sigma, tier.local_steps)
-    if noise.unit == "client":
-        return noise.leakage(job.training.planned_releases)
+def _leakage(design: FederationDesign, tier: PrivacyTier) -> float:
+    if design.noise and design.noise.unit == "client":
+        noise = replace(design.noise, sigma=tier.sigma, local_steps=tier.local_steps or design.noise.local_steps)
+        return noise.leakage(design.training.planned_releases)
     if tier.epsilon is None:
         raise SettingError(f"an owner's leak_price needs the ε of {tier.name}. Give training.rounds and local_steps.")
     return tier.epsilon

@@ -11,7 +11,7 @@ from fedpact.errors import FedpactError
 from fedpact.models.metrics import decide, guessing
 from fedpact.planning.notes import LOPSIDED
 from fedpact.privacy.sharing import noise_share
-from fedpact.running.handover import Fitted, Handover
+from fedpact.running.model_choice import Fitted, ModelChoice
 from fedpact.scenario import Scenario
 from fedpact.training.federation import ONE_PLAIN_OWNER, Federation
 
@@ -20,37 +20,37 @@ _COLLAPSE = 0.1
 _MOST_TRIAL_ROWS = 2000
 
 
-def training_notes(scenario: Scenario, federation: Federation, handover: Handover) -> Iterator[str]:
+def training_notes(scenario: Scenario, federation: Federation, choice: ModelChoice) -> Iterator[str]:
     """What a reader must know about the model."""
     task, scores = federation.task, [round_.accuracy or 0.0 for round_ in federation.rounds]
     scores = scores[1:] if federation.is_audit_round(1) else scores
     guess = guessing(task.metric, task.test.labels, task.encoder)
-    interval = handover.interval()
+    interval = choice.interval()
     luck = interval.accuracy - interval.low
     learned = guess + _LEARNED * (1 - guess) + luck
     misleads = task.metric == "accuracy" and guess > LOPSIDED  # the plan has said so
-    lead = handover.lead() if handover.saved == "alone" else None
+    lead = choice.lead() if choice.saved == "alone" else None
     is_behind = lead is not None and lead.high < 0
     if lead and lead.accuracy > 0:
         yield f"The test disagrees with the {len(task.validation.labels):,} validation rows. More would choose better."
     if scores[-1] <= learned and not misleads:
-        yield f"The federation's model is no better than guessing. {_cause(scenario, federation, handover, learned)}"
-    elif max(*scores, handover.own.test_score() if handover.own else 0) - scores[-1] > _COLLAPSE or is_behind:
-        yield f"The federation's model is poor. {_cause(scenario, federation, handover, learned)}"
-    if handover.stated_score is not None and handover.falls_short:
+        yield f"The federation's model is no better than guessing. {_cause(scenario, federation, choice, learned)}"
+    elif max(*scores, choice.own.test_score() if choice.own else 0) - scores[-1] > _COLLAPSE or is_behind:
+        yield f"The federation's model is poor. {_cause(scenario, federation, choice, learned)}"
+    if choice.stated_score is not None and choice.falls_short:
         yield "The validation rows show the federation's model to score below publisher.baseline. Keep your own."
-    yield from _unpredicted_classes(handover.model)
+    yield from _unpredicted_classes(choice.model)
     if task.data.held_out and task.spec.private:
         yield f"training.holdout made {task.data.held_out:,} of the owners' rows public. No ε covers those."
 
 
-def _cause(scenario: Scenario, federation: Federation, handover: Handover, learned: float) -> str:
+def _cause(scenario: Scenario, federation: Federation, choice: ModelChoice, learned: float) -> str:
     """The publisher's own rows, under the same settings, tell bad data from bad settings."""
-    task, own = federation.task, handover.own
+    task, own = federation.task, choice.own
     step = "server_learning_rate" if scenario.tunes else "learning_rate"
     tune = ", or set training.tune = true"
     if own and own.test_score() <= learned:
-        if handover.cross_validated > learned:
+        if choice.cross_validated > learned:
             return (
                 "The publisher's rows can be learned, so the test rows differ from them. Check their labels and units."
             )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fedpact.basics import Progress, silent
 from fedpact.running.folder import history_for
-from fedpact.running.handover import Fitted, hand_over
+from fedpact.running.model_choice import Fitted, choose_model
 from fedpact.running.recording import Recorder, plan_and_contract, recording
 from fedpact.running.results import Run
 from fedpact.running.summary import summarise
@@ -49,8 +49,8 @@ class Runner:
                 while recorder.rounds_left:
                     recorder.add_round(*federation.record(owners, self.training.auditor))
                     self.job.progress("Training", len(recorder.rounds), total)
-            handover = hand_over(self.job, Fitted(task, federation.server.model))
-            settled, head = recorder.close(handover.model.task.model_file(handover.model.parameters))
-            result = summarise(self.job.scenario, self.plan, self.training, handover, settled, head, self.folder)
+            choice = choose_model(self.job, Fitted(task, federation.server.model))
+            settled, head = recorder.close(choice.model.task.model_file(choice.model.parameters))
+            result = summarise(self.job.scenario, self.plan, self.training, choice, settled, head, self.folder)
             report(self.job.scenario, result)
             return result

@@ -13,7 +13,7 @@ from fedpact.planning.notes import LOPSIDED
 from fedpact.planning.results import Plan
 from fedpact.running.diagnosis import training_notes
 from fedpact.running.folder import PAYOUTS
-from fedpact.running.handover import Handover
+from fedpact.running.model_choice import ModelChoice
 from fedpact.running.results import OwnerResult, Run
 from fedpact.running.training_run import TrainingRun
 from fedpact.scenario import Scenario
@@ -30,7 +30,7 @@ def summarise(
     scenario: Scenario,
     plan: Plan,
     training: TrainingRun,
-    handover: Handover,
+    choice: ModelChoice,
     settled: Settlement,
     head: str,
     folder: Path,
@@ -61,7 +61,7 @@ def summarise(
     has_test = len(federation.task.data.test) > 0
     return Run(
         plan=plan,
-        **(_test_scores(federation, handover) if has_test else _private_score(federation, handover)),
+        **(_test_scores(federation, choice) if has_test else _private_score(federation, choice)),
         paid=major(sum(payout.amount for payout in payouts)),
         withheld=major(sum(payout.withheld for payout in payouts)),
         flags=tuple(settled.flags),
@@ -70,7 +70,7 @@ def summarise(
         head=head,
         folder=folder,
         notes=(
-            *(training_notes(scenario, federation, handover) if has_test else _private_score_notes(federation)),
+            *(training_notes(scenario, federation, choice) if has_test else _private_score_notes(federation)),
             *_attempt_notes(contract, federation),
             *_owner_notes(contract, federation, settled),
             *_pay_notes(scenario, contract, federation, settled, folder),
@@ -78,21 +78,21 @@ def summarise(
     )
 
 
-def _test_scores(federation: Federation, handover: Handover) -> dict[str, Any]:
-    model = handover.model
+def _test_scores(federation: Federation, choice: ModelChoice) -> dict[str, Any]:
+    model = choice.model
     outputs = model.task.outputs(model.parameters, model.task.test)
     return {
-        "accuracy": federation.rounds[-1].accuracy if handover.saved == "federated" else model.test_score(),
-        "interval": handover.interval(),
-        "alone": handover.alone(),
-        "lead": handover.lead(),
-        "saved": handover.saved,
+        "accuracy": federation.rounds[-1].accuracy if choice.saved == "federated" else model.test_score(),
+        "interval": choice.interval(),
+        "alone": choice.alone(),
+        "lead": choice.lead(),
+        "saved": choice.saved,
         "scores": all_scores(model.task.metric, outputs, model.task.test.labels, model.task.encoder),
     }
 
 
-def _private_score(federation: Federation, handover: Handover) -> dict[str, Any]:
-    last, stated = federation.rounds[-1], handover.stated_score
+def _private_score(federation: Federation, choice: ModelChoice) -> dict[str, Any]:
+    last, stated = federation.rounds[-1], choice.stated_score
     if last.accuracy is None or last.accuracy_error is None:
         return {"accuracy": 0.0, "scores": {}}
     return {

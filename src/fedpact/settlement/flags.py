@@ -145,7 +145,7 @@ def _no_signal(updates: _Updates, confirmed: Mapping[int, float]) -> Iterator[tu
 
 def _against_claim(updates: _Updates, claim: Appraisal | None, level: float) -> Iterator[tuple[int, str]]:
     """Only a claim of good labels on familiar inputs is held to. Data that is just different shows less, honestly."""
-    if claim is None or claim.agreement < _GOOD_LABELS or claim.shift > _FAMILIAR:
+    if claim is None or claim.least_agreement < _GOOD_LABELS or claim.shift > _FAMILIAR:
         return
     for place, entry in enumerate(updates.evidence):
         if entry.agreement:

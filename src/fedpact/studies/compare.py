@@ -63,16 +63,20 @@ def compare(
 def _mechanisms(scenario: Scenario, solvers: Sequence[Any]) -> dict[str, DirectMechanism]:
     # As a plain deal, the exact plan is trained on the market that it is judged by, like the others.
     found: dict[str, DirectMechanism] = {name: DealAdapter(function, name) for name, function in BASELINES.items()}
-    found |= {name: mechanism for name, mechanism in MECHANISMS.items() if mechanism.buys and not mechanism.pooled}
-    if scenario.publisher and scenario.publisher.max_budget is not None:  # of the price lists, only a menu keeps to one
-        del found["auction"], found["vcg"]
-    for place, solver in enumerate(solvers):
-        if solver in solvers[:place] or (isinstance(solver, str) and solver in MECHANISMS):
-            continue
-        name = name_of(solver)
+
+    def add(name: str, mechanism: DirectMechanism) -> None:
         while name in found:
             name += "′"
-        found[name] = Job(load(scenario, {"market.solver": solver})).mechanism
+        found[name] = mechanism
+
+    # The user's own come before the other built-in ones, so that they keep their places and their names.
+    for place, solver in enumerate(solvers):
+        if solver not in solvers[:place] and not (isinstance(solver, str) and solver in MECHANISMS):
+            add(name_of(solver), Job(load(scenario, {"market.solver": solver})).mechanism)
+    capped = scenario.publisher is not None and scenario.publisher.max_budget is not None
+    for name, mechanism in MECHANISMS.items():
+        if mechanism.buys and not mechanism.pooled and not (capped and name in ("auction", "vcg")):
+            add(name, mechanism)
     return found
 
 
@@ -90,7 +94,7 @@ def _drawn_bids(job: Job, seed: int) -> list[dict[str, Any]]:
     spread, rng, bids = job.scenario.market.uncertainty, np.random.default_rng([seed, _COST_STREAM]), []
     for owner in job.owners:
         unit, fixed, privacy = rng.uniform(1 - spread, 1 + spread, 3)
-        costs = {name: privacy * cost for name, cost in tier_costs(job, owner).items()}
+        costs = {name: privacy * cost for name, cost in tier_costs(job.design, owner).items()}
         unit_cost = owner.unit_cost and unit * owner.unit_cost
         bids.append(
             {"name": owner.name, "unit_cost": unit_cost, "fixed_cost": fixed * owner.fixed_cost, "tier_costs": costs}

@@ -36,7 +36,7 @@ class DryRunResult:
 
 def dry_run(portable: Scenario, task: DryRun) -> DryRunResult:
     """`portable` holds its own data and code."""
-    from fedpact.running.handover import Fitted, hand_over
+    from fedpact.running.model_choice import Fitted, choose_model
     from fedpact.running.training_run import TrainingRun  # imports PyTorch
 
     job = Job(load(portable, task.overrides))
@@ -46,8 +46,8 @@ def dry_run(portable: Scenario, task: DryRun) -> DryRunResult:
         accuracy = federated = run.dry_run(job.scenario.cheats)
         baseline = job.scenario.baseline if isinstance(job.scenario.baseline, float) else 0.0
         if job.scenario.baseline != "none" and len(run.task.data.test):
-            handover = hand_over(job, Fitted(run.task, run.federation.server.model))
-            accuracy, baseline = handover.model.test_score(), handover.alone() or 0.0
+            choice = choose_model(job, Fitted(run.task, run.federation.server.model))
+            accuracy, baseline = choice.model.test_score(), choice.alone() or 0.0
     pay = {}
     for rule, part in {"papers": 0.0, "blend": job.scenario.payments.blend, "contribution": 1.0}.items():
         settled = settle(_with_rule(run.contract, part), run.federation.rounds)

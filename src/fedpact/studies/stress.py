@@ -132,7 +132,7 @@ def _cost(job: Job, owner: OwnerContract, cheat: str = "") -> float:
         real = replace(noise, sigma=2 * noise.sigma) if cheat == "extra-noise" else noise
         leaked = real.leakage(given) * (given / rounds if real.unit == "client" else 1) if given else 0
         (tier,) = (tier for tier in job.tiers if tier.name == owner.tier)
-        privacy = (tier_costs(job, stated)[tier.name] if stated else tier.cost) * leaked / noise.leakage(rounds)
+        privacy = (tier_costs(job.design, stated)[tier.name] if stated else tier.cost) * leaked / noise.leakage(rounds)
     return (
         data * {"zeros": 0, "pure-noise": 0, "false-appraisal": 0, "inflated-samples": 0.5}.get(cheat, 1)
         + fixed

@@ -10,7 +10,7 @@ from fedpact.errors import SettingError
 from fedpact.mechanisms.analysis import Analysis, ListAnalysis
 from fedpact.mechanisms.base import Allocation, DirectMechanism
 from fedpact.mechanisms.lists.lines import sale_terms
-from fedpact.mechanisms.lists.outlook import Rehearsal
+from fedpact.mechanisms.lists.outlook import RuleTuner
 from fedpact.mechanisms.lists.pricing import Lists, Sale
 from fedpact.mechanisms.lists.reasons import why_no_sale, why_out
 from fedpact.mechanisms.lists.records import ListKind, Outlook, PriceLine, PriceRule, SaleRecord, SaleTerms
@@ -27,12 +27,12 @@ class PriceLists(DirectMechanism):
     binding = True
 
     def allocate(self, tender: Tender, rng: np.random.Generator) -> Allocation:
-        offer = Offer(tender, self.kind)
+        offer = ListOffer(tender, self.kind)
         # Studies try many bids on one offer, and tuning it takes longer than all of them.
         return _kept(offer).allocation(tender.bids)
 
 
-class Offer:
+class ListOffer:
     """All that is settled before the bids. It reads `tender.guesses`, and never `tender.bids`."""
 
     def __init__(self, tender: Tender, kind: ListKind) -> None:
@@ -53,7 +53,7 @@ class Offer:
         return hash(self._key)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Offer) and other._key == self._key
+        return isinstance(other, ListOffer) and other._key == self._key
 
     @cached_property
     def sale(self) -> Sale:
@@ -61,18 +61,18 @@ class Offer:
         return Sale(self.terms)
 
     @cached_property
-    def _rehearsal(self) -> Rehearsal:
-        return Rehearsal(self._tender, self.sale)
+    def _tuner(self) -> RuleTuner:
+        return RuleTuner(self._tender, self.sale)
 
     @cached_property
     def rule(self) -> PriceRule:
         """Tuned on draws from the guesses."""
-        return self._rehearsal.rule(self._kind)
+        return self._tuner.rule(self._kind)
 
     @cached_property
     def outlook(self) -> Outlook:
         """What to expect over those draws."""
-        return self._rehearsal.outlook(self._kind)
+        return self._tuner.outlook(self._kind)
 
     @cached_property
     def _at_guesses(self) -> Lists:
@@ -116,11 +116,13 @@ class Offer:
             price_lists(self.terms, lists), awards_of(self.terms, self._at_guesses), self.outlook, record
         )
         no_deal = None if awards else why_no_sale(tender, self.sale)
+        if no_deal and details.at_guesses:
+            no_deal = "The bids are too high or too few. At the guesses, there would have been a deal."
         return Allocation(awards, reasons, no_deal, analysis=Analysis(lists=details))
 
 
 @lru_cache(maxsize=4)
-def _kept(offer: Offer) -> Offer:
+def _kept(offer: ListOffer) -> ListOffer:
     """An equal offer from before, with all that it has worked out, or else this one."""
     return offer
 

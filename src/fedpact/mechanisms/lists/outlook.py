@@ -15,7 +15,7 @@ _DRAWS = (4, 20)
 _LISTS_FOR_A_RULE = 120
 _REFUSING = 0.1  # of the draws
 _MOST_TUNED = 100  # owners
-_CLEARLY = 1.5  # standard errors by which a rule must beat the first, which is the safest
+_CLEARLY = 1.5  # standard errors by which a rule must beat the first
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def drawn_costs(sale: Sale, parts: Floats, uncertainty: float, count: int, rng: 
     return np.where(np.isfinite(sale.guesses) & ~(refusals & (uncertainty > 0)), (factors * parts).sum(axis=1), np.inf)
 
 
-class Rehearsal:
+class RuleTuner:
     """The sale on draws from the guesses. The draws are always the same, so no seed moves a price."""
 
     def __init__(self, tender: Tender, sale: Sale) -> None:
@@ -100,18 +100,19 @@ class Rehearsal:
             return [myerson]
         # One discount can take small lines off a list, and so loses an owner who refuses the large ones.
         line_by_line = myerson.model_copy(update={"one_discount": False})
+        with_floor = myerson.model_copy(update={"floor": 1.0})
         if kind == "menu":
             scales = [1.0] if self._sale.terms.cap is None or objective.target_accuracy else [1, 0.5, 0.25, 0.1, 0.03]
             if objective.max_spend < np.inf and not self._tender.model.counts_from_alone:
                 scales += [3, 10, 100, 10_000]  # the best model for the money, even at a loss
             ceilings = dict.fromkeys([1 + u, 1 + 0.5 * u])
             rules = [line_by_line.model_copy(update={"scale": s, "ceiling": top}) for s in scales for top in ceilings]
-            return [*rules, myerson]
+            return [*rules, with_floor]
         if self._parts.any(axis=(1, 2)).sum() <= 1:
             return [myerson]
         # A sum of several unknown costs lies nearer to its guess than one does.
         nearer = {"credit": 1 - 0.6 * u, "ceiling": 1 + 0.6 * u}
-        return [line_by_line, myerson, line_by_line.model_copy(update=nearer)]
+        return [with_floor, line_by_line, with_floor.model_copy(update=nearer)]
 
     def _trial_of_best(self, kind: ListKind) -> _Trial:
         if kind not in self._best:

@@ -161,6 +161,8 @@ class Sale:
         raw = (best[:count] - best[0] + rule.credit * guesses + self._bonus[owner, :count]) / rule.weight
         prices = np.full(len(best), np.nan)
         prices[:count] = raw - max(0.0, (raw - ceilings).max()) if rule.one_discount else np.minimum(raw, ceilings)
+        if rule.floor is not None:
+            prices[:count] = np.maximum(prices[:count], np.minimum(raw, self._whole(rule.floor * guesses)))
         return self._listed(prices)
 
     def _ceilings(self, rule: PriceRule, owners: int | slice = slice(None)) -> Floats:

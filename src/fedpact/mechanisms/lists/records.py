@@ -40,6 +40,8 @@ class PriceRule(Record):
     """The most that is paid for a line, as a multiple of its guess."""
     one_discount: bool = False
     """Whether all of a list's prices come down together to meet the ceiling, and not each by itself."""
+    floor: float | None = None
+    """That discount takes no price below this multiple of its guess, so an owner who refuses some lines still sells."""
     scale: float = 1.0
     """What the model's worth is multiplied by. Under a cap, less than 1 makes the money last."""
 

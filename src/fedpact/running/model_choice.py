@@ -37,7 +37,7 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class Handover:
+class ModelChoice:
     """Test rows give the scores, and validation rows alone decide what is `saved`."""
 
     federated: Fitted
@@ -69,13 +69,13 @@ class Handover:
         return None if rival is None else ScoreInterval.around(*_lead(self.federated, rival, self.model.task.data.test))
 
 
-def hand_over(job: Job, federated: Fitted) -> Handover:
+def choose_model(job: Job, federated: Fitted) -> ModelChoice:
     """Fit the publisher's own model, and with a baseline choose between the two."""
     baseline, publisher = job.scenario.baseline, federated.task.data.publisher
     stated = baseline if isinstance(baseline, float) else None
     own_rows = job.own_rows
     if not len(publisher):
-        return Handover(federated, None, "federated", stated, False, -np.inf)
+        return ModelChoice(federated, None, "federated", stated, False, -np.inf)
     kept_out = validation_rows(publisher.labels)
     own, worse, falls_short = None, False, False
     with one_thread():
@@ -86,7 +86,7 @@ def hand_over(job: Job, federated: Fitted) -> Handover:
             falls_short = worse = _is_shown_worse(federated, rival, publisher.take(kept_out))
         if stated is not None:
             falls_short = _is_shown_worse(federated, stated, publisher.take(kept_out))
-    return Handover(
+    return ModelChoice(
         federated,
         own,
         "alone" if worse else "federated",
