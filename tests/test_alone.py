@@ -14,6 +14,8 @@ from fedpact.forecast.profile import Profile
 from fedpact.forecast.surface import fit_surface
 from fedpact.mechanisms.registry import MECHANISMS
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.filterwarnings("ignore")
 def test_the_demo_beats_a_fair_model_trained_alone(tmp_path):

@@ -12,6 +12,8 @@ from fedpact.planning.planner import Planner
 from fedpact.privacy.accounting import gaussian_epsilon, gaussian_sigma
 from fedpact.scenario.job import Job
 
+pytestmark = pytest.mark.slow
+
 
 def unlike(**changes):
     """Owners of 150 digits. The cheap ones have random labels, only low digits, and only low digits again."""

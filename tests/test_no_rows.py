@@ -20,6 +20,8 @@ from fedpact.privacy.accounting import gaussian_epsilon
 from fedpact.training import statistics
 from fedpact.training.randomness import RandomSource
 
+pytestmark = pytest.mark.slow
+
 COLUMNS = {"Age": [0, 120], "income": [0, 1e6], "ward": ["east", "west", "007"]}
 SCORERS = {
     "accuracy": lambda model, test: metrics.accuracy_score(test.label, model.predict(test)),

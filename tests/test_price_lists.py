@@ -19,6 +19,8 @@ from fedpact.scenario.job import Job
 from fedpact.settlement.ledger import Ledger, chain
 from fedpact.studies.false_bids import best_false_bid
 
+pytestmark = pytest.mark.slow
+
 KINDS = ["auction", "vcg", "menu"]
 
 
@@ -260,7 +262,6 @@ def test_a_limit_on_epsilon_in_a_bid_cannot_undo_a_sale_without_noise(tmp_path):
     assert fedpact.verify(tmp_path).ok
 
 
-@pytest.mark.slow
 def test_owners_with_workers_bid_their_supply_curve(tmp_path):
     owners = [{"name": name, "workers": 6} for name in "AB"]
     changes = {
@@ -274,7 +275,6 @@ def test_owners_with_workers_bid_their_supply_curve(tmp_path):
     assert (run.paid > 0, fedpact.verify(tmp_path).ok) == (True, True)
 
 
-@pytest.mark.slow
 def test_compare_draws_costs_and_ranks_by_the_trained_model():
     scenario = small({"market.uncertainty": 0.5, "training.rounds": 2}, "AB", privacy=False)
     result = fedpact.compare(scenario, seeds=2, train=True)

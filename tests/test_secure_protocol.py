@@ -26,6 +26,8 @@ from fedpact.training.aggregators.base import SumRequest
 from fedpact.training.local import clipped_updates
 from fedpact.training.randomness import RandomSource
 
+pytestmark = pytest.mark.slow
+
 KEYS = [X25519PrivateKey.from_private_bytes(bytes([place]) * 32) for place in range(1, 7)]
 
 
@@ -233,7 +235,6 @@ def test_keys_are_the_owners_own_and_peers_can_be_checked(tmp_path):
             )
 
 
-@pytest.mark.slow
 def test_the_front_door_audit_holds_with_colluders_and_fails_when_the_share_is_cut(tmp_path):
     front_door = runpy.run_path(str(ROOT / "benchmarks/front_door.py"))
     for factor in (1, 200):

@@ -19,6 +19,8 @@ from fedpact.training.local import local_updates
 from fedpact.training.optimizer import ServerOptimizer
 from fedpact.training.randomness import RandomSource
 
+pytestmark = pytest.mark.slow
+
 
 def test_nothing_that_is_tuned_depends_on_an_owners_rows(monkeypatch, tmp_path):
     runs = []
@@ -47,7 +49,6 @@ def test_a_stated_sigma_keeps_its_epsilon():
     assert plans[0].privacy.tiers[0].epsilon == plans[1].privacy.tiers[0].epsilon
 
 
-@pytest.mark.slow
 def test_the_tuned_step_is_near_the_best_of_a_grid():
     scenario = own_digits(rows=60)
     contract, scores = training_run(scenario).contract, {}
