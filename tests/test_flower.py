@@ -107,9 +107,17 @@ def test_the_how_to(page, tmp_path, monkeypatch):
     finally:
         if shell.returncode != 0:
             os.killpg(shell.pid, signal.SIGKILL)
+    if page.name == "secure.md":  # its owners are not started, which the last test here does
+        assert [peer.name for peer in fedpact.peers("fed/owners/1-north/owner.toml").peers] == [
+            "North",
+            "South",
+            "East",
+            "West",
+        ]
+        return
     (statement,) = Path("fed/owners/2-south").glob("statement-*.json")
     assert fedpact.verify("fed/run", statement=statement).ok
-    assert [row["rounds"] for row in payouts(Path("fed/run"))] == (["3"] * 4 if page.name == "secure.md" else ["2"] * 2)
+    assert [(row["name"], row["rounds"]) for row in payouts(Path("fed/run"))] == [("North", "2"), ("South", "2")]
 
 
 SCENARIO = """

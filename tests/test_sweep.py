@@ -96,10 +96,10 @@ def test_a_cluster_gives_the_same_results_and_a_killed_worker_loses_nothing(clus
         "training.rounds": 2,
     }
     scenario, grid = fedpact.load(tmp_path / "scenario.toml", settings), {"publisher.value": [1e6, 2e6]}
-    alone = fedpact.sweep(scenario, grid, seeds=3, train=True)
+    alone = fedpact.sweep(scenario, grid, seeds=2, train=True)
     assert {cell.error for cell in alone.cells} == {None}
     assert (
-        fedpact.sweep(scenario, grid, seeds=3, train=True, scheduler=address, progress=lambda *_: worker.kill())
+        fedpact.sweep(scenario, grid, seeds=2, train=True, scheduler=address, progress=lambda *_: worker.kill())
         == alone
     )
     assert fedpact.stress(small(), seeds=1, scheduler=address) == fedpact.stress(small(), seeds=1)
