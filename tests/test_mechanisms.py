@@ -123,6 +123,7 @@ def test_a_mechanism_is_run_and_stressed_like_the_exact_one(tmp_path, solver):
     assert fedpact.stress(scenario, seeds=1).cheats[1].caught == 1
 
 
+@pytest.mark.slow
 def test_compare_agrees_with_plans_and_runs(tmp_path):
     scenario = small(privacy=False)
     rows = {row.name: row for row in fedpact.compare(scenario, mechanisms=[unequal], seeds=1, train=True).mechanisms}
@@ -134,6 +135,7 @@ def test_compare_agrees_with_plans_and_runs(tmp_path):
     assert rows["unequal"].owners_utility.mean == pytest.approx(180 - 30 - 62 - 16.5)
 
 
+@pytest.mark.slow
 def test_the_command_says_when_a_simple_mechanism_only_seems_to_win():
     command = ["compare", EXAMPLES / "market.toml", "--mechanism", "auction:auction"]
     assert "against their own interest: posted-price" in " ".join(cli(*command).stdout.split())

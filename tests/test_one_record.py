@@ -155,6 +155,7 @@ def token_owner(folder, features, unit="record"):
 
 @pytest.mark.parametrize("unit", ["record", "client"])
 @pytest.mark.parametrize("features", [[[0, 1], [2, 99]], [[-7, 1]]], ids=["one bad row", "no good row"])
+@pytest.mark.slow
 def test_an_owner_is_told_of_a_bad_token_and_the_publisher_is_not(tmp_path, caplog, features, unit):
     client = Client(token_owner(tmp_path, features, unit))
     assert f"row {len(features) - 1} makes the model fail" in caplog.text

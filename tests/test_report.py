@@ -29,6 +29,7 @@ def run(tmp_path_factory):
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
+@pytest.mark.slow
 def test_the_page_in_a_browser(run):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE).new_page()

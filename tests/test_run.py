@@ -24,6 +24,7 @@ def folder(finished, tmp_path):
     return shutil.copytree(finished.folder, tmp_path / "copy")
 
 
+@pytest.mark.slow
 def test_the_demo(tmp_path):
     run = cli_json("demo", "--out", tmp_path)
     owners = run["plan"]["market"]["owners"]
@@ -38,6 +39,7 @@ def test_the_demo(tmp_path):
     assert {weights.dtype for weights in load_file(tmp_path / "model.safetensors").values()} == {np.dtype("float32")}
 
 
+@pytest.mark.slow
 def test_init_writes_a_scenario_that_runs_and_never_overwrites(tmp_path):
     assert cli("init", tmp_path / "new").exit_code == 0
     assert cli("run", tmp_path / "new/scenario.toml", "--out", tmp_path / "run").exit_code == 0
@@ -109,6 +111,7 @@ def test_another_scenarios_folder_is_left_alone(folder):
     assert {path: path.read_bytes() for path in folder.glob("*.*")} == before
 
 
+@pytest.mark.slow
 def test_without_privacy_training_is_plain(tmp_path):
     run = fedpact.run(small({"training.model": "mlp", "training.rounds": 20}, privacy=False), tmp_path)
     assert run.accuracy > 0.92

@@ -13,6 +13,8 @@ from fedpact.privacy.accounting import gaussian_epsilon
 from fedpact.scenario.job import Job
 from fedpact.settlement.ledger import Ledger
 
+pytestmark = pytest.mark.slow
+
 
 def first_steps(scenario, count):
     """The model's change in round 1 under so many seeds, and the run."""

@@ -31,6 +31,7 @@ def test_a_fitted_cost_is_convex_despite_dips():
     assert curve.total(np.array([1.0, 4, 8])) == pytest.approx([1, 16, 64], rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_exact_plan_is_an_equilibrium_that_workers_deliver():
     market = fedpact.plan(CROWD).market
     for owner in market.owners:
