@@ -21,7 +21,8 @@ from scipy.optimize import brentq
 import fedpact
 from fedpact import market
 from fedpact.mechanisms import Allocation, Award
-from fedpact.mechanisms.lists.mechanism import ListOffer, awards_of
+from fedpact.mechanisms.lists.mechanism import ListOffer
+from fedpact.mechanisms.lists.pricing import awards_of
 from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import Planner
 from fedpact.scenario.job import Job

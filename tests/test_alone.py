@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import cli, own_digits, payouts, shuffle, small
+from helpers import ROOT, cli, own_digits, payouts, shuffle, small
 from sklearn.linear_model import LogisticRegressionCV
 
 import fedpact
@@ -12,6 +12,7 @@ from fedpact.api import DEMO
 from fedpact.data.named import load_named, with_publisher_rows
 from fedpact.forecast.profile import Profile
 from fedpact.forecast.surface import fit_surface
+from fedpact.mechanisms.lists.mechanism import _kept
 from fedpact.mechanisms.registry import MECHANISMS
 
 pytestmark = pytest.mark.slow
@@ -170,3 +171,19 @@ def test_a_class_that_the_publisher_hardly_has_leaves_the_verdict_open(metric, r
     assert plan.verdict == "unclear"
     assert plan.alone.high - plan.alone.low > 0.3
     assert f"has {rare_rows} rows of the class '1'" in " ".join(plan.notes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("solver", "value"), [("auction", 50_000), ("exact", 60_000)])
+def test_a_deal_that_is_about_as_likely_to_lose_as_to_gain_is_not_made(solver, value, monkeypatch):
+    demo = ROOT / "tests/released/starters/demo.toml"
+    scenario = fedpact.load(demo, {"format": 2, "calibration": None, "market.solver": solver, "publisher.value": value})
+    plan = fedpact.plan(scenario)
+    assert plan.verdict == "go-alone" and "as likely to lose" in plan.market.no_deal and plan.advice
+
+    for module in ("planning.planner", "mechanisms.lists.mechanism"):
+        monkeypatch.setattr(f"fedpact.{module}.MOST_RISK", 1.0)
+    _kept.cache_clear()
+    risky = fedpact.plan(scenario)
+    _kept.cache_clear()
+    assert 0 < risky.gain.amount < (risky.gain.amount - risky.gain.low) / 4

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 class Record(BaseModel):
     """Frozen and typed. `model_dump()` gives plain values and `model_dump_json()` gives JSON."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 def omitted_if(default: Any) -> Any:

@@ -6,11 +6,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr
 
 from fedpact.basics import Floats, Ints
 from fedpact.contract import PrivacyTier
 from fedpact.forecast.accuracy_model import AccuracyModel
+from fedpact.forecast.own_rows import Z90
 from fedpact.market.costs import CostCurve
+
+MOST_RISK = 0.4
+"""A purchase with a greater chance of a loss is not made. The best of many by a doubtful forecast looks too good."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +132,13 @@ class Tender:
             return 0.0
         added = float(model.accuracy(*self.arrays(awards))) - self.model.baseline
         return self.objective.value * added - math.fsum(award.pay for award in awards)
+
+    def chance_of_loss(self, awards: Mapping[str, Award], side_pay: float = 0.0) -> float:
+        """That `awards` are worth less than their pay, as far as the forecast's doubt was measured."""
+        gain, model = self.gain(awards) - side_pay, self.model.of(awards)
+        lift = model.lift(*self.arrays(awards.values())) if awards and model.counts_from_alone else None
+        doubt = self.objective.value * (lift.accuracy - lift.low) / Z90 if lift else 0
+        return float(ndtr(-gain / doubt)) if doubt > 0 else float(gain < 0)
 
     def after(self, awards: Mapping[str, Award]) -> "Tender":
         """What is left to buy once `awards` are made. They count in the model, and use up money and samples."""

@@ -15,6 +15,7 @@ from fedpact.mechanisms.analysis import Analysis
 from fedpact.mechanisms.checking import checked_allocation
 from fedpact.mechanisms.papers.game import play_in_population
 from fedpact.mechanisms.papers.stages import Stages
+from fedpact.mechanisms.tender import MOST_RISK
 from fedpact.parallel import Compute
 from fedpact.planning import forecasting
 from fedpact.planning.describing import market_plan, population_plan
@@ -97,10 +98,14 @@ class Planner:
         """With a baseline, whatever the mechanism, nothing is bought that is not expected to gain over it."""
         sale, awards, game = self.sale, allocation.awards, allocation.analysis.game
         side_pay = game.pool + game.clients * game.base_reward if game else 0.0
-        if self.job.mechanism.binding or not (awards and sale.model.counts_from_alone) or sale.gain(awards) > side_pay:
+        if self.job.mechanism.binding or not (awards and sale.model.counts_from_alone):
+            return allocation, None
+        gains = sale.gain(awards) > side_pay
+        if gains and sale.chance_of_loss(awards, side_pay) <= MOST_RISK:
             return allocation, None
         declined = Proposal.of(sale, awards, side_pay)
-        why = f"The plan of the mechanism {self.job.mechanism_name} costs more than what it adds is worth."
+        fault = "is about as likely to lose as to gain" if gains else "costs more than what it adds is worth"
+        why = f"The plan of the mechanism {self.job.mechanism_name} {fault}."
         return Allocation({}, no_deal=why, analysis=Analysis(frontier=allocation.analysis.frontier)), declined
 
     def calibration(self) -> Calibration:

@@ -10,8 +10,7 @@ from pydantic import ValidationError
 from fedpact.basics import Floats
 from fedpact.errors import InputError
 from fedpact.mechanisms import Bid
-from fedpact.mechanisms.lists.mechanism import awards_of, price_lists
-from fedpact.mechanisms.lists.pricing import Sale
+from fedpact.mechanisms.lists.pricing import Sale, awards_of, price_lists
 from fedpact.mechanisms.lists.records import ListKind, OwnerLines, PriceLine, SaleRecord
 from fedpact.planning.results import MarketPlan
 from fedpact.planning.tendering import tier_costs

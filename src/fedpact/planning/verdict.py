@@ -119,6 +119,9 @@ def _what_would_change(tender: Tender, frontier: Sequence[FrontierPoint], deal: 
         yield f"A federation would begin to pay at a publisher.value of about {_round_up(min(prices)):,.0f}."
     elif not any(score > alone + _NEGLIGIBLE for _, score in options) and (base := deal or most):
         yield from _more_from_owners(tender, base)
+    elif prices:  # a gain is expected, but it is lost in the forecast's doubt
+        yield from _more_from_owners(tender, most) if most else ()
+        yield "A higher publisher.value would raise the gain, and more rows of the publisher's own would make it surer."
 
 
 def _more_from_owners(tender: Tender, deal: Proposal) -> Iterator[str]:

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
 from fedpact.basics import Progress, silent
+from fedpact.parallel import one_thread
 from fedpact.running.folder import history_for
 from fedpact.running.model_choice import Fitted, choose_model
 from fedpact.running.recording import Recorder, plan_and_contract, recording
@@ -14,6 +15,8 @@ from fedpact.running.training_run import TrainingRun
 from fedpact.scenario import Scenario
 from fedpact.scenario.job import Job
 from fedpact.training.aggregators.base import Owners
+
+_LEAST_THREADED_WORK = 1e7  # parameters times samples. Below it, waking threads takes longer than they save.
 
 
 class Runner:
@@ -46,6 +49,8 @@ class Runner:
             if recorder.rounds_left:
                 self.job.progress("Training", len(recorder.rounds), total)
                 owners = stack.enter_context(engine)
+                if task.card.builtin and task.learner.size * sum(federation.sizes) < _LEAST_THREADED_WORK:
+                    stack.enter_context(one_thread())
                 while recorder.rounds_left:
                     recorder.add_round(*federation.record(owners, self.training.auditor))
                     self.job.progress("Training", len(recorder.rounds), total)

@@ -11,10 +11,10 @@ from fedpact.mechanisms.analysis import Analysis, ListAnalysis
 from fedpact.mechanisms.base import Allocation, DirectMechanism
 from fedpact.mechanisms.lists.lines import sale_terms
 from fedpact.mechanisms.lists.outlook import RuleTuner
-from fedpact.mechanisms.lists.pricing import Lists, Sale
+from fedpact.mechanisms.lists.pricing import Lists, Sale, awards_of, price_lists
 from fedpact.mechanisms.lists.reasons import why_no_sale, why_out
-from fedpact.mechanisms.lists.records import ListKind, Outlook, PriceLine, PriceRule, SaleRecord, SaleTerms
-from fedpact.mechanisms.tender import Award, Bid, Tender
+from fedpact.mechanisms.lists.records import ListKind, Outlook, PriceRule, SaleRecord
+from fedpact.mechanisms.tender import MOST_RISK, Bid, Tender
 
 _LEAST_CHANCE = 0.1  # of a deal, for which a sale is worth holding
 
@@ -84,7 +84,11 @@ class ListOffer:
         if not self.terms.model.counts_from_alone:
             return True
         likely = self.outlook.chance_of_deal >= _LEAST_CHANCE or self._at_guesses.chosen.any()
-        return bool(likely and self.outlook.gain.mean > 0)
+        return bool(likely and self.outlook.gain.mean > 0 and not self._is_risky)
+
+    @property
+    def _is_risky(self) -> bool:
+        return self.outlook.chance_of_loss > MOST_RISK * self.outlook.chance_of_deal
 
     def costs(self, bids: tuple[Bid, ...]) -> list[list[float | None]]:
         """What each owner's bid says that each of its lines costs. None for a line that it refuses."""
@@ -101,6 +105,8 @@ class ListOffer:
         tender = self._tender
         if not self.terms.owners:
             return Allocation({}, no_deal="No owner has data to bring.")
+        if not self.is_held and self._is_risky and self.outlook.gain.mean > 0:
+            return Allocation({}, no_deal="Any deal would be about as likely to lose as to gain.")
         if not self.is_held:
             return Allocation({}, no_deal=why_no_sale(tender, self.sale))
         record = SaleRecord(terms=self.terms, rule=self.rule, bids=self.costs(bids))
@@ -125,23 +131,3 @@ class ListOffer:
 def _kept(offer: ListOffer) -> ListOffer:
     """An equal offer from before, with all that it has worked out, or else this one."""
     return offer
-
-
-def _line(terms: SaleTerms, owner: int, line: int, lists: Lists) -> PriceLine:
-    own = terms.owners[owner]
-    tier = terms.model.design.tiers[own.tiers[line - 1]].name if own.tiers else None
-    return PriceLine(samples=own.samples[line - 1], tier=tier, price=lists.prices[owner, line])
-
-
-def price_lists(terms: SaleTerms, lists: Lists) -> dict[str, tuple[PriceLine, ...]]:
-    """By owner's name."""
-    return {
-        owner.name: tuple(_line(terms, place, line, lists) for line in np.flatnonzero(lists.prices[place] > 0).tolist())
-        for place, owner in enumerate(terms.owners)
-    }
-
-
-def awards_of(terms: SaleTerms, lists: Lists) -> dict[str, Award]:
-    """The lines that were taken, by owner's name."""
-    taken = {place: _line(terms, place, line, lists) for place, line in enumerate(lists.chosen.tolist()) if line}
-    return {terms.owners[place].name: Award(line.samples, line.price, line.tier) for place, line in taken.items()}

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
 
 from fedpact.basics import Floats
-from fedpact.forecast.own_rows import Z90
-from fedpact.mechanisms.lists.pricing import Lists, Sale
+from fedpact.mechanisms.lists.pricing import Lists, Sale, awards_of
 from fedpact.mechanisms.lists.records import ListKind, Outlook, PriceRule, Spread
 from fedpact.mechanisms.tender import Tender
 
@@ -79,7 +77,9 @@ class RuleTuner:
             accuracy=_spread(trial.accuracy),
             gain=_spread(trial.gain),
             chance_of_deal=np.mean(trial.spending > 0),
-            chance_of_loss=np.mean([self._chance_of_loss(*draw) for draw in zip(trial.lists, trial.gain, strict=True)]),
+            chance_of_loss=np.mean(
+                [self._tender.chance_of_loss(awards_of(self._sale.terms, own)) for own in trial.lists]
+            ),
             gains={other: self._trial_of_best(other).gain.mean() for other in kinds},
         )
 
@@ -134,16 +134,6 @@ class RuleTuner:
         elif objective.max_spend < np.inf:
             merit = accuracy
         return _Trial(rule, lists, spending, accuracy, gain, merit)
-
-    def _chance_of_loss(self, lists: Lists, gain: float) -> float:
-        taken = [(owner, line - 1) for owner, line in zip(self._sale.terms.owners, lists.chosen, strict=True) if line]
-        model = self._tender.model
-        if not taken or not model.counts_from_alone:
-            return float(gain < 0)
-        tiers = [owner.tiers[line] for owner, line in taken if owner.tiers] or None
-        lift = model.of(owner.name for owner, _ in taken).lift([owner.samples[line] for owner, line in taken], tiers)
-        doubt = self._tender.objective.value * (lift.accuracy - lift.low) / Z90 if lift else 0
-        return float(ndtr(-gain / doubt)) if doubt > 0 else float(gain < 0)
 
 
 def _is_clearly_above_zero(differences: Floats) -> bool:

@@ -17,8 +17,9 @@ import numpy as np
 
 from fedpact.basics import Bools, Floats, Ints
 from fedpact.forecast.profile import COUNT
-from fedpact.mechanisms.lists.records import PriceRule, SaleTerms
-from fedpact.mechanisms.lists.search import ChainSearch, ExactSearch, Search, worth_of_all
+from fedpact.mechanisms.lists.records import PriceLine, PriceRule, SaleTerms
+from fedpact.mechanisms.lists.search import ChainSearch, ExactSearch, LineWorths, Search, worth_of_all
+from fedpact.mechanisms.tender import Award
 
 _MOST_TIER_CHAINS = 3
 _TIE_BREAK = 0.3  # of a minor unit
@@ -56,6 +57,7 @@ class Sale:
         places = np.arange(len(owners), 0, -1)[:, None] + np.arange(self.guesses.shape[1]) / self.guesses.shape[1] / 2
         self._bonus = _TIE_BREAK * self.unit * places / (len(owners) + 1)
         self._bonus[:, 0] = 0
+        self._line_worths = LineWorths(self._terms, self._worth)
         self._menus: dict[PriceRule, tuple[ChainSearch, Ints]] = {}
 
     def table(self, rows: Sequence[Sequence[float | None]]) -> Floats:
@@ -109,7 +111,7 @@ class Sale:
         measures = [useful * self._samples * (self._tiers == tier) for tier in tiers]
         if len(tiers) == 1 and not unlike:
             return measures
-        search = ChainSearch(self._terms, self.guesses - self._bonus, measures, self._worth)
+        search = ChainSearch(self._line_worths, self.guesses - self._bonus, measures)
         best = search.best_beside(0 * self._terms[0, :1], np.ones(len(owners), dtype=bool), with_lines=True)[1]
         assert best is not None
         without = self.sums(best[0]) - self._terms[np.arange(len(owners)), best[0]]
@@ -121,7 +123,7 @@ class Sale:
             return self._menu(rule, bids)
         costs = self._virtual(rule, bids)
         search: Search = (
-            ChainSearch(self._terms, costs, self._measures, self._worth)
+            ChainSearch(self._line_worths, costs, self._measures)
             if self._all_worth is None
             else ExactSearch(self._all_worth, costs)
         )
@@ -132,7 +134,7 @@ class Sale:
         """A list depends on what earlier owners took, and on the guesses of later ones."""
         if rule not in self._menus:
             costs = self._virtual(rule, self.guesses)
-            search = ChainSearch(self._terms, costs, self._measures, lambda sums: rule.scale * self._worth(sums))
+            search = ChainSearch(self._line_worths, costs, self._measures, rule.scale)
             with np.errstate(invalid="ignore"):
                 best_use = np.nan_to_num(self._measures[-1][:, 1:] / self.guesses[:, 1:]).max(axis=1)
             self._menus[rule] = search, np.argsort(-best_use, kind="stable")
@@ -183,3 +185,23 @@ def _best_line(prices: Floats, bids: Floats) -> int:
     """An owner who would just cover its costs sells."""
     profits = np.nan_to_num(prices[1:] - bids[1:], nan=-np.inf, neginf=-np.inf)
     return 1 + int(profits.argmax()) if profits.max() >= -1e-12 * prices[1 + profits.argmax()] else 0
+
+
+def _line(terms: SaleTerms, owner: int, line: int, lists: Lists) -> PriceLine:
+    own = terms.owners[owner]
+    tier = terms.model.design.tiers[own.tiers[line - 1]].name if own.tiers else None
+    return PriceLine(samples=own.samples[line - 1], tier=tier, price=lists.prices[owner, line])
+
+
+def price_lists(terms: SaleTerms, lists: Lists) -> dict[str, tuple[PriceLine, ...]]:
+    """By owner's name."""
+    return {
+        owner.name: tuple(_line(terms, place, line, lists) for line in np.flatnonzero(lists.prices[place] > 0).tolist())
+        for place, owner in enumerate(terms.owners)
+    }
+
+
+def awards_of(terms: SaleTerms, lists: Lists) -> dict[str, Award]:
+    """The lines that were taken, by owner's name."""
+    taken = {place: _line(terms, place, line, lists) for place, line in enumerate(lists.chosen.tolist()) if line}
+    return {terms.owners[place].name: Award(line.samples, line.price, line.tier) for place, line in taken.items()}

@@ -23,6 +23,7 @@ Worth = Callable[[Floats], Floats]
 _POINTS = 13  # tried along a chain at each of its narrowing looks
 _MOST_POLISHED = 10  # owners
 _AT_ONCE = 20_000
+_MOST_KEPT = 50_000
 
 
 class Search(Protocol):
@@ -108,15 +109,33 @@ class Chain:
         return lines
 
 
+class LineWorths:
+    """The worth of each of an owner's lines beside some others' terms. Many bids meet the same ones, so it is kept."""
+
+    def __init__(self, terms: Floats, worth: Worth) -> None:
+        self.terms, self.of_sums = terms, worth
+        self._known: dict[tuple[int, bytes], Floats] = {}
+
+    def beside(self, others: Floats, owner: int) -> Floats:
+        """A row for each row of `others`, and a column for each line."""
+        if len(self._known) > _MOST_KEPT:
+            self._known.clear()
+        keys = [(owner, row.tobytes()) for row in others]
+        if new := [place for place, key in enumerate(keys) if key not in self._known]:
+            found = self.of_sums(others[new, None] + self.terms[owner])
+            self._known.update(zip((keys[place] for place in new), found, strict=True))
+        return np.array([self._known[key] for key in keys])
+
+
 class ChainSearch:
     """Tries the others' lines at each point of a few chains, one for each measure of a line's use.
 
     In a small market, each of the others is then moved in turn to its best line.
     """
 
-    def __init__(self, terms: Floats, costs: Floats, measures: Sequence[Floats], worth: Worth) -> None:
-        self._terms, self._costs, self._worth = terms, costs, worth
-        self._chains = [Chain.of(terms, costs, uses) for uses in measures]
+    def __init__(self, worths: LineWorths, costs: Floats, measures: Sequence[Floats], scale: float = 1.0) -> None:
+        self._worths, self._terms, self._costs, self._scale = worths, worths.terms, costs, scale
+        self._chains = [Chain.of(worths.terms, costs, uses) for uses in measures]
 
     def best_of_others(self, owner: int) -> Floats:
         """W for each of the owner's lines."""
@@ -145,7 +164,7 @@ class ChainSearch:
             widest = int((high - low).max())
             points = low + ((high - low) * np.linspace(0, 1, min(_POINTS, widest + 1))).round().astype(np.int64)
             sums = totals[chains, points]
-            found = self._worth(sums[..., :-1] + given[:, None]) - sums[..., -1]
+            found = self._scale * self._worths.of_sums(sums[..., :-1] + given[:, None]) - sums[..., -1]
             best = found.argmax(axis=-1, keepdims=True)
             if widest < _POINTS:
                 return found.max(axis=-1), np.take_along_axis(points, best, -1)[..., 0]
@@ -160,7 +179,7 @@ class ChainSearch:
                 lines[:, other] = 0
                 rest = given + self._terms[others, lines[:, others]].sum(axis=1)
                 paid = self._costs[others, lines[:, others]].sum(axis=1, keepdims=True) + self._costs[other]
-                results = self._worth(rest[:, None] + self._terms[other]) - paid
+                results = self._scale * self._worths.beside(rest, int(other)) - paid
                 lines[:, other], found = results.argmax(axis=1), results.max(axis=1)
             if (lines == before).all():
                 break
