@@ -181,8 +181,7 @@ def test_a_deal_that_is_about_as_likely_to_lose_as_to_gain_is_not_made(solver, v
     plan = fedpact.plan(scenario)
     assert plan.verdict == "go-alone" and "as likely to lose" in plan.market.no_deal and plan.advice
 
-    for module in ("planning.planner", "mechanisms.lists.mechanism"):
-        monkeypatch.setattr(f"fedpact.{module}.MOST_RISK", 1.0)
+    monkeypatch.setattr("fedpact.mechanisms.tender._MOST_RISK", 1.0)
     _kept.cache_clear()
     risky = fedpact.plan(scenario)
     _kept.cache_clear()

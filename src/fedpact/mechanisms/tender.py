@@ -14,8 +14,7 @@ from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.own_rows import Z90
 from fedpact.market.costs import CostCurve
 
-MOST_RISK = 0.4
-"""A purchase with a greater chance of a loss is not made. The best of many by a doubtful forecast looks too good."""
+_MOST_RISK = 0.4
 
 
 @dataclass(frozen=True)
@@ -139,6 +138,10 @@ class Tender:
         lift = model.lift(*self.arrays(awards.values())) if awards and model.counts_from_alone else None
         doubt = self.objective.value * (lift.accuracy - lift.low) / Z90 if lift else 0
         return float(ndtr(-gain / doubt)) if doubt > 0 else float(gain < 0)
+
+    def is_too_doubtful(self, gain: float, pay: float, chance_of_loss: float) -> bool:
+        """Whether a thin gain may be the forecast's error alone. The best of many purchases looks better than it is."""
+        return self.model.calibration is not None and gain < pay and chance_of_loss > _MOST_RISK
 
     def after(self, awards: Mapping[str, Award]) -> "Tender":
         """What is left to buy once `awards` are made. They count in the model, and use up money and samples."""

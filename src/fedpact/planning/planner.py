@@ -15,7 +15,6 @@ from fedpact.mechanisms.analysis import Analysis
 from fedpact.mechanisms.checking import checked_allocation
 from fedpact.mechanisms.papers.game import play_in_population
 from fedpact.mechanisms.papers.stages import Stages
-from fedpact.mechanisms.tender import MOST_RISK
 from fedpact.parallel import Compute
 from fedpact.planning import forecasting
 from fedpact.planning.describing import market_plan, population_plan
@@ -100,11 +99,10 @@ class Planner:
         side_pay = game.pool + game.clients * game.base_reward if game else 0.0
         if self.job.mechanism.binding or not (awards and sale.model.counts_from_alone):
             return allocation, None
-        gains = sale.gain(awards) > side_pay
-        if gains and sale.chance_of_loss(awards, side_pay) <= MOST_RISK:
+        gain, declined = sale.gain(awards) - side_pay, Proposal.of(sale, awards, side_pay)
+        if gain > 0 and not sale.is_too_doubtful(gain, declined.pay, sale.chance_of_loss(awards, side_pay)):
             return allocation, None
-        declined = Proposal.of(sale, awards, side_pay)
-        fault = "is about as likely to lose as to gain" if gains else "costs more than what it adds is worth"
+        fault = "is about as likely to lose as to gain" if gain > 0 else "costs more than what it adds is worth"
         why = f"The plan of the mechanism {self.job.mechanism_name} {fault}."
         return Allocation({}, no_deal=why, analysis=Analysis(frontier=allocation.analysis.frontier)), declined
 

@@ -14,7 +14,7 @@ from fedpact.mechanisms.lists.outlook import RuleTuner
 from fedpact.mechanisms.lists.pricing import Lists, Sale, awards_of, price_lists
 from fedpact.mechanisms.lists.reasons import why_no_sale, why_out
 from fedpact.mechanisms.lists.records import ListKind, Outlook, PriceRule, SaleRecord
-from fedpact.mechanisms.tender import MOST_RISK, Bid, Tender
+from fedpact.mechanisms.tender import Bid, Tender
 
 _LEAST_CHANCE = 0.1  # of a deal, for which a sale is worth holding
 
@@ -88,7 +88,9 @@ class ListOffer:
 
     @property
     def _is_risky(self) -> bool:
-        return self.outlook.chance_of_loss > MOST_RISK * self.outlook.chance_of_deal
+        outlook = self.outlook
+        if_sold = outlook.chance_of_loss / (outlook.chance_of_deal or 1)
+        return self._tender.is_too_doubtful(outlook.gain.mean, outlook.spending.mean, if_sold)
 
     def costs(self, bids: tuple[Bid, ...]) -> list[list[float | None]]:
         """What each owner's bid says that each of its lines costs. None for a line that it refuses."""
