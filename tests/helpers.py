@@ -19,7 +19,7 @@ from fedpact.scenario.job import Job
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
-ON_FLOWER = ("federation.md", "secure.md")  # pages whose examples start real nodes
+ON_FLOWER = ("federation.md", "secure.md")  # pages whose examples need a shell
 HOSTILE = ["<b>R&D", "=1+1", "$x_$", "_[red]'; DROP TABLE payments;--"]
 
 
@@ -105,6 +105,10 @@ def manual_pages():
     shown = {(page.name, block) for page in current for block in blocks(page)}
     released = sorted((ROOT / "tests/released/manual").glob("*.md"))
     return current + [page for page in released if any((page.name, block) not in shown for block in blocks(page))]
+
+
+def needs_a_shell(page):
+    return page.name in ON_FLOWER or page == ROOT / "docs/tutorial.md"
 
 
 def page_id(page):

@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 
 import fedpact
 from fedpact.api import DEMO
-from fedpact.forecast.appraising import Appraiser
+from fedpact.forecast.appraising import AppraisalQuery, Appraiser, appraisal_query
 from fedpact.planning.planner import Planner
 from fedpact.privacy.accounting import gaussian_epsilon, gaussian_sigma
 from fedpact.scenario.job import Job
@@ -74,7 +74,7 @@ def test_the_query_and_the_training_together_spend_the_tiers_epsilon():
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_one_row_moves_the_answer_by_at_most_one_and_noise_is_all_that_hides_it(task):
     data = Job(unlike(**{"training.task": task})).dataset
-    appraiser, rows = Appraiser(data, 1.0), data.owners.take(slice(60))
+    appraiser, rows = appraisal_query(data, 1.0)[0], data.owners.take(slice(60))
     rows.features[0], rows.features[1] = 1e30, np.nan
     moves = [np.linalg.norm(appraiser.counts(rows) - appraiser.counts(rows.without([row]))) for row in range(60)]
     assert max(moves) == pytest.approx(1)
@@ -107,7 +107,7 @@ def test_the_answer_has_the_noise_of_its_epsilon(monkeypatch):
         return appraisal(self, noised, *rest)
 
     monkeypatch.setattr(Appraiser, "appraisal", spy)
-    monkeypatch.setattr(Appraiser, "counts", lambda self, rows: np.zeros(21))
+    monkeypatch.setattr(AppraisalQuery, "counts", lambda self, rows: np.zeros(21))
     for seed in range(4):
         assert Planner(Job(unlike(seed=seed))).model.unlike
     assert np.std(noises) == pytest.approx(gaussian_sigma(2, 1e-5), rel=0.12)

@@ -3,13 +3,13 @@ import shlex
 import shutil
 
 import pytest
-from helpers import EXAMPLES, ON_FLOWER, ROOT, blocks, cli, manual_pages, page_id
+from helpers import EXAMPLES, ROOT, blocks, cli, manual_pages, needs_a_shell, page_id
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 # test_flower.py follows the pages that need several processes.
-@pytest.mark.parametrize("page", [p for p in manual_pages() if p.name not in ON_FLOWER], ids=page_id)
+@pytest.mark.parametrize("page", [p for p in manual_pages() if not needs_a_shell(p)], ids=page_id)
 @pytest.mark.slow
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path / "examples")

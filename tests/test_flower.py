@@ -1,9 +1,12 @@
 """Real processes on loopback."""
 
+import glob
 import json
 import os
+import re
+import shlex
 import shutil
-import signal
+import socket
 import sqlite3
 import ssl
 import subprocess
@@ -11,6 +14,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from email.utils import formatdate
 from pathlib import Path
 
 import httpx
@@ -18,7 +22,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from helpers import ON_FLOWER, blocks, manual_pages, page_id, payouts, small, stop_after
+from helpers import ON_FLOWER, ROOT, blocks, cli, manual_pages, page_id, payouts, small, stop_after
 from safetensors.numpy import load_file
 from sklearn.datasets import load_breast_cancer
 
@@ -88,36 +92,78 @@ def test_the_engine_stops_on_ctrl_c_resumes_and_equals_the_simulation(tmp_path):
     assert fedpact.verify(tmp_path / "flower").ok
 
 
-@pytest.mark.parametrize("page", [page for page in manual_pages() if page.name in ON_FLOWER], ids=page_id)
-@pytest.mark.slow
-def test_the_how_to(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    script = []
+def follow(page, start):
+    """Run a page's examples. A command runs in this process, unless it is sent to the background."""
+    port, background = str(runtime.free_port()), []
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for mark, name, language, code in blocks(page):
         if mark == "file":
             Path(name).write_text(code)
         elif language == "python":
             exec(code, {})
         else:
-            script.append(code.replace("9092", str(runtime.free_port())))
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    shell = subprocess.Popen(["bash", "-ec", "".join([*script, "wait"])], env=environment, start_new_session=True)
-    try:
-        assert shell.wait(200) == 0
-    finally:
-        if shell.returncode != 0:
-            os.killpg(shell.pid, signal.SIGKILL)
+            for line in re.findall(r"^for .*?^done$|^[^\n]+", code.replace("9092", port), re.MULTILINE | re.DOTALL):
+                words = [path for word in shlex.split(line, comments=True) for path in glob.glob(word) or [word]]  # noqa: PTH207
+                if words == ["wait"]:
+                    assert [process.wait(120) for process in background] == [0] * len(background)
+                elif words[-1] == "&":
+                    background.append(start(*words[1:-1]))
+                elif words[0] == "fedpact":
+                    result = cli(*words[1:])
+                    assert result.exit_code == (2 if "# not fit" in line else 0), f"{line}: {result.output}"
+                else:
+                    subprocess.run(["bash", "-ec", line], env=environment, check=True)
+    assert [process.wait(120) for process in background] == [0] * len(background)
+
+
+@pytest.mark.parametrize("page", [page for page in manual_pages() if page.name in ON_FLOWER], ids=page_id)
+@pytest.mark.slow
+def test_the_how_to(page, tmp_path, monkeypatch, start):
+    monkeypatch.chdir(tmp_path)
+    follow(page, start)
     if page.name == "secure.md":  # its owners are not started, which the last test here does
-        assert [peer.name for peer in fedpact.peers("fed/owners/1-north/owner.toml").peers] == [
-            "North",
-            "South",
-            "East",
-            "West",
-        ]
-        return
-    (statement,) = Path("fed/owners/2-south").glob("statement-*.json")
-    assert fedpact.verify("fed/run", statement=statement).ok
-    assert [(row["name"], row["rounds"]) for row in payouts(Path("fed/run"))] == [("North", "2"), ("South", "2")]
+        peers = fedpact.peers("fed/owners/1-north/owner.toml").peers
+        assert [peer.name for peer in peers] == ["North", "South", "East", "West"]
+    elif page.parent.name == "docs":
+        assert fedpact.check("fed/owners/1-north", data="north.csv").ok
+    else:
+        (statement,) = Path("fed/owners/2-south").glob("statement-*.json")
+        assert fedpact.verify("fed/run", statement=statement).ok
+        assert [(row["name"], row["rounds"]) for row in payouts(Path("fed/run"))] == [("North", "2"), ("South", "2")]
+
+
+@pytest.mark.slow
+def test_the_tutorials_six_steps_behind_a_proxy(tmp_path, monkeypatch, start):
+    monkeypatch.chdir(tmp_path)
+    with socket.create_server((runtime.LOOPBACK, 0)) as proxy:
+        for name in ("http_proxy", "https_proxy"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.setenv(name, "intranet")
+        follow(ROOT / "docs/tutorial.md", start)
+        proxy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            proxy.accept()
+    paid = {row["name"]: (row["rounds"], float(row["amount"]) > 0) for row in payouts(Path("fed/run"))}
+    assert paid == {"North": ("4", True), "South": ("4", True), "East": ("0", False)}
+    assert sorted(Ledger(Path("fed/run")).read().rounds[0].acceptances) == [0, 1]
+    assert Path("south/model.safetensors").read_bytes() == Path("fed/run/model.safetensors").read_bytes()
+    assert "The joint model" in Path("south/report.html").read_text()
+    assert [round(fedpact.account(f"{name}.csv").epsilon, 2) for name in ("south", "east")] == [3, 0.5]
+
+
+@pytest.mark.parametrize(("ahead", "said"), [(8, "seconds ahead of"), (-400, "seconds behind"), (0, "does not take")])
+def test_a_wrong_clock_is_not_blamed_on_the_key(tmp_path, monkeypatch, ahead, said):
+    def refuse(*_):
+        response = httpx.Response(401, headers={"date": formatdate(time.time() - ahead, usegmt=True)})
+        raise httpx.HTTPStatusError("", request=None, response=response)
+
+    monkeypatch.setattr(runtime, "check_admission", refuse)
+    monkeypatch.setattr("fedpact.flower.node._REFUSALS", 0)
+    write_node_key(tmp_path)
+    (tmp_path / keys.CERTIFICATE).touch()
+    with pytest.raises(fedpact.FedpactError, match=said):
+        attend(tmp_path, "127.0.0.1:1", None, None)
 
 
 SCENARIO = """

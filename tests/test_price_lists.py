@@ -96,6 +96,7 @@ def test_the_mean_gains_are_myersons_bound_and_vcgs():
 def test_an_owners_bid_never_reaches_its_own_list_and_it_never_loses(kind, owners):
     tender, rng = sale_of(owners, owners + len(kind)), np.random.default_rng(0)
     offer, sold = ListOffer(tender, kind), 0
+    offer.is_held = True  # VCG leaves the publisher next to nothing of one owner
     for _ in range(4):
         bids, others = drawn(tender, rng).bids, drawn(tender, rng).bids
         honest, place = offer.allocation(bids), rng.integers(owners)

@@ -19,6 +19,7 @@ cli
 api
 studies flower
 report
+offers
 running owner
 planning
 scenario

@@ -5,11 +5,15 @@ from xml.etree import ElementTree
 
 import pytest
 from helpers import HOSTILE, small
+from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 from rich.console import Console
+from sales import Lenders
 
 import fedpact
+from fedpact.api import DEMO
 from fedpact.report.document import epsilon
+from fedpact.report.market import pay_chart, profits
 from fedpact.report.run import run_document
 from fedpact.report.terminal import show
 
@@ -28,33 +32,86 @@ def run(tmp_path_factory):
     return fedpact.run(SCENARIO, tmp_path_factory.mktemp("run"))
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
-@pytest.mark.slow
-def test_the_page_in_a_browser(run):
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("needs Chromium on the PATH")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE).new_page()
-        requests, complaints = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.goto((run.folder / "report.html").as_uri())
-        assert [url for url in requests if not url.startswith("data:")] == [page.url]
-        assert complaints == []
-        assert f"{run.paid:,.2f} USD" in page.inner_text(".answer")
-        assert set(HOSTILE) <= set(page.locator("td").all_inner_texts())
-        assert page.locator("b").count() == 0
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
 
-        images = page.eval_on_selector_all("img", "images => images.map(i => [i.naturalWidth, i.src])")
-        assert len(images) >= 4
-        assert all(width > 0 for width, _ in images)
-        drawings = [ElementTree.fromstring(base64.b64decode(source.split(",")[1])) for _, source in images]
-        labels = {text for drawing in drawings for text in drawing.itertext()}
-        assert {*HOSTILE[:3], "_$open_$"} <= labels
 
-        page.set_viewport_size({"width": 360, "height": 740})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        page.set_viewport_size({"width": 680, "height": 960})
-        page.emulate_media(media="print")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 680
+def opened(browser, path, **options):
+    """The page, once it has shown that it loads nothing, runs no user's text, and fits a phone and paper."""
+    page, requests, complaints = browser.new_page(**options), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", complaints.append)
+    page.goto(path.as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert (complaints, page.locator("b").count()) == ([], 0)
+    for width, media in ((680, "print"), (360, "screen")):
+        page.set_viewport_size({"width": width, "height": 740})
+        page.emulate_media(media=media)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    return page
+
+
+@pytest.mark.slow
+def test_a_runs_page_in_a_browser(browser, run):
+    page = opened(browser, run.folder / "report.html")
+    assert f"{run.paid:,.2f} USD" in page.inner_text(".answer")
+    assert set(HOSTILE) <= set(page.locator("td").all_inner_texts())
+    images = page.eval_on_selector_all("img", "images => images.map(i => [i.naturalWidth, i.src])")
+    assert len(images) >= 4
+    assert all(width > 0 for width, _ in images)
+    drawings = [ElementTree.fromstring(base64.b64decode(source.split(",")[1])) for _, source in images]
+    labels = {text for drawing in drawings for text in drawing.itertext()}
+    assert {*HOSTILE[:3], "_$open_$"} <= labels
+
+
+@pytest.mark.slow
+def test_the_sliders_move_the_plan_and_the_page_reads_without_them(browser, tmp_path):
+    plan = fedpact.plan(DEMO, report=tmp_path / "plan.html")
+    page = opened(browser, tmp_path / "plan.html")
+    value, cap = page.locator("input").all()
+    assert page.inner_text(".answer").startswith("Federate.")
+    assert f"Pay {plan.total_pay:,.2f} USD" in page.inner_text(".outcome")
+    assert "Bargain Scans stays out." in page.locator("summary").all_inner_texts()
+
+    def pay():
+        return float(page.inner_text(".outcome").split()[1].replace(",", ""))
+
+    value.fill("2")
+    assert pay() == pytest.approx(fedpact.plan(fedpact.load(DEMO, {"publisher.value": 25_000})).total_pay, rel=0.25)
+    value.fill("5")
+    cap.fill("2")
+    assert 0 < pay() <= 0.51 * plan.total_pay
+    page = opened(browser, tmp_path / "plan.html", java_script_enabled=False)
+    assert not page.locator(".sliders").is_visible() and "(as planned)" in page.inner_text("main")
+
+
+@pytest.mark.slow
+def test_an_owners_pages_in_a_browser(browser, tmp_path):
+    sale = Lenders(
+        tmp_path, tuple(HOSTILE[:3]), **{"publisher.name": "<b>Harbour", "publisher.purpose": "</script><b>"}
+    )
+    sale.award()
+    sale.train()
+    for name, page in [(HOSTILE[0], "offer"), (HOSTILE[0], "contract"), (HOSTILE[0], "report"), (HOSTILE[2], "report")]:
+        sale.join(name)
+        assert name in opened(browser, sale.of(name) / f"{page}.html").inner_text("h1")
+    assert "ederating" in opened(browser, tmp_path / "fed/run/report.html").inner_text(".answer p")
+
+
+def test_profit_counts_all_pay_and_a_loss_is_drawn_as_one(run):
+    plan = run.plan
+    assert [left for _, left in profits(plan).values()] == [owner.net for owner in plan.privacy.owners]
+    owners = tuple(owner.model_copy(update={"net": -5.0}) for owner in plan.privacy.owners)
+    (chart,) = pay_chart(plan.model_copy(update={"privacy": plan.privacy.model_copy(update={"owners": owners})}))
+    chart.draw(axes := Figure().add_subplot())
+    assert {bars.get_label(): bars[0].get_width() for bars in axes.containers} == pytest.approx(
+        {"covers its costs": owners[0].total_pay, "its loss": 5}
+    )
 
 
 def test_names_stay_text_in_the_terminal(run):

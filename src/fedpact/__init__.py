@@ -3,28 +3,26 @@
 from importlib.metadata import version
 
 from fedpact.api import (
-    account,
     calibrate,
     compare,
     demo,
-    deploy,
     design,
     evolve,
     init,
-    join,
-    keys,
     load_model,
-    peers,
     plan,
     reproduce,
     run,
-    serve,
     stress,
     sweep,
-    verify,
 )
+from fedpact.api.federation import account, bid, check, deploy, join, keys, offer, peers, serve
+from fedpact.api.verifying import verify
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.forecast.records import Calibration
+from fedpact.offers.bidding import BidResult
+from fedpact.offers.checking import FileCheck
+from fedpact.offers.offering import Offer
 from fedpact.owner.budget import PrivacyAccount
 from fedpact.owner.keyring import OwnerKeys, Peers
 from fedpact.planning.designing import Design
@@ -38,6 +36,7 @@ from fedpact.studies.results import Comparison, Stress, Sweep
 
 __version__ = version("fedpact")
 __all__ = [
+    "BidResult",
     "Calibration",
     "Comparison",
     "ConvergenceError",
@@ -45,8 +44,10 @@ __all__ = [
     "Design",
     "Evolution",
     "FedpactError",
+    "FileCheck",
     "InputError",
     "Membership",
+    "Offer",
     "OwnerKeys",
     "Peers",
     "Plan",
@@ -58,7 +59,9 @@ __all__ = [
     "Sweep",
     "Verification",
     "account",
+    "bid",
     "calibrate",
+    "check",
     "compare",
     "demo",
     "deploy",
@@ -69,6 +72,7 @@ __all__ = [
     "keys",
     "load",
     "load_model",
+    "offer",
     "peers",
     "plan",
     "reproduce",

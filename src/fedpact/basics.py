@@ -5,7 +5,7 @@ import os
 import sqlite3
 import sys
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -20,6 +20,7 @@ from fedpact.errors import InputError
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Location = str | os.PathLike[str]
 Model = TypeVar("Model", bound=BaseModel)
 
 Progress = Callable[[str, int, int], None]
@@ -75,6 +76,11 @@ def read_format(path: Path, kind: type[Model], text: str | bytes, newest: int) -
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged, or is not fedpact's. Restore it, or have it made again.") from error
     raise InputError(f"{path} has format {stored['format']}, from a newer fedpact. Upgrade fedpact.")
+
+
+def json_files(paths: Iterable[Path]) -> list[Path]:
+    """`paths`, with the JSON files in it in place of each folder."""
+    return [file for path in paths for file in (sorted(path.glob("[!.]*.json")) if path.is_dir() else [path])]
 
 
 def cache_folder(kind: str) -> Path:

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from importlib.metadata import requires
 
 
 class FedpactError(Exception):
@@ -18,6 +19,12 @@ class SettingError(InputError):
 
 class ConvergenceError(FedpactError):
     """A solver stopped before it reached an answer."""
+
+
+def missing_extra(what: str, extra: str) -> InputError:
+    """It names the extra's own libraries, as a package called fedpact on a public index is not this project's."""
+    wanted = [line.partition(";")[0].strip() for line in requires("fedpact") or () if f'extra == "{extra}"' in line]
+    return InputError(f"{what} needs the extra {extra!r}. Install it with: pip install {' '.join(map(repr, wanted))}")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
-from fedpact.errors import FedpactError, InputError
+from fedpact.errors import FedpactError, InputError, missing_extra
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -76,7 +76,7 @@ class Compute:
             import dask
             from distributed import Client, LocalCluster
         except ImportError as error:
-            raise InputError('jobs and scheduler need Dask. Install it with: pip install "fedpact[dask]"') from error
+            raise missing_extra("Work on several processes, with Dask,", "dask") from error
         stack = self._stack
         settings = {
             # Dask's own value has the allocator give back every freed tensor, which slows training by a third.

@@ -37,8 +37,15 @@ def child_process(
         process.kill()
 
 
-def _end_with_the_pipe() -> None:
-    while os.read(0, 1):
+def _take_standard_input() -> int:
+    """On Windows, a thread that waits on standard input can hang the import of NumPy. So the pipe is moved."""
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return pipe
+
+
+def _end_with_the_pipe(pipe: int) -> None:
+    while os.read(pipe, 1):
         pass
     if os.name == "posix":
         os.killpg(0, signal.SIGKILL)
@@ -46,7 +53,7 @@ def _end_with_the_pipe() -> None:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_the_pipe, daemon=True).start()
+    threading.Thread(target=_end_with_the_pipe, args=[_take_standard_input()], daemon=True).start()
     del sys.argv[0]
     program = sys.argv[0]
     main = pkgutil.resolve_name(program) if ":" in program else entry_points(group="console_scripts")[program].load()

@@ -8,7 +8,7 @@ import typer
 
 import fedpact
 from fedpact.api import DEMO
-from fedpact.cli import federation, studies
+from fedpact.cli import federation, offers, studies
 from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
 from fedpact.errors import InputError
 from fedpact.report.design import design_document
@@ -23,6 +23,7 @@ from fedpact.scenario.schema import json_schema
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None, suggest_commands=False)
 app.add_typer(studies.app)
+app.add_typer(offers.app)
 app.add_typer(federation.app)
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")]
 Start = Annotated[str | None, typer.Option(metavar="X1,X2,...", help="Starting shares, one for each tier.")]
@@ -115,19 +116,22 @@ def run(
 @app.command()
 def verify(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    statement: Annotated[Path | None, typer.Option(metavar="FILE", help="Also check an owner's statement.")] = None,
+    statement: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also check an owner's statement or award.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Recompute every payout from a run's ledger."""
+    """Recompute every payout from a run's ledger, or check an owner's folder."""
     with working():
         result = fedpact.verify(folder, statement=statement)
     if result.ok:
         owners = "one owner" if result.owners == 1 else f"{result.owners:,} owners"
         words = (
-            f"Verified: {money(result.paid or 0, result.currency or '')} to {owners} for "
-            f"{result.rounds:,} rounds.\nThe ledger ends in {result.head}"
+            f"Verified: {money(result.paid or 0, result.currency or '')} to {owners} for {result.rounds:,} rounds."
+        ) + (f"\nThe ledger ends in {result.head}" if result.head else "")
+        document = Document(
+            "", [words], list(flag_sections(result.flags, result.withheld or 0, result.currency or "")), result.notes
         )
-        document = Document("", [words], list(flag_sections(result.flags, result.withheld or 0, result.currency or "")))
     else:
         document = Document("", ["Not verified."], [ReportSection("Mismatches", result.problems[:50])])
     answer(result, document, as_json)

@@ -27,6 +27,7 @@ Settings = Annotated[
 ]
 Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")]
 Jobs = Annotated[int, typer.Option(metavar="N", help="Use this many local worker processes.")]
+Anyway = Annotated[bool, typer.Option("--anyway", help="Go on although the check has doubts about your file.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use your Dask cluster.")]
 
 

@@ -4,12 +4,19 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.console import Console
 
 import fedpact
-from fedpact.cli.console import Json, ScenarioFile, Settings, answer, scenario_from, working
+from fedpact.api.joining import contract_of
+from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, working
+from fedpact.offers.folders import OwnerFolder
+from fedpact.owner.files import OWNER
 from fedpact.report.account import account_document
-from fedpact.report.document import Document, ReportSection, ReportTable, epsilon
+from fedpact.report.deployment import award_summary
+from fedpact.report.document import Document, ReportSection, ReportTable
+from fedpact.report.owner import membership_document
 from fedpact.report.run import run_document
+from fedpact.report.terminal import show
 from fedpact.running.folder import REPORT
 
 app = typer.Typer()
@@ -56,12 +63,35 @@ def deploy(
         list[Path] | None,
         typer.Option(metavar="FILE", help="An owner's public keys, or a folder of such files. Repeatable."),
     ] = None,
+    bids: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="The signed bids: a folder of them, or a file. Repeatable.")
+    ] = None,
+    offer: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder that offer wrote. By default, the one above the bids."),
+    ] = None,
+    without: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Under a menu: go on without this owner's pick. Repeatable."),
+    ] = None,
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:
-    """Plan, and write a Flower app and a folder for each owner."""
+    """Award the contracts, and write a Flower app and a folder for each owner."""
     with working() as progress:
-        result = fedpact.deploy(scenario_from(path, settings), out, address=address, keys=keys or (), progress=progress)
+        result = fedpact.deploy(
+            scenario_from(path, settings),
+            out,
+            address=address,
+            keys=keys or (),
+            bids=bids or (),
+            offer=offer,
+            without=without or (),
+            progress=progress,
+        )
+    if bids or result.plan is None:
+        answer(result, award_summary(result, path), as_json)
+        return
     table = ReportTable(["Owner", "Folder"], [[name, str(file.parent)] for name, file in result.owners.items()], 2)
     section = ReportSection(
         "Send each owner its folder" + ", privately" * (not keys), [table, f"Next: fedpact serve {path} {out}"]
@@ -90,19 +120,26 @@ def serve(
 
 @app.command()
 def join(
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="Your owner.toml.")],
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="Your owner.toml, or its folder.")],
     data: Data = None,
     keys: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder that `fedpact keys` wrote.")] = None,
+    accept: Annotated[bool, typer.Option("--accept", help="Accept the contract without being asked.")] = False,
+    anyway: Anyway = False,
     as_json: Json = False,
 ) -> None:
-    """Be an owner in a deployment, until the publisher sends your statement."""
+    """Read and accept an owner's contract, and train until the publisher sends the statement."""
+
+    def consents() -> bool:
+        show(contract_of(OwnerFolder.at(path), path / OWNER if path.is_dir() else path), Console(stderr=True))
+        try:
+            return accept or typer.confirm("\nDo you accept this contract?", err=True)
+        except typer.Abort:  # nobody is there to answer
+            return False
+
     with working() as progress:
-        result = fedpact.join(path, data=data, keys=keys, progress=progress)
-    told = result.statement
-    spent = "with no privacy noise" if result.epsilon is None else f"and spent ε = {epsilon(result.epsilon)}"
-    words = f"You gave {result.rounds:,} rounds, {spent}. You are paid {told.amount} {told.currency}."
-    blocks = [*told.why, *(flag.evidence for flag in told.flags), f"Keep the statement in {path.absolute().parent}."]
-    answer(result, Document("", [words], [ReportSection("The publisher's statement", blocks)]), as_json)
+        result = fedpact.join(path, data=data, keys=keys, accept=consents, anyway=anyway, progress=progress)
+        document = membership_document(result, OwnerFolder.at(path) if result.report else None)
+    answer(result, document, as_json, result.report)
 
 
 @app.command()

@@ -28,6 +28,11 @@ class Column(Record):
     marks_missing: bool = False
     """Whether a second input tells that the number is missing."""
 
+    @property
+    def width(self) -> int:
+        """How many inputs it gives."""
+        return 1 + self.marks_missing if self.categories is None else len(self.categories)
+
     @classmethod
     def fit(cls, name: str, cells: Sequence[Cell]) -> "Column":
         filled = list(dict.fromkeys(cell for cell in cells if not is_missing(cell)))

@@ -8,17 +8,12 @@ from numpy.typing import NDArray
 from fedpact.basics import Floats, Ints
 from fedpact.data.dataset import Dataset
 
-_THIRDS = (1 / 3, 2 / 3)
-
-
-def thirds(values: NDArray[Any], reference: NDArray[Any]) -> Ints:
-    """For each of `values`, the third of `reference` in which it lies."""
-    return np.searchsorted(np.quantile(reference, _THIRDS), values)
+THIRDS = (1 / 3, 2 / 3)
 
 
 def strata_of(labels: NDArray[Any], data: Dataset) -> Ints:
     """Each label's class, or its third among the publisher's labels."""
-    return labels if data.encoder.classes else thirds(labels, data.publisher.labels)
+    return labels if data.encoder.classes else np.searchsorted(np.quantile(data.publisher.labels, THIRDS), labels)
 
 
 def stratum_shares(data: Dataset) -> Floats:

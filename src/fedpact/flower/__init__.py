@@ -3,10 +3,10 @@
 import importlib.util
 import os
 
-from fedpact.errors import InputError
+from fedpact.errors import missing_extra
 
 if importlib.util.find_spec("flwr") is None:
-    raise InputError('This needs Flower. Install it with: pip install "fedpact[flwr]"')
+    raise missing_extra("A real federation", "flwr")
 
 # Flower reads these as it is imported. Without them it reports usage, looks for updates and installs packages.
 os.environ.update(

@@ -20,16 +20,20 @@ from fedpact.data.own import load_owner_file
 from fedpact.data.private import OwnerRows, read_owner_file
 from fedpact.data.selection import chosen_rows, failing_rows, scoring_rows, shuffled_rows
 from fedpact.errors import InputError
-from fedpact.flower.messages import Request, UnfitError, note, pack_note, pack_update, terms_of
+from fedpact.flower.consents import ACCEPTANCE
+from fedpact.flower.messages import Request, UnfitError, model_file_in, note, pack_note, pack_update, terms_of
 from fedpact.flower.sharing import CohortMember
 from fedpact.flower.sums import SumTerms
 from fedpact.importing import import_object
 from fedpact.models import predictor
 from fedpact.models.building import build_model
 from fedpact.models.vetting import learner_for
+from fedpact.offers.accepting import is_from_an_offer, required_acceptance
+from fedpact.offers.results import keep_result
 from fedpact.owner import files
 from fedpact.owner.account import LimitError, contract_epsilon
 from fedpact.owner.budget import open_account
+from fedpact.settlement.signing import Signed
 from fedpact.settlement.statements import Statement
 from fedpact.tables import read_text
 from fedpact.training.aggregators.base import Query
@@ -62,6 +66,9 @@ class Client:
                 f"{path} has a clip or a learning_rate below {_SMALLEST_STEP:g}, where rounding can undo clipping. "
                 "Ask the publisher for larger ones."
             )
+        self._offer, self._acceptance = None, None
+        if is_from_an_offer(self.folder):
+            self._offer, self._acceptance = required_acceptance(self.folder, own)
         card_path = self.folder / files.CARD
         card = read_format(card_path, predictor.ModelCard, read_text(card_path), predictor.FORMAT)
         self.account, self.use = open_account(own)
@@ -133,9 +140,15 @@ class Client:
 
     def answer(self, content: RecordDict) -> RecordDict:
         """An update, a refusal with its reason, or a failure with none."""
+        answer = self._answer(content)
+        if self._acceptance and note(content, ACCEPTANCE) is not None:
+            answer.update(pack_note(ACCEPTANCE, self._acceptance.model_dump_json()))
+        return answer
+
+    def _answer(self, content: RecordDict) -> RecordDict:
         try:
             if (text := note(content, "statement")) is not None:
-                return self._keep(text)
+                return self._keep(text, model_file_in(content))
             return self._train(Request.unpack(content, self._learner.size), SumTerms.unpack(content))
         except LimitError as limit:
             log.warning("Refused a request, as it would pass %s.", limit)
@@ -147,7 +160,10 @@ class Client:
             log.exception("Training failed.")  # the error may quote the data, so it stays here
             return pack_note("failure", "")
 
-    def _keep(self, text: str) -> RecordDict:
+    def _keep(self, text: str, model: bytes | None) -> RecordDict:
+        if self._offer:
+            self.statement = keep_result(self._offer, Signed.model_validate_json(text), model)
+            return RecordDict()
         self.statement = statement = Statement.model_validate_json(text)
         # Named by its content, it never replaces an earlier one.
         name = f"statement-{hashlib.sha256(text.encode()).hexdigest()[:8]}.json"

@@ -11,23 +11,24 @@ import tomli_w
 
 from fedpact.basics import Progress
 from fedpact.contract import Contract
+from fedpact.data.dictionary import DICTIONARY, dictionary_of
 from fedpact.errors import InputError
 from fedpact.flower import keys
+from fedpact.offers.folders import KEYS, OWNERS, PUBLISHER, folder_name
 from fedpact.owner import files
 from fedpact.owner.keyring import PUBLIC, PublicKeys, read_public_keys, write_node_key
+from fedpact.running.folder import refuse_used_folder
 from fedpact.running.results import Deployment
 from fedpact.running.runner import Runner
 from fedpact.scenario import Scenario
-from fedpact.settlement.statements import file_name
 
-PUBLISHER, OWNERS, APP, RUN = "publisher", "owners", "app", "run"
+APP, RUN = "app", "run"
 
 
 def deploy(scenario: Scenario, folder: Path, address: str, key_files: Sequence[Path], progress: Progress) -> Deployment:
     """The terms go into the ledger at once, so the run keeps to what the owners' files say."""
     files.split_address(address)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} is not empty. Name a new folder.")
+    refuse_used_folder(folder)
     sent = read_public_keys(key_files)
     runner = Runner(scenario, folder / RUN, progress)
     _check_keys(runner.contract, sent, required=bool(key_files or runner.contract.training.secure))
@@ -64,24 +65,32 @@ def write_app(folder: Path) -> None:
 
 
 def write_deployment(
-    runner: Runner, folder: Path, address: str, sent: Mapping[str, PublicKeys], accounts: Path = Path()
+    runner: Runner,
+    folder: Path,
+    address: str,
+    sent: Mapping[str, PublicKeys],
+    accounts: Path = Path(),
+    invited: Mapping[str, tuple[str, str]] | None = None,
 ) -> list[Path]:
     """Returns each owner's file. `accounts` is where their accounts go, if not beside their data.
 
-    Where owners have `sent` no keys, each one's node key is made here.
+    Where owners have `sent` no keys, each one's node key is made here. Owners who were `invited` by an offer
+    already have a folder's name and a contract's ID.
     """
     card, training, section = runner.training.task.card, runner.contract.training, runner.job.scenario.training
-    own_model = section.model if isinstance(section.model, str) else "my_module:build"
+    dictionary = dictionary_of(runner.job.dataset, section.label_column, section.decimal)
     public, paths, federation = {}, [], secrets.token_hex(16)
     (folder / PUBLISHER).mkdir(parents=True)
     keys.write_certificate(folder / PUBLISHER, files.split_address(address)[0])
     for place, owner in enumerate(runner.contract.owners):
         rule = training.local(owner.noise)
-        own = folder / OWNERS / Path(file_name(place, owner.name)).stem
+        name, contract_id = invited[owner.name] if invited else (folder_name(place, owner.name), secrets.token_hex(8))
+        own = folder / OWNERS / name
         own.mkdir(parents=True)
         public[owner.name] = sent[owner.name].node if sent else write_node_key(own)
         (own / keys.CERTIFICATE).write_bytes((folder / PUBLISHER / keys.CERTIFICATE).read_bytes())
         (own / files.CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
+        (own / DICTIONARY).write_text(dictionary.model_dump_json(indent=1), encoding="utf-8")
         # A hair above the tier's ε, since the accountant's last digits vary with the machine.
         tier_limit = rule.noise and float(f"{rule.noise.epsilon(training.planned_releases) * 1.00001:.6g}")
         text = _render(
@@ -91,14 +100,15 @@ def write_deployment(
             address=address,
             data="data.csv" if card.encoder.columns else "data.npz",
             account=str(accounts / f"{own.name}.sqlite") if accounts.name else None,
-            contract=None if accounts.name else secrets.token_hex(8),
-            max_epsilon=owner.max_epsilon or tier_limit,
+            contract=None if accounts.name else contract_id,
+            max_epsilon=tier_limit if invited else owner.max_epsilon or tier_limit,
             rule=asdict(rule),
-            model=None if card.builtin else own_model,
+            model=None if card.builtin else section.model_reference,
             decimal=section.decimal,
             label_column=section.label_column,
             seed=training.seed,
-            own_keys=bool(sent),
+            own_keys=bool(sent) and not invited,
+            keys=KEYS if invited else None,
             secure=training.secure,
             federation=federation,
             peers=[sent[name] for name in runner.contract.names if training.secure],

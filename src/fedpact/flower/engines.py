@@ -19,6 +19,8 @@ from fedpact.flower import deployment, keys, runtime
 from fedpact.flower.client import LocalData
 from fedpact.flower.gate import gate
 from fedpact.flower.strategy import Nodes, RoundLimits
+from fedpact.offers.folders import PUBLISHER
+from fedpact.offers.results import write_results
 from fedpact.owner import files
 from fedpact.owner.keyring import make_keys, read_public_keys
 from fedpact.processes import child_process
@@ -36,7 +38,7 @@ def roster_keys(runner: Runner, folder: Path) -> tuple[str, dict[str, bytes]]:
     """A deployment's address, and the key of each owner who takes part."""
     if runner.job.scenario.cheats:
         raise runner.job.scenario.problem("has [cheats], which only a simulation can play. Remove them.")
-    path = folder / deployment.PUBLISHER / files.PUBLISHER
+    path = folder / PUBLISHER / files.PUBLISHER
     stated = files.read_file(path, files.PublisherFile)
     return stated.address, {
         name: keys.flower_form(f"{name} in {path}", stated.keys.get(name, "")) for name in runner.contract.names
@@ -52,7 +54,8 @@ def _alive(process: "subprocess.Popen[bytes]", name: str, log: Path) -> None:
 @contextmanager
 def superlink(folder: Path, public: Mapping[str, bytes], listen: str) -> Iterator[tuple[Grid, Check]]:
     """A SuperLink with TLS that admits the `public` keys alone, with a run on it."""
-    own, port = folder / deployment.PUBLISHER, runtime.free_port()
+    runtime.keep_loopback_from_proxies()
+    own, port = folder / PUBLISHER, runtime.free_port()
     arguments = ["--host", runtime.LOOPBACK, "--port", port, "--isolation", "process", "--enable-supernode-auth"]
     arguments += ["--ssl-certfile", own / keys.CERTIFICATE, "--ssl-ca-certfile", own / keys.CERTIFICATE]
     arguments += ["--ssl-keyfile", own / keys.TLS_KEY]
@@ -84,7 +87,7 @@ def serve(
 ) -> Run:
     """Run a deployment's federation behind a SuperLink of its own."""
     limits, out = RoundLimits(timeout, quorum), folder / deployment.RUN
-    files.read_file(folder / deployment.PUBLISHER / files.PUBLISHER, files.PublisherFile)
+    files.read_file(folder / PUBLISHER / files.PUBLISHER, files.PublisherFile)
     runner = Runner(scenario, out, progress)
     address, public = roster_keys(runner, folder)
 
@@ -96,7 +99,10 @@ def serve(
         ):
             yield nodes
 
-    return runner.carry_out(reach(), write_report)
+    result = runner.carry_out(reach(), write_report)
+    if runner.proof:  # also for a run that was finished already
+        write_results(folder, out)
+    return result
 
 
 def local(runner: Runner) -> AbstractContextManager[Nodes]:

@@ -12,9 +12,11 @@ from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 
 from fedpact.errors import InputError
-from fedpact.owner.keyring import write_secret
+from fedpact.owner.files import CERTIFICATE
+from fedpact.settlement.signing import write_secret
 
-CERTIFICATE = "publisher.crt"
+__all__ = ["CERTIFICATE", "TLS_KEY", "flower_form", "read_node_key", "write_certificate"]
+
 TLS_KEY = "publisher.key"
 _DAYS = 730
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fedpact.contract import LocalTraining
+from fedpact.settlement.signing import Signed
 
 MALFORMED = (LookupError, TypeError, ValueError, EOFError, MemoryError)
 _HEADER = 256  # bytes that NumPy's format may add to an array
@@ -103,6 +104,20 @@ def unpack_update(content: RecordDict, request: Request) -> Tensor:
         return _vector(content, "update", len(request.model))
     except MALFORMED:
         raise UnfitError("its reply was malformed") from None
+
+
+def pack_result(statement: Signed, model: bytes | None) -> RecordDict:
+    """A signed statement, with the model's file. That goes as an array, which Flower can send in pieces."""
+    content = pack_note("statement", statement.model_dump_json())
+    if model is not None:
+        content["arrays"] = ArrayRecord({"file": Array(np.frombuffer(model, np.uint8))})
+    return content
+
+
+def model_file_in(content: RecordDict) -> bytes | None:
+    """What `pack_result` put there."""
+    arrays = content.array_records.get("arrays")
+    return arrays["file"].numpy().tobytes() if arrays and "file" in arrays else None
 
 
 def pack_note(kind: str, text: str) -> RecordDict:

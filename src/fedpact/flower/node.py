@@ -66,6 +66,7 @@ def attend(
 ) -> None:
     """Run a SuperNode and answer for it, until it is not `wanted` or has lost the publisher."""
     node_key = (key_folder or folder) / NODE_KEY
+    runtime.keep_loopback_from_proxies()
     _wait_for_publisher(folder, address, node_key)
     port, record = runtime.free_port(), folder / "supernode.log"
     arguments = ["--superlink", address, "--root-certificates", folder / keys.CERTIFICATE, "--max-retries", 2]
@@ -89,8 +90,17 @@ def _wait_for_publisher(folder: Path, address: str, node_key: Path) -> None:
             return
         except httpx.HTTPStatusError as error:
             refusals += error.response.status_code < 500
+            if error.response.status_code < 500 and (fault := runtime.clock_fault(error.response)):
+                raise FedpactError(fault) from None
             if refusals > _REFUSALS:
                 raise FedpactError(f"{address} does not take {node_key}. Ask the publisher to list your key.") from None
+        except httpx.ProxyError as error:
+            if not waiting:
+                log.warning(
+                    "Your proxy does not pass calls to %s (%s). If it need not, list that host in NO_PROXY.",
+                    address,
+                    error,
+                )
         except httpx.TransportError as error:
             if isinstance(error.__cause__ and error.__cause__.__context__, ssl.SSLCertVerificationError):
                 raise FedpactError(

@@ -5,10 +5,13 @@ inner modules is in this file, which ties fedpact to one minor version of Flower
 """
 
 import hashlib
+import os
 import socket
 import time
+import urllib.request
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +19,7 @@ import httpx
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Message
 from flwr.cli.build import build_fab_from_disk
-from flwr.common.constant import HEARTBEAT_MIN_INTERVAL, SubStatus
+from flwr.common.constant import HEARTBEAT_MIN_INTERVAL, SYSTEM_TIME_TOLERANCE, TIMESTAMP_TOLERANCE, SubStatus
 from flwr.common.serde import run_from_proto
 from flwr.proto.control_pb2 import RegisterNodeRequest, StartRunRequest
 from flwr.proto.fab_pb2 import Fab
@@ -37,6 +40,30 @@ from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, 
 
 LOOPBACK = "127.0.0.1"
 POLL = 0.1  # seconds
+
+
+def keep_loopback_from_proxies() -> None:
+    """Flower's clients send every call to a proxy that the system names, even those within this machine."""
+    proxies = urllib.request.getproxies()
+    exempt = [host for host in proxies.pop("no", "").split(",") if host]
+    if proxies and "*" not in exempt:
+        for scheme, url in proxies.items():  # once any of these is set, the system's own settings are passed over
+            os.environ.setdefault(f"{scheme}_proxy", url)
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(dict.fromkeys([*exempt, LOOPBACK, "localhost"]))
+
+
+def clock_fault(response: httpx.Response) -> str | None:
+    """In words, if the `response` shows this machine's clock to be further off than Flower allows."""
+    try:
+        ahead = time.time() - parsedate_to_datetime(response.headers["date"]).timestamp()
+    except (KeyError, ValueError):
+        return None
+    if 2 - TIMESTAMP_TOLERANCE < ahead < SYSTEM_TIME_TOLERANCE:
+        return None
+    return (
+        f"This machine's clock is about {abs(ahead):,.0f} seconds {'ahead of' if ahead > 0 else 'behind'} the "
+        "publisher's, which Flower refuses. Set both clocks by network time, and join again."
+    )
 
 
 def free_port() -> int:

@@ -21,12 +21,15 @@ from fedpact.basics import Ints
 from fedpact.contract import Contract
 from fedpact.errors import FedpactError, InputError
 from fedpact.flower import journal
-from fedpact.flower.messages import Request, UnfitError, note, pack_note, terms_of, unpack_update
+from fedpact.flower.consents import Consents
+from fedpact.flower.messages import Request, UnfitError, note, pack_note, pack_result, terms_of, unpack_update
 from fedpact.flower.runtime import POLL
 from fedpact.flower.sums import SumTerms, unpack_masked
+from fedpact.offers.results import write_results
 from fedpact.owner.masks import WORDS, from_words, grid_scale, word_bits
 from fedpact.settlement.flags import longest_update
 from fedpact.settlement.records import Attempt
+from fedpact.settlement.signing import Signed
 from fedpact.settlement.statements import STATEMENTS, file_name
 from fedpact.training.aggregators.base import CohortSum, Owners, SumRequest
 from fedpact.training.allowance import AT_LIMIT
@@ -72,6 +75,7 @@ class Nodes(Owners):
         self._online: dict[int, tuple[int, str]] = {}
         self._folder = folder
         self._seen: set[bytes] = set()
+        self._consents = Consents(folder)
 
     def gather(self) -> None:
         """Wait for all owners to connect, for the timeout or at least a minute."""
@@ -82,7 +86,7 @@ class Nodes(Owners):
         """Ask all at once, and check each answer."""
         requests = {owner: self._request(number, owner, server) for owner in asked.tolist()}
         contents = {owner: request.pack(secrets.token_hex()) for owner, request in requests.items()}
-        answers = self._exchange(contents, MessageType.TRAIN, self._limits.timeout)
+        answers = self._train(contents)
         return iter([self._judge(owner, request, answers.get(owner)) for owner, request in requests.items()])
 
     def sums(self, requests: Sequence[SumRequest], server: Server) -> Iterator[CohortSum]:
@@ -94,13 +98,25 @@ class Nodes(Owners):
         for request, terms in calls:
             for owner in request.cohort:
                 contents[owner] = terms.pack(self._request(number, owner, server), secrets.token_hex())
-        answers = self._exchange(contents, MessageType.TRAIN, self._limits.timeout)
+        answers = self._train(contents)
         found = [self._added(request, terms, answers, server) for request, terms in calls]
         refusals = [tuple(absence.owner for absence in total.absent if absence.declined) for total in found]
         if any(refusals):
             known = [one.model_copy(update={"declined": who}) for one, who in zip(attempts, refusals, strict=True)]
             journal.note_attempts(self._folder, number, requests[0].attempt, known)
         return iter(found)
+
+    def _train(self, contents: Mapping[int, RecordDict]) -> dict[int, Answer]:
+        for owner, content in contents.items():
+            self._consents.ask(owner, content)
+        answers = self._exchange(contents, MessageType.TRAIN, self._limits.timeout)
+        for owner, answer in answers.items():
+            if isinstance(answer, RecordDict) and not self._consents.take(owner, answer):
+                answers[owner] = "it sent no signed acceptance of its contract"
+        return answers
+
+    def acceptances(self) -> dict[int, Signed]:
+        return self._consents.given
 
     def interrupted_attempts(self, number: int) -> list[Attempt]:
         return journal.attempts_in(self._folder, number)
@@ -147,10 +163,13 @@ class Nodes(Owners):
         return CohortSum(torch.from_numpy(from_words(total, grid_scale(len(request.cohort), request.colluders))))
 
     def send_statements(self, folder: Path) -> None:
-        """Send each connected owner its statement from the run's `folder`."""
-        paths = (folder / STATEMENTS / file_name(*entry) for entry in enumerate(self._contract.names))
-        contents = {owner: pack_note("statement", path.read_text(encoding="utf-8")) for owner, path in enumerate(paths)}
-        self._exchange(contents, MessageType.QUERY, min(_FAREWELL, self._limits.timeout))
+        """Send each connected owner its statement from the run's `folder`, and the model if its contract gives that."""
+        if self._consents.are_needed:
+            contents = [pack_result(*result) for result in write_results(folder.parent, folder)]
+        else:
+            paths = (folder / STATEMENTS / file_name(*entry) for entry in enumerate(self._contract.names))
+            contents = [pack_note("statement", path.read_text(encoding="utf-8")) for path in paths]
+        self._exchange(dict(enumerate(contents)), MessageType.QUERY, min(_FAREWELL, self._limits.timeout))
 
     def _judge(self, owner: int, request: Request, answer: RecordDict | str | None) -> Updates | Absence:
         if isinstance(content := _content_or_absence(owner, answer), Absence):

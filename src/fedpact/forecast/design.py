@@ -55,6 +55,10 @@ class FederationDesign:
         """Each tier's σ and local steps."""
         return [(tier.sigma, tier.local_steps or self.training.local_steps) for tier in self.tiers]
 
+    def shown(self, score: float) -> str:
+        """A score in a message: an accuracy as a percentage, and any other metric to three decimals."""
+        return f"{score:.1%}" if self.metric.endswith("accuracy") else f"{score:.3f}"
+
     def profile(self, samples: ArrayLike, sigma: Any = None, steps: Any = None) -> Profile:
         """`profile_of` under these settings."""
         return profile_of(self.training, self.noise, samples, sigma, steps)

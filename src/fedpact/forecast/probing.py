@@ -64,6 +64,12 @@ def measure_own_rows(spec: TaskSpec, *, geometry: bool) -> OwnRows:
     )
 
 
+def held_out_outputs(spec: TaskSpec) -> tuple[Ints, Tensor]:
+    """Some of the rows, with the outputs for each of a model that was tuned and fitted on the others."""
+    _, fits = _cross_validated(spec)
+    return np.concatenate([fit.rows for fit in fits]), _held_out(fits)[0]
+
+
 def _fold_task(spec: TaskSpec, fold: Ints) -> LearningTask:
     rows = spec.dataset.publisher
     return LearningTask(spec.on(rows.without(fold), rows.take(fold)))

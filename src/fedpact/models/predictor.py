@@ -94,7 +94,12 @@ class Predictor:
         features = np.asarray(examples)
         if features.dtype.kind not in "biuf" or math.prod(features.shape[1:]) != math.prod(encoder.shape):
             raise InputError(f"This model takes numbers of shape {('examples', *encoder.shape)}, not {features.shape}.")
-        inputs = torch.from_numpy(encoder.inputs(features.reshape(len(features), *encoder.shape)))
+        return self.outputs_of(features.reshape(len(features), *encoder.shape))
+
+    def outputs_of(self, features: NDArray[Any]) -> Tensor:
+        """The logits for examples that are already read as numbers."""
+        encoder = self.card.encoder
+        inputs = torch.from_numpy(encoder.inputs(features))
         learner = Learner(self.module, encoder.outputs)
         outputs = learner.outputs(learner.initial(), inputs)
         return self.card.scaling.apply(outputs) if self.card.scaling else outputs

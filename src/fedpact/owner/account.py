@@ -18,6 +18,7 @@ from fedpact.privacy.accounting import Releases, composed_epsilon
 FORMAT = 2
 SUFFIX = ".account.sqlite"
 DEFAULT_DELTA = 1e-5
+APPRAISAL = "appraisal"  # opens the purpose of a release that is no round
 _SCHEMA = (
     "CREATE TABLE settings (id TEXT NOT NULL, max_epsilon REAL, delta REAL NOT NULL)",
     # sigma, rate and steps say what was released, whatever made it. A null sigma is a release without noise.
@@ -121,8 +122,9 @@ class Account:
             return _entries(database)
 
     def rounds(self, contract: str) -> int:
-        """The releases that were made under `contract`."""
-        return sum(entry.count for entry in self.entries() if entry.contract == contract)
+        """The releases that were made under `contract`, but for an appraisal."""
+        own = (entry for entry in self.entries() if entry.contract == contract)
+        return sum(entry.count for entry in own if not entry.purpose.startswith(APPRAISAL))
 
     def began_in_format_1(self, contract: str) -> bool:
         """Whether a release under `contract` was migrated. Those alone have no time."""

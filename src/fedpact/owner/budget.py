@@ -60,19 +60,25 @@ class PrivacyAccount(Tabular):
         return self.spending
 
 
-def open_account(own: OwnerFile) -> tuple[Account, Use]:
-    """The account that an owner's file spends from, and what it would release.
+def account_of(data: Path, own_account: Path) -> tuple[Account, str]:
+    """The account that `data` spends from, and the ID of the one at `own_account`, in a contract's folder.
 
-    Releases are recorded beside the data, for its whole life. The file's own account gets a copy of each, so that
+    Releases are recorded beside the data, for its whole life. The folder's account gets a copy of each, so that
     the contract's count outlives a change of data file. Only where the data's folder is read-only is that the one.
     """
-    account = named = Account(own.account)
-    lifelong = beside(own.data)
-    if lifelong != own.account.resolve() and (lifelong.exists() or os.access(lifelong.parent, os.W_OK)):
+    account = named = Account(own_account)
+    lifelong = beside(data)
+    if lifelong != own_account.resolve() and (lifelong.exists() or os.access(lifelong.parent, os.W_OK)):
         account = Account(lifelong, copy_to=named)
         account.merge(named)
+    return account, named.id
+
+
+def open_account(own: OwnerFile) -> tuple[Account, Use]:
+    """The account that an owner's file spends from, and what it would release."""
+    account, own_id = account_of(own.data, own.account)
     limit = own.privacy.max_epsilon if own.privacy else math.inf
-    return account, Use(own.contract or named.id, f"training as {own.name} for {own.publisher}", own.rule.noise, limit)
+    return account, Use(own.contract or own_id, f"training as {own.name} for {own.publisher}", own.rule.noise, limit)
 
 
 def prospect(account: Account, use: Use, rounds: int) -> Prospect:

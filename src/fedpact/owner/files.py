@@ -28,6 +28,7 @@ from fedpact.tables import read_text
 FORMAT = 2
 PUBLISHER_FORMAT = 1
 OWNER, PUBLISHER, CARD = "owner.toml", "publisher.toml", "model.json"
+CERTIFICATE = "publisher.crt"
 File = TypeVar("File", bound=Section)
 
 

@@ -1,7 +1,6 @@
 """An owner's own keys, and the public halves that it sends to the publisher."""
 
 import hashlib
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -10,13 +9,14 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 from pydantic import AfterValidator, TypeAdapter, ValidationError
 
-from fedpact.basics import read_format, write_whole
+from fedpact.basics import json_files, read_format, write_whole
 from fedpact.errors import InputError
 from fedpact.results import Record, Tabular
 from fedpact.scenario.fields import Name
+from fedpact.settlement.signing import write_secret
 from fedpact.tables import read_text
 
 FORMAT = 1
@@ -79,12 +79,6 @@ class Peers(Tabular):
         return self.peers
 
 
-def write_secret(path: Path, key: ec.EllipticCurvePrivateKey | X25519PrivateKey, form: PrivateFormat) -> None:
-    """A new file that only this user can read."""
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(key.private_bytes(Encoding.PEM, form, NoEncryption()))
-
-
 def write_node_key(folder: Path) -> str:
     """Write a new P-384 key to `folder`. Returns the public key in OpenSSH's format."""
     key = ec.generate_private_key(ec.SECP384R1())
@@ -106,21 +100,22 @@ def make_keys(name: str, folder: Path) -> OwnerKeys:
         write_secret(folder / MASK_KEY, key, PrivateFormat.PKCS8)
         made = PublicKeys(name=name, node=write_node_key(folder), mask=key.public_key().public_bytes_raw().hex())
         write_whole(folder / PUBLIC, made.model_dump_json(indent=1).encode())
-    public = _read_public(folder / PUBLIC)
+    public = read_public(folder / PUBLIC)
     if public.name != name:
         raise InputError(f"{folder} holds the keys of {public.name}. Name a new folder.")
     return OwnerKeys(**dict(Fingerprint.of(name, public.mask)), public=folder / PUBLIC)
 
 
-def _read_public(path: Path) -> PublicKeys:
+def read_public(path: Path) -> PublicKeys:
+    """One file of public keys."""
     return read_format(path, PublicKeys, read_text(path), FORMAT)
 
 
 def read_public_keys(paths: Sequence[Path]) -> dict[str, PublicKeys]:
     """By owner's name, from files and from the JSON files in folders."""
     found: dict[str, PublicKeys] = {}
-    for file in (file for path in paths for file in (sorted(path.glob("[!.]*.json")) if path.is_dir() else [path])):
-        keys = _read_public(file)
+    for file in json_files(paths):
+        keys = read_public(file)
         for other in found.values():
             if other != keys and (other.name == keys.name or other.mask == keys.mask or other.node == keys.node):
                 raise InputError(f"{file} has the name or a key of another file, that of {other.name}. Remove one.")

@@ -1,44 +1,59 @@
-"""Each owner's appraisal, in a simulation that holds the owners' rows."""
+"""Each owner's appraisal: as a real owner answered it, or from the rows that a simulation holds."""
 
 import hashlib
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from fedpact.contract import Appraisal
 from fedpact.data.strata import stratum_shares
-from fedpact.forecast.appraising import Appraiser
+from fedpact.forecast.appraising import AppraisalQuery, Appraiser, appraisal_query
 from fedpact.forecast.unlike import OwnersData
 from fedpact.scenario.job import Job
+from fedpact.scenario.market import Owner
 
 
-def owners_data(job: Job) -> OwnersData | None:
-    """What is known of how the owners' data differs. None if nothing is."""
+def owners_data(job: Job, answers: Mapping[str, Appraisal] | None = None) -> OwnersData | None:
+    """What is known of how the owners' data differs. None if nothing is.
+
+    `answers` are those of real owners, so far. Without them, the owners whose rows the scenario holds are asked.
+    """
     stated = {o.name: Appraisal(agreement=math.sqrt(o.quality)) for o in job.owners if o.quality is not None}
-    if not (appraisals := _answers(job) | stated):
+    found = _simulated_answers(job) if answers is None else dict(answers)
+    if found or (answers is not None and job.scenario.appraisal_sigma and job.own_rows):
+        assert job.own_rows
+        shares = stratum_shares(job.dataset).tolist()
+        return OwnersData(appraisals=found | stated, shares=shares, guessing=job.own_rows.guessing)
+    return OwnersData(appraisals=stated, shares=(1.0,), guessing=0.5 * (job.design.metric == "auc")) if stated else None
+
+
+def query_of(job: Job) -> tuple[AppraisalQuery, Appraiser] | None:
+    """None if the scenario appraises nobody."""
+    if not (job.scenario.appraisal_sigma and job.own_rows):
         return None
-    if len(appraisals) == len(stated):
-        return OwnersData(appraisals=appraisals, shares=(1.0,), guessing=0.5 * (job.design.metric == "auc"))
-    assert job.own_rows
-    shares = stratum_shares(job.dataset).tolist()
-    return OwnersData(appraisals=appraisals, shares=shares, guessing=job.own_rows.guessing)
+    return appraisal_query(job.task.as_regression().dataset, job.own_rows.regression.settings.penalty or 1.0)
 
 
-def _answers(job: Job) -> dict[str, Appraisal]:
-    """An owner is asked unless its quality is stated, or the query alone would pass its own limit."""
+def is_asked(job: Job, owner: Owner) -> bool:
+    """An owner is appraised unless its quality is stated, or the query alone would pass its own limit."""
+    assert job.scenario.market
+    return owner.quality is None and (owner.max_epsilon or math.inf) >= job.scenario.market.appraisal
+
+
+def _simulated_answers(job: Job) -> dict[str, Appraisal]:
     scenario, sigma = job.scenario, job.scenario.appraisal_sigma
-    if not (scenario.market and sigma and job.rows_held and job.own_rows):
+    if not (scenario.market and sigma and job.rows_held and (asked := query_of(job))):
         return {}
-    epsilon, limits = scenario.market.appraisal, {o.name: o.max_epsilon for o in job.owners if o.max_epsilon}
-    data = job.task.as_regression().dataset
-    appraiser, found = Appraiser(data, job.own_rows.regression.settings.penalty or 1.0), {}
+    query, appraiser = asked
+    epsilon, data, found = scenario.market.appraisal, job.dataset, {}
     for owner in job.owners:
         rows, declared = (data.owner_rows or {}).get(owner.name), job.declared_rows.get(owner.name)
-        if rows is None or not declared or owner.quality is not None or limits.get(owner.name, math.inf) < epsilon:
+        if rows is None or not declared or not is_asked(job, owner):
             continue
         # Each owner and ε has one stream of its own, so that its answer stays the same in every what-if.
         stream = int.from_bytes(hashlib.sha256(f"{epsilon!r} {owner.name}".encode()).digest()[:8])
-        counts = appraiser.counts(data.owners.take(rows))
+        counts = query.counts(data.owners.take(rows))
         noised = counts + np.random.default_rng([scenario.seed, stream]).normal(0, sigma, len(counts))
         found[owner.name] = appraiser.appraisal(noised, sigma, declared, epsilon)
         if scenario.cheats.get(owner.name) == "false-appraisal":

@@ -201,7 +201,8 @@ def _why_out(job: Job, place: int, bids: Mapping[str, Bid], sale: Allocation) ->
         return "It has agreed to bring nothing."
     if not job.capacities[place]:
         return "It has no data to bring."
-    if owner.name not in bids and job.scenario.market and job.scenario.market.bids is not None:
+    has_bids = job.scenario.market is not None and job.scenario.market.bids is not None
+    if owner.name not in bids and (has_bids or owner.name in sale.reasons):
         return "It did not bid."
     if job.mechanism.binding and not job.tiers and owner.name in job.scenario.max_epsilons:
         return "It has a max_epsilon, and no noise is on offer. Add a [privacy] section."

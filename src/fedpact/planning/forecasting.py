@@ -1,8 +1,10 @@
 """A scenario's accuracy model: its stated curve, and a calibration where something is left to measure."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from fedpact.contract import Appraisal
 from fedpact.errors import SettingError
 from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.calibrating import FEWEST_ROWS, PilotPlan, from_measurements, from_own_rows, from_pilots
@@ -18,7 +20,9 @@ from fedpact.scenario.job import Job
 _IRRELEVANT = {"dataset", "data_dir", "device", "samples_per_owner", "model"}  # to pilots, or compared otherwise
 
 
-def accuracy_model(job: Job, calibration: Calibration | None) -> AccuracyModel:
+def accuracy_model(
+    job: Job, calibration: Calibration | None, answers: Mapping[str, Appraisal] | None = None
+) -> AccuracyModel:
     """The scenario's own curve, if it has one, with `calibration`."""
     curve = None
     if stated := job.scenario.accuracy:
@@ -31,7 +35,7 @@ def accuracy_model(job: Job, calibration: Calibration | None) -> AccuracyModel:
         calibration,
         alone=_alone(job, calibration),
         counts_from_alone=counts_from_alone,
-        unlike=owners_data(job),
+        unlike=owners_data(job, answers),
     )
 
 

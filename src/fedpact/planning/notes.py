@@ -119,8 +119,8 @@ def _appraisal_notes(job: Job, market: MarketPlan) -> Iterator[str]:
     section = job.scenario.market
     if section and section.appraisal and not any(o.appraisal and o.appraisal.epsilon for o in market.owners):
         yield (
-            "Nobody was appraised. That needs the owners' rows and the publisher's in training.dataset, and the unit "
-            '"record". You may state an owner\'s quality instead.'
+            "Nobody is appraised yet. Real owners answer with their bids, and a simulation needs their rows. Both "
+            'need rows of the publisher\'s, and the unit "record".'
         )
     elif any(owner.appraisal for owner in market.owners) and job.mechanism.pooled:
         yield f'{job.mechanism_name} buys by cost alone, so only the forecast uses the appraisals. Try "auction".'

@@ -1,11 +1,13 @@
 """From a scenario to a plan: make the tender, let the mechanism answer it, and describe the answer."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from fedpact.contract import Appraisal
 from fedpact.errors import SettingError
 from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.records import Calibration
@@ -28,9 +30,19 @@ _MECHANISM_STREAM = 2**31  # of random numbers, apart from training's
 
 
 class Planner:
-    """Each step is taken once, when it is first needed. A `calibration` that is given is taken as it is."""
+    """Each step is taken once, when it is first needed. A `calibration` that is given is taken as it is.
 
-    def __init__(self, job: Job, compute: Compute | None = None, calibration: Calibration | None = None) -> None:
+    `answers` are real owners' appraisals. Without them, a simulation answers.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        compute: Compute | None = None,
+        calibration: Calibration | None = None,
+        answers: Mapping[str, Appraisal] | None = None,
+    ) -> None:
+        self._answers = answers
         self.job, self._compute, self._given = job, compute or Compute(), calibration
 
     @cached_property
@@ -38,7 +50,7 @@ class Planner:
         """It runs pilots if the scenario needs them."""
         with self.job.naming_errors():
             calibration = self._given or forecasting.needed_calibration(self.job, self._compute)
-        return forecasting.accuracy_model(self.job, calibration)
+        return forecasting.accuracy_model(self.job, calibration, self._answers)
 
     @cached_property
     def supplies(self) -> dict[int, Supply]:

@@ -35,7 +35,7 @@ def sale_problems(terms: Terms) -> Iterator[str]:
         record = SaleRecord.model_validate(market.sale)
         sale = Sale(record.terms)
         lists = sale.lists(record.rule, sale.table(record.bids))
-        unlike_scenario = list(_cost_problems(Scenario.model_validate(terms.scenario), record))
+        unlike_scenario = [] if terms.proof else list(_cost_problems(Scenario.model_validate(terms.scenario), record))
     except (InputError, ValidationError, ArithmeticError, LookupError, ValueError):
         yield "No price lists follow from the ledger's record of the sale."
         return

@@ -10,7 +10,7 @@ from fedpact.forecast.accuracy_model import Forecast
 from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.mechanisms.analysis import BudgetPoint, FrontierPoint, GamePlan, Iteration, Sensitivity
 from fedpact.mechanisms.lists.records import Outlook, PriceLine
-from fedpact.results import Record, Tabular
+from fedpact.results import Record, Tabular, omitted_if
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -89,6 +89,8 @@ class MarketPlan(Record):
     """For price lists: what could be expected before the bids."""
     sale: dict[str, Any] | None = None
     """For price lists: what `verify` makes them again from."""
+    signed: bool = omitted_if(False)
+    """Whether the bids are real owners' signed ones."""
 
     @property
     def members(self) -> list[OwnerPlan]:

@@ -84,14 +84,16 @@ def lines(axes: "Axes", x: ArrayLike, series: Mapping[str, ArrayLike], **style: 
         legend(axes, entries)
 
 
-def stacked_bars(axes: "Axes", names: Sequence[str], parts: Mapping[str, ArrayLike], unit: str) -> None:
+def stacked_bars(
+    axes: "Axes", names: Sequence[str], parts: Mapping[str, ArrayLike], unit: str, colours: Sequence[str] = COLOURS
+) -> None:
     """Horizontal bars for the largest owners, in their given order."""
     values = np.array([np.asarray(part, dtype=float) for part in parts.values()])
     shown = np.sort(np.argsort(-values.sum(axis=0), kind="stable")[:MOST_BARS])
     left = np.zeros(len(shown))
     for index, (label, row) in enumerate(zip(parts, values[:, shown], strict=True)):
         if row.any():
-            axes.barh(range(len(shown)), row, left=left, color=colour(index), label=label, height=0.65)
+            axes.barh(range(len(shown)), row, left=left, color=colours[index], label=label, height=0.65)
         left = left + row
     axes.set_yticks(range(len(shown)), [short(names[index]) for index in shown])
     axes.set_xlim(0, left.max() * 1.04 or 1)

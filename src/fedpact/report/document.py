@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fedpact.basics import Location
 from fedpact.settlement.money import decimals_of
 
 if TYPE_CHECKING:
@@ -49,7 +51,35 @@ class Chart:
     height: float = 3.0
 
 
-Block = str | ReportTable | Chart
+@dataclass(frozen=True)
+class Folded:
+    """One line, which a reader can open to see the `details`."""
+
+    summary: str
+    details: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What a reader's two settings lead to: `sentences[i][j]` is for the i-th of `values` and the j-th of `caps`."""
+
+    values: Sequence[str]
+    caps: Sequence[str]
+    sentences: Sequence[Sequence[str]]
+    start: tuple[int, int]
+    table: ReportTable
+    """For print, and for a reader without scripts."""
+
+
+@dataclass(frozen=True)
+class Sliders:
+    """Its outcomes are worked out only when a renderer calls for them."""
+
+    value_label: str
+    outcomes: Callable[[], Outcomes]
+
+
+Block = str | ReportTable | Chart | Folded | Sliders
 
 
 @dataclass(frozen=True)
@@ -69,6 +99,14 @@ class Document:
     answer: Sequence[str]
     sections: Sequence[ReportSection]
     notes: Sequence[str] = ()
+
+
+def save_page(document: Document, path: Location | None) -> None:
+    """Write it as HTML, if there is a `path`."""
+    if path is not None:
+        from fedpact.report import html  # imports Matplotlib
+
+        html.write(document, Path(path))
 
 
 def amount(value: float | None, currency: str) -> str:
@@ -111,9 +149,9 @@ def scored(metric: str, value: float | None) -> str:
     return percent(value) if metric.endswith("accuracy") or value is None else f"{value:z.3f}"
 
 
-def points(metric: str, change: float) -> str:
+def points(metric: str, change: float, more_digits: int = 0) -> str:
     """A difference of scores: in points for an accuracy, and to three decimals for any other metric."""
-    return f"{100 * change:z.1f}" if metric.endswith("accuracy") else f"{change:z.3f}"
+    return f"{100 * change:z.{1 + more_digits}f}" if metric.endswith("accuracy") else f"{change:z.{3 + more_digits}f}"
 
 
 def listing(items: Sequence[str], most: int = 6) -> str:

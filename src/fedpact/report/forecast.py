@@ -23,6 +23,7 @@ from fedpact.report.document import (
     epsilon,
     measure,
     number,
+    points,
     scored,
 )
 
@@ -131,8 +132,10 @@ def calibration_document(calibration: Calibration) -> Document:
     (other,) = set(errors) - {surface.curve}
     answer = [
         f"Measured on {calibration.source}, with up to {surface.most[0]:,.0f} samples.",
-        f"The {surface.curve} curve was chosen: it misses the largest pilots by {100 * errors[surface.curve]:.1f} "
-        f"points when they are held out, and the {other} curve by {100 * errors[other]:.1f}.",
+        f"The {surface.curve} curve was chosen: it misses the largest pilots by "
+        f"{points(calibration.metric, errors[surface.curve])}{' points' * calibration.metric.endswith('accuracy')} "
+        f"when they are held out, and the {other} curve by "
+        f"{points(calibration.metric, errors[other])}.",
     ]
     constants = {f"accuracy.{key}": value for key, value in vars(surface.without_noise).items()}
     if calibration.loss_floor is not None:

@@ -1,6 +1,7 @@
 """A document as one HTML file that loads nothing from elsewhere."""
 
 import base64
+import hashlib
 import io
 import warnings
 from importlib.resources import files
@@ -12,7 +13,7 @@ from matplotlib.figure import Figure
 
 from fedpact.basics import write_whole
 from fedpact.report.charts import STYLE
-from fedpact.report.document import Chart, Document, ReportTable
+from fedpact.report.document import Chart, Document, Folded, ReportTable, Sliders
 
 
 def render_chart(chart: Chart, kind: str = "svg") -> bytes:
@@ -31,9 +32,14 @@ def render(document: Document) -> str:
     """The page's HTML, with all text escaped and the charts embedded as SVG."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.tests["table"] = lambda block: isinstance(block, ReportTable)
+    environment.tests["folded"] = lambda block: isinstance(block, Folded)
+    environment.tests["sliders"] = lambda block: isinstance(block, Sliders)
     environment.filters["svg"] = lambda chart: base64.b64encode(render_chart(chart)).decode()
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(document=document)
+    script = files(__package__).joinpath("sliders.js").read_text(encoding="utf-8")
+    # The page's policy lets this one script run, by its hash, and no other.
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return environment.from_string(template).render(document=document, script=script, script_hash=script_hash)
 
 
 def write(document: Document, path: Path) -> None:

@@ -2,25 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from fedpact.mechanisms.lists.records import Outlook, Spread
 from fedpact.planning.results import MarketPlan, OwnerPlan, Plan
-from fedpact.report import charts
 from fedpact.report.document import (
     METRICS,
-    MOST_ROWS,
     Block,
-    Chart,
     ReportSection,
     ReportTable,
     amount,
     percent,
     scored,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from fedpact.report.market import outsiders, pay_chart, profits
 
 _MOST_LISTS = 20
 _KINDS = {
@@ -35,6 +29,7 @@ def sale_sections(plan: Plan, *, has_bids: bool) -> Iterator[ReportSection]:
     market = plan.market
     assert market
     assert market.outlook
+    has_bids = has_bids or market.signed
     yield _sold(plan, market, has_bids)
     yield _outlook(plan, market.outlook)
     if listed := [owner for owner in market.owners if owner.price_list]:
@@ -45,14 +40,14 @@ def sale_sections(plan: Plan, *, has_bids: bool) -> Iterator[ReportSection]:
 
 def _sold(plan: Plan, market: MarketPlan, has_bids: bool) -> ReportSection:
     tiers = {owner.name: owner for owner in plan.privacy.owners} if plan.privacy else {}
-    profits = {o.name: tiers[o.name].net if o.name in tiers else o.utility for o in market.members}
+    paid = profits(plan)
     rows = [
         [
             o.name,
             *([tiers[o.name].tier] if tiers else []),
             f"{o.samples:,.0f}",
             amount(o.payment, plan.currency),
-            amount(profits[o.name], plan.currency),
+            amount(paid[o.name][1], plan.currency),
         ]
         for o in market.members
     ]
@@ -67,18 +62,7 @@ def _sold(plan: Plan, market: MarketPlan, has_bids: bool) -> ReportSection:
         blocks.append(
             ReportTable(["Owner", *["Tier"] * bool(tiers), "Samples", "Pay", "Profit"], rows, 1 + bool(tiers))
         )
-    blocks += [f"{owner.name} stays out. {owner.excluded}" for owner in market.owners if owner.excluded][:MOST_ROWS]
-    if costed := [owner for owner in market.members if profits[owner.name] is not None]:
-        gains = [profits[owner.name] or 0.0 for owner in costed]
-        parts = {"its costs": [o.payment - gain for o, gain in zip(costed, gains, strict=True)], "its profit": gains}
-
-        def draw(axes: "Axes") -> None:
-            charts.stacked_bars(axes, [owner.name for owner in costed], parts, f"Pay ({plan.currency})")
-
-        blocks.append(
-            Chart("Costs are for data, for taking part and for privacy.", draw, charts.bars_height(len(costed)))
-        )
-    return ReportSection("Who sells what", blocks)
+    return ReportSection("Who sells what", [*blocks, *outsiders(market), *pay_chart(plan)])
 
 
 def _outlook(plan: Plan, outlook: Outlook) -> ReportSection:

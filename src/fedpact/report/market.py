@@ -1,12 +1,13 @@
 """The sections of a report about the data market."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedpact.planning.results import MarketPlan
+from fedpact.planning.results import MarketPlan, Plan
 from fedpact.report import charts
-from fedpact.report.document import MOST_ROWS, Block, Chart, ReportSection, ReportTable, amount, money
+from fedpact.report.document import MOST_ROWS, Chart, Folded, ReportSection, ReportTable, amount, listing, money
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,35 +34,50 @@ def budget_section(market: MarketPlan, currency: str) -> ReportSection:
     return ReportSection("Why this budget", [Chart(caption, draw)])
 
 
-def owners_section(market: MarketPlan, currency: str) -> ReportSection:
-    """Each owner's samples and pay, and why the others stay out."""
-    members = market.members
-    reasons = [f"{o.name} stays out. {o.excluded}" for o in market.owners if o.excluded][:MOST_ROWS]
-    if all(owner.agreed for owner in members):
-        agreed = [[o.name, f"{o.samples:,.0f}", amount(o.payment, currency)] for o in members]
-        return ReportSection("Who brings what", [ReportTable(["Owner", "Samples", "Agreed pay"], agreed), *reasons])
-    costed = [owner for owner in members if owner.utility is not None]
+def profits(plan: Plan) -> dict[str, tuple[float, float | None]]:
+    """Each member's whole pay, and what is left of it after all its costs, if it states any."""
+    assert plan.market
+    tiers = {owner.name: (owner.total_pay, owner.net) for owner in plan.privacy.owners} if plan.privacy else {}
+    return {owner.name: tiers.get(owner.name, (owner.payment, owner.utility)) for owner in plan.market.members}
+
+
+def pay_chart(plan: Plan) -> Iterator[Chart]:
+    """Each bar is an owner's pay. A loss is the part of its costs that lies beyond that."""
+    costed = {name: (pay, left) for name, (pay, left) in profits(plan).items() if left is not None}
+    parts = {
+        "covers its costs": [pay - max(left, 0) for pay, left in costed.values()],
+        "its profit": [max(left, 0) for _, left in costed.values()],
+        "its loss": [max(-left, 0) for _, left in costed.values()],
+    }
 
     def draw(axes: "Axes") -> None:
-        parts = {
-            "its costs": [o.payment - (o.utility or 0) for o in costed],
-            "its profit": [o.utility or 0 for o in costed],
-        }
-        charts.stacked_bars(axes, [owner.name for owner in costed], parts, f"Pay for data ({currency})")
+        colours = (charts.BLUE, charts.GREEN, charts.RED)
+        charts.stacked_bars(axes, list(costed), parts, f"Pay and costs ({plan.currency})", colours)
 
+    if costed:
+        yield Chart("Costs are for data, for taking part and for privacy.", draw, charts.bars_height(len(costed)))
+
+
+def outsiders(market: MarketPlan) -> Iterator[Folded]:
+    """Those who stay out, in one line."""
+    if out := [owner for owner in market.owners if owner.excluded]:
+        summary = f"{listing([owner.name for owner in out], 3)} {'stays' if len(out) == 1 else 'stay'} out."
+        yield Folded(summary, [f"{owner.name} stays out. {owner.excluded}" for owner in out[:MOST_ROWS]])
+
+
+def owners_section(plan: Plan) -> ReportSection:
+    """Each owner's samples and pay, and why the others stay out."""
+    market, currency, paid = plan.market, plan.currency, profits(plan)
+    assert market
+    if all(owner.agreed for owner in market.members):
+        agreed = [[o.name, f"{o.samples:,.0f}", amount(o.payment, currency)] for o in market.members]
+        return ReportSection(
+            "Who brings what", [ReportTable(["Owner", "Samples", "Agreed pay"], agreed), *outsiders(market)]
+        )
     rows = [
-        [
-            o.name,
-            f"{o.samples:,.1f}",
-            *(amount(value, currency) for value in (o.payment, o.utility, o.regret)),
-        ]
-        for o in market.owners
+        [o.name, f"{o.samples:,.1f}", *(amount(value, currency) for value in (*paid[o.name], o.regret))]
+        for o in market.members
     ]
-    blocks: list[Block] = [ReportTable(["Owner", "Samples", "Data pay", "Profit", "Regret"], rows)]
-    blocks += reasons
-    caption = (
-        "Regret, in the table, is the most that an owner could gain by bringing another amount: at zero it has "
-        "no reason to."
-    )
-    blocks.append(Chart(caption, draw, charts.bars_height(len(costed))))
-    return ReportSection("Who brings what", blocks)
+    words = "Regret is the most that an owner could gain by bringing another amount: at zero it has no reason to."
+    table = ReportTable(["Owner", "Samples", "All pay", "Profit", "Regret"], rows)
+    return ReportSection("Who brings what", [table, words, *outsiders(market), *pay_chart(plan)])

@@ -19,6 +19,7 @@ from fedpact.report.lists import appraisal_section, sale_sections
 from fedpact.report.market import budget_section, owners_section
 from fedpact.report.privacy import drift_section, tiers_section
 from fedpact.report.verdict import alone_section, tuned_section, verdict_words
+from fedpact.report.what_if import what_if_section
 from fedpact.report.workers import iterations_section, workers_section
 from fedpact.scenario import Scenario
 
@@ -29,7 +30,13 @@ def plan_document(scenario: Scenario, plan: Plan) -> Document:
     """The answer in a few sentences, and then how it came about."""
     if plan.market and plan.market.no_deal:
         sale = sale_sections(plan, has_bids=_has_bids(scenario)) if plan.market.outlook else ()
-        sections = [*_choice(scenario, plan), *sale, *appraisal_section(plan.market), assumptions(scenario)]
+        sections = [
+            *what_if_section(scenario, plan),
+            *_choice(scenario, plan),
+            *sale,
+            *appraisal_section(plan.market),
+            assumptions(scenario),
+        ]
         return Document(
             "Federation plan",
             [*verdict_words(plan), f"No deal. {plan.market.no_deal}", *plan.advice],
@@ -70,6 +77,7 @@ def _choice(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
 
 def plan_sections(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
     """What a plan's report and a run's share."""
+    yield from what_if_section(scenario, plan)
     if plan.market:
         if plan.market.iterations:
             yield iterations_section(plan.market, plan.currency)
@@ -77,7 +85,7 @@ def plan_sections(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
         if plan.market.outlook:
             yield from sale_sections(plan, has_bids=_has_bids(scenario))
         else:
-            yield owners_section(plan.market, plan.currency)
+            yield owners_section(plan)
         yield from appraisal_section(plan.market)
         if any(owner.crew for owner in plan.market.members):
             yield workers_section(plan.market, plan.currency)
@@ -150,7 +158,7 @@ def _tier_choices(privacy: PrivacyPlan) -> str:
     return f"For privacy, {listing(choices)}.{hint}"
 
 
-def assumptions(scenario: Scenario) -> ReportSection:
+def assumptions(scenario: Scenario, *, simulated: bool = True) -> ReportSection:
     """What the numbers take for granted, and the settings that the scenario states."""
     blocks: list[str | ReportTable] = []
     if scenario.solver in ("auction", "vcg", "menu"):
@@ -164,17 +172,20 @@ def assumptions(scenario: Scenario) -> ReportSection:
             "others' costs, and joins only if invited. The value of accuracy is the publisher's own figure."
         )
     if privacy := scenario.privacy:
+        noise = "Each owner drew its noise on its own machine."
+        if simulated:
+            noise = "A simulation seeds its noise, so the guarantee does not hold against someone who knows the seed."
         subject = "any one record" if privacy.unit == "record" else "an owner's whole data"
         blocks.append(
             f"ε bounds what an owner's updates reveal about {subject}, "
-            f"over the whole run, at δ = {privacy.delta:g}. Contracted counts are public. A simulation seeds its "
-            "noise, so the guarantee does not hold against someone who knows the seed."
+            f"over the whole run, at δ = {privacy.delta:g}. Contracted counts are public. {noise}"
         )
     blocks.append("The scenario states these settings. All others are tuned, or have their defaults.")
     stated = scenario.model_dump(mode="json", exclude_none=True, exclude_unset=True)
     rows = []
     for section, values in stated.items():
         for key, value in values.items() if isinstance(values, dict) else [("", values)]:
-            if not isinstance(value, list) or key not in ("owners", "tiers", "bids"):
+            is_roster = isinstance(value, list) and key in ("owners", "tiers", "bids")
+            if not is_roster and (simulated or section != "seed"):
                 rows.append([f"{section}.{key}".rstrip("."), f"{value:.10g}" if type(value) is float else str(value)])
     return ReportSection("Assumptions", [*blocks, ReportTable(["Setting", "Value"], rows, 2)], in_terminal=False)

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from fedpact.report import charts
 from fedpact.report.document import (
     METRICS,
+    MOST_ROWS,
     Chart,
     Document,
+    Folded,
     ReportSection,
     ReportTable,
     amount,
@@ -19,10 +21,12 @@ from fedpact.report.document import (
     money,
     number,
     percent,
+    points,
+    save_page,
     scored,
 )
 from fedpact.report.plan import assumptions, forecast_words, plan_sections
-from fedpact.report.verdict import lead_words
+from fedpact.report.verdict import lead_words, outcome_words
 from fedpact.running.folder import REPORT
 from fedpact.running.results import Run
 from fedpact.scenario import Scenario
@@ -34,9 +38,7 @@ if TYPE_CHECKING:
 
 def write_report(scenario: Scenario, run: Run) -> None:
     """Write the HTML report into the run's folder."""
-    from fedpact.report import html  # imports Matplotlib
-
-    html.write(run_document(scenario, run), run.folder / REPORT)
+    save_page(run_document(scenario, run), run.folder / REPORT)
 
 
 def run_document(scenario: Scenario, run: Run) -> Document:
@@ -52,6 +54,7 @@ def run_document(scenario: Scenario, run: Run) -> Document:
         inside = plan.forecast.low <= trained <= plan.forecast.high
         forecast += f" The result is {'inside' if inside else 'outside'} that interval."
     answer = [
+        *outcome_words(scenario, run),
         f"For {money(run.paid, plan.currency)}, the federation trained a model with "
         f"{measure(plan.metric, trained)} on test examples that it never saw{interval}.",
         *lead_words(run),
@@ -71,7 +74,7 @@ def run_document(scenario: Scenario, run: Run) -> Document:
         *_contributions(scenario, run),
         *flag_sections(run.flags, run.withheld, plan.currency),
         _payouts(run),
-        assumptions(scenario),
+        assumptions(scenario, simulated=run.simulated),
     ]
     return Document("Federation report", answer, sections, [*run.notes, *plan.notes])
 
@@ -132,11 +135,12 @@ def _contributions(scenario: Scenario, run: Run) -> Iterator[ReportSection]:
     if not owners:
         return
     samples, sampled = sum(owner.samples for owner in run.owners), any(owner.contribution_error for owner in owners)
+    metric = run.plan.metric
     merit = sum(max(0, owner.contribution or 0) for owner in owners) or 1
     rows = [
         [
             o.name,
-            f"{100 * (o.contribution or 0):z.2f}" + f" ± {100 * (o.contribution_error or 0):.2f}" * sampled,
+            points(metric, o.contribution or 0, 1) + f" ± {points(metric, o.contribution_error or 0, 1)}" * sampled,
             percent(max(0, o.contribution or 0) / merit),
             percent(o.samples / samples),
         ]
@@ -144,7 +148,8 @@ def _contributions(scenario: Scenario, run: Run) -> Iterator[ReportSection]:
     ]
     method = "Shapley value" if scenario.payments.chosen_valuation == "shapley" else "leave-one-out value"
     words = (
-        f"Points of {METRICS[run.plan.metric]} on the publisher's rows, as each round's {method}, added up"
+        f"{'Points of' if metric.endswith('accuracy') else 'Added'} {METRICS[metric]} on the publisher's rows, as "
+        f"each round's {method}, added up"
         f"{', with the standard error' * sampled}. "
     )
     part = scenario.payments.by_contribution
@@ -154,7 +159,7 @@ def _contributions(scenario: Scenario, run: Run) -> Iterator[ReportSection]:
         else "It decides no pay."
     )
     yield ReportSection(
-        "What each owner added", [ReportTable(["Owner", "Points", "Share of gain", "Share of samples"], rows), words]
+        "What each owner added", [ReportTable(["Owner", "Added", "Share of gain", "Share of samples"], rows), words]
     )
 
 
@@ -185,11 +190,18 @@ def _payouts(run: Run) -> ReportSection:
             *(amount(getattr(o, key), currency) for key in (*keys.values(), "amount")),
         ]
         for o in run.owners
+        if o.samples
     ]
+    out = [o for o in run.owners if not o.samples]
+    spent_out = [
+        f"{o.name} is paid nothing" + (f", and spent ε = {epsilon(o.epsilon)} on its appraisal." if o.epsilon else ".")
+        for o in out
+    ]
+    folded = [Folded(f"{listing([o.name for o in out], 3)} stayed out.", spent_out[:MOST_ROWS])] if out else []
     proof = (
         "Amounts are rounded so that they add up exactly, which can move the last digit. Anyone with "
         f"the run's folder can recompute them with “fedpact verify”. The ledger ends in {run.head}."
     )
     return ReportSection(
-        "What each owner is paid", [ReportTable(["Owner", *spent, *keys, f"Paid ({currency})"], rows), proof]
+        "What each owner is paid", [ReportTable(["Owner", *spent, *keys, f"Paid ({currency})"], rows), *folded, proof]
     )

@@ -1,14 +1,16 @@
 """A document in the terminal."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from fedpact.report.document import Document, ReportTable
+from fedpact.report.document import Block, Document, Folded, ReportTable
+
+_MOST_UNFOLDED = 3
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -21,7 +23,7 @@ def show(document: Document, console: Console) -> None:
     """Print the answer, the text and tables of the `in_terminal` sections, and the notes. Charts are left out."""
     console.print(plain("\n".join(document.answer), "bold"))
     for section in document.sections:
-        blocks = [block for block in section.blocks if isinstance(block, str | ReportTable)]
+        blocks = [part for block in section.blocks for part in _printable(block)]
         if section.in_terminal and blocks:
             console.print()
             console.print(plain(section.title, "bold cyan"))
@@ -35,6 +37,12 @@ def show(document: Document, console: Console) -> None:
         console.print()
     for note in document.notes:
         console.print(plain(f"Note: {note}", "yellow"))
+
+
+def _printable(block: Block) -> Sequence[str | ReportTable]:
+    if isinstance(block, Folded):
+        return block.details if len(block.details) <= _MOST_UNFOLDED else [f"{block.summary} The JSON says why."]
+    return [block] if isinstance(block, str | ReportTable) else []
 
 
 def _width(table: ReportTable, column: int) -> int:

@@ -9,6 +9,7 @@ from fedpact.planning.results import Plan
 from fedpact.report import charts
 from fedpact.report.document import METRICS, Chart, ReportSection, ReportTable, measure, money, points, scored
 from fedpact.running.results import Run
+from fedpact.scenario import Scenario
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,12 +30,35 @@ def verdict_words(plan: Plan) -> Iterator[str]:
     words = [_OPENINGS[plan.verdict], alone]
     if not (plan.market and plan.market.no_deal):
         change = "add" if plan.lift.accuracy >= 0 else "lose"
-        words.append(f"This federation should {change} {_with_interval(plan.metric, plan.lift)}.")
+        words.append(f"This federation should {change} {with_interval(plan.metric, plan.lift)}.")
         if gain := plan.gain:
             ends = f"{gain.low:+z,.0f} to {gain.high:+z,.0f}"
             kind = "gain" if gain.amount >= 0 else "loss"
             words.append(f"After all pay, that is a {kind} of {money(abs(gain.amount), plan.currency)} ({ends}).")
     yield " ".join(words)
+
+
+def outcome_words(scenario: Scenario, run: Run) -> Iterator[str]:
+    """The first sentence of a run: the verdict, now by the trained model."""
+    if run.lead is None:
+        return
+    value = scenario.publisher.value if scenario.publisher else None
+    low, high = (value * end - run.paid if value else end for end in (run.lead.low, run.lead.high))
+    words = (
+        "Federating paid."
+        if low > 0
+        else "Federating did not pay."
+        if high < 0
+        else "It is unclear whether federating paid."
+    )
+    if not value:
+        yield words.replace("paid", "helped").replace("pay", "help")
+        return
+    gain = value * run.lead.accuracy - run.paid
+    yield (
+        f"{words} After all pay, its lead over going alone is a {'gain' if gain >= 0 else 'loss'} of "
+        f"{money(abs(gain), run.plan.currency)} ({low:+z,.0f} to {high:+z,.0f})."
+    )
 
 
 def lead_words(run: Run) -> Iterator[str]:
@@ -44,7 +68,7 @@ def lead_words(run: Run) -> Iterator[str]:
     metric, lead = run.plan.metric, run.lead
     side = "ahead of" if lead.accuracy >= 0 else "behind"
     words = f"Alone, the publisher has {measure(metric, run.alone)}. The federation is {side} that by "
-    words += f"{_with_interval(metric, lead)}."
+    words += f"{with_interval(metric, lead)}."
     if run.saved == "alone":
         yield f"{words} It did worse on the validation rows, so the publisher's own model is the one saved."
     elif lead.high < 0:
@@ -53,7 +77,7 @@ def lead_words(run: Run) -> Iterator[str]:
         yield f"{words} The federation's model is the one saved."
 
 
-def _with_interval(metric: str, change: ScoreInterval) -> str:
+def with_interval(metric: str, change: ScoreInterval) -> str:
     """Its size, for a sentence that gives its direction."""
     ends = (change.low, change.high) if change.accuracy >= 0 else (-change.high, -change.low)
     low, high = (points(metric, end) for end in ends)

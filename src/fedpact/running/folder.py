@@ -31,6 +31,12 @@ def make_folder(folder: Path) -> None:
         raise InputError(f"{folder} cannot be used as a folder ({error.strerror}). Choose another.") from error
 
 
+def refuse_used_folder(folder: Path) -> None:
+    """Refuse a `folder` that holds anything. It is made when its first file is written."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty. Name a new folder.")
+
+
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Hold the folder's lock, and clear away what a kill left half written."""
@@ -67,19 +73,23 @@ def history_for(scenario: Scenario, folder: Path) -> History:
             if (folder / name).exists():
                 raise InputError(f"{folder} holds a {name} that is not from this run. Choose another folder.")
         return history
-    before = _flat(as_stored(Scenario.model_validate(history.terms.scenario)))
-    after = _flat(as_stored(scenario))
-    changes = [
-        f"{key} was {before.get(key)!r} and is now {after.get(key)!r}"
-        for key in before | after
-        if before.get(key) != after.get(key) and not key.startswith(_LOCATIONS)
-    ]
-    if changes:
+    if changes := changes_since(history.terms.scenario, scenario):
         raise InputError(
             f"{folder} holds the run of another scenario: {'; '.join(changes[:5])}. "
             "Choose another folder, or change the scenario back."
         )
     return history
+
+
+def changes_since(stored: dict[str, Any], scenario: Scenario) -> list[str]:
+    """Each key in which `scenario` differs from a `stored` one, in words."""
+    before = _flat(as_stored(Scenario.model_validate(stored)))
+    after = _flat(as_stored(scenario))
+    return [
+        f"{key} was {before.get(key)!r} and is now {after.get(key)!r}"
+        for key in before | after
+        if before.get(key) != after.get(key) and not key.startswith(_LOCATIONS)
+    ]
 
 
 def _flat(value: Any, prefix: str = "") -> dict[str, Any]:

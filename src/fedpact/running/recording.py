@@ -19,7 +19,7 @@ from fedpact.scenario import Scenario
 from fedpact.scenario.job import Job
 from fedpact.settlement.ledger import Ledger
 from fedpact.settlement.payouts import Settlement, payouts_csv, settle, settle_workers
-from fedpact.settlement.records import Round, Terms
+from fedpact.settlement.records import Round, SaleProof, Terms
 from fedpact.settlement.statements import STATEMENTS, file_name, statements
 
 
@@ -74,7 +74,12 @@ class Recorder:
 
 @contextmanager
 def recording(
-    folder: Path, scenario: Scenario, plan: Plan, contract: Contract, fingerprints: dict[str, str]
+    folder: Path,
+    scenario: Scenario,
+    plan: Plan,
+    contract: Contract,
+    fingerprints: dict[str, str],
+    proof: SaleProof | None = None,
 ) -> Iterator[Recorder]:
     """Claim `folder`, and write the terms unless they are there. `fingerprints` are of the data and the model."""
     with files.claimed(folder):
@@ -85,6 +90,7 @@ def recording(
             plan=plan.model_dump(mode="json"),
             fingerprints={key: value for key, value in fingerprints.items() if key not in PRIVATE_PARTS},
             versions={name: version(name) for name in ("fedpact", "torch", "numpy", "dp-accounting")},
+            proof=proof,
         )
         if history.terms is None:
             Ledger(folder).open(terms)

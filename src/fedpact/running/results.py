@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.planning.results import Plan
 from fedpact.results import Record, Tabular
@@ -64,6 +66,8 @@ class Run(Tabular):
     """The last hash of the ledger's chain."""
     folder: Path
     notes: tuple[str, ...] = ()
+    simulated: bool = True
+    """Whether all owners were played in one process, with seeded noise."""
 
     def _rows(self) -> Sequence[Record]:
         return self.owners
@@ -73,10 +77,15 @@ class Deployment(Record):
     """Where the files for a federation on several machines were written."""
 
     format: int = 1
-    plan: Plan
+    plan: Plan | None
+    """None only while a menu is `waiting`."""
     folder: Path
     owners: dict[str, Path]
     """Each owner's file. Its whole folder is for that owner alone."""
+    left_out: dict[str, Path] = Field(default_factory=dict)
+    """After bids: the signed notice for each owner who has no contract."""
+    waiting: dict[str, Path] = Field(default_factory=dict)
+    """Under a menu: the price lists that owners must pick from before anything is awarded."""
 
 
 class Membership(Record):
@@ -87,3 +96,12 @@ class Membership(Record):
     epsilon: float | None
     """Under this contract. `fedpact account` has the sum over all."""
     statement: Statement
+    model: Path | None = None
+    """The trained model, if the contract gives it."""
+    report: Path | None = None
+    """The owner's own page, for a contract that came from an offer."""
+    metric: str | None = None
+    alone: float | None = None
+    """The cross-validated score of a regression on the owner's rows alone."""
+    lead: ScoreInterval | None = None
+    """The trained model's score on the same rows, less `alone`."""

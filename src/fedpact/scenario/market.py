@@ -60,6 +60,12 @@ class PublisherSection(Section):
     """Ask for the cheapest plan whose forecast reaches this."""
     baseline: Annotated[Any, PlainValidator(_baseline), _BASELINE_SCHEMA] = None
     """What a federation must beat: "own-rows", a model's score, or "none". In format 2, "own-rows" by default."""
+    name: Name | None = None
+    """Who asks, as an offer names it to owners."""
+    purpose: Annotated[str, Field(min_length=1, max_length=2000)] | None = None
+    """What the model is for, as an offer states it."""
+    shares_model: bool = True
+    """Whether an offer promises the trained model to each owner who gives a round and is not flagged."""
 
 
 class Accuracy(Section):

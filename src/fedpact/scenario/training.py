@@ -157,6 +157,11 @@ class Training(Section):
         return self.metric or ("r2" if self.task == "regression" else "accuracy")
 
     @property
+    def model_reference(self) -> str:
+        """The name under which an owner finds the code of a model that is not built in."""
+        return self.model if isinstance(self.model, str) else "my_module:build"
+
+    @property
     def planned_rounds(self) -> int:
         """The most rounds that an owner is asked for."""
         return self.settings().planned_rounds

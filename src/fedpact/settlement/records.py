@@ -6,6 +6,7 @@ from pydantic import Field
 
 from fedpact.contract import Contract
 from fedpact.results import Record, omitted_if
+from fedpact.settlement.signing import Signed
 
 FORMAT = 2
 
@@ -42,6 +43,17 @@ class Contribution(Record):
     error: float
 
 
+class SaleProof(Record):
+    """What the publisher and the owners signed before the contract."""
+
+    commitment: str
+    """The exact text whose hash the offer holds."""
+    offer: Signed
+    invitations: tuple[Signed, ...]
+    bids: tuple[Signed, ...]
+    picks: tuple[Signed, ...]
+
+
 class Terms(Record):
     """The first record. Only `contract` decides anything: the rest tells how it came about."""
 
@@ -52,6 +64,7 @@ class Terms(Record):
     plan: dict[str, Any]
     fingerprints: dict[str, str]
     versions: dict[str, str]
+    proof: SaleProof | None = omitted_if(None)
 
 
 class Attempt(Record):
@@ -92,6 +105,8 @@ class Round(Record):
     """Under secure aggregation, all that was asked in this round."""
     accuracy_error: float | None = omitted_if(None)
     """The standard error of an `accuracy` that comes from a private sum."""
+    acceptances: dict[int, Signed] = omitted_if({})
+    """Each owner's signed acceptance of its contract, in the first round that had it."""
 
     @property
     def spenders(self) -> list[int]:

@@ -38,18 +38,19 @@ class Verification(Tabular):
     rounds: int | None = None
     head: str | None = None
     """The last hash of the chain. It changes if anything before it does."""
+    notes: tuple[str, ...] = ()
+    """What could not be checked, or is odd but proves nothing."""
 
     def __bool__(self) -> bool:
         return self.ok
 
 
-def verify(folder: Path, statement: Path | None, terms_problems: Callable[[Terms], Iterable[str]]) -> Verification:
+def verify(folder: Path, kept: Statement | None, sale_problems: Callable[[History], Iterable[str]]) -> Verification:
     """Recompute every payout and ε from the ledger, and compare its payments, `payouts.csv` and the statements.
 
-    With an owner's `statement`, also check that the ledger is the one that the statement came from. `terms_problems`
+    With a statement that an owner `kept`, also check that the ledger is the one that it came from. `sale_problems`
     checks how the terms came about.
     """
-    kept = _read_statement(statement) if statement else None
     ledger = Ledger(folder)
     if not ledger.path.is_file():
         raise InputError(f"{ledger.path} does not exist. Name the folder that `fedpact run --out` wrote.")
@@ -75,14 +76,14 @@ def verify(folder: Path, statement: Path | None, terms_problems: Callable[[Terms
         problems.append(
             f"The ledger has {len(history.rounds):,} rounds, but its terms have {contract.training.rounds:,}."
         )
-    problems += terms_problems(history.terms)
+    problems += sale_problems(history)
     problems += _payment_problems(history, contract, due)
     problems += _file_problems(folder, history.terms, history.close)
     right = {told.name: told for told in statements(contract, settled, history.head)}
     problems += _statement_problems(kept, right, history.terms.format) if kept else []
     for path in sorted((folder / STATEMENTS).glob("[!.]*.json")):
         try:
-            problems += _statement_problems(_read_statement(path), right, history.terms.format)
+            problems += _statement_problems(read_statement(path), right, history.terms.format)
         except InputError as error:
             problems.append(str(error))
     try:
@@ -139,7 +140,8 @@ def _file_problems(folder: Path, terms: Terms, close: Close) -> Iterator[str]:
         yield f"{plan.name} is damaged."
 
 
-def _read_statement(path: Path) -> Statement:
+def read_statement(path: Path) -> Statement:
+    """One that is not signed."""
     return read_format(path, Statement, read_text(path), STATEMENT_FORMAT)
 
 

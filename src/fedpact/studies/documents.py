@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedpact.report import charts
-from fedpact.report.document import METRICS, Chart, Document, ReportSection, ReportTable, amount, listing, scored
+from fedpact.report.document import (
+    METRICS,
+    Chart,
+    Document,
+    ReportSection,
+    ReportTable,
+    amount,
+    listing,
+    scored,
+)
+from fedpact.report.document import points as in_points
 from fedpact.studies.estimates import Estimate, estimate
 from fedpact.studies.results import Cell, Comparison, MechanismResult, Stress, Sweep
 
@@ -60,7 +70,7 @@ def stress_document(result: Stress) -> Document:
         answer.append(f"Under the rule “{rule}”, {f'these pay: {listing(paying, 10)}' if paying else 'no cheat pays'}.")
     gains = [[entry.cheat, *(spread(entry.gain[rule], money) for rule in rules)] for entry in result.cheats]
     harms = [
-        [entry.cheat, f"{entry.caught:.0%}", spread(entry.accuracy_lost, lambda value: f"{100 * value:z.1f}")]
+        [entry.cheat, f"{entry.caught:.0%}", spread(entry.accuracy_lost, partial(in_points, result.metric))]
         for entry in result.cheats
     ]
     honest = listing([f"{money(found.mean)} under “{rule}”" for rule, found in result.honest_profit.items()])
@@ -74,7 +84,9 @@ def stress_document(result: Stress) -> Document:
         interval_bars(axes, [entry.cheat for entry in result.cheats], series, f"Gain over honesty ({result.currency})")
 
     chart = Chart("A bar to the right of zero is a cheat that pays.", draw, 4.6)
-    harm = ReportTable(["Cheat", "Flagged", f"Points of {METRICS[result.metric]} lost"], harms)
+    harm = ReportTable(
+        ["Cheat", "Flagged", f"{'Points of ' * result.metric.endswith('accuracy')}{METRICS[result.metric]} lost"], harms
+    )
     sections = [
         ReportSection(
             f"What each cheat gains ({result.currency})", [ReportTable(["Cheat", *rules], gains), words, chart]

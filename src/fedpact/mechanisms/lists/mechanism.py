@@ -35,7 +35,8 @@ class PriceLists(DirectMechanism):
 class ListOffer:
     """All that is settled before the bids. It reads `tender.guesses`, and never `tender.bids`."""
 
-    def __init__(self, tender: Tender, kind: ListKind) -> None:
+    def __init__(self, tender: Tender, kind: ListKind, *, at_once: bool = False) -> None:
+        self._at_once = at_once
         self._tender, self._kind = replace(tender, bids=(), guesses=tender.guesses or tender.bids), kind
         self.terms = sale_terms(self._tender)
         if self.terms.cap is not None and kind != "menu":
@@ -62,7 +63,7 @@ class ListOffer:
 
     @cached_property
     def _tuner(self) -> RuleTuner:
-        return RuleTuner(self._tender, self.sale)
+        return RuleTuner(self._tender, self.sale, at_once=self._at_once)
 
     @cached_property
     def rule(self) -> PriceRule:
@@ -112,21 +113,26 @@ class ListOffer:
         if not self.is_held:
             return Allocation({}, no_deal=why_no_sale(tender, self.sale))
         record = SaleRecord(terms=self.terms, rule=self.rule, bids=self.costs(bids))
-        table = self.sale.table(record.bids)
-        lists = self._at_guesses if np.array_equal(table, self.sale.guesses) else self.sale.lists(self.rule, table)
-        awards, bidders = awards_of(self.terms, lists), {bid.name for bid in bids}
-        reasons = {
-            owner.name: why_out(self.terms, place, lists, table[place]) if owner.name in bidders else "It did not bid."
-            for place, owner in enumerate(self.terms.owners)
-            if owner.name not in awards
-        }
-        details = ListAnalysis(
-            price_lists(self.terms, lists), awards_of(self.terms, self._at_guesses), self.outlook, record
-        )
-        no_deal = None if awards else why_no_sale(tender, self.sale)
-        if no_deal and details.at_guesses:
-            no_deal = "The bids are too high or too few. At the guesses, there would have been a deal."
-        return Allocation(awards, reasons, no_deal, analysis=Analysis(lists=details))
+        return allocation_of(tender, self.sale, record, self.outlook, {bid.name for bid in bids}, self._at_guesses)
+
+
+def allocation_of(
+    tender: Tender, sale: Sale, record: SaleRecord, outlook: Outlook, bidders: set[str], at_guesses: Lists
+) -> Allocation:
+    """The lists that follow from a `record` of the bids, and why each of the others is out."""
+    terms, table = sale.terms, sale.table(record.bids)
+    lists = at_guesses if np.array_equal(table, sale.guesses) else sale.lists(record.rule, table)
+    awards = awards_of(terms, lists)
+    reasons = {
+        owner.name: why_out(terms, place, lists, table[place]) if owner.name in bidders else "It did not bid."
+        for place, owner in enumerate(terms.owners)
+        if owner.name not in awards
+    }
+    details = ListAnalysis(price_lists(terms, lists), awards_of(terms, at_guesses), outlook, record)
+    no_deal = None if awards else why_no_sale(tender, sale)
+    if no_deal and details.at_guesses:
+        no_deal = "The bids are too high or too few. At the guesses, there would have been a deal."
+    return Allocation(awards, reasons, no_deal, analysis=Analysis(lists=details))
 
 
 @lru_cache(maxsize=4)

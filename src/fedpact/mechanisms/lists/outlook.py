@@ -52,7 +52,8 @@ def drawn_costs(sale: Sale, parts: Floats, uncertainty: float, count: int, rng: 
 class RuleTuner:
     """The sale on draws from the guesses. The draws are always the same, so no seed moves a price."""
 
-    def __init__(self, tender: Tender, sale: Sale) -> None:
+    def __init__(self, tender: Tender, sale: Sale, *, at_once: bool = False) -> None:
+        self._at_once = at_once and sale.terms.cap is None
         self._tender, self._sale, self._parts = tender, sale, cost_parts(tender, sale)
         count = int(np.clip(_LISTS_FOR_A_RULE // len(sale.counts), *_DRAWS)) if tender.uncertainty else 1
         self._draws = drawn_costs(sale, self._parts, tender.uncertainty, count, np.random.default_rng(0))
@@ -97,7 +98,7 @@ class RuleTuner:
             ]
         myerson = PriceRule(kind=kind, weight=2, credit=1 - u, ceiling=1 + u, one_discount=True)
         if not u and self._sale.terms.cap is None:
-            return [myerson]
+            return [myerson.model_copy(update={"at_once": self._at_once and kind == "menu"})]
         # One discount can take small lines off a list, and so loses an owner who refuses the large ones.
         line_by_line = myerson.model_copy(update={"one_discount": False})
         with_floor = myerson.model_copy(update={"floor": 1.0})
@@ -107,7 +108,7 @@ class RuleTuner:
                 scales += [3, 10, 100, 10_000]  # the best model for the money, even at a loss
             ceilings = dict.fromkeys([1 + u, 1 + 0.5 * u])
             rules = [line_by_line.model_copy(update={"scale": s, "ceiling": top}) for s in scales for top in ceilings]
-            return [*rules, with_floor]
+            return [rule.model_copy(update={"at_once": self._at_once}) for rule in (*rules, with_floor)]
         if self._parts.any(axis=(1, 2)).sum() <= 1:
             return [myerson]
         # A sum of several unknown costs lies nearer to its guess than one does.

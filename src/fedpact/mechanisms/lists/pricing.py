@@ -123,22 +123,29 @@ class Sale:
             return self._menu(rule, bids)
         costs = self._virtual(rule, bids)
         search: Search = (
-            ChainSearch(self._line_worths, costs, self._measures)
+            ChainSearch(self._line_worths, costs, self._measures, rule.scale)
             if self._all_worth is None
-            else ExactSearch(self._all_worth, costs)
+            else ExactSearch(rule.scale * self._all_worth, costs)
         )
         prices = np.array([self._prices(rule, owner, search.best_of_others(owner)) for owner in range(len(bids))])
         return Lists(prices, np.array([_best_line(*own) for own in zip(prices, bids, strict=True)]))
 
-    def _menu(self, rule: PriceRule, bids: Floats) -> Lists:
-        """A list depends on what earlier owners took, and on the guesses of later ones."""
+    def turns(self, rule: PriceRule) -> list[int]:
+        """The order in which a menu serves the owners."""
+        return self._menu_search(rule)[1].tolist()
+
+    def _menu_search(self, rule: PriceRule) -> tuple[ChainSearch, Ints]:
         if rule not in self._menus:
             costs = self._virtual(rule, self.guesses)
             search = ChainSearch(self._line_worths, costs, self._measures, rule.scale)
             with np.errstate(invalid="ignore"):
                 best_use = np.nan_to_num(self._measures[-1][:, 1:] / self.guesses[:, 1:]).max(axis=1)
             self._menus[rule] = search, np.argsort(-best_use, kind="stable")
-        search, order = self._menus[rule]
+        return self._menus[rule]
+
+    def _menu(self, rule: PriceRule, bids: Floats) -> Lists:
+        """A list depends on what earlier owners took, and on the guesses of later ones."""
+        search, order = self._menu_search(rule)
         prices, chosen = np.full_like(self.guesses, np.nan), np.zeros(len(bids), dtype=np.int64)
         later, taken = np.ones(len(bids), dtype=bool), 0 * self._terms[0, 0]
         left = np.inf if self.terms.cap is None else self.terms.cap
@@ -146,7 +153,8 @@ class Sale:
             later[owner] = False
             offered = self._prices(rule, owner, search.best_beside(taken + self._terms[owner], later)[0])
             prices[owner] = self._listed(np.minimum(offered, left))
-            chosen[owner] = line = _best_line(prices[owner], bids[owner])
+            chosen[owner] = _best_line(prices[owner], bids[owner])
+            line = _best_line(prices[owner], self.guesses[owner]) if rule.at_once else chosen[owner]
             taken, left = taken + self._terms[owner, line], left - prices[owner, line]
         return Lists(prices, chosen)
 

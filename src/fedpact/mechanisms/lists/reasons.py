@@ -49,6 +49,10 @@ def why_no_sale(tender: Tender, sale: Sale) -> str:
     target = tender.objective.target_accuracy
     most = np.array([np.argmax(np.nan_to_num(row, posinf=0)) for row in sale.guesses])
     if target and (reach := float(sale.accuracy(sale.sums(most)))) < target:
-        return f"No plan reaches the target of {target:.1%}. All that the owners have is forecast to reach {reach:.1%}."
+        shown = tender.model.design.shown
+        return (
+            f"No plan reaches the target of {shown(target)}. All that the owners have is forecast to reach "
+            f"{shown(reach)}."
+        )
     within = " within the cap" if sale.terms.cap is not None else ""
     return f"No line{within} is worth its price: the data and the privacy cost more than the accuracy is worth."

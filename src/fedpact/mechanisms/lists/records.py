@@ -3,7 +3,7 @@
 from typing import Literal
 
 from fedpact.forecast.accuracy_model import AccuracyModel
-from fedpact.results import Record
+from fedpact.results import Record, omitted_if
 
 ListKind = Literal["auction", "vcg", "menu"]
 
@@ -44,6 +44,8 @@ class PriceRule(Record):
     """That discount takes no price below this multiple of its guess, so an owner who refuses some lines still sells."""
     scale: float = 1.0
     """What the model's worth is multiplied by. Under a cap, less than 1 makes the money last."""
+    at_once: bool = omitted_if(False)
+    """Whether a menu counts on earlier owners taking what the guesses would, so that no list waits for an answer."""
 
 
 class SaleRecord(Record):

@@ -69,7 +69,11 @@ class JointSearch:
             return f"The cheapest plan in which nobody loses money costs {cheapest:,.2f}, more than max_spend leaves."
         reach = options["accuracy"][options["spend"] <= objective.max_spend].max()
         if objective.target_accuracy and reach < objective.target_accuracy:
-            return f"No plan reaches the target of {objective.target_accuracy:.1%}. The best forecast is {reach:.1%}."
+            shown = self._tender.model.design.shown
+            return (
+                f"No plan reaches the target of {shown(objective.target_accuracy)}. The best forecast is "
+                f"{shown(reach)}."
+            )
         if self._tender.model.counts_from_alone and reach <= self._tender.model.baseline:
             return "No plan is forecast to beat what the publisher has without it."
         return "No plan is worth its price: the data and the privacy cost more than the accuracy is worth."

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fedpact.basics import Ints
 from fedpact.settlement.records import Attempt
+from fedpact.settlement.signing import Signed
 from fedpact.training.allowance import Allowance
 from fedpact.training.server import Absence, Server, Updates
 
@@ -52,6 +53,10 @@ class Owners(ABC):
     def interrupted_attempts(self, number: int) -> list[Attempt]:
         """What was asked in round `number` before the publisher last stopped."""
         return []
+
+    def acceptances(self) -> dict[int, Signed]:
+        """The signed acceptances of their contracts that owners have sent."""
+        return {}
 
     def unreachable(self) -> set[int]:
         """Those who are known not to be there now."""

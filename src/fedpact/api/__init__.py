@@ -1,40 +1,33 @@
 """The public functions. Each command of the command line is one call of one of them."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from fedpact.basics import Progress, read_format, silent
+from fedpact.basics import Location, Progress, read_format, silent
 from fedpact.errors import InputError, suggest
 from fedpact.forecast.calibrating import save
 from fedpact.forecast.records import FORMAT as CALIBRATION_FORMAT
 from fedpact.forecast.records import Calibration
 from fedpact.market import Mechanism
 from fedpact.mechanisms import DirectMechanism
-from fedpact.owner.budget import PrivacyAccount, show_account
-from fedpact.owner.files import peers_of
-from fedpact.owner.keyring import OwnerKeys, Peers, make_keys
 from fedpact.parallel import Compute
 from fedpact.planning import designing, evolving
 from fedpact.planning.designing import Design
 from fedpact.planning.evolving import Evolution
 from fedpact.planning.planner import Planner
-from fedpact.planning.rechecking import sale_problems
 from fedpact.planning.results import Plan
 from fedpact.report.design import design_document
-from fedpact.report.document import Document
+from fedpact.report.document import save_page
 from fedpact.report.evolution import evolution_document
 from fedpact.report.forecast import calibration_document
 from fedpact.report.plan import plan_document
 from fedpact.report.run import write_report
 from fedpact.running.folder import MODEL, REPORT, make_folder
-from fedpact.running.results import Deployment, Membership, Run
+from fedpact.running.results import Run
 from fedpact.scenario.job import Job
 from fedpact.scenario.loading import Source, load
-from fedpact.settlement import verification
 from fedpact.settlement.ledger import Ledger
-from fedpact.settlement.verification import Verification
 from fedpact.studies.compare import compare as run_compare
 from fedpact.studies.documents import comparison_document, stress_document, sweep_document
 from fedpact.studies.papers.findings import Reproduction
@@ -49,8 +42,7 @@ from fedpact.tables import read_bytes
 if TYPE_CHECKING:
     from fedpact.models.predictor import Predictor
 
-Location = str | os.PathLike[str]
-STARTERS = Path(__file__).parent / "starters"
+STARTERS = Path(__file__).parent.parent / "starters"
 DEMO = STARTERS / "demo.toml"
 _ENGINES = ("simulation", "flower")
 
@@ -72,7 +64,7 @@ def plan(scenario: Source, *, report: Location | None = None, progress: Progress
     _check_report(report)
     scenario = load(scenario)
     result = Planner(Job(scenario, progress)).plan()
-    _write(plan_document(scenario, result), report)
+    save_page(plan_document(scenario, result), report)
     return result
 
 
@@ -101,7 +93,7 @@ def calibrate(
         result = Planner(Job(load(scenario, {"calibration.file": None}), progress), compute).calibration()
     if path:
         save(result, path)
-    _write(calibration_document(result), report)
+    save_page(calibration_document(result), report)
     return result
 
 
@@ -125,88 +117,7 @@ def run(
         from fedpact.flower.engines import local
 
         return runner.carry_out(local(runner), write_report)
-    return runner.carry_out(runner.simulation(), write_report)
-
-
-def verify(folder: Location, *, statement: Location | None = None) -> Verification:
-    """Recompute every price list, payout and ε from the ledger, and compare `payouts.csv` and the statements.
-
-    With an owner's `statement`, also check that the ledger is the one that the statement came from.
-    """
-    return verification.verify(Path(folder), Path(statement) if statement else None, sale_problems)
-
-
-def keys(name: str, out: Location) -> OwnerKeys:
-    """Make the keys of the owner `name` in the folder `out`, or show those there. Only `public` is to be sent."""
-    make_folder(Path(out))
-    return make_keys(name, Path(out))
-
-
-def peers(owner_file: Location) -> Peers:
-    """The owners with whom this one would share its noise, and their fingerprints. Check those with them."""
-    return peers_of(Path(owner_file))
-
-
-def deploy(
-    scenario: Source,
-    out: Location,
-    *,
-    address: str,
-    keys: Location | Sequence[Location] = (),
-    progress: Progress = silent,
-) -> Deployment:
-    """Plan, and write into the new folder `out` what a publisher at `address` and its owners need.
-
-    `keys` are the files of public keys that owners have sent, or folders of them. Secure aggregation needs them.
-    """
-    from fedpact.flower.deployment import deploy
-
-    sent = [keys] if isinstance(keys, str | os.PathLike) else keys
-    return deploy(load(scenario), Path(out), address, [Path(path) for path in sent], progress)
-
-
-def serve(
-    scenario: Source,
-    deployment: Location,
-    *,
-    listen: str | None = None,
-    timeout: float = 300,
-    quorum: float = 0.5,
-    progress: Progress = silent,
-) -> Run:
-    """`run` with a deployment's owners. After `timeout` seconds, a round ends if the share `quorum` has answered."""
-    from fedpact.flower.engines import serve
-
-    return serve(load(scenario), Path(deployment), listen, timeout, quorum, progress)
-
-
-def join(
-    owner_file: Location, *, data: Location | None = None, keys: Location | None = None, progress: Progress = silent
-) -> Membership:
-    """Train for a publisher as `owner_file` allows, until it sends the owner's statement.
-
-    `data` replaces the data file that it names, and `keys` is the folder of the owner's own keys. A contract that would
-    pass the data's lifetime limit is refused.
-    """
-    from fedpact.flower.node import join
-
-    return join(Path(owner_file), progress, data=Path(data) if data else None, key_folder=Path(keys) if keys else None)
-
-
-def account(
-    path: Location,
-    *,
-    limit: float | None = None,
-    delta: float | None = None,
-    merge: Sequence[Location] = (),
-    data: Location | None = None,
-) -> PrivacyAccount:
-    """The privacy that a data file has spent, and on what. For an owner's file, also whether its contract fits.
-
-    `limit` and `delta` set the lifetime limit. `merge` names other accounts of the same data, to count here too.
-    """
-    others = [merge] if isinstance(merge, str | os.PathLike) else merge
-    return show_account(Path(path), limit, delta, [Path(other) for other in others], Path(data) if data else None)
+    return runner.carry_out(runner.simulation(), write_report, simulated=True)
 
 
 def demo(out: Location = "fedpact-demo", *, progress: Progress = silent) -> Run:
@@ -230,7 +141,7 @@ def compare(
     own = [mechanisms] if isinstance(mechanisms, str | DirectMechanism) or callable(mechanisms) else mechanisms
     with Compute(jobs, scheduler) as compute:
         result = run_compare(load(scenario), own, seeds, train, compute, progress)
-    _write(comparison_document(result), report)
+    save_page(comparison_document(result), report)
     return result
 
 
@@ -248,7 +159,7 @@ def stress(
     _check_report(report)
     with Compute(jobs, scheduler) as compute:
         result = run_stress(load(scenario), owner, seeds, compute, progress)
-    _write(stress_document(result), report)
+    save_page(stress_document(result), report)
     return result
 
 
@@ -269,7 +180,7 @@ def sweep(
     """
     with Compute(jobs, scheduler) as compute:
         result = run_sweep(load(scenario), grid, seeds, train, _study_folder(out) if out else None, compute, progress)
-    _write(sweep_document(result), Path(out) / REPORT if out else None)
+    save_page(sweep_document(result), Path(out) / REPORT if out else None)
     return result
 
 
@@ -289,7 +200,7 @@ def reproduce(
     """
     setting = Setting(quick, overrides or {}, Path(mnist_dir).absolute() if mnist_dir else None, download, progress)
     result = run_reproduce([figures] if isinstance(figures, str) else figures, _study_folder(out), setting)
-    _write(reproduction_document(result), Path(out) / REPORT)
+    save_page(reproduction_document(result), Path(out) / REPORT)
     return result
 
 
@@ -317,7 +228,7 @@ def evolve(
     """
     _check_report(report)
     result = evolving.evolve(load(scenario), start, time, exploration, draws, progress)
-    _write(evolution_document(result), report)
+    save_page(evolution_document(result), report)
     return result
 
 
@@ -335,7 +246,7 @@ def design(
     """The cheapest pool_scale for one target: `tier`'s least `share` (1 by default), a mean σ, or a loss."""
     _check_report(report)
     result = designing.design(load(scenario), designing.goal_of(tier, share, max_noise, max_loss), start, progress)
-    _write(design_document(result), report)
+    save_page(design_document(result), report)
     return result
 
 
@@ -354,10 +265,3 @@ def _study_folder(path: Location) -> Path:
         raise InputError(f"{folder} holds a run. Choose another folder.")
     _check_report(folder / REPORT)
     return folder
-
-
-def _write(document: Document, path: Location | None) -> None:
-    if path is not None:
-        from fedpact.report import html  # imports Matplotlib
-
-        html.write(document, Path(path))

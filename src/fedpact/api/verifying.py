@@ -1,0 +1,58 @@
+"""`verify`, for a run's folder and for an owner's."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from fedpact.basics import Location
+from fedpact.errors import InputError
+from fedpact.offers import folders
+from fedpact.offers.auditing import opened_word, proof_problems
+from fedpact.offers.proving import verify_owner_folder
+from fedpact.offers.records import SignedStatement
+from fedpact.owner.files import OWNER
+from fedpact.planning.rechecking import sale_problems
+from fedpact.settlement import verification
+from fedpact.settlement.ledger import History, Ledger
+from fedpact.settlement.signing import SignatureError, Signed
+from fedpact.settlement.statements import Statement
+from fedpact.settlement.verification import Verification
+from fedpact.tables import read_text
+
+
+def verify(folder: Location, *, statement: Location | None = None) -> Verification:
+    """Recompute every price list, payout and ε from the ledger, and compare `payouts.csv` and the statements.
+
+    With an owner's `statement` or award, also check that the ledger is the one that it came from. In an owner's own
+    folder, check what the publisher signed against the offer and the bid.
+    """
+    path = Path(folder)
+    try:
+        signed, kept = _kept(Path(statement)) if statement else (None, None)
+    except SignatureError as error:
+        return Verification(ok=False, problems=(f"{statement} {error}.",))
+    if (path / folders.OFFER).exists():
+        if statement and not signed:
+            raise InputError(f"{statement} is not signed, so it proves nothing here. Name a signed statement or award.")
+        return verify_owner_folder(path, signed)
+    if (path / OWNER).exists() and not Ledger(path).path.exists():
+        raise InputError(
+            f"{path} holds no offer, so nothing in it is signed. Ask the publisher for its run's folder, and verify "
+            "that with --statement and your statement."
+        )
+
+    def problems(history: History) -> Iterator[str]:
+        assert history.terms
+        yield from sale_problems(history.terms)
+        yield from proof_problems(history, signed)
+
+    is_deployment = not Ledger(path).path.exists() and Ledger(path / "run").path.exists()
+    return verification.verify(path / "run" if is_deployment else path, kept, problems)
+
+
+def _kept(path: Path) -> tuple[Signed | None, Statement | None]:
+    try:
+        signed = Signed.model_validate_json(read_text(path))
+    except ValueError:
+        return None, verification.read_statement(path)
+    told = opened_word(signed)
+    return signed, told.statement if isinstance(told, SignedStatement) else None

@@ -1,0 +1,111 @@
+"""The commands of a signed sale, before the contracts."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import fedpact
+from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, working
+from fedpact.errors import InputError
+from fedpact.offers.bidding import own_list
+from fedpact.offers.folders import OwnerFolder
+from fedpact.report.deployment import offer_summary
+from fedpact.report.document import Document, ReportSection
+from fedpact.report.owner import bid_document, check_document, price_table
+
+app = typer.Typer()
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that the publisher sent.")]
+Rows = Annotated[int | None, typer.Option(metavar="N", help="How many rows you declare. This becomes public.")]
+
+
+@app.command()
+def offer(
+    path: ScenarioFile,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the offer.")],
+    closes: Annotated[
+        datetime | None,
+        typer.Option(metavar="DATE", formats=["%Y-%m-%d"], help="The last day for bids, as 2030-01-31."),
+    ] = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Commit to a pricing rule, and write an offer for each owner."""
+    with working() as progress:
+        result = fedpact.offer(
+            scenario_from(path, settings), out, closes=closes.date() if closes else None, progress=progress
+        )
+    answer(result, offer_summary(result, path), as_json)
+
+
+@app.command()
+def check(
+    folder: Folder,
+    data: Annotated[Path, typer.Option(metavar="FILE", help="Your data file.")],
+    rows: Rows = None,
+    as_json: Json = False,
+) -> None:
+    """Hold an owner's file against an offer. It sends nothing."""
+    with working():
+        result = fedpact.check(folder, data=data, rows=rows)
+    answer(result, check_document(result), as_json)
+    raise typer.Exit(0 if result.ok else 2)
+
+
+@app.command()
+def bid(
+    folder: Folder,
+    data: Annotated[Path | None, typer.Option(metavar="FILE", help="Your data file.")] = None,
+    unit_cost: Annotated[float | None, typer.Option(help="What one row costs you.")] = None,
+    fixed_cost: Annotated[float, typer.Option(help="What taking part at all costs you.")] = 0,
+    leak_price: Annotated[float, typer.Option(help="What you ask for each unit of epsilon.")] = 0,
+    tier_cost: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TIER=COST", help="What one tier costs you, in place of that. Repeatable."),
+    ] = None,
+    refuse: Annotated[
+        list[str] | None, typer.Option(metavar="TIER", help="A tier that you will not take. Repeatable.")
+    ] = None,
+    capacity: Annotated[int | None, typer.Option(metavar="N", help="The most rows that you will train on.")] = None,
+    rows: Rows = None,
+    pick: Annotated[
+        int | None, typer.Option(metavar="LINE", help="Under a menu: take this line, or 0 for none.")
+    ] = None,
+    anyway: Anyway = False,
+    as_json: Json = False,
+) -> None:
+    """Answer an offer with one signed file. Once a menu's list is in the folder, show that."""
+    with working():
+        own = OwnerFolder.at(folder)
+        offered, last = own_list(own), own.bid()
+        if pick is None and data is None and offered and last:
+            section = ReportSection("Your price list", [price_table(own.terms, offered.lines, last[1], None)])
+            shown = Document("", [f"Pick a line, or 0 to stay out: fedpact bid {folder} --pick LINE"], [section])
+        else:
+            shown, costs = None, _tier_costs(tier_cost or [])
+            result = fedpact.bid(
+                folder,
+                data=data,
+                unit_cost=unit_cost,
+                fixed_cost=fixed_cost,
+                leak_price=leak_price,
+                tier_costs=costs,
+                refuses=refuse or (),
+                capacity=capacity,
+                rows=rows,
+                pick=pick,
+                anyway=anyway,
+            )
+    if shown and offered:
+        answer(offered, shown, as_json)
+    else:
+        answer(result, bid_document(result, is_pick=pick is not None), as_json)
+
+
+def _tier_costs(settings: list[str]) -> dict[str, float]:
+    try:
+        return {name.strip(): float(cost) for name, _, cost in (setting.rpartition("=") for setting in settings)}
+    except ValueError:
+        raise InputError("--tier-cost needs a tier and a number. Write it as open=120.") from None

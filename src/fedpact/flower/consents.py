@@ -1,0 +1,49 @@
+"""The publisher's record of who has accepted its contract. No answer counts before that."""
+
+from pathlib import Path
+
+from flwr.app import RecordDict
+
+from fedpact.flower.messages import note, pack_note
+from fedpact.offers.records import Acceptance, AwardNotice
+from fedpact.offers.sale import sale_in
+from fedpact.settlement.ledger import Ledger
+from fedpact.settlement.signing import Signed
+
+ACCEPTANCE = "acceptance"
+
+
+class Consents:
+    """For the run in `folder`. If its contracts came from no offer, none is needed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.given: dict[int, Signed] = {}
+        self._keys: dict[int, str] = {}
+        history = Ledger(folder).read()
+        if history.terms and history.terms.proof:
+            bids, self._owners = sale_in(history.terms.proof).bids, history.terms.contract.owners
+            self._keys = {place: bids[owner.name][0].key for place, owner in enumerate(self._owners)}
+            self._publisher, self._ledger = history.terms.proof.offer.key, history.hashes[0]
+
+    @property
+    def are_needed(self) -> bool:
+        """Whether the contracts are signed ones."""
+        return bool(self._keys)
+
+    def ask(self, owner: int, request: RecordDict) -> None:
+        """Have the `request` call for the acceptance too, unless that is here."""
+        if self.are_needed and owner not in self.given:
+            request.update(pack_note(ACCEPTANCE, ""))
+
+    def take(self, owner: int, answer: RecordDict) -> bool:
+        """Whether the owner has accepted, with this `answer` or before it."""
+        if not self.are_needed or owner in self.given:
+            return True
+        try:
+            signed = Signed.model_validate_json(note(answer, ACCEPTANCE) or "")
+            award = signed.opened(Acceptance, self._keys[owner]).award.opened(AwardNotice, self._publisher)
+        except ValueError:
+            return False
+        if (award.ledger, award.contract) == (self._ledger, self._owners[owner]):
+            self.given[owner] = signed
+        return owner in self.given

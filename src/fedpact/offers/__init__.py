@@ -1,0 +1,1 @@
+"""A sale between real parties: the offer, the bids, the awards and the statements, all signed."""

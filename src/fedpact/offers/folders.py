@@ -1,0 +1,105 @@
+"""The files of an offer: the publisher's folder, and each owner's."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedpact.basics import read_format
+from fedpact.errors import InputError
+from fedpact.offers.records import FORMAT, AwardNotice, Invitation, OfferTerms, SignedBid, SignedStatement
+from fedpact.results import Record
+from fedpact.settlement.signing import SignatureError, Signed, read_signed
+from fedpact.settlement.statements import file_name
+from fedpact.tables import read_text
+
+PUBLISHER, OWNERS, BIDS, RESULTS = "publisher", "owners", "bids", "results"
+COMMITMENT, SENT, CLOSED = "commitment.json", "sent.json", "closed.json"
+OFFER, OFFER_PAGE, LIST, AWARD, ACCEPTANCE = "offer.json", "offer.html", "list.json", "award.json", "acceptance.json"
+KEYS, ACCOUNT = "keys", "account.sqlite"
+
+
+class OfferFile(Record):
+    """The shared terms with one owner's invitation, or in the publisher's folder with all."""
+
+    format: int = FORMAT
+    terms: Signed
+    invitations: tuple[Signed, ...]
+
+
+def read_offer_file(path: Path) -> OfferFile:
+    """Its signatures are not checked yet."""
+    return read_format(path, OfferFile, read_text(path), FORMAT)
+
+
+def folder_name(place: int, name: str) -> str:
+    """For the owner at `place` in the roster."""
+    return Path(file_name(place, name)).stem
+
+
+@dataclass(frozen=True)
+class OwnerFolder:
+    """An owner's folder, with its offer opened."""
+
+    path: Path
+    signed_terms: Signed
+    terms: OfferTerms
+    signed_invitation: Signed
+    invitation: Invitation
+
+    @classmethod
+    def at(cls, path: Path) -> "OwnerFolder":
+        """`path` is the folder, or any file in it."""
+        folder = path if path.is_dir() else path.parent
+        if not path.exists() or not (folder / OFFER).is_file():
+            mend = "Copy these files into the folder in which you bid." if (folder / AWARD).exists() else ""
+            raise InputError(f"{path} holds no {OFFER}. {mend or 'Name the folder that the publisher sent.'}")
+        file = read_offer_file(folder / OFFER)
+        try:
+            terms = file.terms.opened(OfferTerms)
+            invitations = [signed.opened(Invitation, file.terms.key) for signed in file.invitations]
+            if [invitation.offer for invitation in invitations] != [file.terms.sha256]:
+                raise SignatureError("has no invitation to its own terms")
+        except SignatureError as error:
+            raise SignatureError(f"{folder / OFFER} {error}. Have it sent again.") from None
+        return cls(folder, file.terms, terms, file.invitations[0], invitations[0])
+
+    @property
+    def publisher_key(self) -> str:
+        """All that follows the offer must be signed with it."""
+        return self.signed_terms.key
+
+    @property
+    def contract_id(self) -> str:
+        """The name of this sale in the owner's privacy account."""
+        return contract_id(self.signed_invitation)
+
+    def file_for(self, kind: str) -> Path:
+        """Where the owner's "bid" or "pick" is kept. Its name keeps it apart from the others' at the publisher."""
+        return self.path / f"{kind}-{folder_name(0, self.invitation.name)[2:] or 'owner'}-{self.contract_id[:4]}.json"
+
+    def bid(self) -> tuple[Signed, SignedBid] | None:
+        """The last one that the owner made."""
+        return read_signed(path, SignedBid) if (path := self.file_for("bid")).exists() else None
+
+    def award(self) -> tuple[Signed, AwardNotice] | None:
+        """None until the publisher has sent it."""
+        if not (path := self.path / AWARD).exists():
+            return None
+        signed, award = read_signed(path, AwardNotice, self.publisher_key)
+        if (award.offer, award.name) != (self.signed_terms.sha256, self.invitation.name):
+            raise SignatureError(f"{path} is for {award.name}, or from another offer. Ask for your own.")
+        return signed, award
+
+    def statements(self) -> list[SignedStatement]:
+        """All that the publisher has signed. An honest one signs just one."""
+        paths = sorted(self.path.glob("statement-*.json"))
+        return [read_signed(path, SignedStatement, self.publisher_key)[1] for path in paths]
+
+
+def contract_id(invitation: Signed) -> str:
+    """The appraisal and the training go under one name, so that one limit covers both."""
+    return invitation.sha256[:16]
+
+
+def statement_name(signed: Signed) -> str:
+    """Named by its content, a statement never replaces an earlier one."""
+    return f"statement-{signed.sha256[:8]}.json"

@@ -1,0 +1,203 @@
+"""An offer as a page that a lawyer can read and print."""
+
+import math
+from collections.abc import Iterator
+
+from fedpact.data.dictionary import DictionaryEntry
+from fedpact.offers.records import Invitation, OfferTerms
+from fedpact.report.document import Block, Document, ReportSection, ReportTable, epsilon, listing, money
+
+_PRICES = {
+    "auction": (
+        "You state your costs. An auction then gives each of your lines a price, made from the other owners' bids."
+    ),
+    "vcg": "You state your costs. Each of your lines is then priced at what it adds beside the other owners' bids.",
+    "menu": "Each of your lines gets a price from the publisher's own estimates. You may state your costs, or wait for "
+    "your list and pick from it.",
+}
+
+
+def offer_page(terms: OfferTerms, invitation: Invitation, fingerprint: str) -> bytes:
+    """The page's HTML."""
+    from fedpact.report import html  # imports Matplotlib
+
+    return html.render(offer_document(terms, invitation, fingerprint)).encode()
+
+
+def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str) -> Document:
+    """All that is signed, in words."""
+    answer = [
+        f"{terms.publisher} asks {invitation.name} to help train a model, for pay. Your rows stay on your machine.",
+        f"The purpose: {terms.purpose}",
+        "A bid does not bind you to train. You see your contract first, and training starts only when you accept it.",
+        *([f"Bids close at the end of {terms.closes}, in UTC."] if terms.closes else []),
+    ]
+    steps = [
+        "1. Check your file. This sends nothing: fedpact check FOLDER --data FILE",
+        "2. Bid, and send back the one file that this writes: fedpact bid FOLDER --data FILE",
+        "3. Copy what the publisher then sends into this folder. Read and accept your contract: fedpact join "
+        "FOLDER --data FILE",
+        "4. At the end, check your statement: fedpact verify FOLDER",
+    ]
+    proof = [
+        f"The publisher signs with the key whose fingerprint is {fingerprint}. Confirm that with it by telephone.",
+        "It has fixed its estimates of all owners' costs, the model's worth to it, and the rule that turns bids and "
+        f"appraisals into prices. This hash commits it to them, and an auditor can check them: {terms.commitment}",
+    ]
+    sections = [
+        ReportSection("Which data", list(_data(terms, invitation))),
+        ReportSection("How your data is protected", list(_protection(terms, invitation))),
+        ReportSection("What leaves your machine, and who sees it", list(_disclosures(terms, invitation))),
+        ReportSection("How pay is set", list(_pricing(terms, invitation))),
+        ReportSection("When pay is cut or withheld", list(withholding_words(terms))),
+        ReportSection("What you get", list(reward_words(terms))),
+        ReportSection("What the publisher is bound to", proof),
+        ReportSection("What to do", steps),
+    ]
+    return Document(f"An offer to {invitation.name}", answer, sections)
+
+
+def _data(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
+    dictionary, encoder = terms.dictionary, terms.dictionary.encoder
+    if encoder.columns:
+        yield "The model learns from these columns of your table. It uses no other."
+    else:
+        yield f"The model learns from an .npz file of arrays, in which each example has the shape {encoder.shape}."
+    rows = [[entry.name, _contents(entry)] for entry in dictionary.entries]
+    rows += [[dictionary.label_column, f"one of {listing(encoder.classes, 30)}"]] if encoder.classes else []
+    yield ReportTable(["Column", "What it holds"], rows, 2)
+    size = (
+        f" Your file is taken to have {invitation.rows:,} rows, unless your bid says otherwise."
+        if invitation.rows
+        else ""
+    )
+    yield f"It predicts {dictionary.label_column}.{size}"
+
+
+def _contents(entry: DictionaryEntry) -> str:
+    if entry.categories is not None:
+        return f"one of {listing([category or '(empty)' for category in entry.categories], 30)}"
+    return "a number" + (f", usually from {entry.usual[0]:,.10g} to {entry.usual[1]:,.10g}" if entry.usual else "")
+
+
+def _protection(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
+    names = dict.fromkeys([invitation.agreed.tier] if invitation.agreed else [tier for _, tier in invitation.lines])
+    tiers = {name: terms.tiers[name] for name in names if name}
+    if not tiers:
+        yield (
+            "No noise is added in training. The publisher may be able to work out some of your rows from your updates."
+        )
+        return
+    first, releases = next(iter(tiers.values())), terms.training.planned_releases
+    unit = "one row" if first.unit == "record" else "your whole file"
+    yield (
+        "Your machine adds random noise to all that it works out from your rows. This is differential privacy. Its "
+        "strength is a number, ε, and a smaller one protects more. A tier is one level of it."
+    )
+    rows = [
+        [
+            name,
+            epsilon(terms.epsilon(name)),
+            epsilon(noise.epsilon_replaced(releases)),
+            _best_guess(terms.epsilon(name)),
+        ]
+        for name, noise in tiers.items()
+    ]
+    yield ReportTable(["Tier", "ε", "ε if replaced", "Best guess is right"], rows)
+    yield (
+        f"Take someone who sees all that you send, and must guess whether {unit} was used, at even odds. The last "
+        "column is the most often that it can be right, and 50% would be no better than a coin. “If replaced” is for "
+        f"{unit} exchanged for another. Each ε covers the whole run and any appraisal, at δ = {first.delta:g}. "
+        + "A person with several rows is protected less."
+        * (first.unit == "record")
+    )
+
+
+def _best_guess(value: float) -> str:
+    """e^ε/(1 + e^ε), rounded up. δ adds less than the rounding."""
+    return f"{min(1000, math.ceil(1000 / (1 + math.exp(-value)))) / 10:g}%"
+
+
+def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
+    training, secure = terms.training, terms.training.secure
+    noised = "noised " * bool(terms.tiers)
+    rows = [["Your bid: costs, tiers, declared rows and public keys", "The publisher and its auditor"]]
+    if terms.appraisal and invitation.appraised:
+        spent = epsilon(terms.appraisal.noise.epsilon(1))
+        what = (
+            f"An appraisal: {2 * terms.appraisal.query.strata + 1} noised counts of how your rows fit the "
+            "publisher's model"
+        )
+        rows.append(
+            [
+                f"{what}. It spends ε = {spent} when you bid, even if you then get no contract.",
+                "The publisher and its auditor",
+            ]
+        )
+    seen = "The publisher"
+    if secure:
+        seen = (
+            "The publisher sees only the sum over owners. It sees your own update, with all of your noise, in "
+            f"{len(secure.open_rounds):,} open rounds, or if it asks you alone"
+        )
+    rows.append([f"A {noised}update of the model, in each of up to {training.planned_rounds:,} rounds", seen])
+    if secure and secure.private_statistics:
+        rows.append(["Noised sums for your columns' scale and for the model's score", "The publisher, as a sum"])
+    if secure:
+        rows.append(["Your name and a public key", "The other owners with a contract"])
+    rows.append(["Your network address, and when you answer", "The publisher"])
+    rows.append(
+        [
+            "The trained model, which has learned from your updates",
+            "All owners in a round, and whomever the publisher gives it",
+        ]
+    )
+    yield ReportTable(["What", "Who sees it"], rows, 2)
+    if secure:
+        yield (
+            f"Owners share the noise. Your ε holds unless more than {secure.colluders:,} of the others help the "
+            "publisher, or are made up by it. Confirm them with “fedpact peers” before you accept."
+        )
+    if terms.own_model:
+        yield f"The model is code from the publisher, {terms.own_model}, that runs on your rows. Have it read first."
+
+
+def _pricing(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
+    if agreed := invitation.agreed:
+        tier = f", in the tier “{agreed.tier}”" if agreed.tier else ""
+        yield f"The terms are agreed: {money(agreed.price, terms.currency)} for {agreed.samples:,} rows{tier}."
+        return
+    sizes = sorted({samples for samples, _ in invitation.lines})
+    span = f"from {sizes[0]:,} to {sizes[-1]:,} rows" if len(sizes) > 1 else f"{sizes[0]:,} rows"
+    yield f"A line is a number of rows in a tier. You are offered {len(invitation.lines):,} lines, of {span}."
+    yield _PRICES[terms.mechanism] + " Owners are served in turn, as the money is limited." * terms.in_turn
+    yield (
+        "Your own bid moves none of your prices. It only picks the line that leaves you most, or none if no price "
+        "covers your costs. So state your true costs. You may refuse any tier."
+    )
+    if terms.appraisal and invitation.appraised:
+        yield "Your appraisal does move your prices: rows that fit poorly are worth less."
+
+
+def withholding_words(terms: OfferTerms) -> Iterator[str]:
+    """All that can make the pay less than the price."""
+    yield "You are paid for the share of the rounds asked that you give. A late or unusable answer is a missed round."
+    if terms.by_contribution:
+        yield f"{terms.by_contribution:.0%} of the price goes by each owner's measured contribution, and may be lost."
+    findings = "added noise, empty or repeated updates, or an appraisal that the updates contradict"
+    if terms.audit_policy == "withhold":
+        yield f"All pay is withheld if an audit flags you for {findings}. Your statement then gives the evidence."
+    elif terms.audit_policy == "report":
+        yield f"An audit may flag you for {findings}. That withholds no pay."
+
+
+def reward_words(terms: OfferTerms) -> Iterator[str]:
+    """What an owner has at the end."""
+    yield f"A signed statement of your pay in {terms.currency} and of your ε. The publisher makes the payment itself."
+    if terms.shares_model:
+        yield (
+            "The trained model, if you give a round and are not flagged. Your own page compares it with one of "
+            "your own."
+        )
+    else:
+        yield "You do not get the trained model."
