@@ -79,3 +79,10 @@ def test_epsilon_for_a_replaced_record_against_its_integral(sigma):
     assert Noise("client", sigma, 1, 1.0, 1e-5, 1, 1.0).epsilon_replaced(3) == pytest.approx(
         gaussian_epsilon(sigma / 2, 1e-5, 3)
     )
+
+
+def test_the_best_guess_is_that_of_the_best_test():
+    rng, noise = np.random.default_rng(0), Noise("record", 4.0, 1, 1.0, 1e-5, 1.0, 1.0)
+    used = rng.integers(2, size=200_000)
+    sums = (used[:, None] + rng.normal(0, 4, (len(used), 10))).sum(axis=1)
+    assert ((sums > 5) == used).mean() == pytest.approx(noise.best_guess(10), abs=0.004)

@@ -22,7 +22,7 @@ from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.forecast.records import Calibration
 from fedpact.offers.bidding import BidResult
 from fedpact.offers.checking import FileCheck
-from fedpact.offers.offering import Offer
+from fedpact.offers.offering import OfferResult
 from fedpact.owner.budget import PrivacyAccount
 from fedpact.owner.keyring import OwnerKeys, Peers
 from fedpact.planning.designing import Design
@@ -47,7 +47,7 @@ __all__ = [
     "FileCheck",
     "InputError",
     "Membership",
-    "Offer",
+    "OfferResult",
     "OwnerKeys",
     "Peers",
     "Plan",

@@ -11,7 +11,7 @@ from fedpact.errors import InputError
 from fedpact.offers.bidding import BidResult, OwnCosts, make_bid, make_pick
 from fedpact.offers.checking import FileCheck
 from fedpact.offers.folders import OwnerFolder
-from fedpact.offers.offering import Offer, make_offer
+from fedpact.offers.offering import OfferResult, make_offer
 from fedpact.owner.budget import PrivacyAccount, show_account
 from fedpact.owner.files import OWNER, peers_of
 from fedpact.owner.keyring import OwnerKeys, Peers, make_keys
@@ -22,7 +22,7 @@ from fedpact.scenario.job import Job
 from fedpact.scenario.loading import Source, load
 
 
-def offer(scenario: Source, out: Location, *, closes: date | None = None, progress: Progress = silent) -> Offer:
+def offer(scenario: Source, out: Location, *, closes: date | None = None, progress: Progress = silent) -> OfferResult:
     """Commit to the guesses and the pricing rule, and write a folder for each owner into the new folder `out`.
 
     `closes` is the last day for bids. Without it, they close when you deploy.

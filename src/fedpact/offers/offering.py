@@ -30,7 +30,7 @@ Page = Callable[[OfferTerms, Invitation, str], bytes]
 """Puts an offer into words. The last argument is the publisher's fingerprint."""
 
 
-class Offer(Record):
+class OfferResult(Record):
     """An offer, as `offer` wrote it."""
 
     format: int = 1
@@ -46,7 +46,7 @@ class Offer(Record):
     """What would follow if all bid the guesses."""
 
 
-def make_offer(job: Job, folder: Path, closes: date | None, page: Page) -> Offer:
+def make_offer(job: Job, folder: Path, closes: date | None, page: Page) -> OfferResult:
     """Nothing is written unless the sale is worth holding."""
     _refuse_unfit(job, closes)
     refuse_used_folder(folder)
@@ -96,7 +96,7 @@ def make_offer(job: Job, folder: Path, closes: date | None, page: Page) -> Offer
     sent = folders.OfferFile(terms=signed_terms, invitations=invitations)
     write_whole(own / folders.SENT, sent.model_dump_json().encode())
     (folder / folders.BIDS).mkdir()
-    return Offer(
+    return OfferResult(
         folder=folder,
         owners=paths,
         bids=folder / folders.BIDS,

@@ -1,5 +1,6 @@
 """How an owner clips and adds noise, and what that guarantees."""
 
+import math
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from scipy.special import expit, ndtr
 
 from fedpact.privacy.accounting import Releases, composed_epsilon, gaussian_sigma, least_sigma, sampled_sigma
 from fedpact.privacy.clipping import clip_rows
@@ -54,6 +56,14 @@ class Noise:
     def epsilon_replaced(self, rounds: int) -> float:
         """The same for one record, or a client's whole data, replaced by another."""
         return composed_epsilon(self._releases(rounds), self.delta, replaced=True)
+
+    def best_guess(self, rounds: int) -> float:
+        """The most often that anyone can tell, at even odds, whether a record was used.
+
+        It is the lesser of two bounds: what (ε, δ) allows, and Φ(μ/2) for Gaussian noise with no credit for sampling.
+        """
+        distance = math.sqrt(sum(release.steps / release.sigma**2 for release in self._releases(rounds)))
+        return min(float(ndtr(distance / 2)), float(expit(self.epsilon(rounds))) + self.delta)
 
     def _releases(self, rounds: int) -> list[Releases]:
         return [

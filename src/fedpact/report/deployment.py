@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from fedpact.offers.offering import Offer
+from fedpact.offers.offering import OfferResult
 from fedpact.report.document import Document, ReportSection, ReportTable, amount, money
 from fedpact.report.verdict import verdict_words
 from fedpact.running.results import Deployment
 
 
-def offer_summary(offer: Offer, scenario: Path) -> Document:
+def offer_summary(offer: OfferResult, scenario: Path) -> Document:
     """Whom to send what, and what to expect."""
     plan = offer.plan
     answer = [*verdict_words(plan), f"If all bid your guesses, you pay {money(plan.total_pay, plan.currency)}."]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from fedpact.data.dictionary import DictionaryEntry
 from fedpact.offers.records import Invitation, OfferTerms
+from fedpact.privacy import Noise
 from fedpact.report.document import Block, Document, ReportSection, ReportTable, epsilon, listing, money
 
 _PRICES = {
@@ -99,7 +100,7 @@ def _protection(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
             name,
             epsilon(terms.epsilon(name)),
             epsilon(noise.epsilon_replaced(releases)),
-            _best_guess(terms.epsilon(name)),
+            _best_guess(noise, releases),
         ]
         for name, noise in tiers.items()
     ]
@@ -113,9 +114,8 @@ def _protection(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     )
 
 
-def _best_guess(value: float) -> str:
-    """e^ε/(1 + e^ε), rounded up. δ adds less than the rounding."""
-    return f"{min(1000, math.ceil(1000 / (1 + math.exp(-value)))) / 10:g}%"
+def _best_guess(noise: Noise, releases: int) -> str:
+    return f"{min(100, math.ceil(100 * noise.best_guess(releases)))}%"
 
 
 def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:

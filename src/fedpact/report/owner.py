@@ -54,14 +54,15 @@ def price_table(terms: OfferTerms, lines: Sequence[PriceLine], bid: SignedBid, t
         rows.append(
             [
                 f"{number}" + " (yours)" * (line == taken),
-                f"{line.tier} (ε = {epsilon(terms.epsilon(line.tier))})" if line.tier else "no noise",
+                line.tier or "no noise",
+                epsilon(terms.epsilon(line.tier) if line.tier else None),
                 f"{line.samples:,}",
                 amount(line.price, terms.currency),
                 left,
             ]
         )
-    columns = 4 if bid.unit_cost is None else 5
-    headers = ["Line", "Tier", "Rows", f"Price ({terms.currency})", "After your costs"]
+    columns = 5 if bid.unit_cost is None else 6
+    headers = ["Line", "Tier", "ε", "Rows", f"Price ({terms.currency})", "After your costs"]
     return ReportTable(headers[:columns], [row[:columns] for row in rows], 2)
 
 
