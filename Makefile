@@ -27,5 +27,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/tools: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e ".[dev,dask,flwr]"
+	$(INSTALL) -e ".[dev,dask,flwr,timm]"
 	touch .venv/product $@

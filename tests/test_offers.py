@@ -15,7 +15,7 @@ import fedpact
 from fedpact import InputError
 from fedpact.flower.client import Client
 from fedpact.offers.folders import OwnerFolder
-from fedpact.offers.records import SignedStatement
+from fedpact.offers.records import OfferTerms, SignedBid, SignedStatement
 from fedpact.privacy.accounting import gaussian_sigma
 from fedpact.settlement.ledger import Ledger, chain
 from fedpact.settlement.signing import Signer, read_signed
@@ -262,3 +262,38 @@ def test_agreed_terms_under_secure_aggregation_need_only_a_yes(tmp_path):
     run = sale.train()
     assert run.paid == 210 and Ledger(run.folder).read().rounds[-1].attempts[0].cohort == (0, 1, 2)
     assert fedpact.verify(run.folder).ok and fedpact.verify(sale.of("East")).ok and sale.join("East").model is None
+
+
+def resigned(sale, name, file, kind, **changes):
+    """A file in an owner's folder, signed anew by the publisher."""
+    path = sale.of(name) / file
+    record = read_signed(path, kind)[1].model_copy(update=changes)
+    Signer(sale.folder / "offer/publisher").sign(record).write(path)
+
+
+def test_a_publisher_cannot_slip_other_terms_into_an_owners_folder(tmp_path):
+    sale = Lenders(tmp_path)
+    first = sale.award()
+    shutil.copy(sale.of("South") / "award.json", tmp_path / "earlier.json")
+    sale.join("North", accept=True)
+    sale.deploy("again")
+    assert fedpact.verify(sale.of("North"), statement=tmp_path / "earlier.json").ok
+    own, settings = sale.of("North"), first.owners["North"].read_text()
+
+    (own / "owner.toml").write_text(settings.replace('label_column = "label"', 'label_column = "home"'))
+    with pytest.raises(InputError, match="label_column"):
+        sale.join("North", accept=True)
+    (own / "owner.toml").write_text(settings)
+    (own / "model.json").write_text((own / "model.json").read_text().replace('"income"', '"salary"'))
+    with pytest.raises(InputError, match="other columns"):
+        sale.join("North", accept=True)
+    resigned(sale, "South", OwnerFolder.at(sale.of("South")).file_for("bid").name, SignedBid, unit_cost=0.0)
+    with pytest.raises(InputError, match="another key"):
+        sale.join("South", accept=True)
+
+
+def test_an_appraisal_for_other_classes_is_no_offer(offered):
+    terms = OwnerFolder.at(offered.of("North")).terms.model_dump()
+    terms["appraisal"]["query"]["encoder"]["classes"] = ["bad"]
+    with pytest.raises(ValueError, match="other columns or classes"):
+        OfferTerms(**terms)

@@ -15,7 +15,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["
 EXTRAS = PROJECT["optional-dependencies"]
 PACKAGE = ROOT / "src/fedpact"
 # The parts of the package that may import an extra's libraries.
-EXTRA_OF = {"flower": "flwr", "parallel.py": "dask"}
+EXTRA_OF = {"flower": "flwr", "parallel.py": "dask", "features": "timm"}
 
 
 @pytest.mark.slow

@@ -28,8 +28,8 @@ forecast audit
 training
 settlement models
 contract data
-market workers evolution privacy
-tables writing parallel processes results importing
+features market workers evolution privacy
+tables batches writing parallel processes results importing
 basics
 errors
 """

@@ -36,3 +36,22 @@ def import_object(reference: str, folder: Path) -> Any:
         public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         raise InputError(f"{module_name} has no function {name!r}. {suggest(name, public)}")
     return found
+
+
+def import_torchvision() -> None:
+    """Import it, if it is installed, before a library that would.
+
+    Beside a CPU build of PyTorch its compiled operators may not load, and its import then fails on two that are for
+    object detection alone. Declaring those lets all the rest work.
+    """
+    if importlib.util.find_spec("torchvision"):
+        try:
+            importlib.import_module("torchvision")
+        except RuntimeError:
+            import torch
+
+            for name in ("nms", "qnms"):
+                torch.library.define(
+                    f"torchvision::{name}", "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
+                )
+            importlib.import_module("torchvision")

@@ -81,12 +81,13 @@ def join(
         from fedpact.flower import node
 
         check_offer(folder, own.data)[0].refuse_unless_fit(anyway=anyway)
+        # It asks every time, since a file that says yes could have come with the publisher's.
+        save_page(contract_of(folder, owner_file), place / CONTRACT_PAGE)
+        if not (accept() if callable(accept) else accept):
+            raise InputError(
+                f"You have not accepted, and nothing was sent. Read {place / CONTRACT_PAGE}, and add --accept."
+            )
         if accepting.acceptance_of(folder, signed) is None:
-            save_page(contract_of(folder, owner_file), place / CONTRACT_PAGE)
-            if not (accept() if callable(accept) else accept):
-                raise InputError(
-                    f"You have not accepted, and nothing was sent. Read {place / CONTRACT_PAGE}, and add --accept."
-                )
             accepting.accept(folder, signed)
         node.join(owner_file, progress, data=data, key_folder=keys)
     return _with_page(folder, _finished(folder, own))

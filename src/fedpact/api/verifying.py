@@ -6,7 +6,7 @@ from pathlib import Path
 from fedpact.basics import Location
 from fedpact.errors import InputError
 from fedpact.offers import folders
-from fedpact.offers.auditing import opened_word, proof_problems
+from fedpact.offers.auditing import bidder_notes, opened_word, proof_problems
 from fedpact.offers.proving import verify_owner_folder
 from fedpact.offers.records import SignedStatement
 from fedpact.owner.files import OWNER
@@ -40,13 +40,17 @@ def verify(folder: Location, *, statement: Location | None = None) -> Verificati
             "that with --statement and your statement."
         )
 
+    notes: list[str] = []
+
     def problems(history: History) -> Iterator[str]:
         assert history.terms
         yield from sale_problems(history.terms)
         yield from proof_problems(history, signed)
+        notes.extend(bidder_notes(history))
 
     is_deployment = not Ledger(path).path.exists() and Ledger(path / "run").path.exists()
-    return verification.verify(path / "run" if is_deployment else path, kept, problems)
+    found = verification.verify(path / "run" if is_deployment else path, kept, problems)
+    return found.model_copy(update={"notes": tuple(notes)})
 
 
 def _kept(path: Path) -> tuple[Signed | None, Statement | None]:

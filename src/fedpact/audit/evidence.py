@@ -126,6 +126,7 @@ class EvidenceMeter:
         if third < _FEWEST_ROWS or not early:
             return 0
         labels, noise = self._rows.labels[:third], self._rules[0].noise
+        labels = labels.sum(dim=1) if labels.ndim > 1 else labels
         strata = labels.argsort().argsort() * 4 // third if labels.is_floating_point() else labels % _GROUPS
         clip = noise.mechanism.example_clip if noise else None
         gradients = self._gradients(start, strata == strata.unique()[:, None], clip)

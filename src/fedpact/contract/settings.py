@@ -10,10 +10,11 @@ from pydantic import Field
 
 from fedpact.basics import Floats
 from fedpact.privacy import Noise
-from fedpact.results import Record
+from fedpact.results import Record, omitted_if
 
 SCALING_QUERIES = 2
 SCORE_QUERIES = 4
+LocalOptimizer = Literal["sgd", "momentum", "adam"]
 
 
 class PrivacyTier(Record):
@@ -37,6 +38,7 @@ class LocalTraining:
     batch_size: int
     proximal: float = 0.0
     noise: Noise | None = None
+    optimizer: LocalOptimizer = "sgd"
 
     @property
     def sample_rate(self) -> float | None:
@@ -109,6 +111,7 @@ class TrainingSettings(Record):
     average: float = 0.0
     warm_start: WarmStart | None = None
     secure: SecureTerms | None = None
+    local_optimizer: LocalOptimizer = omitted_if("sgd")
 
     @property
     def planned_rounds(self) -> int:
@@ -133,6 +136,7 @@ class TrainingSettings(Record):
             batch_size=self.batch_size,
             proximal=self.proximal if self.algorithm == "fedprox" else 0.0,
             noise=noise,
+            optimizer=self.local_optimizer,
         )
 
     def weights(self, samples: ArrayLike, sigma: ArrayLike | None, deviation: ArrayLike = 1.0) -> Floats:

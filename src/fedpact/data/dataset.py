@@ -1,7 +1,7 @@
 """A data set in its three parts, which never overlap."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.basics import Ints
+from fedpact.batches import stack_rows, take_rows
 from fedpact.data.encoding import Encoder
 
 PRIVATE_PARTS = ("owners", "holdings")
@@ -17,17 +18,21 @@ PRIVATE_PARTS = ("owners", "holdings")
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Labels are class numbers, or floats for regression."""
+    """Labels are class numbers, or floats for regression. Several labels for a row are the bits of one number."""
 
     features: NDArray[Any]
     labels: NDArray[Any]
+    keys: NDArray[np.uint64] | None = None
+    """For computed features: a hash of what each row came from. Their last digits vary with the rest of a batch."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Ints | slice) -> "Examples":
         """Those `rows` alone."""
-        return Examples(self.features[rows], self.labels[rows])
+        return Examples(
+            take_rows(self.features, rows), self.labels[rows], None if self.keys is None else self.keys[rows]
+        )
 
     def without(self, rows: Ints) -> "Examples":
         """All but those `rows`."""
@@ -35,14 +40,21 @@ class Examples:
 
     def fingerprint(self) -> str:
         """A plain hash of all rows."""
-        digest = hashlib.sha256(np.ascontiguousarray(self.features).data)
+        digest = hashlib.sha256(np.ascontiguousarray(self.features if self.keys is None else self.keys).data)
         digest.update(np.ascontiguousarray(self.labels).data)
         return digest.hexdigest()
 
 
 def joined(parts: Sequence[Examples]) -> Examples:
     """The rows of all `parts`, one after the other."""
-    return Examples(np.concatenate([part.features for part in parts]), np.concatenate([part.labels for part in parts]))
+    keys = [part.keys for part in parts if part.keys is not None]
+    features, labels = stack_rows([part.features for part in parts]), np.concatenate([part.labels for part in parts])
+    return Examples(features, labels, np.concatenate(keys) if len(keys) == len(parts) else None)
+
+
+def row_keys(contents: Iterable[bytes]) -> NDArray[np.uint64]:
+    """64 bits of a hash of each."""
+    return np.array([int.from_bytes(hashlib.sha256(content).digest()[:8]) for content in contents], dtype=np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +80,8 @@ class Dataset:
     def fingerprints(self) -> dict[str, str]:
         """A hash of each part, and of who owns what."""
         prints = {part: getattr(self, part).fingerprint() for part in ("owners", "publisher", "test")}
+        if extractor := self.encoder.extractor:
+            prints["features"] = extractor.sha256 or extractor.kind
         if self.owner_rows:
             row_owners = repr(sorted((name, rows.tolist()) for name, rows in self.owner_rows.items()))
             prints["holdings"] = hashlib.sha256(row_owners.encode()).hexdigest()

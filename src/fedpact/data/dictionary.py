@@ -1,6 +1,7 @@
 """What the publisher's data looks like, so that an owner can hold its own file against that."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -18,6 +19,8 @@ class DictionaryEntry(Record):
     """One column. Its figures are from the publisher's rows, rounded, or from its stated ranges."""
 
     name: str
+    kind: Literal["number", "text", "date"] = "number"
+    """Unless it has `categories`."""
     categories: tuple[str, ...] | None = None
     others: float = 0.0
     """The share of the publisher's own cells that are in none of them."""
@@ -56,19 +59,22 @@ def dictionary_of(data: Dataset, label_column: str, decimal: str | None) -> Dict
     """From the publisher's rows, or from the stated ranges if it has none."""
     encoder, rows = data.encoder, data.publisher.take(slice(5000))
     entries = list(_columns(encoder, rows.features))
-    if not encoder.classes and len(rows):
+    is_regression = not (encoder.classes or encoder.tags)
+    if is_regression and len(rows):
         entries.append(DictionaryEntry.of_numbers(label_column, rows.labels))
-    elif not encoder.classes:
+    elif is_regression:
         entries.append(_stated(label_column, encoder.label_centre, encoder.label_scale))
     return Dictionary(encoder=encoder, label_column=label_column, decimal=decimal, entries=entries)
 
 
 def _columns(encoder: Encoder, features: Floats) -> Iterator[DictionaryEntry]:
-    if encoder.columns is None:
+    if encoder.columns is None and not encoder.extractor:
         yield DictionaryEntry.of_numbers(ARRAY, features[:200].ravel())
     place = 0
     for column in encoder.columns or ():
-        if column.categories is not None:
+        if column.text:
+            yield DictionaryEntry(name=column.name, kind="text")
+        elif column.categories is not None:
             marks = features[:, place : place + column.width]
             others = round(1 - float(marks.sum()) / len(features), 2) if len(features) else 0.0
             yield DictionaryEntry(name=column.name, categories=column.categories, others=others)

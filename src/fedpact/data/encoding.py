@@ -1,6 +1,7 @@
 """Turn raw features into model inputs. Every statistic comes from the publisher's data, never an owner's."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -10,12 +11,17 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fedpact.basics import Floats
+from fedpact.batches import in_batches
 from fedpact.data.whitening import Whitening
 from fedpact.errors import InputError
+from fedpact.features.extracting import extract
+from fedpact.features.extractor import Extractor
 from fedpact.results import Record, omitted_if
 from fedpact.tables import Cell, Table, as_text, column_key, is_missing, mostly_numbers
 
 MOST_CATEGORIES = 100
+MOST_TAGS = 52  # the bits that a float holds exactly
+_TEXT_WEIGHT = 10  # a text varies as much as so many columns of numbers
 _FEW = 20
 _FARTHEST = 10.0  # deviations: beyond that a value is an outlier or a slip of the hand
 
@@ -27,10 +33,14 @@ class Column(Record):
     categories: tuple[str, ...] | None = None
     marks_missing: bool = False
     """Whether a second input tells that the number is missing."""
+    text: int = omitted_if(0)
+    """For free text: how many features the extractor gives."""
 
     @property
     def width(self) -> int:
         """How many inputs it gives."""
+        if self.text:
+            return self.text
         return 1 + self.marks_missing if self.categories is None else len(self.categories)
 
     @classmethod
@@ -43,15 +53,27 @@ class Column(Record):
         return cls(name=name, categories=sorted(text for text, count in common if count > 1))
 
 
-def tabulate(table: Table, columns: Sequence[Column]) -> Floats:
-    """The table as numbers, with NaN where one is missing."""
+def is_prose(cells: Sequence[Cell]) -> bool:
+    """Whether a column holds free text: several words in a cell, and mostly not the same ones."""
+    texts = [cell for cell in cells if isinstance(cell, str) and not is_missing(cell)]
+    wordy = sum(len(re.findall(r"[^\W\d_]{2,}", text)) >= 3 for text in texts)
+    return 2 * wordy > len(texts) and 2 * len(set(texts)) > len(texts)
+
+
+def tabulate(
+    table: Table, columns: Sequence[Column], extractor: Extractor | None = None, *, keep: bool = True
+) -> Floats:
+    """The table as numbers, with NaN where one is missing. Without an `extractor`, free text gives zeros."""
     for column in columns:
         if column_key(column.name) not in table.keys:
             raise InputError(f"{table.path} has no column {column.name!r}, which the model takes. Add it.")
-    numbers = table.numbers(column.name for column in columns if column.categories is None)
+    numbers = table.numbers(column.name for column in columns if column.categories is None and not column.text)
     inputs: list[Any] = []
     for column in columns:
-        if column.categories is None:
+        if column.text:
+            blank = np.zeros((len(table.rows), column.text))
+            inputs += list((extract(extractor, table.texts(column.name), keep=keep) if extractor else blank).T)
+        elif column.categories is None:
             inputs += [numbers[column.name], *([np.isnan(numbers[column.name])] if column.marks_missing else [])]
         else:
             texts = np.array(table.texts(column.name), dtype=object)  # a fixed width would grow with the longest cell
@@ -75,6 +97,12 @@ class Encoder(Record):
     whitening: Whitening | None = omitted_if(None)
     class_weights: tuple[Annotated[float, Field(gt=0, le=1)], ...] = omitted_if(())
     """What each class's clipped gradient is multiplied by. None is above 1, so the clip still bounds a record."""
+    extractor: Extractor | None = omitted_if(None)
+    """What turns text or images into the features that `shape` is of."""
+    tokens: bool = omitted_if(False)
+    """Whether the features are integers to look up."""
+    tags: Annotated[tuple[str, ...], Field(max_length=MOST_TAGS)] = omitted_if(())
+    """In place of `classes`, where a row can have several labels."""
 
     @classmethod
     def fit(
@@ -86,20 +114,34 @@ class Encoder(Record):
         columns: Sequence[Column] | None = None,
         standardise: bool = True,
         scale: float | None = None,
+        extractor: Extractor | None = None,
+        tags: Sequence[str] = (),
+        as_numbers: bool = False,
     ) -> "Encoder":
-        facts: dict[str, Any] = {}
-        if standardise:
+        tokens = extractor is not None and extractor.kind == "tokens" and not as_numbers
+        facts: dict[str, Any] = {"extractor": extractor, "tokens": tokens, "tags": tags}
+        if standardise and not tokens:
             flat = features.reshape(len(features), -1)
             known = np.ma.masked_invalid(flat) if flat.dtype.kind == "f" else flat
             # Centring matters under DP: a mean image would use up most of every clipped gradient.
             facts["centre"] = np.ma.filled(known.mean(axis=0, dtype=np.float64), 0.0).tolist()
             if scale is None and features.ndim > 2:
                 scale = float(known.max()) - float(known.min()) or 1.0
+            elif scale is None and extractor and not columns:
+                scale = _spread_of_all(flat)
             spread = np.array([scale]) if scale else np.ma.filled(known.std(axis=0, dtype=np.float64), 1.0)
             # A mark of 0 or 1 keeps its size: scaled up, a rare one would outweigh every other input.
             marks = np.isin(flat, (0, 1)).all(axis=0) if not scale else False
             facts["scale"] = np.where(marks | (spread <= 1e-12 * np.abs(spread).max()), 1.0, spread).tolist()
-        if classes:
+            for column, end in zip(columns or (), np.cumsum([c.width for c in columns or ()]).tolist(), strict=True):
+                if column.text:  # one scale for all of a text's features, or rare words would outweigh the rest
+                    own = slice(end - column.text, end)
+                    facts["scale"][own] = [
+                        _spread_of_all(flat[:, own]) * math.sqrt(column.text / _TEXT_WEIGHT)
+                    ] * column.text
+        if tags:
+            facts["class_shares"] = ((_bits(labels, len(tags)).sum(axis=0) + 1) / (len(labels) + 2)).tolist()
+        elif classes:
             counts = np.bincount(labels, minlength=len(classes)) + 1
             facts["class_shares"] = (counts / counts.sum()).tolist()
         else:
@@ -108,7 +150,25 @@ class Encoder(Record):
 
     @property
     def outputs(self) -> int:
-        return len(self.classes) or 1
+        return len(self.classes) or len(self.tags) or 1
+
+    def refitted(self, features: NDArray[Any], labels: NDArray[Any]) -> "Encoder":
+        """For the same columns and classes, centred and scaled by these rows."""
+        return Encoder.fit(
+            features,
+            labels,
+            self.classes,
+            columns=self.columns,
+            extractor=self.extractor,
+            tags=self.tags,
+            as_numbers=True,
+        )
+
+    def reads_like(self, other: "Encoder") -> bool:
+        """Whether both take the same parts of a file, however they scale them."""
+        return all(
+            getattr(self, key) == getattr(other, key) for key in ("shape", "columns", "classes", "tags", "extractor")
+        )
 
     @property
     def rarest_class(self) -> int:
@@ -116,8 +176,17 @@ class Encoder(Record):
         return int(np.argmin(self.class_shares))
 
     def inputs(self, features: NDArray[Any]) -> NDArray[Any]:
+        """What the model takes."""
+        return in_batches(self._inputs, features)
+
+    def _inputs(self, features: NDArray[Any]) -> NDArray[Any]:
         if self.centre is None:
-            whole = features.dtype.kind == "i"  # such as tokens for an embedding
+            whole = self.tokens or features.dtype.kind == "i"
+            features = (
+                np.nan_to_num(features, nan=-1).clip(-1, 2**31)
+                if self.tokens and features.dtype.kind == "f"
+                else features
+            )
             return np.ascontiguousarray(features, dtype=np.int64 if whole else np.float32)
         flat = features.reshape(len(features), math.prod(self.shape))
         precise = np.float32 if flat.dtype.itemsize == 1 else np.float64
@@ -138,4 +207,14 @@ class Encoder(Record):
         return self.model_copy(update={"class_weights": weights})
 
     def targets(self, labels: NDArray[Any]) -> NDArray[Any]:
+        if self.tags:
+            return _bits(labels, len(self.tags))
         return labels if self.classes else ((labels - self.label_centre) / self.label_scale).astype(np.float32)
+
+
+def _spread_of_all(flat: NDArray[Any]) -> float:
+    return float(np.sqrt(flat.var(axis=0, dtype=np.float64).mean())) or 1.0
+
+
+def _bits(labels: NDArray[Any], count: int) -> NDArray[np.float32]:
+    return (labels.astype(np.int64)[:, None] >> np.arange(count) & 1).astype(np.float32)

@@ -81,7 +81,9 @@ def with_publisher_rows(data: Dataset, count: int) -> Dataset:
         raise InputError(f"training.publisher_rows is {count:,}. Give 10 to {len(rows) - 1:,} for this data set.")
     publisher, owners = rows.take(slice(count)), rows.take(slice(count, None))
     shared_scale = data.encoder.scale[0] if len(data.encoder.scale) == 1 else None
-    encoder = Encoder.fit(publisher.features, publisher.labels, data.encoder.classes, scale=shared_scale)
+    encoder = Encoder.fit(
+        publisher.features, publisher.labels, data.encoder.classes, scale=shared_scale, extractor=data.encoder.extractor
+    )
     return Dataset(owners, publisher, data.test, encoder)
 
 

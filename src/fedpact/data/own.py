@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -11,10 +11,13 @@ from numpy.typing import NDArray
 
 from fedpact.basics import Ints
 from fedpact.data.dataset import Dataset, Examples, joined
-from fedpact.data.encoding import Column, Encoder, tabulate
+from fedpact.data.encoding import MOST_TAGS, Column, Encoder, is_prose
+from fedpact.data.extractors import FeatureKeys
 from fedpact.data.private import held_out, private_examples
-from fedpact.data.sources import SourceRows, read_source
+from fedpact.data.sources import SourceRows, read_source, tags_in
 from fedpact.errors import InputError, suggest
+from fedpact.features.extracting import extract
+from fedpact.features.extractor import Extractor
 from fedpact.tables import Table, as_text, column_key, is_missing, mostly_numbers
 
 PUBLISHER, TEST = "publisher", "test"
@@ -34,6 +37,10 @@ class Reading:
     holdout: float | None = None
     standardise: bool | None = None
     decimal: str | None = None
+    read_as: tuple[tuple[str, str], ...] = ()
+    features: FeatureKeys = field(default_factory=FeatureKeys)
+    finds_text: bool = False
+    """Whether a column of free text is an input unasked, which it is not in format 1."""
 
 
 def load_own(source: Any, reading: Reading, *, private: bool, rows_apart: bool = True) -> Dataset:
@@ -48,10 +55,15 @@ def load_own(source: Any, reading: Reading, *, private: bool, rows_apart: bool =
     tables = [part.body for part in sources if isinstance(part.body, Table)]
     if 0 < len(tables) < len(sources):
         raise InputError("training.dataset mixes tables and arrays. Use one kind.")
-    for name in reading.ignore_columns if tables else ():
+    if reading.task != "multilabel" and any(part.several_labels for part in sources):
+        raise InputError('training.dataset has several labels for a row. Set training.task = "multilabel".')
+    for name in (*reading.ignore_columns, *dict(reading.read_as)) if tables else ():
         if not any(column_key(name) in table.keys for table in tables):
             mend = suggest(name, tables[0].keys)
-            raise InputError(f"training.ignore_columns has {name!r}, which the data lacks. {mend}")
+            raise InputError(
+                f"training.{'ignore_columns' if name in reading.ignore_columns else 'read_as'} has {name!r}, "
+                f"which the data lacks. {mend}"
+            )
     if tables and reading.decimal:
         sources = [replace(p, body=replace(t, decimal=reading.decimal)) for p, t in zip(sources, tables, strict=True)]
     row_owners = np.array([name for part in sources for name in part.row_owners])
@@ -94,7 +106,7 @@ def _read_apart(sources: Sequence[SourceRows], row_owners: NDArray[np.str_], rea
 
 def _public_mark(part: SourceRows, public: Sequence[SourceRows], data: Dataset) -> str | None:
     """The one decimal mark that the public rows show, in files with the separator of `part`."""
-    numeric = [column.name for column in data.encoder.columns or () if column.categories is None]
+    numeric = [column.name for column in data.encoder.columns or () if column.categories is None and not column.text]
     marks: set[str] = set()
     for other in public:
         if (
@@ -132,6 +144,11 @@ def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
 
     public = np.unique(values[np.concatenate([publisher, test])]).tolist()
     classes = () if reading.task == "regression" else reading.classes or tuple(sorted(public, key=_natural))
+    tags: tuple[str, ...] = ()
+    if reading.task == "multilabel":
+        classes, tags = (), reading.classes or tuple(sorted(set().union(*map(tags_in, public)), key=_natural))
+        if not 2 <= len(tags) <= MOST_TAGS:
+            raise InputError(f"The publisher's rows have {len(tags):,} different labels. Give 2 to {MOST_TAGS}.")
     if len(classes) == 1:
         raise InputError(f"The publisher's rows have the one class {classes[0]!r}. Add rows of another.")
     if alike := [
@@ -143,14 +160,17 @@ def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
             f"{reading.label_column} has both {alike[0][0]!r} and {alike[0][1]!r}. Spell them alike, or state "
             "training.classes if they differ."
         )
-    columns = _fit_columns(sources, publisher, reading)
-    parts = [_examples(part, reading.label_column, columns, classes) for part in sources]
+    columns, extractor = _fit_columns(sources, publisher, reading)
+    reader = Encoder(shape=(), columns=columns, classes=classes, tags=tags, extractor=extractor)
+    parts = [_examples(part, reading.label_column, reader) for part in sources]
     if len({part.features.shape[1:] for part in parts}) > 1:
         raise InputError("training.dataset has features of several shapes. Give every owner the same.")
     rows = joined(parts)
     ours = rows.take(publisher)
-    standardise = not sources[0].prepared if reading.standardise is None else reading.standardise
-    encoder = Encoder.fit(ours.features, ours.labels, classes, columns=columns, standardise=standardise)
+    standardise = not sources[0].prepared or bool(extractor) if reading.standardise is None else reading.standardise
+    encoder = Encoder.fit(
+        ours.features, ours.labels, classes, columns=columns, standardise=standardise, extractor=extractor, tags=tags
+    )
     owner_rows = rows_by_owner(row_owners[owned]) if named else None
     return Dataset(rows.take(owned), ours, rows.take(test), encoder, owner_rows, before - len(owned) if named else 0)
 
@@ -158,7 +178,7 @@ def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
 def load_owner_file(source: Any, label_column: str, encoder: Encoder) -> Examples:
     """The rows of an owner who adds no noise, for an encoder that the publisher made. A bad row is refused."""
     (part,) = read_source(source, label_column, "", "owner")
-    examples = _examples(part, label_column, encoder.columns, encoder.classes)
+    examples = _examples(part, label_column, encoder)
     if examples.features.shape[1:] != encoder.shape:
         raise InputError(f"{part.origin} has features of shape {examples.features.shape[1:]}, not {encoder.shape}.")
     return examples
@@ -182,6 +202,8 @@ def _set_aside(rows: Ints, strata: NDArray[Any], share: float) -> tuple[Ints, In
 def _label_values(part: SourceRows, column: str, task: str) -> NDArray[Any]:
     """Numbers for regression, and else text in which 1 and 1.0 are one class."""
     labels = part.labels
+    if task == "multilabel":
+        return np.array(list(map(as_text, labels)))
     numeric = task == "regression" or all(is_missing(label) or mostly_numbers([label]) for label in set(labels))
     for row, label in enumerate(labels):
         if label == "" or (numeric and is_missing(label)):
@@ -207,32 +229,55 @@ def _natural(text: str) -> tuple[int, str]:
     return len(text) if text.isdigit() else 0, text
 
 
-def _fit_columns(sources: Sequence[SourceRows], publisher: Ints, reading: Reading) -> list[Column] | None:
-    tables = [part.body for part in sources if isinstance(part.body, Table)]
-    if not tables:
-        return None
-    ends = pairwise(np.cumsum([0, *(len(table.rows) for table in tables)]))
+def _fit_columns(
+    sources: Sequence[SourceRows], publisher: Ints, reading: Reading
+) -> tuple[list[Column] | None, Extractor | None]:
+    """How the inputs are read, as the `publisher`'s rows show it."""
+    ends = pairwise(np.cumsum([0, *(len(part.labels) for part in sources)]))
     picks = [publisher[(low <= publisher) & (publisher < high)] - low for low, high in ends]
-    ours = [table.take(rows) for table, rows in zip(tables, picks, strict=True) if len(rows)]
+    bodies = [part.take(rows).body for part, rows in zip(sources, picks, strict=True) if len(rows)]
+    if not isinstance(bodies[0], Table):
+        return None, reading.features.for_images(bodies[0])
+    ours = [body for body in bodies if isinstance(body, Table)]
+    stated = {column_key(name): kind for name, kind in reading.read_as}
     skipped = {*map(column_key, (reading.label_column, reading.owner_column, *reading.ignore_columns)), "", "index"}
     names = sorted(key for key in ours[0].keys if key not in skipped and not key.startswith("unnamed:"))
     if len(set(names)) < len(names):
         raise InputError(f"{ours[0].path} has two columns named {max(names, key=names.count)!r}. Rename one.")
     cells = {name: [cell for table in ours if name in table.keys for cell in table.cells(name)] for name in names}
-    columns = [column for name in names if (column := Column.fit(name, cells[name])).categories != ()]
-    if not columns:
+    columns = {name: Column.fit(name, cells[name]) for name in names}
+    prose = [name for name in names if stated.get(name) == "text" or (name not in stated and is_prose(cells[name]))]
+    has_others = any(column.categories != () for column in columns.values())
+    if has_others and not reading.finds_text and reading.features.are_raw:
+        prose = [name for name in prose if name in stated]
+    if not prose and not reading.features.are_raw:
+        raise InputError(
+            f'{ours[0].path} has no column of text to take features of. Name one: training.read_as.NAME = "text".'
+        )
+    extractor = reading.features.for_text() if prose else None
+    if extractor:
+        width = extractor.length or extract(extractor, ["width"]).shape[1]
+        columns |= {name: Column(name=name, text=width) for name in prose}
+    inputs = [column for column in columns.values() if column.categories != ()]
+    if not inputs:
         raise InputError(f"{ours[0].path} has no column to learn from. Add some beside {reading.label_column}.")
-    return columns
+    if reading.features.tokenizer and len(inputs) > 1:
+        others = ", ".join(column.name for column in inputs if column.name != prose[0])
+        raise InputError(
+            f"With a tokenizer the model takes one text and nothing else. List {others} in training.ignore_columns."
+        )
+    return inputs, extractor
 
 
-def _examples(part: SourceRows, label: str, columns: Sequence[Column] | None, classes: Sequence[str]) -> Examples:
-    part.check_kind(table=columns is not None)
-    features = tabulate(part.body, columns or ()) if isinstance(part.body, Table) else part.body
-    values = _label_values(part, label, "classification" if classes else "regression")
-    if not classes:
-        return Examples(features, values)
-    number = {name: index for index, name in enumerate(classes)}
+def _examples(part: SourceRows, label: str, encoder: Encoder) -> Examples:
+    features, keys = part.numbers(encoder), part.keys(encoder)
+    if encoder.tags:
+        return Examples(features, np.array([part.tag_bits(row, encoder.tags) for row in range(len(features))]), keys)
+    values = _label_values(part, label, "classification" if encoder.classes else "regression")
+    if not encoder.classes:
+        return Examples(features, values, keys)
+    number = {name: index for index, name in enumerate(encoder.classes)}
     labels = np.array([number.get(value, -1) for value in values.tolist()], dtype=np.int64)
     if labels.min() < 0:
         raise part.unknown_class(int(labels.argmin()), str(values[labels.argmin()]))
-    return Examples(features, labels)
+    return Examples(features, labels, keys)

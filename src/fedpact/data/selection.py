@@ -58,5 +58,8 @@ def scoring_rows(examples: Examples, name: str) -> Bools:
 
 
 def _contents(examples: Examples) -> Iterator[bytes]:
+    if examples.keys is not None:
+        yield from (f"{key} {float(label)}".encode() for key, label in zip(examples.keys, examples.labels, strict=True))
+        return
     for features, label in zip(examples.features, examples.labels, strict=True):
         yield (np.append(features, label) + 0.0).astype("<f8").tobytes()

@@ -1,8 +1,7 @@
 """Read the user's own data: tables, folders of files, arrays and PyTorch data sets."""
 
-import io
-import zipfile
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.basics import Ints, tidy_name
+from fedpact.batches import new_array, take_rows
+from fedpact.data.arrays import read_arrays
+from fedpact.data.dataset import row_keys
+from fedpact.data.encoding import Encoder, tabulate
 from fedpact.errors import InputError
-from fedpact.tables import Cell, Table, as_cell, as_text, column_key, frame_table, read_bytes, read_table
+from fedpact.features import images
+from fedpact.features.extracting import content_hash, extract
+from fedpact.tables import Cell, Table, as_cell, as_text, column_key, frame_table, read_table
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".npz")
 
@@ -29,18 +34,39 @@ class SourceRows:
     """Whether its maker has already turned it into model inputs."""
     places: list[int] | None = None
     """Each row's place in the arrays that it was taken from."""
+    several_labels: bool = False
+    """Whether its labels were a matrix. Each row's are then the places of its ones, with semicolons between."""
+
+    @property
+    def are_files(self) -> bool:
+        """Whether the body is the paths of images."""
+        return not isinstance(self.body, Table) and self.body.dtype == object
+
+    def numbers(self, encoder: Encoder, decimal: str | None = None, *, apart: bool = False) -> NDArray[Any]:
+        """The features that `encoder` takes. With `apart`, no cell settles how another is read."""
+        self.check_kind(table=encoder.columns is not None)
+        if isinstance(self.body, Table):
+            table = replace(self.body, decimal=decimal, cells_apart=True) if apart else self.body
+            return tabulate(table, encoder.columns or (), encoder.extractor)
+        if encoder.extractor:
+            return extract(encoder.extractor, self.body)
+        if self.are_files:
+            raise InputError(f"{self.origin} holds images, but the model takes arrays. Give an .npz file.")
+        return self.body
 
     def where(self, row: int) -> str:
         """The place of a row, for messages."""
         if isinstance(self.body, Table):
             return f"{self.origin}, row {self.body.rows[row][0]}"
+        if self.are_files:
+            return str(self.body[row])
         return f"{self.origin}, row {self.places[row] if self.places else row}"
 
     def take(self, rows: Ints) -> "SourceRows":
         """Those `rows` alone. Each keeps its place for messages."""
         return replace(
             self,
-            body=self.body.take(rows) if isinstance(self.body, Table) else self.body[rows],
+            body=self.body.take(rows) if isinstance(self.body, Table) else take_rows(self.body, rows),
             labels=[self.labels[row] for row in rows],
             row_owners=[self.row_owners[row] for row in rows],
             places=[self.places[row] if self.places else row for row in rows.tolist()],
@@ -53,8 +79,22 @@ class SourceRows:
                 yield repr(
                     (facts, sorted(zip(self.body.keys, map(as_text, self.body.rows[row][1]), strict=True)))
                 ).encode()
+            elif self.are_files:
+                yield repr(facts).encode() + content_hash(self.body[row])
             else:
                 yield repr(facts).encode() + self.body[row].astype("<f8").tobytes()
+
+    def keys(self, encoder: Encoder) -> NDArray[np.uint64] | None:
+        """`Examples.keys`, which do not depend on who is named as a row's owner."""
+        return row_keys(replace(self, row_owners=[""] * len(self.labels)).contents()) if encoder.extractor else None
+
+    def tag_bits(self, row: int, tags: Sequence[str]) -> int:
+        """A row's several labels as the bits of one number."""
+        own = tags_in(self.labels[row])
+        for tag in own:
+            if tag not in tags:
+                raise self.unknown_class(row, tag)
+        return sum(1 << tags.index(tag) for tag in own)
 
     def check_kind(self, *, table: bool) -> None:
         """Refuse arrays for a model that takes a table, and the other way round."""
@@ -68,6 +108,11 @@ class SourceRows:
             f"{self.where(row)} has the class {label!r}, which the publisher does not know. The list of classes is "
             "public, so state it as training.classes, or mend the label."
         )
+
+
+def tags_in(label: Cell) -> set[str]:
+    """The labels in one cell, with semicolons or bars between them."""
+    return {tag for part in re.split("[;|]", as_text(label)) if (tag := part.strip())}
 
 
 def read_source(
@@ -92,8 +137,29 @@ def data_files(folder: Path) -> list[Path]:
     return [file for file in sorted(folder.iterdir()) if file.suffix.lower() in SUFFIXES and file.name[0] not in ".~"]
 
 
+def image_files(folder: Path) -> list[Path]:
+    """Those in the folders inside `folder`."""
+    found = (file for file in folder.glob("*/**/*") if file.suffix.lower() in images.SUFFIXES)
+    return sorted(
+        file for file in found if not any(part.startswith((".", "__")) for part in file.relative_to(folder).parts)
+    )
+
+
+def _of_images(folder: Path, files: list[Path], sole_owner: str) -> SourceRows:
+    """Each is at owner/class/name, or at class/name if the folder has one owner or none."""
+    places = [[tidy_name(part) for part in file.relative_to(folder).parts[:-1]] for file in files]
+    has_owners = not sole_owner and any(len(place) > 1 for place in places)
+    for file, place in zip(files, places, strict=True):
+        if has_owners and len(place) < 2:
+            raise InputError(f"{file} is in no folder for its class. Put images at OWNER/CLASS/NAME.")
+    owners = [place[0] if has_owners else sole_owner for place in places]
+    return SourceRows(str(folder), np.array(files, dtype=object), [place[has_owners] for place in places], owners)
+
+
 def _read_path(path: Path, label: str, owner: str, sole_owner: str, private: bool) -> Iterator[SourceRows]:
-    if path.is_dir():
+    if path.is_dir() and (pictures := image_files(path)):
+        yield _of_images(path, pictures, sole_owner)
+    elif path.is_dir():
         files = data_files(path)
         if not files:
             raise InputError(f"{path} holds no data. Put a file for each owner there, such as North.csv.")
@@ -116,13 +182,7 @@ def _of_table(table: Table, label: str, owner: str, sole_owner: str) -> SourceRo
 
 
 def _of_npz(path: Path, label: str, owner: str, sole_owner: str) -> SourceRows:
-    try:
-        with np.load(io.BytesIO(read_bytes(path)), allow_pickle=False) as file:
-            arrays = {name.lower(): file[name] for name in file.files}
-    except InputError:
-        raise
-    except (ValueError, OSError, EOFError, TypeError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} cannot be read. Save arrays of numbers or of str with numpy.savez.") from error
+    arrays = read_arrays(path)
     features, labels, owners = (
         next((arrays[name] for name in names if name in arrays), None)
         for names in (("features", "x"), (label.lower(), "labels", "y"), (owner.lower(), "owners"))
@@ -135,11 +195,17 @@ def _of_npz(path: Path, label: str, owner: str, sole_owner: str) -> SourceRows:
 def _of_pairs(dataset: Any, sole_owner: str) -> SourceRows:
     origin = f"the data of {sole_owner}" if sole_owner else "the data"
     try:
-        pairs = [dataset[row] for row in range(len(dataset))] if hasattr(dataset, "__len__") else list(dataset)
-        features, labels = (np.stack([np.asarray(value) for value in side]) for side in zip(*pairs, strict=True))
-    except (TypeError, ValueError, RuntimeError) as error:
+        pairs = dataset if hasattr(dataset, "__len__") else list(dataset)
+        first, labels = np.asarray(pairs[0][0]), []
+        features = new_array((len(pairs), *first.shape), first.dtype)
+        for row in range(len(pairs)):
+            example, label = pairs[row]
+            np.stack([np.asarray(example)], out=features[row : row + 1])
+            labels.append(np.asarray(label))
+        stacked = np.stack(labels)
+    except (TypeError, ValueError, RuntimeError, LookupError) as error:
         raise InputError(f"{origin} cannot be read ({error}). Give (features, label) pairs of one shape.") from error
-    return _of_arrays(origin, features, labels, sole_owner, prepared=True)
+    return _of_arrays(origin, features, stacked, sole_owner, prepared=True)
 
 
 def _of_arrays(
@@ -148,8 +214,15 @@ def _of_arrays(
     if features.dtype.kind not in "biuf" or features.ndim < 1 or not features.size:
         raise InputError(f"{origin}: the features must be numbers, with a row for each example.")
     row_owners = [sole_owner] * len(features) if isinstance(sole_owner, str) else sole_owner.ravel().tolist()
+    several = labels.ndim == 2 and labels.shape[1] > 1 and len(labels) == len(features)
+    if several and not np.isin(labels, (0, 1)).all():
+        raise InputError(f"{origin} has {labels.shape[1]} numbers for each label. Give one label, or zeros and ones.")
+    if several:
+        labels = np.array([";".join(map(str, np.flatnonzero(row))) for row in labels])
     if not len(features) == labels.size == len(row_owners):
         raise InputError(f"{origin} has {len(features):,} rows of features. Give as many labels and owners.")
     names = [tidy_name(as_text(as_cell(name))) for name in row_owners]
     body = features[:, None] if features.ndim == 1 else features
-    return SourceRows(origin, body, list(map(as_cell, labels.ravel().tolist())), names, prepared)
+    return SourceRows(
+        origin, body, list(map(as_cell, labels.ravel().tolist())), names, prepared, several_labels=several
+    )

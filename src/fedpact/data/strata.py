@@ -18,4 +18,4 @@ def strata_of(labels: NDArray[Any], data: Dataset) -> Ints:
 
 def stratum_shares(data: Dataset) -> Floats:
     """Among the publisher's rows. None is zero."""
-    return np.array(data.encoder.class_shares or (1 / 3,) * 3)
+    return np.array(data.encoder.class_shares if data.encoder.classes else (1 / 3,) * 3)

@@ -1,5 +1,6 @@
 """Make inputs about equally large in every direction, so that clipped gradients learn all of them at one pace."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,24 @@ from fedpact.results import Record
 MEAN_NORM = 3.0  # of a whitened row. The bias, whose input is 1, then takes a tenth of a gradient's energy.
 _MOST_ROWS = 2000
 _MOST_DIRECTIONS = 200
+
+
+class _Identity:
+    """A cache's key that is compared by identity, as hashing a million numbers takes as long as converting them."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+@lru_cache(maxsize=8)
+def _as_array(rows: _Identity) -> Floats:
+    return np.array(rows.value)
 
 
 class Whitening(Record):
@@ -37,7 +56,7 @@ class Whitening(Record):
 
     @property
     def _basis(self) -> Floats:
-        return np.array(self.directions)
+        return _as_array(_Identity(self.directions))
 
     def apply(self, rows: NDArray[Any]) -> NDArray[Any]:
         """Each row is whitened by itself."""

@@ -51,6 +51,7 @@ class LocalData:
 
     examples: Examples
     model: Any
+    loss: Any = None
 
 
 class Client:
@@ -80,9 +81,13 @@ class Client:
 
         model = card.builtin or (handed.model if handed else import_object(own.training.model or "", self.folder))
         module = build_model(model, card.encoder, own.training.seed).to(own.training.device)
+        card.check_frozen(module, "the publisher's")
+        loss = handed.loss if handed else own.training.loss and import_object(own.training.loss, self.folder)
         # Whatever the model kept of real rows would leave without noise.
         probe = store.blank(8) if private else store.take(slice(8))
-        self._learner = learner_for(module, probe.features, probe.labels, card.encoder.outputs, private=private)
+        self._learner = learner_for(
+            module, probe.features, probe.labels, card.encoder.outputs, private=private, loss=loss or None
+        )
         usable = self._usable_rows(store, rows) if private and not handed else np.arange(len(store.labels))
         self._examples, self._store = rows.examples.take(usable), store.take(usable)
         self._scoring = np.zeros(len(usable), dtype=bool)
@@ -115,7 +120,7 @@ class Client:
     def _usable_rows(self, store: TensorExamples, rows: OwnerRows) -> Ints:
         """Those on which the model does not fail. The owner is told of all bad rows."""
         every, start = np.arange(len(store.labels)), self._learner.initial()
-        failed = dict(failing_rows(every, lambda some: self._learner.outputs(start, store.features[some])))
+        failed = dict(failing_rows(every, lambda some: self._learner.outputs(start, store.take(some).features)))
         faults = rows.faults + [
             f"{rows.places[row] if rows.places else 'A row'} makes the model fail: {error}"
             for row, error in failed.items()

@@ -115,7 +115,8 @@ def local(runner: Runner) -> AbstractContextManager[Nodes]:
     with runner.job.naming_errors():
         examples, sizes = runner.training.task.owned(runner.contract.owners, runner.contract.training.seed)
     handovers = [
-        LocalData(examples.take(rows), model) for rows in np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+        LocalData(examples.take(rows), model, runner.job.task.loss)
+        for rows in np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
     ]
 
     @contextmanager

@@ -26,6 +26,8 @@ def terms_of(name: str, samples: int, rule: LocalTraining) -> dict[str, Any]:
     own = asdict(rule)
     noise = own.pop("noise") or {"sigma": 0}
     noise.pop("appraisal_sigma", None)  # it is past, and no part of training
+    if own["optimizer"] == "sgd":  # the first release knows no other
+        del own["optimizer"]
     return {"name": name, "samples": samples} | noise | own
 
 

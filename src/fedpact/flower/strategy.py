@@ -183,7 +183,7 @@ class Nodes(Owners):
         longest = longest_update(update_bounds(own.noise, own.samples, own.rows), len(update), 1e-12)
         if request.correction is not None:
             longest += rule.learning_rate * rule.local_steps * float(request.correction.norm())
-        if float(update.double().norm()) > _ABSURD * longest:
+        if rule.optimizer != "adam" and float(update.double().norm()) > _ABSURD * longest:
             return Absence(owner, "its update was far longer than its clip and noise allow")
         digest = hashlib.sha256(update.numpy().tobytes()).digest()
         if rule.noise and digest in self._seen:  # fresh noise never repeats

@@ -75,7 +75,7 @@ class AppraisalQuery(Record):
         """An owner's answer before noise: for each stratum, the rows that agree and that do not; then the far ones."""
         predicted, lengths = self.read(rows)
         strata = rows.labels if self.encoder.classes else _third(rows.labels, self.label_cuts)
-        cells = np.bincount(2 * strata + (predicted != strata), minlength=2 * self.strata)
+        cells = np.bincount(2 * strata + (predicted != strata), minlength=2 * self.strata)[: 2 * self.strata]
         inside = (self.usual_lengths[0] <= lengths) & (lengths <= self.usual_lengths[1])
         return np.append(_CELL * cells, _FAR * (~inside).sum())
 
@@ -122,6 +122,9 @@ class Appraiser(Record):
     def appraisal(self, noised: Floats, sigma: float, declared_rows: int, epsilon: float) -> Appraisal:
         """What an answer with noise of deviation `sigma` says."""
         agree, differ = (noised[:-1] / _CELL).reshape(-1, 2).T
+        # An owner who declares too few rows would otherwise seem to have better ones.
+        doubt = 2 * sigma / _CELL * math.sqrt(len(noised) - 1)
+        declared_rows = max(declared_rows, round(float(noised[:-1].sum()) / _CELL - doubt))
         mix = self._mix(agree + differ, sigma / _CELL, declared_rows)
         far = noised[-1] / _FAR / declared_rows - _OUTSIDE
         doubt = _DOUBT * np.hypot(sigma / _FAR / declared_rows, np.sqrt(_OUTSIDE / self.rows) + 2 / self.rows)

@@ -120,6 +120,10 @@ def save(calibration: Calibration, path: Path) -> None:
 
 def _chance(metric: str, data: Dataset) -> float:
     """What a model that noise has drowned scores."""
+    if data.encoder.tags:
+        shares = np.array(data.encoder.class_shares)
+        rarer = float(np.minimum(shares, 1 - shares).mean())
+        return {"accuracy": 1 - rarer, "average_precision": rarer}.get(metric, 0.5)
     if metric == "average_precision" and data.encoder.outputs == 2:
         return min(data.encoder.class_shares)
     return {"auc": 0.5, "r2": 0.0}.get(metric, 1 / data.encoder.outputs)

@@ -114,7 +114,7 @@ def _cross_validated(spec: TaskSpec) -> tuple[AloneFit, list[_Fold]]:
 def _guessing(spec: TaskSpec) -> float:
     encoder = spec.dataset.encoder
     if spec.metric == "balanced_accuracy":
-        return 1 / encoder.outputs
+        return 0.5 if encoder.tags else 1 / encoder.outputs
     return guessing(spec.metric, torch.from_numpy(encoder.targets(spec.dataset.publisher.labels)), encoder)
 
 
@@ -179,7 +179,7 @@ def _geometry(fits: Sequence[_Fold]) -> Geometry:
     return Geometry(
         gradient_norms=np.quantile(every_norm, np.linspace(0.025, 0.975, 20)).tolist(),
         large_gradient_norm=_wrong_norm(fits[0], count) if encoder.classes else np.quantile(every_norm, 0.95),
-        separable=encoder.outputs > 2 and bool(score("accuracy", outputs, seen.labels, encoder) > 0.995),
+        separable=len(encoder.classes) > 2 and bool(score("accuracy", outputs, seen.labels, encoder) > 0.995),
         mean_gradient_norm=float(torch.cat(products).mean().nan_to_num().clamp(min=0).sqrt()),
         dimension=1 / max(1 / learner.trainable, float(torch.cat(squares).mean().nan_to_num())),
         parameters=learner.trainable,
@@ -196,7 +196,11 @@ def _wrong_norm(fit: _Fold, count: int) -> float:
 
 
 def _weights(rows: TensorExamples) -> Tensor:
-    return torch.ones_like(rows.labels).float() if rows.class_weights is None else rows.class_weights[rows.labels]
+    return (
+        rows.labels.new_ones(len(rows.labels)).float()
+        if rows.class_weights is None
+        else rows.class_weights[rows.labels]
+    )
 
 
 def _example_gradients(fit: _Fold, rows: TensorExamples) -> Tensor:

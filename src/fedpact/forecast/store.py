@@ -1,6 +1,7 @@
 """Keep what was measured in the cache, under a hash of all that it depends on."""
 
 import hashlib
+import inspect
 import json
 from contextlib import suppress
 from dataclasses import replace
@@ -53,6 +54,16 @@ def model_identity(spec: TaskSpec) -> str:
     return digest.hexdigest()
 
 
+def loss_identity(spec: TaskSpec) -> list[str]:
+    """The code of the user's own loss, if there is one."""
+    if spec.loss is None:
+        return []
+    try:
+        return [inspect.getsource(spec.loss)]
+    except (OSError, TypeError):  # code typed at a prompt has no source
+        return [repr(spec.loss)]
+
+
 def own_rows_of(spec: TaskSpec, progress: Progress, *, geometry: bool) -> OwnRows:
     """What the publisher's rows tell of this task, from the cache if it is there."""
     spec = replace(spec, dataset=spec.dataset.public_part(), seed=0)
@@ -60,7 +71,7 @@ def own_rows_of(spec: TaskSpec, progress: Progress, *, geometry: bool) -> OwnRow
         "data": spec.dataset.publisher.fingerprint(),
         "encoder": spec.dataset.encoder.model_dump_json(),
         "model": repr(spec.model) if isinstance(spec.model, Builtin) else model_identity(spec),
-        "task": [spec.metric, spec.whiten, spec.balance_classes, geometry],
+        "task": [spec.metric, spec.whiten, spec.balance_classes, geometry, *loss_identity(spec)],
     }
     path = cache_file(settings, "-alone")
     if found := cached(path, OwnRows):

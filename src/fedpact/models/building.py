@@ -1,6 +1,5 @@
 """Build a model, and describe the user's own without running it."""
 
-import copy
 import inspect
 import math
 from collections.abc import Callable
@@ -12,6 +11,9 @@ from torch import nn
 
 from fedpact.data.encoding import Encoder
 from fedpact.errors import InputError
+from fedpact.models.modules import copy_of, frozen_weights
+
+_FEWEST_LEFT_OUT = 250_000  # numbers. Fewer are saved, so that such a file needs nothing but the layers.
 
 
 def layer_names(module: nn.Module) -> tuple[str, ...]:
@@ -31,7 +33,7 @@ def own_code(module: nn.Module) -> list[str]:
 def build_model(model: nn.Module | Callable[..., Any], encoder: Encoder, seed: int) -> nn.Module:
     """A copy of a module, or what a function builds. The function may take `inputs`, `shape` and `outputs`."""
     if isinstance(model, nn.Module):
-        return copy.deepcopy(model).float()
+        return copy_of(model).float()
     known = {"inputs": math.prod(encoder.shape), "shape": encoder.shape, "outputs": encoder.outputs}
     wanted = inspect.signature(model).parameters
     for name, parameter in wanted.items():
@@ -48,3 +50,12 @@ def build_model(model: nn.Module | Callable[..., Any], encoder: Encoder, seed: i
     if not isinstance(module, nn.Module):
         raise InputError(f"training.model gave a {type(module).__name__}. Return a torch.nn.Module.")
     return module.float()
+
+
+def rebuilt_weights(module: nn.Module, model: Any, encoder: Encoder, seed: int) -> dict[str, torch.Tensor]:
+    """The frozen weights that building `model` again gives back, with any seed. None count if they are few."""
+    frozen = frozen_weights(module)
+    if sum(value.numel() for value in frozen.values()) < _FEWEST_LEFT_OUT:
+        return {}
+    again = frozen_weights(build_model(model, encoder, seed + 1))
+    return {key: value for key, value in frozen.items() if key in again and value.cpu().equal(again[key].cpu())}

@@ -1,7 +1,6 @@
-"""Any model as a function of one flat vector. This is the general path, and `layered` has the fast ones."""
+"""Any model as a function of one flat vector. This is the general path, and `layered` has a faster one."""
 
-import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fedpact.privacy.clipping import clip_rows
+from fedpact.models import modules
+from fedpact.models.layer_gradients import ExampleGradients
+from fedpact.models.per_example import ExamplesDifferError, example_gradients
+from fedpact.privacy.clipping import clip_factors, clip_rows
 
 _GRADIENT_VALUES = 8_000_000  # per-example gradient entries in memory at once
 
@@ -24,8 +26,14 @@ class Batch:
     weights: Tensor
 
 
+Loss = Callable[[Tensor, Tensor], Tensor]
+"""From a batch's outputs and labels to each example's loss."""
+
+
 def losses(outputs: Tensor, labels: Tensor) -> Tensor:
-    """Each example's cross-entropy, or half its squared error if the labels are floats."""
+    """Each example's cross-entropy, summed over its labels if it has several, or else half its squared error."""
+    if labels.ndim == outputs.ndim:
+        return (functional.softplus(outputs) - outputs * labels).sum(dim=-1)
     if labels.is_floating_point():
         return (outputs[:, 0] - labels).square() / 2
     return functional.cross_entropy(outputs, labels, reduction="none")
@@ -33,6 +41,8 @@ def losses(outputs: Tensor, labels: Tensor) -> Tensor:
 
 def output_gradient(outputs: Tensor, labels: Tensor) -> Tensor:
     """The gradient of `losses` with respect to the outputs."""
+    if labels.ndim == outputs.ndim:
+        return outputs.sigmoid() - labels
     if labels.is_floating_point():
         return outputs - labels[..., None]
     gradient = outputs.sub(outputs.amax(dim=-1, keepdim=True)).exp_()  # softmax is slow on rows this short
@@ -44,27 +54,40 @@ class Learner:
     """The vector holds each trainable parameter once, and then `statistics`: buffers that training changes.
 
     If `forgetful`, each pass goes through a new copy of the module, so that it cannot keep anything of a record.
+
+    `vectorised` says whether many examples' gradients come from one pass. `copied` are the parameters that this takes
+    whole gradients of, and `examples_at_once` how many it takes at a time.
     """
 
     owners_at_once = 1
 
     def __init__(
-        self, module: nn.Module, outputs: int, statistics: Sequence[str] = (), forgetful: bool = False
+        self,
+        module: nn.Module,
+        outputs: int,
+        statistics: Sequence[str] = (),
+        forgetful: bool = False,
+        loss: Loss | None = None,
     ) -> None:
         self.module, self.width, self.vectorised = module, outputs, True
-        self._pristine = copy.deepcopy(module) if forgetful else None
+        self._loss, self._padding = loss or losses, modules.padding_token(module)
+        self._is_training = False
+        self._pristine = modules.copy_of(module) if forgetful else None
         trainable = {name: value for name, value in module.named_parameters() if value.requires_grad}
         self._first = {name: value.detach().clone() for name, value in trainable.items()}
         self._first |= {name: module.get_buffer(name).clone() for name in statistics}
         self._statistics = tuple(statistics)
+        self.copied: Collection[str] = tuple(trainable)
         self.sizes = [value.numel() for value in self._first.values()]
         self.size, self.trainable = sum(self.sizes), sum(self.sizes[: len(trainable)])
+        self.examples_at_once = max(1, _GRADIENT_VALUES // self.size)
         # The rest is kept as it was built, so that nothing a forward pass leaves behind reaches the saved model.
         names = {id(value): name for name, value in trainable.items()} | {
             id(module.get_buffer(n)): n for n in statistics
         }
+        frozen = modules.frozen_weights(module if self._pristine is None else self._pristine)
         self._state: dict[str, str | Tensor] = {
-            key: names.get(id(value)) or value.detach().clone()
+            key: names.get(id(value)) or (frozen[key] if key in frozen else value.detach().clone())
             for key, value in module.state_dict(keep_vars=True).items()
         }
 
@@ -77,29 +100,43 @@ class Learner:
         pieces = zip(self._first.items(), flat.split_with_sizes(self.sizes, dim=-1), strict=True)
         return {name: piece.view((*flat.shape[:-1], *first.shape)) for (name, first), piece in pieces}
 
-    def state_dict(self, flat: Tensor) -> dict[str, Tensor]:
-        """The module's whole state at `flat`, on the CPU, ready to save."""
+    def state_dict(self, flat: Tensor, without: Collection[str] = ()) -> dict[str, Tensor]:
+        """The module's state at `flat`, on the CPU, ready to save."""
         named = self.named(flat)
         values = {key: named[value] if isinstance(value, str) else value for key, value in self._state.items()}
-        return {key: value.cpu().clone(memory_format=torch.contiguous_format) for key, value in values.items()}
+        return {
+            key: value.cpu().clone(memory_format=torch.contiguous_format)
+            for key, value in values.items()
+            if key not in without
+        }
 
     def _forget(self) -> None:
         if self._pristine is not None:
-            shared = {id(value): value for value in self._pristine.parameters() if value.requires_grad}
-            self.module = copy.deepcopy(self._pristine, shared).train(self.module.training)
+            self.module = modules.copy_of(self._pristine, share_trainable=True)
+        if self._is_training:
+            modules.in_training_mode(self.module)
+        else:
+            self.module.eval()
 
     def forward(self, named: dict[str, Tensor], features: Tensor) -> Tensor:
         """A row of logits, or one number, for each example."""
-        outputs = torch.func.functional_call(self.module, named, (features,)).reshape(len(features), -1)
+        outputs = modules.call(self.module, named, features, self._mask_of(features)).reshape(len(features), -1)
         return functional.pad(outputs, (1, 0)) if outputs.shape[1] < self.width else outputs  # one logit, two classes
+
+    def _mask_of(self, features: Tensor) -> int | None:
+        return None if features.is_floating_point() else self._padding
 
     @torch.no_grad()
     def outputs(self, parameters: Tensor, features: Tensor) -> Tensor:
         """`forward` in evaluation mode, in batches and without gradients."""
+        was_training, self._is_training = self._is_training, False
         self._forget()
-        self.module.eval()
-        named = self.named(parameters.clone())
-        return torch.cat([self.forward(named, part) for part in features.split(500)])
+        self._is_training = was_training
+        named, found = self.named(parameters.clone()), parameters.new_empty(len(features), self.width)
+        for rows, group in modules.by_length(features, self._mask_of(features)):
+            size = 500 if self._padding is None else 32
+            found[rows] = torch.cat([self.forward(named, part) for part in group.split(size)])
+        return found
 
     def outputs_apart(self, parameters: Tensor, features: Tensor) -> Tensor:
         """`outputs` for private rows. Each passes through the model alone, and one on which it fails gives zeros."""
@@ -118,7 +155,7 @@ class Learner:
         device = next(iter(self._first.values())).device
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
             (torch.manual_seed if device.type == "cuda" else torch.default_generator.manual_seed)(seed)
-            self.module.train()
+            self._is_training = True
             yield
 
     def add_gradients(self, into: Tensor, parameters: Tensor, batch: Batch, clip: float | None) -> None:
@@ -132,50 +169,75 @@ class Learner:
         self, into: Tensor, at: Tensor, features: Tensor, labels: Tensor, weights: Tensor, *, clip: float | None
     ) -> None:
         if clip is None:
-            into += self._unless_a_record_fails(partial(self._gradient, at), at, features, labels, weights)
+            into += self._unless_a_record_fails(partial(self.gradient, at), at, features, labels, weights)
             return
-        at, size = at.clone(), max(1, _GRADIENT_VALUES // self.size)
+        at = at.clone()  # `into` may be `at`, and every chunk must see the same parameters
+        for rows, group in modules.by_length(features, self._mask_of(features)):
+            chunks = -(-len(group) // self.examples_at_once) if self.vectorised else len(group)
+            for chunk in zip(
+                *(part.tensor_split(chunks) for part in (group, labels[rows], weights[rows])), strict=True
+            ):
+                into += self._unless_a_record_fails(partial(self._clipped_sum, at, clip), at, *chunk)
 
-        def clipped_sum(x: Tensor, y: Tensor, w: Tensor) -> Tensor:
-            return clip_rows(self.example_gradients(at, x, y), clip).T @ w
-
-        for chunk in zip(features.split(size), labels.split(size), weights.split(size), strict=True):
-            into += self._unless_a_record_fails(clipped_sum, at, *chunk)
+    def _clipped_sum(self, at: Tensor, clip: float, features: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+        if not self.vectorised:
+            return clip_rows(self.gradient(at, features, labels, at.new_ones(1))[None], clip)[0] * weights
+        gradients, total = self.example_gradients(at, features, labels), torch.zeros_like(at)
+        squares = sum((gradient.squared_norms() for gradient in gradients.values()), torch.zeros_like(weights))
+        factors, sums = clip_factors(squares.sqrt_(), clip), self.named(total)
+        all_finite = bool(factors.all())
+        for name, gradient in gradients.items():
+            if not all_finite:
+                gradient.drop_non_finite()
+            gradient.add_to(sums[name], weights * factors)
+        return total
 
     def _unless_a_record_fails(self, gradient_sum: Callable[..., Tensor], at: Tensor, *batch: Tensor) -> Tensor:
         """Under privacy, an example on which the model raises has a zero gradient. A failure would show it."""
         try:
             return gradient_sum(*batch)
+        except ExamplesDifferError as difference:
+            alike = difference.alike
         except Exception:
             if self._pristine is None:
                 raise
-        if len(batch[0]) == 1:
-            return torch.zeros_like(at)
-        first, second = zip(*(part.tensor_split(2) for part in batch), strict=True)
+            if len(batch[0]) == 1:
+                return torch.zeros_like(at)
+            alike = None
+        if alike is None or not alike.any():  # NaN is not even like itself
+            alike = torch.arange(len(batch[0]), device=at.device) < len(batch[0]) // 2
+        first, second = ([part[rows] for part in batch] for rows in (alike, ~alike))
         return self._unless_a_record_fails(gradient_sum, at, *first) + self._unless_a_record_fails(
             gradient_sum, at, *second
         )
 
-    def _gradient(self, at: Tensor, features: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    def gradient(self, at: Tensor, features: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
         """The weighted sum of gradients, followed by the change in the statistics."""
         self._forget()
+        if len(features) == 1 and self._statistics:  # BatchNorm refuses a batch of one
+            features, labels, weights = (torch.cat([part, part]) for part in (features, labels, weights / 2))
         before = self.named(at)
         named = {name: value.clone().requires_grad_(name not in self._statistics) for name, value in before.items()}
-        loss = losses(self.forward(named, features), labels) @ weights
+        loss = weights.new_zeros(())
+        for rows, group in modules.by_length(features, self._mask_of(features)):
+            loss = loss + self._losses(named, group, labels[rows]) @ weights[rows]
         pieces = torch.autograd.grad(loss, [v for v in named.values() if v.requires_grad], materialize_grads=True)
         changes = [named[name] - before[name] for name in self._statistics]
         return torch.cat([piece.to_dense().reshape(-1) for piece in (*pieces, *changes)])
 
-    def example_gradients(self, at: Tensor, features: Tensor, labels: Tensor) -> Tensor:
-        """(examples, parameters). Each example passes through the model alone, so none can affect another."""
-        if not self.vectorised:
-            pairs = zip(features.split(1), labels.split(1), strict=True)
-            return torch.stack([self._gradient(at, x, y, at.new_ones(1)) for x, y in pairs])
+    def _losses(self, named: dict[str, Tensor], features: Tensor, labels: Tensor) -> Tensor:
+        found = self._loss(self.forward(named, features), labels)
+        if found.numel() != len(labels):
+            raise ValueError("training.loss must give one number for each example, and not their mean or sum")
+        return found.reshape(len(labels))
 
-        def loss(named: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
-            return losses(self.forward(named, x[None]), y[None])[0]
+    def example_gradients(
+        self, at: Tensor, features: Tensor, labels: Tensor, unruled: set[str] | None = None
+    ) -> dict[str, ExampleGradients]:
+        """By parameter's name. A trial collects the parameters that must be `copied` in `unruled`."""
+
+        def loss(named: dict[str, Tensor], example: Tensor, label: Tensor) -> Tensor:
+            return self._losses(named, example[None], label[None])[0]
 
         self._forget()
-        each = torch.vmap(torch.func.grad(loss), (None, 0, 0), randomness="different")
-        pieces = each(self.named(at.clone()), features, labels).values()
-        return torch.cat([piece.reshape(len(features), -1) for piece in pieces], dim=1)
+        return example_gradients(loss, self.named(at.clone()), self.copied, features, labels, unruled)

@@ -1,6 +1,6 @@
 """How good a model is. Outputs are (..., examples, classes), so that many models are scored at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -23,6 +23,8 @@ def score(metric: str, outputs: Tensor, labels: Tensor, encoder: Encoder, balanc
 
     `balanced` is passed to `decide`. By default it is true for balanced accuracy alone.
     """
+    if encoder.tags:
+        return torch.stack([score(metric, *pair) for pair in _one_by_one(outputs, labels, encoder)]).mean(dim=0)
     if metric == "r2":
         errors = (outputs[..., 0] - labels).double().square().mean(dim=-1)
         return 1 - errors / labels.double().var(correction=0).clamp(min=1e-12)
@@ -37,6 +39,13 @@ def score(metric: str, outputs: Tensor, labels: Tensor, encoder: Encoder, balanc
         return right.sum(dim=-1).double() / len(labels)
     counts = labels.bincount().double()
     return right.double() @ (1 / counts[labels]) / counts.count_nonzero()
+
+
+def _one_by_one(outputs: Tensor, labels: Tensor, encoder: Encoder) -> Iterator[tuple[Tensor, Tensor, Encoder]]:
+    """Several labels as so many tasks of two classes."""
+    for tag, share in enumerate(encoder.class_shares):
+        pair = Encoder(shape=(), classes=("no", "yes"), class_shares=(1 - share, share))
+        yield torch.nn.functional.pad(outputs[..., tag, None], (1, 0)), labels[:, tag].long(), pair
 
 
 def _auc(outputs: Tensor, labels: Tensor) -> Tensor:
@@ -79,7 +88,8 @@ def standard_error(statistic: Callable[[Tensor], Tensor | float], rows: int) -> 
 
 def guessing(metric: str, labels: Tensor, encoder: Encoder) -> float:
     """The score of the best model that ignores its input."""
-    constant = torch.tensor(encoder.class_shares or (1.0,), device=labels.device).log()
+    constant = torch.tensor(encoder.class_shares or (1.0,), device=labels.device)
+    constant = constant.logit() if encoder.tags else constant.log()
     return float(score(metric, constant.expand(len(labels), -1), labels, encoder))
 
 
@@ -88,6 +98,8 @@ def all_scores(metric: str, outputs: Tensor, labels: Tensor, encoder: Encoder) -
 
     Errors are in the label's own unit.
     """
+    if encoder.tags:
+        return {name: float(score(name, outputs, labels, encoder)) for name in CLASSIFICATION}
     if encoder.classes:
         balanced = metric == "balanced_accuracy"
         scores = {name: float(score(name, outputs, labels, encoder, balanced)) for name in CLASSIFICATION}

@@ -18,15 +18,24 @@ from torch import Tensor, nn
 from fedpact.basics import read_format
 from fedpact.data.encoding import Encoder, tabulate
 from fedpact.errors import InputError
+from fedpact.features.extracting import extract
 from fedpact.models.building import build_model, layer_names
 from fedpact.models.builtin import Builtin
 from fedpact.models.learner import Learner
 from fedpact.models.metrics import decide
+from fedpact.models.modules import weights_hash
 from fedpact.models.scaling import OutputScaling
 from fedpact.results import Record, omitted_if
 from fedpact.tables import frame_table, read_table
 
 FORMAT = 2
+
+
+class FrozenWeights(Record):
+    """Weights that a file leaves out, as the model's own code loads them."""
+
+    keys: tuple[str, ...]
+    sha256: str
 
 
 class ModelCard(Record):
@@ -41,10 +50,31 @@ class ModelCard(Record):
     layers: tuple[str, ...] | None = None
     """The kinds of layer in the user's own model."""
     scaling: OutputScaling | None = omitted_if(None)
+    frozen: FrozenWeights | None = omitted_if(None)
+
+    def check_frozen(self, module: nn.Module, whose: str) -> None:
+        """Refuse a `module` whose frozen weights are not the pinned ones."""
+        state = module.state_dict()
+        if (
+            self.frozen
+            and weights_hash({key: state[key] for key in self.frozen.keys if key in state}) != self.frozen.sha256
+        ):
+            raise InputError(f"This model's frozen weights are not {whose}. Build it from the same pretrained ones.")
 
     @model_validator(mode="after")
     def _has_its_format(self) -> "ModelCard":
-        if self.scaling or self.encoder.whitening or self.encoder.class_weights:
+        encoder = self.encoder
+        if any(
+            (
+                self.scaling,
+                self.frozen,
+                encoder.whitening,
+                encoder.class_weights,
+                encoder.extractor,
+                encoder.tokens,
+                encoder.tags,
+            )
+        ):
             object.__setattr__(self, "format", FORMAT)
         return self
 
@@ -56,7 +86,7 @@ def model_file(card: ModelCard, state: dict[str, Tensor]) -> bytes:
 
 @dataclass(frozen=True)
 class Predictor:
-    """A trained model with its preprocessing. It takes raw examples: a table's path, a data frame or an array."""
+    """A trained model with its preprocessing. It takes raw examples: a table, an array, texts or images."""
 
     module: nn.Module
     card: ModelCard
@@ -64,13 +94,15 @@ class Predictor:
     @property
     def classes(self) -> tuple[str | int, ...]:
         """Whole numbers if all labels were, and else text."""
-        names = self.card.encoder.classes
+        names = self.card.encoder.classes or self.card.encoder.tags
         return tuple(map(int, names)) if all(re.fullmatch(r"0|-?[1-9][0-9]*", name) for name in names) else names
 
     def predict(self, examples: Any) -> NDArray[Any]:
-        """Each example's class, or its number for regression."""
+        """Each example's class, or its number for regression. With several labels, true or false for each."""
         encoder = self.card.encoder
         outputs = self._outputs(examples)
+        if encoder.tags:
+            return (outputs > 0).numpy()
         if not self.classes:
             return outputs[:, 0].double().numpy() * encoder.label_scale + encoder.label_centre
         return np.array(self.classes)[decide(outputs, encoder, self.card.metric == "balanced_accuracy").numpy()]
@@ -79,16 +111,21 @@ class Predictor:
         """A row for each example, and a column for each of `classes`."""
         if not self.classes:
             raise InputError("A regression model has no classes. Use predict.")
-        return self._outputs(examples).softmax(dim=1).numpy()
+        outputs = self._outputs(examples)
+        return (outputs.sigmoid() if self.card.encoder.tags else outputs.softmax(dim=1)).numpy()
 
     def _outputs(self, examples: Any) -> Tensor:
         encoder = self.card.encoder
+        if encoder.extractor and (raw := _raw_examples(examples, encoder)) is not None:
+            return self.outputs_of(extract(encoder.extractor, raw, keep=False))
         if encoder.columns:
             names = [column.name for column in encoder.columns]
             if isinstance(examples, str | os.PathLike):
-                examples = tabulate(read_table(Path(examples), names), encoder.columns)
+                examples = tabulate(read_table(Path(examples), names), encoder.columns, encoder.extractor, keep=False)
             elif hasattr(examples, "columns"):
-                examples = tabulate(frame_table(examples, "the data frame", names), encoder.columns)
+                examples = tabulate(
+                    frame_table(examples, "the data frame", names), encoder.columns, encoder.extractor, keep=False
+                )
             else:
                 raise InputError(f"This model takes a table. Give a path or a data frame with {', '.join(names)}.")
         features = np.asarray(examples)
@@ -103,6 +140,16 @@ class Predictor:
         learner = Learner(self.module, encoder.outputs)
         outputs = learner.outputs(learner.initial(), inputs)
         return self.card.scaling.apply(outputs) if self.card.scaling else outputs
+
+
+def _raw_examples(examples: Any, encoder: Encoder) -> Any:
+    """Texts or images one after the other, or None for what must be read as a table."""
+    if encoder.columns:
+        is_table = hasattr(examples, "columns") or isinstance(examples, str | os.PathLike)
+        return None if is_table or len(encoder.columns) > 1 else [str(text) for text in examples]
+    if isinstance(examples, str | os.PathLike) or not hasattr(examples, "__len__"):
+        return [examples]
+    return examples.numpy() if isinstance(examples, Tensor) else examples
 
 
 def read_model(path: Path, model: Any = None) -> Predictor:
@@ -120,8 +167,10 @@ def read_model(path: Path, model: Any = None) -> Predictor:
         raise InputError(
             f"{path} was saved from a model of {', '.join(card.layers[:30])}. Pass the one that was trained."
         )
+    card.check_frozen(module, f"those that {path} was trained with")
     try:
-        module.load_state_dict(state)
+        own = module.state_dict()
+        module.load_state_dict({key: own[key] for key in (card.frozen.keys if card.frozen else ())} | state)
     except RuntimeError as error:
         raise InputError(f"{path} was saved from another model. Pass the one that was trained. {error}") from error
     return Predictor(module.eval(), card)

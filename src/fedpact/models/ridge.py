@@ -17,6 +17,11 @@ def ridge_path(
     from sklearn.exceptions import ConvergenceWarning  # slow to import
     from sklearn.linear_model import LogisticRegression, Ridge
 
+    if labels.ndim == 2:  # several labels: a logistic regression for each
+        steps = list(penalties)
+        for fits in zip(*(ridge_path(inputs, column.astype(int), 2, steps) for column in labels.T), strict=True):
+            yield np.array([2 * slopes[1] for slopes, _ in fits]), np.array([2 * biases[1] for _, biases in fits])
+        return
     if not classes:
         for penalty in penalties:
             fitted = Ridge(alpha=penalty).fit(inputs.astype(np.float64), labels)

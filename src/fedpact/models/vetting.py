@@ -1,63 +1,90 @@
 """Try a model on public examples: refuse what privacy cannot cover, and choose the fastest path that fits."""
 
-import copy
+import logging
 import re
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from fedpact.errors import InputError
+from fedpact.models import modules
 from fedpact.models.layered import ConvolutionLearner, DenseLearner, layers_of
-from fedpact.models.learner import Learner
+from fedpact.models.learner import Learner, Loss
+
+log = logging.getLogger("fedpact")
+_RESHAPING = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Clone")
+_VALUES_AT_ONCE = 48_000_000  # that a pass keeps for the backward one
+_COPIED_VALUES = 8_000_000
 
 # A letter for each kind of layer, so that a regular expression can tell whether a stack has a fast path.
 _LETTERS = {nn.Linear: "L", nn.Conv2d: "C", nn.ReLU: "r", nn.Flatten: "f", nn.Unflatten: "u"}
 _LETTERS |= dict.fromkeys((nn.MaxPool2d, nn.AvgPool2d, nn.Tanh), "p")
 
 
-def learner_for(module: nn.Module, features: Tensor, labels: Tensor, outputs: int, *, private: bool) -> Learner:
+def learner_for(
+    module: nn.Module, features: Tensor, labels: Tensor, outputs: int, *, private: bool, loss: Loss | None = None
+) -> Learner:
     """The fastest `Learner` that can train `module`, found by trying it on a few examples that are not private.
 
     With `private`, a model that mixes the examples of a batch or keeps statistics of them is an `InputError`.
     """
+    modules.mark_frozen_batch_norms(module)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         built = {name: value.clone() for name, value in module.named_buffers() if not is_lazy(value)}
-        width = _output_width(module, features, outputs)
+        width = _output_width(module, features, outputs, is_binary=outputs == 2 and labels.ndim == 1)
         if not any(parameter.requires_grad for parameter in module.parameters()):
             raise InputError("training.model has no trainable parameter. Unfreeze some.")
-        fast = _fast_path(module, features) if width == outputs else None
-        if fast:
+        if width == outputs and loss is None and (fast := _fast_path(module, features)):
             return fast(module, outputs)
+        if not labels.is_floating_point() or labels.ndim > 1:
+            _refuse_probabilities(module, features, width)
         changed = _changed_buffers(module, features)
         if private:
             first_seen = [name for name, now in module.named_buffers() if not now.equal(built.get(name, now))]
             _refuse_leaks(module, features, [*changed, *first_seen])
         statistics = [name for name in changed if module.get_buffer(name).is_floating_point()]
-        learner = Learner(module, outputs, statistics, forgetful=private)
+        learner = Learner(module, outputs, statistics, forgetful=private, loss=loss)
+        _refuse_failing_gradients(learner, features, labels)
         if private:
-            learner.vectorised = _vectorises(learner, features, labels)
-            _refuse_failing_gradients(learner, features, labels)
+            _choose_path(learner, features, labels)
     return learner
 
 
-def _output_width(module: nn.Module, features: Tensor, outputs: int) -> int:
+def _run(module: nn.Module, features: Tensor) -> Any:
+    return modules.call(module, {}, features, None if features.is_floating_point() else modules.padding_token(module))
+
+
+def _output_width(module: nn.Module, features: Tensor, outputs: int, *, is_binary: bool) -> int:
     shape = tuple(features.shape[1:])
     try:
         with torch.no_grad():
-            result = module.eval()(features)
+            result = _run(module.eval(), features)
     except Exception as error:
         raise InputError(
             f"training.model fails on a batch of examples of shape {shape}: {error}. Make it take that shape. "
             "A function that builds it can take inputs, shape and outputs."
         ) from error
-    widths = (outputs, 1) if outputs == 2 else (outputs,)
+    widths = (outputs, 1) if is_binary else (outputs,)
     if not isinstance(result, Tensor) or result.shape[:1] != features.shape[:1] or result[0].numel() not in widths:
         found = f"shape {tuple(result.shape[1:])}" if isinstance(result, Tensor) else f"a {type(result).__name__}"
         raise InputError(f"training.model gives {found} for an example. Make it give a tensor of {outputs} numbers.")
     return result[0].numel()
+
+
+def _refuse_probabilities(module: nn.Module, features: Tensor, width: int) -> None:
+    step = _run(module, features[:2]).grad_fn
+    while step is not None and step.name().startswith(_RESHAPING):
+        step = step.next_functions[0][0]
+    if step is None or not step.name().startswith(("Sigmoid", "Softmax")):
+        return
+    words = "training.model ends in a sigmoid or a softmax, but its outputs are read as logits. Remove that last step."
+    if width == 1:  # a probability is never below zero, so every row would get one class
+        raise InputError(words)
+    log.warning(words)
 
 
 def _fast_path(module: nn.Module, features: Tensor) -> type[Learner] | None:
@@ -87,48 +114,105 @@ def _letter(layer: nn.Module) -> str:
 
 @torch.no_grad()
 def _changed_buffers(module: nn.Module, features: Tensor) -> list[str]:
-    trial = copy.deepcopy(module).train()
-    trial(features)
+    trial = modules.in_training_mode(modules.copy_of(module))
+    try:
+        _run(trial, features)
+    except Exception as error:
+        raise InputError(f"training.model fails in training mode: {error!r}. Mend it.") from error
     before = dict(module.named_buffers())
     return [name for name, value in trial.named_buffers() if name not in before or not value.equal(before[name])]
 
 
 @torch.no_grad()
 def _refuse_leaks(module: nn.Module, features: Tensor, changed: list[str]) -> None:
-    for name, layer in module.named_modules():
-        if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+    for name, layer in modules.batch_norms(modules.in_training_mode(modules.copy_of(module))):
+        if layer.training or not layer.track_running_stats:
             raise InputError(
-                f"training.model has a {type(layer).__name__} ({name}). It mixes the records of a batch and keeps "
-                "their statistics, which no noise covers. Use GroupNorm or LayerNorm in its place."
+                f"training.model has a {type(layer).__name__} ({name}). It mixes the records of a batch, which no "
+                "noise "
+                "covers. Use GroupNorm or LayerNorm in its place, or freeze it by calling its eval()."
             )
+    if changed and _same_whatever_the_data(module, features, changed[0]):
+        raise InputError(
+            f"training.model updates its buffer {changed[0]} in every pass, as a spectral norm does. That does not "
+            "depend on the data, but private training starts each pass from a fresh copy, so the updates would be "
+            "lost. Remove that layer's norm, or use weight_norm."
+        )
     if changed:
         raise InputError(
             f"training.model changes its buffer {changed[0]} as it sees data, which no noise covers. Make it a "
             "constant or a parameter. For a norm layer, set track_running_stats=False."
         )
-    together, alone = module.eval()(features)[0], module(features[:1])
-    if not torch.allclose(together.flatten(), alone.flatten(), rtol=1e-2, atol=1e-3, equal_nan=True):
-        raise InputError(
-            "training.model gives an example another output when others are in its batch. DP-SGD needs each "
-            "example's own gradient, so remove what mixes them."
-        )
+    # Both batches have one shape and get the same random numbers, so dropout cannot tell them apart.
+    others = features.clone()
+    others[1:] = features[0] if (features != features[0]).any() else features[0] + 1
+    for mode in (nn.Module.eval, modules.in_training_mode):
+        first, second = (_seeded_run(mode(modules.copy_of(module)), batch)[0] for batch in (features, others))
+        if not torch.allclose(first, second, rtol=1e-2, atol=1e-3, equal_nan=True):
+            raise InputError(
+                "training.model gives an example another output when others are in its batch. DP-SGD needs each "
+                "example's own gradient, so remove what mixes them."
+            )
 
 
-def _vectorises(learner: Learner, features: Tensor, labels: Tensor) -> bool:
-    """Recurrent layers and branches on the data cannot pass through vmap. They go one example at a time."""
-    with learner.training(0), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            learner.example_gradients(learner.initial(), features[:2], labels[:2])
-        except RuntimeError:
-            return False
-    return True
+def _seeded_run(module: nn.Module, features: Tensor) -> Tensor:
+    with torch.random.fork_rng(devices=[features.device] if features.is_cuda else []):
+        torch.manual_seed(0)
+        return _run(module, features)
+
+
+def _same_whatever_the_data(module: nn.Module, features: Tensor, buffer: str) -> bool:
+    trials = [modules.in_training_mode(modules.copy_of(module)) for _ in range(2)]
+    if buffer not in dict(module.named_buffers()) or not features.is_floating_point():
+        return False
+    for trial, batch in zip(trials, (features, 3 * features[1:] - 1), strict=True):
+        _seeded_run(trial, batch)
+    return trials[0].get_buffer(buffer).equal(trials[1].get_buffer(buffer))
 
 
 def _refuse_failing_gradients(learner: Learner, features: Tensor, labels: Tensor) -> None:
     """Private training hides a model's errors, so one that fails on ordinary examples must be found now."""
     with learner.training(0):
         try:
-            learner.example_gradients(learner.initial(), features[:2], labels[:2])
+            learner.gradient(
+                learner.initial(), features[:2], labels[:2], features.new_ones(2, dtype=torch.float32)[: len(labels)]
+            )
         except Exception as error:
-            raise InputError(f"training.model fails as one example's gradient is taken: {error!r}. Mend it.") from error
+            raise InputError(f"training.model or its loss fails as a gradient is taken: {error!r}. Mend it.") from error
+
+
+def _choose_path(learner: Learner, features: Tensor, labels: Tensor) -> None:
+    """Find the parameters that need whole gradients, and how many examples fit a pass. Say so if it is slow."""
+    at, kept = learner.initial(), list[int]()
+    learner.copied = set[str]()
+
+    def count(saved: Tensor) -> Tensor:
+        kept.append(0 if saved.is_leaf and saved.is_floating_point() and not saved.requires_grad else saved.numel())
+        return saved
+
+    with learner.training(0), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            while True:  # a copied weight takes its layer's bias with it
+                unruled: set[str] = set()
+                kept.clear()
+                with torch.autograd.graph.saved_tensors_hooks(count, lambda saved: saved):
+                    learner.example_gradients(at, features[[0, 0]], labels[[0, 0]], unruled)
+                if not unruled:
+                    break
+                learner.copied = {*learner.copied, *unruled}
+        except Exception as error:
+            learner.vectorised = False
+            log.warning(
+                "training.model goes one example at a time, which is slow, as vmap cannot run it: %.200s", error
+            )
+            return
+    learner.copied = sorted(learner.copied)
+    copied = sum(learner.named(at)[name].numel() for name in learner.copied)
+    learner.examples_at_once = max(
+        1, min(2 * _VALUES_AT_ONCE // max(1, sum(kept)), _COPIED_VALUES // max(1, copied), 1024)
+    )
+    if copied > _COPIED_VALUES / 16:
+        log.warning(
+            "training.model needs each example's whole gradient of %s, which is slow.", ", ".join(learner.copied[:5])
+        )

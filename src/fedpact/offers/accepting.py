@@ -1,11 +1,15 @@
 """Hold an award against the offer and the bid, and record the owner's consent. Nothing trains without that."""
 
 import json
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from fedpact.basics import read_format
+from fedpact.contract import OwnerContract
+from fedpact.data.encoding import Encoder
 from fedpact.errors import InputError
 from fedpact.mechanisms.lists.records import PriceLine
 from fedpact.offers import folders
@@ -13,9 +17,14 @@ from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import Acceptance, AwardNotice, OfferTerms, Pick, SignedBid
 from fedpact.owner.files import CARD, CERTIFICATE, OwnerFile
 from fedpact.privacy import Noise
+from fedpact.results import Record
 from fedpact.settlement.money import decimals_of, to_major
 from fedpact.settlement.signing import Signed, Signer, read_signed, sha256
-from fedpact.tables import read_bytes
+from fedpact.tables import read_bytes, read_text
+
+
+class _CardsEncoder(Record):
+    encoder: Encoder
 
 
 def is_from_an_offer(folder: Path) -> bool:
@@ -57,12 +66,12 @@ def award_problems(folder: OwnerFolder, award: AwardNotice) -> Iterator[str]:
     if award.bid != (signed.sha256 if signed else None):
         yield "The award answers another bid than your last one, or none."
         return
-    if bid is None:
+    if bid is None or signed is None:
         return
     taken = contracted_line(folder.terms, award)
     if (agreed := folder.invitation.agreed) or bid.unit_cost is None:
         pick = folder.file_for("pick")
-        due = agreed or (read_signed(pick, Pick)[1].line if pick.exists() else None)
+        due = agreed or (read_signed(pick, Pick, signed.key)[1].line if pick.exists() else None)
         if taken != due:
             yield f"The contract is not the line that you {'agreed' if agreed else 'picked'}."
     else:
@@ -72,6 +81,13 @@ def award_problems(folder: OwnerFolder, award: AwardNotice) -> Iterator[str]:
             yield "The contract is not the line of your list that leaves you most."
     if (own := award.contract) and (own.noise, own.rows) != (offered_noise(folder.terms, own.tier, bid), bid.rows):
         yield "The contract has other noise than its tier had in the offer, or other rows than your bid."
+    if own and not guarantees_enough(folder.terms, own):
+        yield "The contract guarantees less of its price than the offer does."
+
+
+def guarantees_enough(terms: OfferTerms, own: OwnerContract) -> bool:
+    """Rounding may move it by a minor unit or two."""
+    return own.pay.guaranteed >= own.pay.data * (1 if own.agreed else 1 - terms.by_contribution) - 2
 
 
 def setting_problems(folder: OwnerFolder, award: AwardNotice, own: OwnerFile) -> Iterator[str]:
@@ -87,7 +103,8 @@ def setting_problems(folder: OwnerFolder, award: AwardNotice, own: OwnerFile) ->
         "rows": own.rows == (contract.rows if noise else None),
         "[privacy] or [training]": own.rule == terms.training.local(noise),
         "max_epsilon": own.privacy is None or own.privacy.max_epsilon <= limit,
-        "model": own.training.model == terms.own_model,
+        "model or loss": (own.training.model, own.training.loss) == (terms.own_model, terms.own_loss),
+        "label_column": own.label_column == terms.dictionary.label_column,
         "account": own.account.resolve() == (folder.path / folders.ACCOUNT).resolve(),
         "[secure]": shared is None
         if secure is None
@@ -96,6 +113,9 @@ def setting_problems(folder: OwnerFolder, award: AwardNotice, own: OwnerFile) ->
         and shared.private_statistics <= secure.private_statistics,
     }
     yield from (f"owner.toml differs from the contract in {key}." for key, true in holds.items() if not true)
+    card = read_format(folder.path / CARD, _CardsEncoder, read_text(folder.path / CARD), sys.maxsize)
+    if not card.encoder.reads_like(terms.dictionary.encoder):
+        yield f"{CARD} takes other columns or classes than the offer named."
     found = file_hashes(folder.path, own)
     yield from (f"{name} is not as the publisher signed it." for name in found if found[name] != award.files.get(name))
 
@@ -118,6 +138,9 @@ def acceptance_of(folder: OwnerFolder, award: Signed) -> Signed | None:
         return None
     signed, acceptance = read_signed(path, Acceptance, bid[0].key)
     if acceptance.award != award:
+        first, now = (own.opened(AwardNotice, folder.publisher_key) for own in (acceptance.award, award))
+        if first.ledger == now.ledger:  # the same contract, deployed again at another address
+            return None
         raise InputError(f"You accepted another award than the one in {folder.path}. Take this up with the publisher.")
     return signed
 

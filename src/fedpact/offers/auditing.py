@@ -1,20 +1,21 @@
 """Check a signed run with the publisher's folder: the commitment, the bids, the consents and what owners were told."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from fedpact.contract import Appraisal, Contract
 from fedpact.mechanisms.lists.records import PriceLine, SaleRecord
-from fedpact.offers.accepting import offered_noise
+from fedpact.offers.accepting import guarantees_enough, offered_noise
 from fedpact.offers.offering import named_lines
-from fedpact.offers.records import Acceptance, AwardNotice, PriceList, SignedStatement
+from fedpact.offers.records import Acceptance, AwardNotice, PriceList, SignedBid, SignedStatement
 from fedpact.offers.results import due_statements
 from fedpact.offers.sale import SignedSale, sale_in
 from fedpact.planning.results import MarketPlan
 from fedpact.settlement.ledger import History
 from fedpact.settlement.money import to_major
-from fedpact.settlement.signing import SignatureError, Signed
+from fedpact.settlement.signing import SignatureError, Signed, key_fingerprint
 
 _SET_AFTER_THE_SALE = {"server_learning_rate", "warm_start"}  # they do not touch an owner's privacy or pay
 
@@ -37,6 +38,14 @@ def proof_problems(history: History, kept: Signed | None) -> Iterator[str]:
         yield f"The ledger's signed sale does not hold: a part of it {error}."
     except (ValueError, LookupError, TypeError):
         yield "The ledger's signed sale cannot be read."
+
+
+def bidder_notes(history: History) -> Iterator[str]:
+    """The publisher could have made a bid up, and only its owner can say so."""
+    if history.terms and (proof := history.terms.proof):
+        with suppress(SignatureError):  # `proof_problems` names that
+            keys = [f"{bid.opened(SignedBid).name}: {key_fingerprint(bid.key)}" for bid in proof.bids]
+            yield "\n".join(["Have each owner confirm that it bid, with this fingerprint.", *keys])
 
 
 def _pricing_problems(sale: SignedSale, market: MarketPlan) -> Iterator[str]:
@@ -82,6 +91,8 @@ def _contract_problems(sale: SignedSale, contract: Contract, market: MarketPlan)
         if own.name not in sale.bids:
             yield f"{own.name}: it has a contract, but no signed bid."
             continue
+        if not guarantees_enough(terms, own):
+            yield f"{own.name}: its contract guarantees less of its price than the offer does."
         bid = sale.bids[own.name][1]
         as_bid = (offered_noise(terms, own.tier, bid), bid.rows, appraisals[own.name] if bid.counts else None)
         if (own.noise, own.rows, own.appraisal) != as_bid or own.agreed != bool(sale.invitations[own.name][1].agreed):

@@ -10,6 +10,7 @@ from fedpact.mechanisms import Allocation
 from fedpact.mechanisms.lists.mechanism import allocation_of
 from fedpact.mechanisms.lists.pricing import Sale, price_lists
 from fedpact.offers import folders
+from fedpact.offers.offering import public_fingerprint
 from fedpact.offers.records import AwardNotice, PriceList
 from fedpact.offers.sale import SignedSale
 from fedpact.planning.contracting import contract_of
@@ -24,7 +25,7 @@ from fedpact.settlement.signing import Signer
 def refuse_other_scenario(job: Job, sale: SignedSale) -> None:
     """The lists bind the publisher, so nothing may change between the offer and the award."""
     changes = changes_since(sale.commitment.scenario, job.scenario)
-    if not changes and job.dataset.publisher.fingerprint() != sale.commitment.data:
+    if not changes and public_fingerprint(job) != sale.commitment.data:
         changes = ["the publisher's rows are others"]
     if changes:
         raise InputError(f"The offer was made from another scenario: {'; '.join(changes[:5])}. Change it back.")

@@ -78,7 +78,7 @@ def _room(folder: OwnerFolder, data: Path) -> tuple[dict[str, float], list[FileF
     """The tiers that fit the data's lifetime limit, and a finding about the others."""
     terms, offered = folder.terms, _offered_tiers(folder)
     fitting = {tier: terms.epsilon(tier) for tier in offered if tier}
-    if not (data.is_file() and (beside(data).exists() or (folder.path / folders.ACCOUNT).exists())):
+    if not (data.exists() and (beside(data).exists() or (folder.path / folders.ACCOUNT).exists())):
         return fitting, []
     account, _ = account_of(data, folder.path / folders.ACCOUNT)
     limit, delta = account.limit()

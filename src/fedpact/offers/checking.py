@@ -62,14 +62,14 @@ def check_file(path: Path, dictionary: Dictionary, declared: int | None) -> tupl
     """The file's usable rows, if it can be read, and what is wrong with it. `declared` is its public size."""
     findings: list[FileFinding] = []
     try:
-        if dictionary.encoder.columns and path.suffix.lower() != ".npz":
+        if dictionary.encoder.columns and path.suffix.lower() != ".npz" and not path.is_dir():
             findings += _table_findings(read_rows_apart(path, dictionary.label_column, []), dictionary)
         if any(finding.severity == "error" for finding in findings):
             return None, findings
         rows = read_owner_file(path, dictionary.label_column, dictionary.encoder, dictionary.decimal)
     except InputError as error:
         return None, [*findings, FileFinding(severity="error", kind="file", message=str(error))]
-    if not dictionary.encoder.columns:
+    if not (dictionary.encoder.columns or dictionary.encoder.extractor):
         arrays = rows.examples.features[:200].ravel(), rows.examples.labels
         findings += [found for pair in zip(dictionary.entries, arrays, strict=False) for found in _unit_findings(*pair)]
     return rows, [*findings, *_row_findings(path, rows, declared)]
@@ -85,7 +85,7 @@ def _table_findings(table: Table, dictionary: Dictionary) -> Iterator[FileFindin
             yield FileFinding(severity="error", kind="missing-column", column=entry.name, message=words)
         elif entry.categories is not None:
             yield from _category_findings(entry, table.texts(entry.name))
-        else:
+        elif entry.kind == "number":
             numbers = [lone_number(cell, dictionary.decimal, table.delimiter) for cell in table.cells(entry.name)]
             yield from _unit_findings(entry, np.array(numbers, dtype=float))
 

@@ -17,7 +17,7 @@ def lead_over_own(joint: Predictor, rows: Examples) -> tuple[float, ScoreInterva
     theirs, metric = joint.card.encoder, joint.card.metric
     if len(rows) < FEWEST_OWN_ROWS:
         return None
-    ours = Encoder.fit(rows.features, rows.labels, theirs.classes, columns=theirs.columns)
+    ours = theirs.refitted(rows.features, rows.labels)
     none = rows.take(slice(0))
     spec = TaskSpec(Dataset(none, rows, none, ours), None, metric, "cpu", None, private=False, seed=0).as_regression()
     with one_thread():

@@ -7,7 +7,7 @@ from fedpact.basics import read_format
 from fedpact.errors import InputError
 from fedpact.offers.records import FORMAT, AwardNotice, Invitation, OfferTerms, SignedBid, SignedStatement
 from fedpact.results import Record
-from fedpact.settlement.signing import SignatureError, Signed, read_signed
+from fedpact.settlement.signing import SignatureError, Signed, Signer, read_signed
 from fedpact.settlement.statements import file_name
 from fedpact.tables import read_text
 
@@ -77,8 +77,13 @@ class OwnerFolder:
         return self.path / f"{kind}-{folder_name(0, self.invitation.name)[2:] or 'owner'}-{self.contract_id[:4]}.json"
 
     def bid(self) -> tuple[Signed, SignedBid] | None:
-        """The last one that the owner made."""
-        return read_signed(path, SignedBid) if (path := self.file_for("bid")).exists() else None
+        """The last one that the owner made. A file that it did not sign itself, for this offer, is an error."""
+        if not (path := self.file_for("bid")).exists():
+            return None
+        signed, bid = read_signed(path, SignedBid, Signer(self.path / KEYS).key)
+        if bid.invitation != self.signed_invitation.sha256:
+            raise SignatureError(f"{path} answers another offer than {OFFER}. Restore the one that you bid on.")
+        return signed, bid
 
     def award(self) -> tuple[Signed, AwardNotice] | None:
         """None until the publisher has sent it."""

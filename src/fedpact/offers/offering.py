@@ -56,7 +56,7 @@ def make_offer(job: Job, folder: Path, closes: date | None, page: Page) -> Offer
     commitment = Commitment(
         salt=secrets.token_hex(32),
         scenario=as_stored(job.scenario),
-        data=job.dataset.publisher.fingerprint(),
+        data=public_fingerprint(job),
         sale=lists.terms if lists else None,
         rule=lists.rule if lists else None,
         outlook=lists.outlook if lists else None,
@@ -104,6 +104,12 @@ def make_offer(job: Job, folder: Path, closes: date | None, page: Page) -> Offer
         fingerprint=fingerprint,
         plan=plan,
     )
+
+
+def public_fingerprint(job: Job) -> str:
+    """Of the publisher's rows, and of the kind of features that are taken of them."""
+    extractor = job.dataset.encoder.extractor
+    return job.dataset.publisher.fingerprint() + (f" {extractor.sha256 or extractor.kind}" if extractor else "")
 
 
 def named_lines(lines: OwnerLines, tiers: list[str]) -> tuple[tuple[int, str | None], ...]:
@@ -164,6 +170,7 @@ def _terms(
         tiers=noises if appraisal else {name: replace(noise, appraisal_sigma=None) for name, noise in noises.items()},
         training=job.training,
         own_model=None if isinstance(job.model, Builtin) else section.model_reference,
+        own_loss=section.loss_reference,
         dictionary=dictionary_of(job.dataset, section.label_column, section.decimal),
         appraisal=appraisal,
         audit_policy=scenario.payments.audit,

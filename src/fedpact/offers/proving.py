@@ -26,6 +26,7 @@ def verify_owner_folder(path: Path, other: Signed | None) -> Verification:
         folder = OwnerFolder.at(path)
         signed, award = folder.award() or (None, None)
         told = folder.statements()
+        folder.bid()
         accepted = acceptance_of(folder, signed) if signed else None
     except InputError as error:
         return Verification(ok=False, problems=(str(error),))

@@ -2,9 +2,9 @@
 
 import math
 from datetime import date, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, model_validator
 
 from fedpact.contract import AuditPolicy, OwnerContract, TrainingSettings
 from fedpact.data.dictionary import Dictionary
@@ -65,11 +65,18 @@ class OfferTerms(Record):
     training: TrainingSettings
     own_model: str | None
     """The code that owners must run, if the model is not built in."""
+    own_loss: str | None = None
     dictionary: Dictionary
     appraisal: AppraisalTerms | None
     audit_policy: AuditPolicy
     by_contribution: float
     shares_model: bool
+
+    @model_validator(mode="after")
+    def _asks_about_the_offered_data(self) -> Self:
+        if self.appraisal and not self.appraisal.query.encoder.reads_like(self.dictionary.encoder):
+            raise ValueError("its appraisal is for other columns or classes")
+        return self
 
     def epsilon(self, tier: str) -> float:
         """Worked out from the tier's noise, and so not the publisher's word."""

@@ -71,8 +71,8 @@ class SignedSale:
         epsilon = self.commitment.scenario["market"]["appraisal"]
         return {
             name: appraiser.appraisal(np.array(bid.counts), terms.sigma, bid.rows, epsilon)
-            for name, (_, bid) in self.bids.items()
-            if bid.counts
+            for name in self.invitations  # in one order, whatever that of the files
+            if name in self.bids and (bid := self.bids[name][1]).counts
         }
 
     def record(self, appraisals: dict[str, Appraisal]) -> SaleRecord | None:

@@ -129,7 +129,7 @@ def show_account(
 ) -> PrivacyAccount:
     """`path` is a data file, its account, or an owner's file. The other arguments change the account first."""
     for file in (path, *merge):
-        if not file.is_file():
+        if not file.exists():
             raise InputError(f"{file} does not exist. Name a data file, its account or an owner.toml.")
     if not (0 < (1 if limit is None else limit) <= 1e6 and 1e-12 <= (0.5 if delta is None else delta) < 1):
         raise InputError("Give a limit above 0 and at most 1,000,000, and a delta from 1e-12 up to 1.")

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from fedpact.contract import LocalTraining
-from fedpact.data.sources import data_files
+from fedpact.contract.settings import LocalOptimizer
+from fedpact.data.sources import data_files, image_files
 from fedpact.errors import InputError
 from fedpact.owner.keyring import Fingerprint, Peers, PublicMaskKey
 from fedpact.privacy import Noise
@@ -67,6 +68,8 @@ class OwnTraining(Section):
     batch_size: Count
     proximal: NonNegative = 0
     model: str | None = None
+    loss: str | None = None
+    optimizer: LocalOptimizer = "sgd"
     seed: Whole = 0
     device: str = "cpu"
 
@@ -133,7 +136,7 @@ class OwnerFile(Section):
         own, tier = self.training, self.privacy
         shared = own.model_dump(include={"local_steps", "learning_rate"})
         noise = Noise(**tier.model_dump(exclude={"max_epsilon"}), **shared) if tier else None
-        return LocalTraining(own.learning_rate, own.local_steps, own.batch_size, own.proximal, noise)
+        return LocalTraining(own.learning_rate, own.local_steps, own.batch_size, own.proximal, noise, own.optimizer)
 
 
 class PublisherFile(Section):
@@ -167,10 +170,13 @@ def read_owner(path: Path, data: Path | None = None, keys: Path | None = None, *
     """An owner's file, with `data` and `keys` in place of the data file and the folder that it names."""
     own = read_file(path, OwnerFile)
     data = (data or own.data).absolute()
-    if data.is_dir() and len(found := data_files(data)) == 1:
+    has_images = data.is_dir() and bool(image_files(data))
+    if data.is_dir() and not has_images and len(found := data_files(data)) == 1:
         (data,) = found
-    if needs_data and not data.is_file():
-        raise InputError(f"{data} is not a file. Name your data file with --data, or in {path}.")
+    if needs_data and not (data.is_file() or has_images):
+        raise InputError(
+            f"{data} is not a file, nor a folder of images by class. Name your data file with --data, or in {path}."
+        )
     return own.model_copy(update={"data": data, "keys": (keys or own.keys).absolute()})
 
 

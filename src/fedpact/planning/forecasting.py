@@ -10,7 +10,7 @@ from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.calibrating import FEWEST_ROWS, PilotPlan, from_measurements, from_own_rows, from_pilots
 from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.forecast.records import Calibration
-from fedpact.forecast.store import model_identity
+from fedpact.forecast.store import loss_identity, model_identity
 from fedpact.market import LogCurve, PowerCurve
 from fedpact.parallel import Compute
 from fedpact.planning.appraisals import owners_data
@@ -94,6 +94,10 @@ def _settings(job: Job) -> dict[str, Any]:
     if job.design.step_rule:
         settings["tuning"] = job.design.step_rule.model_dump(mode="json") | job.tuned
         settings["design"] = [job.design.tunes_step, job.design.starts_warm, job.design.owners, len(job.dataset.test)]
+    if extractor := job.dataset.encoder.extractor:
+        settings["features"] = extractor.sha256
+    if job.task.loss:
+        settings["loss"] = loss_identity(job.task)
     if job.task.scale_outputs:
         settings["scale_outputs"] = True
     if section := scenario.privacy:

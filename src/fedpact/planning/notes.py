@@ -28,7 +28,8 @@ def data_notes(job: Job) -> Iterator[str]:
     data = job.dataset
     if scenario.training.publisher_rows not in (None, len(data.publisher)):
         yield f"training.publisher_rows is for named data sets alone. Here the publisher has {len(data.publisher):,}."
-    if scenario.training.chosen_metric == "accuracy" and (share := max(data.encoder.class_shares)) > LOPSIDED:
+    is_accuracy = scenario.training.chosen_metric == "accuracy" and data.encoder.classes
+    if is_accuracy and (share := max(data.encoder.class_shares)) > LOPSIDED:
         yield f'Always naming the commonest class is right {share:.0%} of the time. Set training.metric = "auc".'
     if data.encoder.classes and len(data.publisher):
         counts = np.bincount(data.publisher.labels, minlength=data.encoder.outputs)

@@ -62,10 +62,13 @@ def _data(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     dictionary, encoder = terms.dictionary, terms.dictionary.encoder
     if encoder.columns:
         yield "The model learns from these columns of your table. It uses no other."
+    elif encoder.extractor:
+        yield "The model learns from your images. Put them into a folder for each class."
     else:
         yield f"The model learns from an .npz file of arrays, in which each example has the shape {encoder.shape}."
     rows = [[entry.name, _contents(entry)] for entry in dictionary.entries]
     rows += [[dictionary.label_column, f"one of {listing(encoder.classes, 30)}"]] if encoder.classes else []
+    rows += [[dictionary.label_column, f"any of {listing(encoder.tags, 30)}"]] if encoder.tags else []
     yield ReportTable(["Column", "What it holds"], rows, 2)
     size = (
         f" Your file is taken to have {invitation.rows:,} rows, unless your bid says otherwise."
@@ -78,6 +81,8 @@ def _data(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
 def _contents(entry: DictionaryEntry) -> str:
     if entry.categories is not None:
         return f"one of {listing([category or '(empty)' for category in entry.categories], 30)}"
+    if entry.kind != "number":
+        return {"text": "any text", "date": "a date"}[entry.kind]
     return "a number" + (f", usually from {entry.usual[0]:,.10g} to {entry.usual[1]:,.10g}" if entry.usual else "")
 
 
@@ -158,8 +163,10 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
             f"Owners share the noise. Your ε holds unless more than {secure.colluders:,} of the others help the "
             "publisher, or are made up by it. Confirm them with “fedpact peers” before you accept."
         )
-    if terms.own_model:
-        yield f"The model is code from the publisher, {terms.own_model}, that runs on your rows. Have it read first."
+    if code := list(filter(None, (terms.own_model, terms.own_loss))):
+        yield f"Code from the publisher runs on your rows: {listing(code)}. Have it read first."
+    if (extractor := terms.dictionary.encoder.extractor) and extractor.sha256:
+        yield f"Your machine turns your data into numbers with the public model {extractor.source}, which you download."
 
 
 def _pricing(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
@@ -172,11 +179,22 @@ def _pricing(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     yield f"A line is a number of rows in a tier. You are offered {len(invitation.lines):,} lines, of {span}."
     yield _PRICES[terms.mechanism] + " Owners are served in turn, as the money is limited." * terms.in_turn
     yield (
-        "Your own bid moves none of your prices. It only picks the line that leaves you most, or none if no price "
-        "covers your costs. So state your true costs. You may refuse any tier."
+        "The costs that you bid move none of your prices. They only pick the line that leaves you most, or none if no "
+        "price covers them. You may refuse any tier."
     )
+    if terms.by_contribution:
+        yield "But part of that price is not guaranteed, so you may be paid less than your costs."
+    else:
+        yield "So state your true costs: false ones cannot gain you anything."
+    if terms.mechanism != "menu":
+        yield (
+            "A bid that the publisher makes up could lower your prices. Only an auditor who asks each bidder can tell."
+        )
     if terms.appraisal and invitation.appraised:
-        yield "Your appraisal does move your prices: rows that fit poorly are worth less."
+        yield (
+            "Your appraisal, with the rows that you declare, does move your prices: rows that fit poorly are "
+            "worth less."
+        )
 
 
 def withholding_words(terms: OfferTerms) -> Iterator[str]:

@@ -18,6 +18,8 @@ _LOCATIONS = (
     "training.data_dir",
     "training.dataset",
     "training.device",
+    "training.features",
+    "training.tokenizer",
     "calibration.file",
     "calibration.measurements",
 )

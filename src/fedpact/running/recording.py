@@ -97,7 +97,7 @@ def recording(
         changed = [key for key, value in terms.fingerprints.items() if fingerprints.get(key) != value]
         private = {key: value for key, value in fingerprints.items() if key in PRIVATE_PARTS}
         if changed or _owners_rows_changed(folder, private, begun=history.terms is not None):
-            what = "model" if "model" in changed else "data"
+            what = "model" if {"model", "frozen weights"} & set(changed) else "data"
             raise scenario.problem(f"the {what} has changed since the run in {folder} began. Use another folder.")
         write_whole(folder / files.PLAN, json.dumps(terms.plan, indent=2, ensure_ascii=False).encode())
         yield Recorder(folder, terms.contract, history.rounds, history.checkpoint, history.close is not None)

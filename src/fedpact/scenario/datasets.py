@@ -8,6 +8,7 @@ import numpy as np
 
 from fedpact.basics import Progress, apportion, silent
 from fedpact.data.dataset import Dataset
+from fedpact.data.extractors import FeatureKeys, with_features
 from fedpact.data.named import NAMES, load_named, with_publisher_rows
 from fedpact.data.own import PUBLISHER, Reading, load_own
 from fedpact.data.partition import partition
@@ -27,7 +28,7 @@ def load_dataset(scenario: Scenario, progress: Progress = silent, *, rows_apart:
         raise scenario.problem('training.dataset is missing. Name the data to train on, such as "digits".')
     if isinstance(source, Dataset):
         return source
-    reading = Reading(**{field.name: getattr(training, field.name) for field in fields(Reading)})
+    reading = _reading(scenario)
     if training.columns:
         if isinstance(source, str) and source in NAMES:
             raise scenario.problem(f"training.columns is for a table of your own, and {source} is none. Remove it.")
@@ -36,11 +37,11 @@ def load_dataset(scenario: Scenario, progress: Progress = silent, *, rows_apart:
         except SettingError as error:
             raise scenario.problem(str(error)) from None
     private, named = scenario.privacy is not None, isinstance(source, str) and source in NAMES
-    if named and training.task == "regression":
+    if named and training.task != "classification":
         raise scenario.problem(f"{source} has classes. Leave training.task out.")
     # Planning and training ask several times, and reading is slow. An object in memory may have changed unseen.
     place = training.data_dir if named else source
-    files = [place, *sorted(place.glob("*"))] if isinstance(place, Path) and place.exists() else []
+    files = [place, *sorted(place.rglob("*"))] if isinstance(place, Path) and place.exists() else []
     key = (
         source,
         training.data_dir,
@@ -53,7 +54,7 @@ def load_dataset(scenario: Scenario, progress: Progress = silent, *, rows_apart:
         return _with_its_owners(scenario, load_own(source, reading, private=private, rows_apart=rows_apart))
     if (data := _LAST_READ.get(key)) is None:
         data = (
-            load_named(str(source), training.data_dir, progress)
+            with_features(load_named(str(source), training.data_dir, progress), reading.features)
             if named
             else load_own(source, reading, private=private, rows_apart=rows_apart)
         )
@@ -62,6 +63,14 @@ def load_dataset(scenario: Scenario, progress: Progress = silent, *, rows_apart:
     if not named:
         return _with_its_owners(scenario, data)
     return with_publisher_rows(data, training.publisher_rows) if training.publisher_rows else data
+
+
+def _reading(scenario: Scenario) -> Reading:
+    training = scenario.training
+    keys: dict[str, Any] = {field.name: getattr(training, field.name, None) for field in fields(Reading)}
+    keys["features"] = FeatureKeys(**{field.name: getattr(training, field.name) for field in fields(FeatureKeys)})
+    keys.update(read_as=tuple(training.read_as.items()), finds_text=scenario.format >= 2)
+    return Reading(**keys)
 
 
 def _with_its_owners(scenario: Scenario, data: Dataset) -> Dataset:

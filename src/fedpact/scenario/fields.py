@@ -98,12 +98,14 @@ def code_or(*known: str) -> Any:
     def check(value: Any) -> Any:
         if (
             callable(value)
+            or (value is None and not known)
             or hasattr(value, "allocate")
             or value in (*known, IN_PYTHON)
             or (isinstance(value, str) and ":" in value)
         ):
             return value
-        raise ValueError(f'is {value!r}. {suggest(str(value), known)} Your own goes as "my_module:function".')
+        mend = suggest(str(value), known) if known else "It is no function."
+        raise ValueError(f'is {value!r}. {mend} Your own goes as "my_module:function".')
 
     return PlainValidator(check)
 

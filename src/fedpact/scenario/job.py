@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -50,7 +51,21 @@ class Job:
     @cached_property
     def dataset(self) -> Dataset:
         """It is an error if the scenario names none."""
-        return dealt_if_needed(self.scenario, load_dataset(self.scenario, self.progress, rows_apart=self._rows_apart))
+        data = load_dataset(self.scenario, self.progress, rows_apart=self._rows_apart)
+        return dealt_if_needed(self.scenario, self._with_tokens_kept(data))
+
+    def _with_tokens_kept(self, data: Dataset) -> Dataset:
+        """Integers that the model looks up in an embedding are not scaled."""
+        features, training = data.publisher.features, self.scenario.training
+        could_be = features.dtype.kind in "iu" and features.ndim == 2 and not data.encoder.tokens
+        if not could_be or training.standardise or not self._rows_apart or isinstance(self.model, Builtin):
+            return data
+        from fedpact.models.building import build_model  # imports PyTorch
+        from fedpact.models.modules import takes_tokens
+
+        if not takes_tokens(build_model(self.model, data.encoder, 0)):
+            return data
+        return replace(data, encoder=data.encoder.model_copy(update={"centre": None, "scale": (1.0,), "tokens": True}))
 
     @cached_property
     def model(self) -> Any:
@@ -155,7 +170,9 @@ class Job:
             owners=self._owner_count,
             metric=scenario.training.chosen_metric,
             step_rule=StepRule.of(own, self.training, noise) if own else None,
-            tunes_step=scenario.tunes and "server_learning_rate" not in scenario.training.model_fields_set,
+            tunes_step=scenario.tunes
+            and "server_learning_rate" not in scenario.training.model_fields_set
+            and scenario.training.local_optimizer == "sgd",
             starts_warm=scenario.starts_warm,
         )
 
@@ -183,6 +200,7 @@ class Job:
             whiten=improved and dense and centred if training.whiten is None else training.whiten,
             balance_classes=training.class_weights,
             scale_outputs=improved or (training.chosen_metric == "balanced_accuracy" and has_rows and self._rows_apart),
+            loss=import_object(training.loss, scenario.folder) if isinstance(training.loss, str) else training.loss,
         )
 
     @cached_property
@@ -229,5 +247,6 @@ class Job:
             changes["market"] = scenario.market.model_copy(update={"solver": self.mechanism})
         if scenario.training.dataset is not None:
             inside = {"dataset": self.dataset} | ({} if isinstance(self.model, Builtin) else {"model": self.model})
+            inside["loss"] = self.task.loss
             changes["training"] = scenario.training.model_copy(update=inside)
         return scenario.model_copy(update=changes)

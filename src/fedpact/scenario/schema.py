@@ -87,6 +87,15 @@ class Scenario(Section):
     def _is_sound(self) -> Self:
         if self.privacy and self._is_secure:
             check_secure(self.privacy, self.training, self.payments)
+        if self.training.task == "multilabel" and self.market and self.market.appraisal:
+            raise ValueError("has several labels for a row, which an appraisal cannot count. Set market.appraisal = 0.")
+        if self.training.local_optimizer != "sgd":
+            if self.privacy and self._is_secure and self.privacy.unit == "record":
+                raise ValueError("has a local_optimizer, but shared noise allows one step. Use server_optimizer.")
+            if self.payments.audit != "off":
+                raise ValueError(
+                    'has a local_optimizer, but the audits expect plain steps. Set payments.audit = "off".'
+                )
         if self.training.columns is None:
             return self
         if not self._is_secure:

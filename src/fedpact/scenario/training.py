@@ -4,12 +4,14 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema, model_validator
 
 from fedpact.basics import tidy_name
 from fedpact.contract import TrainingSettings
+from fedpact.contract.settings import LocalOptimizer
 from fedpact.data.named import NAMES
 from fedpact.errors import suggest
+from fedpact.features.extractor import MOST_PIXELS_A_SIDE
 from fedpact.models.builtin import MODELS
 from fedpact.scenario.fields import (
     AS_TEXT,
@@ -55,6 +57,11 @@ def _dataset(value: Any, info: ValidationInfo) -> Any:
     return path
 
 
+def _folder_or_name(value: str, info: ValidationInfo) -> str:
+    folder = beside_scenario(Path(value), info)
+    return str(folder) if value not in ("raw", "scattering") and folder.is_dir() else value
+
+
 _BelowOne = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -83,12 +90,24 @@ class Training(Section):
     """Your own data: centre and scale it by the publisher's rows. By default, all but PyTorch data sets."""
     decimal: Literal[".", ","] | None = None
     """Your own data: the decimal mark, for numbers such as 1,234 that could be read in two ways."""
-    task: Literal["classification", "regression"] = "classification"
-    """Whether the label is a class or a number."""
+    read_as: dict[str, Literal["number", "category", "date", "text"]] = Field(default_factory=dict)
+    """Your own data: how to read a column, by its name, where the plan shows that it was read otherwise."""
+    features: Annotated[str, AfterValidator(_folder_or_name)] = "raw"
+    """What is learned from: "raw", "scattering", or a pretrained model's name on the Hugging Face Hub or its folder."""
+    tokenizer: Annotated[str, AfterValidator(_folder_or_name)] | None = None
+    """For a model of your own that takes tokens: the pretrained model whose tokenizer reads the text column."""
+    max_tokens: Annotated[Count, Field(le=8192)] = 128
+    """The tokenizer cuts a text to so many."""
+    image_size: Annotated[Count, Field(le=MOST_PIXELS_A_SIDE)] | None = None
+    """The side that image files get under "raw" and "scattering". By default the publisher's, up to 64."""
+    task: Literal["classification", "regression", "multilabel"] = "classification"
+    """Whether the label is a class, a number, or several classes with semicolons between them."""
     metric: Literal["accuracy", "balanced_accuracy", "auc", "average_precision", "r2"] | None = None
     """What "accuracy" means in plans and results. By default "accuracy", or "r2" for regression."""
     model: Annotated[Any, code_or(*MODELS), AS_TEXT, TEXT_SCHEMA] = "mlp"
     """"linear", "mlp", "cnn", or "my_module:build", which runs that code."""
+    loss: Annotated[Any, code_or(), AS_TEXT, TEXT_SCHEMA] = None
+    """"my_module:loss", a function of the outputs and the labels that gives each example's loss."""
     hidden: Count = 32
     """The width of the hidden dense layer."""
     channels: tuple[Count, Count] = (16, 32)
@@ -123,6 +142,8 @@ class Training(Section):
     """Steps in each round, where no tier gives them."""
     batch_size: Count = 32
     """Records in a step, except under unit "record", which samples at `privacy.sample_rate`."""
+    local_optimizer: LocalOptimizer = "sgd"
+    """How an owner takes its local steps. "momentum" and "adam" start anew in every round."""
     server_optimizer: Literal["sgd", "adam"] = "sgd"
     """How the publisher moves the model by a round's joined update."""
     server_learning_rate: Positive = 1
@@ -147,8 +168,18 @@ class Training(Section):
     def _metric_fits(self) -> Self:
         if (self.chosen_metric == "r2") != (self.task == "regression"):
             raise ValueError(f"has the metric {self.metric}, which is not for {self.task}. Change metric or task.")
-        if self.class_weights and self.task == "regression":
-            raise ValueError("has class_weights, which are not for regression. Leave them out.")
+        if self.class_weights and self.task != "classification":
+            raise ValueError(f"has class_weights, which are not for {self.task}. Leave them out.")
+        if self.columns and (self.task == "multilabel" or self.features != "raw" or self.tokenizer):
+            raise ValueError("has columns, which take neither features nor several labels. Give the publisher rows.")
+        if self.tokenizer and (self.features != "raw" or self.model in MODELS):
+            raise ValueError("has a tokenizer, which is for a model of your own. Give that, or name features instead.")
+        if self.local_optimizer != "sgd" and not {"local_steps", "learning_rate"} <= self.model_fields_set:
+            raise ValueError("has a local_optimizer, which is not tuned. State local_steps and learning_rate.")
+        if self.local_optimizer != "sgd" and self.algorithm == "scaffold":
+            raise ValueError(
+                "has a local_optimizer, but SCAFFOLD's corrections hold for plain steps alone. Remove one."
+            )
         return self
 
     @property
@@ -160,6 +191,11 @@ class Training(Section):
     def model_reference(self) -> str:
         """The name under which an owner finds the code of a model that is not built in."""
         return self.model if isinstance(self.model, str) else "my_module:build"
+
+    @property
+    def loss_reference(self) -> str | None:
+        """The same for the user's own loss."""
+        return self.loss if self.loss is None or isinstance(self.loss, str) else "my_module:loss"
 
     @property
     def planned_rounds(self) -> int:

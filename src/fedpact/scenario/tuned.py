@@ -48,6 +48,8 @@ def with_settings(scenario: Scenario, chosen: dict[str, dict[str, Any]]) -> Scen
 def _fixed_keys(scenario: Scenario) -> set[str]:
     """Those that are stated, and those that give a stated σ its meaning."""
     privacy, fixed = scenario.privacy, set(scenario.training.model_fields_set)
+    if scenario.training.local_optimizer != "sgd":
+        fixed.add("momentum")
     if privacy:
         fixed |= privacy.model_fields_set
         if scenario.calibration.measurements or any(tier.sigma for tier in privacy.tiers):

@@ -72,7 +72,8 @@ class WithCheats(Owners):
             rows = rows // 2
         elif cheat == "flipped-labels":
             labels = store.labels
-            store = replace(store, labels=-labels if labels.is_floating_point() else (labels + 1) % learner.width)
+            flipped = -labels if labels.is_floating_point() else (labels + 1) % learner.width
+            store = replace(store, labels=1 - labels if labels.ndim > 1 else flipped)
         elif cheat == "false-appraisal":
             store = replace(store, labels=store.labels[np.random.default_rng(owner).permutation(len(rows))])
         elif cheat == "extra-noise" and rule.noise:

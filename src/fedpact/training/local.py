@@ -1,6 +1,6 @@
 """An owner's part of a round: local steps, clipping and noise. Only its result leaves the owner."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,11 +9,15 @@ import torch
 from torch import Tensor
 
 from fedpact.basics import Ints
+from fedpact.batches import take_rows
 from fedpact.contract import LocalTraining
 from fedpact.data.dataset import Examples
 from fedpact.data.encoding import Encoder
 from fedpact.models.learner import Batch, Learner
+from fedpact.training.optimizer import OwnerOptimizer
 from fedpact.training.randomness import RandomSource
+
+_VALUES_AT_ONCE = 16_000_000  # inputs of a batch
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,17 @@ class TensorExamples:
 
     def take(self, rows: Ints | slice) -> "TensorExamples":
         """Those `rows` alone."""
-        return TensorExamples(self.features[rows], self.labels[rows], self.class_weights)
+        features = (
+            self.features[rows] if self.features.is_cuda else torch.from_numpy(take_rows(self.features.numpy(), rows))
+        )
+        return TensorExamples(features, self.labels[rows], self.class_weights)
 
     def blank(self, count: int) -> "TensorExamples":
         """Examples of the same shape and type that are all zeros, and so hold nothing private."""
         return TensorExamples(
-            self.features.new_zeros(count, *self.features.shape[1:]), self.labels.new_zeros(count), self.class_weights
+            self.features.new_zeros(count, *self.features.shape[1:]),
+            self.labels.new_zeros(count, *self.labels.shape[1:]),
+            self.class_weights,
         )
 
 
@@ -67,15 +76,18 @@ def local_updates(
     deviations = start.new_tensor([rule.deviation(count) for count in samples])
     add_noise = partial(sources[0].add_noise, sources)
     seeds = [int(source.words(1)[0]) for source in sources]
+    optimizer = OwnerOptimizer(rule.optimizer, rate)
     with learner.training(seeds[0]):
-        for batch in _batches(store, rows, samples, sources, rule):
+        for parts in _steps(store, rows, samples, sources, rule):
             pull = (start - parameters).mul_(rate * rule.proximal) if rule.proximal else None
-            if privacy is None:
-                learner.add_gradients(parameters, parameters, batch, None)
+            if privacy is None and rule.optimizer == "sgd" and len(parts) == 1:
+                learner.add_gradients(parameters, parameters, parts[0](), None)
             else:
                 # The step is treated apart: added to very large weights, its noise would be lost to rounding.
-                learner.add_gradients(step.zero_(), parameters, batch, privacy.example_clip)
-                privacy.privatise_step(step, deviations, add_noise)
+                _sum_gradients(step.zero_(), learner, parameters, parts, privacy.example_clip if privacy else None)
+                if privacy:
+                    privacy.privatise_step(step, deviations, add_noise)
+                optimizer.adjust(step[:, moved])  # after the noise, so it costs no ε
                 parameters += step
             if pull is not None:
                 parameters[:, moved] += pull[:, moved]
@@ -107,19 +119,29 @@ def clipped_updates(
     # the clip. More than one step is refused by the unpacking.
     step = start.new_zeros(len(rows), len(start))
     with learner.training(int(sources[0].words(1)[0])):
-        (batch,) = _batches(store, rows, samples, sources, rule)
-        learner.add_gradients(step, start.expand(len(rows), -1).clone(), batch, clip)
+        (parts,) = _steps(store, rows, samples, sources, rule)
+        _sum_gradients(step, learner, start.expand(len(rows), -1).clone(), parts, clip)
     return step
 
 
-def _batches(
+def _sum_gradients(
+    into: Tensor, learner: Learner, at: Tensor, parts: list[Callable[[], Batch]], clip: float | None
+) -> None:
+    for part in parts:
+        learner.add_gradients(into, at, part(), clip)
+
+
+def _steps(
     store: TensorExamples,
     rows: Sequence[Ints],
     samples: Sequence[int],
     sources: Sequence[RandomSource],
     rule: LocalTraining,
-) -> Iterator[Batch]:
-    """Each step's examples. Their weights carry the step: minus the learning rate over the batch size."""
+) -> Iterator[list[Callable[[], Batch]]]:
+    """Each step's examples, in parts that are fetched when they are called for.
+
+    Their weights carry the step: minus the learning rate over the batch size.
+    """
     drawn = [_draw(len(own), source, rule) for own, source in zip(rows, sources, strict=True)]
     counts = np.array([sizes for _, sizes in drawn])
     filled = np.arange(max(1, counts.max())) < counts[..., None]
@@ -132,13 +154,18 @@ def _batches(
         store = store.blank(1)
     weights = torch.from_numpy(filled * step_size[:, None, None]).to(device)
     picked = torch.from_numpy(index).to(device)
-    for step, width in enumerate(np.maximum(counts.max(axis=0), 1).tolist()):
-        chosen = picked[:, step, :width]
+
+    def batch(step: int, part: slice) -> Batch:
+        chosen = picked[:, step, part]
         features = store.features.index_select(0, chosen.reshape(-1)).unflatten(0, chosen.shape)
-        labels, own_weights = store.labels[chosen], weights[:, step, :width]
-        yield Batch(
+        labels, own_weights = store.labels[chosen], weights[:, step, part]
+        return Batch(
             features, labels, own_weights if store.class_weights is None else own_weights * store.class_weights[labels]
         )
+
+    size = max(2, _VALUES_AT_ONCE // (len(rows) * store.features.shape[1:].numel()))
+    for step, width in enumerate(np.maximum(counts.max(axis=0), 1).tolist()):
+        yield [partial(batch, step, slice(first, min(first + size, width))) for first in range(0, width, size)]
 
 
 def _draw(samples: int, source: RandomSource, rule: LocalTraining) -> tuple[Ints, Ints]:

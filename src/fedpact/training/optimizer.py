@@ -1,9 +1,10 @@
-"""How the publisher moves the model by a round's update. It sees only what is already noised, so it costs no ε."""
+"""How the publisher and an owner move the model. Both see only what is already noised, so they cost no ε."""
 
 import torch
 from torch import Tensor
 
 _SQUARES_KEPT = 0.99
+_LOCAL_MOMENTUM = 0.9
 
 
 class ServerOptimizer:
@@ -39,3 +40,25 @@ class ServerOptimizer:
         if self._weight_decay:
             change[trained] -= self._weight_decay * parameters[trained]
         return parameters + change
+
+
+class OwnerOptimizer:
+    """Momentum or Adam over the local steps of one round. A plain step is minus the learning rate times a gradient."""
+
+    def __init__(self, kind: str, learning_rate: float) -> None:
+        self._kind, self._learning_rate, self._steps = kind, learning_rate, 0
+        self._mean: Tensor | float = 0.0
+        self._squares: Tensor | float = 0.0
+
+    def adjust(self, step: Tensor) -> None:
+        """Turn a plain step into this optimizer's, in place. Momentum is a running mean, so no step grows."""
+        if self._kind == "sgd":
+            return
+        self._steps += 1
+        self._mean = mean = _LOCAL_MOMENTUM * self._mean + (1 - _LOCAL_MOMENTUM) * step
+        if self._kind == "adam":
+            self._squares = squares = (
+                _SQUARES_KEPT * self._squares + (1 - _SQUARES_KEPT) * (step / self._learning_rate).square()
+            )
+            mean = mean / ((squares / (1 - _SQUARES_KEPT**self._steps)).sqrt() + 1e-8)
+        step.copy_(mean / (1 - _LOCAL_MOMENTUM**self._steps))

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fedpact.data.dataset import Dataset, Examples
-from fedpact.data.encoding import Encoder
 from fedpact.models.builtin import Builtin
 
 
@@ -28,11 +27,13 @@ class TaskSpec:
     balance_classes: bool = False
     scale_outputs: bool = False
     """Whether a classifier's outputs are calibrated on the validation rows."""
+    loss: Any = None
+    """The user's own, for each example."""
 
     @property
     def is_linear(self) -> bool:
         """Whether the model is the built-in logistic or linear regression."""
-        return isinstance(self.model, Builtin) and self.model.kind == "linear"
+        return isinstance(self.model, Builtin) and self.model.kind == "linear" and self.loss is None
 
     def on(self, publisher: Examples, test: Examples) -> "TaskSpec":
         """This task for a trial in which the publisher trains on all of `publisher`."""
@@ -43,9 +44,7 @@ class TaskSpec:
         """This task for plain logistic or linear regression."""
         data, encoder = self.dataset, self.dataset.encoder
         if encoder.centre is None:
-            encoder = Encoder.fit(
-                data.publisher.features, data.publisher.labels, encoder.classes, columns=encoder.columns
-            )
+            encoder = encoder.refitted(data.publisher.features, data.publisher.labels)
         linear = Builtin("linear", 1, (1, 1))
         return TaskSpec(
             replace(data, encoder=encoder), linear, self.metric, self.device, None, False, 0, self.warm_start

@@ -15,10 +15,11 @@ from fedpact.data.encoding import Encoder
 from fedpact.data.partition import partition, validation_rows
 from fedpact.data.selection import chosen_rows, shuffled_rows
 from fedpact.errors import SettingError
-from fedpact.models.building import build_model, layer_names, own_code
+from fedpact.models.building import build_model, layer_names, own_code, rebuilt_weights
 from fedpact.models.builtin import Builtin
 from fedpact.models.metrics import score
-from fedpact.models.predictor import ModelCard, model_file
+from fedpact.models.modules import weights_hash
+from fedpact.models.predictor import FrozenWeights, ModelCard, model_file
 from fedpact.models.scaling import OutputScaling, fit_scaling
 from fedpact.models.vetting import learner_for
 from fedpact.training.local import TensorExamples
@@ -56,20 +57,41 @@ class LearningTask:
         module = build_model(spec.model, self.encoder, spec.seed).to(spec.device)
         builtin = spec.model if isinstance(spec.model, Builtin) else None
         layers = None if builtin else layer_names(module)
-        self.card = ModelCard(encoder=self.encoder, metric=self.metric, builtin=builtin, layers=layers)
+        self._card, self._built = (
+            ModelCard(encoder=self.encoder, metric=self.metric, builtin=builtin, layers=layers),
+            module,
+        )
         self._public: dict[int, TensorExamples] = {}
         self.probe = probe = self.encoded(_probe_rows(self.data))
-        self.learner = learner_for(module, probe.features, probe.labels, self.encoder.outputs, private=spec.private)
+        self.learner = learner_for(
+            module, probe.features, probe.labels, self.encoder.outputs, private=spec.private, loss=spec.loss
+        )
+
+    @cached_property
+    def _left_out(self) -> dict[str, Tensor]:
+        return {} if self._card.builtin else rebuilt_weights(self._built, self.spec.model, self.encoder, self.spec.seed)
+
+    @cached_property
+    def _frozen(self) -> FrozenWeights | None:
+        return (
+            FrozenWeights(keys=sorted(self._left_out), sha256=weights_hash(self._left_out)) if self._left_out else None
+        )
+
+    @property
+    def card(self) -> ModelCard:
+        """What a saved model holds beside its weights."""
+        return ModelCard(**dict(self._card) | {"frozen": self._frozen})
 
     def fingerprints(self) -> dict[str, str]:
         """Of the data, and of the model's layout and code. First weights vary with PyTorch, so they are left out."""
         layout = [(name, tuple(value.shape)) for name, value in self.learner.named(self.learner.initial()).items()]
         model = layout if self.card.builtin else (layout, self.card.layers, own_code(self.learner.module))
-        return self.data.fingerprints() | {"model": hashlib.sha256(repr(model).encode()).hexdigest()}
+        frozen = {"frozen weights": self._frozen.sha256} if self._frozen else {}
+        return self.data.fingerprints() | frozen | {"model": hashlib.sha256(repr(model).encode()).hexdigest()}
 
     def adopt(self, encoder: Encoder) -> None:
         """Take the scaling that private sums gave, so that the saved model has it."""
-        self.encoder, self.card = encoder, self.card.model_copy(update={"encoder": encoder})
+        self.encoder, self._card = encoder, self._card.model_copy(update={"encoder": encoder})
 
     def encoded(self, examples: Examples) -> TensorExamples:
         """`examples` as the model takes them."""
@@ -146,4 +168,4 @@ class LearningTask:
     def model_file(self, parameters: Tensor) -> bytes:
         """The model with its preprocessing, ready to save."""
         card = ModelCard(**dict(self.card) | {"scaling": self.scaling(parameters)})
-        return model_file(card, self.learner.state_dict(parameters))
+        return model_file(card, self.learner.state_dict(parameters, without=self._left_out))

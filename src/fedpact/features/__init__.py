@@ -1,0 +1,1 @@
+"""Text and images as numbers: hashed words, pixels, the scattering transform, and pretrained networks."""
