@@ -19,7 +19,7 @@ from fedpact.basics import Floats
 
 _ANGLES = 8
 _WIDTH = 0.8  # of the finest wavelet, in pixels
-_VALUES_AT_ONCE = 12_000  # pixels of one batch: few enough for its 64 second-order maps to stay in the cache
+_VALUES_AT_ONCE = 24_000  # pixels of one batch: few enough for its 64 second-order maps to stay in the cache
 
 
 def scattering(images: Tensor) -> Tensor:
@@ -113,5 +113,6 @@ def _wavelets(rows: int, columns: int, scale: int) -> Tensor:
         envelope = np.exp(-(along**2 + (slant * aside) ** 2) / (2 * width**2)) * slant / (2 * math.pi * width**2)
         wave, envelope = (envelope * np.exp(1j * frequency * along)).sum(axis=(0, 1)), envelope.sum(axis=(0, 1))
         spectra.append(np.fft.fft2(wave - wave.sum() / envelope.sum() * envelope).real / stride**2)
-    split = torch.from_numpy(np.array(spectra)).float().view(_ANGLES, stride, rows // stride, stride, -1)
+    # Values this small change nothing, and a processor is slow on their products.
+    split = torch.from_numpy(np.array(spectra).round(9)).float().view(_ANGLES, stride, rows // stride, stride, -1)
     return split.permute(2, 4, 0, 1, 3)[:, None].expand(-1, 2, -1, -1, -1, -1).reshape(-1, _ANGLES, stride**2)
