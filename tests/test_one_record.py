@@ -18,8 +18,9 @@ from networks import private_local, updates
 from torch import nn
 
 import fedpact
+from fedpact.data.columns import Column
 from fedpact.data.dataset import Examples
-from fedpact.data.encoding import Column, Encoder
+from fedpact.data.encoding import Encoder
 from fedpact.data.private import read_owner_file
 from fedpact.data.selection import chosen_rows
 from fedpact.flower.client import Client

@@ -73,7 +73,7 @@ def read_format(path: Path, kind: type[Model], text: str | bytes, newest: int) -
         stored = json.loads(text)
         if stored["format"] <= newest:
             return kind.model_validate(stored)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or is not fedpact's. Restore it, or have it made again.") from error
     raise InputError(f"{path} has format {stored['format']}, from a newer fedpact. Upgrade fedpact.")
 
@@ -119,7 +119,7 @@ def _sync(descriptor: int) -> None:
 
 def durable_database(path: Path) -> sqlite3.Connection:
     """A connection with explicit transactions, whose commits survive a power cut, on macOS too."""
-    database = sqlite3.connect(path, isolation_level=None)
+    database = sqlite3.connect(path, timeout=60, isolation_level=None)
     try:
         database.execute("PRAGMA fullfsync = ON")
         database.execute("PRAGMA synchronous = EXTRA")

@@ -1,8 +1,10 @@
 """Arrays that need not fit in memory. A large one lies in a file of the cache, and is filled a batch at a time."""
 
 import math
+import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,8 +20,12 @@ def new_array(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     """With any content. Its file has no name, so that goes when the array does."""
     if math.prod(shape) * np.dtype(dtype).itemsize <= MOST_IN_MEMORY:
         return np.empty(shape, dtype)
-    (folder := cache_folder("arrays")).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=folder) as file:
+    with suppress(OSError):
+        cache_folder("arrays").mkdir(parents=True, exist_ok=True)
+    # The system's own temporary folder may lie in memory, so it serves only where the cache cannot be written.
+    with tempfile.TemporaryFile(
+        dir=cache_folder("arrays") if os.access(cache_folder("arrays"), os.W_OK) else None
+    ) as file:
         return np.asarray(np.memmap(file, dtype, "w+", shape=tuple(shape)))
 
 

@@ -130,7 +130,7 @@ def _finished(folder: OwnerFolder, own: files.OwnerFile) -> Membership:
     if not (model := folder.path / MODEL).exists():
         return result
     joint = read_model(model, import_object(own.training.model, folder.path) if own.training.model else None)
-    rows = read_owner_file(own.data, own.label_column, joint.card.encoder, own.decimal).examples
+    rows = read_owner_file(own.data, own.label_column, joint.card.encoder, own.decimal, own.file_keys).examples
     alone, lead = lead_over_own(joint, rows) or (None, None)
     return result.model_copy(update={"model": model, "metric": joint.card.metric, "alone": alone, "lead": lead})
 

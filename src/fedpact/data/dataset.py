@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,8 @@ class Examples:
 
 def joined(parts: Sequence[Examples]) -> Examples:
     """The rows of all `parts`, one after the other."""
+    if len(parts) == 1:
+        return parts[0]
     keys = [part.keys for part in parts if part.keys is not None]
     features, labels = stack_rows([part.features for part in parts]), np.concatenate([part.labels for part in parts])
     return Examples(features, labels, np.concatenate(keys) if len(keys) == len(parts) else None)
@@ -71,6 +73,10 @@ class Dataset:
     owner_rows: Mapping[str, Ints] | None = None
     held_out: int = 0
     """How many of the owners' rows were made public, to serve as the other two parts."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The columns of its tables that are no input, each with the reason."""
+    notes: tuple[str, ...] = ()
+    """What had to be assumed to read its files."""
 
     def public_part(self) -> "Dataset":
         """The publisher's rows alone."""

@@ -74,6 +74,8 @@ def _columns(encoder: Encoder, features: Floats) -> Iterator[DictionaryEntry]:
     for column in encoder.columns or ():
         if column.text:
             yield DictionaryEntry(name=column.name, kind="text")
+        elif column.date:
+            yield DictionaryEntry(name=column.name, kind="date")
         elif column.categories is not None:
             marks = features[:, place : place + column.width]
             others = round(1 - float(marks.sum()) / len(features), 2) if len(features) else 0.0

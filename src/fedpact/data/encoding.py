@@ -1,8 +1,6 @@
 """Turn raw features into model inputs. Every statistic comes from the publisher's data, never an owner's."""
 
 import math
-import re
-from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -10,75 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fedpact.basics import Floats
 from fedpact.batches import in_batches
+from fedpact.data.columns import Column
 from fedpact.data.whitening import Whitening
-from fedpact.errors import InputError
-from fedpact.features.extracting import extract
 from fedpact.features.extractor import Extractor
 from fedpact.results import Record, omitted_if
-from fedpact.tables import Cell, Table, as_text, column_key, is_missing, mostly_numbers
 
-MOST_CATEGORIES = 100
 MOST_TAGS = 52  # the bits that a float holds exactly
 _TEXT_WEIGHT = 10  # a text varies as much as so many columns of numbers
-_FEW = 20
 _FARTHEST = 10.0  # deviations: beyond that a value is an outlier or a slip of the hand
-
-
-class Column(Record):
-    """A table's column. Text has an input for each of `categories`, and all are zero for any other text."""
-
-    name: str
-    categories: tuple[str, ...] | None = None
-    marks_missing: bool = False
-    """Whether a second input tells that the number is missing."""
-    text: int = omitted_if(0)
-    """For free text: how many features the extractor gives."""
-
-    @property
-    def width(self) -> int:
-        """How many inputs it gives."""
-        if self.text:
-            return self.text
-        return 1 + self.marks_missing if self.categories is None else len(self.categories)
-
-    @classmethod
-    def fit(cls, name: str, cells: Sequence[Cell]) -> "Column":
-        filled = list(dict.fromkeys(cell for cell in cells if not is_missing(cell)))
-        # Among few values, "3+" makes them all categories. Among many, it is a slip that `tabulate` names.
-        if filled and all(map(mostly_numbers, [filled] if len(filled) > _FEW else ([cell] for cell in filled))):
-            return cls(name=name, marks_missing=any(map(is_missing, cells)))
-        common = Counter(map(as_text, cells)).most_common(MOST_CATEGORIES)
-        return cls(name=name, categories=sorted(text for text, count in common if count > 1))
-
-
-def is_prose(cells: Sequence[Cell]) -> bool:
-    """Whether a column holds free text: several words in a cell, and mostly not the same ones."""
-    texts = [cell for cell in cells if isinstance(cell, str) and not is_missing(cell)]
-    wordy = sum(len(re.findall(r"[^\W\d_]{2,}", text)) >= 3 for text in texts)
-    return 2 * wordy > len(texts) and 2 * len(set(texts)) > len(texts)
-
-
-def tabulate(
-    table: Table, columns: Sequence[Column], extractor: Extractor | None = None, *, keep: bool = True
-) -> Floats:
-    """The table as numbers, with NaN where one is missing. Without an `extractor`, free text gives zeros."""
-    for column in columns:
-        if column_key(column.name) not in table.keys:
-            raise InputError(f"{table.path} has no column {column.name!r}, which the model takes. Add it.")
-    numbers = table.numbers(column.name for column in columns if column.categories is None and not column.text)
-    inputs: list[Any] = []
-    for column in columns:
-        if column.text:
-            blank = np.zeros((len(table.rows), column.text))
-            inputs += list((extract(extractor, table.texts(column.name), keep=keep) if extractor else blank).T)
-        elif column.categories is None:
-            inputs += [numbers[column.name], *([np.isnan(numbers[column.name])] if column.marks_missing else [])]
-        else:
-            texts = np.array(table.texts(column.name), dtype=object)  # a fixed width would grow with the longest cell
-            inputs += [texts == category for category in column.categories]
-    return np.array(inputs, dtype=np.float64).reshape(len(inputs), len(table.rows)).T
 
 
 class Encoder(Record):
@@ -132,7 +70,9 @@ class Encoder(Record):
             spread = np.array([scale]) if scale else np.ma.filled(known.std(axis=0, dtype=np.float64), 1.0)
             # A mark of 0 or 1 keeps its size: scaled up, a rare one would outweigh every other input.
             marks = np.isin(flat, (0, 1)).all(axis=0) if not scale else False
-            facts["scale"] = np.where(marks | (spread <= 1e-12 * np.abs(spread).max()), 1.0, spread).tolist()
+            facts["scale"] = np.where(
+                marks | (spread <= 1e-12 * (np.abs(facts["centre"]) if not scale else 0)), 1.0, spread
+            ).tolist()
             for column, end in zip(columns or (), np.cumsum([c.width for c in columns or ()]).tolist(), strict=True):
                 if column.text:  # one scale for all of a text's features, or rare words would outweigh the rest
                     own = slice(end - column.text, end)

@@ -1,8 +1,9 @@
 """Make a data set of the user's own rows: split them, and encode them by the publisher's part alone."""
 
 import math
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,37 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.basics import Ints
+from fedpact.data.choosing import Reading, choose_columns
+from fedpact.data.columns import Column, category_places
 from fedpact.data.dataset import Dataset, Examples, joined
-from fedpact.data.encoding import MOST_TAGS, Column, Encoder, is_prose
-from fedpact.data.extractors import FeatureKeys
+from fedpact.data.encoding import MOST_TAGS, Encoder
 from fedpact.data.private import held_out, private_examples
 from fedpact.data.sources import SourceRows, read_source, tags_in
 from fedpact.errors import InputError, suggest
-from fedpact.features.extracting import extract
-from fedpact.features.extractor import Extractor
-from fedpact.tables import Table, as_text, column_key, is_missing, mostly_numbers
+from fedpact.tables import FileKeys, Table, as_text, column_key, is_missing, mostly_numbers, plain_name, readings_of
 
 PUBLISHER, TEST = "publisher", "test"
 HOLDOUT = 0.3
 _MOST_CLASSES = 1000
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read the rows. The fields are keys of a scenario's `[training]` section."""
-
-    label_column: str = "label"
-    owner_column: str = "owner"
-    ignore_columns: tuple[str, ...] = ()
-    task: str = "classification"
-    classes: tuple[str, ...] | None = None
-    holdout: float | None = None
-    standardise: bool | None = None
-    decimal: str | None = None
-    read_as: tuple[tuple[str, str], ...] = ()
-    features: FeatureKeys = field(default_factory=FeatureKeys)
-    finds_text: bool = False
-    """Whether a column of free text is an input unasked, which it is not in format 1."""
 
 
 def load_own(source: Any, reading: Reading, *, private: bool, rows_apart: bool = True) -> Dataset:
@@ -48,8 +30,8 @@ def load_own(source: Any, reading: Reading, *, private: bool, rows_apart: bool =
 
     No private row then affects how another is read or split. Runs of format 1 switch `rows_apart` off.
     """
-    apart = private and rows_apart
-    sources = list(read_source(source, reading.label_column, reading.owner_column, private=apart))
+    apart, reading = private and rows_apart, replace(reading, as_released=not rows_apart)
+    sources = list(read_source(source, reading.label_column, reading.owner_column, private=apart, keys=reading.file))
     if not sources:
         raise InputError("training.dataset is empty. Give each owner's data.")
     tables = [part.body for part in sources if isinstance(part.body, Table)]
@@ -64,8 +46,9 @@ def load_own(source: Any, reading: Reading, *, private: bool, rows_apart: bool =
                 f"training.{'ignore_columns' if name in reading.ignore_columns else 'read_as'} has {name!r}, "
                 f"which the data lacks. {mend}"
             )
-    if tables and reading.decimal:
-        sources = [replace(p, body=replace(t, decimal=reading.decimal)) for p, t in zip(sources, tables, strict=True)]
+    if tables:  # the first release took a lone point for a decimal mark, and a run that it began goes on so
+        marks = [reading.file.decimal or (_released_mark(table) if reading.as_released else None) for table in tables]
+        sources = [replace(p, body=replace(t, decimal=mark)) for p, t, mark in zip(sources, tables, marks, strict=True)]
     row_owners = np.array([name for part in sources for name in part.row_owners])
     owned, publisher, _ = _stated_parts(row_owners)
     named = bool(len(owned) and row_owners[owned[0]])
@@ -76,7 +59,19 @@ def load_own(source: Any, reading: Reading, *, private: bool, rows_apart: bool =
             f"training.holdout = {HOLDOUT} to make that share of the owners' rows public. To make none public, state "
             "training.columns."
         )
-    return _read_apart(sources, row_owners, reading) if apart and named else _read_together(sources, reading)
+    data = _read_apart(sources, row_owners, reading) if apart and named else _read_together(sources, reading)
+    taken = {column.name for column in data.encoder.columns or ()} | {
+        column_key(reading.label_column),
+        column_key(reading.owner_column),
+    }
+    unshared = (key for table in tables for key in table.keys if key and key not in taken and key not in data.left_out)
+    left_out = {**data.left_out, **dict.fromkeys(unshared, "the publisher's rows lack it")}
+    notes = dict.fromkeys(note for part in sources for note in part.reading_notes())
+    return replace(data, left_out=left_out, notes=tuple(notes))
+
+
+def _released_mark(table: Table) -> str | None:
+    return "." if table.delimiter != ";" and not table.decimal_marks(table.keys) else None
 
 
 def _read_apart(sources: Sequence[SourceRows], row_owners: NDArray[np.str_], reading: Reading) -> Dataset:
@@ -97,7 +92,9 @@ def _read_apart(sources: Sequence[SourceRows], row_owners: NDArray[np.str_], rea
         raise InputError("training.dataset leaves no rows for the publisher. Add rows, or raise training.holdout.")
     data = _read_together(public, reading)
     parts = [
-        private_examples(part, reading.label_column, data.encoder, reading.decimal or _public_mark(part, public, data))
+        private_examples(
+            part, reading.label_column, data.encoder, reading.file.decimal or _public_mark(part, public, data)
+        )
         for part in private
     ]
     owner_rows = rows_by_owner(row_owners[is_private])
@@ -106,7 +103,7 @@ def _read_apart(sources: Sequence[SourceRows], row_owners: NDArray[np.str_], rea
 
 def _public_mark(part: SourceRows, public: Sequence[SourceRows], data: Dataset) -> str | None:
     """The one decimal mark that the public rows show, in files with the separator of `part`."""
-    numeric = [column.name for column in data.encoder.columns or () if column.categories is None and not column.text]
+    numeric = [column.name for column in data.encoder.columns or () if column.is_numeric]
     marks: set[str] = set()
     for other in public:
         if (
@@ -143,12 +140,14 @@ def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
         raise InputError("training.dataset leaves fewer than two rows for the publisher or the test. Add rows.")
 
     public = np.unique(values[np.concatenate([publisher, test])]).tolist()
-    classes = () if reading.task == "regression" else reading.classes or tuple(sorted(public, key=_natural))
+    classes = () if reading.task == "regression" else reading.classes or _classes(public)
     tags: tuple[str, ...] = ()
     if reading.task == "multilabel":
         classes, tags = (), reading.classes or tuple(sorted(set().union(*map(tags_in, public)), key=_natural))
         if not 2 <= len(tags) <= MOST_TAGS:
             raise InputError(f"The publisher's rows have {len(tags):,} different labels. Give 2 to {MOST_TAGS}.")
+    if len(classes) > _MOST_CLASSES:
+        raise InputError(f"training.classes has {len(classes):,}, and the limit is {_MOST_CLASSES:,}. Merge some.")
     if len(classes) == 1:
         raise InputError(f"The publisher's rows have the one class {classes[0]!r}. Add rows of another.")
     if alike := [
@@ -160,24 +159,33 @@ def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
             f"{reading.label_column} has both {alike[0][0]!r} and {alike[0][1]!r}. Spell them alike, or state "
             "training.classes if they differ."
         )
-    columns, extractor = _fit_columns(sources, publisher, reading)
-    reader = Encoder(shape=(), columns=columns, classes=classes, tags=tags, extractor=extractor)
+    if classes and not reading.classes and not reading.as_released:
+        _refuse_test_classes(values[publisher], values[test], classes, stated=len(_stated_parts(row_owners)[2]) > 0)
+    reader, left_out = _reader(sources, publisher, reading)
+    reader, columns, extractor = (
+        reader.model_copy(update={"classes": classes, "tags": tags}),
+        reader.columns,
+        reader.extractor,
+    )
     parts = [_examples(part, reading.label_column, reader) for part in sources]
     if len({part.features.shape[1:] for part in parts}) > 1:
         raise InputError("training.dataset has features of several shapes. Give every owner the same.")
     rows = joined(parts)
+    parts.clear()
     ours = rows.take(publisher)
     standardise = not sources[0].prepared or bool(extractor) if reading.standardise is None else reading.standardise
     encoder = Encoder.fit(
         ours.features, ours.labels, classes, columns=columns, standardise=standardise, extractor=extractor, tags=tags
     )
     owner_rows = rows_by_owner(row_owners[owned]) if named else None
-    return Dataset(rows.take(owned), ours, rows.take(test), encoder, owner_rows, before - len(owned) if named else 0)
+    return Dataset(
+        rows.take(owned), ours, rows.take(test), encoder, owner_rows, before - len(owned) if named else 0, left_out
+    )
 
 
-def load_owner_file(source: Any, label_column: str, encoder: Encoder) -> Examples:
+def load_owner_file(source: Any, label_column: str, encoder: Encoder, keys: FileKeys) -> Examples:
     """The rows of an owner who adds no noise, for an encoder that the publisher made. A bad row is refused."""
-    (part,) = read_source(source, label_column, "", "owner")
+    (part,) = read_source(source, label_column, "", "owner", keys=keys)
     examples = _examples(part, label_column, encoder)
     if examples.features.shape[1:] != encoder.shape:
         raise InputError(f"{part.origin} has features of shape {examples.features.shape[1:]}, not {encoder.shape}.")
@@ -200,20 +208,28 @@ def _set_aside(rows: Ints, strata: NDArray[Any], share: float) -> tuple[Ints, In
 
 
 def _label_values(part: SourceRows, column: str, task: str) -> NDArray[Any]:
-    """Numbers for regression, and else text in which 1 and 1.0 are one class."""
-    labels = part.labels
-    if task == "multilabel":
-        return np.array(list(map(as_text, labels)))
-    numeric = task == "regression" or all(is_missing(label) or mostly_numbers([label]) for label in set(labels))
-    for row, label in enumerate(labels):
-        if label == "" or (numeric and is_missing(label)):
-            raise InputError(f"{part.where(row)} has no {column}. Give one, or remove the row.")
-    if isinstance(part.body, Table) and numeric:
-        padded = task != "regression" and any(str(label)[:1] == "0" and str(label)[1:2].isdigit() for label in labels)
-        labels = labels if padded else list(part.body.numbers([column])[column])
-    if task == "regression" and not all(isinstance(label, float) for label in labels):
+    """Numbers for regression, and else text as it is written."""
+    texts = {label: as_text(label) for label in set(part.labels)}
+    if task != "multilabel":
+        numeric = task == "regression" or all(is_missing(text) or readings_of(text) for text in texts.values())
+        if blank := [label for label in texts if label == "" or (numeric and is_missing(label))]:
+            raise InputError(
+                f"{part.where(min(map(part.labels.index, blank)))} has no {column}. Give one, or remove the row."
+            )
+    if task != "regression":
+        return np.array([texts[label] for label in part.labels], dtype=object)
+    if isinstance(part.body, Table):
+        return part.body.column_numbers(column, part.body.keys, unit_fault=Column(name=column).unit_fault)
+    if not all(isinstance(label, float) for label in texts):
         raise InputError(f"{part.origin} has labels that are not numbers. Leave training.task out to classify.")
-    return np.array(labels if task == "regression" else list(map(as_text, labels)))
+    return np.array(part.labels)
+
+
+def _classes(public: list[str]) -> tuple[str, ...]:
+    """As they are written. But 1.0 is 1 if all are whole numbers, or if both spellings are there."""
+    whole = all(re.fullmatch(r"-?\d+", plain_name(text)) for text in public)
+    names = {plain_name(text) if whole or plain_name(text) in public else text for text in public}
+    return tuple(sorted(names, key=_natural))
 
 
 def _refuse_measurements(values: NDArray[np.str_], column: str) -> None:
@@ -225,48 +241,30 @@ def _refuse_measurements(values: NDArray[np.str_], column: str) -> None:
         )
 
 
+def _refuse_test_classes(ours: NDArray[Any], test: NDArray[Any], classes: Sequence[str], *, stated: bool) -> None:
+    """Where the user's test rows have a class that the publisher's lack, a label is likelier wrong than rare."""
+    known = set(category_places(ours.tolist(), classes).tolist())
+    if stated and (strangers := [name for place, name in enumerate(classes) if place not in known]):
+        raise InputError(
+            f"Only the test rows have the class {', '.join(map(repr, strangers[:10]))}, and the publisher's have "
+            f"{', '.join(repr(classes[place]) for place in sorted(known)[:10])}. Spell them alike, or state "
+            "training.classes if they differ."
+        )
+
+
 def _natural(text: str) -> tuple[int, str]:
     return len(text) if text.isdigit() else 0, text
 
 
-def _fit_columns(
-    sources: Sequence[SourceRows], publisher: Ints, reading: Reading
-) -> tuple[list[Column] | None, Extractor | None]:
-    """How the inputs are read, as the `publisher`'s rows show it."""
+def _reader(sources: Sequence[SourceRows], publisher: Ints, reading: Reading) -> tuple[Encoder, dict[str, str]]:
+    """How the inputs are read, as the `publisher`'s rows show it, and why each other column is left out."""
     ends = pairwise(np.cumsum([0, *(len(part.labels) for part in sources)]))
     picks = [publisher[(low <= publisher) & (publisher < high)] - low for low, high in ends]
     bodies = [part.take(rows).body for part, rows in zip(sources, picks, strict=True) if len(rows)]
     if not isinstance(bodies[0], Table):
-        return None, reading.features.for_images(bodies[0])
-    ours = [body for body in bodies if isinstance(body, Table)]
-    stated = {column_key(name): kind for name, kind in reading.read_as}
-    skipped = {*map(column_key, (reading.label_column, reading.owner_column, *reading.ignore_columns)), "", "index"}
-    names = sorted(key for key in ours[0].keys if key not in skipped and not key.startswith("unnamed:"))
-    if len(set(names)) < len(names):
-        raise InputError(f"{ours[0].path} has two columns named {max(names, key=names.count)!r}. Rename one.")
-    cells = {name: [cell for table in ours if name in table.keys for cell in table.cells(name)] for name in names}
-    columns = {name: Column.fit(name, cells[name]) for name in names}
-    prose = [name for name in names if stated.get(name) == "text" or (name not in stated and is_prose(cells[name]))]
-    has_others = any(column.categories != () for column in columns.values())
-    if has_others and not reading.finds_text and reading.features.are_raw:
-        prose = [name for name in prose if name in stated]
-    if not prose and not reading.features.are_raw:
-        raise InputError(
-            f'{ours[0].path} has no column of text to take features of. Name one: training.read_as.NAME = "text".'
-        )
-    extractor = reading.features.for_text() if prose else None
-    if extractor:
-        width = extractor.length or extract(extractor, ["width"]).shape[1]
-        columns |= {name: Column(name=name, text=width) for name in prose}
-    inputs = [column for column in columns.values() if column.categories != ()]
-    if not inputs:
-        raise InputError(f"{ours[0].path} has no column to learn from. Add some beside {reading.label_column}.")
-    if reading.features.tokenizer and len(inputs) > 1:
-        others = ", ".join(column.name for column in inputs if column.name != prose[0])
-        raise InputError(
-            f"With a tokenizer the model takes one text and nothing else. List {others} in training.ignore_columns."
-        )
-    return inputs, extractor
+        return Encoder(shape=(), extractor=reading.features.for_images(bodies[0])), {}
+    columns, extractor, left_out = choose_columns([body for body in bodies if isinstance(body, Table)], reading)
+    return Encoder(shape=(), columns=columns, extractor=extractor), left_out
 
 
 def _examples(part: SourceRows, label: str, encoder: Encoder) -> Examples:
@@ -276,8 +274,7 @@ def _examples(part: SourceRows, label: str, encoder: Encoder) -> Examples:
     values = _label_values(part, label, "classification" if encoder.classes else "regression")
     if not encoder.classes:
         return Examples(features, values, keys)
-    number = {name: index for index, name in enumerate(encoder.classes)}
-    labels = np.array([number.get(value, -1) for value in values.tolist()], dtype=np.int64)
-    if labels.min() < 0:
+    labels = category_places(values.tolist(), encoder.classes)
+    if len(labels) and labels.min() < 0:
         raise part.unknown_class(int(labels.argmin()), str(values[labels.argmin()]))
     return Examples(features, labels, keys)

@@ -10,16 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.basics import Ints, tidy_name
-from fedpact.batches import new_array, take_rows
+from fedpact.batches import batches, new_array, take_rows
 from fedpact.data.arrays import read_arrays
+from fedpact.data.columns import tabulate
 from fedpact.data.dataset import row_keys
-from fedpact.data.encoding import Encoder, tabulate
+from fedpact.data.encoding import Encoder
 from fedpact.errors import InputError
 from fedpact.features import images
 from fedpact.features.extracting import content_hash, extract
-from fedpact.tables import Cell, Table, as_cell, as_text, column_key, frame_table, read_table
+from fedpact.tables import Cell, FileKeys, Table, as_cell, as_text, frame_table, plain_name, read_table
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".npz")
+SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".dat", ".tab", ".xlsx", ".xlsm", ".parquet", ".npz")
+_NO_KEYS = FileKeys()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +34,11 @@ class SourceRows:
     row_owners: list[str]
     prepared: bool = False
     """Whether its maker has already turned it into model inputs."""
-    places: list[int] | None = None
+    places: Ints | None = None
     """Each row's place in the arrays that it was taken from."""
     several_labels: bool = False
     """Whether its labels were a matrix. Each row's are then the places of its ones, with semicolons between."""
+    notes: tuple[str, ...] = ()
 
     @property
     def are_files(self) -> bool:
@@ -57,10 +60,10 @@ class SourceRows:
     def where(self, row: int) -> str:
         """The place of a row, for messages."""
         if isinstance(self.body, Table):
-            return f"{self.origin}, row {self.body.rows[row][0]}"
+            return f"{self.origin}, row {self.body.row_numbers[row]}"
         if self.are_files:
             return str(self.body[row])
-        return f"{self.origin}, row {self.places[row] if self.places else row}"
+        return f"{self.origin}, row {row if self.places is None else self.places[row]}"
 
     def take(self, rows: Ints) -> "SourceRows":
         """Those `rows` alone. Each keeps its place for messages."""
@@ -69,20 +72,27 @@ class SourceRows:
             body=self.body.take(rows) if isinstance(self.body, Table) else take_rows(self.body, rows),
             labels=[self.labels[row] for row in rows],
             row_owners=[self.row_owners[row] for row in rows],
-            places=[self.places[row] if self.places else row for row in rows.tolist()],
+            places=rows if self.places is None else self.places[rows],
         )
 
     def contents(self) -> Iterator[bytes]:
         """Each row with its owner and its label, as bytes that do not depend on the order of the columns."""
+        cells = _rows_of(self.body) if isinstance(self.body, Table) else iter(())
         for row, facts in enumerate(zip(self.row_owners, map(as_text, self.labels), strict=True)):
             if isinstance(self.body, Table):
-                yield repr(
-                    (facts, sorted(zip(self.body.keys, map(as_text, self.body.rows[row][1]), strict=True)))
-                ).encode()
+                yield repr((facts, sorted(zip(self.body.keys, next(cells), strict=True)))).encode()
             elif self.are_files:
                 yield repr(facts).encode() + content_hash(self.body[row])
             else:
                 yield repr(facts).encode() + self.body[row].astype("<f8").tobytes()
+
+    def by_custom(self) -> "SourceRows":
+        """For rows that no public ones show the decimal mark of. One that could be either is then read as is usual."""
+        return replace(self, body=replace(self.body, by_custom=True)) if isinstance(self.body, Table) else self
+
+    def reading_notes(self) -> tuple[str, ...]:
+        """What had to be assumed or passed over."""
+        return (*self.notes, *(self.body.notes if isinstance(self.body, Table) else ()))
 
     def keys(self, encoder: Encoder) -> NDArray[np.uint64] | None:
         """`Examples.keys`, which do not depend on who is named as a row's owner."""
@@ -110,20 +120,26 @@ class SourceRows:
         )
 
 
+def _rows_of(table: Table) -> Iterator[tuple[str, ...]]:
+    for part in batches(len(table), 10 * len(table.keys)):
+        some = table.take(np.arange(len(table))[part])
+        yield from zip(*(some.texts(place) for place in range(len(table.keys))), strict=True)
+
+
 def tags_in(label: Cell) -> set[str]:
     """The labels in one cell, with semicolons or bars between them."""
     return {tag for part in re.split("[;|]", as_text(label)) if (tag := part.strip())}
 
 
 def read_source(
-    source: Any, label: str, owner: str, sole_owner: str = "", *, private: bool = False
+    source: Any, label: str, owner: str, sole_owner: str = "", *, private: bool = False, keys: FileKeys = _NO_KEYS
 ) -> Iterator[SourceRows]:
     """`label` and `owner` name the columns. `sole_owner` owns all of `source`, whatever its rows say."""
     if isinstance(source, Mapping):
         for name, part in source.items():
-            yield from read_source(part, label, owner, tidy_name(str(name)), private=private)
+            yield from read_source(part, label, owner, plain_name(tidy_name(str(name))), private=private, keys=keys)
     elif isinstance(source, str | Path):
-        yield from _read_path(Path(source), label, owner, sole_owner, private)
+        yield from _read_path(Path(source), label, owner, sole_owner, private, keys)
     elif hasattr(source, "columns"):
         yield _of_table(frame_table(source, sole_owner or "the data frame", [label]), label, owner, sole_owner)
     elif isinstance(source, tuple) and len(source) == 2 and hasattr(source[0], "shape"):
@@ -135,6 +151,10 @@ def read_source(
 def data_files(folder: Path) -> list[Path]:
     """A name that starts with a dot or ~$ is a system's or Excel's own file, and is passed over."""
     return [file for file in sorted(folder.iterdir()) if file.suffix.lower() in SUFFIXES and file.name[0] not in ".~"]
+
+
+def _is_passed_over(file: Path) -> bool:
+    return file.name[0] in ".~" or file.name.endswith(".account.sqlite")
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -156,26 +176,33 @@ def _of_images(folder: Path, files: list[Path], sole_owner: str) -> SourceRows:
     return SourceRows(str(folder), np.array(files, dtype=object), [place[has_owners] for place in places], owners)
 
 
-def _read_path(path: Path, label: str, owner: str, sole_owner: str, private: bool) -> Iterator[SourceRows]:
+def _read_path(
+    path: Path, label: str, owner: str, sole_owner: str, private: bool, keys: FileKeys
+) -> Iterator[SourceRows]:
     if path.is_dir() and (pictures := image_files(path)):
         yield _of_images(path, pictures, sole_owner)
     elif path.is_dir():
         files = data_files(path)
         if not files:
-            raise InputError(f"{path} holds no data. Put a file for each owner there, such as North.csv.")
+            raise InputError(f"{path} holds no file that ends in {', '.join(SUFFIXES)}. Put one there for each owner.")
+        others = [file.name for file in sorted(path.iterdir()) if file not in files and not _is_passed_over(file)]
+        unread = (f"These in {path.name} are not read: {', '.join(others[:10])}.",) if others else ()
         for file in files:
-            yield from _read_path(file, label, owner, sole_owner or tidy_name(file.stem), private)
+            parts = _read_path(file, label, owner, sole_owner or plain_name(tidy_name(file.stem)), private, keys)
+            yield from (replace(part, notes=unread) for part in parts)
     elif path.suffix.lower() == ".npz":
         yield _of_npz(path, label, owner, sole_owner)
     else:
-        yield _of_table(read_table(path, [label], private=private), label, owner, sole_owner)
+        yield _of_table(read_table(path, [label], private=private, keys=keys), label, owner, sole_owner)
 
 
 def _of_table(table: Table, label: str, owner: str, sole_owner: str) -> SourceRows:
-    row_owners = [sole_owner] * len(table.rows)
-    if not sole_owner and column_key(owner) in table.keys:
+    row_owners = [sole_owner] * len(table)
+    if not sole_owner and table.has(owner):
         table.refuse_totals(owner)
-        row_owners = list(map(tidy_name, table.texts(owner)))
+        texts = table.texts(owner)
+        names = {text: plain_name(tidy_name(text)) for text in set(texts)}
+        row_owners = [names[text] for text in texts]
         if "" in row_owners:
             raise InputError(f"{table.where(row_owners.index(''), owner)} is empty. Name the row's owner.")
     return SourceRows(str(table.path), table, table.cells(label), row_owners)
@@ -221,7 +248,8 @@ def _of_arrays(
         labels = np.array([";".join(map(str, np.flatnonzero(row))) for row in labels])
     if not len(features) == labels.size == len(row_owners):
         raise InputError(f"{origin} has {len(features):,} rows of features. Give as many labels and owners.")
-    names = [tidy_name(as_text(as_cell(name))) for name in row_owners]
+    spelled = {name: plain_name(tidy_name(as_text(as_cell(name)))) for name in set(row_owners)}
+    names = [spelled[name] for name in row_owners]
     body = features[:, None] if features.ndim == 1 else features
     return SourceRows(
         origin, body, list(map(as_cell, labels.ravel().tolist())), names, prepared, several_labels=several

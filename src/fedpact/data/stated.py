@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fedpact.data.choosing import Reading
+from fedpact.data.columns import Column
 from fedpact.data.dataset import Dataset, Examples, joined
-from fedpact.data.encoding import Column, Encoder
-from fedpact.data.own import PUBLISHER, TEST, Reading, rows_by_owner
+from fedpact.data.encoding import Encoder
+from fedpact.data.own import PUBLISHER, TEST, rows_by_owner
 from fedpact.data.private import private_examples
 from fedpact.data.sources import read_source
 from fedpact.errors import SettingError
@@ -26,7 +28,7 @@ def stated_encoder(stated: Stated, reading: Reading) -> Encoder:
     columns, centre, scale = [], list[float](), list[float]()
     for name, values in sorted(by_key.items()):
         is_text = isinstance(values[0], str)
-        columns.append(Column(name=name, categories=tuple(values) if is_text else None))
+        columns.append(Column(name=name, categories=tuple(values) if is_text else None, unit=None if is_text else ""))
         centre += [0.0] * len(values) if is_text else [(values[0] + values[1]) / 2]
         scale += [1.0] * len(values) if is_text else [(values[1] - values[0]) / 2]
     return Encoder(shape=(len(centre),), columns=columns, centre=centre, scale=scale, **_label_facts(label, reading))
@@ -50,11 +52,13 @@ def load_stated(source: Any, stated: Stated, reading: Reading) -> Dataset:
     none = Examples(np.zeros((0, *encoder.shape)), np.zeros(0, dtype=np.int64 if encoder.classes else np.float64))
     if source is None:
         return Dataset(none, none, none, encoder, {})
-    parts = list(read_source(source, reading.label_column, reading.owner_column, private=True))
+    parts = list(read_source(source, reading.label_column, reading.owner_column, private=True, keys=reading.file))
     row_owners = np.array([name for part in parts for name in part.row_owners])
     if not len(row_owners) or "" in row_owners:
         raise SettingError("training.dataset must say who owns each row. Add training.owner_column, or give a folder.")
     if np.isin(np.strings.lower(row_owners), [PUBLISHER, TEST]).any():
         raise SettingError("training.dataset has public rows, which say more than training.columns. Remove either.")
-    owned = joined([private_examples(part, reading.label_column, encoder, reading.decimal) for part in parts])
+    owned = joined(
+        [private_examples(part.by_custom(), reading.label_column, encoder, reading.file.decimal) for part in parts]
+    )
     return Dataset(owned, none, none, encoder, rows_by_owner(row_owners))

@@ -99,13 +99,13 @@ class Client:
         """Under privacy, whatever the file's rows are like can only lead to a warning here."""
         own = self.file
         if not own.privacy or (not own.rows and self.account.began_in_format_1(self.use.contract)):
-            examples = load_owner_file(own.data, own.label_column, encoder)
+            examples = load_owner_file(own.data, own.label_column, encoder, own.file_keys)
             if len(examples) < own.samples:
                 raise InputError(f"{own.data} has {len(examples):,} rows, but {own.samples:,} are promised. Add rows.")
             if own.privacy and len(examples) > own.samples:
                 log.warning("This run goes on with its old choice of rows, which its ε does not cover. State rows.")
             return OwnerRows(examples.take(shuffled_rows(len(examples), own.samples)), [], [])
-        found = read_owner_file(own.data, own.label_column, encoder, own.decimal)
+        found = read_owner_file(own.data, own.label_column, encoder, own.decimal, own.file_keys)
         declared = own.rows or own.samples
         if len(found.examples) != declared:
             log.warning(

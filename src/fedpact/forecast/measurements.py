@@ -1,5 +1,6 @@
 """The user's own measurements, in place of pilots."""
 
+import difflib
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,10 @@ _DEMANDS = {
 def read_measurements(design: FederationDesign, path: Path) -> dict[int, Pilot]:
     """Each row is a federation of equal owners who all add the same σ."""
     table = read_table(path, ["samples", "accuracy"], ["noise", "owners"])
-    columns = {"noise": [0.0] * len(table.rows), "owners": [float(design.pilot_owners)] * len(table.rows)}
+    for key in table.keys:
+        if key not in _DEMANDS and (meant := difflib.get_close_matches(key, set(_DEMANDS) - set(table.keys), 1, 0.77)):
+            raise InputError(f"{path}: unknown column {key!r}. Did you mean {meant[0]!r}?")
+    columns = {"noise": [0.0] * len(table), "owners": [float(design.pilot_owners)] * len(table)}
     columns |= table.numbers((key for key in _DEMANDS if key in table.keys), blanks=())
     for key, (low, high, mend) in _DEMANDS.items():
         for row, value in enumerate(columns[key]):
@@ -29,7 +33,7 @@ def read_measurements(design: FederationDesign, path: Path) -> dict[int, Pilot]:
     if design.noise is None and any(columns["noise"]):
         rows = [row for row, noise in enumerate(columns["noise"]) if not noise]
     else:
-        rows = list(range(len(table.rows)))
+        rows = list(range(len(table)))
     if design.noise and not any(columns["noise"]):
         raise InputError(f"{path} cannot tell what privacy costs. Add a column noise, with rows at several σ.")
     pilots = {}

@@ -63,7 +63,11 @@ def evaluate_deal(
 ) -> Outcome:
     """Run a mechanism, and refuse a deal that cannot be carried out."""
     if len(costs) > MOST_OWNERS:
-        raise InputError(f'The mechanism {name} takes at most {MOST_OWNERS:,} owners. Use "exact".')
+        raise InputError(
+            f"The market has {len(costs):,} owners. Comparisons and your own mechanisms take at most "
+            f"{MOST_OWNERS:,}, as "
+            "each owner's regret is found by trial. Use a sample of the owners, or make a plan with a built-in solver."
+        )
     try:
         # Its own copy keeps a mechanism from changing what the others see.
         deal = mechanism(publisher, costs.subset(np.arange(len(costs))), rng)

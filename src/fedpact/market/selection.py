@@ -4,10 +4,13 @@ import numpy as np
 
 from fedpact.basics import Bools
 from fedpact.market.costs import Costs
+from fedpact.market.entry import entry_order
 from fedpact.market.equilibrium import Outcome
 from fedpact.market.publisher import Publisher, best_budget, best_invitation
 
 EXHAUSTIVE_OWNERS = 12
+_ALL_CONSIDERED = 50
+_FEW = 100  # among more members, no single one matters
 _CHANGES = 24  # owners on each side of the margin that the local search tries to move
 
 
@@ -15,14 +18,33 @@ def solve(publisher: Publisher, costs: Costs) -> Outcome:
     """The set of owners and the budget that are best for the publisher, with no owner at a loss.
 
     Up to 12 owners every set is tried. Beyond that, the worst loser is dropped until none is left, and
-    then owners are added, removed or swapped for as long as that helps. No deal has a budget of zero.
+    then owners are added, removed or swapped for as long as that helps. Of more than 50, only those who
+    cover their costs at the lowest prices are considered. No deal has a budget of zero.
     """
     relaxed = best_budget(publisher, costs)
     # More owners never bring less data, so an optimum with all invited and no loser is the optimum.
     if not costs.fixed_cost.any() or relaxed.utilities.min() >= 0:
         return relaxed
-    sets = candidate_sets(publisher, costs)
-    best = best_invitation(publisher, costs, sets)
+    if len(costs) > _ALL_CONSIDERED:
+        return _solve_large(publisher, costs, relaxed.total)
+    return _improved(publisher, best_invitation(publisher, costs, candidate_sets(publisher, costs)))
+
+
+def _solve_large(publisher: Publisher, costs: Costs, relaxed_total: float) -> Outcome:
+    order, entering = entry_order(publisher, costs, relaxed_total)
+    few = entering <= _FEW
+    considered = order[: entering + (2 * _CHANGES if few else entering // 50)]
+    shortlist = costs.subset(considered)
+    sizes = entering + np.arange(-3, 2) * max(1, entering // 50)
+    best = best_invitation(publisher, shortlist, np.arange(len(shortlist)) < sizes[:, None])
+    samples = np.zeros(len(costs))
+    best = _improved(publisher, best) if few else best
+    samples[considered] = best.samples
+    return Outcome(costs, best.budget, samples)
+
+
+def _improved(publisher: Publisher, best: Outcome) -> Outcome:
+    costs = best.costs
     while len(costs) > EXHAUSTIVE_OWNERS and best.budget:
         better = best_invitation(publisher, costs, _neighbours(best))
         if publisher.gain(better) <= publisher.gain(best) * (1 + 1e-9):

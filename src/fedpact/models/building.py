@@ -11,8 +11,10 @@ from torch import nn
 
 from fedpact.data.encoding import Encoder
 from fedpact.errors import InputError
+from fedpact.models.builtin import Builtin
 from fedpact.models.modules import copy_of, frozen_weights
 
+_MOST_BUILT_IN, _MOST_PARAMETERS = 50_000_000, 200_000_000
 _FEWEST_LEFT_OUT = 250_000  # numbers. Fewer are saved, so that such a file needs nothing but the layers.
 
 
@@ -33,7 +35,10 @@ def own_code(module: nn.Module) -> list[str]:
 def build_model(model: nn.Module | Callable[..., Any], encoder: Encoder, seed: int) -> nn.Module:
     """A copy of a module, or what a function builds. The function may take `inputs`, `shape` and `outputs`."""
     if isinstance(model, nn.Module):
-        return copy_of(model).float()
+        return _within_limit(copy_of(model).float(), _MOST_PARAMETERS)
+    if isinstance(model, Builtin):
+        with torch.device("meta"):  # it takes no memory there
+            _within_limit(model(encoder.shape, encoder.outputs), _MOST_BUILT_IN)
     known = {"inputs": math.prod(encoder.shape), "shape": encoder.shape, "outputs": encoder.outputs}
     wanted = inspect.signature(model).parameters
     for name, parameter in wanted.items():
@@ -49,7 +54,17 @@ def build_model(model: nn.Module | Callable[..., Any], encoder: Encoder, seed: i
             raise InputError(f"training.model failed as it was built: {error!r}. Mend its code.") from error
     if not isinstance(module, nn.Module):
         raise InputError(f"training.model gave a {type(module).__name__}. Return a torch.nn.Module.")
-    return module.float()
+    return _within_limit(module.float(), _MOST_PARAMETERS)
+
+
+def _within_limit(module: nn.Module, most: int) -> nn.Module:
+    count = sum(p.numel() for p in module.parameters() if p.requires_grad and not nn.parameter.is_lazy(p))
+    if count > most:
+        raise InputError(
+            f"training.model has {count:,} trainable parameters, and the limit is {most:,}. Lower training.hidden or "
+            "training.channels, or freeze a part of your own model."
+        )
+    return module
 
 
 def rebuilt_weights(module: nn.Module, model: Any, encoder: Encoder, seed: int) -> dict[str, torch.Tensor]:

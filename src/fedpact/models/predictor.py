@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from pydantic import model_validator
 from torch import Tensor, nn
 
 from fedpact.basics import read_format
-from fedpact.data.encoding import Encoder, tabulate
+from fedpact.data.columns import tabulate
+from fedpact.data.encoding import Encoder
 from fedpact.errors import InputError
 from fedpact.features.extracting import extract
 from fedpact.models.building import build_model, layer_names
@@ -26,7 +27,7 @@ from fedpact.models.metrics import decide
 from fedpact.models.modules import weights_hash
 from fedpact.models.scaling import OutputScaling
 from fedpact.results import Record, omitted_if
-from fedpact.tables import frame_table, read_table
+from fedpact.tables import Table, frame_table, read_table
 
 FORMAT = 2
 
@@ -121,7 +122,12 @@ class Predictor:
         if encoder.columns:
             names = [column.name for column in encoder.columns]
             if isinstance(examples, str | os.PathLike):
-                examples = tabulate(read_table(Path(examples), names), encoder.columns, encoder.extractor, keep=False)
+                examples = tabulate(
+                    _with_points(read_table(Path(examples), names), encoder),
+                    encoder.columns,
+                    encoder.extractor,
+                    keep=False,
+                )
             elif hasattr(examples, "columns"):
                 examples = tabulate(
                     frame_table(examples, "the data frame", names), encoder.columns, encoder.extractor, keep=False
@@ -140,6 +146,12 @@ class Predictor:
         learner = Learner(self.module, encoder.outputs)
         outputs = learner.outputs(learner.initial(), inputs)
         return self.card.scaling.apply(outputs) if self.card.scaling else outputs
+
+
+def _with_points(table: Table, encoder: Encoder) -> Table:
+    """A few rows to predict may show no decimal mark, and `predict` has no key for it. It is then the usual one."""
+    numeric = [column.name for column in encoder.columns or () if column.is_numeric]
+    return replace(table, by_custom=True) if not table.decimal_marks(numeric) else table
 
 
 def _raw_examples(examples: Any, encoder: Encoder) -> Any:

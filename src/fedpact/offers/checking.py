@@ -4,17 +4,19 @@ import difflib
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from fedpact.basics import Floats
+from fedpact.data.columns import category_places
 from fedpact.data.dictionary import Dictionary, DictionaryEntry
 from fedpact.data.private import OwnerRows, read_owner_file
 from fedpact.errors import InputError
 from fedpact.results import Record, Tabular
-from fedpact.tables import Table, column_key, lone_number, read_rows_apart
+from fedpact.tables import Table, column_key, read_rows_apart
 
 _OTHER_UNIT = 8  # times as large or as small
 _FAR_BELOW_A_RANGE = 50
@@ -76,6 +78,8 @@ def check_file(path: Path, dictionary: Dictionary, declared: int | None) -> tupl
 
 
 def _table_findings(table: Table, dictionary: Dictionary) -> Iterator[FileFinding]:
+    apart = replace(table, decimal=dictionary.decimal, cells_apart=True, by_custom=True)
+    yield from (FileFinding(severity="note", kind="file", message=note) for note in table.notes)
     spare = sorted(set(table.keys) - {column_key(entry.name) for entry in dictionary.entries})
     for entry in dictionary.entries:
         if column_key(entry.name) not in table.keys:
@@ -86,13 +90,33 @@ def _table_findings(table: Table, dictionary: Dictionary) -> Iterator[FileFindin
         elif entry.categories is not None:
             yield from _category_findings(entry, table.texts(entry.name))
         elif entry.kind == "number":
-            numbers = [lone_number(cell, dictionary.decimal, table.delimiter) for cell in table.cells(entry.name)]
-            yield from _unit_findings(entry, np.array(numbers, dtype=float))
+            numbers = apart.column_numbers(entry.name, (), unit_fault=lambda _: None, faults={})
+            yield from _unit_findings(entry, numbers)
+            yield from _mark_findings(table, dictionary, entry.name, numbers)
+
+
+def _mark_findings(table: Table, dictionary: Dictionary, name: str, read: Floats) -> Iterator[FileFinding]:
+    """Training reads each cell by itself. Here the whole file may be looked at, to see whether that is right."""
+    if dictionary.decimal:
+        return
+    numeric = [entry.name for entry in dictionary.entries if entry.usual and table.has(entry.name)]
+    unsettled: dict[int, str] = {}
+    whole = table.column_numbers(name, numeric, unit_fault=lambda _: None, faults=unsettled)
+    if rows := sorted(
+        {*np.flatnonzero(np.abs(whole - read) > 0).tolist(), *(row for row in unsettled if np.isfinite(read[row]))}
+    ):
+        words = (
+            f"{table.where(rows[0], name)} could mean two numbers, and would be read as {read[rows[0]]:g}. Write "
+            "numbers "
+            "without thousands separators, and with other than three decimals."
+        )
+        yield FileFinding(severity="doubt", kind="units", column=name, message=words)
 
 
 def _category_findings(entry: DictionaryEntry, texts: list[str]) -> Iterator[FileFinding]:
     known = {category.casefold(): category for category in entry.categories or ()}
-    unknown = Counter(text for text in texts if text not in (entry.categories or ()))
+    places = category_places(texts, entry.categories or ())
+    unknown = Counter(text for text, place in zip(texts, places, strict=True) if place < 0)
     if not unknown:
         return
     share, named = unknown.total() / len(texts), []

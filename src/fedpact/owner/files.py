@@ -24,7 +24,8 @@ from fedpact.scenario.fields import (
     refuse_repeats,
 )
 from fedpact.scenario.problems import describe
-from fedpact.tables import read_text
+from fedpact.scenario.table_keys import Encoding
+from fedpact.tables import FileKeys, parse_toml, read_text
 
 FORMAT = 2
 PUBLISHER_FORMAT = 1
@@ -110,6 +111,8 @@ class OwnerFile(Section):
     rounds: Count
     rows: Annotated[Whole, Field(gt=0)] | None = None
     decimal: Literal[".", ","] | None = None
+    encoding: Encoding | None = None
+    sheet: str | None = None
     contract: Name | None = None
     account: Location = Field(default=Path("account.sqlite"), validate_default=True)
     privacy: OwnTier | None = None
@@ -124,6 +127,11 @@ class OwnerFile(Section):
         if self.secure and self.privacy and self.privacy.unit == "record" and self.training.local_steps > 1:
             raise ValueError("has [secure] with several local_steps, which shared noise does not cover. Set 1.")
         return self
+
+    @property
+    def file_keys(self) -> FileKeys:
+        """How its table is read."""
+        return FileKeys(encoding=self.encoding, sheet=self.sheet, decimal=self.decimal)
 
     @property
     def releases(self) -> int:
@@ -156,7 +164,7 @@ class PublisherFile(Section):
 def read_file(path: Path, kind: type[File]) -> File:
     """A TOML file of this `kind`, with messages that name the key and the mend."""
     try:
-        data: dict[str, Any] = tomllib.loads(read_text(path))
+        data: dict[str, Any] = parse_toml(read_text(path), path)
         if isinstance(data.get("format"), int) and data["format"] > kind.model_fields["format"].default:
             raise InputError(f"{path} has format {data['format']}, from a newer fedpact. Upgrade fedpact.")
         return kind.model_validate(data, context={"folder": path.parent})

@@ -16,6 +16,7 @@ from fedpact.mechanisms.analysis import Analysis, GamePlan, TierPlan
 from fedpact.planning import notes
 from fedpact.planning.contracting import SERVER_STEP
 from fedpact.planning.if_secure import if_secure
+from fedpact.planning.reading import column_readings
 from fedpact.planning.results import CrewPlan, MarketPlan, OwnerPlan, OwnerTier, Plan, PrivacyPlan
 from fedpact.planning.verdict import Proposal, judged, judged_before_bids
 from fedpact.scenario.job import Job
@@ -93,6 +94,7 @@ def market_plan(
         judgement = judged(tender, deal, analysis.frontier, declined)
     return Plan(
         **judgement,
+        columns=column_readings(job),
         tuned=_tuned(job, tender.model.profile(samples, tiers) if awards else None),
         currency=tender.currency,
         market=market,
@@ -140,6 +142,7 @@ def population_plan(job: Job, tender: Tender, game: GamePlan) -> Plan:
             )
     return Plan(
         **judgement,
+        columns=column_readings(job),
         tuned=_tuned(job, profile),
         currency=job.scenario.currency,
         market=None,

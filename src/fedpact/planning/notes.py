@@ -7,8 +7,8 @@ from decimal import ROUND_FLOOR
 import numpy as np
 
 from fedpact.basics import Floats, Ints
-from fedpact.data.encoding import MOST_CATEGORIES
 from fedpact.forecast.accuracy_model import AccuracyModel, Forecast
+from fedpact.planning.reading import reading_notes
 from fedpact.planning.results import MarketPlan, PrivacyPlan
 from fedpact.scenario.job import Job
 from fedpact.scenario.privacy import Privacy
@@ -23,6 +23,7 @@ LOPSIDED = 0.8  # of all rows, in one class
 def data_notes(job: Job) -> Iterator[str]:
     """About the user's own data."""
     scenario = job.scenario
+    yield from reading_notes(job)
     if scenario.training.dataset is None or isinstance(scenario.training.dataset, str):
         return
     data = job.dataset
@@ -33,10 +34,10 @@ def data_notes(job: Job) -> Iterator[str]:
         yield f'Always naming the commonest class is right {share:.0%} of the time. Set training.metric = "auc".'
     if data.encoder.classes and len(data.publisher):
         counts = np.bincount(data.publisher.labels, minlength=data.encoder.outputs)
-        if counts.min() < _FEW_OF_A_CLASS:
+        for label in np.argsort(counts, kind="stable")[: min(5, (counts < _FEW_OF_A_CLASS).sum())]:
             yield (
-                f"The publisher has {counts.min()} rows of the class {data.encoder.classes[counts.argmin()]!r}, too "
-                "few for a forecast to rest on. Add some."
+                f"The publisher has {counts[label]} rows of the class {data.encoder.classes[label]!r}, too few for a "
+                "forecast to rest on. Check its spelling, or add some."
             )
     if any(owner.label_noise for owner in job.owners):
         yield "label_noise spoils only rows that a simulation deals out, and none that the data gives to an owner."
@@ -44,12 +45,6 @@ def data_notes(job: Job) -> Iterator[str]:
         known = {owner.name for owner in scenario.market.owners}
         if strangers := [name for name in data.owner_rows if name not in known]:
             yield f"The rows of these are not used, as they are not in the market: {', '.join(strangers[:10])}."
-    for column in data.encoder.columns or ():
-        if len(column.categories or ()) == MOST_CATEGORIES:
-            yield (
-                f"The column {column.name} is text, and its {MOST_CATEGORIES} commonest values are an input each. "
-                "If it is a date, give it as a number. If it is an ID, list it in training.ignore_columns."
-            )
 
 
 def forecast_notes(

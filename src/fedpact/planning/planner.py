@@ -24,7 +24,9 @@ from fedpact.planning.results import Plan
 from fedpact.planning.tendering import pool_settings, tender_of
 from fedpact.planning.verdict import Proposal
 from fedpact.planning.workers import Supply, hire, measure_supplies
+from fedpact.scenario import Scenario
 from fedpact.scenario.job import Job
+from fedpact.settlement.money import code_meant_by, is_currency
 
 _MECHANISM_STREAM = 2**31  # of random numbers, apart from training's
 
@@ -96,6 +98,7 @@ class Planner:
     def plan(self) -> Plan:
         """What to pay, who joins, how private they are, and what model to expect."""
         job = self.job
+        _check_currency(job.scenario)
         if not job.owners:
             return self._population_plan()
         allocation, declined = self._unless_it_loses(self.allocate(self.sale))
@@ -146,3 +149,11 @@ class Planner:
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.job.scenario.seed, _MECHANISM_STREAM])
+
+
+def _check_currency(scenario: Scenario) -> None:
+    """This is no part of loading, as a ledger that has such a code must still open. Format 1 may have its own unit."""
+    code = scenario.currency
+    if (meant := code_meant_by(code)) or (scenario.format > 1 and not is_currency(code)):
+        mend = f'Write "{meant}".' if meant else 'Give one such as "USD", or "XXX" for a unit of your own.'
+        raise scenario.problem(f"currency is {code!r}, which is no code of ISO 4217. {mend}")

@@ -150,6 +150,14 @@ class Gain(Record):
     high: float
 
 
+class ColumnReading(Record):
+    """How one column of the user's table was read. `training.read_as` overrules it."""
+
+    name: str
+    read_as: Literal["number", "date", "category", "text", "label", "left out"]
+    detail: str
+
+
 class Plan(Tabular):
     """What to pay, who joins, how private they are, and what model to expect."""
 
@@ -175,6 +183,7 @@ class Plan(Tabular):
     """What would change a "go-alone", or settle an "unclear"."""
     tuned: dict[str, int | float | str] = Field(default_factory=dict)
     """The settings that `training.tune` chose, by key."""
+    columns: tuple[ColumnReading, ...] = ()
     frontier: tuple[FrontierPoint, ...] = ()
     sensitivities: tuple[Sensitivity, ...] = ()
     notes: tuple[str, ...]

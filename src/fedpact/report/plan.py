@@ -96,6 +96,14 @@ def plan_sections(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
     if plan.sensitivities:
         yield sensitivity_section(plan)
     yield from tuned_section(plan)
+    yield from _columns(plan)
+
+
+def _columns(plan: Plan) -> Iterator[ReportSection]:
+    if plan.columns:
+        table = ReportTable(["Column", "Read as", ""], [[c.name, c.read_as, c.detail] for c in plan.columns], 3)
+        words = 'To overrule one, set training.read_as.NAME to "number", "date", "category" or "text".'
+        yield ReportSection("How the columns were read", [table, words])
 
 
 def forecast_words(plan: Plan) -> str:

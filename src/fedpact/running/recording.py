@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from fedpact.settlement.ledger import Ledger
 from fedpact.settlement.payouts import Settlement, payouts_csv, settle, settle_workers
 from fedpact.settlement.records import Round, SaleProof, Terms
 from fedpact.settlement.statements import STATEMENTS, file_name, statements
+
+log = logging.getLogger("fedpact")
 
 
 def plan_and_contract(job: Job, folder: Path) -> tuple[Plan, Contract]:
@@ -60,16 +63,27 @@ class Recorder:
             ledger.close(settled.payouts, settle_workers(contract), model)
         head = ledger.head()
         # The user may have added to the payouts, and a later release might write the others in other bytes.
-        self._write_if_missing(files.MODEL, model)
-        self._write_if_missing(files.PAYOUTS, payouts_csv(contract, settled.payouts))
+        self._restore(files.MODEL, model)
+        self._restore(files.PAYOUTS, payouts_csv(contract, settled.payouts))
         for place, statement in enumerate(statements(contract, settled, head)):
             name = f"{STATEMENTS}/{file_name(place, statement.name)}"
-            self._write_if_missing(name, statement.model_dump_json(indent=2).encode())
+            self._restore(name, statement.model_dump_json(indent=2).encode())
         return settled, head
 
-    def _write_if_missing(self, name: str, content: bytes) -> None:
-        if not (self.folder / name).exists():
-            write_whole(self.folder / name, content)
+    def _restore(self, name: str, content: bytes) -> None:
+        """Write a file that is missing or cut off. A model that is not the ledger's is set aside, and so not lost."""
+        path = self.folder / name
+        found = path.read_bytes() if path.exists() else b""
+        if name == files.MODEL and found and not content.startswith(found):
+            closed_with = Ledger(self.folder).read().close
+            if closed_with and hashlib.sha256(found).hexdigest() != closed_with.model_sha256:
+                aside = path.replace(path.with_name(f"{name}.{hashlib.sha256(found).hexdigest()[:8]}.changed"))
+                log.warning(
+                    "%s was not the run's model. It is now %s, and the model is written again.", path, aside.name
+                )
+                found = b""
+        if found != content and (content.startswith(found) or not found.strip(b"\0 \r\n\xef\xbb\xbf")):
+            write_whole(path, content)
 
 
 @contextmanager

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from fedpact.basics import Progress, apportion, silent
+from fedpact.data.choosing import Reading
 from fedpact.data.dataset import Dataset
 from fedpact.data.extractors import FeatureKeys, with_features
 from fedpact.data.named import NAMES, load_named, with_publisher_rows
-from fedpact.data.own import PUBLISHER, Reading, load_own
+from fedpact.data.own import PUBLISHER, load_own
 from fedpact.data.partition import partition
 from fedpact.data.stated import load_stated
 from fedpact.data.strata import strata_of
 from fedpact.errors import SettingError, suggest
 from fedpact.scenario.schema import Scenario
+from fedpact.tables import plain_name
 
 _DEALING_STREAM = 2**31 + 2  # of random numbers, apart from training's
 _LAST_READ: dict[tuple[Any, ...], Dataset] = {}
@@ -33,7 +35,9 @@ def load_dataset(scenario: Scenario, progress: Progress = silent, *, rows_apart:
         if isinstance(source, str) and source in NAMES:
             raise scenario.problem(f"training.columns is for a table of your own, and {source} is none. Remove it.")
         try:
-            return load_stated(None if isinstance(source, str) else source, training.columns, reading)
+            return _with_its_owners(
+                scenario, load_stated(None if isinstance(source, str) else source, training.columns, reading)
+            )
         except SettingError as error:
             raise scenario.problem(str(error)) from None
     private, named = scenario.privacy is not None, isinstance(source, str) and source in NAMES
@@ -67,10 +71,16 @@ def load_dataset(scenario: Scenario, progress: Progress = silent, *, rows_apart:
 
 def _reading(scenario: Scenario) -> Reading:
     training = scenario.training
-    keys: dict[str, Any] = {field.name: getattr(training, field.name, None) for field in fields(Reading)}
-    keys["features"] = FeatureKeys(**{field.name: getattr(training, field.name) for field in fields(FeatureKeys)})
-    keys.update(read_as=tuple(training.read_as.items()), finds_text=scenario.format >= 2)
-    return Reading(**keys)
+    return Reading(
+        **{
+            key: getattr(training, key)
+            for key in ("label_column", "owner_column", "ignore_columns", "task", "classes", "holdout", "standardise")
+        },
+        file=training.file_keys("training"),
+        read_as=tuple(training.read_as.items()),
+        features=FeatureKeys(**{field.name: getattr(training, field.name) for field in fields(FeatureKeys)}),
+        finds_text=scenario.format >= 2,
+    )
 
 
 def _with_its_owners(scenario: Scenario, data: Dataset) -> Dataset:
@@ -87,7 +97,9 @@ def _with_its_owners(scenario: Scenario, data: Dataset) -> Dataset:
                     f"the data's column {column.name!r} holds owners' names. Give it as training.owner_column, or "
                     "list it in training.ignore_columns."
                 )
-    return data
+        return data
+    spelled = {plain_name(owner.name): owner.name for owner in (scenario.market.owners if scenario.market else ())}
+    return replace(data, owner_rows={spelled.get(name, name): rows for name, rows in data.owner_rows.items()})
 
 
 def deals_before_the_sale(scenario: Scenario) -> bool:

@@ -1,11 +1,14 @@
 """A scenario as the objects that the layers below it take. Nothing here imports PyTorch."""
 
+import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from fedpact.basics import Progress, silent
 from fedpact.contract import PrivacyTier, TrainingSettings
@@ -27,6 +30,7 @@ from fedpact.scenario.tiers import resolve_tiers
 from fedpact.scenario.tuned import tuned_settings, with_settings
 from fedpact.training.spec import TaskSpec
 
+log = logging.getLogger("fedpact")
 _TYPICAL_SAMPLES = 10_000  # tuned for, where nothing says how many there can be
 
 
@@ -52,6 +56,11 @@ class Job:
     def dataset(self) -> Dataset:
         """It is an error if the scenario names none."""
         data = load_dataset(self.scenario, self.progress, rows_apart=self._rows_apart)
+        counts = (
+            np.bincount(np.append(data.publisher.labels, data.test.labels)) if data.encoder.classes else np.zeros(0)
+        )
+        for label in np.flatnonzero(counts == 1)[:5]:  # now, since a plan's notes come only after the pilots
+            log.warning("The class %r has a single public row. Check its spelling.", data.encoder.classes[label])
         return dealt_if_needed(self.scenario, self._with_tokens_kept(data))
 
     def _with_tokens_kept(self, data: Dataset) -> Dataset:

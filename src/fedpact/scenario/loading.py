@@ -13,7 +13,8 @@ from fedpact.scenario.fields import Section
 from fedpact.scenario.market import with_roster
 from fedpact.scenario.problems import describe
 from fedpact.scenario.schema import Scenario
-from fedpact.tables import read_text
+from fedpact.scenario.table_keys import TableKeys
+from fedpact.tables import parse_toml, read_text
 
 Source = str | os.PathLike[str] | Scenario
 
@@ -32,25 +33,27 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
     else:
         path = Path(source)
         try:
-            data = tomllib.loads(read_text(path))
+            data = parse_toml(read_text(path), path)
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
     folder = path.parent if path else Path()
     where = str(path or "scenario")
 
     # A roster is chosen first and read next, so that its owners can be overridden like inline ones.
-    changes = dict(overrides or {})
+    changes = {key: _stated(value) for key, value in (overrides or {}).items()}  # copies, as later keys may change them
     for key, other in (("roster", "owners"), ("owners", "roster")):
         if f"market.{key}" in changes:
             _assign(data, f"market.{other}", None)
+            _assign(data, "market.table_notes", None)
             _assign(data, f"market.{key}", changes.pop(f"market.{key}"))
     if "market.bids" in changes:
         _assign(data, "market.bids", changes.pop("market.bids"))
-    if "market.solver" in changes:  # it decides which columns a roster needs
-        _assign(data, "market.solver", changes.pop("market.solver"))
+    for key in ("currency", "market.solver", *(f"market.{key}" for key in TableKeys.model_fields)):
+        if key in changes:  # these decide how a roster is read
+            _assign(data, key, changes.pop(key))
     try:
         if "market" in data:
-            data["market"] = with_roster(data["market"], folder)
+            data["market"] = with_roster(data["market"], folder, data.get("currency", "USD"))
         for key, value in changes.items():
             _assign(data, key, value)
         scenario = Scenario.model_validate(data, context={"folder": folder})
@@ -67,15 +70,16 @@ def _stated(value: Any) -> Any:
     if isinstance(value, Section):
         return {key: _stated(getattr(value, key)) for key in type(value).model_fields if key in value.model_fields_set}
     if isinstance(value, dict):
-        return dict(value)
-    sections = isinstance(value, tuple) and value and isinstance(value[0], Section)
-    return [_stated(entry) for entry in value] if sections else value
+        return {key: _stated(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple) and value and isinstance(value[0], Section | dict):
+        return [_stated(entry) for entry in value]
+    return list(value) if isinstance(value, list) else value
 
 
 def parse_value(text: str) -> Any:
     """A TOML value, or else the text itself. Nothing at all removes the key."""
     try:
-        return tomllib.loads(f"value = {text}")["value"]
+        return parse_toml(f"value = {text}", "--set")["value"]
     except tomllib.TOMLDecodeError:
         return text.strip() or None
 

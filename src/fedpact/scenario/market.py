@@ -10,10 +10,12 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainValidator,
+    ValidationError,
     ValidationInfo,
     WithJsonSchema,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 
 from fedpact.errors import InputError, suggest
 from fedpact.mechanisms.registry import MECHANISMS
@@ -32,8 +34,11 @@ from fedpact.scenario.fields import (
     code_or,
     refuse_repeats,
 )
-from fedpact.scenario.roster import COSTS_MEND, read_owners
+from fedpact.scenario.problems import describe
+from fedpact.scenario.roster import COSTS_MEND, RosterKeys, read_owners
+from fedpact.scenario.table_keys import TableKeys
 from fedpact.scenario.workers import WorkerOverrides, Workers
+from fedpact.tables import plain_name
 
 
 def _baseline(value: Any) -> Any:
@@ -81,7 +86,7 @@ class Accuracy(Section):
     """The accuracy that the power curve approaches."""
     scale: Positive | None = None
     """How far the power curve lies below its ceiling at one sample."""
-    exponent: Positive | None = None
+    exponent: Annotated[Positive, Field(le=10)] | None = None
     """How fast the power curve closes that gap."""
 
     @model_validator(mode="after")
@@ -175,7 +180,7 @@ class Owner(WorkerOverrides):
         return self
 
 
-class Market(Section):
+class Market(TableKeys):
     """The owners, and the mechanism that chooses among them."""
 
     owners: tuple[Owner, ...] = Field(min_length=1, max_length=MAX_OWNERS)
@@ -191,6 +196,7 @@ class Market(Section):
     """What owners really bid, or the path of a table like the roster. One with no row stays out."""
     appraisal: Annotated[float, Field(ge=0, le=100)] = 0
     """The ε of one private query, before the sale, about how useful each owner's data is. 0 asks none."""
+    table_notes: SkipJsonSchema[tuple[str, ...]] = Field(default=(), exclude=True, repr=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -245,16 +251,26 @@ def _buys(solver: Any) -> bool:
     return getattr(MECHANISMS.get(solver) if isinstance(solver, str) else solver, "buys", True)
 
 
-def with_roster(market: Any, folder: Path) -> Any:
+def with_roster(market: Any, folder: Path, currency: Any = "USD") -> Any:
     """The market section with its `roster`, and the path of its `bids`, replaced by the rows of those files."""
-    if not isinstance(market, dict):
+    if not isinstance(market, dict) or not ("roster" in market or isinstance(market.get("bids"), str | os.PathLike)):
         return market
+    stated = {key: value for key, value in market.items() if key in TableKeys.model_fields}
+    try:
+        tables = TableKeys.model_validate(stated)
+    except ValidationError as error:
+        raise InputError(describe(error, TableKeys, stated, "market")) from None
+    keys = RosterKeys(str(currency).upper(), tables.file_keys("market"), tables.ignore_columns)
+    found, notes = {key: value for key, value in market.items() if key != "roster"}, [*market.get("table_notes", ())]
+    if "roster" in market:
+        if "owners" in market:
+            raise InputError("market has both roster and owners. Keep one of them.")
+        path = folder / Path(str(market["roster"])).expanduser()
+        found["owners"], notes = read_owners(path, Owner, keys, needs_costs=_buys(market.get("solver")))
     if isinstance(market.get("bids"), str | os.PathLike):
-        market = market | {"bids": read_owners(folder / Path(market["bids"]).expanduser(), OwnerBid)}
-    if "roster" not in market:
-        return market
-    if "owners" in market:
-        raise InputError("market has both roster and owners. Keep one of them.")
-    rest = {key: value for key, value in market.items() if key != "roster"}
-    path = folder / Path(str(market["roster"])).expanduser()
-    return {**rest, "owners": read_owners(path, Owner, needs_costs=_buys(market.get("solver")))}
+        bids, more = read_owners(folder / Path(market["bids"]).expanduser(), OwnerBid, keys)
+        owners = found["owners"] if isinstance(found.get("owners"), list | tuple) else ()
+        spelled = {plain_name(str(owner.get("name"))): owner.get("name") for owner in owners if isinstance(owner, dict)}
+        found["bids"] = [bid | {"name": spelled.get(plain_name(bid["name"]), bid["name"])} for bid in bids]
+        notes += more
+    return found | {"table_notes": notes} if notes else found

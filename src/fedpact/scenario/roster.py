@@ -1,6 +1,11 @@
 """Read a table with a row for each owner: the roster, or the bids."""
 
+import difflib
 import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,49 +14,101 @@ from pydantic import ValidationError
 from fedpact.errors import InputError
 from fedpact.scenario.fields import MAX_OWNERS, Section
 from fedpact.scenario.problems import describe
-from fedpact.tables import Table, mostly_numbers, read_table
+from fedpact.settlement.money import is_currency, signs_of
+from fedpact.tables import FileKeys, Table, column_key, mostly_numbers, plain_name, read_table
+from fedpact.tables.table import UnitFault, no_unit
 
 COSTS_MEND = 'Give it a unit_cost, workers or agreed terms, or set market.solver = "agreed".'
 _TIER_COST = "tier_cost_"
 _TEXT_KEYS = ("policy", "agreed_tier", "refuses")
 _COST_KEYS = {"unit_cost", "workers", "agreed_samples", "agreed_tier", "agreed_pay"}
+_MONEY_KEYS = ("unit_cost", "fixed_cost", "leak_price", "agreed_pay", "fatigue", "base_pay", "rest_reward", _TIER_COST)
+_SCALE = re.compile(r"\b(k|m|mn|bn|cents?|ct|pence|thousands?|millions?)\b|000|¢|%")
 
 
-def read_owners(path: Path, kind: type[Section], *, needs_costs: bool = False) -> list[dict[str, Any]]:
-    """The keys that each row gives, checked as a `kind`. An empty cell gives none."""
+@dataclass(frozen=True)
+class RosterKeys:
+    """How the tables of a market are read."""
+
+    currency: str
+    file: FileKeys
+    ignored: Sequence[str]
+
+
+def read_owners(
+    path: Path, kind: type[Section], keys: RosterKeys, *, needs_costs: bool = False
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """The keys that each row gives, checked as a `kind`, and notes on how it was read. An empty cell gives no key."""
     optional = [key for key in kind.model_fields if key not in ("name", "tier_costs")]
-    table = read_table(path, ["name"], optional)
+    table = read_table(path, ["name"], optional, keys=keys.file)
+    if len(table) > MAX_OWNERS:
+        raise InputError(f"{path} has {len(table):,} owners. The limit is {MAX_OWNERS:,}.")
     table.refuse_totals("name")
-    if len(table.rows) > MAX_OWNERS:
-        raise InputError(f"{path} has {len(table.rows):,} owners. The limit is {MAX_OWNERS:,}.")
-    if needs_costs and not _COST_KEYS & set(table.keys):
+    used, unused = _columns(table, optional, keys.ignored)
+    if needs_costs and not _COST_KEYS & set(used):
         raise InputError(f"{path} has no column 'unit_cost'. Add it, or one named 'workers'.")
-    owners, rows = _given(table, optional), dict[str, int]()
-    for row, given in enumerate(owners):
-        number = table.rows[row][0]
+    owners, rows = _given(table, used, keys.currency), dict[str, int]()
+    for row, (given, number) in enumerate(zip(owners, table.row_numbers.tolist(), strict=True)):
         try:
             owner: Any = kind.model_validate(given)
         except ValidationError as error:
             raise InputError(describe(error, kind, given, f"{path}, row {number}")) from None
         if needs_costs and owner.lacks_costs:
             raise InputError(f"{path}, row {number} has no cost. {COSTS_MEND}")
-        if rows.setdefault(owner.name, number) != number:
+        if (first := rows.setdefault(plain_name(owner.name), number)) != number:
             raise InputError(
-                f"{table.where(row, 'name')}: {given['name']!r} is also in row {rows[owner.name]}. "
-                "Give each owner a name of its own."
+                f"{table.where(row, 'name')}: {given['name']!r} is also in row {first}. Give each owner a name of "
+                "its own."
             )
-    return owners
+    ignored = [f"These columns of {path.name} are not used: {', '.join(unused[:30])}."] if unused else []
+    return owners, [*table.notes, *ignored]
 
 
-def _given(table: Table, optional: list[str]) -> list[dict[str, Any]]:
-    keys = [key for key in table.keys if key in optional or key.startswith(_TIER_COST)]
-    if "quality" in keys and not mostly_numbers(
-        table.cells("quality")
-    ):  # words such as "high" are the user's own notes
-        keys.remove("quality")
+def _columns(table: Table, optional: list[str], ignored: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The keys that are read, and the headers that are not. One that may be a slip for a key is refused."""
+    used, unused, skipped = [], [], {"name", *map(column_key, ignored)}
+    absent = [key for key in optional if not table.has(key)]
+    for place, (key, header) in enumerate(zip(table.keys, table.headers, strict=True)):
+        if key in skipped:
+            continue
+        is_notes = key == "quality" and not mostly_numbers(table.cells(place))  # words such as "high"
+        if (key in optional and not is_notes) or key.startswith(_TIER_COST):
+            used.append(key)
+        elif meant := _meant(key, absent):
+            raise InputError(
+                f"{table.path}: unknown column {key!r}. Did you mean {meant!r}? Rename it, or list it in "
+                "market.ignore_columns."
+            )
+        elif key and not key.startswith("unnamed:"):
+            unused.append(header)
+        elif place and table.column(place).filled().any():  # the first may be the rows' numbers
+            unused.append(f"column {place + 1}, which has no header")
+    return used, unused
+
+
+def _meant(key: str, absent: list[str]) -> str | None:
+    bare = re.sub(r"\W", "", key)
+    longer = (
+        known
+        for known in absent
+        if "_" in known and (bare.startswith(known) or (len(bare) > 6 and known.startswith(bare)))
+    )
+    with_suffix = (known for known in absent if key.startswith(f"{known}_") and known in ("capacity", "workers"))
+    return next(iter([*longer, *with_suffix, *difflib.get_close_matches(key, absent, 1, 0.77)]), None)
+
+
+def _given(table: Table, keys: list[str], currency: str) -> list[dict[str, Any]]:
+    def foreign(sign: str) -> str | None:
+        if unicodedata.normalize("NFKC", sign).upper().rstrip(".") in signs_of(currency):
+            return None
+        return f"is not an amount in {currency}, the scenario's currency. Write it in that, or change currency."
+
     owners: list[dict[str, Any]] = [{"name": name} for name in table.texts("name")]
-    for key, numbers in table.numbers((key for key in keys if key not in _TEXT_KEYS), blanks=[""]).items():
-        for owner, number in zip(owners, numbers, strict=True):
+    numeric = [key for key in keys if key not in _TEXT_KEYS]
+    for key in numeric:
+        _check_unit_in_header(table, key, foreign)
+        numbers = table.column_numbers(key, numeric, [""], foreign if key.startswith(_MONEY_KEYS) else no_unit)
+        for owner, number in zip(owners, numbers.tolist(), strict=True):
             if math.isnan(number):
                 continue
             if key.startswith(_TIER_COST):
@@ -63,3 +120,19 @@ def _given(table: Table, optional: list[str]) -> list[dict[str, Any]]:
             if text:
                 owner[key] = text.lower() if key == "policy" else text
     return owners
+
+
+def _check_unit_in_header(table: Table, key: str, foreign: UnitFault) -> None:
+    """`Unit cost (€)` must be in the scenario's currency, and `Capacity (thousands)` would be misread."""
+    written = (table.written_headers or table.headers)[table.keys.index(key)]
+    unit = "".join(re.findall(r"[(\[](.*)[)\]]$", written))
+    signs = [
+        sign
+        for sign in re.findall(r"\w{0,2}[^\w\s/,.-]|\b[A-Z]{3}\b", unit)
+        if is_currency(sign) or unicodedata.category(sign[-1]) == "Sc"
+    ]
+    if _SCALE.search(unit.lower()) or any(map(foreign, signs)):
+        raise InputError(
+            f"{table.path} has the column {written!r}, whose unit is not the scenario's. Give plain amounts in its "
+            "currency, and take the unit out of the header."
+        )

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, PrivateAttr, ValidationError, model_validator
+from pydantic import Field, PrivateAttr, ValidationError, ValidationInfo, model_validator
 
 from fedpact.contract import TrainingSettings
 from fedpact.errors import InputError
@@ -11,7 +11,7 @@ from fedpact.privacy import Noise
 from fedpact.privacy.accounting import gaussian_sigma
 from fedpact.scenario.calibration import Calibrating
 from fedpact.scenario.fields import Name, Section, Whole
-from fedpact.scenario.market import Accuracy, Market, PublisherSection
+from fedpact.scenario.market import Accuracy, Market, PublisherSection, with_roster
 from fedpact.scenario.payments import Cheat, Payments
 from fedpact.scenario.privacy import Privacy
 from fedpact.scenario.problems import describe
@@ -64,9 +64,12 @@ class Scenario(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _is_readable(cls, data: Any) -> Any:
+    def _is_readable(cls, data: Any, info: ValidationInfo) -> Any:
         if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
             raise ValueError(f"has format {data['format']}, from a newer fedpact. Upgrade fedpact.")
+        if isinstance(data, dict) and "market" in data:  # only here is the currency known that a roster must be in
+            folder = (info.context or {}).get("folder", Path())
+            return data | {"market": with_roster(data["market"], folder, data.get("currency", "USD"))}
         return data
 
     @model_validator(mode="after")

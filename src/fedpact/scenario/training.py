@@ -22,11 +22,11 @@ from fedpact.scenario.fields import (
     Fraction,
     Location,
     Positive,
-    Section,
     Whole,
     beside_scenario,
     code_or,
 )
+from fedpact.scenario.table_keys import TableKeys
 
 NO_ROWS = "(no rows)"
 """Stands for the data set of a publisher who states its columns, and has no file at all."""
@@ -65,7 +65,7 @@ def _folder_or_name(value: str, info: ValidationInfo) -> str:
 _BelowOne = Annotated[float, Field(ge=0, lt=1)]
 
 
-class Training(Section):
+class Training(TableKeys):
     """The data, the model and the rounds."""
 
     dataset: Annotated[Any, PlainValidator(_dataset), AS_TEXT, TEXT_SCHEMA] = None
@@ -78,8 +78,6 @@ class Training(Section):
     """Your own data: the column to predict."""
     owner_column: str = "owner"
     """Your own data: the column that names each row's owner, or "publisher" or "test"."""
-    ignore_columns: tuple[str, ...] = ()
-    """Your own data: columns that are no input, such as an ID."""
     classes: Annotated[tuple[str, ...], Field(min_length=2)] | None = None
     """Your own data: the classes. By default, those in the publisher's and the test rows."""
     columns: Annotated[dict[str, _Column], Field(min_length=1)] | None = None
@@ -88,8 +86,6 @@ class Training(Section):
     """Your own data, if no row is the publisher's: the share of rows made public, for validation and the test."""
     standardise: bool | None = None
     """Your own data: centre and scale it by the publisher's rows. By default, all but PyTorch data sets."""
-    decimal: Literal[".", ","] | None = None
-    """Your own data: the decimal mark, for numbers such as 1,234 that could be read in two ways."""
     read_as: dict[str, Literal["number", "category", "date", "text"]] = Field(default_factory=dict)
     """Your own data: how to read a column, by its name, where the plan shows that it was read otherwise."""
     features: Annotated[str, AfterValidator(_folder_or_name)] = "raw"

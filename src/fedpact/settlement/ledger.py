@@ -100,7 +100,8 @@ class Ledger:
         if not self.path.exists():
             return history
         try:
-            with closing(sqlite3.connect(self.path)) as database:
+            with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as database:
+                database.execute("BEGIN")  # one transaction, or a round that is written meanwhile looks like tampering
                 version = database.execute("PRAGMA user_version").fetchone()[0]
                 if version > FORMAT:
                     raise InputError(f"{self.path} has format {version}, from a newer fedpact. Upgrade fedpact.")

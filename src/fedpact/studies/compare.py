@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,14 +50,26 @@ def compare(
     for key, facts in compute.each(_trial, (job.portable(), planner.model.calibration), tasks):
         found[key] = facts
         progress("Comparing", len(found), len(tasks))
+    results = tuple(_summary(name, [found[name, seed] for seed in numbers]) for name in mechanisms)
     return Comparison(
         currency=scenario.currency,
         metric=scenario.training.chosen_metric,
         seeds=seeds,
         trained=train,
         costs_drawn=_draws_costs(scenario),
-        mechanisms=tuple(_summary(name, [found[name, seed] for seed in numbers]) for name in mechanisms),
+        mechanisms=results,
+        notes=tuple(_curve_notes(planner, results)),
     )
+
+
+def _curve_notes(planner: Planner, results: Sequence[MechanismResult]) -> Iterator[str]:
+    if planner.model.stated:
+        scores = [float(planner.model.stated(result.samples.mean)) for result in results if result.samples]
+        if (best := max(scores, default=0)) > 1:
+            yield (
+                f"The accuracy curve reaches {best:.0%} at these amounts of data. So the publisher's utilities rank "
+                "the mechanisms, but are not what a real model is worth. Give [accuracy] a curve that stays below 100%."
+            )
 
 
 def _mechanisms(scenario: Scenario, solvers: Sequence[Any]) -> dict[str, DirectMechanism]:

@@ -242,6 +242,7 @@ def comparison_document(result: Comparison) -> Document:
     notes = [f"Under {row.name}, these lose money: {listing(row.losers)}." for row in rows if row.losers]
     notes += [f"Under {row.name}, there is no deal." for row in rows if row.spending and not row.spending.mean]
     notes += [f"{row.name}: {row.problem}" for row in rows if row.problem]
+    notes += result.notes
     sections = [
         ReportSection("What is bought", [table(bought)]),
         ReportSection(f"Who gains ({result.currency})", [utilities, words, chart]),

@@ -107,6 +107,7 @@ class Comparison(Tabular):
     costs_drawn: bool = False
     """Whether each seed has its own true costs, drawn around the roster's."""
     mechanisms: tuple[MechanismResult, ...]
+    notes: tuple[str, ...] = ()
 
     def _rows(self) -> Sequence[Record]:
         return self.mechanisms

@@ -8,9 +8,13 @@ from datetime import datetime
 from functools import lru_cache
 
 Cell = str | float
-Row = tuple[int, list[Cell]]
+Row = tuple[int, Sequence[Cell]]
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"})
-_DECORATION = re.compile(r"^(?:[A-Z]{3}|[A-Z]{1,2}(?=\$))|[A-Z]{3}$")
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]00?")
+_SAVED_BY_NUMPY = re.compile(r"-?\d\.\d{6,}e[+-]\d\d")
+_WITH_UNIT = re.compile(
+    r"([-−(]?)\s*([^\d\s.,+(−-][^\d+(−-]{0,5}?)?\s*([-−+(]?[.,]?\d(?:[\d.,'’\s]*\d)?\)?)\s*([^\d\s%).,][^\d)]{0,11}[23]?)?(\)?)"
+)
 _SPELLINGS = {
     mark: re.compile(
         rf"[+-]?(?:[1-9]\d{{0,2}}(?:[{group}\s'’]\d{{2,3}})*[{group}\s'’]\d{{3}}|\d+|(?=\{mark}\d))"
@@ -23,6 +27,8 @@ _SPELLINGS = {
 def as_cell(value: object) -> Cell:
     """A value from a file or a data frame as a finite float, or else as trimmed text. None and NaN are empty."""
     if isinstance(value, int | float) and not isinstance(value, bool):
+        if isinstance(value, int) and abs(value) > 2**53:  # a float would lose the last digits of a long code
+            return str(value)
         if math.isfinite(value):
             return float(value) + 0.0  # −0 equals 0, so a cache would let one cell decide how another is read
         return "" if math.isnan(value) else str(value)
@@ -39,6 +45,23 @@ def column_key(header: Cell) -> str:
 def as_text(cell: Cell) -> str:
     """A cell as it would be typed: the number 3.0 is `3`."""
     return cell if isinstance(cell, str) else repr(cell).removesuffix(".0")
+
+
+def plain_name(text: str) -> str:
+    """The one spelling of a name that is a whole number. A program that took `6` for a number may write `6.0`."""
+    if _SAVED_BY_NUMPY.fullmatch(text) and float(text).is_integer():
+        return str(int(float(text)))
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+@lru_cache(maxsize=2**16)
+def unit_of(cell: Cell) -> tuple[Cell, str]:
+    """A number's own text and the unit or currency beside it: `83.6 kg` gives `83.6` and `kg`. Any other has none."""
+    if isinstance(cell, float) or len(cell) > 60 or readings_of(cell) or not (parts := _WITH_UNIT.fullmatch(cell)):
+        return cell, ""
+    sign, before, number, after, closing = (part or "" for part in parts.groups())
+    bare = f"{sign}{number}{closing}"
+    return (bare, (before or after).strip()) if bool(before) != bool(after) and readings_of(bare) else (cell, "")
 
 
 def is_missing(cell: Cell) -> bool:
@@ -61,8 +84,12 @@ def lone_number(cell: Cell, decimal: str | None, delimiter: str) -> float | None
     readings = readings_of(cell)
     if len(set(readings.values())) <= 1:
         return next(iter(readings.values()), None)
-    by_custom = {";": ",", ",": "."}.get(delimiter) if "," in str(cell) else None if delimiter == ";" else "."
-    return readings.get(decimal or by_custom or "")
+    return readings.get(decimal or customary_mark(str(cell), delimiter) or "")
+
+
+def customary_mark(text: str, delimiter: str) -> str | None:
+    """What a number that could be two usually has for its decimal mark, between these separators."""
+    return {";": ",", ",": "."}.get(delimiter) if "," in text else None if delimiter == ";" else "."
 
 
 @lru_cache(maxsize=2**16)
@@ -70,10 +97,9 @@ def readings_of(cell: Cell) -> dict[str, float]:
     """The cell's value under each decimal mark that fits it."""
     if isinstance(cell, float):
         return {".": cell, ",": cell}
-    text = cell
-    if not (text[:1].isdigit() and text[-1:].isdigit()):
-        text = "".join(c for c in _DECORATION.sub("", text) if unicodedata.category(c) != "Sc").strip()
-        text = re.sub(r"^\((.*)\)$", r"-\1", text).replace("−", "-")
+    if len(cell) > 400:
+        return {}
+    text = re.sub(r"^\((.*)\)$", r"-\1", cell).replace("−", "-")
     scale = 100 if text.endswith("%") else 1
     text = text.removesuffix("%").strip()
     found = {}

@@ -1,61 +1,77 @@
-"""The ways in which a file can be split into rows: delimited text, a workbook or Parquet."""
+"""The ways in which a file can be split into rows: text with each separator, or each sheet of a workbook."""
 
 import csv
-import io
 import re
-import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from fedpact.errors import InputError
-from fedpact.tables.cells import Row, as_cell
-from fedpact.tables.text import lines_apart, read_bytes, read_text
+from fedpact.tables.cells import Row
+from fedpact.tables.columns import tidy_cells
+from fedpact.tables.text import WESTERN, encoding_of, lines_apart, lines_of, read_bytes
 
-WORKBOOKS = (".xlsx", ".xlsm")
 DELIMITERS = ",;\t|"
+WORKBOOKS = (".xlsx", ".xlsm")
+_LONGEST_CELL = 2**20
+_OTHER_FORMATS = {
+    rb"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or one with a password",
+    rb"PK.{28}mimetypeapplication/vnd\.oasis": "an OpenDocument file (.ods)",
+    rb"\x1f\x8b": "packed with gzip",
+    rb"%PDF": "a PDF file",
+    rb"(\xef\xbb\xbf)?\s*(\[\s*)*(\{\s*\"|\[\s*[\"\d\]])": "JSON",
+    rb"(\xef\xbb\xbf)?\s*<(!doctype|\?xml|html|table)": "HTML or XML",
+    rb"\s*```|(.{0,999}?\n)?\|? *:?-{3,}:? *\|": "Markdown",
+}
 
 
-def layouts_of(path: Path, private: bool, faults: list[str] | None = None) -> Iterator[tuple[str, Iterator[Row]]]:
-    """The ways to read the file as rows: each sheet of a workbook, or text with each separator."""
-    if path.suffix.lower() in WORKBOOKS:
-        import openpyxl
+@dataclass(frozen=True)
+class FileKeys:
+    """What a scenario states about a table's file. `section` is where, for messages."""
 
-        try:
-            book = openpyxl.load_workbook(io.BytesIO(read_bytes(path)), read_only=True, data_only=True)
-        except (zipfile.BadZipFile, KeyError) as error:
-            raise InputError(f"{path} is not an Excel workbook. Save it again as .xlsx or CSV.") from error
-        for sheet in book.worksheets:
-            yield "", filled_rows(sheet.iter_rows(values_only=True))
-        return
-    if path.suffix.lower() == ".parquet":
-        import pandas
-        import pyarrow.parquet
+    section: str = ""
+    encoding: str | None = None
+    sheet: str | None = None
+    decimal: str | None = None
 
-        content = read_bytes(path)
-        try:
-            if faults is None:
-                rows_of_file = frame_rows(pandas.read_parquet(io.BytesIO(content)))
-            else:
-                stored = pyarrow.parquet.read_table(io.BytesIO(content))
-                rows_of_file = filled_rows([stored.column_names, *_arrow_rows(path, stored, 2, faults)])
-        except (ValueError, OSError) as error:
-            raise InputError(f"{path} is not a whole Parquet file. Save it again.") from error
-        yield "", rows_of_file
-        return
-    lines = lines_apart(path) if private else io.StringIO(read_text(path), newline="").readlines()
-    if declared := declared_delimiter("".join(lines[:1])):
-        lines[0] = ""
+    def mend(self, key: str, value: str) -> str:
+        """The words that tell how to state a key, if one can be stated for this file."""
+        return f' If that is wrong, set {self.section}.{key} = "{value}".' if self.section else ""
+
+
+@dataclass
+class Layout:
+    """One way to read a file."""
+
+    delimiter: str
+    rows: Iterator[Row]
+    notes: list[str] = field(default_factory=list)
+
+
+def kind_of(path: Path) -> str:
+    """ "workbook", "parquet" or "text", by what the file holds. Any other kind is named and refused."""
+    start = read_bytes(path, 4096)
+    for pattern, name in _OTHER_FORMATS.items():
+        if re.match(pattern, start, re.DOTALL | re.IGNORECASE):
+            raise InputError(f"{path} is {name}, which is not read. Save it as CSV or .xlsx.")
+    if start.startswith(b"PK\x03\x04") or path.suffix.lower() in WORKBOOKS:
+        return "workbook"
+    return "parquet" if start.startswith(b"PAR1") or path.suffix.lower() == ".parquet" else "text"
+
+
+def text_layouts(path: Path, keys: FileKeys, private: bool) -> Iterator[Layout]:
+    """A line such as `sep=;` leaves just one."""
+    notes = []
+    lines: Callable[[], Iterator[str]] = partial(lines_apart, path, keys.encoding)
+    if not private:
+        encoding = keys.encoding or encoding_of(path)
+        lines = partial(lines_of, path, encoding)
+        if encoding == WESTERN and not keys.encoding:
+            notes.append(f"{path.name} is not UTF-8, and was read as Windows-1252.{keys.mend('encoding', 'cp1250')}")
+    declared = declared_delimiter(next(lines(), ""))
     for delimiter in declared or DELIMITERS:
-        try:
-            rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-        except csv.Error as error:
-            raise InputError(f"{path} cannot be read as a table: {error}. Check its quotes.") from error
-        spans_lines = len(rows) < len(lines)
-        yield (
-            delimiter,
-            filled_rows(_with_right_quotes(path, rows, lines, delimiter) if private and spans_lines else rows),
-        )
+        yield Layout(delimiter, _text_rows(path, lines(), delimiter, first=2 if declared else 1), list(notes))
 
 
 def declared_delimiter(first_line: str) -> str | None:
@@ -64,41 +80,40 @@ def declared_delimiter(first_line: str) -> str | None:
     return declared[1] if declared else None
 
 
-def _with_right_quotes(path: Path, rows: list[list[str]], lines: list[str], delimiter: str) -> Iterator[list[str]]:
-    """`rows`, and after them an error if a stray quote has made one cell of several people's rows."""
-    yield from rows
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    last_whole = 0
+def _text_rows(path: Path, lines: Iterator[str], delimiter: str, first: int) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    used: list[str] = []
+
+    def noted() -> Iterator[str]:
+        for line in lines:
+            used.append(line)
+            yield line
+
+    number, line = 0, 1
     try:
-        for _ in reader:
-            last_whole = reader.line_num
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {last_whole + 1} has a quote that is not closed. Close or remove it."
-        ) from error
+        for number, cells in enumerate(csv.reader(noted(), delimiter=delimiter, skipinitialspace=True), 1):
+            if len(used) > 1 and _swallows_rows(used, cells, delimiter):
+                raise csv.Error
+            line += len(used)
+            used.clear()
+            if number >= first and any(tidy := tidy_cells(cells)):
+                yield number, tidy
+    except csv.Error:
+        raise QuoteError(
+            f"{path}, line {line} has a quote that is not closed, or a huge cell. Close or remove it."
+        ) from None
 
 
-def _arrow_rows(path: Path, stored: Any, first: int, faults: list[str]) -> list[Sequence[object]]:
-    """The rows from number `first` on. One with a value that Python cannot hold, such as the year 0, is left empty."""
+class QuoteError(InputError):
+    """With another separator, the same quotes may be right."""
+
+
+def _swallows_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
+    """Whether a row that spans `lines` comes from a stray quote: it is never closed, or holds what look like rows."""
     try:
-        return list(zip(*(column.to_pylist() for column in stored.columns), strict=True))
-    except (ValueError, OverflowError) as error:
-        if len(stored) == 1:
-            faults.append(f"{path}, row {first} has a value that cannot be read ({error}). Mend it.")
-            return [()]
-    half = len(stored) // 2
-    return _arrow_rows(path, stored[:half], first, faults) + _arrow_rows(path, stored[half:], first + half, faults)
-
-
-def frame_rows(frame: Any) -> Iterator[Row]:
-    """A data frame's header and rows. An index with a name is a column."""
-    frame = frame.reset_index() if any(frame.index.names) else frame
-    return filled_rows([list(frame.columns), *frame.astype(object).where(frame.notna(), None).to_numpy().tolist()])
-
-
-def filled_rows(rows: Iterable[Sequence[object]]) -> Iterator[Row]:
-    """The rows that are not empty, each with its number."""
-    for number, row in enumerate(rows, 1):
-        cells = [as_cell(value) for value in row]
-        if any(cell != "" for cell in cells):
-            yield number, cells
+        list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return True
+    # Prose has a space after its commas, and the cells of a row seldom do.
+    separators = (len(re.findall(f"{re.escape(delimiter)}(?! )", line)) for line in lines)
+    return len(cells) > 1 and all(count == len(cells) - 1 for count in separators)

@@ -1,135 +1,210 @@
-"""Find the table among the rows of a file."""
+"""Find the table in a file."""
 
 import csv
 import difflib
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from fedpact.errors import InputError, suggest
+import numpy as np
+
+from fedpact.errors import InputError
 from fedpact.tables.cells import Cell, Row, as_cell, as_text, column_key
-from fedpact.tables.layouts import DELIMITERS, WORKBOOKS, declared_delimiter, filled_rows, frame_rows, layouts_of
+from fedpact.tables.columns import StoredColumn, check_size, of_rows, tidy_cells
+from fedpact.tables.layouts import DELIMITERS, FileKeys, Layout, QuoteError, declared_delimiter, kind_of, text_layouts
 from fedpact.tables.table import Table
 from fedpact.tables.text import lines_apart
+from fedpact.tables.typed import frame_columns, parquet_columns
+from fedpact.tables.workbooks import sheet_layouts
 
 _HEADER_WITHIN = 50  # rows
+_NO_KEYS = FileKeys()
 
 
 def read_table(
-    path: Path, required: Sequence[str], optional: Sequence[str] = (), *, titles: bool = True, private: bool = False
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    keys: FileKeys = _NO_KEYS,
+    titles: bool = True,
+    private: bool = False,
 ) -> Table:
     """The table whose header is the first row that has all `required` columns. Only `titles` may stand above it.
 
-    In a `private` one, each line is decoded by itself, and a stray quote is refused.
+    In a `private` one, each line is decoded by itself.
     """
-    return _find_table(path, layouts_of(path, private), required, optional, _HEADER_WITHIN if titles else 1)
+    if (kind := kind_of(path)) == "parquet":
+        return _of_columns(path, *parquet_columns(path, None), required, optional)
+    layouts = sheet_layouts(path, keys, None) if kind == "workbook" else text_layouts(path, keys, private)
+    return replace(
+        _find_table(path, layouts, required, optional, _HEADER_WITHIN if titles else 1), decimal=keys.decimal
+    )
 
 
-def read_rows_apart(path: Path, column: str, faults: list[str]) -> Table:
+def read_rows_apart(path: Path, column: str, faults: list[str], keys: FileKeys = _NO_KEYS) -> Table:
     """The table that has `column`. A line of text is one row, and a bad row is left out and named in `faults`."""
-    if path.suffix.lower() in (*WORKBOOKS, ".parquet"):
-        return _find_table(path, layouts_of(path, True, faults), [column], (), _HEADER_WITHIN, faults)
-    lines = lines_apart(path)
-    delimiters = declared_delimiter("".join(lines[:1])) or DELIMITERS
-    headers = [(found, delimiter) for delimiter in delimiters if (found := _header(lines, delimiter, column))]
+    if (kind := kind_of(path)) == "parquet":
+        bad: dict[int, str] = {}
+        table = _of_columns(path, *parquet_columns(path, bad), [column], (), may_be_empty=True)
+        faults += bad.values()
+        return table.take(np.flatnonzero(~np.isin(table.row_numbers - 2, list(bad))))
+    if kind == "workbook":
+        return _find_table(path, sheet_layouts(path, keys, faults), [column], (), _HEADER_WITHIN, faults)
+    first_lines = list(islice(lines_apart(path, keys.encoding), 20 * _HEADER_WITHIN))
+    delimiters = declared_delimiter("".join(first_lines[:1])) or DELIMITERS
+    headers = [(found, delimiter) for delimiter in delimiters if (found := _header(first_lines, delimiter, column))]
     if not headers:
-        read_table(path, [column], private=True)  # its error says which columns there are
+        read_table(path, [column], keys=keys, private=True)  # its error says which columns there are
         raise InputError(f"{path} has no column {column!r}. Add a header row that has it.")
     # The header that ends first settles the separator, so no row below it can.
     header, delimiter = min(headers, key=lambda candidate: candidate[0][0])
-    rows = _rows_of_lines(path, enumerate(lines[header[0] :], header[0] + 1), delimiter, faults)
-    return _find_table(path, [(delimiter, chain([header], rows))], [column], (), 1, faults)
+    lines = islice(enumerate(lines_apart(path, keys.encoding), 1), header[0], None)
+    rows = chain([header], _rows_of_lines(path, lines, delimiter, faults))
+    return _find_table(path, [Layout(delimiter, rows)], [column], (), 1, faults)
 
 
 def frame_table(frame: Any, name: str, required: Sequence[str]) -> Table:
     """A pandas data frame, read as if it were a file."""
-    return _find_table(Path(name), [("", frame_rows(frame))], required, (), 1)
+    return _of_columns(Path(name), *frame_columns(frame, Path(name)), required, ())
+
+
+def _of_columns(
+    path: Path,
+    names: Sequence[object],
+    columns: list[StoredColumn],
+    count: int,
+    required: Sequence[str],
+    optional: Sequence[str],
+    *,
+    may_be_empty: bool = False,
+) -> Table:
+    headers = _headers(path, list(map(as_cell, names)), required, optional)
+    if headers is None:
+        raise _no_header(path, required, [column_key(str(name)) for name in names])
+    filled = np.zeros(count, dtype=bool)
+    for column in columns:
+        filled |= column.filled()
+    if not (filled.any() or may_be_empty):
+        raise InputError(f"{path} has a header but no rows. Add some.")
+    table = Table(path, headers, columns, np.arange(count) + 2, "")
+    return table if filled.all() else table.take(np.flatnonzero(filled))
 
 
 def _header(lines: list[str], delimiter: str, column: str) -> Row | None:
     """The first row that names `column`, with the line on which it ends. Its cells may span lines."""
     reader, key = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), column_key(column)
     with suppress(csv.Error):
-        for _, cells in islice(filled_rows(reader), _HEADER_WITHIN):
-            if any(column_key(_without_unit(as_text(cell), [key])) == key for cell in cells):
+        for cells in islice(filter(any, map(tidy_cells, reader)), _HEADER_WITHIN):
+            if any(column_key(_without_unit(cell, {key})) == key for cell in cells):
                 return reader.line_num, cells
     return None
 
 
 def _rows_of_lines(path: Path, lines: Iterable[tuple[int, str]], delimiter: str, faults: list[str]) -> Iterator[Row]:
     for number, line in lines:
-        if (cells := _line_cells(line, delimiter)) is None:
+        try:
+            # A quote that is left open would take the empty second line in.
+            cells, _ = csv.reader([line, ""], delimiter=delimiter, skipinitialspace=True)
+        except (csv.Error, ValueError):
             faults.append(
                 f"{path}, row {number} has a quote that is not closed, or a huge cell. Keep a row to one line."
             )
-        elif any(cell != "" for cell in cells):
-            yield number, cells
-
-
-def _line_cells(line: str, delimiter: str) -> list[Cell] | None:
-    try:
-        # A quote that is left open would take the empty second line in.
-        cells, *rest = csv.reader([line, ""], delimiter=delimiter, skipinitialspace=True)
-    except csv.Error:
-        return None
-    return [as_cell(cell) for cell in cells] if rest else None
+            continue
+        if any(tidy := tidy_cells(cells)):
+            yield number, tidy
 
 
 def _find_table(
     path: Path,
-    layouts: Iterable[tuple[str, Iterator[Row]]],
+    layouts: Iterable[Layout],
     required: Sequence[str],
     optional: Sequence[str],
     within: int,
     faults: list[str] | None = None,
 ) -> Table:
-    wanted = [column_key(column) for column in required]
-    known = [*wanted, *optional]
-    nearest: list[str] = []
-    for delimiter, rows in layouts:
-        for _, (_, cells) in zip(range(within), rows, strict=False):
-            headers = [_without_unit(as_text(cell), known) for cell in cells]
-            keys = [column_key(header) for header in headers]
-            if set(wanted) <= set(keys):
-                _check_header(path, keys, known, optional)
-                return Table(path, headers, _body(path, rows, len(keys), faults), delimiter)
-            nearest = max(nearest, keys, key=lambda found: (len(set(found) & set(wanted)), len(found)))
-    missing = next(column for column in wanted if column not in nearest)
-    if close := difflib.get_close_matches(missing, nearest, 1, 0.75):
-        raise InputError(f"{path} has no column {missing!r}. Did you mean {close[0]!r}? Make the two names agree.")
-    hint = f" Its columns seem to be: {', '.join(map(repr, nearest[:12]))}." if nearest else ""
-    raise InputError(f"{path} has no column {missing!r}. Add a header row with {', '.join(required)}.{hint}")
+    wanted, nearest, bad_quote = set(map(column_key, required)), list[str](), None
+    for layout in layouts:
+        headers, above = None, list[Row]()
+        try:
+            for row in islice(layout.rows, within):
+                if (headers := _headers(path, row[1], required, optional)) is not None:
+                    break
+                above.append(row)
+                keys = [column_key(as_text(cell)) for cell in row[1]]
+                nearest = max(nearest, keys, key=lambda found: (len(wanted & set(found)), len(found)))
+        except QuoteError as error:
+            bad_quote = bad_quote or error
+        if headers is not None:
+            return _under_header(path, layout, headers, row, above, faults)
+    raise bad_quote if bad_quote and not nearest else _no_header(path, required, nearest)
 
 
-def _without_unit(header: str, known: Sequence[str]) -> str:
-    bare = re.sub(r"\s*[(\[].*[)\]]$", "", header)
-    return bare if column_key(bare) in known else header
-
-
-def _check_header(path: Path, keys: list[str], known: Sequence[str], optional: Sequence[str]) -> None:
-    absent = [column for column in optional if column not in keys]
-    for key in keys:
-        if key in known and keys.count(key) > 1:
-            raise InputError(f"{path} has two columns named {key!r}. Remove or rename one.")
-        if key not in known and difflib.get_close_matches(key, absent, cutoff=0.85):
-            raise InputError(f"{path}: unknown column {key!r}. {suggest(key, absent)}")
-
-
-def _body(path: Path, rows: Iterator[Row], width: int, faults: list[str] | None) -> list[Row]:
-    body = []
-    for number, cells in rows:
-        if all(cell == "" for cell in cells[width:]):
-            body.append((number, (cells + [""] * width)[:width]))
-            continue
-        fault = (
-            f"{path}, row {number} has more cells than the header. Put quotes around a value that holds the separator."
-        )
-        if faults is None:
-            raise InputError(fault)
-        faults.append(fault)
-    if not body and faults is None:
+def _under_header(
+    path: Path, layout: Layout, headers: list[str], header: Row, above: list[Row], faults: list[str] | None
+) -> Table:
+    columns, numbers = of_rows(path, _body(path, layout.rows, len(headers), faults), len(headers))
+    if not len(numbers) and faults is None:
         raise InputError(f"{path} has a header but no rows. Add some.")
-    return body
+    width = sum(cell != "" for cell in header[1])
+    if full := [number for number, cells in above if sum(cell != "" for cell in cells) >= max(2, width)]:
+        layout.notes.append(
+            f"In {path.name}, row {full[0]} stands above the header in row {header[0]}, and is not used."
+        )
+    return Table(
+        path,
+        headers,
+        columns,
+        numbers,
+        layout.delimiter,
+        notes=tuple(layout.notes),
+        written_headers=tuple(map(as_text, header[1])),
+    )
+
+
+def _headers(path: Path, cells: Sequence[Cell], required: Sequence[str], optional: Sequence[str]) -> list[str] | None:
+    """The row as a header, unless it lacks a `required` column."""
+    known = {*map(column_key, required), *optional}
+    headers = [_without_unit(as_text(cell), known) for cell in cells]
+    keys = [column_key(header) for header in headers]
+    if not set(map(column_key, required)) <= set(keys):
+        return None
+    check_size(path, 0, len(headers))
+    for key, count in Counter(keys).items():
+        if key in known and count > 1:
+            raise InputError(f"{path} has two columns named {key!r}. Remove or rename one.")
+    return headers
+
+
+def _no_header(path: Path, required: Sequence[str], nearest: list[str]) -> InputError:
+    missing = next((key for key in map(column_key, required) if key not in nearest), column_key(required[0]))
+    if close := difflib.get_close_matches(missing, nearest, 1, 0.75):
+        return InputError(f"{path} has no column {missing!r}. Did you mean {close[0]!r}? Make the two names agree.")
+    hint = f" Its columns seem to be: {', '.join(repr(key[:60]) for key in nearest[:12])}." if nearest else ""
+    return InputError(f"{path} has no column {missing!r}. Add a header row with {', '.join(required[:30])}.{hint}")
+
+
+def _without_unit(header: str, known: set[str]) -> str:
+    bare = re.sub(r"\s*[(\[].*[)\]]$", "", header) if len(header) < 200 else header
+    return bare if column_key(bare) in known and column_key(header) not in known else header
+
+
+def _body(path: Path, rows: Iterator[Row], width: int, faults: list[str] | None) -> Iterator[Row]:
+    for number, cells in rows:
+        if len(cells) == width:
+            yield number, cells
+        elif all(cell == "" for cell in cells[width:]):
+            yield number, [*cells[:width], *[""] * (width - len(cells))]
+        else:
+            fault = (
+                f"{path}, row {number} has more cells than the header. Put quotes around a value that holds the "
+                "separator."
+            )
+            if faults is None:
+                raise InputError(fault)
+            faults.append(fault)

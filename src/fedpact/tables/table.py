@@ -1,100 +1,159 @@
 """The rows under a header, and their columns as text or numbers."""
 
-import math
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
+from fedpact.basics import Floats, Ints
 from fedpact.errors import InputError
-from fedpact.tables.cells import MISSING, Cell, Row, as_text, column_key, lone_number, readings_of
+from fedpact.tables.cells import MISSING, Cell, as_text, column_key, customary_mark
+from fedpact.tables.columns import StoredColumn
 
-_TOTALS = frozenset({"total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totale"})
+_SUMMARY = re.compile(
+    r"(grand |sub-?)?(totals?|totale|sum|summe|gesamt|insgesamt"
+    r"|average|avg|mean|median|mittelwert|durchschnitt|moyenne)"
+    r"\.?\s*($|[:(\[=\d]|(of|all|for|over|across)\b)|^(all|overall) (owners|sites)$"
+)
+
+UnitFault = Callable[[str], str | None]
+"""What is wrong with a unit or a currency's sign in a column, as the end of a sentence. None if it belongs there."""
 
 
-@dataclass(frozen=True)
+def no_unit(unit: str) -> str:
+    """The `UnitFault` of a column of bare numbers."""
+    return "is not a finite number. Write one such as 0.25."
+
+
+@dataclass(frozen=True, eq=False)
 class Table:
     """The rows under a header. Each keeps its row number in the file, for messages."""
 
     path: Path
     headers: list[str]
-    rows: list[Row]
+    stored: Sequence[StoredColumn]
+    row_numbers: Ints
     delimiter: str
     decimal: str | None = None
     """The decimal mark, if it is stated."""
     cells_apart: bool = False
     """Whether the rows are private, so that no cell may settle how another is read."""
+    by_custom: bool = False
+    """Whether such a cell, if it could mean two numbers, is read as is usual with this separator."""
+    notes: tuple[str, ...] = ()
+    """What had to be assumed or passed over to read it."""
+    written_headers: tuple[str, ...] = ()
+    """With the units in brackets that `headers` may have lost."""
+    picked: Ints | None = None
+    """The rows of `stored` that it has, if not all."""
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
 
     @cached_property
     def keys(self) -> list[str]:
         """The headers in the form in which they are compared, which is that of `column_key`."""
         return [column_key(header) for header in self.headers]
 
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {key: place for place, key in reversed(list(enumerate(self.keys)))}
+
+    def has(self, column: str) -> bool:
+        """Case, spaces and hyphens in a column's name do not matter."""
+        return column_key(column) in self._places
+
     def where(self, row: int, column: str) -> str:
-        """The file, row number and column of the cell in `rows[row]`, for an error message."""
-        return f"{self.path}, row {self.rows[row][0]}, column {column}"
+        """The file, row number and column of a cell, for an error message."""
+        return f"{self.path}, row {self.row_numbers[row]}, column {column}"
 
-    def cells(self, column: str) -> list[Cell]:
-        """One column, top to bottom. Case, spaces and hyphens in its name do not matter."""
-        index = self.keys.index(column_key(column))
-        return [cells[index] for _, cells in self.rows]
+    def column(self, column: str | int) -> StoredColumn:
+        """By its name or its place."""
+        whole = self.stored[column if isinstance(column, int) else self._places[column_key(column)]]
+        return whole if self.picked is None else whole.take(self.picked)
 
-    def texts(self, column: str) -> list[str]:
+    def cells(self, column: str | int) -> list[Cell]:
+        """One column, top to bottom."""
+        return self.column(column).cells()
+
+    def texts(self, column: str | int) -> list[str]:
         """One column, with its numbers turned into text."""
         return [as_text(cell) for cell in self.cells(column)]
 
     def refuse_totals(self, column: str) -> None:
         """Raise `InputError` if the column has a word such as `Total`, whose row would be taken for data."""
-        for row, text in enumerate(self.texts(column)):
-            if text.casefold().rstrip(":") in _TOTALS:
-                raise InputError(f"{self.where(row, column)}: {text!r} looks like a total. Remove that row.")
+        texts = self.texts(column)
+        for text in dict.fromkeys(texts):
+            if _SUMMARY.match(text.casefold()):
+                where = self.where(texts.index(text), column)
+                raise InputError(f"{where}: {text!r} looks like a total or an average. Remove that row.")
 
-    def take(self, rows: Iterable[int]) -> "Table":
+    def take(self, rows: Iterable[int] | Ints) -> "Table":
         """A table of the rows at these indices, which keep their numbers in the file."""
-        return replace(self, rows=[self.rows[row] for row in rows])
+        places = np.asarray(rows, dtype=np.int64)
+        return replace(
+            self, row_numbers=self.row_numbers[places], picked=places if self.picked is None else self.picked[places]
+        )
 
     def numbers(self, columns: Iterable[str], blanks: Iterable[str] = MISSING) -> dict[str, list[float]]:
-        """The columns as numbers, with NaN for `blanks`.
+        """Columns of bare numbers, with NaN for `blanks`. The first bad cell raises."""
+        names = list(columns)
+        return {name: self.column_numbers(name, names, blanks).tolist() for name in names}
 
-        `1,234` has two readings. The other numbers of its column settle it, or else those of the other
-        columns. Failing both, only a point in a file without semicolons is taken as a decimal mark. With a stated
-        `decimal` or `cells_apart`, each cell is a `lone_number`.
+    def column_numbers(
+        self,
+        column: str,
+        beside: Sequence[str],
+        blanks: Iterable[str] = MISSING,
+        unit_fault: UnitFault = no_unit,
+        faults: dict[int, str] | None = None,
+    ) -> Floats:
+        """One column as numbers. A bad cell raises, or with `faults` is named there by its row.
+
+        `1,234` and `1.234` each have two readings. A stated `decimal` settles them, or else the other numbers of their
+        column, or else those of the columns `beside` it. Failing all three, they are bad cells.
         """
-        empty = frozenset(blanks)
-        readings = {
-            column: [None if str(cell).casefold() in empty else readings_of(cell) for cell in self.cells(column)]
-            for column in columns
-        }
-        marks = {column: {next(iter(r)) for r in cells if r and len(r) == 1} for column, cells in readings.items()}
-        overall = set().union(*marks.values())
-        return {
-            column: [self._number(row, column, r, marks[column] or overall) for row, r in enumerate(cells)]
-            for column, cells in readings.items()
-        }
-
-    def _number(self, row: int, column: str, readings: dict[str, float] | None, marks: set[str]) -> float:
-        if readings is None:
-            return math.nan
-        values = set(readings.values())
-        if len(values) == 1:
-            return values.pop()
-        cell = self.rows[row][1][self.keys.index(column_key(column))]
-        if self.decimal or self.cells_apart:
-            if (number := lone_number(cell, self.decimal, self.delimiter)) is not None:
-                return number
-        elif values and len(marks) == 1:
-            return readings[next(iter(marks))]
-        if not values:
-            raise InputError(f"{self.where(row, column)}: {cell!r} is not a finite number. Write one such as 0.25.")
-        if not marks and "." in str(cell) and self.delimiter != ";":
-            return readings["."]
-        low, high = sorted(values)
-        raise InputError(
-            f"{self.where(row, column)}: {cell!r} could mean {low:g} or {high:g}. Write {low:.4f} or {high:.0f}."
-            + ' Or state the mark, as decimal = "." or ",".' * self.cells_apart
-        )
+        found = self.column(column).readings(frozenset(blanks))
+        numbers = np.where(np.isnan(found.point), found.comma, found.point)
+        bad = dict.fromkeys(np.flatnonzero(np.isnan(numbers) & ~found.missing).tolist(), no_unit(""))
+        for unit, rows in found.units.items():
+            bad |= dict.fromkeys(rows.tolist(), fault) if (fault := unit_fault(unit)) else {}
+        two_ways = np.flatnonzero(np.abs(found.point - found.comma) > 0)
+        mark = self.decimal
+        if len(two_ways) and not (mark or self.cells_apart):
+            marks = found.marks or self.decimal_marks(beside)
+            mark = marks.pop() if len(marks) == 1 else None
+        if mark:
+            numbers[two_ways] = (found.point if mark == "." else found.comma)[two_ways]
+        for row, text in (
+            zip(two_ways.tolist(), self.take(two_ways).texts(column), strict=True) if len(two_ways) and not mark else ()
+        ):
+            if self.by_custom and (usual := customary_mark(text, self.delimiter)):
+                numbers[row] = (found.point if usual == "." else found.comma)[row]
+                continue
+            low, high = sorted((found.point[row], found.comma[row]), key=abs)
+            bad[row] = (
+                f"could mean {low:g} or {high:g}. Write {low:.4f} or {high:.0f}. "
+                'Or state the mark, as decimal = "." or ",".'
+            )
+        rows_to_name = sorted(bad)[: 1 if faults is None else None]
+        for row, text in zip(rows_to_name, self.take(rows_to_name).texts(column) if bad else (), strict=True):
+            words = f"{self.where(row, column)}: {text[:80]!r} {bad[row]}"
+            if faults is None:
+                raise InputError(words)
+            faults.setdefault(row, words)
+        return numbers
 
     def decimal_marks(self, columns: Iterable[str]) -> set[str]:
         """The marks that the columns' unambiguous numbers have."""
-        readings = (readings_of(cell) for column in columns for cell in self.cells(column))
-        return {next(iter(reading)) for reading in readings if len(reading) == 1}
+        key = tuple(columns)
+        if key not in self._known_marks:
+            self._known_marks[key] = set().union(*(self.column(column).readings().marks for column in key))
+        return set(self._known_marks[key])
+
+    @cached_property
+    def _known_marks(self) -> dict[tuple[str, ...], set[str]]:
+        return {}

@@ -1,5 +1,6 @@
 """Actors: they play whole episodes with weights that lag behind the learner's. They need NumPy alone."""
 
+import multiprocessing
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, wait
@@ -77,9 +78,9 @@ def rollouts(jobs: Iterator[Callable[[], Rollout]], lag: int, actors: int) -> Ge
     """Results of `jobs`, each of which was made `lag` results earlier, and so with older weights.
 
     With actors, the jobs run in other processes while the learner works, and the first to finish is taken.
-    Without, they run here in order, which is repeatable.
+    Without, they run here in order, which is repeatable. So they do in a Dask worker, which may start no process.
     """
-    if not actors:
+    if not actors or multiprocessing.current_process().daemon:
         waiting = deque(islice(jobs, lag))
         while True:
             waiting.append(next(jobs))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from dataclasses import asdict
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from fedpact.workers.settings import Learning
 __all__ = ["Learning", "cached_policy", "load_policy", "save_policy"]
 
 FORMAT = 1
+_UNSAVED: dict[Path, Trained] = {}
 
 
 def save_policy(path: Path, trained: Trained, settings: dict[str, object]) -> None:
@@ -44,8 +46,14 @@ def cached_policy(crew: Crew, learning: Learning, folder: Path, progress: Progre
     settings: dict[str, object] = {"crew": {k: float(v) for k, v in asdict(crew).items()}, "learning": asdict(learning)}
     key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:20]
     path = folder / f"{learning.algorithm}-{crew.workers}-{key}.safetensors"
-    if not path.exists():
+    if not os.path.exists(path):  # noqa: PTH110  It is false for a folder that cannot be read.
         from fedpact.workers.learning import train  # here, so that a cached policy loads without PyTorch
 
-        save_policy(path, train(MarkovGame(crew), learning, progress=progress), settings)
+        if path not in _UNSAVED:
+            _UNSAVED[path] = train(MarkovGame(crew), learning, progress=progress)
+        try:
+            save_policy(path, _UNSAVED[path], settings)
+        except OSError:  # a cache that cannot be written only costs time
+            return _UNSAVED[path]
+        del _UNSAVED[path]
     return load_policy(path)

@@ -53,6 +53,10 @@ class Panel:
     log: bool = False
     only: tuple[str, str] | None = None
     """A column and a value: the rows that are shown."""
+    claimed_ends: Sequence[float] = ()
+    """Where the paper says that each line ends."""
+    claimed_step: int | None = None
+    """The step by which the paper says that the lines have settled."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,13 @@ class Check:
     as_printed: bool
     corrected: bool = False
     correction: str | None = None
+
+    @classmethod
+    def of_cases(cls, claim: str, cases: Mapping[str, tuple[bool, str]], correction: str, remark: str = "") -> "Check":
+        """From the printed and then the corrected case, each with whether the claim holds there and what was found."""
+        (as_printed, _), (corrected, _) = cases.values()
+        words = [f"{case.capitalize()}, {found}." for case, (_, found) in cases.items()]
+        return cls(claim, " ".join([*words, remark]).strip(), bool(as_printed), bool(corrected), correction)
 
     def judged(self, figure: str) -> Claim:
         """The claim with its verdict. The correction is kept only if the claim fails as printed."""

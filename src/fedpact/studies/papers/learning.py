@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from fedpact.basics import Floats
 from fedpact.data.named import is_at_hand
 from fedpact.planning.contracting import contract_of
 from fedpact.planning.planner import Planner
@@ -12,52 +13,83 @@ from fedpact.report.document import listing, percent
 from fedpact.scenario import load
 from fedpact.scenario.job import Job
 from fedpact.studies.papers.findings import Check, Finding, Panel
-from fedpact.studies.papers.setting import FATIGUE, Setting
+from fedpact.studies.papers.setting import CASES, FATIGUE, Setting
 
-_FLAT = 0.02
+_FLAT, _SLIGHT = 0.02, 0.1
 _PARTS = (1 / 16, 1 / 4, 1)
 
 
-def fig4(setting: Setting) -> Finding:
-    curves, checks = {}, []
-    for name in ("impala", "appo"):
-        workers = load(setting.scenario(), {"workers.policy": name}).workers
-        curves[name.upper()] = np.array(staff(20, workers, setting.progress)[2])
-    ends = {name: [part.mean() for part in np.array_split(curve, 10)[-2:]] for name, curve in curves.items()}
-    for name, (before, last) in ends.items():
-        result = f"Its mean reward is {before:.4f} and {last:.4f} in the last two tenths of training."
-        checks.append(
-            Check(f"{name}'s reward converges.", result, False, bool(abs(last / before - 1) < _FLAT), FATIGUE)
-        )
-    result = (
-        f"They end at {ends['APPO'][1]:.4f} and {ends['IMPALA'][1]:.4f}, from one seed. Reward is a weak test here, "
-        "since workers who compete less earn more."
+def _learning_curves(setting: Setting, case: str, algorithm: str) -> Floats:
+    """The reward at each update, a row for each seed."""
+    workers = load(setting.scenario(case=case), {"workers.policy": algorithm.lower()}).workers
+    seeds = range(workers.policy_seed, workers.policy_seed + (2 if setting.quick else 3))
+    return np.array(
+        [staff(20, workers.model_copy(update={"policy_seed": seed}), setting.progress)[2] for seed in seeds]
     )
+
+
+def _tenth(curves: Floats, which: int) -> Floats:
+    """Each seed's mean reward in one tenth of training."""
+    return np.array_split(curves, min(10, curves.shape[1]), axis=1)[which].mean(axis=1)
+
+
+def _converges(curves: Floats) -> tuple[bool, str]:
+    before, last = _tenth(curves, -2 if curves.shape[1] > 1 else -1), _tenth(curves, -1)
+    flat = np.abs(last - before) < _FLAT * np.abs(before)
+    return bool(flat.all()), (
+        f"the last two tenths of training give {before.mean():.4f} and {last.mean():.4f}, and differ by less than "
+        f"{_FLAT:.0%} in {flat.sum()} of {len(flat)} seeds"
+    )
+
+
+def _slightly_better(appo: Floats, impala: Floats) -> tuple[bool, str]:
+    ours, theirs = _tenth(appo, -1), _tenth(impala, -1)
+    lead, ahead = (ours.mean() - theirs.mean()) / abs(theirs.mean()), ours > theirs
+    found = (
+        f"they end at {ours.mean():.4f} and {theirs.mean():.4f}: {lead:+.1%}, with APPO ahead in {ahead.sum()} of "
+        f"{len(ahead)} seeds"
+    )
+    return bool(ahead.all() and lead <= _SLIGHT), found
+
+
+def fig4(setting: Setting) -> Finding:
+    curves = {(case, name): _learning_curves(setting, case, name) for case in CASES for name in ("IMPALA", "APPO")}
+    checks = [
+        Check.of_cases(f"{name}'s reward converges.", {case: _converges(curves[case, name]) for case in CASES}, FATIGUE)
+        for name in ("IMPALA", "APPO")
+    ]
     checks.append(
-        Check(
-            "APPO does slightly better than IMPALA.", result, False, bool(ends["APPO"][1] > ends["IMPALA"][1]), FATIGUE
+        Check.of_cases(
+            "APPO does slightly better than IMPALA.",
+            {case: _slightly_better(curves[case, "APPO"], curves[case, "IMPALA"]) for case in CASES},
+            FATIGUE,
+            f"“Slightly” is read as ahead in every seed, and by at most {_SLIGHT:.0%}. Reward is a weak test here, "
+            "since workers who compete less earn more.",
         )
     )
     rows = [
-        {"algorithm": name, "update": update, "reward": reward}
-        for name, curve in curves.items()
-        for update, reward in enumerate(curve, 1)
+        {"case": case, "algorithm": name, "update": update, "reward": rewards.mean(), "reward ±": rewards.std(ddof=1)}
+        for (case, name), by_seed in curves.items()
+        for update, rewards in enumerate(by_seed.T, 1)
     ]
-    panels = [Panel("update", "reward", only=("algorithm", name)) for name in curves]
+    panels = [Panel("update", "reward", "algorithm", "reward ±", only=("case", case)) for case in CASES]
     choices = {
         key: value
         for key, value in setting.choices("workers").items()
         if key not in ("workers.policy", "workers.supply_episodes")
     }
-    return Finding(
-        "Twenty workers learn", rows, panels, checks, choices | {"the reward": "a share of the pay on offer"}
+    choices["the reward"] = (
+        f"a share of the pay on offer; the mean and deviation of {len(curves[CASES[0], 'APPO'])} seeds"
     )
+    return Finding("Twenty workers learn", rows, panels, checks, choices)
 
 
 def training(setting: Setting) -> Finding:
     from fedpact.running.training_run import TrainingRun  # imports PyTorch
 
     base, rows, checks, notes = setting.scenario(), [], [], []
+    if setting.quick and setting.mnist_dir:
+        notes.append("The quick mode trains on the built-in digits, and did not read --mnist-dir. Leave out --quick.")
     plan = Planner(Job(base, setting.progress)).plan()
     shared = {"training.rounds": 8 if setting.quick else 50, "training.learning_rate": 0.2, "payments.audit": "off"}
     for model, name, keys in (

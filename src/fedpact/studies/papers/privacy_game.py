@@ -56,6 +56,32 @@ def _settles(game: Game, start: Sequence[float]) -> Check:
     return Check("The system reaches an evolutionarily stable strategy.", result, stable)
 
 
+def _stable_by_conditions(
+    sigma: ArrayLike, cost: ArrayLike, a: float, equation: int, swapped: bool
+) -> tuple[bool, str]:
+    """Whether Eq. 23 or 24 holds, and its point of Eq. 18 is stable. With `swapped`, Eq. 18 gives S2's share."""
+    (s1, s2), (b1, b2), sign = np.asarray(sigma), np.asarray(cost), {23: -1, 24: 1}[equation]
+    spread, root = s1**2 - s2**2, s1**2 + s1 * s2 + s2**2  # the root is Eq. 19's β at a = 0
+    gamma = root + s1 * s2 - spread
+    first = b1 - sign * (2 * b1 - b2) * gamma / (2 * spread)
+    both = (b1 - b2) * (gamma - sign * spread) * ((b1 - b2) * gamma - sign * 2 * b1 * spread) / (2 * spread**2)
+    hold = first < 0 < both
+    found = f"the inequalities {'hold' if hold else 'fail'}, with {first:.2g} and {both:.2g}"
+    beta_squared = root**2 + 4 * a * spread / (b1 - b2)
+    share = (spread - s1 * s2 + sign * np.sqrt(beta_squared)) / (2 * spread) if beta_squared >= 0 else np.nan
+    if not 0 <= share <= 1:
+        return False, f"{found}, and Eq. 18 gives no such point"
+    point = np.array([1 - share, share] if swapped else [share, 1 - share])
+    stable = any(_near(point, other) for other in _stable(_game(sigma, cost, a)))
+    return bool(hold and stable), f"{found}, and the point {_shares(point)} is {'' if stable else 'not '}stable"
+
+
+def _no_pure_state_is_stable(game: Game) -> Check:
+    pure = [_shares(point) for point in _stable(game) if point.max() > 1 - 1e-9]
+    result = f"The pure state {' and '.join(pure)} is stable." if pure else "Neither is stable."
+    return Check("Eq. 25: a state in which all choose one strategy is never stable.", result, not pure)
+
+
 def fig4() -> Finding:
     """Each strategy's utility at equal shares as σ₂ grows, with two strategies and with four."""
     rows = []
@@ -91,8 +117,17 @@ def fig5() -> Finding:
     start = [0.4, 0.6]
     printed = [0.7181, 0.2813]
     game = _game(sigma, [0.008, 0.004], 0.02)
-    mended = _game(sigma, (0.0002 * np.array([100, 695]) / sigma) ** 2 / 2, 0.004)
-    correction = "b comes from the paper's own E and η by Eq. 6, a is 0.004, and the two shares change places."
+    own_cost = (0.0002 * np.array([100, 695]) / sigma) ** 2 / 2
+    mended = _game(sigma, own_cost, 0.004)
+    correction = (
+        "The paper's own E and η give b = (0.02, 0.008) by Eq. 6, which it prints as a and b₁. So its three "
+        "values seem "
+        "to have slipped by one place, and a is the one left, 0.004. The two shares change places."
+    )
+    conditions = {
+        "as printed": _stable_by_conditions(sigma, [0.008, 0.004], 0.02, 23, swapped=False),
+        "corrected": _stable_by_conditions(sigma, own_cost, 0.004, 23, swapped=True),
+    }
     first = _ends_at(game, start, printed)
     end = end_state(mended, start)[0]
     points = " and ".join(map(_shares, _stable(mended)))
@@ -112,11 +147,13 @@ def fig5() -> Finding:
             correction,
         ),
         _settles(game, start),
+        Check.of_cases("Eq. 23 holds here, and makes its point stable.", conditions, correction),
+        _no_pure_state_is_stable(game),
     ]
     rows = _course_rows(game, start, 60, case="as printed") + _course_rows(mended, start, 2000, case="corrected")
     panels = [
-        Panel("time", y, "strategy", only=("case", case))
-        for case in ("as printed", "corrected")
+        Panel("time", y, "strategy", only=("case", case), claimed_ends=claimed if y == "share" else ())
+        for case, claimed in (("as printed", printed), ("corrected", printed[::-1]))
         for y in ("share", "utility")
     ]
     return Finding("Two strategies, the first case", rows, panels, checks, _DYNAMICS)
@@ -124,7 +161,9 @@ def fig5() -> Finding:
 
 def fig6() -> Finding:
     """The second course with two strategies, whose printed end is an unstable mix with its shares swapped."""
-    game = _game([0.4, 1.1], [0.2, 0.01], 0.1)
+    parameters = [0.4, 1.1], [0.2, 0.01], 0.1
+    game = _game(*parameters)
+    correction = "Eq. 18 gives the share of S2, so the two shares change places."
     start = [0.4, 0.6]
     printed = [0.2180, 0.7820]
     found = equilibria(game)
@@ -133,10 +172,20 @@ def fig6() -> Finding:
         f"The equilibria are {', '.join(f'{_shares(point.shares)} ({point.stability})' for point in found)}.",
         any(_near(point.shares, printed) for point in found),
         any(_near(point.shares[::-1], printed) for point in found),
-        "Eq. 18 gives the share of S2, so the two shares change places.",
+        correction,
     )
-    panels = [Panel("time", y, "strategy") for y in ("share", "utility")]
-    checks = [rest, _ends_at(game, start, printed), _settles(game, start)]
+    conditions = {
+        "as printed": _stable_by_conditions(*parameters, 24, swapped=False),
+        "corrected": _stable_by_conditions(*parameters, 24, swapped=True),
+    }
+    panels = [Panel("time", "share", "strategy", claimed_ends=printed), Panel("time", "utility", "strategy")]
+    checks = [
+        rest,
+        _ends_at(game, start, printed),
+        _settles(game, start),
+        Check.of_cases("Eq. 24 holds here, and makes its point stable.", conditions, correction),
+        _no_pure_state_is_stable(game),
+    ]
     return Finding("Two strategies, the second case", _course_rows(game, start, 80), panels, checks, _DYNAMICS)
 
 
@@ -153,7 +202,7 @@ def fig7() -> Finding:
     checks = [replace(end, result=passing), _settles(game, start)]
     spans = {"at first": 1000, "to the end": 1.2 * settling(game, np.array(start)).time}
     rows = [row for case, until in spans.items() for row in _course_rows(game, start, until, case=case)]
-    panels = [Panel("time", "share", "strategy", only=("case", case)) for case in spans]
+    panels = [Panel("time", "share", "strategy", only=("case", case), claimed_ends=printed) for case in spans]
     return Finding("Four strategies", rows, panels, checks, _DYNAMICS)
 
 
@@ -161,10 +210,15 @@ def fig8() -> Finding:
     """The course with eight strategies, from the printed start scaled to sum to 1."""
     game = _game(0.05 + 0.001 * np.arange(8), [7e-8, 1e-5, 1e-5, 1e-5, 0.002, 0.0011, 0.003, 0.0031], 0.0009)
     start = [0.18, 0.08, 0.11, 0.16, 0.105, 0.1, 0.19, 0.0705]
-    checks = [_ends_at(game, start, [0.6817, 0.3105, *[9.75e-4] * 6]), _settles(game, start)]
+    printed = [0.6817, 0.3105, *[9.75e-4] * 6]
+    checks = [_ends_at(game, start, printed), _settles(game, start)]
     choices = _DYNAMICS | {"the starting shares": f"scaled to sum to 1, from {sum(start):g}"}
     return Finding(
-        "Eight strategies", _course_rows(game, start, 900), [Panel("time", "share", "strategy")], checks, choices
+        "Eight strategies",
+        _course_rows(game, start, 900),
+        [Panel("time", "share", "strategy", claimed_ends=printed)],
+        checks,
+        choices,
     )
 
 

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fedpact.basics import write_whole
 from fedpact.errors import InputError, suggest
 from fedpact.report import charts
 from fedpact.report.document import Document, ReportSection, ReportTable
-from fedpact.studies.papers import data_market, learning, privacy_game
+from fedpact.studies.papers import asosa_figures, data_market, learning, privacy_game
 from fedpact.studies.papers.findings import Choice, Finding, Panel, Reproduction
 from fedpact.studies.papers.setting import Setting
 from fedpact.writing import csv_bytes
@@ -24,9 +26,9 @@ _P2: dict[str, Callable[[Setting], Finding]] = {
         data_market.fig2,
         data_market.fig3,
         learning.fig4,
-        data_market.fig5,
-        data_market.fig6,
-        data_market.fig7,
+        asosa_figures.fig5,
+        asosa_figures.fig6,
+        asosa_figures.fig7,
         learning.training,
     )
 }
@@ -105,8 +107,16 @@ def _draw(finding: Finding, panel: Panel, axes: "Axes") -> None:
         axes.plot(
             x, y, color=charts.colour(index), linestyle=charts.DASHES[index % 4], marker=marker, ms=2.5, label=name
         )
-        if panel.error:
+        if panel.error and marker:
             axes.errorbar(x, y, half, fmt="none", color=charts.colour(index), linewidth=0.7)
+        elif panel.error:
+            axes.fill_between(x, np.subtract(y, half), np.add(y, half), color=charts.colour(index), alpha=0.2, lw=0)
+        if panel.claimed_ends:
+            axes.plot(x[-1], panel.claimed_ends[index], "*", color=charts.colour(index), ms=9, mec="black", mew=0.4)
+    if panel.claimed_ends:
+        axes.plot([], [], "*", color="white", ms=9, mec="black", mew=0.4, label="the paper's end")
+    if panel.claimed_step:
+        axes.axvline(panel.claimed_step, color="black", lw=0.6, ls=":", label="settled, by the paper")
     axes.set_yscale("log" if panel.log else "linear")
     axes.locator_params(axis="x", nbins=5, integer=panel.x in ("iteration", "owners"))
     charts.label_axes(axes, panel.x, panel.y, "y" * panel.y.endswith("accuracy"))

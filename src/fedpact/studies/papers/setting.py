@@ -10,7 +10,9 @@ import numpy as np
 from fedpact.basics import Progress
 from fedpact.scenario import Scenario, load
 
-FATIGUE = "γ is +10, since the printed −10 makes fatigue fall with work, and the budget is released step by step."
+PRINTED, CORRECTED = CASES = ("as printed", "corrected")
+FATIGUE = "γ is +10, since the printed −10 makes fatigue fall with work."
+_STEEPNESS = {PRINTED: -10, CORRECTED: 10}
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,8 @@ class Setting:
     download: bool
     progress: Progress
 
-    def scenario(self, owners: int = 4, seed: int = 0) -> Scenario:
-        """As printed: 5 to 20 workers an owner, and a fixed cost of 4. The rest is our choice."""
+    def scenario(self, owners: int = 4, seed: int = 0, case: str = CORRECTED) -> Scenario:
+        """P2 gives 5 to 20 workers an owner, a fixed cost of 4 and the printed case's γ. The rest is our choice."""
         crews = np.random.default_rng(seed).integers(5, 21, owners)
         scenario = Scenario(
             seed=seed,
@@ -41,12 +43,13 @@ class Setting:
             },
             workers={"yield_mean": 1, "supply_episodes": 20, "updates": 40} if self.quick else {"yield_mean": 10},
         )
-        return load(scenario, self.overrides)
+        return load(scenario, {"workers.fatigue_steepness": _STEEPNESS[case], **self.overrides})
 
     def choices(self, *sections: str) -> dict[str, object]:
         """The keys of these sections that P2 does not give."""
         stated = self.scenario().model_dump(exclude_none=True)
-        unlisted = ("curve", "fatigue", "fatigue_midpoint", "actors", "policy_seed")
-        return {
+        unlisted = ("curve", "fatigue", "fatigue_midpoint", "fatigue_steepness", "actors", "policy_seed")
+        chosen = {
             f"{name}.{key}": value for name in sections for key, value in stated[name].items() if key not in unlisted
         }
+        return chosen | ({"the workers' budget": "released step by step"} if "workers" in sections else {})

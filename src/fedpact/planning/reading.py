@@ -1,0 +1,62 @@
+"""How each column of the user's tables was read."""
+
+from collections.abc import Iterator
+
+from fedpact.data.choosing import COUNTS_ROWS, IGNORED
+from fedpact.data.columns import MOST_CATEGORIES, Column
+from fedpact.planning.results import ColumnReading
+from fedpact.scenario.job import Job
+
+
+def _has_own_data(job: Job) -> bool:
+    training = job.scenario.training
+    return training.dataset is not None and not isinstance(training.dataset, str)
+
+
+def column_readings(job: Job) -> list[ColumnReading]:
+    """None for arrays, images and named data sets."""
+    if not _has_own_data(job) or not (encoder := job.dataset.encoder).columns:
+        return []
+    names = encoder.classes or encoder.tags
+    label = ColumnReading(
+        name=job.scenario.training.label_column, read_as="label", detail=_some(names) if names else "a number"
+    )
+    left_out = [ColumnReading(name=name, read_as="left out", detail=why) for name, why in job.dataset.left_out.items()]
+    return [*map(_reading, encoder.columns), label, *left_out]
+
+
+def _reading(column: Column) -> ColumnReading:
+    if column.text:
+        return ColumnReading(name=column.name, read_as="text", detail=f"{column.text:,} features")
+    if column.categories is not None:
+        return ColumnReading(name=column.name, read_as="category", detail=_some(column.categories))
+    details = [f"in {column.unit}" if column.unit else "", "some are missing" * column.marks_missing]
+    if column.date:
+        details[0] = f"days since 1970, from {column.date.replace('%', '').replace('iso', 'Y-m-d')}"
+    return ColumnReading(
+        name=column.name, read_as="date" if column.date else "number", detail="; ".join(filter(None, details))
+    )
+
+
+def _some(names: tuple[str, ...]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:6]) + f" and {len(names) - 6:,} more" * (len(names) > 6)
+
+
+def reading_notes(job: Job) -> Iterator[str]:
+    """What was assumed or left out as tables were read."""
+    yield from job.scenario.market.table_notes if job.scenario.market else ()
+    if not _has_own_data(job):
+        return
+    data = job.dataset
+    yield from data.notes
+    if unasked := [f"{name}, as {why}" for name, why in data.left_out.items() if why not in (IGNORED, COUNTS_ROWS)]:
+        yield (
+            f"These columns are not used: {'; '.join(unasked[:10])}. See training.read_as and training.ignore_columns."
+        )
+    for column in data.encoder.columns or ():
+        if len(column.categories or ()) == MOST_CATEGORIES:
+            yield (
+                f"The column {column.name} has many categories, and only the {MOST_CATEGORIES} commonest are "
+                "inputs. If it "
+                "is an ID, list it in training.ignore_columns."
+            )

@@ -1,0 +1,166 @@
+"""A table's cells, kept by column in about as much memory as their text or their numbers."""
+
+import unicodedata
+from array import array
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedpact.basics import Floats, Ints
+from fedpact.errors import InputError
+from fedpact.tables.cells import MISSING, Cell, Row, as_cell, readings_of, unit_of
+
+MOST_CELLS = 100_000_000
+MOST_COLUMNS = 20_000
+_MOST_TEXT = 2**30  # bytes
+_CELLS_AT_ONCE = 50_000
+_PLAIN = r"^-?\d{1,15}(\.\d{1,40})?([eE][+-]?\d\d?)?$"
+_TWO_WAYS = r"^-?[1-9]\d{0,2}\.\d{3}$"
+
+
+def check_size(path: Path, rows: int, columns: int, text: int = 0) -> None:
+    """Refuse a table past the limits."""
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"{path} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. Give arrays in an .npz file."
+        )
+    if rows * columns > MOST_CELLS or text > _MOST_TEXT:
+        raise InputError(
+            f"{path} is past the limit of {MOST_CELLS:,} cells and 1 GiB of text, with {rows:,} rows of {columns:,} "
+            "columns. Use fewer, or give arrays in an .npz file."
+        )
+
+
+@dataclass(frozen=True)
+class CellReadings:
+    """Each cell's number if its decimal mark is a point, and if it is a comma. NaN where it is then no number."""
+
+    point: Floats
+    comma: Floats
+    missing: Any
+    units: dict[str, Ints]
+    """The cells that have each unit."""
+
+    @property
+    def marks(self) -> set[str]:
+        """Those that some cell can only have."""
+        lacks_point, lacks_comma = np.isnan(self.point), np.isnan(self.comma)
+        return {
+            mark for mark, only in ((".", lacks_comma & ~lacks_point), (",", lacks_point & ~lacks_comma)) if only.any()
+        }
+
+
+@dataclass(frozen=True)
+class StoredColumn:
+    """`texts` is an Arrow array. `values` has the cells that the file itself holds as numbers, and NaN for the rest."""
+
+    texts: Any = None
+    values: Any = None
+
+    def take(self, rows: Ints) -> "StoredColumn":
+        """Those `rows` alone."""
+        return StoredColumn(*(None if part is None else part.take(rows) for part in (self.texts, self.values)))
+
+    def cells(self) -> list[Cell]:
+        """Equal texts are one object, so a column of few values takes little room."""
+        if self.texts is None:
+            return [as_cell(value) for value in self.values.tolist()]
+        coded = self.texts.dictionary_encode()
+        cells = np.array([*coded.dictionary.to_pylist(), ""], dtype=object)[coded.indices.to_numpy()]
+        if self.values is not None:
+            cells[~np.isnan(self.values)] = self.values[~np.isnan(self.values)].tolist()
+        return cells.tolist()
+
+    def filled(self) -> Any:
+        """Marks the cells that are not empty."""
+        import pyarrow.compute as compute
+
+        has_text = False if self.texts is None else compute.binary_length(self.texts).to_numpy() > 0
+        return has_text | (False if self.values is None else ~np.isnan(self.values))
+
+    def readings(self, blanks: Iterable[str] = MISSING) -> CellReadings:
+        """Plain numbers are read all at once, and any other text once for each spelling."""
+        import pyarrow.compute as compute
+
+        point = np.full(len(self.texts), np.nan) if self.values is None else self.values.astype(float) + 0.0
+        comma, missing, units = point.copy(), np.isnan(point), dict[str, list[Any]]()
+        if self.texts is None:
+            point[np.isinf(point)] = comma[np.isinf(comma)] = np.nan
+            return CellReadings(point, comma, missing & ("" in blanks), {})
+
+        def matching(pattern: str) -> Any:
+            return compute.match_substring_regex(self.texts, pattern).to_numpy(zero_copy_only=False)
+
+        plain = matching(_PLAIN)
+        point[plain] = self.texts.filter(plain).cast("float64").to_numpy() + 0.0
+        whole, two_ways = plain & ~matching(r"\."), np.flatnonzero(matching(_TWO_WAYS))
+        comma[whole], comma[two_ways] = point[whole], (1000 * point[two_ways]).round()
+        others = np.flatnonzero(missing & ~plain)
+        coded = self.texts.take(others).dictionary_encode()
+        spellings, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        parts = [unit_of(text) for text in spellings]
+        for found, mark in ((point, "."), (comma, ",")):
+            found[others] = np.array([readings_of(bare).get(mark, np.nan) for bare, _ in parts])[codes]
+        missing[:] = False
+        missing[others] = np.array([text.casefold() in blanks for text in spellings], dtype=bool)[codes]
+        for code, (_, unit) in enumerate(parts):
+            if unit:
+                units.setdefault(unit, []).append(code)
+        return CellReadings(point, comma, missing, {unit: others[np.isin(codes, own)] for unit, own in units.items()})
+
+
+def of_rows(path: Path, rows: Iterator[Row], width: int) -> tuple[list[StoredColumn], Ints]:
+    """The columns of `rows`, which all have that `width`, and each row's number."""
+    import pyarrow
+
+    numbers, texts, block, size = array("q"), [], list[Cell](), 0
+    values: list[Floats | None] = []
+
+    def keep_block() -> None:
+        nonlocal size
+        try:
+            texts.append(pyarrow.array(block, pyarrow.string()))
+            values.append(None)
+        except (TypeError, ValueError):  # it has numbers
+            texts.append(pyarrow.array([cell if isinstance(cell, str) else "" for cell in block], pyarrow.string()))
+            values.append(np.array([np.nan if isinstance(cell, str) else cell for cell in block]))
+        size += texts[-1].nbytes - 4 * len(block)
+        check_size(path, len(numbers), width, size)
+        block.clear()
+
+    for number, cells in rows:
+        numbers.append(number)
+        block.extend(cells)
+        if len(block) >= _CELLS_AT_ONCE:
+            keep_block()
+    keep_block()
+    typed = None
+    if any(part is not None for part in values):
+        typed = np.concatenate(
+            [np.full(len(text), np.nan) if part is None else part for text, part in zip(texts, values, strict=True)]
+        )
+    flat, starts = pyarrow.concat_arrays(texts), np.arange(len(numbers)) * width
+    texts.clear()
+    values.clear()
+    columns = [
+        StoredColumn(flat.take(starts + place), None if typed is None else typed[place::width])
+        for place in range(width)
+    ]
+    del flat
+    pyarrow.default_memory_pool().release_unused()
+    return columns, np.array(numbers, dtype=np.int64)
+
+
+def of_values(values: Iterable[object], path: Path) -> StoredColumn:
+    """From a column of a data frame or a Parquet file that is not plain numbers."""
+    cells = ([as_cell(value)] for value in values)
+    return of_rows(path, enumerate(cells), 1)[0][0]
+
+
+def tidy_cells(cells: list[str]) -> list[str]:
+    """`as_cell` for a row of text."""
+    trimmed = [cell.strip() for cell in cells]
+    return trimmed if "".join(trimmed).isascii() else [unicodedata.normalize("NFC", cell) for cell in trimmed]

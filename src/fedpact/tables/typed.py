@@ -1,0 +1,84 @@
+"""The columns of a Parquet file or a data frame, which know their own types."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedpact.errors import InputError
+from fedpact.tables.columns import StoredColumn, check_size, of_values
+
+_VALUES_AT_ONCE = 50_000
+
+
+def parquet_columns(path: Path, faults: dict[int, str] | None) -> tuple[list[str], list[StoredColumn], int]:
+    """The headers, the columns and the number of rows. With `faults`, a value that cannot be read is named there."""
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        shape = pyarrow.parquet.read_metadata(path)
+        groups = (shape.row_group(group).total_byte_size for group in range(shape.num_row_groups))
+        check_size(path, shape.num_rows, shape.num_columns, sum(groups) // 2)
+        names = shape.schema.to_arrow_schema().names
+        # As dictionaries, long texts that repeat stay as small as they are in the file.
+        with pyarrow.parquet.ParquetFile(path, read_dictionary=names) as file:
+            if any(pyarrow.types.is_nested(field.type) for field in file.schema_arrow) or len(set(names)) < len(names):
+                raise InputError(f"{path} has a column of lists or records, or two of one name. Give plain columns.")
+            kept = [name for name in names if not name.startswith("__index_level_")]
+            columns = [_of_arrow(path, file.read([name], use_threads=False).column(0), faults) for name in kept]
+    except InputError:
+        raise
+    except (ValueError, OSError, pyarrow.ArrowException) as error:
+        raise InputError(f"{path} is not a whole Parquet file. Save it again.") from error
+    return kept, columns, shape.num_rows
+
+
+def _of_arrow(path: Path, column: Any, faults: dict[int, str] | None) -> StoredColumn:
+    import pyarrow
+
+    if pyarrow.types.is_integer(column.type) or pyarrow.types.is_floating(column.type):
+        values = column.to_numpy()
+        if pyarrow.types.is_floating(column.type) or not (np.abs(values.astype(float)) > 2**53).any():
+            return StoredColumn(values=values)
+
+    def python_values(part: Any, first: int) -> Iterator[object]:
+        try:
+            yield from part.to_pylist() if len(part) <= _VALUES_AT_ONCE else halves(part, first)
+        except (ValueError, OverflowError) as error:  # such as the year 0
+            if isinstance(error, InputError):
+                raise
+            if len(part) > 1:
+                yield from halves(part, first)
+                return
+            fault = f"{path}, row {first + 2} has a value that cannot be read ({error}). Mend it."
+            if faults is None:
+                raise InputError(fault) from error
+            faults[first] = fault
+            yield None
+
+    def halves(part: Any, first: int) -> Iterator[object]:
+        half = len(part) // 2
+        yield from python_values(part[:half], first)
+        yield from python_values(part[half:], first + half)
+
+    if pyarrow.types.is_dictionary(column.type):
+        for chunk in column.chunks:
+            lengths = np.array([len(str(value)) for value in chunk.dictionary.to_pylist()] or [0])
+            check_size(path, len(column), 1, int(lengths[chunk.indices.fill_null(0).to_numpy()].sum()))
+    return of_values(python_values(column, 0), path)
+
+
+def frame_columns(frame: Any, path: Path) -> tuple[list[str], list[StoredColumn], int]:
+    """Likewise. An index with a name is a column."""
+    frame = frame.reset_index() if any(frame.index.names) else frame
+    check_size(path, *frame.shape)
+    columns = []
+    for _, series in frame.items():
+        is_plain = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf"
+        if is_plain and (series.dtype.kind == "f" or not (series.abs() > 2**53).any()):
+            columns.append(StoredColumn(values=series.to_numpy(copy=True)))
+        else:
+            columns.append(of_values(series.astype(object).where(series.notna(), None), path))
+    return list(frame.columns), columns, len(frame)
