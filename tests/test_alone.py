@@ -152,7 +152,7 @@ def test_a_baseline_is_checked():
         with pytest.raises(fedpact.InputError, match=words):
             fedpact.plan(fedpact.load(DEMO, changes))
     with pytest.raises(fedpact.InputError, match="needs 10 to train alone"):
-        fedpact.plan(own_digits(rows=6))
+        fedpact.plan(own_digits(rows=6, **{"training.classes": list("0123456789")}))
 
 
 @pytest.mark.parametrize("metric", ["auc", "balanced_accuracy"])

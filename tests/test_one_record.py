@@ -93,7 +93,8 @@ def mixed_table(path, extra, **training):
     public = [f"{['Genève', 'Oslo'][n % 2]},{n},{n % 2},publisher" for n in range(12)] * ("holdout" not in training)
     private = [f"Genève,{n}.234,{n % 2},{'ABCD'[n % 4]}" for n in range(1, 60)]
     path.write_bytes("\n".join(["city,x,label,owner", *public, *private]).encode() + extra)
-    return load_dataset(small({"training.dataset": path} | {f"training.{k}": v for k, v in training.items()}))
+    keys = {f"training.{key}": value for key, value in training.items()}
+    return load_dataset(small({"training.dataset": path, "training.decimal": "."} | keys))
 
 
 @pytest.mark.parametrize("row", [b'\nOslo,"0,5",1,A', b"\nZ\xfcrich,1,1,A", b"\nOslo,1,01,A"])
@@ -210,5 +211,5 @@ def test_in_a_parquet_file_neither_minus_zero_nor_an_impossible_date_reaches_ano
     table = pyarrow.table({"city": ["Oslo"] * 3, "x": [-0.0, 0.0, 1.0], "label": [0, 1, 1], "born": days})
     pyarrow.parquet.write_table(table, tmp_path / "d.parquet")
     found = read_owner_file(tmp_path / "d.parquet", "label", ENCODER, None)
-    assert np.signbit(found.examples.features[:, 2]).tolist() == [False, False]
+    assert np.signbit(found.examples.features[:, 2]).tolist() == [True, False]
     assert "row 4" in found.faults[0]

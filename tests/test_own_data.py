@@ -129,9 +129,9 @@ def test_a_slip_never_makes_owners_rows_public_or_adds_a_class(frame):
 def test_a_plan_names_unused_rows_and_dates_which_read_alike_parsed_or_not(frame):
     frame["day"] = pd.Timestamp("2026-01-01") + pd.to_timedelta(frame.index % 121, "D")
     frame.loc[:2, "owner"] = "7"
-    notes = " ".join(fedpact.plan(own(frame)).notes)
-    assert "not in the market: 7." in notes  # how many rows it has is private
-    assert "column day is text" in notes
+    plan = fedpact.plan(own(frame))
+    assert "not in the market: 7." in " ".join(plan.notes)  # how many rows it has is private
+    assert {column.name: column.read_as for column in plan.columns}["day"] == "date"
     assert load_dataset(own(frame)).encoder == load_dataset(own(frame.astype({"day": str}))).encoder
 
 

@@ -11,8 +11,8 @@ CLEAN = "name,unit_cost,fixed_cost,capacity\nGenève,0.25,1200.5,2500\n007,0.3,,
 OWNERS = [("Genève", 0.25, 1200.5, 2500), ("007", 0.3, 0, None), ("NA", 1.5, 40, 12000)]
 
 
-def owners_in(path):
-    scenario = fedpact.load(MARKET, {"market.roster": str(path)})
+def owners_in(path, currency="USD"):
+    scenario = fedpact.load(MARKET, {"market.roster": str(path), "currency": currency})
     return [(o.name, o.unit_cost, o.fixed_cost, o.capacity) for o in scenario.market.owners]
 
 
@@ -30,7 +30,7 @@ def owners_in(path):
 )
 def test_rosters_as_people_save_them(tmp_path, text, encoding):
     (tmp_path / "r.csv").write_bytes(text.encode(encoding))
-    assert owners_in(tmp_path / "r.csv") == OWNERS
+    assert owners_in(tmp_path / "r.csv", "EUR" if "€" in text else "USD") == OWNERS
 
 
 def test_a_workbook(tmp_path):

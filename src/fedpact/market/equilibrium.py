@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,7 +20,7 @@ class Outcome:
     budget: float
     samples: Floats
 
-    @property
+    @cached_property
     def total(self) -> float:
         """Z, the samples of all owners together."""
         return float(self.samples.sum())

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from fedpact.basics import silent
 from fedpact.contract import Appraisal
 from fedpact.errors import SettingError
 from fedpact.forecast.accuracy_model import AccuracyModel
@@ -29,6 +30,7 @@ from fedpact.scenario.job import Job
 from fedpact.settlement.money import code_meant_by, is_currency
 
 _MECHANISM_STREAM = 2**31  # of random numbers, apart from training's
+_MANY_OWNERS = 2000  # a plan for more takes long enough to show its progress
 
 
 class Planner:
@@ -101,12 +103,21 @@ class Planner:
         _check_currency(job.scenario)
         if not job.owners:
             return self._population_plan()
-        allocation, declined = self._unless_it_loses(self.allocate(self.sale))
+        step = partial(
+            job.progress if len(job.owners) > _MANY_OWNERS else silent, f"Planning for {len(job.owners):,} owners"
+        )
+        step(0, 3)
+        sale = self.sale
+        step(1, 3)
+        allocation, declined = self._unless_it_loses(self.allocate(sale))
+        step(2, 3)
         awards = {**self.agreed, **allocation.awards}
         samples = np.array([awards[owner.name].samples if owner.name in awards else 0.0 for owner in job.owners])
         crews = hire(job.scenario, self.supplies, samples, job.progress)
         with job.naming_errors():
-            return market_plan(job, self.tender, self.agreed, allocation, crews, declined)
+            plan = market_plan(job, self.tender, self.agreed, allocation, crews, declined)
+        step(3, 3)
+        return plan
 
     def _unless_it_loses(self, allocation: Allocation) -> tuple[Allocation, Proposal | None]:
         """With a baseline, whatever the mechanism, nothing is bought that is not expected to gain over it."""

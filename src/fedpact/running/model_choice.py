@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fedpact.data.dataset import Examples
 from fedpact.data.partition import validation_rows
-from fedpact.forecast.own_rows import OwnRows, ScoreInterval
+from fedpact.forecast.own_rows import Z90, OwnRows, ScoreInterval
 from fedpact.models.metrics import score, standard_error
 from fedpact.parallel import one_thread
 from fedpact.running.results import Saved
@@ -57,7 +57,7 @@ class ModelChoice:
 
     def interval(self) -> ScoreInterval:
         """The saved model's test score."""
-        return ScoreInterval.around(*_lead(self.model, 0.0, self.model.task.data.test))
+        return _on_test_rows(self.model, 0.0)
 
     def alone(self) -> float | None:
         """The test score of the publisher's own model, or the one that it states."""
@@ -66,7 +66,14 @@ class ModelChoice:
     def lead(self) -> ScoreInterval | None:
         """The federation's test score less that, on the same rows."""
         rival = self.own if self.stated_score is None else self.stated_score
-        return None if rival is None else ScoreInterval.around(*_lead(self.federated, rival, self.model.task.data.test))
+        return None if rival is None else _on_test_rows(self.federated, rival)
+
+
+def _on_test_rows(model: Fitted, rival: Fitted | float) -> ScoreInterval:
+    """No error in n rows leaves room for a rate of 3/n, though the rows then show no spread at all."""
+    rows = model.task.data.test
+    lead, error = _lead(model, rival, rows)
+    return ScoreInterval.around(lead, error or 3 / (Z90 * len(rows)))
 
 
 def choose_model(job: Job, federated: Fitted) -> ModelChoice:

@@ -85,7 +85,7 @@ class StoredColumn:
         """Plain numbers are read all at once, and any other text once for each spelling."""
         import pyarrow.compute as compute
 
-        point = np.full(len(self.texts), np.nan) if self.values is None else self.values.astype(float) + 0.0
+        point = np.full(len(self.texts), np.nan) if self.values is None else self.values.astype(float)
         comma, missing, units = point.copy(), np.isnan(point), dict[str, list[Any]]()
         if self.texts is None:
             point[np.isinf(point)] = comma[np.isinf(comma)] = np.nan
@@ -95,7 +95,7 @@ class StoredColumn:
             return compute.match_substring_regex(self.texts, pattern).to_numpy(zero_copy_only=False)
 
         plain = matching(_PLAIN)
-        point[plain] = self.texts.filter(plain).cast("float64").to_numpy() + 0.0
+        point[plain] = self.texts.filter(plain).cast("float64").to_numpy()
         whole, two_ways = plain & ~matching(r"\."), np.flatnonzero(matching(_TWO_WAYS))
         comma[whole], comma[two_ways] = point[whole], (1000 * point[two_ways]).round()
         others = np.flatnonzero(missing & ~plain)

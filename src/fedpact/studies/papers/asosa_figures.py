@@ -24,13 +24,16 @@ from fedpact.studies.papers.setting import CASES, CORRECTED, FATIGUE, PRINTED, S
 _BRACKETED = f"Each step keeps a bracket on the price, and owners may come back. {FATIGUE}"
 _SETTLED, _SIGNIFICANT = 0.01, 0.1
 _CLAIMED_STEPS = 10
+_MOST_STEPS = 2000  # the printed search may swing for long before it rests
 _RIVALS = ("fixed-price-printed", "random-price-printed", "fixed-price", "random-price")
 _MEASURES = ("budget", "publisher's utility", "samples")
 
 
 def _search(setting: Setting, case: str, owners: int = 4, seed: int = 0) -> tuple[Stages, Course]:
     stages = Planner(Job(setting.scenario(owners, seed, case), setting.progress)).stages
-    return stages, (printed_asosa if case == PRINTED else asosa)(stages.publisher, stages.costs)
+    if case == PRINTED:
+        return stages, printed_asosa(stages.publisher, stages.costs, steps=_MOST_STEPS)
+    return stages, asosa(stages.publisher, stages.costs)
 
 
 def _settling(course: Course, *watched: Callable[[Outcome], ArrayLike]) -> tuple[bool, str]:

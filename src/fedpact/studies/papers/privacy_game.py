@@ -78,7 +78,7 @@ def _stable_by_conditions(
 
 def _no_pure_state_is_stable(game: Game) -> Check:
     pure = [_shares(point) for point in _stable(game) if point.max() > 1 - 1e-9]
-    result = f"The pure state {' and '.join(pure)} is stable." if pure else "Neither is stable."
+    result = f"These are stable: {' and '.join(pure)}." if pure else "Neither is stable."
     return Check("Eq. 25: a state in which all choose one strategy is never stable.", result, not pure)
 
 

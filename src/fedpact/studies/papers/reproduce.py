@@ -117,7 +117,8 @@ def _draw(finding: Finding, panel: Panel, axes: "Axes") -> None:
         axes.plot([], [], "*", color="white", ms=9, mec="black", mew=0.4, label="the paper's end")
     if panel.claimed_step:
         axes.axvline(panel.claimed_step, color="black", lw=0.6, ls=":", label="settled, by the paper")
-    axes.set_yscale("log" if panel.log else "linear")
+    low, high = axes.dataLim.intervaly
+    axes.set_yscale("log" if panel.log and high > 10 * low else "linear")  # a narrower range would have no labels
     axes.locator_params(axis="x", nbins=5, integer=panel.x in ("iteration", "owners"))
     charts.label_axes(axes, panel.x, panel.y, "y" * panel.y.endswith("accuracy"))
 

@@ -1,0 +1,198 @@
+"""Tables that could be misread in silence. Each is read rightly, or refused by name."""
+
+import io
+import json
+import re
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from helpers import EXAMPLES, cli, small
+
+import fedpact
+from fedpact.scenario.datasets import load_dataset
+
+
+def market(path, **keys):
+    changes = {f"market.{key}": value for key, value in keys.items() if key != "currency"}
+    changes |= {"market.roster": str(path), "currency": keys.get("currency", "USD")}
+    return fedpact.load(EXAMPLES / "market.toml", changes).market
+
+
+def written(path, text, encoding="utf-8"):
+    path.write_text(text, encoding=encoding)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('name,unit_cost\nA,1\n"B,2\nC,3\nD,4', "line 3 has a quote"),
+        ("name,unit_cost,max_eps\nA,1,2\nB,2,3", "Did you mean 'max_epsilon'"),
+        ("name,unit_cost,capacities\nA,1,2\nB,2,3", "Did you mean 'capacity'"),
+        ("name,unit_cost\nA,1\nB,3\nAverage,2", "row 4.*total or an average"),
+        ("name,unit_cost\nA,1\nB,3\nTotal (2 sites),4", "row 4.*total or an average"),
+        ("name,unit_cost\nA,$0.30\nB,35¢", "row 3.*not an amount in USD"),
+        ("name,unit_cost\nA,€0.30\nB,€0.35", "not an amount in USD"),
+        ("name,unit_cost,capacity\nA,1,$20\nB,2,30", "row 2, column capacity"),
+        *((f"name{d}unit_cost\nA{d}1.234\nB{d}2", "could mean 1.234 or 1234") for d in ",;\t|"),
+        *((f'name{d}unit_cost\nA{d}"1,234"\nB{d}2', "could mean 1.234 or 1234") for d in ",;\t|"),
+        (json.dumps([{"name": "A", "unit_cost": 1}]), "is JSON"),
+    ],
+)
+def test_a_roster_is_refused_by_name(tmp_path, text, words):
+    with pytest.raises(fedpact.InputError, match=words):
+        market(written(tmp_path / "r.csv", text))
+
+
+def test_what_is_assumed_or_ignored_is_said_and_can_be_stated(tmp_path):
+    path = written(tmp_path / "r.csv", "name,unit_cost,phone\nŁódź,1.234,5\nB,2,6", "cp1250")
+    notes = " ".join(market(path, decimal=".").table_notes)
+    assert ("Windows-1252" in notes, "phone" in notes) == (True, True)
+    first = market(path, decimal=",", encoding="cp1250").owners[0]
+    assert (first.name, first.unit_cost) == ("Łódź", 1234)
+
+
+@pytest.mark.parametrize(
+    ("start", "kind"),
+    [
+        (b"\xd0\xcf\x11\xe0" + bytes(20), r"\.xls\)"),
+        (b"PK" + bytes(28) + b"mimetypeapplication/vnd.oasis.opendocument.spreadsheet", r"\.ods"),
+        (b"PK\x03\x04" + bytes(50), "cut off"),
+    ],
+)
+def test_other_formats_are_named(tmp_path, start, kind):
+    (tmp_path / "r.xlsx").write_bytes(start)
+    with pytest.raises(fedpact.InputError, match=kind):
+        market(tmp_path / "r.xlsx")
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in [("name", "unit_cost", "capacity"), *rows]:
+            sheet.append(row)
+    return book
+
+
+def test_a_workbook_reads_as_its_user_sees_it(tmp_path):
+    book = workbook(old=[("X", 9), ("Y", 9)], now=[(6, 1, 40), ("B", 2), ("C", 3)], next=[("P", 1), ("Q", 1)])
+    book["old"].sheet_state, book.active = "hidden", 1
+    book["now"].merge_cells("C2:C3")
+    book.save(saved := io.BytesIO())
+    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(tmp_path / "r.xlsx", "w") as stale:
+        for name in source.namelist():
+            stale.writestr(name, re.sub(rb'<dimension ref="[^"]*"', b'<dimension ref="A1:C2"', source.read(name)))
+    owners = market(tmp_path / "r.xlsx").owners
+    assert [(owner.name, owner.capacity) for owner in owners] == [("6", 40), ("B", 40), ("C", None)]
+    assert [owner.name for owner in market(tmp_path / "r.xlsx", sheet="next").owners] == ["P", "Q"]
+
+
+def test_a_formula_with_no_result_is_not_an_empty_cell(tmp_path):
+    workbook(owners=[("A", 1, "=20*2"), ("B", 2, 5)]).save(tmp_path / "r.xlsx")
+    with pytest.raises(fedpact.InputError, match="cell C2 is a formula"):
+        market(tmp_path / "r.xlsx")
+
+
+def rows(**columns):
+    rng = np.random.default_rng(0)
+    owner = ["publisher"] * 40 + ["test"] * 20 + list("ABCD") * 15
+    return pd.DataFrame({"x": rng.normal(size=120).round(4), "label": ["no", "yes"] * 60, "owner": owner} | columns)
+
+
+def scenario_of(table, path, **training):
+    table.to_csv(path, index=False)
+    return small({"training.dataset": path} | {f"training.{key}": value for key, value in training.items()})
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [("HIV1", "HIV2", "HSV1", "HSV2"), ("1.1", "1.10"), ("12345678901234567890", "12345678901234567891"), ("$5", "€5")],
+)
+def test_labels_stay_as_written(tmp_path, classes):
+    table = rows(label=list(classes) * (120 // len(classes)))
+    assert set(load_dataset(scenario_of(table, tmp_path / "d.csv")).encoder.classes) == set(classes)
+
+
+def test_a_class_of_the_test_rows_alone_is_refused(tmp_path):
+    table = rows()
+    table.loc[table.owner == "test", "label"] += "."
+    with pytest.raises(fedpact.InputError, match=r"Only the test rows have the class 'no\.', 'yes\.'"):
+        fedpact.plan(scenario_of(table, tmp_path / "d.csv"))
+
+
+def test_a_class_with_one_row_is_named(tmp_path):
+    table = rows()
+    table.loc[0, "label"] = "maybe"
+    assert "maybe" in " ".join(fedpact.plan(scenario_of(table, tmp_path / "d.csv")).notes)
+
+
+def test_an_owner_that_is_a_number_has_one_name(tmp_path):
+    table = rows().replace({"owner": {"A": "6.0", "B": "7.0", "C": "8.0", "D": "9.0"}})
+    table.to_csv(tmp_path / "d.csv", index=False)
+    assert set(load_dataset(small({"training.dataset": tmp_path / "d.csv"}, names="6789")).owner_rows) == set("6789")
+
+
+def test_each_column_is_shown_and_can_be_overruled(tmp_path):
+    numbers = np.arange(120)
+    table = rows(
+        weight=[f"{60 + n / 4} kg" for n in numbers],
+        day=[f"{1 + n % 28}/01/1970" for n in numbers],
+        code=["HIV1", "HSV1", "HIV2"] * 40,
+        ward=numbers % 3,
+        Index=np.sin(numbers).round(4),
+        id=[f"p-{n}" for n in numbers],
+    )
+    scenario = scenario_of(table, tmp_path / "d.csv", read_as={"ward": "category"})
+    assert {column.name: column.read_as for column in fedpact.plan(scenario).columns} == {
+        **dict.fromkeys(("x", "weight", "index"), "number"),
+        **dict.fromkeys(("code", "ward"), "category"),
+        **{"day": "date", "label": "label", "id": "left out"},
+    }
+    found = load_dataset(scenario_of(table[["day", "weight", "label", "owner"]], tmp_path / "e.csv"))
+    assert found.publisher.features[:3].tolist() == [[0, 60], [1, 60.25], [2, 60.5]]
+
+
+def test_a_huge_column_leaves_a_small_one_scaled(tmp_path):
+    table = rows(x=np.tile([1e-4, 3e-4], 60), time=1.7e18 + 1e15 * np.arange(120))
+    assert load_dataset(scenario_of(table, tmp_path / "d.csv")).encoder.scale[1] == pytest.approx(1e-4)
+
+
+def test_limits_are_checked_before_anything_is_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr("fedpact.tables.columns.MOST_CELLS", 300)
+    rows().to_parquet(tmp_path / "d.parquet")
+    rows().to_csv(tmp_path / "d.csv", index=False)
+    np.savez_compressed(tmp_path / "d.npz", features=np.zeros((300_000, 250), np.float32), label=np.zeros(300_000))
+    for name, words in (("d.parquet", "limit of 300 cells"), ("d.csv", "limit of 300 cells"), ("d.npz", "unpacks to")):
+        with pytest.raises(fedpact.InputError, match=words):
+            load_dataset(small({"training.dataset": tmp_path / name}))
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"accuracy.exponent": 1000}, "at most 10"),
+        ({"currency": "YEN"}, "JPY"),
+        ({"currency": "QQQ", "format": 2}, "QQQ"),
+        ({"training.model": "cnn", "training.channels": [2048, 4096]}, "limit is 50,000,000"),
+    ],
+)
+def test_what_cannot_be_meant_is_refused(tmp_path, changes, words):
+    with pytest.raises(fedpact.InputError, match=words):
+        fedpact.run(small(changes), tmp_path)
+
+
+def test_deep_nesting_is_refused(tmp_path):
+    result = cli("plan", written(tmp_path / "s.toml", "seed = " + "[" * 5000 + "]" * 5000))
+    assert (result.exit_code, "nested" in result.stderr) == (2, True)
+
+
+def test_load_leaves_the_overrides_as_they_were():
+    overrides = {"market": {"owners": [{"name": "A", "unit_cost": 1}]}, "market.owners.A.unit_cost": 2}
+    before = json.dumps(overrides)
+    fedpact.load(EXAMPLES / "market.toml", overrides)
+    assert json.dumps(overrides) == before
