@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pandas as pd
 import pytest
 from helpers import ROOT, payouts
 from safetensors.numpy import load_file
@@ -110,3 +111,17 @@ def test_a_secure_auction_of_format_2_verifies_resumes_and_predicts(tmp_path):
     sent = read_public_keys([stored / "public.json"])["A"]
     assert fedpact.peers(stored / "owner.toml").peers[0] == Fingerprint.of("A", sent.mask)
     assert attempts_in(stored, 8)[0].senders == [0, 1, 2]
+
+
+def test_a_signed_sale_verifies_from_either_side(tmp_path):
+    stored = shutil.copytree(ROOT / "tests/stored/format-2/sale", tmp_path / "stored")
+    assert fedpact.verify(stored / "owner").ok
+    assert fedpact.verify(stored / "run", statement=stored / "owner/award.json").paid == 320.49
+    (stored / "owner/model.safetensors").write_bytes(b"another model")
+    assert not fedpact.verify(stored / "owner").ok
+
+
+def test_a_model_of_text_dates_and_units_predicts_as_it_did():
+    row = pd.DataFrame({"review": ["The tea was superb"], "day": ["20/01/2026"], "weight": ["3 kg"]})
+    model = fedpact.load_model(ROOT / "tests/stored/format-2/text")
+    assert model.probabilities(row)[0, 0] == pytest.approx(1.0482e-4, rel=1e-3)

@@ -80,7 +80,8 @@ class OwnerFolder:
         """The last one that the owner made. A file that it did not sign itself, for this offer, is an error."""
         if not (path := self.file_for("bid")).exists():
             return None
-        signed, bid = read_signed(path, SignedBid, Signer(self.path / KEYS).key)
+        own_key = Signer(self.path / KEYS).key if (self.path / KEYS).exists() else None  # an auditor's copy has none
+        signed, bid = read_signed(path, SignedBid, own_key)
         if bid.invitation != self.signed_invitation.sha256:
             raise SignatureError(f"{path} answers another offer than {OFFER}. Restore the one that you bid on.")
         return signed, bid
