@@ -12,6 +12,8 @@ import pytest
 from helpers import EXAMPLES, cli, small
 
 import fedpact
+from fedpact.data.encoding import Encoder
+from fedpact.data.private import read_owner_file
 from fedpact.scenario.datasets import load_dataset
 
 
@@ -39,6 +41,8 @@ def written(path, text, encoding="utf-8"):
         ("name,unit_cost,capacity\nA,1,$20\nB,2,30", "row 2, column capacity"),
         *((f"name{d}unit_cost\nA{d}1.234\nB{d}2", "could mean 1.234 or 1234") for d in ",;\t|"),
         *((f'name{d}unit_cost\nA{d}"1,234"\nB{d}2', "could mean 1.234 or 1234") for d in ",;\t|"),
+        ("name,unit_cost,capacity\nA,1,100%\nB,2,30", "row 2, column capacity.*a percentage"),
+        ("| name | unit_cost |\n|---|---|\n| A | 1 |", "is Markdown"),
         (json.dumps([{"name": "A", "unit_cost": 1}]), "is JSON"),
     ],
 )
@@ -155,6 +159,36 @@ def test_each_column_is_shown_and_can_be_overruled(tmp_path):
     }
     found = load_dataset(scenario_of(table[["day", "weight", "label", "owner"]], tmp_path / "e.csv"))
     assert found.publisher.features[:3].tolist() == [[0, 60], [1, 60.25], [2, 60.5]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [
+        (["950"] + [f"{n}.5K" for n in range(119)], "in K and in no unit"),
+        ([f"{n}%" for n in range(119)] + ["45"], "row 121.*among percentages"),
+        (["#DIV/0!"] + [f"{n}.5" for n in range(11)] + [""] * 108, "row 2, column x"),
+        ([f"15/03/{60 + n % 30}" for n in range(120)], "no century"),
+    ],
+)
+def test_a_cell_that_could_mean_another_amount_is_refused(tmp_path, cells, words):
+    with pytest.raises(fedpact.InputError, match=words):
+        load_dataset(scenario_of(rows(x=cells), tmp_path / "d.csv"))
+
+
+def test_dashes_are_signs_and_truth_values_have_one_meaning(tmp_path):
+    table = rows(x=[f"–{n}.5" for n in range(120)], yes=["TRUE", "FALSE"] * 30 + ["True", "false"] * 30)
+    found = load_dataset(scenario_of(table, tmp_path / "d.csv"))
+    assert found.owners.features[:2].tolist() == [[-60.5, 0, 1], [-61.5, 1, 0]]
+
+
+def test_one_bad_row_does_not_refuse_an_owners_file(tmp_path):
+    encoder = load_dataset(scenario_of(rows(), tmp_path / "d.csv")).encoder
+    found = read_owner_file(written(tmp_path / "own.csv", "x|label\n1|no\n---|yes\n"), "label", encoder, None)
+    assert (len(found.examples), len(found.faults)) == (1, 1)
+    np.savez(tmp_path / "own.npz", features=np.ones((2, 1)), label=[[1, 0], [np.nan, 1]])
+    tagged = Encoder(shape=(1,), classes=(), tags=("0", "1"))
+    found = read_owner_file(tmp_path / "own.npz", "label", tagged, None)
+    assert (len(found.examples), len(found.faults)) == (1, 1)
 
 
 def test_a_huge_column_leaves_a_small_one_scaled(tmp_path):

@@ -14,11 +14,14 @@ from fedpact.errors import InputError
 from fedpact.features.extracting import extract
 from fedpact.features.extractor import Extractor
 from fedpact.results import Record, omitted_if
-from fedpact.tables import Cell, Table, as_text, is_missing, plain_name, readings_of, unit_of
+from fedpact.tables import Cell, Table, as_text, is_missing, mostly_numbers, plain_name, readings_of, unit_of
 
 MOST_CATEGORIES = 100
 MOST_INPUTS = 2 * 10**9  # rows times inputs
 _FEW = 20
+_TRUTHS = ("true", "false")
+_MAGNITUDES = ("k", "m", "b", "mn", "bn")
+_LATEST_SHORT_YEAR = 27_000  # days since 1970: in 2043
 _COLUMNS_AT_ONCE = 16  # so that each line of the processor's cache is written once
 
 
@@ -60,7 +63,16 @@ class Column(Record):
         texts = list(map(as_text, cells))
         spelling = _first_spellings(texts)
         common = Counter(texts if as_released else map(spelling.__getitem__, texts)).most_common(MOST_CATEGORIES)
-        return cls(name=name, categories=sorted(text for text, count in common if count > 1 or stated))
+        categories = sorted(text for text, count in common if count > 1 or stated)
+        if (
+            all(map(is_missing, categories))
+            and not as_released
+            and not stated
+            and mostly_numbers(filled)
+            and not any(map(_is_code, filled[:2000]))
+        ):
+            return cls(name=name, unit="", marks_missing=gaps)  # a few numbers and a slip, which `tabulate` names
+        return cls(name=name, categories=categories)
 
     def unit_fault(self, unit: str) -> str | None:
         """What is wrong with a cell that has this unit."""
@@ -73,7 +85,10 @@ class Column(Record):
 
 def _first_spellings(texts: list[str]) -> dict[str, str]:
     first: dict[str, str] = {}
-    return {text: first.setdefault(plain_name(text), text) for text in sorted(set(texts), key=len)}
+    return {
+        text: first.setdefault(text.lower() if text.lower() in _TRUTHS else plain_name(text), text)
+        for text in sorted(set(texts), key=lambda text: (len(text), text))
+    }
 
 
 def _is_money(unit: str) -> bool:
@@ -104,7 +119,11 @@ def _unit(name: str, filled: list[Cell], stated: str | None) -> str | None:
             and not all(map(_is_money, units))
         ):
             return None
-    if len(units) > 1 and units.most_common(2)[1][1] > 1:
+    if not units and 2 * sum(as_text(cell).endswith("%") for cell in filled[:2000]) > len(parts):
+        return "%"
+    if units.total() < len(parts) and any(unit.lower() in _MAGNITUDES for unit in units):
+        units["no unit"] = len(parts)
+    if "no unit" in units or (len(units) > 1 and units.most_common(2)[1][1] > 1):
         raise InputError(
             f"The column {name} has numbers in {' and in '.join(list(units)[:3])}. Convert them to one unit, or set "
             f'training.read_as.{name} = "category".'
@@ -133,6 +152,8 @@ def _date_form(name: str, filled: list[Cell], stated: str | None) -> str | None:
             f"The column {name} has dates such as {texts[0]!r}, in which the day or the month could come first. Write "
             f'them as 2030-01-31, or set training.read_as.{name} = "category".'
         )
+    if forms and "%y" in forms[0] and (late := [t for t in texts if (days_of(t, forms[0]) or 0) > _LATEST_SHORT_YEAR]):
+        raise InputError(f"The column {name} has dates such as {late[0]!r}, with no century. Write them as 1968-03-15.")
     return forms[0] if forms else None
 
 
@@ -184,6 +205,8 @@ def tabulate(
                 if column.date
                 else table.column_numbers(column.name, numeric, unit_fault=column.unit_fault, faults=faults)
             )
+            if column.unit == "%":
+                _refuse_bare_percentages(table, column, numbers, faults)
             waiting += [numbers, np.isnan(numbers)][: column.width]
             if len(waiting) >= min(_COLUMNS_AT_ONCE, width // 10):
                 write_waiting()
@@ -207,10 +230,26 @@ def category_places(texts: list[str], categories: Sequence[str]) -> Ints:
 
 
 def name_places(names: Sequence[str]) -> dict[str, int]:
-    """Each name's place, under its own spelling and under its `plain_name`."""
-    return {plain_name(name): place for place, name in enumerate(names)} | {
-        name: place for place, name in enumerate(names)
+    """Each name's place, under its own spelling and under those that a spreadsheet may give it."""
+    places = {name: place for place, name in enumerate(names)}
+    truths = {
+        spell(name): place
+        for name, place in places.items()
+        if name.lower() in _TRUTHS
+        for spell in (str.lower, str.upper, str.title)
     }
+    return truths | {plain_name(name): place for name, place in places.items()} | places
+
+
+def _refuse_bare_percentages(table: Table, column: Column, numbers: Floats, faults: dict[int, str] | None) -> None:
+    """Beside 45%, a spreadsheet's 0.45 is the same amount, but 45 is a hundred times as much."""
+    large = np.flatnonzero(np.abs(numbers) > 1)
+    for row, cell in zip(large.tolist(), table.take(large).cells(column.name), strict=True):
+        if not (text := as_text(cell)).endswith("%"):
+            words = f"{table.where(row, column.name)}: {text!r} stands among percentages. Write it with its % sign."
+            if faults is None:
+                raise InputError(words)
+            faults.setdefault(row, words)
 
 
 def _days(table: Table, column: Column, faults: dict[int, str] | None) -> Floats:

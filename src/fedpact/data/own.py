@@ -16,7 +16,7 @@ from fedpact.data.columns import Column, category_places
 from fedpact.data.dataset import Dataset, Examples, joined
 from fedpact.data.encoding import MOST_TAGS, Encoder
 from fedpact.data.private import held_out, private_examples
-from fedpact.data.sources import SourceRows, read_source, tags_in
+from fedpact.data.sources import NOT_TAGS, SourceRows, read_source, tags_in
 from fedpact.errors import InputError, suggest
 from fedpact.tables import FileKeys, Table, as_text, column_key, is_missing, mostly_numbers, plain_name, readings_of
 
@@ -37,6 +37,8 @@ def load_own(source: Any, reading: Reading, *, private: bool, rows_apart: bool =
     tables = [part.body for part in sources if isinstance(part.body, Table)]
     if 0 < len(tables) < len(sources):
         raise InputError("training.dataset mixes tables and arrays. Use one kind.")
+    if unlike := next((part for part in sources if part.several_labels and NOT_TAGS in part.labels), None):
+        raise InputError(f"{unlike.origin} has several numbers for each label. Give one label, or zeros and ones.")
     if reading.task != "multilabel" and any(part.several_labels for part in sources):
         raise InputError('training.dataset has several labels for a row. Set training.task = "multilabel".')
     for name in (*reading.ignore_columns, *dict(reading.read_as)) if tables else ():

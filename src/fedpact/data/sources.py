@@ -23,6 +23,8 @@ from fedpact.tables import Cell, FileKeys, Table, as_cell, as_text, frame_table,
 SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".dat", ".tab", ".xlsx", ".xlsm", ".parquet", ".npz")
 _NO_KEYS = FileKeys()
 
+NOT_TAGS = "not zeros and ones"  # stands for such a row of labels, which is a fault of that row alone
+
 
 @dataclass(frozen=True, eq=False)
 class SourceRows:
@@ -242,10 +244,9 @@ def _of_arrays(
         raise InputError(f"{origin}: the features must be numbers, with a row for each example.")
     row_owners = [sole_owner] * len(features) if isinstance(sole_owner, str) else sole_owner.ravel().tolist()
     several = labels.ndim == 2 and labels.shape[1] > 1 and len(labels) == len(features)
-    if several and not np.isin(labels, (0, 1)).all():
-        raise InputError(f"{origin} has {labels.shape[1]} numbers for each label. Give one label, or zeros and ones.")
     if several:
-        labels = np.array([";".join(map(str, np.flatnonzero(row))) for row in labels])
+        valid = np.isin(labels, (0, 1)).all(axis=1)
+        labels = np.where(valid, [";".join(map(str, np.flatnonzero(row))) for row in labels], NOT_TAGS)
     if not len(features) == labels.size == len(row_owners):
         raise InputError(f"{origin} has {len(features):,} rows of features. Give as many labels and owners.")
     spelled = {name: plain_name(tidy_name(as_text(as_cell(name)))) for name in set(row_owners)}

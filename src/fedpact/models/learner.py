@@ -1,5 +1,6 @@
 """Any model as a function of one flat vector. This is the general path, and `layered` has a faster one."""
 
+import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -53,7 +54,7 @@ def output_gradient(outputs: Tensor, labels: Tensor) -> Tensor:
 class Learner:
     """The vector holds each trainable parameter once, and then `statistics`: buffers that training changes.
 
-    If `forgetful`, each pass goes through a new copy of the module, so that it cannot keep anything of a record.
+    If `forgetful`, each pass goes through a new copy of the module and the loss, so neither keeps a record.
 
     `vectorised` says whether many examples' gradients come from one pass. `copied` are the parameters that this takes
     whole gradients of, and `examples_at_once` how many it takes at a time.
@@ -71,6 +72,7 @@ class Learner:
     ) -> None:
         self.module, self.width, self.vectorised = module, outputs, True
         self._loss, self._padding = loss or losses, modules.padding_token(module)
+        self._pristine_loss = copy.deepcopy(self._loss) if forgetful else self._loss
         self._is_training = False
         self._pristine = modules.copy_of(module) if forgetful else None
         trainable = {name: value for name, value in module.named_parameters() if value.requires_grad}
@@ -113,6 +115,7 @@ class Learner:
     def _forget(self) -> None:
         if self._pristine is not None:
             self.module = modules.copy_of(self._pristine, share_trainable=True)
+            self._loss = copy.deepcopy(self._pristine_loss)
         if self._is_training:
             modules.in_training_mode(self.module)
         else:
@@ -120,7 +123,8 @@ class Learner:
 
     def forward(self, named: dict[str, Tensor], features: Tensor) -> Tensor:
         """A row of logits, or one number, for each example."""
-        outputs = modules.call(self.module, named, features, self._mask_of(features)).reshape(len(features), -1)
+        # A model may change its input in place, and a record must not decide how often that happens to another.
+        outputs = modules.call(self.module, named, features.clone(), self._mask_of(features)).reshape(len(features), -1)
         return functional.pad(outputs, (1, 0)) if outputs.shape[1] < self.width else outputs  # one logit, two classes
 
     def _mask_of(self, features: Tensor) -> int | None:
@@ -194,22 +198,22 @@ class Learner:
 
     def _unless_a_record_fails(self, gradient_sum: Callable[..., Tensor], at: Tensor, *batch: Tensor) -> Tensor:
         """Under privacy, an example on which the model raises has a zero gradient. A failure would show it."""
-        try:
-            return gradient_sum(*batch)
-        except ExamplesDifferError as difference:
-            alike = difference.alike
-        except Exception:
-            if self._pristine is None:
-                raise
-            if len(batch[0]) == 1:
-                return torch.zeros_like(at)
-            alike = None
-        if alike is None or not alike.any():  # NaN is not even like itself
-            alike = torch.arange(len(batch[0]), device=at.device) < len(batch[0]) // 2
-        first, second = ([part[rows] for part in batch] for rows in (alike, ~alike))
-        return self._unless_a_record_fails(gradient_sum, at, *first) + self._unless_a_record_fails(
-            gradient_sum, at, *second
-        )
+        total, waiting = torch.zeros_like(at), [list(batch)]
+        while waiting:
+            part, alike = waiting.pop(), None
+            try:
+                total += gradient_sum(*part)
+                continue
+            except ExamplesDifferError as difference:
+                alike = difference.alike
+            except Exception:
+                if self._pristine is None:
+                    raise
+            if len(part[0]) > 1:
+                if alike is None or not alike.any():  # NaN is not even like itself
+                    alike = torch.arange(len(part[0]), device=at.device) < len(part[0]) // 2
+                waiting += [[tensor[rows] for tensor in part] for rows in (~alike, alike)]
+        return total
 
     def gradient(self, at: Tensor, features: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
         """The weighted sum of gradients, followed by the change in the statistics."""
@@ -226,7 +230,7 @@ class Learner:
         return torch.cat([piece.to_dense().reshape(-1) for piece in (*pieces, *changes)])
 
     def _losses(self, named: dict[str, Tensor], features: Tensor, labels: Tensor) -> Tensor:
-        found = self._loss(self.forward(named, features), labels)
+        found = self._loss(self.forward(named, features), labels.clone())
         if found.numel() != len(labels):
             raise ValueError("training.loss must give one number for each example, and not their mean or sum")
         return found.reshape(len(labels))

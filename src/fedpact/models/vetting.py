@@ -55,7 +55,9 @@ def learner_for(
 
 
 def _run(module: nn.Module, features: Tensor) -> Any:
-    return modules.call(module, {}, features, None if features.is_floating_point() else modules.padding_token(module))
+    return modules.call(
+        module, {}, features.clone(), None if features.is_floating_point() else modules.padding_token(module)
+    )
 
 
 def _output_width(module: nn.Module, features: Tensor, outputs: int, *, is_binary: bool) -> int:

@@ -23,6 +23,7 @@ _TIER_COST = "tier_cost_"
 _TEXT_KEYS = ("policy", "agreed_tier", "refuses")
 _COST_KEYS = {"unit_cost", "workers", "agreed_samples", "agreed_tier", "agreed_pay"}
 _MONEY_KEYS = ("unit_cost", "fixed_cost", "leak_price", "agreed_pay", "fatigue", "base_pay", "rest_reward", _TIER_COST)
+_COUNT_KEYS = ("capacity", "rows", "workers", "agreed_samples", "max_epsilon")
 _SCALE = re.compile(r"\b(k|m|mn|bn|cents?|ct|pence|thousands?|millions?)\b|000|¢|%")
 
 
@@ -107,6 +108,8 @@ def _given(table: Table, keys: list[str], currency: str) -> list[dict[str, Any]]
     numeric = [key for key in keys if key not in _TEXT_KEYS]
     for key in numeric:
         _check_unit_in_header(table, key, foreign)
+        if key.startswith((*_MONEY_KEYS, *_COUNT_KEYS)):
+            _refuse_percentages(table, key)
         numbers = table.column_numbers(key, numeric, [""], foreign if key.startswith(_MONEY_KEYS) else no_unit)
         for owner, number in zip(owners, numbers.tolist(), strict=True):
             if math.isnan(number):
@@ -120,6 +123,12 @@ def _given(table: Table, keys: list[str], currency: str) -> list[dict[str, Any]]
             if text:
                 owner[key] = text.lower() if key == "policy" else text
     return owners
+
+
+def _refuse_percentages(table: Table, key: str) -> None:
+    for row, text in enumerate(table.texts(key)):
+        if text.endswith("%"):
+            raise InputError(f"{table.where(row, key)}: {text!r} is a percentage. Give the amount itself.")
 
 
 def _check_unit_in_header(table: Table, key: str, foreign: UnitFault) -> None:

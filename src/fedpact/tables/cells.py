@@ -60,6 +60,8 @@ def unit_of(cell: Cell) -> tuple[Cell, str]:
     if isinstance(cell, float) or len(cell) > 60 or readings_of(cell) or not (parts := _WITH_UNIT.fullmatch(cell)):
         return cell, ""
     sign, before, number, after, closing = (part or "" for part in parts.groups())
+    if re.search("^[-–—]|[-–—]$", before or after):  # it may be a minus
+        return cell, ""
     bare = f"{sign}{number}{closing}"
     return (bare, (before or after).strip()) if bool(before) != bool(after) and readings_of(bare) else (cell, "")
 
@@ -99,7 +101,7 @@ def readings_of(cell: Cell) -> dict[str, float]:
         return {".": cell, ",": cell}
     if len(cell) > 400:
         return {}
-    text = re.sub(r"^\((.*)\)$", r"-\1", cell).replace("−", "-")
+    text = re.sub(r"^\((.*)\)$", r"-\1", cell).replace("−", "-").replace("–", "-")
     scale = 100 if text.endswith("%") else 1
     text = text.removesuffix("%").strip()
     found = {}

@@ -15,14 +15,14 @@ from fedpact.tables.text import WESTERN, encoding_of, lines_apart, lines_of, rea
 DELIMITERS = ",;\t|"
 WORKBOOKS = (".xlsx", ".xlsm")
 _LONGEST_CELL = 2**20
-_OTHER_FORMATS = {
+_OTHER_FORMATS = {  # none looks past the first line, where a private row could be
     rb"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or one with a password",
     rb"PK.{28}mimetypeapplication/vnd\.oasis": "an OpenDocument file (.ods)",
     rb"\x1f\x8b": "packed with gzip",
     rb"%PDF": "a PDF file",
     rb"(\xef\xbb\xbf)?\s*(\[\s*)*(\{\s*\"|\[\s*[\"\d\]])": "JSON",
     rb"(\xef\xbb\xbf)?\s*<(!doctype|\?xml|html|table)": "HTML or XML",
-    rb"\s*```|(.{0,999}?\n)?\|? *:?-{3,}:? *\|": "Markdown",
+    rb"\s*(```|\|[^\n]*\|\s*\n)": "Markdown",
 }
 
 
