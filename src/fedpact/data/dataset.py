@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.basics import Ints
-from fedpact.batches import stack_rows, take_rows
+from fedpact.batches import batches, stack_rows, take_rows
 from fedpact.data.encoding import Encoder
 
 PRIVATE_PARTS = ("owners", "holdings")
@@ -33,6 +33,13 @@ class Examples:
         return Examples(
             take_rows(self.features, rows), self.labels[rows], None if self.keys is None else self.keys[rows]
         )
+
+    def shrink_to(self, rows: Ints) -> "Examples":
+        """`take` for rising `rows`, with no second copy of the features. These examples are overwritten."""
+        features = self.features[: len(rows)]
+        for part in batches(len(rows), features[:1].size):
+            features[part] = self.features[rows[part]]
+        return Examples(features, self.labels[rows], None if self.keys is None else self.keys[rows])
 
     def without(self, rows: Ints) -> "Examples":
         """All but those `rows`."""

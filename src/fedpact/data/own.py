@@ -180,9 +180,9 @@ def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
         ours.features, ours.labels, classes, columns=columns, standardise=standardise, extractor=extractor, tags=tags
     )
     owner_rows = rows_by_owner(row_owners[owned]) if named else None
-    return Dataset(
-        rows.take(owned), ours, rows.take(test), encoder, owner_rows, before - len(owned) if named else 0, left_out
-    )
+    test_rows = rows.take(test)
+    theirs = rows.shrink_to(owned) if columns else rows.take(owned)  # a table's numbers are ours to overwrite
+    return Dataset(theirs, ours, test_rows, encoder, owner_rows, before - len(owned) if named else 0, left_out)
 
 
 def load_owner_file(source: Any, label_column: str, encoder: Encoder, keys: FileKeys) -> Examples:

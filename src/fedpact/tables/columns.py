@@ -112,6 +112,13 @@ class StoredColumn:
         return CellReadings(point, comma, missing, {unit: others[np.isin(codes, own)] for unit, own in units.items()})
 
 
+def release_unused() -> None:
+    """Arrow keeps the memory that it has freed, where NumPy cannot use it."""
+    import pyarrow
+
+    pyarrow.default_memory_pool().release_unused()
+
+
 def of_rows(path: Path, rows: Iterator[Row], width: int) -> tuple[list[StoredColumn], Ints]:
     """The columns of `rows`, which all have that `width`, and each row's number."""
     import pyarrow
@@ -145,12 +152,13 @@ def of_rows(path: Path, rows: Iterator[Row], width: int) -> tuple[list[StoredCol
     flat, starts = pyarrow.concat_arrays(texts), np.arange(len(numbers)) * width
     texts.clear()
     values.clear()
+    release_unused()
     columns = [
         StoredColumn(flat.take(starts + place), None if typed is None else typed[place::width])
         for place in range(width)
     ]
     del flat
-    pyarrow.default_memory_pool().release_unused()
+    release_unused()
     return columns, np.array(numbers, dtype=np.int64)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fedpact.errors import InputError
-from fedpact.tables.columns import StoredColumn, check_size, of_values
+from fedpact.tables.columns import StoredColumn, check_size, of_values, release_unused
 
 _VALUES_AT_ONCE = 50_000
 
@@ -32,6 +32,7 @@ def parquet_columns(path: Path, faults: dict[int, str] | None) -> tuple[list[str
         raise
     except (ValueError, OSError, pyarrow.ArrowException) as error:
         raise InputError(f"{path} is not a whole Parquet file. Save it again.") from error
+    release_unused()
     return kept, columns, shape.num_rows
 
 
