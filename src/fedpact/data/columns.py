@@ -246,10 +246,7 @@ def _refuse_bare_percentages(table: Table, column: Column, numbers: Floats, faul
     large = np.flatnonzero(np.abs(numbers) > 1)
     for row, cell in zip(large.tolist(), table.take(large).cells(column.name), strict=True):
         if not (text := as_text(cell)).endswith("%"):
-            words = f"{table.where(row, column.name)}: {text!r} stands among percentages. Write it with its % sign."
-            if faults is None:
-                raise InputError(words)
-            faults.setdefault(row, words)
+            table.bad_cell(row, column.name, f"{text!r} stands among percentages. Write it with its % sign.", faults)
 
 
 def _days(table: Table, column: Column, faults: dict[int, str] | None) -> Floats:
@@ -257,8 +254,5 @@ def _days(table: Table, column: Column, faults: dict[int, str] | None) -> Floats
     days = {text: np.nan if is_missing(text) else days_of(text, column.date or "") for text in set(texts)}
     for row, text in enumerate(texts) if None in days.values() else ():
         if days[text] is None:
-            words = f"{table.where(row, column.name)}: {text[:80]!r} is not a date. Write one such as 2030-01-31."
-            if faults is None:
-                raise InputError(words)
-            faults.setdefault(row, words)
+            table.bad_cell(row, column.name, f"{text[:80]!r} is not a date. Write one such as 2030-01-31.", faults)
     return np.array([days[text] for text in texts], dtype=float)

@@ -141,11 +141,15 @@ class Table:
             )
         rows_to_name = sorted(bad)[: 1 if faults is None else None]
         for row, text in zip(rows_to_name, self.take(rows_to_name).texts(column) if bad else (), strict=True):
-            words = f"{self.where(row, column)}: {text[:80]!r} {bad[row]}"
-            if faults is None:
-                raise InputError(words)
-            faults.setdefault(row, words)
+            self.bad_cell(row, column, f"{text[:80]!r} {bad[row]}", faults)
         return numbers
+
+    def bad_cell(self, row: int, column: str, fault: str, faults: dict[int, str] | None) -> None:
+        """Raise `InputError` for it, or with `faults` keep the first fault of its row there."""
+        words = f"{self.where(row, column)}: {fault}"
+        if faults is None:
+            raise InputError(words)
+        faults.setdefault(row, words)
 
     def decimal_marks(self, columns: Iterable[str]) -> set[str]:
         """The marks that the columns' unambiguous numbers have."""
