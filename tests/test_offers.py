@@ -7,6 +7,7 @@ from contextlib import closing
 from datetime import UTC, date, datetime
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import cli
 from sales import BIDS, NAMES, Lenders, loans
@@ -70,6 +71,24 @@ def test_check_finds_nothing_in_other_clean_files(offered, tmp_path):
     for seed in range(20, 40):
         loans(200, seed).to_csv(tmp_path / "rows.csv", sep=";", decimal=",")
         assert fedpact.check(offered.of("North"), data=tmp_path / "rows.csv").findings == ()
+
+
+def test_check_reads_the_sheet_and_the_label_that_training_will_read(copy):
+    folder, book = copy / "owner 0", copy / "rows.xlsx"
+    with pd.ExcelWriter(book) as writer:
+        loans(200, 1).to_excel(writer, sheet_name="draft", index=False)
+        loans(230, 2).rename(columns={"label": "fate"}).to_excel(writer, sheet_name="final", index=False)
+    assert fedpact.check(folder, data=book).rows == 200
+    settings = (folder / "owner.toml").read_text().replace('label_column = "label"', 'label_column = "fate"')
+    (folder / "owner.toml").write_text(f'sheet = "final"\n{settings}')
+    assert fedpact.check(folder, data=book).rows == 230
+
+
+@pytest.mark.parametrize(("encoding", "told"), [("utf-8", False), ("utf-16", False), ("cp1250", True)])
+def test_check_tells_which_encoding_it_assumed(offered, tmp_path, encoding, told):
+    loans(200, 1).assign(branch="Łódź").to_csv(tmp_path / "rows.csv", index=False, encoding=encoding)
+    found = fedpact.check(offered.of("North"), data=tmp_path / "rows.csv")
+    assert (found.ok, any("Windows-1252" in finding.message for finding in found.findings)) == (True, told)
 
 
 def test_a_bid_keeps_to_the_account_and_a_second_spends_nothing(tmp_path):

@@ -100,6 +100,11 @@ def test_shell_completion(monkeypatch):
 
 
 @pytest.mark.slow
+def test_help_is_plain_text():
+    shown = subprocess.check_output([sys.executable, "-m", "fedpact", "check", "--help"], text=True)
+    assert "Your data file.  [required]" in shown
+
+
 def test_results_are_tables(tmp_path):
     scenario = small(names=HOSTILE)
     plan, run = fedpact.plan(scenario), fedpact.run(scenario, tmp_path)

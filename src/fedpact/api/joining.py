@@ -32,7 +32,8 @@ def check(path: Path, data: Path, rows: int | None) -> FileCheck:
     """For an offer, or for a deployment that was made without one."""
     folder = path if path.is_dir() else path.parent
     if accepting.is_from_an_offer(folder) or not (folder / files.OWNER).exists():
-        return check_offer(OwnerFolder.at(path), data.absolute(), rows)[0]
+        settings = files.read_file(folder / files.OWNER, files.OwnerFile) if (folder / files.OWNER).exists() else None
+        return check_offer(OwnerFolder.at(path), data.absolute(), rows, settings)[0]
     own = files.read_owner(folder / files.OWNER, data)
     if not (folder / dictionary.DICTIONARY).exists():
         raise InputError(f"{folder} has no {dictionary.DICTIONARY} to check against. Ask the publisher for one.")
@@ -46,8 +47,7 @@ def check(path: Path, data: Path, rows: int | None) -> FileCheck:
 def _unsigned_findings(folder: Path, own: files.OwnerFile, rows: int | None) -> tuple[int, list[FileFinding]]:
     path = folder / dictionary.DICTIONARY
     known = read_format(path, dictionary.Dictionary, read_text(path), dictionary.FORMAT)
-    known = known.model_copy(update={"label_column": own.label_column, "decimal": own.decimal})
-    found, findings = check_file(own.data, known, rows)
+    found, findings = check_file(own.data, known, rows, own)
     return len(found.examples) if found else 0, findings
 
 
@@ -80,7 +80,7 @@ def join(
     if not folder.statements():
         from fedpact.flower import node
 
-        check_offer(folder, own.data)[0].refuse_unless_fit(anyway=anyway)
+        check_offer(folder, own.data, None, own)[0].refuse_unless_fit(anyway=anyway)
         # It asks every time, since a file that says yes could have come with the publisher's.
         save_page(contract_of(folder, owner_file), place / CONTRACT_PAGE)
         if not (accept() if callable(accept) else accept):

@@ -2,6 +2,8 @@
 
 import gc
 
+import typer.core
+
 from fedpact.cli.commands import app
 
 
@@ -9,6 +11,7 @@ def main() -> None:
     """The `fedpact` program."""
     # Importing PyTorch makes a million lasting objects, which the default would search for cycles again and again.
     gc.set_threshold(200_000)
+    vars(typer.core)["HAS_RICH"] = False  # or Typer 0.20 escapes plain help for Rich, as \[required]
     try:
         app(prog_name="fedpact")
     finally:

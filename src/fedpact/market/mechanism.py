@@ -65,8 +65,8 @@ def evaluate_deal(
     if len(costs) > MOST_OWNERS:
         raise InputError(
             f"The market has {len(costs):,} owners. Comparisons and your own mechanisms take at most "
-            f"{MOST_OWNERS:,}, as "
-            "each owner's regret is found by trial. Use a sample of the owners, or make a plan with a built-in solver."
+            f"{MOST_OWNERS:,}, as each owner's regret is found by trial. Use a sample of the owners, or make a plan "
+            "with a built-in solver."
         )
     try:
         # Its own copy keeps a mechanism from changing what the others see.

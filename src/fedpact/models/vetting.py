@@ -131,8 +131,7 @@ def _refuse_leaks(module: nn.Module, features: Tensor, changed: list[str]) -> No
         if layer.training or not layer.track_running_stats:
             raise InputError(
                 f"training.model has a {type(layer).__name__} ({name}). It mixes the records of a batch, which no "
-                "noise "
-                "covers. Use GroupNorm or LayerNorm in its place, or freeze it by calling its eval()."
+                "noise covers. Use GroupNorm or LayerNorm in its place, or freeze it by calling its eval()."
             )
     if changed and _same_whatever_the_data(module, features, changed[0]):
         raise InputError(

@@ -18,6 +18,7 @@ from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import Pick, PriceList, SignedBid
 from fedpact.owner.account import APPRAISAL, Account, LimitError, Use, beside, planned, total_epsilon
 from fedpact.owner.budget import account_of, warn_of_copies
+from fedpact.owner.files import OwnerFile
 from fedpact.owner.keyring import make_keys, read_public
 from fedpact.results import Record
 from fedpact.settlement.signing import Signer, key_fingerprint, read_signed
@@ -55,11 +56,13 @@ class BidResult(Record):
     notes: tuple[str, ...] = ()
 
 
-def check_offer(folder: OwnerFolder, data: Path, rows: int | None = None) -> tuple[FileCheck, OwnerRows | None]:
+def check_offer(
+    folder: OwnerFolder, data: Path, rows: int | None = None, own: OwnerFile | None = None
+) -> tuple[FileCheck, OwnerRows | None]:
     """The file against the dictionary, and the privacy account against each tier."""
     bid = folder.bid()
     declared = rows or (bid[1].rows if bid else folder.invitation.rows)
-    found, findings = check_file(data, folder.terms.dictionary, declared)
+    found, findings = check_file(data, folder.terms.dictionary, declared, own)
     tiers, lacking = _room(folder, data)
     if found and found.faults and not folder.terms.tiers:
         words = "With no noise on offer, a bad row is not left out but refused. Mend those rows."

@@ -15,8 +15,9 @@ from fedpact.data.columns import category_places
 from fedpact.data.dictionary import Dictionary, DictionaryEntry
 from fedpact.data.private import OwnerRows, read_owner_file
 from fedpact.errors import InputError
+from fedpact.owner.files import OwnerFile
 from fedpact.results import Record, Tabular
-from fedpact.tables import Table, column_key, read_rows_apart
+from fedpact.tables import FileKeys, Table, column_key, read_rows_apart
 
 _OTHER_UNIT = 8  # times as large or as small
 _FAR_BELOW_A_RANGE = 50
@@ -60,15 +61,23 @@ class FileCheck(Tabular):
             raise InputError("\n".join(["Nothing was sent.", *(f.message for f in stops)]) + overrule)
 
 
-def check_file(path: Path, dictionary: Dictionary, declared: int | None) -> tuple[OwnerRows | None, list[FileFinding]]:
-    """The file's usable rows, if it can be read, and what is wrong with it. `declared` is its public size."""
+def check_file(
+    path: Path, dictionary: Dictionary, declared: int | None, own: OwnerFile | None
+) -> tuple[OwnerRows | None, list[FileFinding]]:
+    """The file's usable rows, if it can be read, and what is wrong with it. `declared` is its public size.
+
+    Once the owner has its `own` settings, the file is read by them, as training will read it.
+    """
     findings: list[FileFinding] = []
+    keys = own.file_keys if own else FileKeys()
+    if own:
+        dictionary = dictionary.model_copy(update={"label_column": own.label_column, "decimal": own.decimal})
     try:
         if dictionary.encoder.columns and path.suffix.lower() != ".npz" and not path.is_dir():
-            findings += _table_findings(read_rows_apart(path, dictionary.label_column, []), dictionary)
+            findings += _table_findings(read_rows_apart(path, dictionary.label_column, [], keys), dictionary)
         if any(finding.severity == "error" for finding in findings):
             return None, findings
-        rows = read_owner_file(path, dictionary.label_column, dictionary.encoder, dictionary.decimal)
+        rows = read_owner_file(path, dictionary.label_column, dictionary.encoder, dictionary.decimal, keys)
     except InputError as error:
         return None, [*findings, FileFinding(severity="error", kind="file", message=str(error))]
     if not (dictionary.encoder.columns or dictionary.encoder.extractor):
@@ -106,9 +115,8 @@ def _mark_findings(table: Table, dictionary: Dictionary, name: str, read: Floats
         {*np.flatnonzero(np.abs(whole - read) > 0).tolist(), *(row for row in unsettled if np.isfinite(read[row]))}
     ):
         words = (
-            f"{table.where(rows[0], name)} could mean two numbers, and would be read as {read[rows[0]]:g}. Write "
-            "numbers "
-            "without thousands separators, and with other than three decimals."
+            f"{table.where(rows[0], name)} could mean two numbers, and would be read as {read[rows[0]]:g}. "
+            "Write numbers without thousands separators, and with other than three decimals."
         )
         yield FileFinding(severity="doubt", kind="units", column=name, message=words)
 
@@ -125,8 +133,8 @@ def _category_findings(entry: DictionaryEntry, texts: list[str]) -> Iterator[Fil
         named.append(repr(text[:40]) + (f" (write {known[close[0]]!r})" if close else ""))
     words = (
         f"{entry.name}: {unknown.total():,} of {len(texts):,} rows have a category that the model does not know, "
-        "such as "
-        f"{', '.join(named)}. It learns nothing from those. Use: {', '.join(map(repr, list(known.values())[:12]))}."
+        f"such as {', '.join(named)}. It learns nothing from those. Use: "
+        f"{', '.join(map(repr, list(known.values())[:12]))}."
     )
     severity: Severity = "doubt" if share > entry.others + 0.3 else "note"
     yield FileFinding(severity=severity, kind="unknown-categories", column=entry.name, message=words)

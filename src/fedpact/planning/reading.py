@@ -57,6 +57,5 @@ def reading_notes(job: Job) -> Iterator[str]:
         if len(column.categories or ()) == MOST_CATEGORIES:
             yield (
                 f"The column {column.name} has many categories, and only the {MOST_CATEGORIES} commonest are "
-                "inputs. If it "
-                "is an ID, list it in training.ignore_columns."
+                "inputs. If it is an ID, list it in training.ignore_columns."
             )

@@ -56,8 +56,8 @@ def _answer(result: Design) -> Iterator[str]:
         wanted = f"every owner in “{result.goal.tier}”"
     if offer := result.from_start:
         yield (
-            f"To end with {wanted}, set {_scale(offer)}. "
-            f"With a base reward of {number(offer.base_reward)}, nobody loses in the end."
+            f"To end with {wanted}, set {_scale(offer)}. With a base reward of {number(offer.base_reward)}, nobody "
+            "loses in the end."
         )
         if (whole := result.for_whole_owners) != offer.pool_scale:
             yield (

@@ -83,8 +83,8 @@ def _outcomes(scenario: Scenario, plan: Plan) -> Outcomes:
         left = gain(deal, factor)
         return (
             f"Pay {money(deal.pay, currency)}{deal.who}. Expect {METRICS[plan.metric]} "
-            f"{scored(plan.metric, deal.score)}, "
-            f"and a {'gain' if left >= 0 else 'loss'} of {money(abs(left), currency)}."
+            f"{scored(plan.metric, deal.score)}, and a {'gain' if left >= 0 else 'loss'} of "
+            f"{money(abs(left), currency)}."
         )
 
     values, rows = [money(factor * value / 100, currency) for factor in _FACTORS], []

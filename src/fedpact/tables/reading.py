@@ -66,7 +66,12 @@ def read_rows_apart(path: Path, column: str, faults: list[str], keys: FileKeys =
     header, delimiter = min(headers, key=lambda candidate: candidate[0][0])
     lines = islice(enumerate(lines_apart(path, keys.encoding), 1), header[0], None)
     rows = chain([header], _rows_of_lines(path, lines, delimiter, faults))
-    return _find_table(path, [Layout(delimiter, rows)], [column], (), 1, faults)
+    layout = Layout(delimiter, rows)
+    if not keys.encoding and any("\ufffd" in line for line in lines_apart(path, "utf-8")):
+        layout.notes.append(
+            f"Lines of {path.name} that are not UTF-8 were read as Windows-1252. If that is wrong, save it as UTF-8."
+        )
+    return _find_table(path, [layout], [column], (), 1, faults)
 
 
 def frame_table(frame: Any, name: str, required: Sequence[str]) -> Table:

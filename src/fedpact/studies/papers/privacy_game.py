@@ -121,8 +121,7 @@ def fig5() -> Finding:
     mended = _game(sigma, own_cost, 0.004)
     correction = (
         "The paper's own E and η give b = (0.02, 0.008) by Eq. 6, which it prints as a and b₁. So its three "
-        "values seem "
-        "to have slipped by one place, and a is the one left, 0.004. The two shares change places."
+        "values seem to have slipped by one place, and a is the one left, 0.004. The two shares change places."
     )
     conditions = {
         "as printed": _stable_by_conditions(sigma, [0.008, 0.004], 0.02, 23, swapped=False),
