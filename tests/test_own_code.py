@@ -1,5 +1,8 @@
 """Whatever the user's model or loss does, one record moves the clipped sum by no more than the clip."""
 
+import inspect
+import sys
+
 import pytest
 import torch
 from torch import nn
@@ -51,3 +54,31 @@ def test_one_record_moves_the_sum_by_at_most_the_clip(model, loss):
     assert clipped_sum(1).norm() > clip
     assert (clipped_sum(0) - clipped_sum(1)).norm() <= clip * 1.001
     assert torch.equal(rows, before)
+
+
+class ReadsEachValue(nn.Linear):
+    def forward(self, rows):
+        return super().forward(rows) * torch.tensor([[1 + (row[0].item() > 0)] for row in rows])
+
+
+def test_more_unlike_examples_than_the_stack_is_deep_all_count():
+    count, clip = 200, 0.1
+    rows = torch.randn(count, 4, generator=torch.Generator().manual_seed(0))
+    labels, model = (rows[:, 0] > 0).long(), ReadsEachValue(4, 2)
+    expected = 0
+    for row, label in zip(rows, labels, strict=True):
+        pieces = torch.autograd.grad(functional.cross_entropy(model(row[None])[0], label), list(model.parameters()))
+        gradient = torch.cat([piece.flatten() for piece in pieces])
+        expected += gradient * min(1, clip / gradient.norm())
+
+    learner = learner_for(model, rows[:8], labels[:8], 2, private=True)
+    at, limit = learner.initial()[None], sys.getrecursionlimit()
+    into = torch.zeros_like(at)
+    sys.setrecursionlimit(len(inspect.stack(0)) + count // 2)
+    try:
+        with learner.training(0):
+            learner.add_gradients(into, at, Batch(rows[None], labels[None], torch.ones(1, count)), clip)
+    finally:
+        sys.setrecursionlimit(limit)
+    assert learner.vectorised
+    assert torch.allclose(into[0], expected, atol=1e-4)

@@ -4,7 +4,7 @@ import pytest
 from helpers import cli, cli_json
 
 import fedpact
-from fedpact.evolution import Game
+from fedpact.evolution import Game, equilibria
 from fedpact.market import Costs, Outcome
 from fedpact.market.asosa import Course
 from fedpact.studies.papers import asosa_figures, learning, privacy_game
@@ -113,6 +113,21 @@ def test_fig4_can_come_out_each_way(tmp_path, monkeypatch, good, verdict):
 
     monkeypatch.setattr(learning, "staff", staff)
     assert verdicts_of(tmp_path, "p2-fig4") == [verdict] * 3
+
+
+def test_the_point_of_eq_24_is_never_stable_and_the_check_would_see_it_if_it_were(monkeypatch):
+    rng, mixes = np.random.default_rng(0), 0
+    for sigma, cost in rng.uniform(0.1, 1, (300, 2, 2)):
+        found = privacy_game._stable_by_conditions(sigma, cost, rng.uniform(0.01, 0.3), 24, swapped=True)[1]
+        if "the point (0." in found and "0.00" not in found.partition("the point")[2]:
+            mixes += 1
+            assert found.endswith("not stable")
+    assert mixes > 10
+
+    parameters = [1.23, 0.74], [0.645, 0.835], 0.344
+    assert not privacy_game._stable_by_conditions(*parameters, 24, swapped=True)[0]
+    monkeypatch.setattr(privacy_game, "_stable", lambda game: [point.shares for point in equilibria(game)])
+    assert privacy_game._stable_by_conditions(*parameters, 24, swapped=True)[0]
 
 
 def test_the_claims_on_stability_can_hold():

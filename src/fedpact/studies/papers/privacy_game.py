@@ -14,6 +14,10 @@ from fedpact.studies.papers.findings import Check, Finding, Panel
 
 _CLOSE = 0.005  # in every share: more than the paper's rounding
 _TREND = 0.9  # of all steps
+_ALWAYS_UNSTABLE = (
+    "No parameters make this mix stable. Of Eq. 18's two roots it is the one with more owners at the lesser noise, and "
+    "there each who joins them raises the pay for doing so."
+)
 _DYNAMICS = {"Δ, which only sets the clock": 1, "Eq. 8's factor 1/N": "dropped, as shares must sum to 1"}
 
 
@@ -182,7 +186,7 @@ def fig6() -> Finding:
         rest,
         _ends_at(game, start, printed),
         _settles(game, start),
-        Check.of_cases("Eq. 24 holds here, and makes its point stable.", conditions, correction),
+        Check.of_cases("Eq. 24 holds here, and makes its point stable.", conditions, correction, _ALWAYS_UNSTABLE),
         _no_pure_state_is_stable(game),
     ]
     return Finding("Two strategies, the second case", _course_rows(game, start, 80), panels, checks, _DYNAMICS)
