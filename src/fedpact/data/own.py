@@ -51,7 +51,7 @@ def load_own(source: Any, reading: Reading, *, private: bool, rows_apart: bool =
     if tables:  # the first release took a lone point for a decimal mark, and a run that it began goes on so
         marks = [reading.file.decimal or (_released_mark(table) if reading.as_released else None) for table in tables]
         sources = [replace(p, body=replace(t, decimal=mark)) for p, t, mark in zip(sources, tables, marks, strict=True)]
-    row_owners = np.array([name for part in sources for name in part.row_owners])
+    row_owners = owners_of(sources)
     owned, publisher, _ = _stated_parts(row_owners)
     named = bool(len(owned) and row_owners[owned[0]])
     if private and named and not len(publisher) and reading.holdout is None:
@@ -76,7 +76,7 @@ def _released_mark(table: Table) -> str | None:
     return "." if table.delimiter != ";" and not table.decimal_marks(table.keys) else None
 
 
-def _read_apart(sources: Sequence[SourceRows], row_owners: NDArray[np.str_], reading: Reading) -> Dataset:
+def _read_apart(sources: Sequence[SourceRows], row_owners: NDArray[np.object_], reading: Reading) -> Dataset:
     """Settle all that can be learned from the public rows, and then read each private row by that alone."""
     owned, publisher, _ = _stated_parts(row_owners)
     is_private = np.isin(np.arange(len(row_owners)), owned)
@@ -117,16 +117,22 @@ def _public_mark(part: SourceRows, public: Sequence[SourceRows], data: Dataset) 
     return marks.pop() if len(marks) == 1 else None
 
 
-def rows_by_owner(row_owners: NDArray[np.str_]) -> dict[str, Ints]:
+def owners_of(sources: Sequence[SourceRows]) -> NDArray[np.object_]:
+    """Each row's owner. An array of fixed width would give every row the room of the longest name."""
+    return np.array([name for part in sources for name in part.row_owners], dtype=object)
+
+
+def rows_by_owner(row_owners: NDArray[np.object_]) -> dict[str, Ints]:
     """The places of each owner's rows."""
-    names, owner_of_row = np.unique(row_owners, return_inverse=True)
+    places = {name: place for place, name in enumerate(sorted(set(row_owners)))}
+    owner_of_row = np.fromiter(map(places.__getitem__, row_owners), np.int32, len(row_owners))
     groups = np.split(np.argsort(owner_of_row, kind="stable"), np.cumsum(np.bincount(owner_of_row))[:-1])
-    return dict(zip(names.tolist(), groups, strict=False))
+    return dict(zip(places, groups, strict=False))
 
 
 def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
     """For rows that may all be looked at: one cell may settle how others are read."""
-    row_owners = np.array([name for part in sources for name in part.row_owners])
+    row_owners = owners_of(sources)
     values = np.concatenate([_label_values(part, reading.label_column, reading.task) for part in sources])
     if reading.task == "classification":
         _refuse_measurements(values, reading.label_column)
@@ -194,11 +200,11 @@ def load_owner_file(source: Any, label_column: str, encoder: Encoder, keys: File
     return examples
 
 
-def _stated_parts(row_owners: NDArray[np.str_]) -> list[Ints]:
-    lowered = np.strings.lower(row_owners)
-    return [
-        np.flatnonzero(rows) for rows in (~np.isin(lowered, [PUBLISHER, TEST]), lowered == PUBLISHER, lowered == TEST)
-    ]
+def _stated_parts(row_owners: NDArray[np.object_]) -> list[Ints]:
+    """The rows of the owners, of the publisher and of the test."""
+    places = {name: {PUBLISHER: 1, TEST: 2}.get(name.lower(), 0) for name in set(row_owners)}
+    part_of_row = np.fromiter(map(places.__getitem__, row_owners), np.int8, len(row_owners))
+    return [np.flatnonzero(part_of_row == part) for part in range(3)]
 
 
 def _set_aside(rows: Ints, strata: NDArray[Any], share: float) -> tuple[Ints, Ints]:

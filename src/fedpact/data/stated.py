@@ -9,7 +9,7 @@ from fedpact.data.choosing import Reading
 from fedpact.data.columns import Column
 from fedpact.data.dataset import Dataset, Examples, joined
 from fedpact.data.encoding import Encoder
-from fedpact.data.own import PUBLISHER, TEST, rows_by_owner
+from fedpact.data.own import PUBLISHER, TEST, owners_of, rows_by_owner
 from fedpact.data.private import private_examples
 from fedpact.data.sources import read_source
 from fedpact.errors import SettingError
@@ -53,10 +53,10 @@ def load_stated(source: Any, stated: Stated, reading: Reading) -> Dataset:
     if source is None:
         return Dataset(none, none, none, encoder, {})
     parts = list(read_source(source, reading.label_column, reading.owner_column, private=True, keys=reading.file))
-    row_owners = np.array([name for part in parts for name in part.row_owners])
+    row_owners = owners_of(parts)
     if not len(row_owners) or "" in row_owners:
         raise SettingError("training.dataset must say who owns each row. Add training.owner_column, or give a folder.")
-    if np.isin(np.strings.lower(row_owners), [PUBLISHER, TEST]).any():
+    if {name.lower() for name in set(row_owners)} & {PUBLISHER, TEST}:
         raise SettingError("training.dataset has public rows, which say more than training.columns. Remove either.")
     owned = joined(
         [private_examples(part.by_custom(), reading.label_column, encoder, reading.file.decimal) for part in parts]
