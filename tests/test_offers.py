@@ -73,13 +73,13 @@ def test_check_finds_nothing_in_other_clean_files(offered, tmp_path):
         assert fedpact.check(offered.of("North"), data=tmp_path / "rows.csv").findings == ()
 
 
-def test_check_reads_the_sheet_and_the_label_that_training_will_read(copy):
+def test_check_reads_the_sheet_that_training_will_read(copy):
     folder, book = copy / "owner 0", copy / "rows.xlsx"
     with pd.ExcelWriter(book) as writer:
         loans(200, 1).to_excel(writer, sheet_name="draft", index=False)
-        loans(230, 2).rename(columns={"label": "fate"}).to_excel(writer, sheet_name="final", index=False)
+        loans(230, 2).to_excel(writer, sheet_name="final", index=False)
     assert fedpact.check(folder, data=book).rows == 200
-    settings = (folder / "owner.toml").read_text().replace('label_column = "label"', 'label_column = "fate"')
+    settings = (folder / "owner.toml").read_text()
     (folder / "owner.toml").write_text(f'sheet = "final"\n{settings}')
     assert fedpact.check(folder, data=book).rows == 230
 

@@ -19,9 +19,9 @@ class Workers(Section):
     yield_spread: NonNegative = 0.2
     """The deviation of that, as a fraction of μ."""
     fatigue: Positive = 0.1
-    """ε: what a step of work costs an exhausted worker, in money."""
+    """What a step of work costs an exhausted worker, in money. It is P2's ε, and has nothing to do with privacy."""
     fatigue_spread: Annotated[float, Field(ge=0, lt=1)] = 0.2
-    """Workers' ε lie evenly within this fraction of `fatigue`."""
+    """Workers' own costs lie evenly within this fraction of `fatigue`."""
     fatigue_steepness: Number = 10
     """γ: how fast fatigue rises with the load."""
     fatigue_midpoint: Number = 0.5
