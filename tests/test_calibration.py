@@ -48,6 +48,20 @@ def test_measurements_give_back_the_curve_that_made_them(measured):
     assert plan.forecast.low < plan.forecast.accuracy < plan.forecast.high
 
 
+@pytest.mark.parametrize(
+    ("header", "words"),
+    [
+        ("samples,sigma,accuracy", "Did you mean 'noise'"),
+        ("samples (thousands),noise,accuracy", "in 'thousands'"),
+        ("samples,noise,accuracy", "only noised runs"),
+    ],
+)
+def test_measurements_that_would_be_misread_are_refused(tmp_path, header, words):
+    (tmp_path / "m.csv").write_text("\n".join([header, *(f"{2**n},1,0.{n}" for n in range(4, 9))]))
+    with pytest.raises(fedpact.InputError, match=words):
+        fedpact.calibrate(small({"calibration.measurements": tmp_path / "m.csv"}, privacy=False))
+
+
 def test_the_log_curve_is_chosen_where_it_is_true(tmp_path):
     rows = [f"{n},{0.09 * np.log1p(0.5 * n):.5f}" for n in 50 * 2 ** np.arange(8)]
     (tmp_path / "log.csv").write_text("\n".join(["samples,accuracy", *rows]))

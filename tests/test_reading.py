@@ -1,15 +1,12 @@
 """Tables that could be misread in silence. Each is read rightly, or refused by name."""
 
-import io
 import json
 import re
-import zipfile
 
 import numpy as np
-import openpyxl
-import pandas as pd
 import pytest
 from helpers import EXAMPLES, cli, small
+from table_files import market, rows, scenario_of, written
 
 import fedpact
 from fedpact.data.encoding import Encoder
@@ -17,21 +14,16 @@ from fedpact.data.private import read_owner_file
 from fedpact.scenario.datasets import load_dataset
 
 
-def market(path, **keys):
-    changes = {f"market.{key}": value for key, value in keys.items() if key != "currency"}
-    changes |= {"market.roster": str(path), "currency": keys.get("currency", "USD")}
-    return fedpact.load(EXAMPLES / "market.toml", changes).market
-
-
-def written(path, text, encoding="utf-8"):
-    path.write_text(text, encoding=encoding)
-    return path
-
-
 @pytest.mark.parametrize(
     ("text", "words"),
     [
         ('name,unit_cost\nA,1\n"B,2\nC,3\nD,4', "line 3 has a quote"),
+        ('name,unit_cost,notes\nA,1,"\nB,2\nC,3,"\nD,4,', "line 2 has a quote"),
+        ('name, unit_cost, notes\nA, 1, "big\nB, 2, x\n\nC, 3, 15"\nD, 4, x', "line 2 has a quote"),
+        ("name,unit_cost,capacity\nA,1,5\nB,3,\nC,2,4\nSouth Total,5,4", "row 5.*adds up the rows above"),
+        ("name,unit_cost,currency\nA,1,USD\nB,3,JPY", "row 3, column currency"),
+        ("name,unit_cost,tier_cost_a,tier_cost_a\nA,1,2,3", "two columns named 'tier_cost_a'"),
+        *((f"name,unit_cost ({unit})\nA,1", "not the scenario's") for unit in ("euros", "eur", "kUSD", "per 100")),
         ("name,unit_cost,max_eps\nA,1,2\nB,2,3", "Did you mean 'max_epsilon'"),
         ("name,unit_cost,capacities\nA,1,2\nB,2,3", "Did you mean 'capacity'"),
         ("name,unit_cost\nA,1\nB,3\nAverage,2", "row 4.*total or an average"),
@@ -51,6 +43,25 @@ def test_a_roster_is_refused_by_name(tmp_path, text, words):
         market(written(tmp_path / "r.csv", text))
 
 
+@pytest.mark.parametrize(
+    ("text", "currency", "costs", "note"),
+    [
+        ("name,unit_cost\nA,1\nB,2\nSalud Total,4", "USD", [1, 2, 4], ""),
+        ("name,unit_cost (euros),fixed_cost\nA,1,- €\nB,2,3 €", "EUR", [1, 2], ""),
+        ("name,unit_cost\nA,30円\nB,¥40", "JPY", [30, 40], ""),
+        ('name,unit_cost,notes\nA,1,"one, two\nthree, four, five\nsix"\nB,2,', "USD", [1, 2], "not used: notes"),
+        ("name,unit_cost (per hour)\nA,1\nB,2", "USD", [1, 2], "without “per hour”"),
+        ("name,Name (short),unit_cost\nA,a,1\nB,b,2", "USD", [1, 2], r"not used: Name \(short\)"),
+        ("name,unit_cost,capacity\nA,1\nB,2,5", "USD", [1, 2], "row 2 has fewer cells"),
+        ("name,unit_cost\nA,1\nname,unit_cost\nB,2", "USD", [1, 2], "repeat the header, such as 3"),
+    ],
+)
+def test_a_roster_is_read_with_the_note_that_it_needs(tmp_path, text, currency, costs, note):
+    found = market(written(tmp_path / "r.csv", text), currency=currency)
+    assert [owner.unit_cost for owner in found.owners] == costs
+    assert re.search(note or "^$", " ".join(found.table_notes))
+
+
 def test_what_is_assumed_or_ignored_is_said_and_can_be_stated(tmp_path):
     path = written(tmp_path / "r.csv", "name,unit_cost,phone\nŁódź,1.234,5\nB,2,6", "cp1250")
     notes = " ".join(market(path, decimal=".").table_notes)
@@ -65,52 +76,13 @@ def test_what_is_assumed_or_ignored_is_said_and_can_be_stated(tmp_path):
         (b"\xd0\xcf\x11\xe0" + bytes(20), r"\.xls\)"),
         (b"PK" + bytes(28) + b"mimetypeapplication/vnd.oasis.opendocument.spreadsheet", r"\.ods"),
         (b"PK\x03\x04" + bytes(50), "cut off"),
+        (b"ARROW1", "Feather"),
     ],
 )
 def test_other_formats_are_named(tmp_path, start, kind):
     (tmp_path / "r.xlsx").write_bytes(start)
     with pytest.raises(fedpact.InputError, match=kind):
         market(tmp_path / "r.xlsx")
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in [("name", "unit_cost", "capacity"), *rows]:
-            sheet.append(row)
-    return book
-
-
-def test_a_workbook_reads_as_its_user_sees_it(tmp_path):
-    book = workbook(old=[("X", 9), ("Y", 9)], now=[(6, 1, 40), ("B", 2), ("C", 3)], next=[("P", 1), ("Q", 1)])
-    book["old"].sheet_state, book.active = "hidden", 1
-    book["now"].merge_cells("C2:C3")
-    book.save(saved := io.BytesIO())
-    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(tmp_path / "r.xlsx", "w") as stale:
-        for name in source.namelist():
-            stale.writestr(name, re.sub(rb'<dimension ref="[^"]*"', b'<dimension ref="A1:C2"', source.read(name)))
-    owners = market(tmp_path / "r.xlsx").owners
-    assert [(owner.name, owner.capacity) for owner in owners] == [("6", 40), ("B", 40), ("C", None)]
-    assert [owner.name for owner in market(tmp_path / "r.xlsx", sheet="next").owners] == ["P", "Q"]
-
-
-def test_a_formula_with_no_result_is_not_an_empty_cell(tmp_path):
-    workbook(owners=[("A", 1, "=20*2"), ("B", 2, 5)]).save(tmp_path / "r.xlsx")
-    with pytest.raises(fedpact.InputError, match="cell C2 is a formula"):
-        market(tmp_path / "r.xlsx")
-
-
-def rows(**columns):
-    rng = np.random.default_rng(0)
-    owner = ["publisher"] * 40 + ["test"] * 20 + list("ABCD") * 15
-    return pd.DataFrame({"x": rng.normal(size=120).round(4), "label": ["no", "yes"] * 60, "owner": owner} | columns)
-
-
-def scenario_of(table, path, **training):
-    table.to_csv(path, index=False)
-    return small({"training.dataset": path} | {f"training.{key}": value for key, value in training.items()})
 
 
 @pytest.mark.parametrize(
@@ -166,6 +138,7 @@ def test_each_column_is_shown_and_can_be_overruled(tmp_path):
     [
         (["950"] + [f"{n}.5K" for n in range(119)], "in K and in no unit"),
         ([f"{n}%" for n in range(119)] + ["45"], "row 121.*among percentages"),
+        ([f"{n}.5" for n in range(119)] + ["45%"], "row 121.*is a percentage"),
         (["#DIV/0!"] + [f"{n}.5" for n in range(11)] + [""] * 108, "row 2, column x"),
         ([f"15/03/{60 + n % 30}" for n in range(120)], "no century"),
     ],
@@ -223,6 +196,8 @@ def test_what_cannot_be_meant_is_refused(tmp_path, changes, words):
 def test_deep_nesting_is_refused(tmp_path):
     result = cli("plan", written(tmp_path / "s.toml", "seed = " + "[" * 5000 + "]" * 5000))
     assert (result.exit_code, "nested" in result.stderr) == (2, True)
+    with pytest.raises(fedpact.InputError, match="nested"):
+        small({"a." * 2000 + "b": 1})
 
 
 def test_load_leaves_the_overrides_as_they_were():

@@ -21,6 +21,14 @@ def test_payouts_that_a_spreadsheet_saved_again_verify(tmp_path, currency, optio
     assert not fedpact.verify(tmp_path).ok
 
 
+def test_names_that_a_spreadsheet_took_for_dates_verify(tmp_path):
+    fedpact.run(small(names=["1-2", "MAR1", "B", "C"]), tmp_path)
+    table = pd.read_csv(tmp_path / "payouts.csv").assign(withheld="-")
+    for saved, holds in ((["2-Jan", "3/1/2030"], True), (["2-Jan", "Mallory 3 1"], False), (["2-Jan", "4-Apr"], False)):
+        table.assign(name=[*saved, "B", "C"]).to_csv(tmp_path / "payouts.csv", index=False)
+        assert fedpact.verify(tmp_path).ok is holds
+
+
 @pytest.mark.parametrize(("name", "kept"), [("model.safetensors", 100), ("payouts.csv", 0), ("payouts.csv", 150)])
 def test_run_makes_a_cut_off_file_whole(tmp_path, name, kept):
     fedpact.run(small(), tmp_path)

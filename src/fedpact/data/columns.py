@@ -3,11 +3,14 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fedpact.basics import Floats, Ints
+from fedpact.basics import Bools, Floats, Ints
 from fedpact.batches import new_array
 from fedpact.data.dates import date_forms, days_of
 from fedpact.errors import InputError
@@ -54,6 +57,8 @@ class Column(Record):
         """`stated` is "number", "date" or "category". A run that began in the first release reads `as_released`."""
         filled = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
         gaps = len(filled) < len(set(cells))
+        if not (filled or stated or as_released):
+            return cls(name=name, categories=())
         if stated in (None, "date") and not as_released and (form := _date_form(name, filled, stated)):
             return cls(name=name, date=form, marks_missing=gaps)
         if as_released and _are_numbers([_without_sign(cell) for cell in filled]):
@@ -69,14 +74,18 @@ class Column(Record):
             and not as_released
             and not stated
             and mostly_numbers(filled)
-            and not any(map(_is_code, filled[:2000]))
+            and not _has_codes(filled[:2000])
         ):
             return cls(name=name, unit="", marks_missing=gaps)  # a few numbers and a slip, which `tabulate` names
         return cls(name=name, categories=categories)
 
     def unit_fault(self, unit: str) -> str | None:
         """What is wrong with a cell that has this unit."""
-        if unit == self.unit or (self.unit is None and _is_money(unit)):
+        if (
+            unit == self.unit
+            or _singular(unit) == _singular(self.unit or "")
+            or (self.unit is None and _is_money(unit))
+        ):
             return None
         if self.unit:
             return f"is not in {self.unit}, as the publisher's rows are. Convert it."
@@ -89,6 +98,11 @@ def _first_spellings(texts: list[str]) -> dict[str, str]:
         text: first.setdefault(text.lower() if text.lower() in _TRUTHS else plain_name(text), text)
         for text in sorted(set(texts), key=lambda text: (len(text), text))
     }
+
+
+def _singular(unit: str) -> str:
+    """`days` is `day`, but `ms` is not `m`."""
+    return unit.removesuffix("s") if len(unit) > 3 else unit
 
 
 def _is_money(unit: str) -> bool:
@@ -109,9 +123,10 @@ def _are_numbers(cells: Sequence[Cell]) -> bool:
 def _unit(name: str, filled: list[Cell], stated: str | None) -> str | None:
     """The one unit of a column of numbers, "" if it has none, and None if it is no such column."""
     parts = [unit_of(cell) for cell in filled[:2000]]
-    units = Counter(unit for _, unit in parts if unit)
+    spelling = {_singular(unit): unit for unit in sorted({unit for _, unit in parts})}
+    units = Counter(spelling[_singular(unit)] for _, unit in parts if unit)
     if not stated:
-        if not _are_numbers([bare for bare, _ in parts]) or any(map(_is_code, filled[:2000])):
+        if not _are_numbers([bare for bare, _ in parts]) or _has_codes(filled[:2000]):
             return None
         if (
             len(filled) <= _FEW
@@ -131,6 +146,12 @@ def _unit(name: str, filled: list[Cell], stated: str | None) -> str | None:
     return next(
         (unit for unit, count in units.most_common(1) if stated or 2 * count > len(parts) or _is_money(unit)), ""
     )
+
+
+def _has_codes(cells: Sequence[Cell]) -> bool:
+    """Among numbers that are mostly not whole, a 05 is a number and an HIV1 a slip."""
+    fractions = sum(any(value % 1 for value in readings_of(cell).values()) for cell in cells)
+    return any(map(_is_code, cells)) and 2 * fractions <= len(cells)
 
 
 def _is_code(cell: Cell) -> bool:
@@ -207,6 +228,8 @@ def tabulate(
             )
             if column.unit == "%":
                 _refuse_bare_percentages(table, column, numbers, faults)
+            elif column.unit is not None:
+                _refuse_percentages(table, column, faults)
             waiting += [numbers, np.isnan(numbers)][: column.width]
             if len(waiting) >= min(_COLUMNS_AT_ONCE, width // 10):
                 write_waiting()
@@ -247,6 +270,20 @@ def _refuse_bare_percentages(table: Table, column: Column, numbers: Floats, faul
     for row, cell in zip(large.tolist(), table.take(large).cells(column.name), strict=True):
         if not (text := as_text(cell)).endswith("%"):
             table.bad_cell(row, column.name, f"{text!r} stands among percentages. Write it with its % sign.", faults)
+
+
+def _refuse_percentages(table: Table, column: Column, faults: dict[int, str] | None) -> None:
+    """Beside bare numbers, 45% could stand for 45 or for 0.45."""
+    for row in table.column(column.name).percentages().tolist():
+        fault = "this is a percentage, in a column of plain numbers. Write it as the others are, with no % sign."
+        table.bad_cell(row, column.name, fault, faults)
+
+
+def unknown_categories(features: NDArray[Any], columns: Sequence[Column]) -> Iterator[tuple[Column, Bools]]:
+    """For each column of categories, the rows of what `tabulate` gave that have none of them."""
+    for column, end in zip(columns, accumulate(column.width for column in columns), strict=True):
+        if column.categories:
+            yield column, np.asarray(features[:, end - column.width : end].max(axis=1, initial=0) == 0)
 
 
 def _days(table: Table, column: Column, faults: dict[int, str] | None) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,12 @@ class Encoder(Record):
     """Whether the features are integers to look up."""
     tags: Annotated[tuple[str, ...], Field(max_length=MOST_TAGS)] = omitted_if(())
     """In place of `classes`, where a row can have several labels."""
+
+    label_unit: str | None = omitted_if(None)
+    """What stands beside a regression's labels in the publisher's rows."""
+    decimal: Literal[".", ","] | None = omitted_if(None)
+    encoding: str | None = omitted_if(None)
+    """With `decimal`, what the scenario stated of its files. They settle what a file to predict leaves open."""
 
     @classmethod
     def fit(

@@ -1,7 +1,7 @@
 """Make a data set of the user's own rows: split them, and encode them by the publisher's part alone."""
 
+import logging
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -12,17 +12,32 @@ from numpy.typing import NDArray
 
 from fedpact.basics import Ints
 from fedpact.data.choosing import Reading, choose_columns
-from fedpact.data.columns import Column, category_places
+from fedpact.data.columns import category_places, unknown_categories
 from fedpact.data.dataset import Dataset, Examples, joined
 from fedpact.data.encoding import MOST_TAGS, Encoder
+from fedpact.data.labels import (
+    MOST_CLASSES,
+    class_names,
+    label_unit,
+    label_values,
+    natural_order,
+    only_in_test,
+    refuse_measurements,
+    refuse_test_classes,
+)
 from fedpact.data.private import held_out, private_examples
 from fedpact.data.sources import NOT_TAGS, SourceRows, read_source, tags_in
 from fedpact.errors import InputError, suggest
-from fedpact.tables import FileKeys, Table, as_text, column_key, is_missing, mostly_numbers, plain_name, readings_of
+from fedpact.tables import (
+    FileKeys,
+    Table,
+    column_key,
+)
 
 PUBLISHER, TEST = "publisher", "test"
 HOLDOUT = 0.3
-_MOST_CLASSES = 1000
+_MORE_UNKNOWN = 0.3  # of an owner's rows, beyond the publisher's share
+log = logging.getLogger("fedpact")
 
 
 def load_own(source: Any, reading: Reading, *, private: bool, rows_apart: bool = True) -> Dataset:
@@ -50,7 +65,10 @@ def load_own(source: Any, reading: Reading, *, private: bool, rows_apart: bool =
             )
     if tables:  # the first release took a lone point for a decimal mark, and a run that it began goes on so
         marks = [reading.file.decimal or (_released_mark(table) if reading.as_released else None) for table in tables]
-        sources = [replace(p, body=replace(t, decimal=mark)) for p, t, mark in zip(sources, tables, marks, strict=True)]
+        sources = [
+            replace(part, body=replace(table, decimal=mark, section=reading.file.section))
+            for part, table, mark in zip(sources, tables, marks, strict=True)
+        ]
     row_owners = owners_of(sources)
     owned, publisher, _ = _stated_parts(row_owners)
     named = bool(len(owned) and row_owners[owned[0]])
@@ -69,7 +87,23 @@ def load_own(source: Any, reading: Reading, *, private: bool, rows_apart: bool =
     unshared = (key for table in tables for key in table.keys if key and key not in taken and key not in data.left_out)
     left_out = {**data.left_out, **dict.fromkeys(unshared, "the publisher's rows lack it")}
     notes = dict.fromkeys(note for part in sources for note in part.reading_notes())
-    return replace(data, left_out=left_out, notes=tuple(notes))
+    _warn_of_unknown_categories(data)
+    encoder = data.encoder.model_copy(update={"decimal": reading.file.decimal, "encoding": reading.file.encoding})
+    return replace(data, encoder=encoder, left_out=left_out, notes=tuple(notes))
+
+
+def _warn_of_unknown_categories(data: Dataset) -> None:
+    """It depends on owners' rows, so it is told to whoever holds them all, and kept in no plan."""
+    columns = data.encoder.columns or ()
+    parts = (unknown_categories(part.features, columns) for part in (data.publisher, data.test, data.owners))
+    for (column, ours), (_, test), (_, theirs) in zip(*parts, strict=True):
+        groups = {"the test": test} | {name: theirs[rows] for name, rows in (data.owner_rows or {}).items()}
+        if unlike := [name for name, unknown in groups.items() if unknown.mean() > ours.mean() + _MORE_UNKNOWN]:
+            log.warning(
+                "In the column %s, many rows of %s have a value that the publisher's rows lack. The model learns "
+                "nothing from those. Spell them as the publisher does: %s.",
+                *(column.name, ", ".join(unlike[:10]), ", ".join(map(repr, (column.categories or ())[:12]))),
+            )
 
 
 def _released_mark(table: Table) -> str | None:
@@ -133,9 +167,10 @@ def rows_by_owner(row_owners: NDArray[np.object_]) -> dict[str, Ints]:
 def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
     """For rows that may all be looked at: one cell may settle how others are read."""
     row_owners = owners_of(sources)
-    values = np.concatenate([_label_values(part, reading.label_column, reading.task) for part in sources])
+    unit = label_unit(sources, reading) if reading.task == "regression" and not reading.as_released else None
+    values = np.concatenate([label_values(part, reading.label_column, reading.task, unit) for part in sources])
     if reading.task == "classification":
-        _refuse_measurements(values, reading.label_column)
+        refuse_measurements(values, reading.label_column)
     strata = np.unique(values, return_inverse=True)[1] if reading.task == "classification" else np.zeros(len(values))
 
     owned, publisher, test = _stated_parts(row_owners)
@@ -148,14 +183,14 @@ def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
         raise InputError("training.dataset leaves fewer than two rows for the publisher or the test. Add rows.")
 
     public = np.unique(values[np.concatenate([publisher, test])]).tolist()
-    classes = () if reading.task == "regression" else reading.classes or _classes(public)
+    classes = () if reading.task == "regression" else reading.classes or class_names(public)
     tags: tuple[str, ...] = ()
     if reading.task == "multilabel":
-        classes, tags = (), reading.classes or tuple(sorted(set().union(*map(tags_in, public)), key=_natural))
+        classes, tags = (), reading.classes or tuple(sorted(set().union(*map(tags_in, public)), key=natural_order))
         if not 2 <= len(tags) <= MOST_TAGS:
             raise InputError(f"The publisher's rows have {len(tags):,} different labels. Give 2 to {MOST_TAGS}.")
-    if len(classes) > _MOST_CLASSES:
-        raise InputError(f"training.classes has {len(classes):,}, and the limit is {_MOST_CLASSES:,}. Merge some.")
+    if len(classes) > MOST_CLASSES:
+        raise InputError(f"training.classes has {len(classes):,}, and the limit is {MOST_CLASSES:,}. Merge some.")
     if len(classes) == 1:
         raise InputError(f"The publisher's rows have the one class {classes[0]!r}. Add rows of another.")
     if alike := [
@@ -168,10 +203,14 @@ def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
             "training.classes if they differ."
         )
     if classes and not reading.classes and not reading.as_released:
-        _refuse_test_classes(values[publisher], values[test], classes, stated=len(_stated_parts(row_owners)[2]) > 0)
+        refuse_test_classes(values[publisher], values[test], classes, stated=len(_stated_parts(row_owners)[2]) > 0)
+    if tags and not reading.classes and len(_stated_parts(row_owners)[2]):
+        known = set().union(*map(tags_in, values[publisher]))
+        if strangers := [tag for tag in tags if tag not in known]:
+            raise only_in_test(strangers, sorted(known))
     reader, left_out = _reader(sources, publisher, reading)
     reader, columns, extractor = (
-        reader.model_copy(update={"classes": classes, "tags": tags}),
+        reader.model_copy(update={"classes": classes, "tags": tags, "label_unit": unit}),
         reader.columns,
         reader.extractor,
     )
@@ -184,7 +223,7 @@ def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
     standardise = not sources[0].prepared or bool(extractor) if reading.standardise is None else reading.standardise
     encoder = Encoder.fit(
         ours.features, ours.labels, classes, columns=columns, standardise=standardise, extractor=extractor, tags=tags
-    )
+    ).model_copy(update={"label_unit": unit})
     owner_rows = rows_by_owner(row_owners[owned]) if named else None
     test_rows = rows.take(test)
     theirs = rows.shrink_to(owned) if columns else rows.take(owned)  # a table's numbers are ours to overwrite
@@ -215,55 +254,6 @@ def _set_aside(rows: Ints, strata: NDArray[Any], share: float) -> tuple[Ints, In
     return chosen, np.setdiff1d(rows, chosen)
 
 
-def _label_values(part: SourceRows, column: str, task: str) -> NDArray[Any]:
-    """Numbers for regression, and else text as it is written."""
-    texts = {label: as_text(label) for label in set(part.labels)}
-    if task != "multilabel":
-        numeric = task == "regression" or all(is_missing(text) or readings_of(text) for text in texts.values())
-        if blank := [label for label in texts if label == "" or (numeric and is_missing(label))]:
-            raise InputError(
-                f"{part.where(min(map(part.labels.index, blank)))} has no {column}. Give one, or remove the row."
-            )
-    if task != "regression":
-        return np.array([texts[label] for label in part.labels], dtype=object)
-    if isinstance(part.body, Table):
-        return part.body.column_numbers(column, part.body.keys, unit_fault=Column(name=column).unit_fault)
-    if not all(isinstance(label, float) for label in texts):
-        raise InputError(f"{part.origin} has labels that are not numbers. Leave training.task out to classify.")
-    return np.array(part.labels)
-
-
-def _classes(public: list[str]) -> tuple[str, ...]:
-    """As they are written. But 1.0 is 1 if all are whole numbers, or if both spellings are there."""
-    whole = all(re.fullmatch(r"-?\d+", plain_name(text)) for text in public)
-    names = {plain_name(text) if whole or plain_name(text) in public else text for text in public}
-    return tuple(sorted(names, key=_natural))
-
-
-def _refuse_measurements(values: NDArray[np.str_], column: str) -> None:
-    distinct = np.unique(values).tolist()
-    if len(distinct) > _MOST_CLASSES or (len(distinct) > max(20, len(values) / 5) and mostly_numbers(distinct)):
-        raise InputError(
-            f'{column} has {len(distinct):,} different values, too many for classes. Set training.task = "regression", '
-            "or name another training.label_column."
-        )
-
-
-def _refuse_test_classes(ours: NDArray[Any], test: NDArray[Any], classes: Sequence[str], *, stated: bool) -> None:
-    """Where the user's test rows have a class that the publisher's lack, a label is likelier wrong than rare."""
-    known = set(category_places(ours.tolist(), classes).tolist())
-    if stated and (strangers := [name for place, name in enumerate(classes) if place not in known]):
-        raise InputError(
-            f"Only the test rows have the class {', '.join(map(repr, strangers[:10]))}, and the publisher's have "
-            f"{', '.join(repr(classes[place]) for place in sorted(known)[:10])}. Spell them alike, or state "
-            "training.classes if they differ."
-        )
-
-
-def _natural(text: str) -> tuple[int, str]:
-    return len(text) if text.isdigit() else 0, text
-
-
 def _reader(sources: Sequence[SourceRows], publisher: Ints, reading: Reading) -> tuple[Encoder, dict[str, str]]:
     """How the inputs are read, as the `publisher`'s rows show it, and why each other column is left out."""
     ends = pairwise(np.cumsum([0, *(len(part.labels) for part in sources)]))
@@ -279,7 +269,7 @@ def _examples(part: SourceRows, label: str, encoder: Encoder) -> Examples:
     features, keys = part.numbers(encoder), part.keys(encoder)
     if encoder.tags:
         return Examples(features, np.array([part.tag_bits(row, encoder.tags) for row in range(len(features))]), keys)
-    values = _label_values(part, label, "classification" if encoder.classes else "regression")
+    values = label_values(part, label, "classification" if encoder.classes else "regression", encoder.label_unit)
     if not encoder.classes:
         return Examples(features, values, keys)
     labels = category_places(values.tolist(), encoder.classes)

@@ -92,7 +92,9 @@ def _label_reader(source: SourceRows, column: str, encoder: Encoder, decimal: st
                 return place  # 01 where the class is 1
             raise source.unknown_class(row, text)
         bare, unit = unit_of(label)
-        if (number := lone_number(bare, decimal, separator)) is None or (unit and Column(name=column).unit_fault(unit)):
+        if (number := lone_number(bare, decimal, separator)) is None or (
+            unit and Column(name=column, unit=encoder.label_unit).unit_fault(unit)
+        ):
             raise InputError(f"{source.where(row)} has the {column} {text!r}. Write a plain number, such as 0.25.")
         return number
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -152,7 +153,8 @@ def read_source(
 
 def data_files(folder: Path) -> list[Path]:
     """A name that starts with a dot or ~$ is a system's or Excel's own file, and is passed over."""
-    return [file for file in sorted(folder.iterdir()) if file.suffix.lower() in SUFFIXES and file.name[0] not in ".~"]
+    files = (file for file in sorted(folder.iterdir()) if file.suffix.lower() in SUFFIXES and file.name[0] not in ".~")
+    return [file for file in files if file.name.lower() not in ("readme.txt", "license.txt", "notes.txt")]
 
 
 def _is_passed_over(file: Path) -> bool:
@@ -160,11 +162,12 @@ def _is_passed_over(file: Path) -> bool:
 
 
 def image_files(folder: Path) -> list[Path]:
-    """Those in the folders inside `folder`."""
+    """Those in the folders inside `folder`, unless it is a folder of tables with some pictures beside them."""
     found = (file for file in folder.glob("*/**/*") if file.suffix.lower() in images.SUFFIXES)
-    return sorted(
+    files = sorted(
         file for file in found if not any(part.startswith((".", "__")) for part in file.relative_to(folder).parts)
     )
+    return [] if len(data_files(folder)) >= min(2, len({file.parent for file in files})) else files
 
 
 def _of_images(folder: Path, files: list[Path], sole_owner: str) -> SourceRows:
@@ -188,10 +191,16 @@ def _read_path(
         if not files:
             raise InputError(f"{path} holds no file that ends in {', '.join(SUFFIXES)}. Put one there for each owner.")
         others = [file.name for file in sorted(path.iterdir()) if file not in files and not _is_passed_over(file)]
-        unread = (f"These in {path.name} are not read: {', '.join(others[:10])}.",) if others else ()
+        notes = [f"These in {path.name} are not read: {', '.join(others[:10])}."] if others else []
+        notes += [
+            f"{one.name} and {other.name} are both read. If one is a copy, remove it: its records would count twice, "
+            "which no ε covers."
+            for one, other in pairwise(sorted(files, key=lambda file: file.stem))
+            if one.stem == other.stem
+        ]
         for file in files:
             parts = _read_path(file, label, owner, sole_owner or plain_name(tidy_name(file.stem)), private, keys)
-            yield from (replace(part, notes=unread) for part in parts)
+            yield from (replace(part, notes=(*part.notes, *notes)) for part in parts)
     elif path.suffix.lower() == ".npz":
         yield _of_npz(path, label, owner, sole_owner)
     else:
@@ -207,7 +216,10 @@ def _of_table(table: Table, label: str, owner: str, sole_owner: str) -> SourceRo
         row_owners = [names[text] for text in texts]
         if "" in row_owners:
             raise InputError(f"{table.where(row_owners.index(''), owner)} is empty. Name the row's owner.")
-    return SourceRows(str(table.path), table, table.cells(label), row_owners)
+    notes = []
+    if sole_owner.lower() == "publisher" and table.has(owner) and len(set(table.texts(owner))) > 1:
+        notes.append(f"The column {owner} is not used. If it is an input, give training.owner_column another name.")
+    return SourceRows(str(table.path), table, table.cells(label), row_owners, notes=tuple(notes))
 
 
 def _of_npz(path: Path, label: str, owner: str, sole_owner: str) -> SourceRows:
@@ -218,7 +230,9 @@ def _of_npz(path: Path, label: str, owner: str, sole_owner: str) -> SourceRows:
     )
     if features is None or labels is None:
         raise InputError(f"{path} holds the arrays {', '.join(arrays)}. Name two of them features and {label}.")
-    return _of_arrays(str(path), features, labels, sole_owner or ("" if owners is None else owners))
+    rows = _of_arrays(str(path), features, labels, sole_owner or ("" if owners is None else owners))
+    unread = [name for name, array in arrays.items() if all(array is not used for used in (features, labels, owners))]
+    return replace(rows, notes=(f"These arrays of {path.name} are not used: {', '.join(unread[:10])}.",) * bool(unread))
 
 
 def _of_pairs(dataset: Any, sole_owner: str) -> SourceRows:

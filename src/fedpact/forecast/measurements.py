@@ -1,6 +1,7 @@
 """The user's own measurements, in place of pilots."""
 
 import difflib
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from fedpact.errors import InputError
 from fedpact.forecast.design import FederationDesign
 from fedpact.forecast.records import Pilot
-from fedpact.tables import read_table
+from fedpact.tables import Table, read_table
 
 _DEMANDS = {
     "samples": (1, 1e15, "Give at least 1."),
@@ -16,14 +17,27 @@ _DEMANDS = {
     "noise": (0, 1e15, "Give σ, or 0 for none."),
     "owners": (1, 1e6, "Give 1 to 1,000,000."),
 }
+_OTHER_NAMES = {"sigma": "noise", "σ": "noise", "noise_multiplier": "noise", "clients": "owners"}
+log = logging.getLogger("fedpact")
+
+
+def _check_headers(table: Table) -> None:
+    absent, unused = set(_DEMANDS) - set(table.keys), [key for key in table.keys if key and key not in _DEMANDS]
+    for key in unused:
+        if meant := difflib.get_close_matches(_OTHER_NAMES.get(key, key), absent, 1, 0.77):
+            raise InputError(f"{table.path}: unknown column {key!r}. Did you mean {meant[0]!r}?")
+    if (unit := table.unit_in_header("samples")) and unit.lower() not in ("rows", "n", "count", "total"):
+        raise InputError(f"{table.path} gives samples in {unit!r}. Give their number, and take that out of the header.")
+    if unused:
+        log.warning("These columns of %s are not used: %s.", table.path.name, ", ".join(unused[:30]))
+    for note in table.notes:
+        log.warning("%s", note)
 
 
 def read_measurements(design: FederationDesign, path: Path) -> dict[int, Pilot]:
     """Each row is a federation of equal owners who all add the same σ."""
     table = read_table(path, ["samples", "accuracy"], ["noise", "owners"])
-    for key in table.keys:
-        if key not in _DEMANDS and (meant := difflib.get_close_matches(key, set(_DEMANDS) - set(table.keys), 1, 0.77)):
-            raise InputError(f"{path}: unknown column {key!r}. Did you mean {meant[0]!r}?")
+    _check_headers(table)
     columns = {"noise": [0.0] * len(table), "owners": [float(design.pilot_owners)] * len(table)}
     columns |= table.numbers((key for key in _DEMANDS if key in table.keys), blanks=())
     for key, (low, high, mend) in _DEMANDS.items():
@@ -32,6 +46,9 @@ def read_measurements(design: FederationDesign, path: Path) -> dict[int, Pilot]:
                 raise InputError(f"{table.where(row, key)} is {value:g}. {mend}")
     if design.noise is None and any(columns["noise"]):
         rows = [row for row, noise in enumerate(columns["noise"]) if not noise]
+        if not rows:
+            raise InputError(f"{path} has only noised runs, and the scenario has no [privacy]. Add runs with noise 0.")
+        log.warning("The noised runs in %s are not used, as the scenario has no [privacy].", path.name)
     else:
         rows = list(range(len(table)))
     if design.noise and not any(columns["noise"]):

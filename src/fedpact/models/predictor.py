@@ -1,5 +1,6 @@
 """A trained model as a file, with its preprocessing."""
 
+import logging
 import math
 import os
 import re
@@ -16,7 +17,7 @@ from pydantic import model_validator
 from torch import Tensor, nn
 
 from fedpact.basics import read_format
-from fedpact.data.columns import tabulate
+from fedpact.data.columns import tabulate, unknown_categories
 from fedpact.data.encoding import Encoder
 from fedpact.errors import InputError
 from fedpact.features.extracting import extract
@@ -27,9 +28,10 @@ from fedpact.models.metrics import decide
 from fedpact.models.modules import weights_hash
 from fedpact.models.scaling import OutputScaling
 from fedpact.results import Record, omitted_if
-from fedpact.tables import Table, frame_table, read_table
+from fedpact.tables import FileKeys, Table, frame_table, is_unicode, read_table
 
 FORMAT = 2
+log = logging.getLogger("fedpact")
 
 
 class FrozenWeights(Record):
@@ -120,20 +122,9 @@ class Predictor:
         if encoder.extractor and (raw := _raw_examples(examples, encoder)) is not None:
             return self.outputs_of(extract(encoder.extractor, raw, keep=False))
         if encoder.columns:
-            names = [column.name for column in encoder.columns]
-            if isinstance(examples, str | os.PathLike):
-                examples = tabulate(
-                    _with_points(read_table(Path(examples), names), encoder),
-                    encoder.columns,
-                    encoder.extractor,
-                    keep=False,
-                )
-            elif hasattr(examples, "columns"):
-                examples = tabulate(
-                    frame_table(examples, "the data frame", names), encoder.columns, encoder.extractor, keep=False
-                )
-            else:
-                raise InputError(f"This model takes a table. Give a path or a data frame with {', '.join(names)}.")
+            table = _table_to_predict(examples, encoder)
+            examples = tabulate(table, encoder.columns, encoder.extractor, keep=False)
+            _warn_of_misspelt_categories(table, examples, encoder)
         features = np.asarray(examples)
         if features.dtype.kind not in "biuf" or math.prod(features.shape[1:]) != math.prod(encoder.shape):
             raise InputError(f"This model takes numbers of shape {('examples', *encoder.shape)}, not {features.shape}.")
@@ -148,10 +139,35 @@ class Predictor:
         return self.card.scaling.apply(outputs) if self.card.scaling else outputs
 
 
-def _with_points(table: Table, encoder: Encoder) -> Table:
-    """A few rows to predict may show no decimal mark, and `predict` has no key for it. It is then the usual one."""
-    numeric = [column.name for column in encoder.columns or () if column.is_numeric]
-    return replace(table, by_custom=True) if not table.decimal_marks(numeric) else table
+def _table_to_predict(examples: Any, encoder: Encoder) -> Table:
+    """What the file leaves open is read as the training files were, or else as is usual."""
+    names = [column.name for column in encoder.columns or ()]
+    if isinstance(examples, str | os.PathLike):
+        path = Path(examples)
+        encoding = encoder.encoding if encoder.encoding and path.is_file() and not is_unicode(path) else None
+        table = read_table(path, names, keys=FileKeys(encoding=encoding))
+        for row in np.flatnonzero(np.diff(table.row_numbers) > 1)[:1]:
+            log.warning("%s, row %d is empty, and gets no prediction.", path, table.row_numbers[row] + 1)
+    elif hasattr(examples, "columns"):
+        table = frame_table(examples, "the data frame", names, every_row=True)
+    else:
+        raise InputError(f"This model takes a table. Give a path or a data frame with {', '.join(names)}.")
+    for note in table.notes:
+        log.warning("%s", note)
+    for name in names:
+        if (unit := table.unit_in_header(name)) and unit.casefold() not in name.replace("_", " "):
+            log.warning("The column “%s (%s)” is read as %s. Its unit is not converted.", name, unit, name)
+    if table.decimal_marks(column.name for column in encoder.columns or () if column.is_numeric):
+        return table
+    return replace(table, decimal=encoder.decimal, by_custom=isinstance(examples, str | os.PathLike))
+
+
+def _warn_of_misspelt_categories(table: Table, features: NDArray[Any], encoder: Encoder) -> None:
+    for column, unknown in unknown_categories(features, encoder.columns or ()):
+        known = {category.casefold(): category for category in column.categories or ()}
+        strangers = dict.fromkeys(table.take(np.flatnonzero(unknown)).texts(column.name))
+        if text := next((text for text in strangers if text.casefold() in known), None):
+            log.warning("%s: the model does not know %r. Write %r.", column.name, text, known[text.casefold()])
 
 
 def _raw_examples(examples: Any, encoder: Encoder) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fedpact.data.choosing import COUNTS_ROWS, IGNORED
 from fedpact.data.columns import MOST_CATEGORIES, Column
+from fedpact.data.dates import example_of
 from fedpact.planning.results import ColumnReading
 from fedpact.scenario.job import Job
 
@@ -32,7 +33,7 @@ def _reading(column: Column) -> ColumnReading:
         return ColumnReading(name=column.name, read_as="category", detail=_some(column.categories))
     details = [f"in {column.unit}" if column.unit else "", "some are missing" * column.marks_missing]
     if column.date:
-        details[0] = f"days since 1970, from {column.date.replace('%', '').replace('iso', 'Y-m-d')}"
+        details[0] = f"days since 1970, from dates like {example_of(column.date)}"
     return ColumnReading(
         name=column.name, read_as="date" if column.date else "number", detail="; ".join(filter(None, details))
     )
@@ -49,6 +50,9 @@ def reading_notes(job: Job) -> Iterator[str]:
         return
     data = job.dataset
     yield from data.notes
+    if data.encoder.classes and len(set(data.test.labels.tolist())) == 1:
+        only = data.encoder.classes[data.test.labels[0]]
+        yield f"All test rows have the class {only!r}, so no score on them means much. Add test rows of the others."
     if unasked := [f"{name}, as {why}" for name, why in data.left_out.items() if why not in (IGNORED, COUNTS_ROWS)]:
         yield (
             f"These columns are not used: {'; '.join(unasked[:10])}. See training.read_as and training.ignore_columns."

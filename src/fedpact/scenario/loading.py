@@ -15,6 +15,7 @@ from fedpact.scenario.problems import describe
 from fedpact.scenario.schema import Scenario
 from fedpact.scenario.table_keys import TableKeys
 from fedpact.tables import parse_toml, read_text
+from fedpact.tables.text import MOST_NESTING
 
 Source = str | os.PathLike[str] | Scenario
 
@@ -38,6 +39,9 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
             raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
     folder = path.parent if path else Path()
     where = str(path or "scenario")
+
+    if deep := next((key for key in overrides or () if key.count(".") > MOST_NESTING), None):
+        raise InputError(f"The key {deep[:60]}... is nested more than {MOST_NESTING} deep. Check its dots.")
 
     # A roster is chosen first and read next, so that its owners can be overridden like inline ones.
     changes = {key: _stated(value) for key, value in (overrides or {}).items()}  # copies, as later keys may change them

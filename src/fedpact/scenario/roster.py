@@ -3,9 +3,9 @@
 import difflib
 import math
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,9 @@ from pydantic import ValidationError
 from fedpact.errors import InputError
 from fedpact.scenario.fields import MAX_OWNERS, Section
 from fedpact.scenario.problems import describe
-from fedpact.settlement.money import is_currency, signs_of
+from fedpact.scenario.units import foreign_sign, header_notes, refuse_shown_units
 from fedpact.tables import FileKeys, Table, column_key, mostly_numbers, plain_name, read_table
-from fedpact.tables.table import UnitFault, no_unit
+from fedpact.tables.table import no_unit
 
 COSTS_MEND = 'Give it a unit_cost, workers or agreed terms, or set market.solver = "agreed".'
 _TIER_COST = "tier_cost_"
@@ -24,7 +24,6 @@ _TEXT_KEYS = ("policy", "agreed_tier", "refuses")
 _COST_KEYS = {"unit_cost", "workers", "agreed_samples", "agreed_tier", "agreed_pay"}
 _MONEY_KEYS = ("unit_cost", "fixed_cost", "leak_price", "agreed_pay", "fatigue", "base_pay", "rest_reward", _TIER_COST)
 _COUNT_KEYS = ("capacity", "rows", "workers", "agreed_samples", "max_epsilon")
-_SCALE = re.compile(r"\b(k|m|mn|bn|cents?|ct|pence|thousands?|millions?)\b|000|¢|%")
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,12 @@ def read_owners(
     used, unused = _columns(table, optional, keys.ignored)
     if needs_costs and not _COST_KEYS & set(used):
         raise InputError(f"{path} has no column 'unit_cost'. Add it, or one named 'workers'.")
-    owners, rows = _given(table, used, keys.currency), dict[str, int]()
+    notes = list(table.notes)
+    if table.has("currency") and "currency" not in map(column_key, keys.ignored):
+        for row, sign in enumerate(table.texts("currency")):
+            if sign and (fault := foreign_sign(sign, keys.currency)):
+                raise InputError(f"{table.where(row, 'currency')} is {sign!r}, so this row's cost {fault}")
+    owners, rows = _given(table, used, keys.currency, notes), dict[str, int]()
     for row, (given, number) in enumerate(zip(owners, table.row_numbers.tolist(), strict=True)):
         try:
             owner: Any = kind.model_validate(given)
@@ -62,7 +66,7 @@ def read_owners(
                 "its own."
             )
     ignored = [f"These columns of {path.name} are not used: {', '.join(unused[:30])}."] if unused else []
-    return owners, [*table.notes, *ignored]
+    return owners, [*notes, *ignored]
 
 
 def _columns(table: Table, optional: list[str], ignored: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -73,6 +77,8 @@ def _columns(table: Table, optional: list[str], ignored: Sequence[str]) -> tuple
         if key in skipped:
             continue
         is_notes = key == "quality" and not mostly_numbers(table.cells(place))  # words such as "high"
+        if key in used:
+            raise InputError(f"{table.path} has two columns named {key!r}. Remove or rename one.")
         if (key in optional and not is_notes) or key.startswith(_TIER_COST):
             used.append(key)
         elif meant := _meant(key, absent):
@@ -98,50 +104,26 @@ def _meant(key: str, absent: list[str]) -> str | None:
     return next(iter([*longer, *with_suffix, *difflib.get_close_matches(key, absent, 1, 0.77)]), None)
 
 
-def _given(table: Table, keys: list[str], currency: str) -> list[dict[str, Any]]:
-    def foreign(sign: str) -> str | None:
-        if unicodedata.normalize("NFKC", sign).upper().rstrip(".") in signs_of(currency):
-            return None
-        return f"is not an amount in {currency}, the scenario's currency. Write it in that, or change currency."
-
+def _given(table: Table, keys: list[str], currency: str, notes: list[str]) -> list[dict[str, Any]]:
     owners: list[dict[str, Any]] = [{"name": name} for name in table.texts("name")]
-    numeric = [key for key in keys if key not in _TEXT_KEYS]
+    numeric, amounts = [key for key in keys if key not in _TEXT_KEYS], {}
     for key in numeric:
-        _check_unit_in_header(table, key, foreign)
-        if key.startswith((*_MONEY_KEYS, *_COUNT_KEYS)):
-            _refuse_percentages(table, key)
-        numbers = table.column_numbers(key, numeric, [""], foreign if key.startswith(_MONEY_KEYS) else no_unit)
-        for owner, number in zip(owners, numbers.tolist(), strict=True):
+        notes += header_notes(table, key, currency)
+        if (is_money := key.startswith(_MONEY_KEYS)) or key in _COUNT_KEYS:
+            refuse_shown_units(table, key, currency if is_money else None)
+        unit_fault = partial(foreign_sign, currency=currency) if is_money else no_unit
+        amounts[key] = table.column_numbers(key, numeric, [""], unit_fault)
+        tier = re.sub(r"_?[(\[].*[)\]]$", "", key.removeprefix(_TIER_COST))
+        for owner, number in zip(owners, amounts[key].tolist(), strict=True):
             if math.isnan(number):
                 continue
             if key.startswith(_TIER_COST):
-                owner.setdefault("tier_costs", {})[key.removeprefix(_TIER_COST)] = number
+                owner.setdefault("tier_costs", {})[tier] = number
             else:
                 owner[key] = number
+    table.refuse_sums("name", amounts)
     for key in set(keys).intersection(_TEXT_KEYS):
         for owner, text in zip(owners, table.texts(key), strict=True):
             if text:
                 owner[key] = text.lower() if key == "policy" else text
     return owners
-
-
-def _refuse_percentages(table: Table, key: str) -> None:
-    for row, text in enumerate(table.texts(key)):
-        if text.endswith("%"):
-            raise InputError(f"{table.where(row, key)}: {text!r} is a percentage. Give the amount itself.")
-
-
-def _check_unit_in_header(table: Table, key: str, foreign: UnitFault) -> None:
-    """`Unit cost (€)` must be in the scenario's currency, and `Capacity (thousands)` would be misread."""
-    written = (table.written_headers or table.headers)[table.keys.index(key)]
-    unit = "".join(re.findall(r"[(\[](.*)[)\]]$", written))
-    signs = [
-        sign
-        for sign in re.findall(r"\w{0,2}[^\w\s/,.-]|\b[A-Z]{3}\b", unit)
-        if is_currency(sign) or unicodedata.category(sign[-1]) == "Sc"
-    ]
-    if _SCALE.search(unit.lower()) or any(map(foreign, signs)):
-        raise InputError(
-            f"{table.path} has the column {written!r}, whose unit is not the scenario's. Give plain amounts in its "
-            "currency, and take the unit out of the header."
-        )

@@ -29,6 +29,14 @@ _NICKNAMES = {
     "STG": "GBP",
     "CFA": "XOF",
 }
+_LOCAL_SIGNS = {
+    "JPY": ["円"],
+    "CNY": ["元", "RMB"],
+    "KRW": ["원"],
+    "INR": ["Rs"],
+    "CHF": ["Fr", "SFr"],
+    "EUR": ["Euro"],
+}
 
 
 def _code(text: str) -> str:
@@ -62,7 +70,7 @@ def signs_of(currency: str) -> frozenset[str]:
     """What may stand beside an amount in that currency, in upper case."""
     from babel import Locale, UnknownLocaleError, numbers
 
-    signs = {currency, numbers.get_currency_symbol(currency, "en")}
+    signs = {currency, numbers.get_currency_symbol(currency, "en"), *_LOCAL_SIGNS.get(currency, ())}
     with suppress(UnknownLocaleError, ValueError):
         signs.add(numbers.get_currency_symbol(currency, Locale.parse(f"und_{currency[:2]}")))
     signs |= {unicodedata.normalize("NFKC", sign).rstrip(".") for sign in signs}

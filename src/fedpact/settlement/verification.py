@@ -1,7 +1,6 @@
 """Check a run folder with nothing but its own files: no data, no PyTorch, and none of the user's code."""
 
 import hashlib
-import itertools
 import json
 import math
 import re
@@ -14,13 +13,13 @@ from fedpact.contract import Contract
 from fedpact.errors import InputError
 from fedpact.results import Tabular
 from fedpact.settlement.ledger import DamagedLedgerError, History, Ledger
-from fedpact.settlement.money import signs_of, to_major
+from fedpact.settlement.money import to_major
 from fedpact.settlement.payouts import AMOUNTS, settle, settle_workers
+from fedpact.settlement.payouts_file import csv_problems
 from fedpact.settlement.records import Close, Flag, Payout, Terms
 from fedpact.settlement.statements import FORMAT as STATEMENT_FORMAT
 from fedpact.settlement.statements import STATEMENTS, Statement, statements
-from fedpact.tables import as_text, read_table, read_text, readings_of, unit_of
-from fedpact.writing import spreadsheet_text
+from fedpact.tables import read_text
 
 _EPSILON_TOLERANCE = 1e-4  # the accountant's last digits vary with the machine
 
@@ -88,7 +87,7 @@ def verify(folder: Path, kept: Statement | None, sale_problems: Callable[[Histor
         except InputError as error:
             problems.append(str(error))
     try:
-        problems += _csv_problems(folder / "payouts.csv", contract, due)
+        problems += csv_problems(folder / "payouts.csv", contract, due)
     except InputError as error:
         problems.append(str(error))
     return Verification(
@@ -182,50 +181,3 @@ def _flag_facts(statement: Statement) -> list[tuple[str, int, list[str]]]:
 def _figures(sentences: Sequence[str]) -> list[str]:
     """The words may change between releases, but not the numbers."""
     return re.findall(r"\d+(?:[.,]\d+)*", " ".join(sentences))
-
-
-def _csv_problems(path: Path, contract: Contract, due: list[Payout]) -> Iterator[str]:
-    if not path.exists():
-        raise InputError(f"{path} is missing. The run's own `fedpact run` command writes it again.")
-    table = read_table(path, ["name", "amount"], titles=False)
-    columns = [column for column in (*AMOUNTS, "rounds") if column in table.keys]
-    written = {column: table.cells(column) for column in (*columns, "currency") if table.has(column)}
-    unseen = {payout.name: payout for payout in due}
-    # A spreadsheet may drop the protecting apostrophe when it saves the file again.
-    names = {payout.name: payout.name for payout in due} | {
-        spreadsheet_text(payout.name): payout.name for payout in due
-    }
-    rows, texts = {}, table.texts("name")
-    for row, text in enumerate(texts):
-        if text in names and (payout := unseen.pop(names[text], None)):
-            rows[row] = payout
-    for row, text in enumerate(texts):
-        if row not in rows:
-            if (name := next((name for name in unseen if _is_saved_as(name, text)), None)) is None:
-                yield f"{text}: {path.name} has a row that the ledger does not."
-            else:
-                rows[row] = unseen.pop(name)
-
-    def mismatches(mark: str) -> Iterator[str]:
-        for row, payout in rows.items():
-            for column in columns:
-                right = to_major(getattr(payout, column), contract.decimals if column in AMOUNTS else 0)
-                bare, sign = unit_of(found := written[column][row])
-                foreign = sign and sign.upper() not in signs_of(contract.currency)
-                if readings_of(bare).get(mark) != float(right) or foreign or "%" in str(found):
-                    yield f"{payout.name}: {path.name} has {column} {as_text(found)}, but the ledger gives {right}."
-            if (currency := written.get("currency")) and currency[row] != contract.currency:
-                yield f"{payout.name}: {path.name} has the currency {currency[row]!r}, not {contract.currency}."
-
-    yield from min((list(mismatches(mark)) for mark in ".,"), key=len)  # one decimal mark must fit the whole file
-    for name in unseen:
-        yield f"{name}: {path.name} has no row."
-
-
-def _is_saved_as(name: str, text: str) -> bool:
-    """Whether a spreadsheet that took the name for a number or a truth value would write `text`, such as 7 for 007."""
-    if name.upper() in ("TRUE", "FALSE"):
-        return name.upper() == text.upper()
-    slack = 1e-2 if "e" in text.lower() else 1e-14  # it shows few digits of a long number, and keeps 15
-    pairs = itertools.product(readings_of(name).values(), readings_of(text).values())
-    return any(math.isclose(*pair, rel_tol=slack) for pair in pairs)

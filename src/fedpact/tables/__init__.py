@@ -15,7 +15,7 @@ from fedpact.tables.cells import (
 from fedpact.tables.layouts import FileKeys
 from fedpact.tables.reading import frame_table, read_rows_apart, read_table
 from fedpact.tables.table import Table
-from fedpact.tables.text import parse_toml, read_bytes, read_text
+from fedpact.tables.text import is_unicode, parse_toml, read_bytes, read_text
 
 __all__ = [
     "Cell",
@@ -26,6 +26,7 @@ __all__ = [
     "column_key",
     "frame_table",
     "is_missing",
+    "is_unicode",
     "lone_number",
     "mostly_numbers",
     "parse_toml",

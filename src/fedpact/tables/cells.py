@@ -5,7 +5,10 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import datetime
+from decimal import Decimal
 from functools import lru_cache
+
+import numpy as np
 
 Cell = str | float
 Row = tuple[int, Sequence[Cell]]
@@ -15,6 +18,7 @@ _SAVED_BY_NUMPY = re.compile(r"-?\d\.\d{6,}e[+-]\d\d")
 _WITH_UNIT = re.compile(
     r"([-−(]?)\s*([^\d\s.,+(−-][^\d+(−-]{0,5}?)?\s*([-−+(]?[.,]?\d(?:[\d.,'’\s]*\d)?\)?)\s*([^\d\s%).,][^\d)]{0,11}[23]?)?(\)?)"
 )
+_ACCOUNTING_ZERO = re.compile(r"([$€£¥])\s*-|-\s+([$€£¥])")
 _SPELLINGS = {
     mark: re.compile(
         rf"[+-]?(?:[1-9]\d{{0,2}}(?:[{group}\s'’]\d{{2,3}})*[{group}\s'’]\d{{3}}|\d+|(?=\{mark}\d))"
@@ -26,15 +30,22 @@ _SPELLINGS = {
 
 def as_cell(value: object) -> Cell:
     """A value from a file or a data frame as a finite float, or else as trimmed text. None and NaN are empty."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    elif isinstance(value, np.float32 | np.float16):
+        value = float(str(value))  # its shortest digits, as they are printed
+    elif isinstance(value, Decimal) and value.is_finite():
+        value = int(value) if value == value.to_integral_value() else float(value)
     if isinstance(value, int | float) and not isinstance(value, bool):
         if isinstance(value, int) and abs(value) > 2**53:  # a float would lose the last digits of a long code
             return str(value)
         if math.isfinite(value):
             return float(value) + 0.0  # −0 equals 0, so a cache would let one cell decide how another is read
         return "" if math.isnan(value) else str(value)
-    if isinstance(value, datetime):  # as a CSV file has it
+    if isinstance(value, datetime) and value == value:  # as a CSV file has it
         return str(value).removesuffix(" 00:00:00")
-    return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
+    is_empty = value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas is slow to import
+    return "" if is_empty else unicodedata.normalize("NFC", str(value).strip())
 
 
 def column_key(header: Cell) -> str:
@@ -57,6 +68,8 @@ def plain_name(text: str) -> str:
 @lru_cache(maxsize=2**16)
 def unit_of(cell: Cell) -> tuple[Cell, str]:
     """A number's own text and the unit or currency beside it: `83.6 kg` gives `83.6` and `kg`. Any other has none."""
+    if isinstance(cell, str) and (zero := _ACCOUNTING_ZERO.fullmatch(cell)):
+        return "0", zero[1] or zero[2]
     if isinstance(cell, float) or len(cell) > 60 or readings_of(cell) or not (parts := _WITH_UNIT.fullmatch(cell)):
         return cell, ""
     sign, before, number, after, closing = (part or "" for part in parts.groups())

@@ -81,6 +81,13 @@ class StoredColumn:
         has_text = False if self.texts is None else compute.binary_length(self.texts).to_numpy() > 0
         return has_text | (False if self.values is None else ~np.isnan(self.values))
 
+    def percentages(self) -> Ints:
+        """The places of the cells that end in %."""
+        import pyarrow.compute as compute
+
+        marks = [] if self.texts is None else compute.ends_with(self.texts, "%").to_numpy(zero_copy_only=False)
+        return np.flatnonzero(marks)
+
     def readings(self, blanks: Iterable[str] = MISSING) -> CellReadings:
         """Plain numbers are read all at once, and any other text once for each spelling."""
         import pyarrow.compute as compute

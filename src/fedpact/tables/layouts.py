@@ -18,7 +18,9 @@ _LONGEST_CELL = 2**20
 _OTHER_FORMATS = {  # none looks past the first line, where a private row could be
     rb"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or one with a password",
     rb"PK.{28}mimetypeapplication/vnd\.oasis": "an OpenDocument file (.ods)",
-    rb"\x1f\x8b": "packed with gzip",
+    rb"\x1f\x8b|\xfd7zXZ|BZh\d1AY|\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed with gzip or the like",
+    rb"ARROW1|FEA1": "a Feather file",
+    rb"SQLite format": "a database",
     rb"%PDF": "a PDF file",
     rb"(\xef\xbb\xbf)?\s*(\[\s*)*(\{\s*\"|\[\s*[\"\d\]])": "JSON",
     rb"(\xef\xbb\xbf)?\s*<(!doctype|\?xml|html|table)": "HTML or XML",
@@ -47,6 +49,10 @@ class Layout:
     delimiter: str
     rows: Iterator[Row]
     notes: list[str] = field(default_factory=list)
+    row_notes: list[str] = field(default_factory=list)
+    """Those that depend on what the rows hold. Like `signs`, they are complete once the rows have been read."""
+    signs: dict[int, dict[str, int]] = field(default_factory=dict)
+    """By a column's place: each unit that a workbook shows beside its numbers, with the first row that has it."""
 
 
 def kind_of(path: Path) -> str:
@@ -65,7 +71,7 @@ def text_layouts(path: Path, keys: FileKeys, private: bool) -> Iterator[Layout]:
     notes = []
     lines: Callable[[], Iterator[str]] = partial(lines_apart, path, keys.encoding)
     if not private:
-        encoding = keys.encoding or encoding_of(path)
+        encoding = keys.encoding or encoding_of(path, f", or set {keys.section}.encoding" if keys.section else "")
         lines = partial(lines_of, path, encoding)
         if encoding == WESTERN and not keys.encoding:
             notes.append(f"{path.name} is not UTF-8, and was read as Windows-1252.{keys.mend('encoding', 'cp1250')}")
@@ -89,10 +95,12 @@ def _text_rows(path: Path, lines: Iterator[str], delimiter: str, first: int) -> 
             used.append(line)
             yield line
 
-    number, line = 0, 1
+    number, line, is_spaced = 0, 1, None
     try:
         for number, cells in enumerate(csv.reader(noted(), delimiter=delimiter, skipinitialspace=True), 1):
-            if len(used) > 1 and _swallows_rows(used, cells, delimiter):
+            if is_spaced is None and len(cells) > 1:
+                is_spaced = used[0].count(f"{delimiter} ") >= len(cells) - 1
+            if len(used) > 1 and _swallows_rows(used, cells, delimiter, bool(is_spaced)):
                 raise csv.Error
             line += len(used)
             used.clear()
@@ -108,12 +116,17 @@ class QuoteError(InputError):
     """With another separator, the same quotes may be right."""
 
 
-def _swallows_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
+def _swallows_rows(lines: list[str], cells: list[str], delimiter: str, is_spaced: bool) -> bool:
     """Whether a row that spans `lines` comes from a stray quote: it is never closed, or holds what look like rows."""
     try:
         list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error:
         return True
-    # Prose has a space after its commas, and the cells of a row seldom do.
-    separators = (len(re.findall(f"{re.escape(delimiter)}(?! )", line)) for line in lines)
-    return len(cells) > 1 and all(count == len(cells) - 1 for count in separators)
+    # Prose has a space after its commas, and the cells of a row seldom do unless the header `is_spaced`.
+    separator = re.escape(delimiter) + ("" if is_spaced else "(?! )")
+    if len(cells) > 1 and all(len(re.findall(separator, line)) == len(cells) - 1 for line in lines):
+        return True
+    filled = [line.rstrip() for line in lines if line.strip()]
+    like_rows = [len(re.findall(f"{separator}(?!$)", line)) == len(cells) - 1 for line in filled]
+    fewest = 2 if like_rows[0] and like_rows[-1] else 3
+    return len(cells) > 1 and sum(like_rows) >= max(fewest, 0.6 * len(filled))

@@ -2,6 +2,7 @@
 
 import csv
 import difflib
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,15 +16,17 @@ import numpy as np
 
 from fedpact.errors import InputError
 from fedpact.tables.cells import Cell, Row, as_cell, as_text, column_key
-from fedpact.tables.columns import StoredColumn, check_size, of_rows, tidy_cells
+from fedpact.tables.columns import check_size, of_rows, tidy_cells
 from fedpact.tables.layouts import DELIMITERS, FileKeys, Layout, QuoteError, declared_delimiter, kind_of, text_layouts
 from fedpact.tables.table import Table
-from fedpact.tables.text import lines_apart
-from fedpact.tables.typed import frame_columns, parquet_columns
+from fedpact.tables.text import is_unicode, lines_apart
+from fedpact.tables.typed import TypedColumns, frame_columns, parquet_columns
 from fedpact.tables.workbooks import sheet_layouts
 
 _HEADER_WITHIN = 50  # rows
+_MOST_BLANK_HEADERS = 100  # in a run
 _NO_KEYS = FileKeys()
+log = logging.getLogger("fedpact")
 
 
 def read_table(
@@ -37,21 +40,20 @@ def read_table(
 ) -> Table:
     """The table whose header is the first row that has all `required` columns. Only `titles` may stand above it.
 
-    In a `private` one, each line is decoded by itself.
+    In a `private` one, each line is decoded by itself, and what is noticed of its rows is logged and not kept.
     """
     if (kind := kind_of(path)) == "parquet":
-        return _of_columns(path, *parquet_columns(path, None), required, optional)
+        return _without_empty_rows(_of_columns(path, parquet_columns(path, None), required, optional))
     layouts = sheet_layouts(path, keys, None) if kind == "workbook" else text_layouts(path, keys, private)
-    return replace(
-        _find_table(path, layouts, required, optional, _HEADER_WITHIN if titles else 1), decimal=keys.decimal
-    )
+    table = _find_table(path, layouts, required, optional, _HEADER_WITHIN if titles else 1, private=private)
+    return replace(table, decimal=keys.decimal, section=keys.section)
 
 
 def read_rows_apart(path: Path, column: str, faults: list[str], keys: FileKeys = _NO_KEYS) -> Table:
     """The table that has `column`. A line of text is one row, and a bad row is left out and named in `faults`."""
     if (kind := kind_of(path)) == "parquet":
         bad: dict[int, str] = {}
-        table = _of_columns(path, *parquet_columns(path, bad), [column], (), may_be_empty=True)
+        table = _without_empty_rows(_of_columns(path, parquet_columns(path, bad), [column], ()), may_be_empty=True)
         faults += bad.values()
         return table.take(np.flatnonzero(~np.isin(table.row_numbers - 2, list(bad))))
     if kind == "workbook":
@@ -67,37 +69,34 @@ def read_rows_apart(path: Path, column: str, faults: list[str], keys: FileKeys =
     lines = islice(enumerate(lines_apart(path, keys.encoding), 1), header[0], None)
     rows = chain([header], _rows_of_lines(path, lines, delimiter, faults))
     layout = Layout(delimiter, rows)
-    if not keys.encoding and any("\ufffd" in line for line in lines_apart(path, "utf-8")):
+    if not keys.encoding and not is_unicode(path):
         layout.notes.append(
             f"Lines of {path.name} that are not UTF-8 were read as Windows-1252. If that is wrong, save it as UTF-8."
         )
     return _find_table(path, [layout], [column], (), 1, faults)
 
 
-def frame_table(frame: Any, name: str, required: Sequence[str]) -> Table:
-    """A pandas data frame, read as if it were a file."""
-    return _of_columns(Path(name), *frame_columns(frame, Path(name)), required, ())
+def frame_table(frame: Any, name: str, required: Sequence[str], *, every_row: bool = False) -> Table:
+    """A data frame, read as if it were a file. Empty rows are left out, unless `every_row` is wanted."""
+    table = _of_columns(Path(name), frame_columns(frame, Path(name)), required, ())
+    return table if every_row and len(table) else _without_empty_rows(table)
 
 
-def _of_columns(
-    path: Path,
-    names: Sequence[object],
-    columns: list[StoredColumn],
-    count: int,
-    required: Sequence[str],
-    optional: Sequence[str],
-    *,
-    may_be_empty: bool = False,
-) -> Table:
-    headers = _headers(path, list(map(as_cell, names)), required, optional)
+def _of_columns(path: Path, typed: TypedColumns, required: Sequence[str], optional: Sequence[str]) -> Table:
+    names = [as_text(as_cell(name)) for name in typed.names]
+    headers = _headers(path, names, required, optional)
     if headers is None:
-        raise _no_header(path, required, [column_key(str(name)) for name in names])
-    filled = np.zeros(count, dtype=bool)
-    for column in columns:
+        raise _no_header(path, required, list(map(column_key, names)))
+    numbers = np.arange(typed.rows) + 2
+    return Table(path, headers, typed.columns, numbers, "", notes=typed.notes, written_headers=tuple(names))
+
+
+def _without_empty_rows(table: Table, *, may_be_empty: bool = False) -> Table:
+    filled = np.zeros(len(table), dtype=bool)
+    for column in table.stored:
         filled |= column.filled()
     if not (filled.any() or may_be_empty):
-        raise InputError(f"{path} has a header but no rows. Add some.")
-    table = Table(path, headers, columns, np.arange(count) + 2, "")
+        raise InputError(f"{table.path} has a header but no rows. Add some.")
     return table if filled.all() else table.take(np.flatnonzero(filled))
 
 
@@ -132,6 +131,8 @@ def _find_table(
     optional: Sequence[str],
     within: int,
     faults: list[str] | None = None,
+    *,
+    private: bool = False,
 ) -> Table:
     wanted, nearest, bad_quote = set(map(column_key, required)), list[str](), None
     for layout in layouts:
@@ -146,14 +147,22 @@ def _find_table(
         except QuoteError as error:
             bad_quote = bad_quote or error
         if headers is not None:
-            return _under_header(path, layout, headers, row, above, faults)
+            table = _under_header(path, layout, headers, row, above, faults)
+            for note in layout.row_notes if private else ():
+                log.warning("%s", note)
+            return table if private else replace(table, notes=(*table.notes, *layout.row_notes))
     raise bad_quote if bad_quote and not nearest else _no_header(path, required, nearest)
 
 
 def _under_header(
     path: Path, layout: Layout, headers: list[str], header: Row, above: list[Row], faults: list[str] | None
 ) -> Table:
-    columns, numbers = of_rows(path, _body(path, layout.rows, len(headers), faults), len(headers))
+    marks = "".join("x" if name else " " for name in headers)
+    if (end := marks.find(" " * _MOST_BLANK_HEADERS)) > 0:  # or every row would be padded out to a stray cell
+        if far := [name for name in headers[end:] if name]:
+            layout.notes.append(f"In {path.name}, {far[0]!r} stands far to the right of the header, and is not used.")
+        headers = headers[:end]
+    columns, numbers = of_rows(path, _body(path, layout, list(header[1][: len(headers)]), faults), len(headers))
     if not len(numbers) and faults is None:
         raise InputError(f"{path} has a header but no rows. Add some.")
     width = sum(cell != "" for cell in header[1])
@@ -168,14 +177,16 @@ def _under_header(
         numbers,
         layout.delimiter,
         notes=tuple(layout.notes),
-        written_headers=tuple(map(as_text, header[1])),
+        written_headers=tuple(map(as_text, header[1][: len(headers)])),
+        shown_signs=layout.signs,
     )
 
 
 def _headers(path: Path, cells: Sequence[Cell], required: Sequence[str], optional: Sequence[str]) -> list[str] | None:
     """The row as a header, unless it lacks a `required` column."""
     known = {*map(column_key, required), *optional}
-    headers = [_without_unit(as_text(cell), known) for cell in cells]
+    absent = known - {column_key(as_text(cell)) for cell in cells}  # `label (last year)` is no second `label`
+    headers = [_without_unit(as_text(cell), absent) for cell in cells]
     keys = [column_key(header) for header in headers]
     if not set(map(column_key, required)) <= set(keys):
         return None
@@ -188,6 +199,8 @@ def _headers(path: Path, cells: Sequence[Cell], required: Sequence[str], optiona
 
 def _no_header(path: Path, required: Sequence[str], nearest: list[str]) -> InputError:
     missing = next((key for key in map(column_key, required) if key not in nearest), column_key(required[0]))
+    if any("\0" in key for key in nearest):
+        return InputError(f"{path} is not text in UTF-8, or is no table at all. Save it as CSV in UTF-8, or as .xlsx.")
     if close := difflib.get_close_matches(missing, nearest, 1, 0.75):
         return InputError(f"{path} has no column {missing!r}. Did you mean {close[0]!r}? Make the two names agree.")
     hint = f" Its columns seem to be: {', '.join(repr(key[:60]) for key in nearest[:12])}." if nearest else ""
@@ -199,17 +212,25 @@ def _without_unit(header: str, known: set[str]) -> str:
     return bare if column_key(bare) in known and column_key(header) not in known else header
 
 
-def _body(path: Path, rows: Iterator[Row], width: int, faults: list[str] | None) -> Iterator[Row]:
-    for number, cells in rows:
-        if len(cells) == width:
+def _body(path: Path, layout: Layout, header: list[Cell], faults: list[str] | None) -> Iterator[Row]:
+    width, first_short, first_repeat = len(header), None, None
+    for number, cells in layout.rows:
+        if width > 1 and cells == header:  # as in files that were joined
+            first_repeat = first_repeat or number
+        elif len(cells) == width:
             yield number, cells
         elif all(cell == "" for cell in cells[width:]):
+            first_short = first_short or (number if len(cells) < width else None)
             yield number, [*cells[:width], *[""] * (width - len(cells))]
         else:
-            fault = (
-                f"{path}, row {number} has more cells than the header. Put quotes around a value that holds the "
-                "separator."
-            )
+            quotes = ", and put quotes around a value that holds the separator" if layout.delimiter else ""
+            fault = f"{path}, row {number} has more cells than the header. Give every column a header{quotes}."
             if faults is None:
                 raise InputError(fault)
             faults.append(fault)
+    if first_repeat:
+        layout.row_notes.append(f"In {path.name}, rows that repeat the header, such as {first_repeat}, are not used.")
+    if first_short and layout.delimiter:  # a workbook's cells keep their columns
+        layout.row_notes.append(
+            f"In {path.name}, row {first_short} has fewer cells than the header. Its last ones are taken as empty."
+        )

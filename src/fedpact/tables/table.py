@@ -1,8 +1,8 @@
 """The rows under a header, and their columns as text or numbers."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,10 +14,14 @@ from fedpact.tables.cells import MISSING, Cell, as_text, column_key, customary_m
 from fedpact.tables.columns import StoredColumn
 
 _SUMMARY = re.compile(
-    r"(grand |sub-?)?(totals?|totale|sum|summe|gesamt|insgesamt"
+    r"(grand |sub-?)?(totals?|totale|totaal|total général|total general|sum|suma|summe|razem|合計|合计|总计|итого"
+    r"|gesamt(summe|ergebnis)?|insgesamt"
     r"|average|avg|mean|median|mittelwert|durchschnitt|moyenne)"
     r"\.?\s*($|[:(\[=\d]|(of|all|for|over|across)\b)|^(all|overall) (owners|sites)$"
 )
+_SUM_WORD = re.compile(r"total|sum|ergebnis|overall|^all$")
+_MOST_ADDED = 1000  # rows
+_TOTAL_MEND = "Remove that row. If it is an owner, give it another name."
 
 UnitFault = Callable[[str], str | None]
 """What is wrong with a unit or a currency's sign in a column, as the end of a sentence. None if it belongs there."""
@@ -47,6 +51,10 @@ class Table:
     """What had to be assumed or passed over to read it."""
     written_headers: tuple[str, ...] = ()
     """With the units in brackets that `headers` may have lost."""
+    shown_signs: Mapping[int, Mapping[str, int]] = field(default_factory=dict)
+    """By a column's place: each unit that a workbook shows beside its numbers, with the first row that has it."""
+    section: str = ""
+    """Where a scenario can state how it is read, for messages."""
     picked: Ints | None = None
     """The rows of `stored` that it has, if not all."""
 
@@ -89,7 +97,22 @@ class Table:
         for text in dict.fromkeys(texts):
             if _SUMMARY.match(text.casefold()):
                 where = self.where(texts.index(text), column)
-                raise InputError(f"{where}: {text!r} looks like a total or an average. Remove that row.")
+                raise InputError(f"{where}: {text!r} looks like a total or an average. {_TOTAL_MEND}")
+
+    def refuse_sums(self, column: str, amounts: Mapping[str, Floats]) -> None:
+        """The same for a name such as `North Total`, which an owner could have, if its row adds up those above it."""
+        for row, text in enumerate(self.texts(column)):
+            if row > 1 and _SUM_WORD.search(text.casefold()):
+                sums = (np.nancumsum(values[row - 1 :: -1][:_MOST_ADDED])[1:] for values in amounts.values())
+                own = [(values[row], above) for values, above in zip(amounts.values(), sums, strict=True)]
+                matches = [np.isclose(above, value, rtol=1e-9, atol=0) for value, above in own if value > 0]
+                if matches and np.all(matches, axis=0).any():
+                    raise InputError(f"{self.where(row, column)}: {text!r} adds up the rows above it. {_TOTAL_MEND}")
+
+    def unit_in_header(self, column: str) -> str:
+        """What stands in brackets at the end of the header, as it is written."""
+        written = (self.written_headers or self.headers)[self._places[column_key(column)]]
+        return "".join(re.findall(r"[(\[](.*)[)\]]$", written))
 
     def take(self, rows: Iterable[int] | Ints) -> "Table":
         """A table of the rows at these indices, which keep their numbers in the file."""
@@ -135,10 +158,8 @@ class Table:
                 numbers[row] = (found.point if usual == "." else found.comma)[row]
                 continue
             low, high = sorted((found.point[row], found.comma[row]), key=abs)
-            bad[row] = (
-                f"could mean {low:g} or {high:g}. Write {low:.4f} or {high:.0f}. "
-                'Or state the mark, as decimal = "." or ",".'
-            )
+            stating = f' Or state the mark, as {self.section}.decimal = "." or ",".' if self.section else ""
+            bad[row] = f"could mean {low:g} or {high:g}. Write {low:.4f} or {high:.0f}.{stating}"
         rows_to_name = sorted(bad)[: 1 if faults is None else None]
         for row, text in zip(rows_to_name, self.take(rows_to_name).texts(column) if bad else (), strict=True):
             self.bad_cell(row, column, f"{text[:80]!r} {bad[row]}", faults)

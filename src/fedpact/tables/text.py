@@ -32,15 +32,15 @@ def read_text(path: Path) -> str:
     return str(_decoded(path))
 
 
-def encoding_of(path: Path) -> str:
-    """That in which `read_text` would read it."""
-    match = _decoded(path)
+def encoding_of(path: Path, mend: str) -> str:
+    """That in which `read_text` would read it. `mend` is added to the message if there is none."""
+    match = _decoded(path, mend)
     return {"utf_8": "utf-8-sig", "ascii": "utf-8-sig"}.get(match.encoding, match.encoding)
 
 
-def _decoded(path: Path) -> charset_normalizer.CharsetMatch:
+def _decoded(path: Path, mend: str = "") -> charset_normalizer.CharsetMatch:
     if (match := _match(read_bytes(path), ["utf_8", "utf_16", WESTERN])) is None:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8{mend}.")
     return match
 
 
@@ -56,7 +56,7 @@ def lines_of(path: Path, encoding: str) -> Iterator[str]:
     try:
         with path.open(encoding=encoding, newline="") as file:
             yield from (line.removeprefix("\ufeff") for line in file)
-    except UnicodeError as error:
+    except (UnicodeError, LookupError) as error:
         raise InputError(f"{path} is not text in {encoding}. State its own encoding, or save it as UTF-8.") from error
 
 
@@ -75,6 +75,11 @@ def lines_apart(path: Path, encoding: str | None) -> Iterator[str]:
                     if (match := _match(content, ["utf_8", WESTERN])) is None
                     else str(match)
                 )
+
+
+def is_unicode(path: Path) -> bool:
+    """Whether every line is UTF-8, or the file is marked as UTF-16."""
+    return not any("\ufffd" in line for line in lines_apart(path, "utf-8"))
 
 
 def parse_toml(text: str, origin: object) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,17 @@ from fedpact.tables.columns import StoredColumn, check_size, of_values, release_
 _VALUES_AT_ONCE = 50_000
 
 
-def parquet_columns(path: Path, faults: dict[int, str] | None) -> tuple[list[str], list[StoredColumn], int]:
-    """The headers, the columns and the number of rows. With `faults`, a value that cannot be read is named there."""
+class TypedColumns(NamedTuple):
+    """The headers, their columns, the number of rows, and what was not read."""
+
+    names: list[str]
+    columns: list[StoredColumn]
+    rows: int
+    notes: tuple[str, ...] = ()
+
+
+def parquet_columns(path: Path, faults: dict[int, str] | None) -> TypedColumns:
+    """With `faults`, a value that cannot be read is named there."""
     import pyarrow
     import pyarrow.parquet
 
@@ -21,19 +30,28 @@ def parquet_columns(path: Path, faults: dict[int, str] | None) -> tuple[list[str
         shape = pyarrow.parquet.read_metadata(path)
         groups = (shape.row_group(group).total_byte_size for group in range(shape.num_row_groups))
         check_size(path, shape.num_rows, shape.num_columns, sum(groups) // 2)
-        names = shape.schema.to_arrow_schema().names
+        fields = [field for field in shape.schema.to_arrow_schema() if not field.name.startswith("__index_level_")]
+        names = [field.name for field in fields]
+        if len(set(names)) < len(names):
+            raise InputError(f"{path} has two columns of one name. Rename one.")
+        nested = [field.name for field in fields if pyarrow.types.is_nested(field.type)]
         # As dictionaries, long texts that repeat stay as small as they are in the file.
-        with pyarrow.parquet.ParquetFile(path, read_dictionary=names) as file:
-            if any(pyarrow.types.is_nested(field.type) for field in file.schema_arrow) or len(set(names)) < len(names):
-                raise InputError(f"{path} has a column of lists or records, or two of one name. Give plain columns.")
-            kept = [name for name in names if not name.startswith("__index_level_")]
-            columns = [_of_arrow(path, file.read([name], use_threads=False).column(0), faults) for name in kept]
+        with pyarrow.parquet.ParquetFile(path, read_dictionary=[name for name in names if name not in nested]) as file:
+            columns = [
+                StoredColumn(values=np.full(shape.num_rows, np.nan))
+                if name in nested
+                else _of_arrow(path, file.read([name], use_threads=False).column(0), faults)
+                for name in names
+            ]
     except InputError:
         raise
     except (ValueError, OSError, pyarrow.ArrowException) as error:
         raise InputError(f"{path} is not a whole Parquet file. Save it again.") from error
     release_unused()
-    return kept, columns, shape.num_rows
+    notes = tuple(
+        f"In {path.name}, the column {name} holds lists or records, and is taken as empty." for name in nested
+    )
+    return TypedColumns(names, columns, shape.num_rows, notes)
 
 
 def _of_arrow(path: Path, column: Any, faults: dict[int, str] | None) -> StoredColumn:
@@ -71,9 +89,13 @@ def _of_arrow(path: Path, column: Any, faults: dict[int, str] | None) -> StoredC
     return of_values(python_values(column, 0), path)
 
 
-def frame_columns(frame: Any, path: Path) -> tuple[list[str], list[StoredColumn], int]:
-    """Likewise. An index with a name is a column."""
-    frame = frame.reset_index() if any(frame.index.names) else frame
+def frame_columns(frame: Any, path: Path) -> TypedColumns:
+    """Of pandas, Arrow or Polars. An index with a name is a column."""
+    frame = frame.to_pandas() if hasattr(frame, "to_pandas") else frame
+    if any(frame.index.names):
+        twice = [name for name in frame.index.names if name in frame.columns]
+        frame = frame.reset_index(twice, drop=True) if twice else frame
+        frame = frame.reset_index() if any(frame.index.names) else frame
     check_size(path, *frame.shape)
     columns = []
     for _, series in frame.items():
@@ -82,4 +104,4 @@ def frame_columns(frame: Any, path: Path) -> tuple[list[str], list[StoredColumn]
             columns.append(StoredColumn(values=series.to_numpy(copy=True)))
         else:
             columns.append(of_values(series.astype(object).where(series.notna(), None), path))
-    return list(frame.columns), columns, len(frame)
+    return TypedColumns(list(frame.columns), columns, len(frame))

@@ -5,6 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -14,6 +15,7 @@ from fedpact.tables.cells import Cell, Row, as_cell
 from fedpact.tables.layouts import FileKeys, Layout
 
 _MOST_UNPACKED = 2**31  # bytes
+_CODE_FORMAT = re.compile(r'(?:"[^"]*"|\\[^0]|-)*00+(?:\\?-0+)*')
 
 
 @contextmanager
@@ -34,6 +36,8 @@ def sheet_layouts(path: Path, keys: FileKeys, faults: list[str] | None) -> Itera
 
     with path.open("rb") as file:
         with _named_errors(path):
+            if "[Content_Types].xml" not in ZipFile(file).namelist():
+                raise InputError(f"{path} is a ZIP archive, and no workbook. Unpack it, and name the table inside.")
             if sum(member.file_size for member in ZipFile(file).infolist()) > _MOST_UNPACKED:
                 raise InputError(f"{path} unpacks to more than the limit of 2 GiB. Save it as CSV or Parquet.")
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
@@ -44,13 +48,15 @@ def sheet_layouts(path: Path, keys: FileKeys, faults: list[str] | None) -> Itera
             if not sheets:
                 raise InputError(f"{path} has no sheet {keys.sheet!r}. {suggest(keys.sheet, book.sheetnames)}")
         for sheet in sheets:
-            layout = Layout("", _rows(path, book, sheet, faults))
+            layout = Layout("", iter(()))
+            layout.rows = _rows(path, book, sheet, layout, faults)
             # An owner's rows are each read by themselves, so there a merged cell counts for its first row alone.
-            if faults is None and (merged := _merged_across_rows(path, sheet)):
+            if faults is None and (merged := _merged_cells(path, sheet)):
                 layout.rows = _with_merged(layout.rows, merged)
-                layout.notes.append(
-                    f"In {path.name}, merged cells such as {merged[0].coord} count for each of their rows."
-                )
+                if tall := next((cells.coord for cells in merged if cells.max_row > cells.min_row), None):
+                    layout.row_notes.append(
+                        f"In {path.name}, merged cells such as {tall} count for each of their rows."
+                    )
             if others := [other.title for other in sheets if other is not sheet]:
                 layout.notes.append(
                     f"Of {path.name}, only the sheet “{sheet.title}” was read.{keys.mend('sheet', others[0])}"
@@ -58,7 +64,7 @@ def sheet_layouts(path: Path, keys: FileKeys, faults: list[str] | None) -> Itera
             yield layout
 
 
-def _rows(path: Path, book: Any, sheet: Any, faults: list[str] | None) -> Iterator[Row]:
+def _rows(path: Path, book: Any, sheet: Any, layout: Layout, faults: list[str] | None) -> Iterator[Row]:
     """openpyxl's public reader trusts the stated size, pads every row, and takes a formula for an empty cell."""
     from openpyxl.cell.read_only import ReadOnlyCell
     from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
@@ -87,12 +93,27 @@ def _rows(path: Path, book: Any, sheet: Any, faults: list[str] | None) -> Iterat
                     raise InputError(fault)
                 faults.append(fault)
                 continue
+            for cell in cells:
+                if cell._style_id and cell.data_type == "n" and (sign := _sign_in(cell.number_format)):
+                    layout.signs.setdefault(cell.column - 1, {}).setdefault(sign, number)
             shown = {cell.column - 1: value for cell in cells if (value := _shown(cell)) != ""}
             if shown:
                 yield number, [shown.get(place, "") for place in range(max(shown) + 1)]
+        for kind, sizes in (("row", parser.row_dimensions), ("column", parser.column_dimensions)):
+            if hidden := [name for name, size in sizes.items() if size.get("hidden") in ("1", "true")]:
+                layout.row_notes.append(f"In {path.name}, hidden {kind}s such as {hidden[0]} are read like the others.")
 
 
-def _merged_across_rows(path: Path, sheet: Any) -> list[Any]:
+@lru_cache(maxsize=256)
+def _sign_in(number_format: str) -> str:
+    """The currency, unit or % that this format shows beside a positive number."""
+    positive = re.sub(r"[_*].", "", number_format.partition(";")[0])  # these pad a cell
+    positive = re.sub(r"\[(?:\$([^\]-]*))?[^\]]*\]", lambda found: f'"{found[1] or ""}"', positive)
+    parts = re.findall(r'"([^"]*)"|\\(.)|([%$€£¥])', positive)
+    return "".join(map("".join, parts)).strip(" -()")
+
+
+def _merged_cells(path: Path, sheet: Any) -> list[Any]:
     """They are listed after the rows, and a search of the bytes is far quicker than parsing those twice."""
     from openpyxl.worksheet.cell_range import CellRange
 
@@ -102,9 +123,7 @@ def _merged_across_rows(path: Path, sheet: Any) -> list[Any]:
             names.update(re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z0-9:]+)"', tail + block))
             tail = block[-100:]
         ranges = [CellRange(name.decode()) for name in names]
-    return sorted(
-        (cells for cells in ranges if cells.max_row > cells.min_row), key=lambda cells: (cells.min_row, cells.min_col)
-    )
+    return sorted(ranges, key=lambda cells: (cells.min_row, cells.min_col))
 
 
 def _with_merged(rows: Iterator[Row], merged: list[Any]) -> Iterator[Row]:
@@ -114,12 +133,20 @@ def _with_merged(rows: Iterator[Row], merged: list[Any]) -> Iterator[Row]:
     spanning: dict[int, tuple[int, Cell]] = {}  # by column: the last row, and the value
     for number, stored in rows:
         row = dict(enumerate(stored)) | {place: value for place, (last, value) in spanning.items() if number <= last}
-        spanning |= {cells.min_col - 1: (cells.max_row, row.get(cells.min_col - 1, "")) for cells in starting[number]}
+        for cells in starting[number]:
+            value = row.get(cells.min_col - 1, "")
+            # Text that is merged across columns is a title, but a number holds for each of them.
+            for place in range(cells.min_col - 1, cells.max_col if isinstance(value, float) else cells.min_col):
+                row[place], spanning[place] = value, (cells.max_row, value)
         yield number, [row.get(place, "") for place in range(max(row) + 1)]
 
 
 def _shown(cell: Any) -> Cell:
-    """A whole number that is formatted with leading zeros is a code, such as 007."""
-    if type(cell.value) is int and cell._style_id and re.fullmatch("00+", cell.number_format):
-        return str(cell.value).zfill(len(cell.number_format))
+    """A whole number that is formatted with leading zeros is a code, such as 007 or S-007."""
+    if type(cell.value) is int and cell.value >= 0 and cell._style_id and _CODE_FORMAT.fullmatch(cell.number_format):
+        parts = re.findall(r'"([^"]*)"|\\?([^0])|(0)', cell.number_format)
+        places = sum(bool(zero) for _, _, zero in parts)
+        text = str(cell.value).zfill(places)
+        digits = iter([text[: len(text) - places + 1], *text[len(text) - places + 1 :]])
+        return "".join(next(digits) if zero else quoted or mark for quoted, mark, zero in parts)
     return as_cell(cell.value)
