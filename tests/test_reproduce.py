@@ -88,6 +88,14 @@ def test_a_search_has_not_settled_while_utility_moves():
     assert asosa_figures._settling(course, lambda o: o.budget, lambda o: o.total) == (False, "it settles at step 12")
 
 
+def test_a_search_that_begins_near_its_end_has_not_settled_while_it_swings():
+    course = Course(Outcome(Costs([1, 1]), 0, np.zeros(2)))
+    for step in range(200):
+        course.record(10 + 0.01 * (-0.9) ** step, np.ones(2))
+    # 0.9 to the power of 22 is the first below a tenth.
+    assert asosa_figures._settling(course, lambda outcome: outcome.budget) == (False, "it settles at step 23")
+
+
 @pytest.mark.usefixtures("no_files")
 @pytest.mark.parametrize(
     ("settles", "cheap", "verdict"), [(True, True, YES), (False, True, CORRECTED), (True, False, NO)]

@@ -22,7 +22,8 @@ from fedpact.studies.papers.findings import Check, Finding, Panel
 from fedpact.studies.papers.setting import CASES, CORRECTED, FATIGUE, PRINTED, Setting
 
 _BRACKETED = f"Each step keeps a bracket on the price, and owners may come back. {FATIGUE}"
-_SETTLED, _SIGNIFICANT = 0.01, 0.1
+_SETTLED, _LEFT_TO_GO, _ROUNDING, _SIGNIFICANT = 0.01, 0.1, 1e-9, 0.1
+_SETTLED_MEANS = f"within {_SETTLED:.0%} of its end from then on, and within {_LEFT_TO_GO:.0%} of its farthest from it"
 _CLAIMED_STEPS = 10
 _MOST_STEPS = 2000  # the printed search may swing for long before it rests
 _RIVALS = ("fixed-price-printed", "random-price-printed", "fixed-price", "random-price")
@@ -37,7 +38,7 @@ def _search(setting: Setting, case: str, owners: int = 4, seed: int = 0) -> tupl
 
 
 def _settling(course: Course, *watched: Callable[[Outcome], ArrayLike]) -> tuple[bool, str]:
-    """A search has settled from the step after which all that is watched stays within 1% of its end."""
+    """By `_SETTLED_MEANS`. Without its second half, a search that began near its end would pass as it swings."""
     if not course.converged:
         return False, str(course.reason)
     if not course.outcome.budget:
@@ -45,7 +46,8 @@ def _settling(course: Course, *watched: Callable[[Outcome], ArrayLike]) -> tuple
     moving = np.zeros(len(course.steps), dtype=bool)
     for measure in watched:
         values = np.array([np.atleast_1d(measure(step.outcome)) for step in course.steps])
-        moving |= (np.abs(values - values[-1]) > _SETTLED * np.abs(values[-1]).max()).any(axis=1)
+        distances, size = np.abs(values - values[-1]).max(axis=1), np.abs(values[-1]).max()
+        moving |= distances > np.clip(_LEFT_TO_GO * distances.max(), _ROUNDING * size, _SETTLED * size)
     settled = 1 + int(np.flatnonzero([True, *moving])[-1])
     return settled <= _CLAIMED_STEPS, f"it settles at step {settled}"
 
@@ -110,6 +112,7 @@ def fig5(setting: Setting) -> Finding:
     }
     checks = [Check.of_cases(claim, cases, _BRACKETED, _workers_remark(setting)) for claim, cases in claims.items()]
     choices = _worker_choices(setting) | {"the owners": "four, who start at their average cost for half their capacity"}
+    choices["settled"] = _SETTLED_MEANS
     return Finding("Owners under ASOSA", rows, panels, checks, choices)
 
 
@@ -131,7 +134,9 @@ def fig6(setting: Setting) -> Finding:
     claim = "The publisher's budget and utility settle within ten iterations too."
     panels = [Panel("iteration", y, "case", claimed_step=_CLAIMED_STEPS) for y in ("budget", "publisher's utility")]
     checks = [Check.of_cases(claim, cases, _BRACKETED, _workers_remark(setting))]
-    return Finding("The publisher under ASOSA", rows, panels, checks, _worker_choices(setting))
+    return Finding(
+        "The publisher under ASOSA", rows, panels, checks, _worker_choices(setting) | {"settled": _SETTLED_MEANS}
+    )
 
 
 def _leads(means: dict[str, Floats]) -> tuple[bool, str]:
