@@ -31,3 +31,10 @@ def _charts_are_drawn_but_not_saved(request):
         if request.path.name not in _LOOK_AT_CHARTS:
             patch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
         yield
+
+
+@pytest.fixture
+def brief_training_alone(monkeypatch, tmp_path_factory):
+    """For a test of something else, in which tuning the publisher's own network would take most of the time."""
+    monkeypatch.setattr("fedpact.forecast.probing._STEPS", (5, 10))
+    monkeypatch.setenv("FEDPACT_CACHE", str(tmp_path_factory.mktemp("cache")))

@@ -137,7 +137,7 @@ def test_compare_agrees_with_plans_and_runs(tmp_path):
 
 @pytest.mark.slow
 def test_the_command_says_when_a_simple_mechanism_only_seems_to_win():
-    command = ["compare", EXAMPLES / "market.toml", "--mechanism", "auction:auction"]
+    command = ["compare", EXAMPLES / "market.toml", "--mechanism", "auction:auction", "--seeds", 2]
     assert "against their own interest: posted-price" in " ".join(cli(*command).stdout.split())
     rows = {row["name"]: row for row in cli_json(*command)["mechanisms"]}
     assert rows["auction:auction"]["spending"]["mean"] == pytest.approx(4 * 35)

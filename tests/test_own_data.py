@@ -43,6 +43,7 @@ def own(dataset, **training):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("brief_training_alone")
 def test_a_table_and_a_model_of_ones_own_go_to_verified_payouts(frame, tmp_path):
     frame.to_csv(tmp_path / "loans.csv")
     (tmp_path / "mine.py").write_text(MODEL)

@@ -234,6 +234,7 @@ def test_an_own_loss_is_what_trains():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.usefixtures("brief_training_alone")
 def test_a_run_with_an_own_loss_and_local_adam(tmp_path, device):
     changes = {
         "training.loss": lambda outputs, labels: functional.cross_entropy(
@@ -250,6 +251,7 @@ def test_a_run_with_an_own_loss_and_local_adam(tmp_path, device):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["uint8", "int64"])
+@pytest.mark.usefixtures("brief_training_alone")
 def test_tokens_of_any_type_stay_tokens(tmp_path, dtype):
     tokens = np.random.default_rng(0).integers(20, size=(3000, 2)).astype(dtype)
 

@@ -119,6 +119,7 @@ def test_huge_weights_do_not_round_the_noise_away():
     [(nn.BatchNorm1d(64), "GroupNorm"), (Counting(), "buffer"), (Largest(), "buffer"), (Mixing(), "mixes")],
 )
 @pytest.mark.slow
+@pytest.mark.usefixtures("brief_training_alone")
 def test_what_noise_cannot_cover_is_refused(layer, mend, tmp_path):
     module = nn.Sequential(nn.Flatten(), layer, nn.Linear(64, 10))
     with pytest.raises(fedpact.InputError, match=mend):

@@ -179,6 +179,7 @@ def test_divergence_names_the_setting(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("brief_training_alone")
 def test_the_cnn_learns_and_loads(tmp_path):
     changes = {
         "training.model": "cnn",
