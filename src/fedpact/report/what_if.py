@@ -50,14 +50,22 @@ def what_if_section(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
         )
         step = "One point" if plan.metric.endswith("accuracy") else "0.01"
         sliders = Sliders(f"{step} of {METRICS[plan.metric]} is worth", partial(_outcomes, scenario, plan))
-        yield ReportSection("What if", [sliders, words], in_terminal=False)
+        if base := _counted_from(scenario, plan):
+            start = f"Gains count from {scored(plan.metric, base)}, which the plan expects of going alone."
+        else:
+            start = "Gains count from a score of zero, and so are not gains over going alone."
+        yield ReportSection("What if", [start, sliders, words], in_terminal=False)
+
+
+def _counted_from(scenario: Scenario, plan: Plan) -> float:
+    return plan.alone.accuracy if plan.alone and scenario.baseline != "none" else 0.0
 
 
 def _outcomes(scenario: Scenario, plan: Plan) -> Outcomes:
     assert scenario.publisher
     assert scenario.publisher.value
     value, currency = scenario.publisher.value, plan.currency
-    base = plan.alone.accuracy if plan.alone and scenario.baseline != "none" else 0.0
+    base = _counted_from(scenario, plan)
     own = _own_deal(plan, value, base)
     deals = [*own, *_other_deals(plan, value, base)]
     stated = min(
