@@ -8,11 +8,14 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from helpers import small
+from PIL import Image
 from table_files import rows, scenario_of, written
 
 import fedpact
 from fedpact.data.private import read_owner_file
+from fedpact.data.sources import read_source
 from fedpact.scenario.datasets import load_dataset
+from fedpact.tables import read_table
 
 
 @pytest.mark.parametrize(
@@ -35,7 +38,8 @@ def test_one_odd_spelling_leaves_a_column_numbers(tmp_path, cells):
 @pytest.mark.parametrize(
     ("labels", "task", "words"),
     [
-        (["$1", "€2"] * 60, "regression", r"in \$ and in €"),
+        (["$1", "€2"] * 60, "regression", r"'€2' is not in \$"),
+        (["900", "800", "1.2k"] * 40, "regression", "row 4"),
         (["$1", "$2"] * 59 + ["$1", "€2"], "regression", "row 121"),
         (["no", "yes", "#REF!"] * 40, "classification", "row 4 has no label"),
         (["a", "a;b"] * 20 + ["A", "b"] * 10 + ["a", "b"] * 30, "multilabel", "Only the test rows have the class 'A'"),
@@ -57,10 +61,24 @@ def test_what_is_noticed_of_private_rows_is_told_and_not_kept(tmp_path, caplog):
     assert "row 121 has fewer cells" in caplog.text
 
 
-def test_a_percentage_is_a_fault_of_its_row_alone(tmp_path):
-    encoder = load_dataset(scenario_of(rows(), tmp_path / "d.csv")).encoder
-    found = read_owner_file(written(tmp_path / "own.csv", "x,label\n48.7%,no\n2,yes"), "label", encoder, None)
-    assert (found.examples.features.tolist(), len(found.faults)) == ([[2]], 1)
+@pytest.mark.parametrize(("most", "read"), [(100, [2]), (1, [0.5, 2])])
+def test_a_percentage_is_a_bad_row_unless_the_column_holds_fractions(tmp_path, most, read):
+    encoder = load_dataset(scenario_of(rows(x=np.linspace(0, most, 120)), tmp_path / "d.csv")).encoder
+    found = read_owner_file(written(tmp_path / "own.csv", "x,label\n50%,no\n2,yes"), "label", encoder, None)
+    assert (found.examples.features[:, 0].tolist(), len(found.faults)) == (read, 2 - len(read))
+
+
+def test_an_owners_images_are_read_whatever_else_its_folder_holds(tmp_path):
+    (tmp_path / "healthy").mkdir()
+    Image.new("L", (4, 4)).save(tmp_path / "healthy/1.png")
+    written(tmp_path / "metadata.csv", "file\n1.png")
+    (found,) = read_source(tmp_path, "label", "", "owner", private=True)
+    assert found.labels == ["healthy"]
+
+
+def test_a_multi_line_text_with_a_price_in_it_is_one_cell(tmp_path):
+    path = written(tmp_path / "d.csv", 'text,label\n"It cost $1,200.\n\nWorth it.",good\nPoor.,bad')
+    assert read_table(path, ["label"]).cells("label") == ["good", "bad"]
 
 
 def test_a_folder_of_tables_may_hold_other_things(tmp_path):

@@ -48,6 +48,10 @@ def test_a_roster_is_refused_by_name(tmp_path, text, words):
     [
         ("name,unit_cost\nA,1\nB,2\nSalud Total,4", "USD", [1, 2, 4], ""),
         ("name,unit_cost (euros),fixed_cost\nA,1,- €\nB,2,3 €", "EUR", [1, 2], ""),
+        ("name,unit_cost\nA,1\nB,2\nSummit Clinic,3", "USD", [1, 2, 3], ""),
+        ("name,unit_cost,currency\nA,1,US Dollar\nB,2,n/a", "USD", [1, 2], "not used: currency"),
+        ("name,unit_cost (2005 prices),capacity (all)\nA,1,5\nB,2,5", "USD", [1, 2], "2005 prices.*“all”"),
+        ('name, unit_cost, address\nA, 1, "1 High St\nLeeds, LS1, UK"\nB, 2, x', "USD", [1, 2], "not used: address"),
         ("name,unit_cost\nA,30円\nB,¥40", "JPY", [30, 40], ""),
         ('name,unit_cost,notes\nA,1,"one, two\nthree, four, five\nsix"\nB,2,', "USD", [1, 2], "not used: notes"),
         ("name,unit_cost (per hour)\nA,1\nB,2", "USD", [1, 2], "without “per hour”"),

@@ -8,6 +8,7 @@ import pytest
 from table_files import market, workbook
 
 import fedpact
+from fedpact.tables import read_table
 
 
 def test_a_workbook_reads_as_its_user_sees_it(tmp_path):
@@ -56,12 +57,16 @@ def test_the_scenarios_own_currency_may_be_shown(tmp_path, number_format):
     assert [owner.unit_cost for owner in market(formatted(tmp_path / "r.xlsx", "B", number_format)).owners] == [0.5, 2]
 
 
-@pytest.mark.parametrize(
-    ("number_format", "names"),
-    [("000", ["007", "1234"]), ('"S-"000', ["S-007", "S-1234"]), ("00\\-000", ["00-007", "01-234"])],
-)
-def test_a_code_is_read_as_it_is_shown(tmp_path, number_format, names):
-    assert [owner.name for owner in market(formatted(tmp_path / "r.xlsx", "A", number_format)).owners] == names
+def test_a_code_keeps_the_zeros_that_are_shown(tmp_path):
+    assert [owner.name for owner in market(formatted(tmp_path / "r.xlsx", "A", "000")).owners] == ["007", "1234"]
+
+
+def test_a_merged_cell_does_not_reach_another_private_row(tmp_path, caplog):
+    book = workbook(owners=[("A", 1), ("B", None), ("C", 3)])
+    book.active.merge_cells("B2:B3")
+    book.save(tmp_path / "r.xlsx")
+    assert read_table(tmp_path / "r.xlsx", ["name"], private=True).cells("unit_cost") == [1, "", 3]
+    assert "first row alone" in caplog.text
 
 
 def test_hidden_rows_and_a_stray_header_are_named_and_a_merged_number_fills_its_columns(tmp_path):

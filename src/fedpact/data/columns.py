@@ -23,7 +23,7 @@ MOST_CATEGORIES = 100
 MOST_INPUTS = 2 * 10**9  # rows times inputs
 _FEW = 20
 _TRUTHS = ("true", "false")
-_MAGNITUDES = ("k", "m", "b", "mn", "bn")
+MAGNITUDES = ("k", "m", "b", "mn", "bn")
 _LATEST_SHORT_YEAR = 27_000  # days since 1970: in 2043
 _COLUMNS_AT_ONCE = 16  # so that each line of the processor's cache is written once
 
@@ -41,6 +41,8 @@ class Column(Record):
     """For dates: the form that they are written in."""
     unit: str | None = omitted_if(None)
     """What may stand beside a number. The first release stated none, and took any currency's sign."""
+    above_one: bool = omitted_if(False)
+    """Whether its numbers are no fractions, so that 45% could stand for 45 as well as for 0.45."""
 
     @property
     def width(self) -> int:
@@ -64,7 +66,7 @@ class Column(Record):
         if as_released and _are_numbers([_without_sign(cell) for cell in filled]):
             return cls(name=name, marks_missing=gaps)
         if not as_released and stated != "category" and (unit := _unit(name, filled, stated)) is not None:
-            return cls(name=name, unit=unit, marks_missing=gaps)
+            return cls(name=name, unit=unit, marks_missing=gaps, above_one=unit != "%" and _mostly_above_one(filled))
         texts = list(map(as_text, cells))
         spelling = _first_spellings(texts)
         common = Counter(texts if as_released else map(spelling.__getitem__, texts)).most_common(MOST_CATEGORIES)
@@ -81,11 +83,7 @@ class Column(Record):
 
     def unit_fault(self, unit: str) -> str | None:
         """What is wrong with a cell that has this unit."""
-        if (
-            unit == self.unit
-            or _singular(unit) == _singular(self.unit or "")
-            or (self.unit is None and _is_money(unit))
-        ):
+        if unit == self.unit or _singular(unit) == _singular(self.unit or "") or (self.unit is None and is_money(unit)):
             return None
         if self.unit:
             return f"is not in {self.unit}, as the publisher's rows are. Convert it."
@@ -105,13 +103,14 @@ def _singular(unit: str) -> str:
     return unit.removesuffix("s") if len(unit) > 3 else unit
 
 
-def _is_money(unit: str) -> bool:
+def is_money(unit: str) -> bool:
+    """Whether it looks like a currency's sign or code."""
     return unicodedata.category(unit[-1]) == "Sc" or bool(re.fullmatch("[A-Z]{3}", unit))
 
 
 def _without_sign(cell: Cell) -> Cell:
     bare, unit = unit_of(cell)
-    return bare if unit and _is_money(unit) else cell
+    return bare if unit and is_money(unit) else cell
 
 
 def _are_numbers(cells: Sequence[Cell]) -> bool:
@@ -128,15 +127,11 @@ def _unit(name: str, filled: list[Cell], stated: str | None) -> str | None:
     if not stated:
         if not _are_numbers([bare for bare, _ in parts]) or _has_codes(filled[:2000]):
             return None
-        if (
-            len(filled) <= _FEW
-            and (len(units) > 1 or 0 < units.total() < len(parts))
-            and not all(map(_is_money, units))
-        ):
+        if len(filled) <= _FEW and (len(units) > 1 or 0 < units.total() < len(parts)) and not all(map(is_money, units)):
             return None
     if not units and 2 * sum(as_text(cell).endswith("%") for cell in filled[:2000]) > len(parts):
         return "%"
-    if units.total() < len(parts) and any(unit.lower() in _MAGNITUDES for unit in units):
+    if units.total() < len(parts) and any(unit.lower() in MAGNITUDES for unit in units):
         units["no unit"] = len(parts)
     if "no unit" in units or (len(units) > 1 and units.most_common(2)[1][1] > 1):
         raise InputError(
@@ -144,14 +139,19 @@ def _unit(name: str, filled: list[Cell], stated: str | None) -> str | None:
             f'training.read_as.{name} = "category".'
         )
     return next(
-        (unit for unit, count in units.most_common(1) if stated or 2 * count > len(parts) or _is_money(unit)), ""
+        (unit for unit, count in units.most_common(1) if stated or 2 * count > len(parts) or is_money(unit)), ""
     )
 
 
+def _mostly_above_one(cells: Sequence[Cell]) -> bool:
+    sizes = [min(map(abs, readings_of(unit_of(cell)[0]).values()), default=0) for cell in cells[:200]]
+    return 2 * sum(size > 1 for size in sizes) > len(sizes)
+
+
 def _has_codes(cells: Sequence[Cell]) -> bool:
-    """Among numbers that are mostly not whole, a 05 is a number and an HIV1 a slip."""
+    """Among numbers that are mostly not whole, a 05 is a number too."""
     fractions = sum(any(value % 1 for value in readings_of(cell).values()) for cell in cells)
-    return any(map(_is_code, cells)) and 2 * fractions <= len(cells)
+    return any(_is_code(cell) and not (2 * fractions > len(cells) and str(cell).isdecimal()) for cell in cells)
 
 
 def _is_code(cell: Cell) -> bool:
@@ -228,7 +228,7 @@ def tabulate(
             )
             if column.unit == "%":
                 _refuse_bare_percentages(table, column, numbers, faults)
-            elif column.unit is not None:
+            elif column.above_one:
                 _refuse_percentages(table, column, faults)
             waiting += [numbers, np.isnan(numbers)][: column.width]
             if len(waiting) >= min(_COLUMNS_AT_ONCE, width // 10):
@@ -261,7 +261,9 @@ def name_places(names: Sequence[str]) -> dict[str, int]:
         if name.lower() in _TRUTHS
         for spell in (str.lower, str.upper, str.title)
     }
-    return truths | {plain_name(name): place for name, place in places.items()} | places
+    # The first release named a category of bytes as Python prints it.
+    of_bytes = {name[2:-1]: place for name, place in places.items() if name.startswith("b'")}
+    return of_bytes | truths | {plain_name(name): place for name, place in places.items()} | places
 
 
 def _refuse_bare_percentages(table: Table, column: Column, numbers: Floats, faults: dict[int, str] | None) -> None:
@@ -273,7 +275,6 @@ def _refuse_bare_percentages(table: Table, column: Column, numbers: Floats, faul
 
 
 def _refuse_percentages(table: Table, column: Column, faults: dict[int, str] | None) -> None:
-    """Beside bare numbers, 45% could stand for 45 or for 0.45."""
     for row in table.column(column.name).percentages().tolist():
         fault = "this is a percentage, in a column of plain numbers. Write it as the others are, with no % sign."
         table.bad_cell(row, column.name, fault, faults)

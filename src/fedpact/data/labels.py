@@ -1,14 +1,15 @@
 """Read the labels of the user's rows, as classes or as numbers."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.data.choosing import Reading
-from fedpact.data.columns import Column, category_places
+from fedpact.data.columns import MAGNITUDES, Column, category_places, is_money
 from fedpact.data.sources import SourceRows
 from fedpact.errors import InputError
 from fedpact.tables import (
@@ -25,12 +26,20 @@ MOST_CLASSES = 1000
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)")
 
 
-def label_unit(sources: Sequence[SourceRows], reading: Reading) -> str | None:
-    """What stands beside a regression's labels, if anything."""
-    units = sorted({unit_of(label)[1] for part in sources for label in part.labels} - {""})
-    if units[1:]:
-        raise InputError(f"{reading.label_column} has numbers in {' and in '.join(units[:3])}. Convert them to one.")
-    return units[0] if units else None
+def label_unit(sources: Sequence[SourceRows]) -> str | None:
+    """What stands beside most of a regression's labels, if anything."""
+    units = Counter(unit_of(label)[1] for part in sources for label in part.labels)
+    bare = units.pop("", 0)
+    return next(
+        (unit for unit, _ in units.most_common(1) if units.total() > bare and unit.lower() not in MAGNITUDES), None
+    )
+
+
+def label_unit_fault(known: str | None, unit: str) -> str | None:
+    """What is wrong with a label in `unit`, where the publisher's have `known`. `$` and `USD` may be the same."""
+    if known and is_money(known) and is_money(unit) and known.isalpha() != unit.isalpha():
+        return None
+    return Column(name="", unit=known).unit_fault(unit)
 
 
 def label_values(part: SourceRows, column: str, task: str, unit: str | None) -> NDArray[Any]:
@@ -46,7 +55,7 @@ def label_values(part: SourceRows, column: str, task: str, unit: str | None) -> 
     if task != "regression":
         return np.array([texts[label] for label in part.labels], dtype=object)
     if isinstance(part.body, Table):
-        return part.body.column_numbers(column, part.body.keys, unit_fault=Column(name=column, unit=unit).unit_fault)
+        return part.body.column_numbers(column, part.body.keys, unit_fault=partial(label_unit_fault, unit))
     if not all(isinstance(label, float) for label in texts):
         raise InputError(f"{part.origin} has labels that are not numbers. Leave training.task out to classify.")
     return np.array(part.labels)

@@ -167,7 +167,7 @@ def rows_by_owner(row_owners: NDArray[np.object_]) -> dict[str, Ints]:
 def _read_together(sources: Sequence[SourceRows], reading: Reading) -> Dataset:
     """For rows that may all be looked at: one cell may settle how others are read."""
     row_owners = owners_of(sources)
-    unit = label_unit(sources, reading) if reading.task == "regression" and not reading.as_released else None
+    unit = label_unit(sources) if reading.task == "regression" and not reading.as_released else None
     values = np.concatenate([label_values(part, reading.label_column, reading.task, unit) for part in sources])
     if reading.task == "classification":
         refuse_measurements(values, reading.label_column)

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from fedpact.basics import Bools
-from fedpact.data.columns import Column, name_places, tabulate
+from fedpact.data.columns import name_places, tabulate
 from fedpact.data.dataset import Examples
 from fedpact.data.encoding import Encoder
+from fedpact.data.labels import label_unit_fault
 from fedpact.data.selection import row_draws
 from fedpact.data.sources import SourceRows, read_source
 from fedpact.errors import InputError
@@ -32,7 +33,9 @@ def read_owner_file(
     """A real owner's file. Only a fault of the whole file raises: a bad row must not show in whether it joins."""
     faults: list[str] = []
     if path.is_dir() or path.suffix.lower() == ".npz":
-        (source,) = read_source(path, label_column, "", "owner", private=True)
+        source, *others = read_source(path, label_column, "", "owner", private=True)
+        if others:
+            raise InputError(f"{path} holds several tables. Name the one that is yours.")
     else:
         table = replace(
             read_rows_apart(path, label_column, faults, keys or FileKeys()), decimal=decimal, cells_apart=True
@@ -93,7 +96,7 @@ def _label_reader(source: SourceRows, column: str, encoder: Encoder, decimal: st
             raise source.unknown_class(row, text)
         bare, unit = unit_of(label)
         if (number := lone_number(bare, decimal, separator)) is None or (
-            unit and Column(name=column, unit=encoder.label_unit).unit_fault(unit)
+            unit and label_unit_fault(encoder.label_unit, unit)
         ):
             raise InputError(f"{source.where(row)} has the {column} {text!r}. Write a plain number, such as 0.25.")
         return number

@@ -162,12 +162,16 @@ def _is_passed_over(file: Path) -> bool:
 
 
 def image_files(folder: Path) -> list[Path]:
-    """Those in the folders inside `folder`, unless it is a folder of tables with some pictures beside them."""
+    """Those in the folders inside `folder`."""
     found = (file for file in folder.glob("*/**/*") if file.suffix.lower() in images.SUFFIXES)
-    files = sorted(
+    return sorted(
         file for file in found if not any(part.startswith((".", "__")) for part in file.relative_to(folder).parts)
     )
-    return [] if len(data_files(folder)) >= min(2, len({file.parent for file in files})) else files
+
+
+def _holds_tables(folder: Path, pictures: list[Path]) -> bool:
+    """Whether the pictures are charts beside owners' tables, and not examples in a folder for each class."""
+    return len(data_files(folder)) >= min(2, len({file.parent for file in pictures}))
 
 
 def _of_images(folder: Path, files: list[Path], sole_owner: str) -> SourceRows:
@@ -184,7 +188,8 @@ def _of_images(folder: Path, files: list[Path], sole_owner: str) -> SourceRows:
 def _read_path(
     path: Path, label: str, owner: str, sole_owner: str, private: bool, keys: FileKeys
 ) -> Iterator[SourceRows]:
-    if path.is_dir() and (pictures := image_files(path)):
+    pictures = image_files(path) if path.is_dir() else []
+    if pictures and (sole_owner or not _holds_tables(path, pictures)):
         yield _of_images(path, pictures, sole_owner)
     elif path.is_dir():
         files = data_files(path)

@@ -28,7 +28,8 @@ def stated_encoder(stated: Stated, reading: Reading) -> Encoder:
     columns, centre, scale = [], list[float](), list[float]()
     for name, values in sorted(by_key.items()):
         is_text = isinstance(values[0], str)
-        columns.append(Column(name=name, categories=tuple(values) if is_text else None, unit=None if is_text else ""))
+        kind: dict[str, Any] = {"categories": values} if is_text else {"unit": "", "above_one": float(values[-1]) > 1}
+        columns.append(Column(name=name, **kind))
         centre += [0.0] * len(values) if is_text else [(values[0] + values[1]) / 2]
         scale += [1.0] * len(values) if is_text else [(values[1] - values[0]) / 2]
     return Encoder(shape=(len(centre),), columns=columns, centre=centre, scale=scale, **_label_facts(label, reading))

@@ -9,7 +9,7 @@ import numpy as np
 from fedpact.errors import InputError
 from fedpact.forecast.design import FederationDesign
 from fedpact.forecast.records import Pilot
-from fedpact.tables import Table, read_table
+from fedpact.tables import Table, is_scale, read_table
 
 _DEMANDS = {
     "samples": (1, 1e15, "Give at least 1."),
@@ -26,8 +26,8 @@ def _check_headers(table: Table) -> None:
     for key in unused:
         if meant := difflib.get_close_matches(_OTHER_NAMES.get(key, key), absent, 1, 0.77):
             raise InputError(f"{table.path}: unknown column {key!r}. Did you mean {meant[0]!r}?")
-    if (unit := table.unit_in_header("samples")) and unit.lower() not in ("rows", "n", "count", "total"):
-        raise InputError(f"{table.path} gives samples in {unit!r}. Give their number, and take that out of the header.")
+    if is_scale(unit := table.unit_in_header("samples")) or "per " in unit:
+        raise InputError(f"{table.path} gives samples in {unit!r}. Give their total, and take that out of the header.")
     if unused:
         log.warning("These columns of %s are not used: %s.", table.path.name, ", ".join(unused[:30]))
     for note in table.notes:

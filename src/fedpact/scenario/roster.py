@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from fedpact.errors import InputError
 from fedpact.scenario.fields import MAX_OWNERS, Section
 from fedpact.scenario.problems import describe
-from fedpact.scenario.units import foreign_sign, header_notes, refuse_shown_units
+from fedpact.scenario.units import foreign_sign, header_notes, refuse_other_currencies, refuse_shown_units
 from fedpact.tables import FileKeys, Table, column_key, mostly_numbers, plain_name, read_table
 from fedpact.tables.table import no_unit
 
@@ -49,9 +49,7 @@ def read_owners(
         raise InputError(f"{path} has no column 'unit_cost'. Add it, or one named 'workers'.")
     notes = list(table.notes)
     if table.has("currency") and "currency" not in map(column_key, keys.ignored):
-        for row, sign in enumerate(table.texts("currency")):
-            if sign and (fault := foreign_sign(sign, keys.currency)):
-                raise InputError(f"{table.where(row, 'currency')} is {sign!r}, so this row's cost {fault}")
+        refuse_other_currencies(table, keys.currency)
     owners, rows = _given(table, used, keys.currency, notes), dict[str, int]()
     for row, (given, number) in enumerate(zip(owners, table.row_numbers.tolist(), strict=True)):
         try:
@@ -108,8 +106,9 @@ def _given(table: Table, keys: list[str], currency: str, notes: list[str]) -> li
     owners: list[dict[str, Any]] = [{"name": name} for name in table.texts("name")]
     numeric, amounts = [key for key in keys if key not in _TEXT_KEYS], {}
     for key in numeric:
-        notes += header_notes(table, key, currency)
-        if (is_money := key.startswith(_MONEY_KEYS)) or key in _COUNT_KEYS:
+        is_money = key.startswith(_MONEY_KEYS)
+        notes += header_notes(table, key, currency if is_money else None)
+        if is_money or key in _COUNT_KEYS:
             refuse_shown_units(table, key, currency if is_money else None)
         unit_fault = partial(foreign_sign, currency=currency) if is_money else no_unit
         amounts[key] = table.column_numbers(key, numeric, [""], unit_fault)

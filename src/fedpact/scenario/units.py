@@ -6,11 +6,8 @@ from collections.abc import Iterator
 
 from fedpact.errors import InputError
 from fedpact.settlement.money import is_currency, signs_of
-from fedpact.tables import Table, column_key
+from fedpact.tables import Table, column_key, is_scale
 
-_SCALE = re.compile(
-    r"\b(k|m|mn|bn|mio|tsd|[kmgt]b|cents?|ct|pence|(hundred|thousand|million)s?)\b|[kmt](eur|usd|gbp|chf)\b|^p$|00|¢|%"
-)
 _CURRENCY_WORDS = {
     "euro": "EUR",
     "dollar": "$",
@@ -18,7 +15,6 @@ _CURRENCY_WORDS = {
     "yen": "JPY",
     "yuan": "CNY",
     "rupee": "RS",
-    "franc": "FR",
     "zł": "ZŁ",
     "kč": "KČ",
     "kr": "KR",
@@ -41,16 +37,28 @@ def _currencies_in(unit: str) -> Iterator[str]:
             yield word
 
 
-def header_notes(table: Table, key: str, currency: str) -> list[str]:
-    """`Unit cost (€)` must be in the scenario's currency, and `Capacity (thousands)` would be misread."""
+def _first_foreign(unit: str, currency: str | None) -> str | None:
+    faults = (foreign_sign(sign, currency) for sign in _currencies_in(unit)) if currency else ()
+    return next(filter(None, faults), None)
+
+
+def refuse_other_currencies(table: Table, currency: str) -> None:
+    """For a table with a column that names each row's currency."""
+    for row, text in enumerate(table.texts("currency")):
+        if fault := _first_foreign(text, currency):
+            raise InputError(f"{table.where(row, 'currency')} is {text!r}, so this row's cost {fault}")
+
+
+def header_notes(table: Table, key: str, currency: str | None) -> list[str]:
+    """`Unit cost (€)` must be in `currency`, which counts lack. `Capacity (thousands)` would be misread."""
     unit = table.unit_in_header(key)
-    signs = list(_currencies_in(unit))
-    if _SCALE.search(unit.lower()) or any(foreign_sign(sign, currency) for sign in signs):
+    if is_scale(unit) or _first_foreign(unit, currency):
         raise InputError(
             f"{table.path} gives {key} in {unit!r}, whose unit is not the scenario's. Give plain amounts in its "
             "currency, and take the unit out of the header."
         )
-    return [f"In {table.path.name}, {key} is read as it stands, without “{unit}”."] if unit and not signs else []
+    is_understood = not unit or (currency and any(_currencies_in(unit)))
+    return [] if is_understood else [f"In {table.path.name}, {key} is read as it stands, without “{unit}”."]
 
 
 def refuse_shown_units(table: Table, key: str, currency: str | None) -> None:
@@ -60,10 +68,7 @@ def refuse_shown_units(table: Table, key: str, currency: str | None) -> None:
         shown["%"] = int(table.row_numbers[row])
     for unit, number in shown.items():
         where = f"{table.path}, row {number}, column {key}"
-        if number < table.row_numbers[0]:  # in a title
-            continue
         if "%" in unit:
             raise InputError(f"{where} is a percentage. Give the amount itself.")
-        for sign in _currencies_in(unit) if currency else ():
-            if fault := foreign_sign(sign, currency or ""):
-                raise InputError(f"{where} is shown in {unit}, and so {fault}")
+        if fault := _first_foreign(unit, currency):
+            raise InputError(f"{where} is shown in {unit}, and so {fault}")

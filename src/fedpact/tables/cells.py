@@ -19,6 +19,10 @@ _WITH_UNIT = re.compile(
     r"([-−(]?)\s*([^\d\s.,+(−-][^\d+(−-]{0,5}?)?\s*([-−+(]?[.,]?\d(?:[\d.,'’\s]*\d)?\)?)\s*([^\d\s%).,][^\d)]{0,11}[23]?)?(\)?)"
 )
 _ACCOUNTING_ZERO = re.compile(r"([$€£¥])\s*-|-\s+([$€£¥])")
+_SCALE = re.compile(
+    r"\b(k|m|mn|bn|mio|tsd|[kmgt]b|cents?|ct|pence|(hundred|thousand|million)s?|[kmt](eur|usd|gbp|chf))\b"
+    r"|^p$|(?<!\d)1?00+s?\b|¢|%"
+)
 _SPELLINGS = {
     mark: re.compile(
         rf"[+-]?(?:[1-9]\d{{0,2}}(?:[{group}\s'’]\d{{2,3}})*[{group}\s'’]\d{{3}}|\d+|(?=\{mark}\d))"
@@ -77,6 +81,11 @@ def unit_of(cell: Cell) -> tuple[Cell, str]:
         return cell, ""
     bare = f"{sign}{number}{closing}"
     return (bare, (before or after).strip()) if bool(before) != bool(after) and readings_of(bare) else (cell, "")
+
+
+def is_scale(unit: str) -> bool:
+    """Whether a unit makes its numbers larger or smaller, as `thousands` and `cents` do."""
+    return bool(_SCALE.search(unit.lower()))
 
 
 def is_missing(cell: Cell) -> bool:

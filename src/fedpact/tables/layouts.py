@@ -123,10 +123,10 @@ def _swallows_rows(lines: list[str], cells: list[str], delimiter: str, is_spaced
     except csv.Error:
         return True
     # Prose has a space after its commas, and the cells of a row seldom do unless the header `is_spaced`.
-    separator = re.escape(delimiter) + ("" if is_spaced else "(?! )")
-    if len(cells) > 1 and all(len(re.findall(separator, line)) == len(cells) - 1 for line in lines):
+    mark, gaps = re.escape(delimiter), len(cells) - 1
+    if gaps and all(len(re.findall(f"{mark}(?! )", line)) == gaps for line in lines):
         return True
-    filled = [line.rstrip() for line in lines if line.strip()]
-    like_rows = [len(re.findall(f"{separator}(?!$)", line)) == len(cells) - 1 for line in filled]
-    fewest = 2 if like_rows[0] and like_rows[-1] else 3
-    return len(cells) > 1 and sum(like_rows) >= max(fewest, 0.6 * len(filled))
+    separator = f"{mark}(?!$)" if is_spaced else f"{mark}(?! |$)"
+    like_rows = [len(re.findall(separator, line.rstrip())) == gaps for line in lines if line.strip()]
+    fewest = 2 if gaps > 1 and not is_spaced and like_rows[0] and like_rows[-1] else 3
+    return gaps > 0 and sum(like_rows) >= max(fewest, 0.6 * len(like_rows))

@@ -44,7 +44,9 @@ def read_table(
     """
     if (kind := kind_of(path)) == "parquet":
         return _without_empty_rows(_of_columns(path, parquet_columns(path, None), required, optional))
-    layouts = sheet_layouts(path, keys, None) if kind == "workbook" else text_layouts(path, keys, private)
+    layouts = (
+        sheet_layouts(path, keys, None, private=private) if kind == "workbook" else text_layouts(path, keys, private)
+    )
     table = _find_table(path, layouts, required, optional, _HEADER_WITHIN if titles else 1, private=private)
     return replace(table, decimal=keys.decimal, section=keys.section)
 
@@ -57,7 +59,7 @@ def read_rows_apart(path: Path, column: str, faults: list[str], keys: FileKeys =
         faults += bad.values()
         return table.take(np.flatnonzero(~np.isin(table.row_numbers - 2, list(bad))))
     if kind == "workbook":
-        return _find_table(path, sheet_layouts(path, keys, faults), [column], (), _HEADER_WITHIN, faults)
+        return _find_table(path, sheet_layouts(path, keys, faults, private=True), [column], (), _HEADER_WITHIN, faults)
     first_lines = list(islice(lines_apart(path, keys.encoding), 20 * _HEADER_WITHIN))
     delimiters = declared_delimiter("".join(first_lines[:1])) or DELIMITERS
     headers = [(found, delimiter) for delimiter in delimiters if (found := _header(first_lines, delimiter, column))]
@@ -147,6 +149,7 @@ def _find_table(
         except QuoteError as error:
             bad_quote = bad_quote or error
         if headers is not None:
+            layout.signs.clear()  # those so far were in titles
             table = _under_header(path, layout, headers, row, above, faults)
             for note in layout.row_notes if private else ():
                 log.warning("%s", note)

@@ -19,7 +19,7 @@ _SUMMARY = re.compile(
     r"|average|avg|mean|median|mittelwert|durchschnitt|moyenne)"
     r"\.?\s*($|[:(\[=\d]|(of|all|for|over|across)\b)|^(all|overall) (owners|sites)$"
 )
-_SUM_WORD = re.compile(r"total|sum|ergebnis|overall|^all$")
+_SUM_WORD = re.compile(r"\b((sub)?totals?|sum|summ[ae]|overall)\b|ergebnis\b|^all$")
 _MOST_ADDED = 1000  # rows
 _TOTAL_MEND = "Remove that row. If it is an owner, give it another name."
 

@@ -15,7 +15,6 @@ from fedpact.tables.cells import Cell, Row, as_cell
 from fedpact.tables.layouts import FileKeys, Layout
 
 _MOST_UNPACKED = 2**31  # bytes
-_CODE_FORMAT = re.compile(r'(?:"[^"]*"|\\[^0]|-)*00+(?:\\?-0+)*')
 
 
 @contextmanager
@@ -30,7 +29,7 @@ def _named_errors(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is cut off, or is not an Excel workbook. Save it again as .xlsx or CSV.") from error
 
 
-def sheet_layouts(path: Path, keys: FileKeys, faults: list[str] | None) -> Iterator[Layout]:
+def sheet_layouts(path: Path, keys: FileKeys, faults: list[str] | None, *, private: bool) -> Iterator[Layout]:
     """The named sheet, or else the visible ones, from the one that opens."""
     import openpyxl
 
@@ -50,13 +49,12 @@ def sheet_layouts(path: Path, keys: FileKeys, faults: list[str] | None) -> Itera
         for sheet in sheets:
             layout = Layout("", iter(()))
             layout.rows = _rows(path, book, sheet, layout, faults)
-            # An owner's rows are each read by themselves, so there a merged cell counts for its first row alone.
-            if faults is None and (merged := _merged_cells(path, sheet)):
+            merged = _merged_cells(path, sheet)
+            if merged and not private:  # no private row may settle what another holds
                 layout.rows = _with_merged(layout.rows, merged)
-                if tall := next((cells.coord for cells in merged if cells.max_row > cells.min_row), None):
-                    layout.row_notes.append(
-                        f"In {path.name}, merged cells such as {tall} count for each of their rows."
-                    )
+            if tall := next((cells.coord for cells in merged if cells.max_row > cells.min_row), None):
+                rows = "their first row alone" if private else "each of their rows"
+                layout.row_notes.append(f"In {path.name}, merged cells such as {tall} count for {rows}.")
             if others := [other.title for other in sheets if other is not sheet]:
                 layout.notes.append(
                     f"Of {path.name}, only the sheet “{sheet.title}” was read.{keys.mend('sheet', others[0])}"
@@ -131,22 +129,21 @@ def _with_merged(rows: Iterator[Row], merged: list[Any]) -> Iterator[Row]:
     for cells in merged:
         starting[cells.min_row].append(cells)
     spanning: dict[int, tuple[int, Cell]] = {}  # by column: the last row, and the value
+    under_one_header: set[range] = set()  # elsewhere a number that is merged across columns holds for each
     for number, stored in rows:
         row = dict(enumerate(stored)) | {place: value for place, (last, value) in spanning.items() if number <= last}
         for cells in starting[number]:
             value = row.get(cells.min_col - 1, "")
-            # Text that is merged across columns is a title, but a number holds for each of them.
-            for place in range(cells.min_col - 1, cells.max_col if isinstance(value, float) else cells.min_col):
+            columns = range(cells.min_col - 1, cells.max_col)
+            if isinstance(value, str):
+                under_one_header.add(columns)
+            for place in columns[:1] if columns in under_one_header else columns:
                 row[place], spanning[place] = value, (cells.max_row, value)
         yield number, [row.get(place, "") for place in range(max(row) + 1)]
 
 
 def _shown(cell: Any) -> Cell:
-    """A whole number that is formatted with leading zeros is a code, such as 007 or S-007."""
-    if type(cell.value) is int and cell.value >= 0 and cell._style_id and _CODE_FORMAT.fullmatch(cell.number_format):
-        parts = re.findall(r'"([^"]*)"|\\?([^0])|(0)', cell.number_format)
-        places = sum(bool(zero) for _, _, zero in parts)
-        text = str(cell.value).zfill(places)
-        digits = iter([text[: len(text) - places + 1], *text[len(text) - places + 1 :]])
-        return "".join(next(digits) if zero else quoted or mark for quoted, mark, zero in parts)
+    """A whole number that is formatted with leading zeros is a code, such as 007."""
+    if type(cell.value) is int and cell._style_id and re.fullmatch("00+", cell.number_format):
+        return str(cell.value).zfill(len(cell.number_format))
     return as_cell(cell.value)
