@@ -13,7 +13,7 @@ from fedpact.errors import InputError, suggest
 from fedpact.report import charts
 from fedpact.report.document import Document, ReportSection, ReportTable
 from fedpact.studies.papers import asosa_figures, data_market, learning, privacy_game
-from fedpact.studies.papers.findings import Choice, Finding, Panel, Reproduction
+from fedpact.studies.papers.findings import Choice, Claim, Finding, Panel, Reproduction
 from fedpact.studies.papers.setting import Setting
 from fedpact.writing import csv_bytes
 
@@ -135,22 +135,19 @@ def reproduction_document(result: Reproduction) -> Document:
     figures = defaultdict(list)
     chosen = defaultdict(list)
     for claim in result.claims:
-        figures[claim.figure].append(
-            [
-                claim.claim,
-                claim.result + (f" Correction: {claim.correction}" if claim.correction else ""),
-                claim.verdict,
-            ]
-        )
+        figures[claim.figure].append(claim)
     for choice in result.choices:
         chosen[choice.parameter, choice.value].append(choice.figure)
-    sections = [
-        ReportSection(name, [ReportTable(["Claim", "Our result", "Verdict"], rows, 3)])
-        for name, rows in figures.items()
-    ]
+    sections = [_claims_section(name, claims) for name, claims in figures.items()]
     table = ReportTable(
         ["Parameter", "Value", "Figures"], [[*key, ", ".join(names)] for key, names in chosen.items()], 3
     )
     return Document(
         "The papers, reproduced", answer, [*sections, ReportSection("What we had to choose", [table])], result.notes
     )
+
+
+def _claims_section(figure: str, claims: Sequence[Claim]) -> ReportSection:
+    rows = [[claim.claim, claim.result, claim.verdict] for claim in claims]
+    corrections = dict.fromkeys(f"Correction: {claim.correction}" for claim in claims if claim.correction)
+    return ReportSection(figure, [ReportTable(["Claim", "Our result", "Verdict"], rows, 3), *corrections])
