@@ -22,6 +22,8 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from flwr.supercore.inflatable.inflatable_utils import push_objects
+from flwr.supernode.runtime import run_clientapp
 from helpers import ON_FLOWER, ROOT, blocks, cli, manual_pages, page_id, payouts, small, stop_after
 from safetensors.numpy import load_file
 from sklearn.datasets import load_breast_cancer
@@ -166,6 +168,23 @@ def test_a_wrong_clock_is_not_blamed_on_the_key(tmp_path, monkeypatch, ahead, sa
         attend(tmp_path, "127.0.0.1:1", None, None)
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_an_owner_that_stalled_until_its_task_was_ended_goes_on(caplog):
+    """A SuperNode refuses every call about a task whose heartbeats stopped, as when a laptop sleeps."""
+    heartbeat_refused = threading.Event()
+
+    class Refusing:
+        def __getattr__(self, call):
+            if call == "SendTaskHeartbeat":
+                heartbeat_refused.set()
+            raise httpx.HTTPStatusError("", request=None, response=httpx.Response(401))
+
+    with runtime._beating(Refusing()):
+        assert heartbeat_refused.wait(10)
+        runtime._answer_task(Refusing(), None)
+    assert [record.message for record in caplog.records] == [runtime.UNDELIVERED]
+
+
 SCENARIO = """
 publisher = { value = 90000 }
 accuracy = { curve = "power", ceiling = 0.96, scale = 9, exponent = 0.7 }
@@ -176,7 +195,7 @@ privacy = { sample_rate = 0.25, pool_scale = 9, loss_floor = 1, noise_weight = 0
 
 
 @pytest.mark.slow
-def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start):
+def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start, monkeypatch):
     """A, B and C run `fedpact join`. R is a SuperNode whose answers, and the kills, come from this test."""
     table = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0).rename(columns={"target": "label"})
     table[400:].assign(owner="publisher").to_csv(tmp_path / "public.csv")
@@ -203,6 +222,12 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start):
         assert httpx.post(f"https://{address}/v1/control/start-run", verify=trust).status_code == 404
         numbers.append("kept out")
 
+    def upload_after_the_reply_is_discarded(*arguments, **options):
+        """A large update does so: the SuperNode learns that it is late while it is still being handed over."""
+        monkeypatch.setattr(run_clientapp, "push_objects", push_objects)
+        time.sleep(2)
+        push_objects(*arguments, **options)
+
     def misbehave(message):
         reply = rogue.reply(message)
         if "facts" not in message.content:
@@ -227,6 +252,7 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start):
             kill_c_after(6)
         elif number == 6:
             time.sleep(13)
+            monkeypatch.setattr(run_clientapp, "push_objects", upload_after_the_reply_is_discarded)
         wrong = {2: ("R", honest[:3]), 3: ("R", honest.repeat(1000)), 4: ("A", honest), 5: ("R", sent[1])}
         if number in wrong:
             reply.content = pack_update(wrong[number][0], 1 if number == 5 else number, 100, wrong[number][1])
@@ -244,6 +270,7 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start):
     thread.start()
     wait_for(lambda: running["publisher"].poll() in (0, 1, 2) or not (thread.is_alive() or rogue.statement), 300)
     assert [running[name].wait(60) for name in ("publisher", "A", "B")] == [0, 0, 0]
+    assert rogue.statement.rounds == 1  # its late update did not end its membership
     late = "no update came within the timeout"
     assert [round_.dropped for round_ in Ledger(tmp_path / "fed/run").read().rounds] == [
         {},

@@ -5,6 +5,7 @@ inner modules is in this file, which ties fedpact to one minor version of Flower
 """
 
 import hashlib
+import logging
 import os
 import socket
 import time
@@ -29,6 +30,7 @@ from flwr.serverapp import Grid
 from flwr.supercore.constant import TaskType
 from flwr.supercore.control import ControlHttpClient
 from flwr.supercore.heartbeat import HeartbeatSender, make_task_heartbeat_fn_http
+from flwr.supercore.inflatable.inflatable_utils import ObjectPushError
 from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 from flwr.supercore.runtime import RuntimeHttpClient
@@ -40,6 +42,9 @@ from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, 
 
 LOOPBACK = "127.0.0.1"
 POLL = 0.1  # seconds
+UNDELIVERED = "An answer was not delivered, most likely as it came too late. Waiting for the next request."
+
+log = logging.getLogger("fedpact")
 
 
 def keep_loopback_from_proxies() -> None:
@@ -80,7 +85,15 @@ def listens(port: int) -> bool:
 
 @contextmanager
 def _beating(client: RuntimeHttpClient) -> Iterator[None]:
-    sender = HeartbeatSender(make_task_heartbeat_fn_http(client))
+    send = make_task_heartbeat_fn_http(client)
+
+    def beat() -> bool:
+        try:
+            return send()
+        except httpx.HTTPStatusError:  # the task was given up, which its next call reports
+            return False
+
+    sender = HeartbeatSender(beat)
     sender.start()
     try:
         yield
@@ -126,10 +139,20 @@ def answer_tasks(port: int, reply: Callable[[Message], Message], going: Callable
             with suppress(httpx.TransportError):  # the SuperNode is starting or ending
                 if token := _token(node, TaskType.CLIENT_APP):
                     with connect(RuntimeTokenHttpInterceptor(token)) as client, _beating(client):
-                        message, context, *_ = pull_task_input(client)
-                        push_message(client, reply(message), context)
-                        push_task_output(client, context, SubStatus.COMPLETED, "")
+                        _answer_task(client, reply)
             time.sleep(POLL)
+
+
+def _answer_task(client: RuntimeHttpClient, reply: Callable[[Message], Message]) -> None:
+    try:
+        message, context, *_ = pull_task_input(client)
+        push_message(client, reply(message), context)
+    except ObjectPushError:  # the SuperNode has discarded the reply, and waits for the task to end
+        log.warning(UNDELIVERED)
+    except httpx.HTTPStatusError:  # it has ended the task itself
+        log.warning(UNDELIVERED)
+        return
+    push_task_output(client, context, SubStatus.COMPLETED, "")
 
 
 def check_admission(address: str, certificate: Path, key: ec.EllipticCurvePrivateKey, last_id: int) -> int:

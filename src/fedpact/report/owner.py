@@ -110,7 +110,8 @@ def membership_document(result: Membership, folder: OwnerFolder | None) -> Docum
         answer = ["You have no contract, and nothing to train.", *told.why, spent]
         return Document(f"Result for {told.name}", answer, list(_list_section(folder, award[1])))
     spent = "with no privacy noise" if result.epsilon is None else f"and spent ε = {epsilon(result.epsilon)}"
-    answer = [f"You gave {result.rounds:,} rounds, {spent}. You are paid {money(float(told.amount), told.currency)}."]
+    paid = money(float(told.amount), told.currency)
+    answer = [f"You trained in {result.rounds:,} rounds, {spent}. You are paid {paid}."]
     statement = [*told.why, *(flag.evidence for flag in told.flags), f"The publisher's ledger ends in {told.head}."]
     sections = [ReportSection("The publisher's statement", statement)]
     if result.lead and result.alone is not None and result.metric:
