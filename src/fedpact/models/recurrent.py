@@ -32,7 +32,10 @@ def unrolled(
     parameters: Sequence[Tensor],
     *settings: Any,
 ) -> tuple[Tensor, ...]:
-    """After `step`, it takes and gives what `torch.lstm` and `torch.gru` do."""
+    """After `step`, it takes and gives what `torch.lstm` and `torch.gru` do.
+
+    A model that it refuses still trains, one example at a time, and the user is told the reason.
+    """
     if not isinstance(settings[0], bool):
         raise NotImplementedError("packed sequences")
     has_biases, layers, dropout, training, bidirectional, batch_first = settings
