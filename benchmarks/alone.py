@@ -20,12 +20,12 @@ import fedpact
 from fedpact import market
 from fedpact.api import DEMO
 from fedpact.contract import Contract, OwnerContract
-from fedpact.mechanisms.papers.pools import PoolGrid
 from fedpact.models.metrics import score
-from fedpact.planning.contracting import contract_of
+from fedpact.papers.mechanism.pools import PoolGrid
+from fedpact.planning.contract import contract_of
 from fedpact.planning.planner import Planner
-from fedpact.running.model_choice import Fitted, choose_model
-from fedpact.running.training_run import TrainingRun
+from fedpact.publisher.model_choice import Fitted, choose_model
+from fedpact.publisher.training_run import TrainingRun
 from fedpact.scenario.job import Job
 
 SIZES = (100, 300, 1000, 2000)

@@ -20,13 +20,13 @@ from scipy.optimize import brentq
 
 import fedpact
 from fedpact import market
+from fedpact.experiments.false_bids import best_false_bid
 from fedpact.mechanisms import Allocation, Award
 from fedpact.mechanisms.lists.mechanism import ListOffer
 from fedpact.mechanisms.lists.pricing import awards_of
-from fedpact.planning.contracting import contract_of
+from fedpact.planning.contract import contract_of
 from fedpact.planning.planner import Planner
 from fedpact.scenario.job import Job
-from fedpact.studies.false_bids import best_false_bid
 
 TIERS = [{"name": f"ε {epsilon}", "epsilon": epsilon} for epsilon in (8, 3, 1)]
 MEASURED = "samples,noise,accuracy\n" + "".join(

@@ -6,10 +6,10 @@ python benchmarks/audits.py [RUNS [FIRST_SEED]]
 import sys
 
 import fedpact
-from fedpact.planning.contracting import contract_of
-from fedpact.running.training_run import TrainingRun
+from fedpact.ledger.flags import flags_of
+from fedpact.planning.contract import contract_of
+from fedpact.publisher.training_run import TrainingRun
 from fedpact.scenario.job import Job
-from fedpact.settlement.flags import flags_of
 
 CHEATS = ("extra-noise", "zeros", "pure-noise", "replay")
 SKEWED = {"training.partition": "dirichlet", "training.concentration": 0.1}

@@ -18,7 +18,7 @@ from timing import best_time
 
 import fedpact
 from fedpact.features.scattering import scattering
-from fedpact.importing import import_torchvision
+from fedpact.user_code import import_torchvision
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -14,9 +14,9 @@ import fedpact
 from fedpact.data.named import load_named
 from fedpact.flower.deployment import write_app
 from fedpact.flower.runtime import free_port, listens
+from fedpact.ledger.database import Ledger
 from fedpact.owner.files import PublisherFile, read_file
 from fedpact.processes import child_process
-from fedpact.settlement.ledger import Ledger
 
 ROUNDS = 7
 SCENARIO = f"""

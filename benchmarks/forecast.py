@@ -11,11 +11,11 @@ import numpy as np
 from forecast_cases import case
 
 from fedpact import load
+from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.contract import OwnerContract
+from fedpact.federation.rounds import Federation
 from fedpact.planning.planner import Planner
 from fedpact.scenario.job import Job
-from fedpact.training.federation import Federation
-from fedpact.training.task import LearningTask
 
 
 class Case:

@@ -20,13 +20,13 @@ from sklearn.datasets import load_breast_cancer
 
 import fedpact
 from fedpact.data.selection import shuffled_rows
+from fedpact.federation.masks import from_words, grid_scale
+from fedpact.federation.randomness import SystemRandomSource
 from fedpact.flower.client import Client
 from fedpact.flower.messages import Request, terms_of
 from fedpact.flower.sums import SumTerms
 from fedpact.owner.files import OwnerFile, read_file
-from fedpact.owner.masks import from_words, grid_scale
 from fedpact.privacy.sharing import noise_share
-from fedpact.training.randomness import SystemRandomSource
 
 DELTA = 1e-5
 TABLE = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0).rename(columns={"target": "label"})

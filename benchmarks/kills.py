@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 
 import fedpact
-from fedpact.settlement.ledger import Ledger
+from fedpact.ledger.database import Ledger
 
 CHEAT = "City Archive"
 SCENARIO = fedpact.load(

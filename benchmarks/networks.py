@@ -14,10 +14,10 @@ import torch
 from timing import best_time
 from torch import nn
 
-from fedpact.importing import import_torchvision
+from fedpact.federation.randomness import RandomSource
 from fedpact.models.learner import Batch
 from fedpact.models.vetting import learner_for
-from fedpact.training.randomness import RandomSource
+from fedpact.user_code import import_torchvision
 
 BATCH, TOKENS = 64, 63
 

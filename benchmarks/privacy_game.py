@@ -6,7 +6,7 @@ from timing import best_time
 
 import fedpact
 from fedpact.evolution import Game, course, equilibria
-from fedpact.mechanisms.papers.game import played_game
+from fedpact.papers.mechanism.game import played_game
 
 STARTS = 10_000
 

@@ -21,9 +21,9 @@ from sklearn.metrics import r2_score, roc_auc_score
 from timing import best_time
 
 import fedpact
-from fedpact.flower.strategy import Nodes
-from fedpact.owner.masks import add_masks
-from fedpact.planning.contracting import contract_of
+from fedpact.federation.masks import add_masks
+from fedpact.flower.grid import Nodes
+from fedpact.planning.contract import contract_of
 from fedpact.planning.planner import Planner
 from fedpact.scenario.job import Job
 

@@ -9,13 +9,13 @@ import torch
 from timing import best_time
 
 import fedpact
-from fedpact.audit.coalitions import Coalitions
+from fedpact.algorithms.sgd.audits.coalitions import Coalitions
+from fedpact.algorithms.sgd.audits.shapley import exact_shapley, sampled_shapley
+from fedpact.ledger.database import Ledger
 from fedpact.models.metrics import score
-from fedpact.planning.contracting import contract_of
-from fedpact.running.training_run import TrainingRun
+from fedpact.planning.contract import contract_of
+from fedpact.publisher.training_run import TrainingRun
 from fedpact.scenario.job import Job
-from fedpact.settlement.contribution import exact_shapley, sampled_shapley
-from fedpact.settlement.ledger import Ledger
 
 CONSORTIUM = fedpact.load(Path(__file__).parent.parent / "examples/consortium.toml")
 

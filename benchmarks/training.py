@@ -21,11 +21,11 @@ from timing import best_time
 from torch import nn
 
 import fedpact
+from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.contract import OwnerContract
 from fedpact.data.named import load_named
+from fedpact.federation.rounds import Federation
 from fedpact.scenario.job import Job
-from fedpact.training.federation import Federation
-from fedpact.training.task import LearningTask
 
 STEPS, BATCH, SAMPLES = 10, 32, 400
 

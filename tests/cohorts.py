@@ -9,11 +9,11 @@ from helpers import digit_owners
 import fedpact
 from fedpact.data.named import load_named
 from fedpact.flower.client import Client
+from fedpact.flower.grid import Nodes, RoundLimits
 from fedpact.flower.messages import Request, terms_of
-from fedpact.flower.strategy import Nodes, RoundLimits
 from fedpact.flower.sums import SumTerms
+from fedpact.publisher.runner import Runner
 from fedpact.report.run import write_report
-from fedpact.running.runner import Runner
 
 
 def deployed(folder, scenario=None, write=None):

@@ -36,5 +36,5 @@ def _charts_are_drawn_but_not_saved(request):
 @pytest.fixture
 def brief_training_alone(monkeypatch, tmp_path_factory):
     """For a test of something else, in which tuning the publisher's own network would take most of the time."""
-    monkeypatch.setattr("fedpact.forecast.probing._STEPS", (5, 10))
+    monkeypatch.setattr("fedpact.forecast.cross_validation._STEPS", (5, 10))
     monkeypatch.setenv("FEDPACT_CACHE", str(tmp_path_factory.mktemp("cache")))

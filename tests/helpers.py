@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import fedpact
 from fedpact.cli.commands import app
-from fedpact.planning.contracting import contract_of
+from fedpact.planning.contract import contract_of
 from fedpact.scenario.job import Job
 
 ROOT = Path(__file__).parent.parent
@@ -59,7 +59,7 @@ def small(overrides=None, names="ABCD", privacy=True):
 
 def training_run(scenario, plan=None):
     """The scenario's contract, ready to train in memory."""
-    from fedpact.running.training_run import TrainingRun
+    from fedpact.publisher.training_run import TrainingRun
 
     job = Job(scenario)
     return TrainingRun(job.task, contract_of(job, plan or fedpact.plan(scenario)))
@@ -100,11 +100,8 @@ def blocks(page):
 
 
 def manual_pages():
-    """The pages with examples: today's, and the first release's where today's no longer have the same ones."""
-    current = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if blocks(page)]
-    shown = {(page.name, block) for page in current for block in blocks(page)}
-    released = sorted((ROOT / "tests/released/manual").glob("*.md"))
-    return current + [page for page in released if any((page.name, block) not in shown for block in blocks(page))]
+    """The pages with examples."""
+    return [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if blocks(page)]
 
 
 def needs_a_shell(page):

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from fedpact.algorithms.sgd.local_steps import TensorExamples, local_updates
 from fedpact.contract import LocalTraining
+from fedpact.federation.randomness import RandomSource
 from fedpact.models.builtin import Builtin
 from fedpact.models.vetting import learner_for
 from fedpact.privacy import Noise
-from fedpact.training.local import TensorExamples, local_updates
-from fedpact.training.randomness import RandomSource
 
 SHAPE = (1, 6, 6)
 

@@ -10,9 +10,9 @@ from cohorts import DirectNodes
 
 import fedpact
 from fedpact.flower.client import Client
-from fedpact.offers.results import write_results
+from fedpact.offers.statements import write_results
+from fedpact.publisher.runner import Runner
 from fedpact.report.run import write_report
-from fedpact.running.runner import Runner
 
 NAMES = ("North", "South", "East")
 BIDS = {"North": {"unit_cost": 0.4517}, "South": {"unit_cost": 0.4, "refuses": "open"}, "East": {"unit_cost": 9}}

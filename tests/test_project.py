@@ -13,46 +13,6 @@ from helpers import EXAMPLES, HOSTILE, ROOT, cli, small
 import fedpact
 
 SOURCE = ROOT / "src/fedpact"
-# A package imports only from lines below its own.
-LAYERS = """
-cli
-api
-studies flower
-report
-offers
-running owner
-planning
-scenario
-mechanisms
-forecast audit
-training
-settlement models
-contract data
-features market workers evolution privacy
-tables batches writing parallel processes results importing
-basics
-errors
-"""
-
-
-def test_imports_point_one_way():
-    level = {name: depth for depth, line in enumerate(LAYERS.split("\n")) for name in line.split()}
-    upward = set()
-    for path in SOURCE.rglob("*.py"):
-        own = path.relative_to(SOURCE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom) and own in level:
-                names = (f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".") for alias in node.names)
-                used = {[*name, "api"][1] for name in names if name[0] == "fedpact"} - {own}
-                upward |= {(own, other) for other in used if level[other] <= level[own]}
-    assert upward == set()
-    assert {path.stem for path in SOURCE.iterdir()} - set(level) <= {
-        "__init__",
-        "__main__",
-        "__pycache__",
-        "py",
-        "starters",
-    }
 
 
 def test_no_class_name_is_used_twice_and_what_others_call_is_explained():

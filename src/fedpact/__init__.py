@@ -15,24 +15,27 @@ from fedpact.api import (
     run,
     stress,
     sweep,
+    verify,
 )
 from fedpact.api.federation import account, bid, check, deploy, join, keys, offer, peers, serve
-from fedpact.api.verifying import verify
 from fedpact.errors import ConvergenceError, FedpactError, InputError
+from fedpact.events import listening
+from fedpact.experiments.results import Comparison, Stress, Sweep
 from fedpact.forecast.records import Calibration
-from fedpact.offers.bidding import BidResult
-from fedpact.offers.checking import FileCheck
-from fedpact.offers.offering import OfferResult
+from fedpact.identity.keys import OwnerKeys, Peers
+from fedpact.owner.bids import BidResult
 from fedpact.owner.budget import PrivacyAccount
-from fedpact.owner.keyring import OwnerKeys, Peers
-from fedpact.planning.designing import Design
-from fedpact.planning.evolving import Evolution
+from fedpact.owner.file_check import FileCheck
+from fedpact.owner.membership import Membership
+from fedpact.papers.design import Design
+from fedpact.papers.evolve import Evolution
+from fedpact.papers.figures.findings import Reproduction
 from fedpact.planning.results import Plan
-from fedpact.running.results import Deployment, Membership, Run
+from fedpact.publisher.deployment import Deployment
+from fedpact.publisher.offer import OfferResult
+from fedpact.publisher.results import Run
 from fedpact.scenario import Scenario, load
-from fedpact.settlement.verification import Verification
-from fedpact.studies.papers.findings import Reproduction
-from fedpact.studies.results import Comparison, Stress, Sweep
+from fedpact.verify.run_folder import Verification
 
 __version__ = version("fedpact")
 __all__ = [
@@ -70,6 +73,7 @@ __all__ = [
     "init",
     "join",
     "keys",
+    "listening",
     "load",
     "load_model",
     "offer",

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fedpact.basics import cache_folder
+from fedpact.files import cache_folder
 
 MOST_IN_MEMORY = 256 * 2**20  # bytes of one array
 _BATCH_VALUES = 2_000_000

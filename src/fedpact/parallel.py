@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from fedpact.errors import FedpactError, InputError, missing_extra
+from fedpact.events import only_warnings
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -112,7 +113,8 @@ def _remote(work: Callable[[Any, Any], Result], shared: Any, task: bytes) -> Res
 
 def _alone(work: Callable[[Any, Any], Result], shared: Any, task: Any) -> Result | Exception:
     try:
-        return work(shared, task)
+        with only_warnings():
+            return work(shared, task)
     except Exception as error:
         return error
 

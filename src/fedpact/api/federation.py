@@ -6,30 +6,38 @@ from datetime import date
 from pathlib import Path
 
 from fedpact.api import joining
-from fedpact.basics import Location, Progress, silent
+from fedpact.api.observed import observed
 from fedpact.errors import InputError
-from fedpact.offers.bidding import BidResult, OwnCosts, make_bid, make_pick
-from fedpact.offers.checking import FileCheck
+from fedpact.events import Progress
+from fedpact.files import Location
+from fedpact.identity.keys import OwnerKeys, Peers, make_keys
 from fedpact.offers.folders import OwnerFolder
-from fedpact.offers.offering import OfferResult, make_offer
+from fedpact.owner.bids import BidResult, OwnCosts, make_bid, make_pick
 from fedpact.owner.budget import PrivacyAccount, show_account
+from fedpact.owner.file_check import FileCheck
 from fedpact.owner.files import OWNER, peers_of
-from fedpact.owner.keyring import OwnerKeys, Peers, make_keys
+from fedpact.owner.membership import Membership
+from fedpact.publisher.deployment import Deployment
+from fedpact.publisher.offer import OfferResult, make_offer
+from fedpact.publisher.results import Run
+from fedpact.publisher.run_folder import make_folder
 from fedpact.report.offer import offer_page
-from fedpact.running.folder import make_folder
-from fedpact.running.results import Deployment, Membership, Run
 from fedpact.scenario.job import Job
 from fedpact.scenario.loading import Source, load
 
 
-def offer(scenario: Source, out: Location, *, closes: date | None = None, progress: Progress = silent) -> OfferResult:
+@observed
+def offer(
+    scenario: Source, out: Location, *, closes: date | None = None, progress: Progress | None = None
+) -> OfferResult:
     """Commit to the guesses and the pricing rule, and write a folder for each owner into the new folder `out`.
 
     `closes` is the last day for bids. Without it, they close when you deploy.
     """
-    return make_offer(Job(load(scenario), progress), Path(out), closes, offer_page)
+    return make_offer(Job(load(scenario)), Path(out), closes, offer_page)
 
 
+@observed
 def check(folder: Location, *, data: Location, rows: int | None = None) -> FileCheck:
     """Hold an owner's `data` file against the offer or the contract in `folder`. Nothing is sent.
 
@@ -38,6 +46,7 @@ def check(folder: Location, *, data: Location, rows: int | None = None) -> FileC
     return joining.check(Path(folder), Path(data), rows)
 
 
+@observed
 def bid(
     folder: Location,
     *,
@@ -67,17 +76,20 @@ def bid(
     return make_bid(own, Path(data).absolute(), costs, anyway=anyway)
 
 
+@observed
 def keys(name: str, out: Location) -> OwnerKeys:
     """Make the keys of the owner `name` in the folder `out`, or show those there. Only `public` is to be sent."""
     make_folder(Path(out))
     return make_keys(name, Path(out))
 
 
+@observed
 def peers(owner_file: Location) -> Peers:
     """The owners with whom this one would share its noise, and their fingerprints. Check those with them."""
     return peers_of(Path(owner_file) / OWNER if Path(owner_file).is_dir() else Path(owner_file))
 
 
+@observed
 def deploy(
     scenario: Source,
     out: Location,
@@ -87,7 +99,7 @@ def deploy(
     bids: Location | Sequence[Location] = (),
     offer: Location | None = None,
     without: Sequence[str] = (),
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Deployment:
     """Plan, and write into the new folder `out` what a publisher at `address` and its owners need.
 
@@ -102,15 +114,16 @@ def deploy(
     if not (answers := _paths(bids)):
         if offer or without:
             raise InputError("--offer and --without go with --bids. Add that.")
-        return deploy(load(scenario), Path(out), address, _paths(keys), progress)
+        return deploy(load(scenario), Path(out), address, _paths(keys))
     if _paths(keys):
         raise InputError("A bid holds its owner's keys. Leave --keys out.")
     first = answers[0].absolute()
     offered = Path(offer) if offer else first.parent.parent if first.is_file() else first.parent
     silent_owners = [without] if isinstance(without, str) else without
-    return deploy_bids(load(scenario), Path(out), address, offered, answers, silent_owners, progress)
+    return deploy_bids(load(scenario), Path(out), address, offered, answers, silent_owners)
 
 
+@observed
 def serve(
     scenario: Source,
     deployment: Location,
@@ -118,14 +131,15 @@ def serve(
     listen: str | None = None,
     timeout: float = 300,
     quorum: float = 0.5,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Run:
     """`run` with a deployment's owners. After `timeout` seconds, a round ends if the share `quorum` has answered."""
     from fedpact.flower.engines import serve
 
-    return serve(load(scenario), Path(deployment), listen, timeout, quorum, progress)
+    return serve(load(scenario), Path(deployment), listen, timeout, quorum)
 
 
+@observed
 def join(
     owner_file: Location,
     *,
@@ -133,7 +147,7 @@ def join(
     keys: Location | None = None,
     accept: bool | Callable[[], bool] = False,
     anyway: bool = False,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Membership:
     """Train for a publisher as `owner_file`, or the one in that folder, allows, until it sends the owner's statement.
 
@@ -142,9 +156,10 @@ def join(
     `accept` is true, or is a function that then says so. `anyway` overrules the doubts of `check`.
     """
     places = Path(data) if data else None, Path(keys) if keys else None
-    return joining.join(Path(owner_file), *places, accept, anyway, progress)
+    return joining.join(Path(owner_file), *places, accept, anyway)
 
 
+@observed
 def account(
     path: Location,
     *,

@@ -4,25 +4,24 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from fedpact.basics import Progress, read_format
 from fedpact.data import dictionary
 from fedpact.data.private import read_owner_file
 from fedpact.errors import InputError
-from fedpact.importing import import_object
-from fedpact.offers import accepting
-from fedpact.offers.bidding import check_offer
-from fedpact.offers.checking import FileCheck, FileFinding, check_file
+from fedpact.formats.reading import read_format
+from fedpact.ledger.statements import Statement
 from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import AwardNotice
-from fedpact.owner import files
+from fedpact.owner import acceptance, files
 from fedpact.owner.account import contract_epsilon
+from fedpact.owner.bids import check_offer
 from fedpact.owner.budget import open_account, prospect
+from fedpact.owner.file_check import FileCheck, FileFinding, check_file
+from fedpact.owner.membership import Membership
+from fedpact.publisher.run_folder import MODEL, REPORT
 from fedpact.report.document import Document, save_page
 from fedpact.report.owner import contract_document, membership_document
-from fedpact.running.folder import MODEL, REPORT
-from fedpact.running.results import Membership
-from fedpact.settlement.statements import Statement
 from fedpact.tables import read_text
+from fedpact.user_code import import_object
 
 CONTRACT_PAGE = "contract.html"
 log = logging.getLogger("fedpact")
@@ -31,7 +30,7 @@ log = logging.getLogger("fedpact")
 def check(path: Path, data: Path, rows: int | None) -> FileCheck:
     """For an offer, or for a deployment that was made without one."""
     folder = path if path.is_dir() else path.parent
-    if accepting.is_from_an_offer(folder) or not (folder / files.OWNER).exists():
+    if acceptance.is_from_an_offer(folder) or not (folder / files.OWNER).exists():
         settings = files.read_file(folder / files.OWNER, files.OwnerFile) if (folder / files.OWNER).exists() else None
         return check_offer(OwnerFolder.at(path), data.absolute(), rows, settings)[0]
     own = files.read_owner(folder / files.OWNER, data)
@@ -57,26 +56,25 @@ def join(
     keys: Path | None,
     accept: bool | Callable[[], bool],
     anyway: bool,
-    progress: Progress,
 ) -> Membership:
     """A folder that has its statement already needs no connection."""
     place = path if path.is_dir() else path.parent
     owner_file = path / files.OWNER if path.is_dir() else path
-    if not accepting.is_from_an_offer(place):
+    if not acceptance.is_from_an_offer(place):
         from fedpact.flower import node
 
         if (place / dictionary.DICTIONARY).exists():
             for finding in _unsigned_findings(place, files.read_owner(owner_file, data), None)[1]:
                 if finding.column and finding.severity == "doubt":  # `node.join` tells of the rest
                     log.warning("%s", finding.message)
-        return node.join(owner_file, progress, data=data, key_folder=keys)
+        return node.join(owner_file, data=data, key_folder=keys)
 
     folder = OwnerFolder.at(place)
-    signed, award = accepting.sound_award(folder, None)
+    signed, award = acceptance.sound_award(folder, None)
     if award.contract is None:
         return _with_page(folder, _left_out(folder, award))
     own = files.read_owner(owner_file, data, keys)
-    accepting.sound_award(folder, own)
+    acceptance.sound_award(folder, own)
     if not folder.statements():
         from fedpact.flower import node
 
@@ -87,16 +85,16 @@ def join(
             raise InputError(
                 f"You have not accepted, and nothing was sent. Read {place / CONTRACT_PAGE}, and add --accept."
             )
-        if accepting.acceptance_of(folder, signed) is None:
-            accepting.accept(folder, signed)
-        node.join(owner_file, progress, data=data, key_folder=keys)
+        if acceptance.acceptance_of(folder, signed) is None:
+            acceptance.accept(folder, signed)
+        node.join(owner_file, data=data, key_folder=keys)
     return _with_page(folder, _finished(folder, own))
 
 
 def contract_of(folder: OwnerFolder, owner_file: Path) -> Document:
     """The contract in an owner's folder, in words."""
     own = files.read_file(owner_file, files.OwnerFile)
-    award = accepting.sound_award(folder, own)[1]
+    award = acceptance.sound_award(folder, own)[1]
     return contract_document(folder, award, own.publisher, files.peers_of(owner_file) if own.secure else None)
 
 
@@ -122,7 +120,7 @@ def _left_out(folder: OwnerFolder, award: AwardNotice) -> Membership:
 
 def _finished(folder: OwnerFolder, own: files.OwnerFile) -> Membership:
     from fedpact.models.predictor import read_model  # imports PyTorch
-    from fedpact.offers.comparing import lead_over_own
+    from fedpact.owner.lead import lead_over_own
 
     told, (account, use) = folder.statements()[-1], open_account(own)
     spent = contract_epsilon(account.entries(), use) if use.noise else None

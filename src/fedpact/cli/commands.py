@@ -8,21 +8,21 @@ import typer
 
 import fedpact
 from fedpact.api import DEMO
-from fedpact.cli import federation, offers, studies
+from fedpact.cli import experiments, federation, offers
 from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
 from fedpact.errors import InputError
-from fedpact.report.design import design_document
+from fedpact.papers.pages.design import design_document
+from fedpact.papers.pages.evolution import evolution_document
+from fedpact.publisher.run_folder import REPORT
+from fedpact.records import Record
 from fedpact.report.document import Document, ReportSection, money
-from fedpact.report.evolution import evolution_document
 from fedpact.report.forecast import calibration_document
 from fedpact.report.plan import plan_document
 from fedpact.report.run import flag_sections, run_document
-from fedpact.results import Record
-from fedpact.running.folder import REPORT
 from fedpact.scenario.schema import json_schema
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None, suggest_commands=False)
-app.add_typer(studies.app)
+app.add_typer(experiments.app)
 app.add_typer(offers.app)
 app.add_typer(federation.app)
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")]
@@ -73,9 +73,9 @@ def schema() -> None:
 @app.command()
 def plan(path: ScenarioFile, report: Report = None, settings: Settings = None, as_json: Json = False) -> None:
     """Say what to pay, who joins, how private they are, and what model to expect."""
-    with working() as progress:
+    with working():
         scenario = scenario_from(path, settings)
-        result = fedpact.plan(scenario, report=report, progress=progress)
+        result = fedpact.plan(scenario, report=report)
     answer(result, plan_document(scenario, result), as_json, report)
 
 
@@ -90,9 +90,9 @@ def calibrate(
     as_json: Json = False,
 ) -> None:
     """Measure the accuracy curves by pilot trainings."""
-    with working() as progress:
+    with working():
         scenario = scenario_from(path, settings)
-        result = fedpact.calibrate(scenario, out=out, jobs=jobs, scheduler=scheduler, report=report, progress=progress)
+        result = fedpact.calibrate(scenario, out=out, jobs=jobs, scheduler=scheduler, report=report)
     answer(result, calibration_document(result), as_json, report or out or scenario.calibration.file)
 
 
@@ -107,9 +107,9 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Plan, train, pay and report. The same command resumes."""
-    with working() as progress:
+    with working():
         scenario = scenario_from(path, settings)
-        result = fedpact.run(scenario, out, engine=engine, progress=progress)
+        result = fedpact.run(scenario, out, engine=engine)
     answer(result, run_document(scenario, result), as_json, out / REPORT)
 
 
@@ -157,7 +157,7 @@ def evolve(
     as_json: Json = False,
 ) -> None:
     """Follow the privacy game: its course, its basins and its tipping points."""
-    with working() as progress:
+    with working():
         result = fedpact.evolve(
             scenario_from(path, settings),
             start=_shares(start),
@@ -165,7 +165,6 @@ def evolve(
             exploration=exploration,
             draws=draws,
             report=report,
-            progress=progress,
         )
     answer(result, evolution_document(result), as_json, report)
 
@@ -183,7 +182,7 @@ def design(
     as_json: Json = False,
 ) -> None:
     """Find the cheapest pool that brings owners to a target."""
-    with working() as progress:
+    with working():
         result = fedpact.design(
             scenario_from(path, settings),
             tier=tier,
@@ -192,6 +191,5 @@ def design(
             max_loss=max_loss,
             start=_shares(start),
             report=report,
-            progress=progress,
         )
     answer(result, design_document(result), as_json, report)

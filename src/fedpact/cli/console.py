@@ -12,11 +12,11 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TaskID, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as Bars
 
-from fedpact.basics import Progress
 from fedpact.errors import FedpactError, InputError
+from fedpact.events import Event, Progressed, Warned, listening
+from fedpact.records import Record
 from fedpact.report.document import Document
 from fedpact.report.terminal import plain, show
-from fedpact.results import Record
 from fedpact.scenario import Scenario, load
 from fedpact.scenario.loading import parse_overrides
 
@@ -37,7 +37,7 @@ def scenario_from(path: Path, settings: list[str] | None) -> Scenario:
 
 
 @contextmanager
-def working() -> Iterator[Progress]:
+def working() -> Iterator[None]:
     """Show progress on stderr, and turn expected errors into a message and an exit code."""
     console = Console(stderr=True)
     columns = (
@@ -49,16 +49,19 @@ def working() -> Iterator[Progress]:
     bars = Bars(*columns, console=console, redirect_stdout=False)
     tasks: dict[str, TaskID] = {}
 
-    def progress(task: str, done: int, total: int) -> None:
-        if task not in tasks:
-            bars.start()
-            tasks[task] = bars.add_task(task)
-        bars.update(tasks[task], completed=done, total=total)
+    def show_event(event: Event) -> None:
+        if isinstance(event, Warned):
+            console.print(plain(event.text), soft_wrap=True)
+        elif isinstance(event, Progressed):
+            if event.task not in tasks:
+                bars.start()
+                tasks[event.task] = bars.add_task(event.task)
+            bars.update(tasks[event.task], completed=event.done, total=event.total)
 
     try:
         try:
-            with redirect_stdout(sys.stderr):  # a user's model may print
-                yield progress
+            with redirect_stdout(sys.stderr), listening(show_event):  # a user's model may print
+                yield
         finally:
             if tasks:
                 bars.stop()

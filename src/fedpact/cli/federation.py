@@ -11,13 +11,13 @@ from fedpact.api.joining import contract_of
 from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, working
 from fedpact.offers.folders import OwnerFolder
 from fedpact.owner.files import OWNER
+from fedpact.publisher.run_folder import REPORT
 from fedpact.report.account import account_document
 from fedpact.report.deployment import award_summary
 from fedpact.report.document import Document, ReportSection, ReportTable
 from fedpact.report.owner import membership_document
 from fedpact.report.run import run_document
 from fedpact.report.terminal import show
-from fedpact.running.folder import REPORT
 
 app = typer.Typer()
 Data = Annotated[Path | None, typer.Option(metavar="FILE", help="Your data file, in place of the one in owner.toml.")]
@@ -78,7 +78,7 @@ def deploy(
     as_json: Json = False,
 ) -> None:
     """Award the contracts, and write a Flower app and a folder for each owner."""
-    with working() as progress:
+    with working():
         result = fedpact.deploy(
             scenario_from(path, settings),
             out,
@@ -87,7 +87,6 @@ def deploy(
             bids=bids or (),
             offer=offer,
             without=without or (),
-            progress=progress,
         )
     if bids or result.plan is None:
         answer(result, award_summary(result, path), as_json)
@@ -112,9 +111,9 @@ def serve(
     as_json: Json = False,
 ) -> None:
     """Be the publisher of a deployment: train, pay and report. The same command resumes."""
-    with working() as progress:
+    with working():
         scenario = scenario_from(path, settings)
-        result = fedpact.serve(scenario, deployment, listen=listen, timeout=timeout, quorum=quorum, progress=progress)
+        result = fedpact.serve(scenario, deployment, listen=listen, timeout=timeout, quorum=quorum)
     answer(result, run_document(scenario, result), as_json, result.folder / REPORT)
 
 
@@ -136,8 +135,8 @@ def join(
         except typer.Abort:  # nobody is there to answer
             return False
 
-    with working() as progress:
-        result = fedpact.join(path, data=data, keys=keys, accept=consents, anyway=anyway, progress=progress)
+    with working():
+        result = fedpact.join(path, data=data, keys=keys, accept=consents, anyway=anyway)
         document = membership_document(result, OwnerFolder.at(path) if result.report else None)
     answer(result, document, as_json, result.report)
 

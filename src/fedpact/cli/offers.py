@@ -9,8 +9,8 @@ import typer
 import fedpact
 from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, working
 from fedpact.errors import InputError
-from fedpact.offers.bidding import own_list
 from fedpact.offers.folders import OwnerFolder
+from fedpact.owner.bids import own_list
 from fedpact.report.deployment import offer_summary
 from fedpact.report.document import Document, ReportSection
 from fedpact.report.owner import bid_document, check_document, price_table
@@ -33,10 +33,8 @@ def offer(
     as_json: Json = False,
 ) -> None:
     """Commit to a pricing rule, and write an offer for each owner."""
-    with working() as progress:
-        result = fedpact.offer(
-            scenario_from(path, settings), out, closes=closes.date() if closes else None, progress=progress
-        )
+    with working():
+        result = fedpact.offer(scenario_from(path, settings), out, closes=closes.date() if closes else None)
     answer(result, offer_summary(result, path), as_json)
 
 

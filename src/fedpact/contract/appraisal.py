@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from fedpact.results import Record
+from fedpact.records import Record
 
 
 class Appraisal(Record):

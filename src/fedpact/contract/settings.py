@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.privacy import Noise
-from fedpact.results import Record, omitted_if
+from fedpact.privacy.accounting import Shares
+from fedpact.records import Record, omitted_if
 
 SCALING_QUERIES = 2
 SCORE_QUERIES = 4
@@ -119,8 +120,13 @@ class TrainingSettings(Record):
         return max(1, math.ceil(round(self.participation * self.rounds, 9)))
 
     @property
-    def planned_releases(self) -> int:
+    def planned_releases(self) -> Shares:
         """The messages that a tier's ε allows each owner."""
+        return {1.0: self.most_releases}
+
+    @property
+    def most_releases(self) -> int:
+        """How many those are."""
         return self.planned_rounds + (self.secure.extra_releases if self.secure else 0)
 
     def open_weight(self, noisier: Any) -> Any:

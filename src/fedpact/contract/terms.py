@@ -7,7 +7,7 @@ from pydantic import Field
 from fedpact.contract.appraisal import Appraisal
 from fedpact.contract.settings import TrainingSettings
 from fedpact.privacy import Noise
-from fedpact.results import Record, omitted_if
+from fedpact.records import Record, omitted_if
 
 AuditPolicy = Literal["withhold", "report", "off"]
 

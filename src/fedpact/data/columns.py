@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.basics import Bools, Floats, Ints
+from fedpact.arrays import Bools, Floats, Ints
 from fedpact.batches import new_array
 from fedpact.data.dates import date_forms, days_of
 from fedpact.errors import InputError
 from fedpact.features.extracting import extract
 from fedpact.features.extractor import Extractor
-from fedpact.results import Record, omitted_if
+from fedpact.records import Record, omitted_if
 from fedpact.tables import Cell, Table, as_text, is_missing, mostly_numbers, plain_name, readings_of, unit_of
 
 MOST_CATEGORIES = 100

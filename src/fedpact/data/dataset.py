@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.basics import Ints
+from fedpact.arrays import Ints
 from fedpact.batches import batches, stack_rows, take_rows
 from fedpact.data.encoding import Encoder
 

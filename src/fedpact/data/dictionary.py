@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.data.dataset import Dataset
 from fedpact.data.encoding import Encoder
-from fedpact.results import Record
+from fedpact.records import Record
 
 FORMAT = 1
 DICTIONARY = "dictionary.json"

@@ -12,7 +12,7 @@ from fedpact.batches import in_batches
 from fedpact.data.columns import Column
 from fedpact.data.whitening import Whitening
 from fedpact.features.extractor import Extractor
-from fedpact.results import Record, omitted_if
+from fedpact.records import Record, omitted_if
 
 MOST_TAGS = 52  # the bits that a float holds exactly
 _TEXT_WEIGHT = 10  # a text varies as much as so many columns of numbers

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.basics import Progress, cache_folder, silent
 from fedpact.data.dataset import Dataset, Examples, joined
 from fedpact.data.downloads import download
 from fedpact.data.encoding import Encoder
 from fedpact.errors import FedpactError, InputError
+from fedpact.events import Stage, advance
+from fedpact.files import cache_folder
 from fedpact.tables import read_bytes
 
 EMNIST_SPLITS = ("balanced", "byclass", "bymerge", "digits", "letters", "mnist")
@@ -45,7 +46,7 @@ SYSTEM_FOLDER = Path("/usr/share/datasets")
 _SPLIT_SEED = 0  # the parts are the same for every scenario, so that no seed can be tuned on the test set
 
 
-def load_named(name: str, data_dir: Path | None = None, progress: Progress = silent) -> Dataset:
+def load_named(name: str, data_dir: Path | None = None) -> Dataset:
     """One of `NAMES`, split into the owners' pool, the publisher's examples and the test set.
 
     The split is the same for every scenario. Files that scikit-learn does not bundle come from `data_dir`, or else
@@ -54,7 +55,7 @@ def load_named(name: str, data_dir: Path | None = None, progress: Progress = sil
     if name in ("digits", "breast-cancer"):
         return _bundled(name)
     family, split = ("emnist", name[len("emnist-") :] or "balanced") if name.startswith("emnist") else (name, "")
-    folder = data_dir or _fetched(family, progress)
+    folder = data_dir or _fetched(family)
     files = [f"emnist-{split}-{part}-{kind}.gz" for part in ("train", "test") for kind in _KINDS] if split else _FILES
     arrays = [_read_idx(folder, file, family) for file in files]
     parts = []
@@ -109,14 +110,14 @@ def is_at_hand(family: str) -> bool:
     return _is_in(SYSTEM_FOLDER, family) or _is_in(cache_folder("datasets"), family)
 
 
-def _fetched(family: str, progress: Progress) -> Path:
+def _fetched(family: str) -> Path:
     files = CHECKSUMS[family]
     if _is_in(SYSTEM_FOLDER, family):
         return SYSTEM_FOLDER / family
     folder = cache_folder("datasets") / family
     missing = [file for file in files if not (folder / file).is_file()]
     for done, file in enumerate(missing):
-        progress(f"Downloading {family}", done, len(missing))
+        advance(Stage.DOWNLOAD, done, len(missing), family)
         try:
             download(ADDRESSES[family] + file, folder / file, files[file])
         except FedpactError as error:
@@ -124,7 +125,7 @@ def _fetched(family: str, progress: Progress) -> Path:
                 f"{error} Try again, or put {', '.join(missing)} from {ADDRESSES[family]} into {folder}, or set "
                 "training.data_dir to a folder that has the files."
             ) from error
-        progress(f"Downloading {family}", done + 1, len(missing))
+        advance(Stage.DOWNLOAD, done + 1, len(missing), family)
     return folder
 
 

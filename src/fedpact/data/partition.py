@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.basics import Ints
+from fedpact.arrays import Ints
 
 _MOST_VALIDATION_ROWS = 2000
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedpact.basics import Bools
+from fedpact.arrays import Bools
 from fedpact.data.columns import name_places, tabulate
 from fedpact.data.dataset import Examples
 from fedpact.data.encoding import Encoder

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from fedpact.basics import Bools, Floats, Ints
+from fedpact.arrays import Bools, Floats, Ints
 from fedpact.data.dataset import Examples
 
 SCORING_SHARE = 0.2

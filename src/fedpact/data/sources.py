@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.basics import Ints, tidy_name
+from fedpact.arrays import Ints
 from fedpact.batches import batches, new_array, take_rows
 from fedpact.data.arrays import read_arrays
 from fedpact.data.columns import tabulate
@@ -19,6 +19,7 @@ from fedpact.data.encoding import Encoder
 from fedpact.errors import InputError
 from fedpact.features import images
 from fedpact.features.extracting import content_hash, extract
+from fedpact.names import tidy_name
 from fedpact.tables import Cell, FileKeys, Table, as_cell, as_text, frame_table, plain_name, read_table
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".dat", ".tab", ".xlsx", ".xlsm", ".parquet", ".npz")

@@ -9,9 +9,9 @@ from fedpact.data.choosing import Reading
 from fedpact.data.columns import Column
 from fedpact.data.dataset import Dataset, Examples, joined
 from fedpact.data.encoding import Encoder
-from fedpact.data.own import PUBLISHER, TEST, owners_of, rows_by_owner
 from fedpact.data.private import private_examples
 from fedpact.data.sources import read_source
+from fedpact.data.user_data import PUBLISHER, TEST, owners_of, rows_by_owner
 from fedpact.errors import SettingError
 from fedpact.tables import column_key
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.basics import Floats
-from fedpact.results import Record
+from fedpact.arrays import Floats
+from fedpact.records import Record
 
 MEAN_NORM = 3.0  # of a whitened row. The bias, whose input is 1, then takes a tenth of a gradient's energy.
 _MOST_ROWS = 2000

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.evolution.dynamics import ends
 from fedpact.evolution.equilibria import Equilibrium
 from fedpact.evolution.game import Game

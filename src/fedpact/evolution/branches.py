@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.evolution.game import Game
 from fedpact.evolution.hull import lower_hull
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.integrate import ODEintWarning, odeint
 
-from fedpact.basics import Floats, Ints, vector
+from fedpact.arrays import Floats, Ints, vector
 from fedpact.errors import ConvergenceError, InputError
 from fedpact.evolution.equilibria import Equilibrium, equilibria
 from fedpact.evolution.game import Game

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from fedpact.basics import Floats, Ints
+from fedpact.arrays import Floats, Ints
 from fedpact.evolution.game import Game
 from fedpact.evolution.hull import TIE, Hull, lower_hull
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedpact.basics import Floats, Ints, apportion
+from fedpact.arrays import Floats, Ints, apportion
 from fedpact.evolution.game import Game
 
 _MOVES = 10_000

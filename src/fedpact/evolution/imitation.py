@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedpact.basics import Floats, Ints, apportion, vector
+from fedpact.arrays import Floats, Ints, apportion, vector
 from fedpact.errors import ConvergenceError
 from fedpact.evolution.dynamics import ends
 from fedpact.evolution.game import Game

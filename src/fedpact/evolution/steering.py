@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.evolution.branches import thresholds
 from fedpact.evolution.dynamics import course, end_shares
 from fedpact.evolution.equilibria import equilibria

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.basics import cache_folder
 from fedpact.batches import new_array
 from fedpact.errors import InputError
 from fedpact.features import images
 from fedpact.features.extractor import HASHED_WORDS, Extractor
 from fedpact.features.pretrained import Network, network_of
+from fedpact.files import cache_folder
 from fedpact.tables import read_bytes
 
 _BATCH = {"words": 2000, "tokens": 2000, "text": 32, "image": 16, "pixels": 256, "scattering": 256}

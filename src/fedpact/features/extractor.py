@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fedpact.results import Record
+from fedpact.records import Record
 
 HASHED_WORDS = 1024
 MOST_PIXELS_A_SIDE = 1024

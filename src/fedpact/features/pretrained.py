@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fedpact.errors import InputError, missing_extra
 from fedpact.features.extractor import Extractor
 from fedpact.features.images import opened
-from fedpact.importing import import_torchvision
+from fedpact.user_code import import_torchvision
 
 Network = Callable[[Sequence[Any]], NDArray[Any]]
 """From a batch of texts or images to a row for each."""

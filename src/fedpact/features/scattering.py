@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 
 _ANGLES = 8
 _WIDTH = 0.8  # of the finest wavelet, in pixels

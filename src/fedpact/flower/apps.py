@@ -18,9 +18,9 @@ def _serve(grid: Grid, context: Context) -> None:
     # Flower starts an owner's process anew for each message, so owners are spared these imports.
     from fedpact.flower.deployment import RUN
     from fedpact.flower.engines import on_grid, roster_keys
-    from fedpact.flower.strategy import Nodes, RoundLimits
+    from fedpact.flower.grid import Nodes, RoundLimits
+    from fedpact.publisher.runner import Runner
     from fedpact.report.run import write_report
-    from fedpact.running.runner import Runner
 
     config = context.run_config
     folder, limits = Path(str(config["deployment"])), RoundLimits(float(config["timeout"]), float(config["quorum"]))

@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fedpact.basics import Progress
 from fedpact.flower import keys
 from fedpact.flower.deployment import RUN, write_deployment
-from fedpact.offers import awarding, closing, folders
-from fedpact.offers.accepting import file_hashes
+from fedpact.identity.signatures import Signer
+from fedpact.ledger.database import Ledger
+from fedpact.offers import folders
 from fedpact.owner import files
-from fedpact.running.folder import refuse_used_folder
-from fedpact.running.results import Deployment
-from fedpact.running.runner import Runner
+from fedpact.owner.acceptance import file_hashes
+from fedpact.publisher import awards as awarding
+from fedpact.publisher import bids as closing
+from fedpact.publisher.deployment import Deployment
+from fedpact.publisher.run_folder import refuse_used_folder
+from fedpact.publisher.runner import Runner
 from fedpact.scenario import Scenario
 from fedpact.scenario.job import Job
-from fedpact.settlement.ledger import Ledger
-from fedpact.settlement.signing import Signer
 
 
 def deploy_bids(
@@ -25,11 +26,10 @@ def deploy_bids(
     offer: Path,
     bids: Sequence[Path],
     without: Sequence[str],
-    progress: Progress,
 ) -> Deployment:
     """While a menu waits for an owner's pick, only that owner's list is written."""
     files.split_address(address)
-    job, sale = Job(scenario, progress), closing.read_sale(offer)
+    job, sale = Job(scenario), closing.read_sale(offer)
     awarding.refuse_other_scenario(job, sale)
     closed = closing.take_bids(sale, offer, bids, without)
     for name, (_, bid) in sale.bids.items():
@@ -47,7 +47,7 @@ def deploy_bids(
     if plan.market and plan.market.no_deal:
         notices = awarding.write_notices(sale, plan, None, None, paths, {}, signer)
         return Deployment(plan=plan, folder=folder, owners={}, left_out=notices)
-    runner = Runner(scenario, folder / RUN, progress, (plan, awarding.awarded_contract(job, plan, sale), sale.proof()))
+    runner = Runner(scenario, folder / RUN, (plan, awarding.awarded_contract(job, plan, sale), sale.proof()))
     sent = {name: bid.keys for name, (_, bid) in sale.bids.items()}
     invited = {name: (names[name], folders.contract_id(signed)) for name, (signed, _) in sale.invitations.items()}
     with runner.recording():

@@ -13,33 +13,37 @@ from flwr.app import Message, RecordDict
 from pydantic import ValidationError
 from torch import Tensor
 
-from fedpact.basics import Ints, read_format, write_whole
+from fedpact.algorithms.sgd.local_steps import TensorExamples, clipped_updates, local_updates
+from fedpact.algorithms.sgd.statistics import SCALING_KEYS, answer_query
+from fedpact.arrays import Ints
+from fedpact.contract import TrainingSettings
 from fedpact.data.dataset import Examples
 from fedpact.data.encoding import Encoder
-from fedpact.data.own import load_owner_file
 from fedpact.data.private import OwnerRows, read_owner_file
 from fedpact.data.selection import chosen_rows, failing_rows, scoring_rows, shuffled_rows
+from fedpact.data.user_data import load_owner_file
 from fedpact.errors import InputError
+from fedpact.federation.aggregators.base import Query
+from fedpact.federation.randomness import RandomSource, SystemRandomSource
+from fedpact.files import write_whole
 from fedpact.flower.consents import ACCEPTANCE
 from fedpact.flower.messages import Request, UnfitError, model_file_in, note, pack_note, pack_update, terms_of
 from fedpact.flower.sharing import CohortMember
 from fedpact.flower.sums import SumTerms
-from fedpact.importing import import_object
-from fedpact.models import predictor
+from fedpact.formats.reading import read_format
+from fedpact.identity.signatures import Signed
+from fedpact.ledger.statements import Statement
 from fedpact.models.building import build_model
+from fedpact.models.card import FORMAT as CARD_FORMAT
+from fedpact.models.card import ModelCard
 from fedpact.models.vetting import learner_for
-from fedpact.offers.accepting import is_from_an_offer, required_acceptance
-from fedpact.offers.results import keep_result
+from fedpact.offers.statements import keep_result
 from fedpact.owner import files
+from fedpact.owner.acceptance import is_from_an_offer, required_acceptance
 from fedpact.owner.account import LimitError, contract_epsilon
 from fedpact.owner.budget import open_account
-from fedpact.settlement.signing import Signed
-from fedpact.settlement.statements import Statement
 from fedpact.tables import read_text
-from fedpact.training.aggregators.base import Query
-from fedpact.training.local import TensorExamples, clipped_updates, local_updates
-from fedpact.training.randomness import RandomSource, SystemRandomSource
-from fedpact.training.statistics import SCALING_KEYS, answer_query
+from fedpact.user_code import import_object
 
 log = logging.getLogger("fedpact")
 _SMALLEST_STEP = 1e-8
@@ -49,6 +53,7 @@ _SMALLEST_STEP = 1e-8
 class LocalData:
     """What `--engine flower` hands to an owner's process, in place of a data file and a model's code."""
 
+    training: TrainingSettings
     examples: Examples
     model: Any
     loss: Any = None
@@ -71,7 +76,7 @@ class Client:
         if is_from_an_offer(self.folder):
             self._offer, self._acceptance = required_acceptance(self.folder, own)
         card_path = self.folder / files.CARD
-        card = read_format(card_path, predictor.ModelCard, read_text(card_path), predictor.FORMAT)
+        card = read_format(card_path, ModelCard, read_text(card_path), CARD_FORMAT)
         self.account, self.use = open_account(own)
         self._member = CohortMember(own, self.account, self.use) if own.secure else None
         self._card = card

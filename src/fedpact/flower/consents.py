@@ -5,10 +5,10 @@ from pathlib import Path
 from flwr.app import RecordDict
 
 from fedpact.flower.messages import note, pack_note
+from fedpact.identity.signatures import Signed
+from fedpact.ledger.database import Ledger
 from fedpact.offers.records import Acceptance, AwardNotice
 from fedpact.offers.sale import sale_in
-from fedpact.settlement.ledger import Ledger
-from fedpact.settlement.signing import Signed
 
 ACCEPTANCE = "acceptance"
 

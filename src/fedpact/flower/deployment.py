@@ -9,28 +9,27 @@ from pathlib import Path
 import jinja2
 import tomli_w
 
-from fedpact.basics import Progress
 from fedpact.contract import Contract
 from fedpact.data.dictionary import DICTIONARY, dictionary_of
 from fedpact.errors import InputError
 from fedpact.flower import keys
+from fedpact.identity.keys import PUBLIC, PublicKeys, read_public_keys, write_node_key
 from fedpact.offers.folders import KEYS, OWNERS, PUBLISHER, folder_name
 from fedpact.owner import files
-from fedpact.owner.keyring import PUBLIC, PublicKeys, read_public_keys, write_node_key
-from fedpact.running.folder import refuse_used_folder
-from fedpact.running.results import Deployment
-from fedpact.running.runner import Runner
+from fedpact.publisher.deployment import Deployment
+from fedpact.publisher.run_folder import refuse_used_folder
+from fedpact.publisher.runner import Runner
 from fedpact.scenario import Scenario
 
 APP, RUN = "app", "run"
 
 
-def deploy(scenario: Scenario, folder: Path, address: str, key_files: Sequence[Path], progress: Progress) -> Deployment:
+def deploy(scenario: Scenario, folder: Path, address: str, key_files: Sequence[Path]) -> Deployment:
     """The terms go into the ledger at once, so the run keeps to what the owners' files say."""
     files.split_address(address)
     refuse_used_folder(folder)
     sent = read_public_keys(key_files)
-    runner = Runner(scenario, folder / RUN, progress)
+    runner = Runner(scenario, folder / RUN)
     _check_keys(runner.contract, sent, required=bool(key_files or runner.contract.training.secure))
     with runner.recording():
         paths = write_deployment(runner, folder, address, sent)
@@ -77,7 +76,7 @@ def write_deployment(
     Where owners have `sent` no keys, each one's node key is made here. Owners who were `invited` by an offer
     already have a folder's name and a contract's ID.
     """
-    card, training, section = runner.training.task.card, runner.contract.training, runner.job.scenario.training
+    card, training, section = runner.card, runner.contract.training, runner.job.scenario.training
     dictionary = dictionary_of(runner.job.dataset, section.label_column, section.decimal)
     public, paths, federation = {}, [], secrets.token_hex(16)
     (folder / PUBLISHER).mkdir(parents=True)

@@ -13,20 +13,19 @@ import cloudpickle
 import numpy as np
 from flwr.serverapp import Grid
 
-from fedpact.basics import Progress
 from fedpact.errors import FedpactError
 from fedpact.flower import deployment, keys, runtime
 from fedpact.flower.client import LocalData
 from fedpact.flower.gate import gate
-from fedpact.flower.strategy import Nodes, RoundLimits
+from fedpact.flower.grid import Nodes, RoundLimits
+from fedpact.identity.keys import make_keys, read_public_keys
 from fedpact.offers.folders import PUBLISHER
-from fedpact.offers.results import write_results
+from fedpact.offers.statements import write_results
 from fedpact.owner import files
-from fedpact.owner.keyring import make_keys, read_public_keys
 from fedpact.processes import child_process
+from fedpact.publisher.results import Run
+from fedpact.publisher.runner import Runner
 from fedpact.report.run import write_report
-from fedpact.running.results import Run
-from fedpact.running.runner import Runner
 from fedpact.scenario import Scenario
 
 MOST_LOCAL_OWNERS = 32
@@ -82,13 +81,11 @@ def on_grid(nodes: Nodes, out: Path) -> Iterator[Nodes]:
         nodes.send_statements(out)
 
 
-def serve(
-    scenario: Scenario, folder: Path, listen: str | None, timeout: float, quorum: float, progress: Progress
-) -> Run:
+def serve(scenario: Scenario, folder: Path, listen: str | None, timeout: float, quorum: float) -> Run:
     """Run a deployment's federation behind a SuperLink of its own."""
     limits, out = RoundLimits(timeout, quorum), folder / deployment.RUN
     files.read_file(folder / PUBLISHER / files.PUBLISHER, files.PublisherFile)
-    runner = Runner(scenario, out, progress)
+    runner = Runner(scenario, out)
     address, public = roster_keys(runner, folder)
 
     @contextmanager
@@ -115,7 +112,7 @@ def local(runner: Runner) -> AbstractContextManager[Nodes]:
     with runner.job.naming_errors():
         examples, sizes = runner.training.task.owned(runner.contract.owners, runner.contract.training.seed)
     handovers = [
-        LocalData(examples.take(rows), model, runner.job.task.loss)
+        LocalData(runner.contract.training, examples.take(rows), model, runner.job.task.loss)
         for rows in np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
     ]
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from fedpact.basics import read_format, write_whole
-from fedpact.results import Record
-from fedpact.settlement.records import Attempt
+from fedpact.files import write_whole
+from fedpact.formats.reading import read_format
+from fedpact.ledger.records import Attempt
+from fedpact.records import Record
 
 FORMAT = 1
 FILE = "attempts.json"

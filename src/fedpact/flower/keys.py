@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 
 from fedpact.errors import InputError
+from fedpact.identity.signatures import write_secret
 from fedpact.owner.files import CERTIFICATE
-from fedpact.settlement.signing import write_secret
 
 __all__ = ["CERTIFICATE", "TLS_KEY", "flower_form", "read_node_key", "write_certificate"]
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fedpact.contract import LocalTraining
-from fedpact.settlement.signing import Signed
+from fedpact.identity.signatures import Signed
 
 MALFORMED = (LookupError, TypeError, ValueError, EOFError, MemoryError)
 _HEADER = 256  # bytes that NumPy's format may add to an array

@@ -12,15 +12,15 @@ import httpx
 from filelock import FileLock, Timeout
 from flwr.app import Message
 
-from fedpact.basics import Progress, silent
 from fedpact.errors import FedpactError, InputError
+from fedpact.events import Stage, advance
 from fedpact.flower import keys, runtime
 from fedpact.flower.client import Client, LocalData, log
+from fedpact.identity.keys import NODE_KEY
 from fedpact.owner.budget import refuse_unless_it_fits, warn_of_copies
 from fedpact.owner.files import peers_of
-from fedpact.owner.keyring import NODE_KEY
+from fedpact.owner.membership import Membership
 from fedpact.processes import child_process
-from fedpact.running.results import Membership
 
 _LAST_WORDS = 2  # seconds for the SuperNode to acknowledge the statement
 _REFUSALS = 70  # a second each: longer than a SuperLink takes a dead node to be online
@@ -28,7 +28,6 @@ _REFUSALS = 70  # a second each: longer than a SuperLink takes a dead node to be
 
 def join(
     path: Path,
-    progress: Progress,
     handed: LocalData | None = None,
     data: Path | None = None,
     key_folder: Path | None = None,
@@ -44,7 +43,7 @@ def join(
 
     def reply(message: Message) -> Message:
         answer = client.reply(message)
-        progress("Rounds given", rounds := client.rounds, max(rounds, client.file.rounds))
+        advance(Stage.ROUNDS_GIVEN, rounds := client.rounds, max(rounds, client.file.rounds))
         return answer
 
     try:
@@ -115,4 +114,4 @@ def _wait_for_publisher(folder: Path, address: str, node_key: Path) -> None:
 def local_owner() -> None:
     """An owner's process under `--engine flower`. Its parent hands its rows over in a private, temporary folder."""
     path, handover, key_folder = map(Path, sys.argv[1:])
-    join(path, silent, pickle.loads(handover.read_bytes()), key_folder=key_folder)
+    join(path, pickle.loads(handover.read_bytes()), key_folder=key_folder)

@@ -12,12 +12,12 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
-from fedpact.basics import tidy_name
-from fedpact.running.recording import plan_and_contract, recording
+from fedpact.ledger.records import Round
+from fedpact.names import tidy_name
+from fedpact.publisher.recorder import plan_and_contract, recording
 from fedpact.scenario import load
 from fedpact.scenario.job import Job
 from fedpact.scenario.loading import Source
-from fedpact.settlement.records import Round
 
 
 class Paid(Strategy):

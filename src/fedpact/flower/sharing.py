@@ -8,14 +8,14 @@ from flwr.app import RecordDict
 from torch import Tensor
 
 from fedpact.errors import InputError
+from fedpact.federation.masks import WORDS, add_masks, grid_scale, to_words
+from fedpact.federation.randomness import SystemRandomSource
 from fedpact.flower.messages import Request, UnfitError
 from fedpact.flower.sums import SumTerms, pack_masked
+from fedpact.identity.keys import MaskKey
 from fedpact.owner.account import Account, Use
 from fedpact.owner.files import OwnerFile
-from fedpact.owner.keyring import MaskKey
-from fedpact.owner.masks import WORDS, add_masks, grid_scale, to_words
 from fedpact.privacy.sharing import noise_share
-from fedpact.training.randomness import SystemRandomSource
 
 
 class CohortMember:

@@ -9,10 +9,10 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 from numpy.typing import NDArray
 from pydantic import Field
 
+from fedpact.federation.aggregators.base import Query
+from fedpact.federation.masks import WORDS
 from fedpact.flower.messages import MALFORMED, Request, UnfitError, read_array
-from fedpact.owner.masks import WORDS
-from fedpact.results import Record
-from fedpact.training.aggregators.base import Query
+from fedpact.records import Record
 
 _SHARED_TERMS = ("unit", "clip", "sample_rate", "learning_rate")
 

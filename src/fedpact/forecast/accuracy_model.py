@@ -8,11 +8,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedpact.basics import Floats, Ints
+from fedpact.arrays import Floats, Ints
 from fedpact.errors import SettingError
 from fedpact.forecast.design import FederationDesign
 from fedpact.forecast.lift import LiftCurve
-from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.forecast.profile import (
     PROFILE_TERMS,
     SAMPLES,
@@ -26,7 +25,8 @@ from fedpact.forecast.profile import (
 from fedpact.forecast.records import Calibration
 from fedpact.forecast.unlike import OwnersData
 from fedpact.market.curves import Curve, GainCurve
-from fedpact.results import Record
+from fedpact.records import Record
+from fedpact.scores import ScoreInterval
 
 
 class Forecast(Record):

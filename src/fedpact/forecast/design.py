@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedpact.basics import apportion
+from fedpact.arrays import apportion
 from fedpact.contract import PrivacyTier, TrainingSettings
 from fedpact.forecast.profile import Profile, profile_of
 from fedpact.forecast.tuning import StepRule

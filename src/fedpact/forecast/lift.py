@@ -14,12 +14,13 @@ from typing import Literal
 import numpy as np
 from scipy.special import expit
 
-from fedpact.basics import Floats
-from fedpact.forecast.own_rows import Z90, OwnRows, ScoreInterval
+from fedpact.arrays import Floats
 from fedpact.forecast.profile import Profile
+from fedpact.forecast.publisher_rows import OwnRows
 from fedpact.forecast.tuning import StepRule
 from fedpact.market.curves import Curve, GainCurve, PowerCurve
-from fedpact.results import Record
+from fedpact.records import Record
+from fedpact.scores import Z90, ScoreInterval
 
 _EXPONENT = 0.4
 _BY_OVERFITTING, _BY_LEARNING_CURVE = 0.5, 0.2

@@ -6,18 +6,18 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from fedpact.basics import Progress
+from fedpact.algorithms.sgd.alone import first_model
+from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.contract import OwnerContract
 from fedpact.data.partition import folds
 from fedpact.errors import FedpactError
+from fedpact.events import Stage, advance
+from fedpact.federation.rounds import ONE_PLAIN_OWNER, Federation
+from fedpact.federation.task import TaskSpec
 from fedpact.forecast.design import FederationDesign, Trial
-from fedpact.forecast.own_rows import OwnRows
 from fedpact.forecast.profile import Profile
+from fedpact.forecast.publisher_rows import OwnRows
 from fedpact.parallel import one_thread
-from fedpact.training.alone import first_model
-from fedpact.training.federation import ONE_PLAIN_OWNER, Federation
-from fedpact.training.spec import TaskSpec
-from fedpact.training.task import LearningTask
 
 _HARM_SIZES = (1000, 100, 30, 10, 3, 1)  # federations whose noise is tried, in multiples of the publisher's rows
 _HARM_FOLDS = 3
@@ -63,9 +63,7 @@ def run_pilot(context: PilotContext, trial: Trial) -> float | None:
     return None if np.isnan(score) else score
 
 
-def harm_of_step(
-    spec: TaskSpec, design: FederationDesign, own: OwnRows, progress: Progress
-) -> tuple[tuple[float, float], ...]:
+def harm_of_step(spec: TaskSpec, design: FederationDesign, own: OwnRows) -> tuple[tuple[float, float], ...]:
     """The score that a warm start loses under a stated step, at each deviation of a round's update.
 
     The pilots' one owner holds the rows that the first model was fitted to. It brings nothing new, so all that changes
@@ -80,7 +78,7 @@ def harm_of_step(
             for place, profile in enumerate(levels):
                 after = _score_with_own_rows(task, design, profile, fold)
                 lost[fold, place] = before - (own.guessing if np.isnan(after) else after)
-            progress("Running pilots", fold + 1, _HARM_FOLDS)
+            advance(Stage.PILOTS, fold + 1, _HARM_FOLDS)
     # More noise never helps, so what seems otherwise is the luck of few rows.
     harm = isotonic_regression(lost.mean(axis=0)).x.clip(min=0)
     return tuple((float(profile.noise), float(value)) for profile, value in zip(levels, harm, strict=True))

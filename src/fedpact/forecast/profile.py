@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.contract import TrainingSettings
 from fedpact.privacy import Noise
 from fedpact.privacy.sharing import noise_share

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.forecast.lift import LiftCurve
 from fedpact.forecast.profile import Profile
 from fedpact.forecast.surface import Kind, Surface
-from fedpact.results import Record, Tabular
+from fedpact.records import Record, Tabular
 
 if TYPE_CHECKING:
     from pandas import DataFrame

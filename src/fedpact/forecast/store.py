@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from fedpact.basics import Model, Progress, cache_folder, read_format, write_whole
 from fedpact.errors import InputError
-from fedpact.forecast.own_rows import OwnRows
+from fedpact.events import Stage, advance
+from fedpact.federation.task import TaskSpec
+from fedpact.files import cache_folder, write_whole
+from fedpact.forecast.publisher_rows import OwnRows
+from fedpact.formats.reading import Model, read_format
 from fedpact.models.builtin import Builtin
 from fedpact.parallel import one_thread
-from fedpact.results import Record
-from fedpact.training.spec import TaskSpec
+from fedpact.records import Record
 
 _NEWEST = 2
 
@@ -64,7 +66,7 @@ def loss_identity(spec: TaskSpec) -> list[str]:
         return [repr(spec.loss)]
 
 
-def own_rows_of(spec: TaskSpec, progress: Progress, *, geometry: bool) -> OwnRows:
+def own_rows_of(spec: TaskSpec, *, geometry: bool) -> OwnRows:
     """What the publisher's rows tell of this task, from the cache if it is there."""
     spec = replace(spec, dataset=spec.dataset.public_part(), seed=0)
     settings = {
@@ -76,11 +78,11 @@ def own_rows_of(spec: TaskSpec, progress: Progress, *, geometry: bool) -> OwnRow
     path = cache_file(settings, "-alone")
     if found := cached(path, OwnRows):
         return found
-    from fedpact.forecast.probing import measure_own_rows  # imports PyTorch
+    from fedpact.forecast.cross_validation import measure_own_rows  # imports PyTorch
 
-    progress("Training alone", 0, 1)
+    advance(Stage.BASELINE, 0, 1)
     with one_thread():
         found = measure_own_rows(spec, geometry=geometry)
-    progress("Training alone", 1, 1)
+    advance(Stage.BASELINE, 1, 1)
     keep(found, path)
     return found

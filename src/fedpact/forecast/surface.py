@@ -11,12 +11,12 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import least_squares, nnls
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.errors import ConvergenceError
-from fedpact.forecast.own_rows import Z90
 from fedpact.forecast.profile import Profile
 from fedpact.market import Curve, LogCurve, PowerCurve
-from fedpact.results import Record
+from fedpact.records import Record
+from fedpact.scores import Z90
 
 Kind = Literal["log", "power"]
 _FEW_ROWS = 500

@@ -7,13 +7,13 @@ import math
 
 import numpy as np
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.contract import AloneSettings, TrainingSettings, WarmStart
 from fedpact.data.encoding import Encoder
-from fedpact.forecast.own_rows import AloneFit, Geometry, OwnRows
 from fedpact.forecast.profile import Profile
+from fedpact.forecast.publisher_rows import AloneFit, Geometry, OwnRows
 from fedpact.privacy import Noise
-from fedpact.results import Record
+from fedpact.records import Record
 
 MOMENTUM = 0.8
 AVERAGE = 0.5

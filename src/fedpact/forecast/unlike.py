@@ -8,9 +8,9 @@ development tasks of `benchmarks/tasks.py`.
 
 import numpy as np
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.contract import Appraisal
-from fedpact.results import Record
+from fedpact.records import Record
 
 _BY_NOISE, _BY_MOSTLY_NOISE, _BY_WRONG_LABELS, _BY_MISSING_CLASSES = 0.15, 1.25, 1.1, 0.5
 _ENOUGH_OF_A_CLASS = 0.6  # of its share among the publisher's rows

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq, elementwise
 
-from fedpact.basics import Bools, Floats, Ints, vector
+from fedpact.arrays import Bools, Floats, Ints, vector
 from fedpact.market.costs import Costs
 from fedpact.market.equilibrium import Outcome, equilibrium, uncapped_price
 from fedpact.market.publisher import Publisher

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from numpy.random import Generator
 
-from fedpact.basics import Bools, Floats
+from fedpact.arrays import Bools, Floats
 from fedpact.errors import ConvergenceError
 from fedpact.market.asosa import asosa, average_costs
 from fedpact.market.costs import Costs

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 
-from fedpact.basics import Floats, Ints, vector
+from fedpact.arrays import Floats, Ints, vector
 from fedpact.errors import InputError
 
 _BLOCK = 25_000

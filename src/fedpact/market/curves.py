@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedpact.basics import Floats, vector
+from fedpact.arrays import Floats, vector
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedpact.basics import Floats, Ints
+from fedpact.arrays import Floats, Ints
 from fedpact.market.costs import Costs
 from fedpact.market.publisher import Publisher
 

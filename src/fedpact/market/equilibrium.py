@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedpact.basics import Bools, Floats, Ints
+from fedpact.arrays import Bools, Floats, Ints
 from fedpact.errors import ConvergenceError
 from fedpact.market.costs import Costs
 from fedpact.market.roots import roots

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.errors import FedpactError, InputError
 from fedpact.market.costs import Costs
 from fedpact.market.equilibrium import Outcome

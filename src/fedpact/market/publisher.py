@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import elementwise
 
-from fedpact.basics import Bools, Floats, Ints, vector
+from fedpact.arrays import Bools, Floats, Ints, vector
 from fedpact.errors import ConvergenceError, InputError
 from fedpact.market.costs import Costs
 from fedpact.market.curves import Curve

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.market.costs import CostCurve
 from fedpact.market.equilibrium import Outcome
 from fedpact.market.mechanism import DealOutcome

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fedpact.basics import Floats, Ints
+from fedpact.arrays import Floats, Ints
 
 _STEPS = 200
 _ROUNDING = np.finfo(float).eps

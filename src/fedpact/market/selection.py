@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedpact.basics import Bools
+from fedpact.arrays import Bools
 from fedpact.market.costs import Costs
 from fedpact.market.entry import entry_order
 from fedpact.market.equilibrium import Outcome

@@ -7,7 +7,7 @@ from fedpact.contract import PrivacyTier
 from fedpact.evolution import Stability
 from fedpact.mechanisms.lists.records import Outlook, PriceLine, SaleRecord
 from fedpact.mechanisms.tender import Award
-from fedpact.results import Record
+from fedpact.records import Record
 
 
 class Iteration(Record):

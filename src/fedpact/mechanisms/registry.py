@@ -7,7 +7,7 @@ from fedpact.market.baselines import BASELINES
 from fedpact.mechanisms.agreed import AgreedTerms
 from fedpact.mechanisms.base import DirectMechanism
 from fedpact.mechanisms.lists.mechanism import PriceLists
-from fedpact.mechanisms.papers.solvers import Asosa, DealAdapter, ExactPlan
+from fedpact.papers.mechanism.solvers import Asosa, DealAdapter, ExactPlan
 
 MECHANISMS: dict[str, DirectMechanism] = {
     **{name: DealAdapter(function, name) for name, function in BASELINES.items()},

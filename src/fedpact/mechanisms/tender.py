@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
-from fedpact.basics import Floats, Ints
+from fedpact.arrays import Floats, Ints
 from fedpact.contract import PrivacyTier
 from fedpact.forecast.accuracy_model import AccuracyModel
-from fedpact.forecast.own_rows import Z90
 from fedpact.market.costs import CostCurve
+from fedpact.scores import Z90
 
 _MOST_RISK = 0.4
 

@@ -13,73 +13,20 @@ import safetensors
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
-from pydantic import model_validator
 from torch import Tensor, nn
 
-from fedpact.basics import read_format
 from fedpact.data.columns import tabulate, unknown_categories
 from fedpact.data.encoding import Encoder
 from fedpact.errors import InputError
 from fedpact.features.extracting import extract
+from fedpact.formats.reading import read_format
 from fedpact.models.building import build_model, layer_names
-from fedpact.models.builtin import Builtin
+from fedpact.models.card import FORMAT, ModelCard
 from fedpact.models.learner import Learner
 from fedpact.models.metrics import decide
-from fedpact.models.modules import weights_hash
-from fedpact.models.scaling import OutputScaling
-from fedpact.results import Record, omitted_if
 from fedpact.tables import FileKeys, Table, frame_table, is_unicode, read_table
 
-FORMAT = 2
 log = logging.getLogger("fedpact")
-
-
-class FrozenWeights(Record):
-    """Weights that a file leaves out, as the model's own code loads them."""
-
-    keys: tuple[str, ...]
-    sha256: str
-
-
-class ModelCard(Record):
-    """What a model file holds beside the weights: how to encode examples, and how to build the model again."""
-
-    format: int = 1
-    """2 if it holds anything that the first release would pass over, and so predict wrongly."""
-    encoder: Encoder
-    metric: str
-    builtin: Builtin | None
-    """None for the user's own model, whose code is not stored."""
-    layers: tuple[str, ...] | None = None
-    """The kinds of layer in the user's own model."""
-    scaling: OutputScaling | None = omitted_if(None)
-    frozen: FrozenWeights | None = omitted_if(None)
-
-    def check_frozen(self, module: nn.Module, whose: str) -> None:
-        """Refuse a `module` whose frozen weights are not the pinned ones."""
-        state = module.state_dict()
-        if (
-            self.frozen
-            and weights_hash({key: state[key] for key in self.frozen.keys if key in state}) != self.frozen.sha256
-        ):
-            raise InputError(f"This model's frozen weights are not {whose}. Build it from the same pretrained ones.")
-
-    @model_validator(mode="after")
-    def _has_its_format(self) -> "ModelCard":
-        encoder = self.encoder
-        if any(
-            (
-                self.scaling,
-                self.frozen,
-                encoder.whitening,
-                encoder.class_weights,
-                encoder.extractor,
-                encoder.tokens,
-                encoder.tags,
-            )
-        ):
-            object.__setattr__(self, "format", FORMAT)
-        return self
 
 
 def model_file(card: ModelCard, state: dict[str, Tensor]) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 
 
 def ridge_path(

@@ -1,11 +1,15 @@
 """Turn a classifier's outputs into calibrated probabilities. Clipping and class weights both bend them."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy import optimize, special
-from torch import Tensor
 
-from fedpact.basics import Floats
-from fedpact.results import Record
+from fedpact.arrays import Floats
+from fedpact.records import Record
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _EVIDENCE = 1.5  # the log likelihood that each fitted number must add, or else the rows are too few to tell
 
@@ -16,12 +20,12 @@ class OutputScaling(Record):
     factor: float
     offsets: tuple[float, ...]
 
-    def apply(self, outputs: Tensor) -> Tensor:
+    def apply(self, outputs: "Tensor") -> "Tensor":
         """`outputs` have the classes on their last axis."""
         return outputs * self.factor + outputs.new_tensor(self.offsets)
 
 
-def fit_scaling(outputs: Tensor, labels: Tensor, known: OutputScaling) -> OutputScaling:
+def fit_scaling(outputs: "Tensor", labels: "Tensor", known: OutputScaling) -> OutputScaling:
     """The scaling under which `labels` are likeliest, where these rows show it to be better than the `known` one."""
     logits, classes = outputs.double().cpu().numpy(), labels.cpu().numpy()
     prior = np.array([np.log(known.factor), *known.offsets])

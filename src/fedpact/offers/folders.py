@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedpact.basics import read_format
 from fedpact.errors import InputError
+from fedpact.formats.reading import read_format
+from fedpact.identity.signatures import SignatureError, Signed, Signer, read_signed
+from fedpact.ledger.statements import file_name
 from fedpact.offers.records import FORMAT, AwardNotice, Invitation, OfferTerms, SignedBid, SignedStatement
-from fedpact.results import Record
-from fedpact.settlement.signing import SignatureError, Signed, Signer, read_signed
-from fedpact.settlement.statements import file_name
+from fedpact.records import Record
 from fedpact.tables import read_text
 
 PUBLISHER, OWNERS, BIDS, RESULTS = "publisher", "owners", "bids", "results"

@@ -8,15 +8,15 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from fedpact.contract import AuditPolicy, OwnerContract, TrainingSettings
 from fedpact.data.dictionary import Dictionary
-from fedpact.forecast.appraising import AppraisalQuery, Appraiser
+from fedpact.forecast.appraisal import AppraisalQuery, Appraiser
+from fedpact.identity.keys import PublicKeys
+from fedpact.identity.signatures import Signed
+from fedpact.ledger.statements import Statement
 from fedpact.mechanisms import Award, Bid
 from fedpact.mechanisms.lists.records import ListKind, Outlook, PriceLine, PriceRule, SaleTerms
-from fedpact.owner.keyring import PublicKeys
 from fedpact.privacy import Noise
-from fedpact.results import Record
+from fedpact.records import Record
 from fedpact.scenario.fields import LARGEST, NonNegative, Whole
-from fedpact.settlement.signing import Signed
-from fedpact.settlement.statements import Statement
 
 FORMAT = 1
 

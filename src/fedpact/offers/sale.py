@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fedpact.contract import Appraisal
+from fedpact.identity.signatures import SignatureError, Signed, sha256
+from fedpact.ledger.records import SaleProof
 from fedpact.mechanisms.lists.records import SaleRecord
 from fedpact.offers.records import Commitment, Invitation, OfferTerms, Pick, PriceList, SignedBid, line_costs
-from fedpact.settlement.records import SaleProof
-from fedpact.settlement.signing import SignatureError, Signed, sha256
 
 
 @dataclass

@@ -10,10 +10,11 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fedpact.basics import durable_database
 from fedpact.errors import InputError
+from fedpact.files import durable_database
 from fedpact.privacy import Noise
-from fedpact.privacy.accounting import Releases, composed_epsilon
+from fedpact.privacy.accounting import Releases, Shares, composed_epsilon
+from fedpact.privacy.mechanism import as_shares
 
 FORMAT = 2
 SUFFIX = ".account.sqlite"
@@ -79,10 +80,14 @@ def contract_epsilon(entries: list[Entry], use: Use) -> float:
     return composed_epsilon([noise.mechanism.releases(count) for noise, count in noises], use.noise.delta)
 
 
-def planned(use: Use, rounds: int) -> list[Entry]:
-    """The entries that `rounds` more rounds would add."""
-    releases = use.noise.mechanism.record_releases(rounds) if use.noise else None
-    return [Entry(use.contract, use.purpose, releases, use.noise, rounds, None, None)] if rounds else []
+def planned(use: Use, rounds: int | Shares) -> list[Entry]:
+    """The entries that so many more releases would add."""
+    entries = []
+    for share, count in as_shares(rounds).items():
+        noise = use.noise.for_share(share) if use.noise else None
+        releases = noise.mechanism.record_releases(count) if noise else None
+        entries += [Entry(use.contract, use.purpose, releases, noise, count, None, None)] if count else []
+    return entries
 
 
 class Account:

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from fedpact.basics import cache_folder, write_whole
 from fedpact.errors import InputError
+from fedpact.files import cache_folder, write_whole
 from fedpact.owner.account import Account, Entry, Use, beside, contract_epsilon, planned, total_epsilon
 from fedpact.owner.files import OwnerFile, read_owner
-from fedpact.results import Record, Tabular
+from fedpact.records import Record, Tabular
 from fedpact.tables import read_bytes
 
 log = logging.getLogger("fedpact")

@@ -10,7 +10,7 @@ from fedpact.contract import LocalTraining
 from fedpact.contract.settings import LocalOptimizer
 from fedpact.data.sources import data_files, image_files
 from fedpact.errors import InputError
-from fedpact.owner.keyring import Fingerprint, Peers, PublicMaskKey
+from fedpact.identity.keys import Fingerprint, Peers, PublicMaskKey
 from fedpact.privacy import Noise
 from fedpact.scenario.fields import (
     Count,

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedpact.contract import Appraisal
 from fedpact.data.strata import stratum_shares
-from fedpact.forecast.appraising import AppraisalQuery, Appraiser, appraisal_query
+from fedpact.forecast.appraisal import AppraisalQuery, Appraiser, appraisal_query
 from fedpact.forecast.unlike import OwnersData
 from fedpact.scenario.job import Job
 from fedpact.scenario.market import Owner

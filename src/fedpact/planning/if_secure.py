@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from fedpact.basics import Floats, Ints
+from fedpact.arrays import Floats, Ints
 from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.planning.results import SecureProspect
 from fedpact.scenario.job import Job
@@ -19,7 +19,7 @@ def if_secure(job: Job, model: AccuracyModel, samples: Floats, tiers: Ints) -> S
     section = scenario.training.model_copy(update={"rounds": design.training.rounds})
     training = design.training.model_copy(update={"secure": secure_terms(scenario.privacy, section, scenario.payments)})
     # Spare attempts need more noise. For a full batch that is just this much, and with sampling a little less.
-    more = math.sqrt(training.planned_releases / training.planned_rounds)
+    more = math.sqrt(training.most_releases / training.planned_rounds)
     offered = tuple(tier.model_copy(update={"sigma": more * tier.sigma}) for tier in design.tiers)
     secure = replace(model, design=replace(design, training=training, tiers=offered))
     as_it_is = scenario.privacy.unit == "client" or all(steps == 1 for _, steps in design.levels)

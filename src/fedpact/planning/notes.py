@@ -6,18 +6,18 @@ from decimal import ROUND_FLOOR
 
 import numpy as np
 
-from fedpact.basics import Floats, Ints
+from fedpact.arrays import Floats, Ints
 from fedpact.forecast.accuracy_model import AccuracyModel, Forecast
-from fedpact.planning.reading import reading_notes
+from fedpact.money import payable
+from fedpact.planning.columns import reading_notes
 from fedpact.planning.results import MarketPlan, PrivacyPlan
 from fedpact.scenario.job import Job
 from fedpact.scenario.privacy import Privacy
-from fedpact.settlement.money import payable
+from fedpact.scores import LOPSIDED
 
 _FEW_OF_A_CLASS = 5
 _VAGUE = 0.35  # as the standard error of an agreement
 _FEW_TO_VALUE_ON = 100  # rows
-LOPSIDED = 0.8  # of all rows, in one class
 
 
 def data_notes(job: Job) -> Iterator[str]:

@@ -3,31 +3,31 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from fedpact.basics import silent
 from fedpact.contract import Appraisal
 from fedpact.errors import SettingError
+from fedpact.events import Stage, advance
 from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.records import Calibration
 from fedpact.mechanisms import Allocation, Award, Tender
 from fedpact.mechanisms.agreed import AgreedTerms
 from fedpact.mechanisms.analysis import Analysis
-from fedpact.mechanisms.checking import checked_allocation
-from fedpact.mechanisms.papers.game import play_in_population
-from fedpact.mechanisms.papers.stages import Stages
+from fedpact.mechanisms.checks import checked_allocation
+from fedpact.money import code_meant_by, is_currency
+from fedpact.papers.mechanism.game import play_in_population
+from fedpact.papers.mechanism.stages import Stages
 from fedpact.parallel import Compute
-from fedpact.planning import forecasting
-from fedpact.planning.describing import market_plan, population_plan
+from fedpact.planning.description import market_plan, population_plan
+from fedpact.planning.forecast import accuracy_model, calibration_of, needed_calibration
 from fedpact.planning.results import Plan
-from fedpact.planning.tendering import pool_settings, tender_of
+from fedpact.planning.tender import pool_settings, tender_of
 from fedpact.planning.verdict import Proposal
 from fedpact.planning.workers import Supply, hire, measure_supplies
 from fedpact.scenario import Scenario
 from fedpact.scenario.job import Job
-from fedpact.settlement.money import code_meant_by, is_currency
 
 _MECHANISM_STREAM = 2**31  # of random numbers, apart from training's
 _MANY_OWNERS = 2000  # a plan for more takes long enough to show its progress
@@ -53,13 +53,13 @@ class Planner:
     def model(self) -> AccuracyModel:
         """It runs pilots if the scenario needs them."""
         with self.job.naming_errors():
-            calibration = self._given or forecasting.needed_calibration(self.job, self._compute)
-        return forecasting.accuracy_model(self.job, calibration, self._answers)
+            calibration = self._given or needed_calibration(self.job, self._compute)
+        return accuracy_model(self.job, calibration, self._answers)
 
     @cached_property
     def supplies(self) -> dict[int, Supply]:
         """What workers' data costs, for each owner with workers by its place in the roster."""
-        return measure_supplies(self.job.scenario, self.job.progress)
+        return measure_supplies(self.job.scenario)
 
     @cached_property
     def tender(self) -> Tender:
@@ -103,20 +103,22 @@ class Planner:
         _check_currency(job.scenario)
         if not job.owners:
             return self._population_plan()
-        step = partial(
-            job.progress if len(job.owners) > _MANY_OWNERS else silent, f"Planning for {len(job.owners):,} owners"
-        )
-        step(0, 3)
+
+        def step(done: int) -> None:
+            if len(job.owners) > _MANY_OWNERS:
+                advance(Stage.PLAN, done, 3, f"{len(job.owners):,}")
+
+        step(0)
         sale = self.sale
-        step(1, 3)
+        step(1)
         allocation, declined = self._unless_it_loses(self.allocate(sale))
-        step(2, 3)
+        step(2)
         awards = {**self.agreed, **allocation.awards}
         samples = np.array([awards[owner.name].samples if owner.name in awards else 0.0 for owner in job.owners])
-        crews = hire(job.scenario, self.supplies, samples, job.progress)
+        crews = hire(job.scenario, self.supplies, samples)
         with job.naming_errors():
             plan = market_plan(job, self.tender, self.agreed, allocation, crews, declined)
-        step(3, 3)
+        step(3)
         return plan
 
     def _unless_it_loses(self, allocation: Allocation) -> tuple[Allocation, Proposal | None]:
@@ -135,7 +137,7 @@ class Planner:
     def calibration(self) -> Calibration:
         """Measured whether or not the scenario needs it, with P1's constants at the size of its market."""
         with self.job.naming_errors():
-            found = forecasting.calibration_of(self.job, self._compute)
+            found = calibration_of(self.job, self._compute)
             if not self.job.tiers:
                 return found
             floor, weight = Planner(self.job, calibration=found).stages.loss_constants

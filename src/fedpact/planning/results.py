@@ -7,10 +7,10 @@ from pydantic import Field
 
 from fedpact.contract import Appraisal, SecureTerms
 from fedpact.forecast.accuracy_model import Forecast
-from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.mechanisms.analysis import BudgetPoint, FrontierPoint, GamePlan, Iteration, Sensitivity
 from fedpact.mechanisms.lists.records import Outlook, PriceLine
-from fedpact.results import Record, Tabular, omitted_if
+from fedpact.records import Record, Tabular, omitted_if
+from fedpact.scores import ScoreInterval
 
 if TYPE_CHECKING:
     from pandas import DataFrame

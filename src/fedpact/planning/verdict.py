@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fedpact.basics import Floats, Ints
+from fedpact.arrays import Floats, Ints
 from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.lift import LiftCurve
-from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.mechanisms import Award, Tender
 from fedpact.mechanisms.analysis import FrontierPoint
 from fedpact.planning.results import Gain, Verdict
+from fedpact.scores import ScoreInterval
 
 _ENDLESS = 1e6  # times the samples
 _NEGLIGIBLE = 0.001

@@ -7,7 +7,9 @@ from functools import lru_cache
 import numpy as np
 from pydantic import ValidationError
 
-from fedpact.basics import Floats, Progress, cache_folder, silent
+from fedpact.arrays import Floats
+from fedpact.events import Stage, advance
+from fedpact.files import cache_folder
 from fedpact.market.costs import CostCurve, fit_cost_curve
 from fedpact.planning.results import CrewPlan, SupplyPoint
 from fedpact.scenario import Scenario
@@ -46,21 +48,21 @@ def _settings(scenario: Scenario, owner: Owner) -> Workers:
         raise scenario.problem(describe(error, Workers, given, f"market.owners.{owner.name}")) from None
 
 
-def staff(workers: int, settings: Workers, progress: Progress) -> tuple[Crew, Policy, tuple[float, ...]]:
+def staff(workers: int, settings: Workers) -> tuple[Crew, Policy, tuple[float, ...]]:
     """A crew, its policy and that policy's learning curve. A learned policy is trained here, or found in the cache."""
     crew = Crew(workers, **settings.model_dump(include={field.name for field in fields(Crew)}))
     if settings.policy == "threshold":
         return crew, threshold_policy, ()
     shared = settings.model_dump(include={field.name for field in fields(Learning)})
     learning = Learning(settings.policy, seed=settings.policy_seed, **shared)
-    trained = cached_policy(crew, learning, cache_folder("policies"), progress)
+    trained = cached_policy(crew, learning, cache_folder("policies"))
     return crew, trained.policy, trained.rewards
 
 
 @lru_cache(maxsize=64)
 def measure(workers: int, settings: Workers, seed: int) -> Supply:
     """One crew's supply over its range of budgets, and the rising, convex cost fitted to it."""
-    crew, policy, learning_curve = staff(workers, settings, silent)
+    crew, policy, learning_curve = staff(workers, settings)
     low, high = crew.budget_range
     # A rule needs no training, so it can be trusted with far smaller budgets.
     budgets = np.append(0, np.geomspace(low if learning_curve else low / 30, high, _BUDGETS))
@@ -69,22 +71,20 @@ def measure(workers: int, settings: Workers, seed: int) -> Supply:
     return Supply(crew, settings, policy, learning_curve, measured, curve)
 
 
-def measure_supplies(scenario: Scenario, progress: Progress) -> dict[int, Supply]:
+def measure_supplies(scenario: Scenario) -> dict[int, Supply]:
     """The supply of each owner with workers, by its place in the roster."""
     owners = scenario.market.owners if scenario.market else ()
     hiring = [(place, owner.workers, _settings(scenario, owner)) for place, owner in enumerate(owners) if owner.workers]
     for _, workers, settings in hiring:
-        staff(workers, settings, progress)
+        staff(workers, settings)
     supplies = {}
     for place, workers, settings in hiring:
         supplies[place] = measure(workers, settings, scenario.seed)
-        progress("Measuring supply", len(supplies), len(hiring))
+        advance(Stage.SUPPLY, len(supplies), len(hiring))
     return supplies
 
 
-def hire(
-    scenario: Scenario, supplies: Mapping[int, Supply], samples: Floats, progress: Progress
-) -> dict[int, CrewPlan]:
+def hire(scenario: Scenario, supplies: Mapping[int, Supply], samples: Floats) -> dict[int, CrewPlan]:
     """Find each worker budget by OBSA, then check it on fresh episodes."""
     crews, wanted = {}, [place for place in supplies if samples[place]]
     for place in wanted:
@@ -109,13 +109,13 @@ def hire(
             supply=[SupplyPoint(**dict(zip(SupplyPoint.model_fields, point, strict=True))) for point in points],
             learning_curve=supply.learning_curve[:: len(supply.learning_curve) // 100 or 1],
         )
-        progress("Finding worker budgets", len(crews), len(wanted))
+        advance(Stage.WORKER_BUDGETS, len(crews), len(wanted))
     return crews
 
 
 def work(scenario: Scenario, place: int, planned: CrewPlan) -> tuple[float, list[float]]:
     """One real episode at the planned budget: the samples collected, and each worker's earnings."""
     owners = scenario.market.owners if scenario.market else ()
-    crew, policy, _ = staff(planned.workers, _settings(scenario, owners[place]), silent)
+    crew, policy, _ = staff(planned.workers, _settings(scenario, owners[place]))
     episode = collect(crew, policy, [planned.budget], 1, (scenario.seed, _WORKING, place))
     return float(episode.samples[0]), episode.earned.ravel().tolist()

@@ -6,7 +6,7 @@ record was exchanged for another.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
@@ -19,6 +19,10 @@ _ROUNDING = 1 + 1e-9  # covers the floating-point error of composition
 _SMALLEST_SAMPLED_SIGMA = 0.05  # below it one step's loss is too large to take its exponential
 _SMALLEST_RESOLVED_DELTA = 1e-10  # below it the distribution's cut-off tails and rounding begin to matter
 _LARGEST_EXPONENT = 500  # dp-accounting's own search for ε takes exp(ε), which overflows at 710
+
+
+Shares = Mapping[float, int]
+"""How many releases have each share. One with the share s has noise of σ/√s, so a round of training has the share 1."""
 
 
 class Releases(NamedTuple):

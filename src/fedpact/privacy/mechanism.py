@@ -3,14 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from scipy.special import expit, ndtr
 
-from fedpact.privacy.accounting import Releases, composed_epsilon, gaussian_sigma, least_sigma, sampled_sigma
+from fedpact.privacy.accounting import Releases, Shares, composed_epsilon, gaussian_sigma, least_sigma, sampled_sigma
 from fedpact.privacy.clipping import clip_rows
 
 if TYPE_CHECKING:
@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 Unit = Literal["record", "client"]
 AddNoise = Callable[["Tensor", "Tensor"], None]
 """Adds Gaussian noise to each owner's row, in place, with a deviation for each."""
+
+
+def as_shares(rounds: int | Shares) -> Shares:
+    """A number of rounds is so many releases with the share 1."""
+    return rounds if isinstance(rounds, Mapping) else {1.0: rounds}
 
 
 @dataclass(frozen=True)
@@ -49,15 +54,15 @@ class Noise:
         """The longest update that unit "client" lets out, before noise."""
         return self.learning_rate * self.local_steps * self.clip
 
-    def epsilon(self, rounds: int) -> float:
+    def epsilon(self, rounds: int | Shares) -> float:
         """ε after `rounds` rounds: for one record added or removed, or for a client's update against none."""
         return composed_epsilon(self._releases(rounds), self.delta)
 
-    def epsilon_replaced(self, rounds: int) -> float:
+    def epsilon_replaced(self, rounds: int | Shares) -> float:
         """The same for one record, or a client's whole data, replaced by another."""
         return composed_epsilon(self._releases(rounds), self.delta, replaced=True)
 
-    def best_guess(self, rounds: int) -> float:
+    def best_guess(self, rounds: int | Shares) -> float:
         """The most often that anyone can tell, at even odds, whether a record was used.
 
         It is the lesser of two bounds: what (ε, δ) allows, and Φ(μ/2) for Gaussian noise with no credit for sampling.
@@ -65,9 +70,13 @@ class Noise:
         distance = math.sqrt(sum(release.steps / release.sigma**2 for release in self._releases(rounds)))
         return min(float(ndtr(distance / 2)), float(expit(self.epsilon(rounds))) + self.delta)
 
-    def _releases(self, rounds: int) -> list[Releases]:
+    def for_share(self, share: float) -> "Noise":
+        """The noise of a release that takes `share` times as much of the budget as a round does."""
+        return self if share == 1 else replace(self, sigma=self.sigma / math.sqrt(share))
+
+    def _releases(self, rounds: int | Shares) -> list[Releases]:
         return [
-            self.mechanism.releases(rounds),
+            *(self.for_share(share).mechanism.releases(count) for share, count in as_shares(rounds).items()),
             *([Releases(self.appraisal_sigma, 1.0, 1)] if self.appraisal_sigma else []),
         ]
 
@@ -75,15 +84,16 @@ class Noise:
         """How many rounds, up to `most`, stay within ε."""
         return most if self.epsilon(most) <= epsilon else bisect_right(range(1, most), epsilon, key=self.epsilon)
 
-    def calibrated(self, epsilon: float, rounds: int) -> "Noise":
+    def calibrated(self, epsilon: float, rounds: int | Shares) -> "Noise":
         """These settings with the least σ that keeps `rounds` rounds within ε."""
-        if self.appraisal_sigma:
+        shares = as_shares(rounds)
+        if self.appraisal_sigma or set(shares) != {1}:
             return replace(
                 self, sigma=least_sigma(lambda sigma: replace(self, sigma=sigma).epsilon(rounds), epsilon, 1e-5)
             )
-        return replace(self, sigma=self.mechanism.least_sigma(epsilon, rounds))
+        return replace(self, sigma=self.mechanism.least_sigma(epsilon, shares[1]))
 
-    def leakage(self, rounds: int) -> float:
+    def leakage(self, rounds: int | Shares) -> float:
         """What an owner is taken to mind: ε for "record", and a round's zCDP ρ (P1's Eq. 6) for "client"."""
         return self.mechanism.leakage(rounds)
 
@@ -151,7 +161,7 @@ class PrivacyMechanism(ABC):
         """The least σ that keeps `rounds` rounds within ε."""
 
     @abstractmethod
-    def leakage(self, rounds: int) -> float:
+    def leakage(self, rounds: int | Shares) -> float:
         """The measure of lost privacy that `leak_price` is a price for."""
 
 
@@ -203,7 +213,7 @@ class RecordLevel(PrivacyMechanism):
         _, rate, steps = self.releases(rounds)
         return sampled_sigma(epsilon, self.noise.delta, rate, steps)
 
-    def leakage(self, rounds: int) -> float:
+    def leakage(self, rounds: int | Shares) -> float:
         return self.noise.epsilon(rounds)
 
 
@@ -241,7 +251,7 @@ class ClientLevel(PrivacyMechanism):
     def least_sigma(self, epsilon: float, rounds: int) -> float:
         return gaussian_sigma(epsilon, self.noise.delta, rounds) * self.noise.update_bound * (1 + 1e-12)
 
-    def leakage(self, rounds: int) -> float:
+    def leakage(self, rounds: int | Shares) -> float:
         return self.noise.update_bound**2 / (2 * self.noise.sigma**2)
 
 

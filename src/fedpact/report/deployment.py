@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from fedpact.offers.offering import OfferResult
+from fedpact.publisher.deployment import Deployment
+from fedpact.publisher.offer import OfferResult
 from fedpact.report.document import Document, ReportSection, ReportTable, amount, money
 from fedpact.report.verdict import verdict_words
-from fedpact.running.results import Deployment
 
 
 def offer_summary(offer: OfferResult, scenario: Path) -> Document:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedpact.basics import Location
-from fedpact.settlement.money import decimals_of
+from fedpact.files import Location
+from fedpact.money import decimals_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,7 +11,7 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from fedpact.basics import write_whole
+from fedpact.files import write_whole
 from fedpact.report.charts import STYLE
 from fedpact.report.document import Chart, Document, Folded, ReportTable, Sliders
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fedpact.data.dictionary import DictionaryEntry
 from fedpact.offers.records import Invitation, OfferTerms
 from fedpact.privacy import Noise
+from fedpact.privacy.accounting import Shares
 from fedpact.report.document import Block, Document, ReportSection, ReportTable, epsilon, listing, money
 
 _PRICES = {
@@ -119,7 +120,7 @@ def _protection(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     )
 
 
-def _best_guess(noise: Noise, releases: int) -> str:
+def _best_guess(noise: Noise, releases: Shares) -> str:
     return f"{min(100, math.ceil(100 * noise.best_guess(releases)))}%"
 
 

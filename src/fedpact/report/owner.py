@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from fedpact.identity.keys import Peers
 from fedpact.mechanisms.lists.records import PriceLine
-from fedpact.offers.accepting import contracted_line, profit
-from fedpact.offers.bidding import BidResult
-from fedpact.offers.checking import FileCheck
 from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import AwardNotice, OfferTerms, SignedBid
-from fedpact.owner.keyring import Peers
+from fedpact.owner.acceptance import contracted_line, profit
+from fedpact.owner.bids import BidResult
+from fedpact.owner.file_check import FileCheck
+from fedpact.owner.membership import Membership
 from fedpact.report.document import Document, ReportSection, ReportTable, amount, epsilon, listing, measure, money
 from fedpact.report.offer import reward_words, withholding_words
 from fedpact.report.verdict import with_interval
-from fedpact.running.results import Membership
 
 _HEADINGS = {"error": "Must be mended", "doubt": "Mend, or overrule with --anyway", "note": "Good to know"}
 

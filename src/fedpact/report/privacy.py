@@ -8,7 +8,7 @@ import numpy as np
 from fedpact import evolution
 from fedpact.evolution.settling import settling
 from fedpact.mechanisms.analysis import EquilibriumPlan
-from fedpact.mechanisms.papers.game import played_game
+from fedpact.papers.mechanism.game import played_game
 from fedpact.planning.results import PrivacyPlan
 from fedpact.report import charts
 from fedpact.report.document import Block, Chart, ReportSection, ReportTable, amount, epsilon, listing, mix, number

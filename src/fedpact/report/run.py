@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from fedpact.ledger.records import Flag
+from fedpact.publisher.results import Run
+from fedpact.publisher.run_folder import REPORT
 from fedpact.report import charts
 from fedpact.report.document import (
     METRICS,
@@ -27,10 +30,7 @@ from fedpact.report.document import (
 )
 from fedpact.report.plan import assumptions, forecast_words, plan_sections
 from fedpact.report.verdict import lead_words, outcome_words
-from fedpact.running.folder import REPORT
-from fedpact.running.results import Run
 from fedpact.scenario import Scenario
-from fedpact.settlement.records import Flag
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from fedpact.forecast.own_rows import ScoreInterval
 from fedpact.planning.results import Plan
+from fedpact.publisher.results import Run
 from fedpact.report import charts
 from fedpact.report.document import METRICS, Chart, ReportSection, ReportTable, measure, money, points, scored
-from fedpact.running.results import Run
 from fedpact.scenario import Scenario
+from fedpact.scores import ScoreInterval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from fedpact.basics import Progress, apportion, silent
+from fedpact.arrays import apportion
 from fedpact.data.choosing import Reading
 from fedpact.data.dataset import Dataset
 from fedpact.data.extractors import FeatureKeys, with_features
 from fedpact.data.named import NAMES, load_named, with_publisher_rows
-from fedpact.data.own import PUBLISHER, load_own
 from fedpact.data.partition import partition
 from fedpact.data.stated import load_stated
 from fedpact.data.strata import strata_of
+from fedpact.data.user_data import PUBLISHER, load_own
 from fedpact.errors import SettingError, suggest
 from fedpact.scenario.schema import Scenario
 from fedpact.tables import plain_name
@@ -23,7 +23,7 @@ _DEALING_STREAM = 2**31 + 2  # of random numbers, apart from training's
 _LAST_READ: dict[tuple[Any, ...], Dataset] = {}
 
 
-def load_dataset(scenario: Scenario, progress: Progress = silent, *, rows_apart: bool = True) -> Dataset:
+def load_dataset(scenario: Scenario, *, rows_apart: bool = True) -> Dataset:
     """The scenario's data. The last files that were read are kept, for as long as they do not change."""
     training, source = scenario.training, scenario.training.dataset
     if source is None:
@@ -58,7 +58,7 @@ def load_dataset(scenario: Scenario, progress: Progress = silent, *, rows_apart:
         return _with_its_owners(scenario, load_own(source, reading, private=private, rows_apart=rows_apart))
     if (data := _LAST_READ.get(key)) is None:
         data = (
-            with_features(load_named(str(source), training.data_dir, progress), reading.features)
+            with_features(load_named(str(source), training.data_dir), reading.features)
             if named
             else load_own(source, reading, private=private, rows_apart=rows_apart)
         )

@@ -18,8 +18,8 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from fedpact.basics import tidy_name
 from fedpact.errors import suggest
+from fedpact.names import tidy_name
 
 MAX_OWNERS = 100_000
 MAX_CLIENTS = 10**9

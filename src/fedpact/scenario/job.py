@@ -10,15 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from fedpact.basics import Progress, silent
 from fedpact.contract import PrivacyTier, TrainingSettings
 from fedpact.data.dataset import Dataset
 from fedpact.errors import SettingError, suggest
+from fedpact.federation.task import TaskSpec
 from fedpact.forecast.design import FederationDesign
-from fedpact.forecast.own_rows import FEWEST_OWN_ROWS, OwnRows
+from fedpact.forecast.publisher_rows import FEWEST_OWN_ROWS, OwnRows
 from fedpact.forecast.store import own_rows_of
 from fedpact.forecast.tuning import StepRule, typical_rows
-from fedpact.importing import import_object
 from fedpact.mechanisms import DirectMechanism
 from fedpact.mechanisms.registry import MECHANISMS, adapted, name_of
 from fedpact.models.builtin import MODELS, Builtin
@@ -28,7 +27,7 @@ from fedpact.scenario.market import Owner
 from fedpact.scenario.schema import Scenario
 from fedpact.scenario.tiers import resolve_tiers
 from fedpact.scenario.tuned import tuned_settings, with_settings
-from fedpact.training.spec import TaskSpec
+from fedpact.user_code import import_object
 
 log = logging.getLogger("fedpact")
 _TYPICAL_SAMPLES = 10_000  # tuned for, where nothing says how many there can be
@@ -40,8 +39,8 @@ class Job:
     A run that began in ledger format 1 reads its rows as it did then, with `rows_apart` off.
     """
 
-    def __init__(self, scenario: Scenario, progress: Progress = silent, *, rows_apart: bool = True) -> None:
-        self.scenario, self.progress, self._rows_apart = scenario, progress, rows_apart
+    def __init__(self, scenario: Scenario, *, rows_apart: bool = True) -> None:
+        self.scenario, self._rows_apart = scenario, rows_apart
         self.owners: tuple[Owner, ...] = scenario.market.owners if scenario.market else ()
 
     @contextmanager
@@ -55,7 +54,7 @@ class Job:
     @cached_property
     def dataset(self) -> Dataset:
         """It is an error if the scenario names none."""
-        data = load_dataset(self.scenario, self.progress, rows_apart=self._rows_apart)
+        data = load_dataset(self.scenario, rows_apart=self._rows_apart)
         counts = (
             np.bincount(np.append(data.publisher.labels, data.test.labels)) if data.encoder.classes else np.zeros(0)
         )
@@ -102,7 +101,7 @@ class Job:
         trains_on_them = scenario.tunes or scenario.starts_warm
         if (count := len(self.dataset.publisher)) >= FEWEST_OWN_ROWS:
             with self.naming_errors():
-                return own_rows_of(self.task, self.progress, geometry=trains_on_them)
+                return own_rows_of(self.task, geometry=trains_on_them)
         if trains_on_them or scenario.baseline == "own-rows":
             raise scenario.problem(
                 f"the publisher has {count} rows, and needs {FEWEST_OWN_ROWS} to train alone. Add rows, or set "

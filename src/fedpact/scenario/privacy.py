@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from fedpact.federation.aggregators import AGGREGATORS
 from fedpact.scenario.fields import (
     MAX_ROUNDS,
     MAX_TIERS,
@@ -17,7 +18,6 @@ from fedpact.scenario.fields import (
     Whole,
     refuse_repeats,
 )
-from fedpact.training.aggregators import AGGREGATORS
 
 
 class Tier(Section):

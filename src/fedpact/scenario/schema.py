@@ -7,6 +7,7 @@ from pydantic import Field, PrivateAttr, ValidationError, ValidationInfo, model_
 
 from fedpact.contract import TrainingSettings
 from fedpact.errors import InputError
+from fedpact.money import Currency
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import gaussian_sigma
 from fedpact.scenario.calibration import Calibrating
@@ -18,7 +19,6 @@ from fedpact.scenario.problems import describe
 from fedpact.scenario.secure import check_secure, secure_terms
 from fedpact.scenario.training import Training
 from fedpact.scenario.workers import Workers
-from fedpact.settlement.money import Currency
 
 FORMAT = 2
 

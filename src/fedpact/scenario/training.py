@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema, model_validator
 
-from fedpact.basics import tidy_name
 from fedpact.contract import TrainingSettings
 from fedpact.contract.settings import LocalOptimizer
 from fedpact.data.named import NAMES
 from fedpact.errors import suggest
 from fedpact.features.extractor import MOST_PIXELS_A_SIDE
 from fedpact.models.builtin import MODELS
+from fedpact.names import tidy_name
 from fedpact.scenario.fields import (
     AS_TEXT,
     IN_PYTHON,

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedpact.forecast import tuning
 from fedpact.forecast.design import FederationDesign
-from fedpact.forecast.own_rows import OwnRows
+from fedpact.forecast.publisher_rows import OwnRows
 from fedpact.scenario.schema import Scenario
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from fedpact.errors import InputError
-from fedpact.settlement.money import is_currency, signs_of
+from fedpact.money import is_currency, signs_of
 from fedpact.tables import Table, column_key, is_scale
 
 _CURRENCY_WORDS = {

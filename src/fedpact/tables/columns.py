@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fedpact.basics import Floats, Ints
+from fedpact.arrays import Floats, Ints
 from fedpact.errors import InputError
 from fedpact.tables.cells import MISSING, Cell, Row, as_cell, readings_of, unit_of
 

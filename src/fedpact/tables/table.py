@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedpact.basics import Floats, Ints
+from fedpact.arrays import Floats, Ints
 from fedpact.errors import InputError
 from fedpact.tables.cells import MISSING, Cell, as_text, column_key, customary_mark
 from fedpact.tables.columns import StoredColumn

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from fedpact.basics import Floats, Ints
+from fedpact.arrays import Floats, Ints
 from fedpact.workers.crew import Crew, Episodes
 from fedpact.workers.policies import NetworkPolicy, Policy
 

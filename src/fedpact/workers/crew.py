@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
-from fedpact.basics import Bools, Floats, vector
+from fedpact.arrays import Bools, Floats, vector
 
 
 @dataclass(frozen=True)

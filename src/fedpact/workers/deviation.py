@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from fedpact.basics import Floats, Ints, Progress, silent
+from fedpact.arrays import Floats, Ints
 from fedpact.workers.actors import MarkovGame
 from fedpact.workers.crew import Crew, Episodes
 from fedpact.workers.learning import train
@@ -34,7 +34,6 @@ def deviation_gain(
     policy: Policy,
     learning: Learning = _BEST_RESPONSE,
     episodes: int = 2000,
-    progress: Progress = silent,
 ) -> Deviation:
     """Freeze the others, and train a best response for the least, the middle and the most tiring worker.
 
@@ -48,7 +47,7 @@ def deviation_gain(
         weights["weight2"][..., 0] /= 2
         weights["bias2"][..., 0] /= 2
         start = NetworkPolicy(weights)
-    responses = train(MarkovGame(crew, policy, workers), learning, start, progress).policy
+    responses = train(MarkovGame(crew, policy, workers), learning, start).policy
     budgets = np.geomspace(*crew.budget_range, 6)
     seed = learning.seed + 1
     before = collect(crew, policy, budgets, episodes, seed)

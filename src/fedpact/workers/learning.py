@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, smooth_l1_loss
 
-from fedpact.basics import Progress, silent
+from fedpact.events import Stage, advance
 from fedpact.workers.actors import MarkovGame, Rollout, act, rollouts
 from fedpact.workers.policies import LAYERS, NetworkPolicy, Trained
 from fedpact.workers.settings import Learning
@@ -117,9 +117,7 @@ class PolicyLearner:
         return losses.mean(dim=(1, 2)).sum()
 
 
-def train(
-    game: MarkovGame, settings: Learning, start: NetworkPolicy | None = None, progress: Progress = silent
-) -> Trained:
+def train(game: MarkovGame, settings: Learning, start: NetworkPolicy | None = None) -> Trained:
     """Learn a policy for each learner in `game`, from `start` or from random weights."""
     seeds = np.random.SeedSequence(settings.seed)
     crew = game.crew
@@ -136,5 +134,5 @@ def train(
             rollout = next(stream)
             learner.learn(rollout)
             rewards.append(float(rollout.rewards.mean()))
-            progress(f"Training {networks} workers ({settings.algorithm})", update + 1, settings.updates)
+            advance(Stage.POLICY, update + 1, settings.updates, f"{networks} workers ({settings.algorithm})")
     return Trained(learner.snapshot(), tuple(rewards))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.workers.crew import Crew, Episodes
 
 Policy = Callable[[Episodes], Floats]

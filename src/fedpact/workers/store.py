@@ -9,8 +9,8 @@ from pathlib import Path
 import safetensors
 import safetensors.numpy
 
-from fedpact.basics import Progress, silent, write_whole
 from fedpact.errors import InputError
+from fedpact.files import write_whole
 from fedpact.workers.actors import MarkovGame
 from fedpact.workers.crew import Crew
 from fedpact.workers.policies import NetworkPolicy, Trained
@@ -41,7 +41,7 @@ def load_policy(path: Path) -> Trained:
     return Trained(NetworkPolicy(weights), tuple(about["rewards"]))
 
 
-def cached_policy(crew: Crew, learning: Learning, folder: Path, progress: Progress = silent) -> Trained:
+def cached_policy(crew: Crew, learning: Learning, folder: Path) -> Trained:
     """The crew's self-play policy, from `folder`. It is trained and saved there if these settings are new."""
     settings: dict[str, object] = {"crew": {k: float(v) for k, v in asdict(crew).items()}, "learning": asdict(learning)}
     key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:20]
@@ -50,7 +50,7 @@ def cached_policy(crew: Crew, learning: Learning, folder: Path, progress: Progre
         from fedpact.workers.learning import train  # here, so that a cached policy loads without PyTorch
 
         if path not in _UNSAVED:
-            _UNSAVED[path] = train(MarkovGame(crew), learning, progress=progress)
+            _UNSAVED[path] = train(MarkovGame(crew), learning)
         try:
             save_policy(path, _UNSAVED[path], settings)
         except OSError:  # a cache that cannot be written only costs time

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedpact.basics import Floats, vector
+from fedpact.arrays import Floats, vector
 from fedpact.workers.crew import Crew, Episodes
 from fedpact.workers.policies import Policy
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.errors import SettingError
 from fedpact.mechanisms.lists.records import OwnerLines, SaleTerms
 from fedpact.mechanisms.lists.search import MOST_COMBINATIONS
 from fedpact.mechanisms.tender import Bid, Tender
-from fedpact.settlement.money import decimals_of
+from fedpact.money import decimals_of
 
 MOST_OWNERS = 2000
 _MOST_LINES = 30

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.mechanisms.lists.pricing import Lists, Sale, awards_of
 from fedpact.mechanisms.lists.records import ListKind, Outlook, PriceRule, Spread
 from fedpact.mechanisms.tender import Tender

@@ -15,7 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedpact.basics import Bools, Floats, Ints
+from fedpact.arrays import Bools, Floats, Ints
 from fedpact.forecast.profile import COUNT
 from fedpact.mechanisms.lists.records import PriceLine, PriceRule, SaleTerms
 from fedpact.mechanisms.lists.search import ChainSearch, ExactSearch, LineWorths, Search, worth_of_all

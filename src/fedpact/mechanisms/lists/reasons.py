@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedpact.basics import Floats
+from fedpact.arrays import Floats
 from fedpact.contract import Appraisal
 from fedpact.mechanisms.lists.pricing import Lists, Sale
 from fedpact.mechanisms.lists.records import SaleTerms

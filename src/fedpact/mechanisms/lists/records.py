@@ -3,7 +3,7 @@
 from typing import Literal
 
 from fedpact.forecast.accuracy_model import AccuracyModel
-from fedpact.results import Record, omitted_if
+from fedpact.records import Record, omitted_if
 
 ListKind = Literal["auction", "vcg", "menu"]
 

@@ -15,7 +15,7 @@ from typing import Protocol
 
 import numpy as np
 
-from fedpact.basics import Bools, Floats, Ints
+from fedpact.arrays import Bools, Floats, Ints
 
 MOST_COMBINATIONS = 150_000
 Worth = Callable[[Floats], Floats]

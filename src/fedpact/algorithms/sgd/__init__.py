@@ -1,0 +1,1 @@
+"""Federated gradient descent on a PyTorch model."""

@@ -1,0 +1,89 @@
+"""What the publisher measures in a round, from updates that are already noised: evidence and contributions."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedpact.algorithms.sgd.audits.coalitions import Coalitions
+from fedpact.algorithms.sgd.audits.evidence import EvidenceMeter
+from fedpact.algorithms.sgd.audits.shapley import leave_one_out, shapley
+from fedpact.algorithms.sgd.server import Server, Updates
+from fedpact.contract import Valuation
+from fedpact.errors import SettingError
+from fedpact.federation.rounds import Federation
+from fedpact.ledger.records import Contribution, Evidence
+from fedpact.models.metrics import score
+
+MOST_INSPECTED = 1000  # owners
+
+
+class Auditor:
+    """The `Observer` of a run. It gathers evidence with `audits`, and contributions with a `valuation`."""
+
+    def __init__(self, federation: Federation, valuation: Valuation | None, *, audits: bool) -> None:
+        self._task, self._seed, self._valuation = federation.task, federation.settings.seed, valuation
+        self._federation = federation
+        self.meter = EvidenceMeter(federation) if audits else None
+        if valuation and len(federation.owners) > MOST_INSPECTED:
+            raise SettingError(
+                f'contribution is measured for at most {MOST_INSPECTED:,} owners. Set payments.rule = "papers", '
+                "and leave payments.valuation out."
+            )
+
+    def begin(self, number: int, start: Tensor) -> None:
+        """Forget the last round."""
+        self._number, self._start = number, start
+        self._kept: list[Updates] = []
+        self._evidence: dict[int, Evidence] = {}
+        self._directions = self.meter.begin(number, start) if self.meter else 0
+
+    def see(self, sent: Updates, corrections: Tensor | None) -> None:
+        """Measure some updates, and keep them if contributions are wanted."""
+        if self.meter:
+            self._evidence |= self.meter.measure(sent, corrections)
+        secure = self._federation.settings.secure
+        all_are_seen = not secure or self._number in secure.open_rounds  # one owner alone would get the credit of all
+        if self._valuation and all_are_seen:
+            self._kept.append(sent)
+
+    def findings(self, server: Server) -> dict[str, Any]:
+        """The fields of the round's record, once `server` has the new model."""
+        found: dict[str, Any] = {}
+        if self._valuation and self._kept:
+            found["contributions"] = self._contributions(server, self._valuation)
+        if self.meter:
+            found |= {
+                "evidence": dict(sorted(self._evidence.items())),
+                "signal_directions": self._directions,
+                "step": tuple(self.meter.sketch((server.parameters - self._start)[None])[0]),
+                "model_norm": float(self._start.double().norm()),
+            }
+        return found
+
+    def _contributions(self, server: Server, valuation: Valuation) -> dict[int, Contribution]:
+        task = self._task
+        owners = np.concatenate([sent.owners for sent in self._kept])
+        order, rows = owners.argsort(), task.public(valuation.validation_rows)
+        if self._federation.is_audit_round(self._number):  # the untrained model has seen none of the publisher's rows
+            rows = task.encoded(task.data.publisher.take(slice(valuation.validation_rows)))
+        weights = server.weights[owners[order]]
+        settings = self._federation.settings
+        # An update moves the model by this multiple of itself, once momentum has run its course.
+        effect = settings.server_learning_rate / (1 - settings.momentum) if settings.server_optimizer == "sgd" else 1.0
+        effect *= 1 - settings.warm_start.share if settings.warm_start else 1
+        worth = Coalitions(
+            task.learner,
+            self._start,
+            torch.cat([sent.values for sent in self._kept])[order] * (effect * weights / weights.sum())[:, None],
+            rows.features,
+            lambda outputs: score(task.metric, outputs, rows.labels, task.encoder),
+        )
+        rng = np.random.default_rng([self._seed, self._number, 1])
+        if valuation.method == "shapley":
+            found = shapley(worth, len(owners), valuation.permutations, rng)
+        else:
+            found = leave_one_out(worth, len(owners))
+        columns = zip(owners[order].tolist(), found.values.round(10), found.errors.round(10), strict=True)
+        return {owner: Contribution(value=value, error=error) for owner, value, error in columns}

@@ -1,0 +1,172 @@
+"""The publisher's means of training: the encoded data, the model and its score."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedpact.algorithms.sgd.local_steps import TensorExamples
+from fedpact.contract import OwnerContract
+from fedpact.data.dataset import Dataset, Examples
+from fedpact.data.encoding import Encoder
+from fedpact.data.partition import partition, validation_rows
+from fedpact.data.selection import chosen_rows, shuffled_rows
+from fedpact.errors import SettingError
+from fedpact.federation.task import TaskSpec
+from fedpact.models.building import build_model, layer_names, own_code, rebuilt_weights
+from fedpact.models.builtin import Builtin
+from fedpact.models.card import FrozenWeights, ModelCard
+from fedpact.models.metrics import score
+from fedpact.models.modules import weights_hash
+from fedpact.models.predictor import model_file
+from fedpact.models.scaling import OutputScaling, fit_scaling
+from fedpact.models.vetting import learner_for
+
+log = logging.getLogger("fedpact")
+_MOST_SCALING_ROWS = 2000
+
+
+def _probe_rows(data: Dataset) -> Examples:
+    """A few public rows to try a model on. They are made up if there are none."""
+    if len(data.publisher):
+        return data.publisher.take(slice(8))
+    encoder, rng = data.encoder, np.random.default_rng(0)
+    features = np.array(encoder.centre) + rng.uniform(-1, 1, (8, *encoder.shape)) * encoder.scale
+    return Examples(features, np.arange(8) % encoder.outputs if encoder.classes else rng.normal(size=8))
+
+
+class LearningTask:
+    """A `TaskSpec` with its model built and vetted, and its public rows on the training device.
+
+    `own_rows` are those that the publisher may train on.
+    """
+
+    def __init__(self, spec: TaskSpec) -> None:
+        self.spec, self.data, self.metric = spec, spec.dataset, spec.metric
+        self.own_rows = self._validation_rows = spec.dataset.publisher
+        if spec.warm_start:
+            kept_out = validation_rows(self.own_rows.labels)
+            self.own_rows, self._validation_rows = self.own_rows.without(kept_out), self.own_rows.take(kept_out)
+        encoder = spec.dataset.encoder.whitened(self.own_rows.features) if spec.whiten else spec.dataset.encoder
+        self.encoder = encoder.balanced() if spec.balance_classes else encoder
+        if spec.device != "cpu" and int(spec.device[5:] or 0) >= torch.cuda.device_count():
+            raise SettingError(f'training.device is {spec.device!r}, but PyTorch finds no such GPU. Use "cpu".')
+        module = build_model(spec.model, self.encoder, spec.seed).to(spec.device)
+        builtin = spec.model if isinstance(spec.model, Builtin) else None
+        layers = None if builtin else layer_names(module)
+        self._card, self._built = (
+            ModelCard(encoder=self.encoder, metric=self.metric, builtin=builtin, layers=layers),
+            module,
+        )
+        self._public: dict[int, TensorExamples] = {}
+        self.probe = probe = self.encoded(_probe_rows(self.data))
+        self.learner = learner_for(
+            module, probe.features, probe.labels, self.encoder.outputs, private=spec.private, loss=spec.loss
+        )
+
+    @cached_property
+    def _left_out(self) -> dict[str, Tensor]:
+        return {} if self._card.builtin else rebuilt_weights(self._built, self.spec.model, self.encoder, self.spec.seed)
+
+    @cached_property
+    def _frozen(self) -> FrozenWeights | None:
+        return (
+            FrozenWeights(keys=sorted(self._left_out), sha256=weights_hash(self._left_out)) if self._left_out else None
+        )
+
+    @property
+    def card(self) -> ModelCard:
+        """What a saved model holds beside its weights."""
+        return ModelCard(**dict(self._card) | {"frozen": self._frozen})
+
+    def fingerprints(self) -> dict[str, str]:
+        """Of the data, and of the model's layout and code. First weights vary with PyTorch, so they are left out."""
+        layout = [(name, tuple(value.shape)) for name, value in self.learner.named(self.learner.initial()).items()]
+        model = layout if self.card.builtin else (layout, self.card.layers, own_code(self.learner.module))
+        frozen = {"frozen weights": self._frozen.sha256} if self._frozen else {}
+        return self.data.fingerprints() | frozen | {"model": hashlib.sha256(repr(model).encode()).hexdigest()}
+
+    def adopt(self, encoder: Encoder) -> None:
+        """Take the scaling that private sums gave, so that the saved model has it."""
+        self.encoder, self._card = encoder, self._card.model_copy(update={"encoder": encoder})
+
+    def encoded(self, examples: Examples) -> TensorExamples:
+        """`examples` as the model takes them."""
+        return TensorExamples.of(examples, self.encoder, self.spec.device)
+
+    @cached_property
+    def validation(self) -> TensorExamples:
+        """The publisher's rows that the federation does not train on."""
+        return self.encoded(self._validation_rows)
+
+    @cached_property
+    def test(self) -> TensorExamples:
+        """The rows for the reported result, which decide nothing."""
+        return self.encoded(self.data.test)
+
+    def public(self, most: int) -> TensorExamples:
+        """A random part of the validation rows, in a random order."""
+        if most not in self._public:
+            rows = np.random.default_rng(0).permutation(len(self._validation_rows))[:most]
+            self._public[most] = self.encoded(self._validation_rows.take(rows))
+        return self._public[most]
+
+    def deal(self, pool: Examples, sizes: Sequence[int], seed: int) -> Examples:
+        """Examples from one pool, owner after owner."""
+        if sum(sizes) > len(pool):
+            raise SettingError(
+                f"the plan needs {sum(sizes):,} samples, but training.dataset has {len(pool):,} for owners. "
+                "Lower publisher.max_budget or agreed_samples, give owners a capacity, or use a larger data set."
+            )
+        strata = pool.labels if self.encoder.classes else pool.labels.argsort().argsort() * 10 // len(pool)
+        return pool.take(np.concatenate(partition(strata, sizes, np.random.default_rng(seed), self.spec.concentration)))
+
+    def owned(self, owners: Sequence[OwnerContract], seed: int) -> tuple[Examples, list[int]]:
+        """What these owners train on, owner after owner, and how many of those rows are each one's."""
+        data, sizes = self.data, [owner.samples for owner in owners]
+        if data.owner_rows is None:
+            return self.deal(data.owners, sizes, seed), sizes
+        picks = []
+        for owner in owners:
+            rows = np.asarray(data.owner_rows.get(owner.name, ()), dtype=np.int64)
+            if len(rows) and owner.noise and owner.rows:
+                picks.append(rows[chosen_rows(data.owners.take(rows), owner.name, owner.samples, owner.rows)])
+                if len(rows) != owner.rows:  # for the log alone, as the real count is private
+                    log.warning("%s declares %d rows, and has %d.", owner.name, owner.rows, len(rows))
+            elif len(rows) >= owner.samples:
+                picks.append(rows[shuffled_rows(len(rows), owner.samples)])
+            else:
+                raise SettingError(
+                    f"{owner.name} is to bring {owner.samples:,} samples, but training.dataset has {len(rows):,} for "
+                    "it. Add rows."
+                )
+        return data.owners.take(np.concatenate(picks)), [len(own) for own in picks]
+
+    def scaling(self, parameters: Tensor, rows: TensorExamples | None = None) -> OutputScaling | None:
+        """What undoes class weights and, if the task asks for that, calibrates the model on the validation `rows`."""
+        weights = self.encoder.class_weights
+        known = OutputScaling(factor=1, offsets=(-np.log(weights or np.ones(self.encoder.outputs))).tolist())
+        if self.spec.scale_outputs and self.encoder.classes:
+            rows = rows or self.public(_MOST_SCALING_ROWS)
+            if (outputs := self.learner.outputs(parameters, rows.features)).isfinite().all():
+                return fit_scaling(outputs, rows.labels, known)
+        return known if weights else None
+
+    def outputs(self, parameters: Tensor, rows: TensorExamples, scaling: OutputScaling | None = None) -> Tensor:
+        """As the saved model gives them. By default with its own `scaling`."""
+        outputs, scaling = self.learner.outputs(parameters, rows.features), scaling or self.scaling(parameters)
+        return scaling.apply(outputs) if scaling else outputs
+
+    def score(self, parameters: Tensor, rows: TensorExamples, scaling: OutputScaling | None = None) -> float:
+        """The task's metric. NaN if the model's outputs are not finite."""
+        outputs = self.outputs(parameters, rows, scaling)
+        return float(score(self.metric, outputs, rows.labels, self.encoder)) if outputs.isfinite().all() else np.nan
+
+    def model_file(self, parameters: Tensor) -> bytes:
+        """The model with its preprocessing, ready to save."""
+        card = ModelCard(**dict(self.card) | {"scaling": self.scaling(parameters)})
+        return model_file(card, self.learner.state_dict(parameters, without=self._left_out))

@@ -1,0 +1,1 @@
+"""Many plans or runs: `compare`, `stress` and `sweep`."""

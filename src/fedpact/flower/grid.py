@@ -1,0 +1,248 @@
+"""The publisher's side: owners on a Flower grid, behind the same interface as simulated ones."""
+
+import hashlib
+import math
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import numpy as np
+import torch
+from flwr.app import Message, MessageType, RecordDict
+from flwr.common.constant import ErrorCode
+from flwr.serverapp import Grid
+
+from fedpact.algorithms.sgd.audits.evidence import update_bounds
+from fedpact.algorithms.sgd.server import Absence, Server, Updates
+from fedpact.algorithms.sgd.statistics import SCALING_KEYS
+from fedpact.arrays import Ints
+from fedpact.contract import Contract
+from fedpact.errors import FedpactError, InputError
+from fedpact.federation.aggregators.base import CohortSum, Owners, SumRequest
+from fedpact.federation.allowance import AT_LIMIT
+from fedpact.federation.masks import WORDS, from_words, grid_scale, word_bits
+from fedpact.flower import journal
+from fedpact.flower.consents import Consents
+from fedpact.flower.messages import Request, UnfitError, note, pack_note, pack_result, terms_of, unpack_update
+from fedpact.flower.runtime import POLL
+from fedpact.flower.sums import SumTerms, unpack_masked
+from fedpact.identity.signatures import Signed
+from fedpact.ledger.flags import longest_update
+from fedpact.ledger.records import Attempt
+from fedpact.ledger.statements import STATEMENTS, file_name
+from fedpact.offers.statements import write_results
+
+_LOST = (ErrorCode.MESSAGE_UNAVAILABLE, ErrorCode.REPLY_MESSAGE_UNAVAILABLE, ErrorCode.NODE_UNAVAILABLE)
+_ABSURD = 10  # times the longest honest update. Less than that is for the audits to flag.
+_FAREWELL = 30  # seconds
+Answer = RecordDict | str
+"""A node's reply, or why there is none."""
+
+
+@dataclass(frozen=True)
+class RoundLimits:
+    """How many seconds a round waits, and the share of owners that must have answered by then."""
+
+    timeout: float
+    quorum: float
+
+    def __post_init__(self) -> None:
+        if not (0 < self.timeout < 1e7 and 0 < self.quorum <= 1):
+            raise InputError("Give a timeout of more than 0 seconds, and a quorum above 0 and at most 1.")
+
+
+class Nodes(Owners):
+    """A node is whoever holds an owner's key. `check` raises if a process that the run needs has died.
+
+    `folder` is the run's.
+    """
+
+    def __init__(
+        self,
+        grid: Grid,
+        contract: Contract,
+        keys: Mapping[str, bytes],
+        limits: RoundLimits,
+        check: Callable[[], None],
+        folder: Path,
+    ) -> None:
+        self._grid, self._contract, self._limits, self._check = grid, contract, limits, check
+        self._owner_of = {keys[name]: owner for owner, name in enumerate(contract.names)}
+        self._online: dict[int, tuple[int, str]] = {}
+        self._folder = folder
+        self._seen: set[bytes] = set()
+        self._consents = Consents(folder)
+
+    def gather(self) -> None:
+        """Wait for all owners to connect, for the timeout or at least a minute."""
+        deadline = time.monotonic() + max(60, self._limits.timeout)
+        self._watch(lambda: len(self._online) < len(self._owner_of), deadline)
+
+    def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates | Absence]:
+        """Ask all at once, and check each answer."""
+        requests = {owner: self._request(number, owner, server) for owner in asked.tolist()}
+        contents = {owner: request.pack(secrets.token_hex()) for owner, request in requests.items()}
+        answers = self._train(contents)
+        return iter([self._judge(owner, request, answers.get(owner)) for owner, request in requests.items()])
+
+    def sums(self, requests: Sequence[SumRequest], server: Server) -> Iterator[CohortSum]:
+        """Ask all cohorts at once, and add up the masked words of each."""
+        number, contents = requests[0].number, {}
+        attempts = [Attempt(cohort=request.cohort, query=request.query) for request in requests]
+        journal.note_attempts(self._folder, number, requests[0].attempt, attempts)
+        calls = [(request, self._sum_terms(request, server)) for request in requests]
+        for request, terms in calls:
+            for owner in request.cohort:
+                contents[owner] = terms.pack(self._request(number, owner, server), secrets.token_hex())
+        answers = self._train(contents)
+        found = [self._added(request, terms, answers, server) for request, terms in calls]
+        refusals = [tuple(absence.owner for absence in total.absent if absence.declined) for total in found]
+        if any(refusals):
+            known = [one.model_copy(update={"declined": who}) for one, who in zip(attempts, refusals, strict=True)]
+            journal.note_attempts(self._folder, number, requests[0].attempt, known)
+        return iter(found)
+
+    def _train(self, contents: Mapping[int, RecordDict]) -> dict[int, Answer]:
+        for owner, content in contents.items():
+            self._consents.ask(owner, content)
+        answers = self._exchange(contents, MessageType.TRAIN, self._limits.timeout)
+        for owner, answer in answers.items():
+            if isinstance(answer, RecordDict) and not self._consents.take(owner, answer):
+                answers[owner] = "it sent no signed acceptance of its contract"
+        return answers
+
+    def acceptances(self) -> dict[int, Signed]:
+        return self._consents.given
+
+    def interrupted_attempts(self, number: int) -> list[Attempt]:
+        return journal.attempts_in(self._folder, number)
+
+    def unreachable(self) -> set[int]:
+        return set(self._owner_of.values()) - set(self._online)
+
+    def check_quorum(self, number: int, asked: int, absent: Sequence[Absence]) -> None:
+        missing = [absence for absence in absent if absence.reason != AT_LIMIT]
+        if asked - len(missing) < math.ceil(round(self._limits.quorum * asked, 9)):
+            reasons = " ".join(f"{self._contract.names[absence.owner]}: {absence.reason}." for absence in missing[:5])
+            raise FedpactError(
+                f"Round {number} has no quorum. {reasons} Finished rounds are kept, and the same command resumes."
+            )
+
+    def _request(self, number: int, owner: int, server: Server) -> Request:
+        own, correction = self._contract.owners[owner], server.corrections(np.array([owner]))
+        terms = terms_of(own.name, own.samples, self._contract.training.local(own.noise))
+        return Request(number, terms, server.parameters, None if correction is None else correction[0], owner)
+
+    def _sum_terms(self, request: SumRequest, server: Server) -> SumTerms:
+        return SumTerms(
+            attempt=request.attempt,
+            query=request.query,
+            cohort=[self._contract.names[owner] for owner in request.cohort],
+            colluders=request.colluders,
+            bits=word_bits(request.longest, request.size, grid_scale(len(request.cohort), request.colluders)),
+            scaling=server.encoder.model_dump(include=set(SCALING_KEYS)) if server.encoder else None,
+        )
+
+    def _added(self, request: SumRequest, terms: SumTerms, answers: Mapping[int, Answer], server: Server) -> CohortSum:
+        total, absent = np.zeros(request.size, WORDS[terms.bits]), []
+        for owner in request.cohort:
+            answer = _content_or_absence(owner, answers.get(owner))
+            try:
+                if isinstance(answer, RecordDict):
+                    total += unpack_masked(answer, self._request(request.number, owner, server), terms, request.size)
+                else:
+                    absent.append(answer)
+            except UnfitError as error:
+                absent.append(Absence(owner, str(error)))
+        if absent:
+            return CohortSum(None, absent)
+        return CohortSum(torch.from_numpy(from_words(total, grid_scale(len(request.cohort), request.colluders))))
+
+    def send_statements(self, folder: Path) -> None:
+        """Send each connected owner its statement from the run's `folder`, and the model if its contract gives that."""
+        if self._consents.are_needed:
+            contents = [pack_result(*result) for result in write_results(folder.parent, folder)]
+        else:
+            paths = (folder / STATEMENTS / file_name(*entry) for entry in enumerate(self._contract.names))
+            contents = [pack_note("statement", path.read_text(encoding="utf-8")) for path in paths]
+        self._exchange(dict(enumerate(contents)), MessageType.QUERY, min(_FAREWELL, self._limits.timeout))
+
+    def _judge(self, owner: int, request: Request, answer: RecordDict | str | None) -> Updates | Absence:
+        if isinstance(content := _content_or_absence(owner, answer), Absence):
+            return content
+        try:
+            update = unpack_update(content, request)
+        except UnfitError as error:
+            return Absence(owner, str(error))
+        own = self._contract.owners[owner]
+        rule = self._contract.training.local(own.noise)
+        longest = longest_update(update_bounds(own.noise, own.samples, own.rows), len(update), 1e-12)
+        if request.correction is not None:
+            longest += rule.learning_rate * rule.local_steps * float(request.correction.norm())
+        if rule.optimizer != "adam" and float(update.double().norm()) > _ABSURD * longest:
+            return Absence(owner, "its update was far longer than its clip and noise allow")
+        digest = hashlib.sha256(update.numpy().tobytes()).digest()
+        if rule.noise and digest in self._seen:  # fresh noise never repeats
+            return Absence(owner, "its update was a repeat")
+        self._seen.add(digest)
+        return Updates(np.array([owner]), update[None].to(request.model.device))
+
+    def _exchange(self, contents: Mapping[int, RecordDict], kind: str, timeout: float) -> dict[int, RecordDict | str]:
+        """The answers that come in time. Each owner has a thread, as a stalled upload blocks whoever reads it."""
+        answers, deadline = dict[int, RecordDict | str](), time.monotonic() + timeout
+
+        def ask(owner: int) -> None:
+            if (answer := self._ask(owner, contents[owner], kind, deadline)) is not None:
+                answers[owner] = answer
+
+        for owner in contents:
+            threading.Thread(target=ask, args=(owner,), daemon=True).start()
+        self._watch(lambda: len(answers) < len(contents), deadline)
+        return dict(answers)
+
+    def _watch(self, waiting: Callable[[], bool], deadline: float) -> None:
+        while waiting() and time.monotonic() < deadline:
+            self._check()
+            try:
+                nodes = [node for node in self._grid.get_nodes() if node.public_key in self._owner_of]
+            except httpx.HTTPError as error:
+                raise FedpactError(f"The SuperLink does not answer ({error}). The same command resumes.") from error
+            self._online = {self._owner_of[node.public_key]: (node.node_id, node.last_activated_at) for node in nodes}
+            time.sleep(POLL)
+
+    def _ask(self, owner: int, content: RecordDict, kind: str, deadline: float) -> RecordDict | str | None:
+        """A node that has connected anew is asked again. It then sends the same update, or its first."""
+        asked, sent = None, list[str]()
+        while (left := deadline - time.monotonic()) > 0:
+            try:
+                if (node := self._online.get(owner)) and node != asked:
+                    message = Message(content, node[0], kind, ttl=left)
+                    asked, sent = node, [*sent, *filter(None, self._grid.push_messages([message]))]
+                for reply in self._grid.pull_messages(sent) if sent else ():
+                    if not reply.has_error():
+                        return reply.content
+                    if reply.error.code not in _LOST:
+                        return "its node reported an error"
+                    sent = [other for other in sent if other != reply.metadata.reply_to_message_id]
+            except httpx.HTTPError:
+                pass  # `_watch` tells whether the SuperLink is gone
+            except Exception:
+                return "its reply was malformed" if time.monotonic() < deadline else None
+            time.sleep(POLL * max(2, len(self._owner_of) / 10))
+        return None
+
+
+def _content_or_absence(owner: int, answer: Answer | None) -> RecordDict | Absence:
+    if not isinstance(answer, RecordDict):
+        return Absence(owner, answer or "no update came within the timeout")
+    if note(answer, "limit") is not None:
+        return Absence(owner, AT_LIMIT, declined=True)
+    if (why := note(answer, "refusal")) is not None:
+        return Absence(owner, f"it refused, as {''.join(filter(str.isprintable, why[:200]))}", declined=True)
+    if note(answer, "failure") is not None:
+        return Absence(owner, "its training failed")
+    return answer

@@ -1,0 +1,1 @@
+"""A party's keys, and the records that it signs."""

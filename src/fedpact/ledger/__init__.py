@@ -1,0 +1,1 @@
+"""The ledger, and the payouts, flags and statements that follow from it."""

@@ -1,0 +1,191 @@
+"""Flag owners, as a pure function of the contract and the evidence in the rounds."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from fedpact.arrays import Floats
+from fedpact.contract import Appraisal, AuditTerms, Contract, UpdateBounds
+from fedpact.ledger.records import Evidence, Flag, Round
+
+FALSE_ALARMS = 1e-3
+"""The chance that a run flags any honest owner, under the tests' assumptions."""
+WINDOW = 5
+_TESTS = 5
+_MEMORY = 100  # the earlier updates that a new one is compared with
+_ROUNDING = 1e-5  # of a norm: well above what float32 loses
+_WEAKEST_SIGNAL = 1 / 3  # of the energy of the publisher's own update: skewed data can move the model less
+_GOOD_LABELS, _FAMILIAR = 0.6, 0.3
+_LIKE_NOISE = 1e-4  # the chance that noise is taken for signal
+_FAINTEST = 0.1  # of its energy: with no privacy noise, an update with that much in signal must be told from noise
+
+
+@dataclass(frozen=True)
+class _Updates:
+    """All that is known of one owner's updates."""
+
+    audit: AuditTerms
+    bounds: UpdateBounds
+    rounds: list[Round]
+    evidence: list[Evidence]
+    level: float
+    """The chance of a false alarm that one test of one update may take."""
+
+    def column(self, key: str) -> Floats:
+        return np.array([getattr(entry, key) for entry in self.evidence], dtype=float)
+
+
+def flags_of(contract: Contract, rounds: Sequence[Round]) -> list[Flag]:
+    """The first flag of each kind, for each owner."""
+    if (audit := contract.audit) is None:
+        return []
+    given = defaultdict(list)
+    for round_ in rounds:
+        for owner in round_.evidence:
+            given[owner].append(round_)
+    level, flags = FALSE_ALARMS / (_TESTS * len(contract.owners) * contract.training.rounds), []
+    once = level * contract.training.rounds  # for a test that is made in one round alone
+    confirmed = {round_.number: _confirmed(audit, round_) for round_ in rounds if round_.signal_directions}
+    for owner, own in sorted(given.items()):
+        updates = _Updates(audit, audit.bounds[owner], own, [round_.evidence[owner] for round_ in own], level)
+        found = {
+            "extra-noise": [*_too_noisy(updates), *_too_long(updates)],
+            "zeros": list(_zeros(updates)),
+            "pure-noise": list(_no_signal(updates, confirmed)),
+            "false-appraisal": list(_against_claim(updates, contract.owners[owner].appraisal, once)),
+            "replay": list(_replayed(updates, rounds)),
+        }
+        for kind, cases in found.items():
+            if cases:
+                place, words = min(cases)
+                flags.append(Flag(name=contract.owners[owner].name, kind=kind, round=own[place].number, evidence=words))
+    return flags
+
+
+def _sums(values: Floats, window: int) -> Floats:
+    return np.convolve(values, np.ones(window))[: len(values)]
+
+
+def _too_noisy(updates: _Updates) -> Iterator[tuple[int, str]]:
+    """Along directions that no gradient has, an honest update is the tier's noise alone, so its energy is χ²."""
+    directions, deviation = updates.audit.quiet_directions, updates.bounds.deviation
+    if not directions:
+        return
+    quiet = updates.column("quiet")
+    sizes = np.maximum(updates.column("norm"), [1 + round_.model_norm for round_ in updates.rounds])
+    energy = quiet / (deviation**2 + (_ROUNDING * sizes) ** 2)
+    for window in (WINDOW, len(quiet)):
+        counts = directions * _sums(np.ones(len(quiet)), window)
+        for place in np.flatnonzero(special.chdtrc(counts, _sums(energy, window)) < updates.level)[:1]:
+            seen = np.sqrt(_sums(quiet, window)[place] / counts[place])
+            declared = f"{seen / deviation:.2f} times the {deviation:.3g} of its tier" if deviation else "not zero"
+            yield (
+                place,
+                f"Its noise, in {counts[place]:,.0f} readings that no data can move, is {seen:.3g}: {declared}.",
+            )
+
+
+def longest_update(bounds: UpdateBounds, size: int, level: float) -> float:
+    """Clipping bounds an update's data, and χ² its noise. Without privacy nothing does."""
+    if bounds.reach is None:
+        return np.inf
+    return float(bounds.reach + bounds.deviation * np.sqrt(special.chdtri(size, level))) * (1 + _ROUNDING)
+
+
+def _too_long(updates: _Updates) -> Iterator[tuple[int, str]]:
+    norms, most = updates.column("norm"), longest_update(updates.bounds, updates.audit.parameters, updates.level)
+    for place in np.flatnonzero(norms > most)[:1]:
+        yield place, f"Its update has a length of {norms[place]:.4g}. Its clip and its tier's noise allow {most:.4g}."
+
+
+def _moved(round_: Round) -> bool:
+    return bool(np.linalg.norm(round_.step) > _ROUNDING * round_.model_norm)
+
+
+def _zeros(updates: _Updates) -> Iterator[tuple[int, str]]:
+    for place, (round_, entry) in enumerate(zip(updates.rounds, updates.evidence, strict=True)):
+        # Without noise, a model that has stopped learning gets honest zeros.
+        if not any(entry.sketch) and (updates.bounds.deviation or _moved(round_)):
+            yield place, "Its update is all zeros."
+
+
+def _confirmed(audit: AuditTerms, round_: Round) -> float:
+    """The part of the publisher's signal that the stronger updates show too. Its rows may be unlike all owners'."""
+    shown = [
+        (entry.signal - round_.signal_directions * audit.bounds[owner].deviation ** 2) / entry.expected
+        for owner, entry in round_.evidence.items()
+        if entry.expected
+    ]
+    return float(np.clip(np.quantile(shown or [0], 0.75, method="higher"), 0, 1))
+
+
+def _no_signal(updates: _Updates, confirmed: Mapping[int, float]) -> Iterator[tuple[int, str]]:
+    """Flagged only if it has always looked like noise, and a much weaker update than the others' would not have."""
+    size, deviation = updates.audit.parameters, updates.bounds.deviation
+    places = np.flatnonzero((updates.column("expected") > 0) & (updates.column("norm") > 0))
+    rounds = [updates.rounds[place] for place in places]
+    directions = np.cumsum([round_.signal_directions for round_ in rounds])
+    if not rounds or (not deviation and _FAINTEST * size < special.chdtri(directions[0], _LIKE_NOISE)):
+        return
+    floor = deviation**2 or updates.column("norm")[places] ** 2 / size
+    seen = np.cumsum(updates.column("signal")[places] / floor)
+    expected = np.cumsum(updates.column("expected")[places] * [confirmed[round_.number] for round_ in rounds] / floor)
+    like_noise = np.logical_and.accumulate(special.chdtrc(directions, seen) > _LIKE_NOISE)
+    unlike_data = special.chndtr(seen, directions, np.minimum(expected * _WEAKEST_SIGNAL, 1e6)) < updates.level
+    for at in np.flatnonzero(like_noise & unlike_data)[:1]:
+        yield (
+            places[at],
+            f"Its energy where data moves the model is {seen[at]:,.0f}. Noise alone gives about {directions[at]:,}, "
+            f"and real data about {directions[at] + expected[at]:,.0f}.",
+        )
+
+
+def _against_claim(updates: _Updates, claim: Appraisal | None, level: float) -> Iterator[tuple[int, str]]:
+    """Only a claim of good labels on familiar inputs is held to. Data that is just different shows less, honestly."""
+    if claim is None or claim.least_agreement < _GOOD_LABELS or claim.shift > _FAMILIAR:
+        return
+    for place, entry in enumerate(updates.evidence):
+        if entry.agreement:
+            shown, error = entry.agreement
+            beyond_luck = shown - special.ndtri(level) * error < claim.agreement
+            if shown < _WEAKEST_SIGNAL * claim.agreement and beyond_luck:
+                yield (
+                    place,
+                    f"Its appraisal claimed an agreement of {claim.agreement:.2f}, and its update shows {shown:.2f}.",
+                )
+
+
+def _replayed(updates: _Updates, rounds: Sequence[Round]) -> Iterator[tuple[int, str]]:
+    """Fresh noise keeps an honest update apart from every multiple of an earlier one, or of the model's change."""
+    sketches, steps = (
+        updates.column("sketch"),
+        np.array([round_.step or updates.evidence[0].sketch for round_ in rounds]),
+    )
+    fresh = (
+        updates.bounds.fresh_deviation**2
+        * 2
+        * special.gammaincinv((len(steps[0]) - 1) / 2, updates.level / _MEMORY / 2)
+    )
+    for place, (round_, sketch) in enumerate(zip(updates.rounds, sketches, strict=True)):
+        own, joint = (
+            range(max(0, place - _MEMORY), place),
+            range(max(0, round_.number - 1 - _MEMORY), round_.number - 1),
+        )
+        earlier = np.concatenate([sketches[own], steps[joint]])
+        if not len(earlier) or not sketch.any():
+            continue
+        if fresh:
+            multiples = earlier @ sketch / np.maximum((earlier**2).sum(axis=1), 1e-300)
+            same = ((sketch - multiples[:, None] * earlier) ** 2).sum(axis=1) < fresh
+        else:  # a model at rest gets the same honest update again
+            moving = _moved(rounds[joint[-1]]) and np.linalg.norm(steps[joint[-1]]) > np.linalg.norm(sketch) / 100
+            same = (earlier == sketch).all(axis=1) & moving
+        for match in np.flatnonzero(same)[:1]:
+            if match < len(own):
+                yield place, f"Its update repeats the one that it sent in round {updates.rounds[own[match]].number}."
+            else:
+                yield place, f"Its update repeats the model's change in round {joint[match - len(own)] + 1}."
+            return

@@ -1,0 +1,92 @@
+"""What each owner is told about its pay, and keeps."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from decimal import Decimal
+
+from fedpact.contract import Contract, OwnerContract
+from fedpact.ledger.payouts import Settlement
+from fedpact.ledger.records import Flag, Payout
+from fedpact.money import to_major
+from fedpact.records import Record
+
+FORMAT = 1
+STATEMENTS = "statements"  # their folder within a run's
+
+
+class Statement(Record):
+    """An owner's part in a finished run, as the publisher tells it."""
+
+    format: int = FORMAT
+    name: str
+    samples: int
+    rounds: int
+    tier: str | None
+    epsilon: float | None
+    """Spent over the rounds in which an update may have left it."""
+    epsilon_replaced: float | None = None
+    """The same for one record, or a client's whole data, replaced by another."""
+    delta: float | None = None
+    contribution: float | None
+    currency: str
+    amount: Decimal
+    withheld: Decimal
+    why: tuple[str, ...]
+    flags: tuple[Flag, ...]
+    head: str
+    """The last hash of the ledger's chain."""
+
+
+def file_name(place: int, name: str) -> str:
+    """The number keeps names apart, and the letters are safe on any file system."""
+    letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    return "-".join([str(place + 1), *re.findall("[a-z0-9]+", letters.lower()[:40])]) + ".json"
+
+
+def statements(contract: Contract, settled: Settlement, head: str) -> Iterator[Statement]:
+    """One for each owner who takes part."""
+    payouts = {payout.name: payout for payout in settled.payouts}
+    for place, owner in enumerate(contract.owners):
+        payout, contribution = payouts[owner.name], settled.contributions.get(place)
+        yield Statement(
+            name=owner.name,
+            samples=owner.samples,
+            rounds=payout.rounds,
+            tier=owner.tier,
+            epsilon=settled.epsilons[place],
+            epsilon_replaced=owner.noise.epsilon_replaced(settled.spent[place]) if owner.noise else None,
+            delta=owner.noise.delta if owner.noise else None,
+            contribution=contribution.value if contribution else None,
+            currency=contract.currency,
+            amount=to_major(payout.amount, contract.decimals),
+            withheld=to_major(payout.withheld, contract.decimals),
+            why=tuple(_why(contract, owner, payout, settled.missed[place], settled.by_contribution)),
+            flags=tuple(flag for flag in settled.flags if flag.name == owner.name),
+            head=head,
+        )
+
+
+def _why(
+    contract: Contract, owner: OwnerContract, payout: Payout, missed: int, by_contribution: float
+) -> Iterator[str]:
+    def money(minor: int) -> str:
+        return f"{to_major(minor, contract.decimals)} {contract.currency}"
+
+    if by_contribution and not owner.agreed:
+        yield (
+            f"{money(payout.data_pay)} for data. The contract guarantees {money(owner.pay.guaranteed)}, and "
+            f"{by_contribution:.0%} of the data budget goes by measured contribution, where that is above zero."
+        )
+    elif owner.pay.data:
+        yield f"{money(payout.data_pay)} for data. The contract gives {money(owner.pay.data)} for all rounds."
+    elif not owner.pay.pool and not owner.pay.base:
+        yield "The contract gives no pay."
+    if owner.pay.pool and owner.noise:
+        yield f"{money(payout.pool_pay)} from the pool, which is shared by 1/σ. Your σ is {owner.noise.sigma:.4g}."
+    if owner.pay.base:
+        yield f"{money(payout.base_pay)} for taking part."
+    if missed:
+        yield f"You gave {payout.rounds:,} of the {payout.rounds + missed:,} rounds asked, and are paid for those."
+    if payout.withheld:
+        yield f"All of it, {money(payout.withheld)}, is withheld because of the flags below. Nobody else receives it."

@@ -1,0 +1,66 @@
+"""What a model's file holds beside its weights. Reading it needs no PyTorch."""
+
+from typing import TYPE_CHECKING
+
+from pydantic import model_validator
+
+from fedpact.data.encoding import Encoder
+from fedpact.errors import InputError
+from fedpact.models.builtin import Builtin
+from fedpact.models.scaling import OutputScaling
+from fedpact.records import Record, omitted_if
+
+if TYPE_CHECKING:
+    from torch import nn
+
+FORMAT = 2
+
+
+class FrozenWeights(Record):
+    """Weights that a file leaves out, as the model's own code loads them."""
+
+    keys: tuple[str, ...]
+    sha256: str
+
+
+class ModelCard(Record):
+    """What a model file holds beside the weights: how to encode examples, and how to build the model again."""
+
+    format: int = 1
+    """2 if it holds anything that the first release would pass over, and so predict wrongly."""
+    encoder: Encoder
+    metric: str
+    builtin: Builtin | None
+    """None for the user's own model, whose code is not stored."""
+    layers: tuple[str, ...] | None = None
+    """The kinds of layer in the user's own model."""
+    scaling: OutputScaling | None = omitted_if(None)
+    frozen: FrozenWeights | None = omitted_if(None)
+
+    def check_frozen(self, module: "nn.Module", whose: str) -> None:
+        """Refuse a `module` whose frozen weights are not the pinned ones."""
+        from fedpact.models.modules import weights_hash  # imports PyTorch
+
+        state = module.state_dict()
+        if (
+            self.frozen
+            and weights_hash({key: state[key] for key in self.frozen.keys if key in state}) != self.frozen.sha256
+        ):
+            raise InputError(f"This model's frozen weights are not {whose}. Build it from the same pretrained ones.")
+
+    @model_validator(mode="after")
+    def _has_its_format(self) -> "ModelCard":
+        encoder = self.encoder
+        if any(
+            (
+                self.scaling,
+                self.frozen,
+                encoder.whitening,
+                encoder.class_weights,
+                encoder.extractor,
+                encoder.tokens,
+                encoder.tags,
+            )
+        ):
+            object.__setattr__(self, "format", FORMAT)
+        return self

@@ -1,0 +1,64 @@
+"""The end of a signed run: each owner's statement and model, as the publisher signs them and the owner keeps them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from fedpact.files import write_whole
+from fedpact.identity.signatures import SignatureError, Signed, Signer, sha256
+from fedpact.ledger.database import History, Ledger
+from fedpact.ledger.payouts import settle
+from fedpact.ledger.statements import Statement, statements
+from fedpact.offers import folders
+from fedpact.offers.folders import OwnerFolder
+from fedpact.offers.records import OfferTerms, SignedStatement
+from fedpact.publisher.run_folder import MODEL
+from fedpact.tables import read_bytes
+
+
+def gets_model(terms: OfferTerms, statement: Statement) -> bool:
+    """As the offer promises it."""
+    return terms.shares_model and statement.rounds > 0 and not statement.flags
+
+
+def due_statements(history: History) -> Iterator[SignedStatement]:
+    """One for each owner with a contract, from a closed ledger."""
+    assert history.terms
+    assert history.terms.proof
+    assert history.close
+    contract, offer = history.terms.contract, history.terms.proof.offer
+    terms, settled = offer.opened(OfferTerms), settle(contract, history.rounds)
+    for place, statement in enumerate(statements(contract, settled, history.head)):
+        yield SignedStatement(
+            offer=offer.sha256,
+            ledger=history.hashes[0],
+            statement=statement,
+            asked=statement.rounds + settled.missed[place],
+            model=history.close.model_sha256 if gets_model(terms, statement) else None,
+        )
+
+
+def write_results(deployment: Path, run: Path) -> list[tuple[Signed, bytes | None]]:
+    """Write a folder for each owner with a contract, to send if it was offline. Returns its statement and model."""
+    history, signer, results = Ledger(run).read(), Signer(deployment / folders.PUBLISHER), []
+    assert history.terms
+    roster = {owner["name"]: place for place, owner in enumerate(history.terms.plan["market"]["owners"])}
+    model = read_bytes(run / MODEL)
+    for due in due_statements(history):
+        name, signed = due.statement.name, signer.sign(due)
+        folder = deployment / folders.RESULTS / folders.folder_name(roster[name], name)
+        signed.write(folder / folders.statement_name(signed))
+        if due.model:
+            write_whole(folder / MODEL, model)
+        results.append((signed, model if due.model else None))
+    return results
+
+
+def keep_result(folder: OwnerFolder, signed: Signed, model: bytes | None) -> Statement:
+    """Save what came from the publisher, if it is signed and is this owner's."""
+    told = signed.opened(SignedStatement, folder.publisher_key)
+    if (told.offer, told.statement.name) != (folder.signed_terms.sha256, folder.invitation.name):
+        raise SignatureError("is another owner's, or from another offer")
+    if model is not None and sha256(model) == told.model:
+        write_whole(folder.path / MODEL, model)
+    signed.write(folder.path / folders.statement_name(signed))
+    return told.statement

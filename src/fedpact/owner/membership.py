@@ -1,0 +1,26 @@
+"""How a run ended for one owner."""
+
+from pathlib import Path
+
+from fedpact.ledger.statements import Statement
+from fedpact.records import Result
+from fedpact.scores import ScoreInterval
+
+
+class Membership(Result):
+    """An owner's own account of a finished run, and the publisher's."""
+
+    format: int = 1
+    rounds: int
+    epsilon: float | None
+    """Under this contract. `fedpact account` has the sum over all."""
+    statement: Statement
+    model: Path | None = None
+    """The trained model, if the contract gives it."""
+    report: Path | None = None
+    """The owner's own page, for a contract that came from an offer."""
+    metric: str | None = None
+    alone: float | None = None
+    """The cross-validated score of a regression on the owner's rows alone."""
+    lead: ScoreInterval | None = None
+    """The trained model's score on the same rows, less `alone`."""

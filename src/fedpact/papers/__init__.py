@@ -1,0 +1,1 @@
+"""What only the two papers need: their mechanism, `evolve`, `design` and their figures."""

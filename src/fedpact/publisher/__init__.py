@@ -1,0 +1,1 @@
+"""The publisher's side: its offer, its awards and its runs."""

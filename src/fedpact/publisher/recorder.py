@@ -1,0 +1,128 @@
+"""Keep a run's folder: its ledger, and the files that follow from that. Whoever trains, this records."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from fedpact.contract import Contract
+from fedpact.data.dataset import PRIVATE_PARTS
+from fedpact.files import cache_folder, write_whole
+from fedpact.ledger.database import Ledger
+from fedpact.ledger.payouts import Settlement, payouts_csv, settle, settle_workers
+from fedpact.ledger.records import Round, SaleProof, Terms
+from fedpact.ledger.statements import STATEMENTS, file_name, statements
+from fedpact.planning.contract import contract_of
+from fedpact.planning.planner import Planner
+from fedpact.planning.results import Plan
+from fedpact.publisher import run_folder as files
+from fedpact.scenario import Scenario
+from fedpact.scenario.job import Job
+
+log = logging.getLogger("fedpact")
+
+
+def plan_and_contract(job: Job, folder: Path) -> tuple[Plan, Contract]:
+    """Those of the run that `folder` has begun, or else new ones. The folder is not touched."""
+    if terms := files.history_for(job.scenario, folder).terms:
+        return Plan.model_validate(terms.plan), terms.contract
+    plan = Planner(job).plan()
+    return plan, contract_of(job, plan)
+
+
+@dataclass
+class Recorder:
+    """An open ledger. `rounds` and `checkpoint` are those that it holds so far."""
+
+    folder: Path
+    contract: Contract
+    rounds: list[Round]
+    checkpoint: bytes | None
+    closed: bool
+
+    @property
+    def rounds_left(self) -> int:
+        """Until the contract is fulfilled."""
+        return self.contract.training.rounds - len(self.rounds)
+
+    def add_round(self, round_: Round, checkpoint: bytes) -> None:
+        """Record a round and the state after it."""
+        Ledger(self.folder).add_round(round_, checkpoint)
+        self.rounds.append(round_)
+        self.checkpoint = checkpoint
+
+    def close(self, model: bytes) -> tuple[Settlement, str]:
+        """Pay, unless that is done, and write the files that are missing. Returns the ledger's head too."""
+        ledger, contract = Ledger(self.folder), self.contract
+        settled = settle(contract, self.rounds)
+        if not self.closed:
+            ledger.close(settled.payouts, settle_workers(contract), model)
+        head = ledger.head()
+        # The user may have added to the payouts, and a later release might write the others in other bytes.
+        self._restore(files.MODEL, model)
+        self._restore(files.PAYOUTS, payouts_csv(contract, settled.payouts))
+        for place, statement in enumerate(statements(contract, settled, head)):
+            name = f"{STATEMENTS}/{file_name(place, statement.name)}"
+            self._restore(name, statement.model_dump_json(indent=2).encode())
+        return settled, head
+
+    def _restore(self, name: str, content: bytes) -> None:
+        """Write a file that is missing or cut off. A model that is not the ledger's is set aside, and so not lost."""
+        path = self.folder / name
+        found = path.read_bytes() if path.exists() else b""
+        if name == files.MODEL and found and not content.startswith(found):
+            closed_with = Ledger(self.folder).read().close
+            if closed_with and hashlib.sha256(found).hexdigest() != closed_with.model_sha256:
+                aside = path.replace(path.with_name(f"{name}.{hashlib.sha256(found).hexdigest()[:8]}.changed"))
+                log.warning(
+                    "%s was not the run's model. It is now %s, and the model is written again.", path, aside.name
+                )
+                found = b""
+        if found != content and (content.startswith(found) or not found.strip(b"\0 \r\n\xef\xbb\xbf")):
+            write_whole(path, content)
+
+
+@contextmanager
+def recording(
+    folder: Path,
+    scenario: Scenario,
+    plan: Plan,
+    contract: Contract,
+    fingerprints: dict[str, str],
+    proof: SaleProof | None = None,
+) -> Iterator[Recorder]:
+    """Claim `folder`, and write the terms unless they are there. `fingerprints` are of the data and the model."""
+    with files.claimed(folder):
+        history = files.history_for(scenario, folder)
+        terms = history.terms or Terms(
+            contract=contract,
+            scenario=files.as_stored(scenario),
+            plan=plan.model_dump(mode="json"),
+            fingerprints={key: value for key, value in fingerprints.items() if key not in PRIVATE_PARTS},
+            versions={name: version(name) for name in ("fedpact", "torch", "numpy", "dp-accounting")},
+            proof=proof,
+        )
+        if history.terms is None:
+            Ledger(folder).open(terms)
+        changed = [key for key, value in terms.fingerprints.items() if fingerprints.get(key) != value]
+        private = {key: value for key, value in fingerprints.items() if key in PRIVATE_PARTS}
+        if changed or _owners_rows_changed(folder, private, begun=history.terms is not None):
+            what = "model" if {"model", "frozen weights"} & set(changed) else "data"
+            raise scenario.problem(f"the {what} has changed since the run in {folder} began. Use another folder.")
+        write_whole(folder / files.PLAN, json.dumps(terms.plan, indent=2, ensure_ascii=False).encode())
+        yield Recorder(folder, terms.contract, history.rounds, history.checkpoint, history.close is not None)
+
+
+def _owners_rows_changed(folder: Path, fingerprints: dict[str, str], begun: bool) -> bool:
+    """Whoever knows all rows but one could confirm that one by its hash. So that stays in this user's cache."""
+    note = cache_folder("runs") / hashlib.sha256(bytes(folder.resolve())).hexdigest()
+    now = json.dumps(fingerprints, sort_keys=True).encode()
+    with suppress(OSError):  # without a cache, the change goes unnoticed
+        if begun and note.exists():
+            return note.read_bytes() != now
+        write_whole(note, now)
+    return False

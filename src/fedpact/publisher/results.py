@@ -1,0 +1,70 @@
+"""A finished run. Money is in the currency's ordinary units."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from fedpact.ledger.records import Flag
+from fedpact.planning.results import Plan
+from fedpact.records import Record, Tabular
+from fedpact.scores import ScoreInterval
+
+Saved = Literal["federated", "alone"]
+
+
+class OwnerResult(Record):
+    """What one owner gave, spent and got."""
+
+    name: str
+    samples: int
+    tier: str | None
+    epsilon: float | None
+    """Spent over the rounds in which it took part."""
+    epsilon_replaced: float | None = None
+    """The same for one record, or a client's whole data, replaced by another."""
+    rounds: int
+    missed_rounds: int = 0
+    """Those that it was asked for and did not give."""
+    data_pay: float
+    pool_pay: float
+    base_pay: float
+    withheld: float
+    amount: float
+    worker_pay: float
+    """What it owes its workers, out of `amount`."""
+    contribution: float | None = None
+    """What its updates added to the metric on the publisher's rows, if that was measured."""
+    contribution_error: float | None = None
+
+
+class Run(Tabular):
+    """A trained and paid federation."""
+
+    format: int = 1
+    plan: Plan
+    accuracy: float
+    """The saved model's score in the plan's metric, on the test set."""
+    interval: ScoreInterval | None = None
+    """That score, with the 90% interval that the test set's size leaves."""
+    alone: float | None = None
+    """The test score of the publisher's own model, or the score that `publisher.baseline` states."""
+    lead: ScoreInterval | None = None
+    """The federation's test score less `alone`."""
+    saved: Saved = "federated"
+    """With a baseline, "alone" if the validation rows show the federation's model to be the worse one."""
+    scores: dict[str, float]
+    """Every metric that fits the task, on the test set."""
+    paid: float
+    withheld: float
+    flags: tuple[Flag, ...]
+    owners: tuple[OwnerResult, ...]
+    accuracy_by_round: tuple[float, ...]
+    head: str
+    """The last hash of the ledger's chain."""
+    folder: Path
+    notes: tuple[str, ...] = ()
+    simulated: bool = True
+    """Whether all owners were played in one process, with seeded noise."""
+
+    def _rows(self) -> Sequence[Record]:
+        return self.owners

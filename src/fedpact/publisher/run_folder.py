@@ -1,0 +1,101 @@
+"""A run's folder: one process at a time, and one scenario for good."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fedpact.errors import FedpactError, InputError
+from fedpact.ledger.database import History, Ledger
+from fedpact.ledger.statements import STATEMENTS
+from fedpact.scenario import Scenario
+
+PLAN, PAYOUTS, MODEL, REPORT = "plan.json", "payouts.csv", "model.safetensors", "report.html"
+# Files may move. The data's fingerprints are compared instead, and the plan is the ledger's own.
+_LOCATIONS = (
+    "training.data_dir",
+    "training.dataset",
+    "training.device",
+    "training.features",
+    "training.tokenizer",
+    "calibration.file",
+    "calibration.measurements",
+)
+
+
+def make_folder(folder: Path) -> None:
+    """Create `folder` and its parents, unless they are there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be used as a folder ({error.strerror}). Choose another.") from error
+
+
+def refuse_used_folder(folder: Path) -> None:
+    """Refuse a `folder` that holds anything. It is made when its first file is written."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty. Name a new folder.")
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock, and clear away what a kill left half written."""
+    make_folder(folder)
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise FedpactError(f"Another process is running in {folder}. Wait for it, or use another folder.") from None
+    try:
+        for partial in [*folder.glob(".*.part"), *(folder / STATEMENTS).glob(".*.part")]:  # left by a kill
+            partial.unlink()
+        yield
+    finally:
+        lock.release()
+
+
+def as_stored(scenario: Scenario) -> dict[str, Any]:
+    """The scenario with all its defaults, for the ledger."""
+    stored = scenario.model_dump(mode="json")
+    stored["training"]["local_steps"] = scenario.training_settings().local_steps  # secure aggregation has its own
+    if scenario.market and isinstance(scenario.solver, str):
+        stored["market"]["solver"] = scenario.solver
+    return stored
+
+
+def history_for(scenario: Scenario, folder: Path) -> History:
+    """What `folder` holds of this scenario's run. Anything else there is left alone."""
+    history = Ledger(folder).read()
+    if history.fault:
+        raise FedpactError(f"The ledger in {folder} cannot be trusted. {history.fault} Restore it from a copy.")
+    if history.terms is None:
+        for name in (PLAN, PAYOUTS, MODEL, REPORT, STATEMENTS):
+            if (folder / name).exists():
+                raise InputError(f"{folder} holds a {name} that is not from this run. Choose another folder.")
+        return history
+    if changes := changes_since(history.terms.scenario, scenario):
+        raise InputError(
+            f"{folder} holds the run of another scenario: {'; '.join(changes[:5])}. "
+            "Choose another folder, or change the scenario back."
+        )
+    return history
+
+
+def changes_since(stored: dict[str, Any], scenario: Scenario) -> list[str]:
+    """Each key in which `scenario` differs from a `stored` one, in words."""
+    before = _flat(as_stored(Scenario.model_validate(stored)))
+    after = _flat(as_stored(scenario))
+    return [
+        f"{key} was {before.get(key)!r} and is now {after.get(key)!r}"
+        for key in before | after
+        if before.get(key) != after.get(key) and not key.startswith(_LOCATIONS)
+    ]
+
+
+def _flat(value: Any, prefix: str = "") -> dict[str, Any]:
+    if not isinstance(value, dict | list):
+        return {prefix.rstrip("."): value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {key: leaf for step, inner in items for key, leaf in _flat(inner, f"{prefix}{step}.").items()}

@@ -1,1 +1,0 @@
-"""Carry a plan out, round by round."""

@@ -1,1 +1,0 @@
-"""Many plans or runs at once: cheats, grids, mechanisms and the papers."""

@@ -1,1 +1,0 @@
-"""Local steps, aggregation and rounds. Importing this package does not import PyTorch."""

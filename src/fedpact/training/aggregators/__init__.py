@@ -1,7 +1,0 @@
-"""The ways of joining updates that `privacy.aggregation` can name."""
-
-# By reference, so that reading a scenario does not import PyTorch.
-AGGREGATORS = {
-    "local": "fedpact.training.aggregators.local:LocalAggregator",
-    "secure": "fedpact.training.aggregators.secure:SecureAggregator",
-}

@@ -1,0 +1,90 @@
+"""What an owner can check with nothing but its own folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from fedpact.errors import InputError
+from fedpact.identity.signatures import Signed, sha256
+from fedpact.money import decimals_of, to_major
+from fedpact.offers import folders
+from fedpact.offers.folders import OwnerFolder
+from fedpact.offers.records import AwardNotice, SignedStatement
+from fedpact.offers.statements import gets_model
+from fedpact.owner.acceptance import acceptance_of, award_problems
+from fedpact.owner.account import Account
+from fedpact.publisher.run_folder import MODEL
+from fedpact.tables import read_bytes
+from fedpact.verify.run_folder import Verification
+from fedpact.verify.signed_sale import opened_word
+
+_LIMIT = "Whether your prices follow from the commitment takes the others' bids. An auditor can check that."
+
+
+def verify_owner_folder(path: Path, other: Signed | None) -> Verification:
+    """`other` is another owner's award or statement, which must tell of the same history."""
+    try:
+        folder = OwnerFolder.at(path)
+        signed, award = folder.award() or (None, None)
+        told = folder.statements()
+        folder.bid()
+        accepted = acceptance_of(folder, signed) if signed else None
+    except InputError as error:
+        return Verification(ok=False, problems=(str(error),))
+    if award is None:
+        return Verification(ok=False, problems=(f"{path} has no {folders.AWARD} yet. Ask the publisher for it.",))
+    problems = list(award_problems(folder, award))
+    page = folder.path / folders.OFFER_PAGE
+    if page.exists() and sha256(read_bytes(page)) != folder.invitation.page:
+        problems.append(f"{page.name} is not the page that the publisher signed.")
+    if other and other.key != folder.publisher_key:
+        problems.append("The other owner's file is signed with another key than your offer.")
+    problems += _history_problems([award, *told, *([opened_word(other)] if other else [])])
+    if award.contract and accepted and not told:
+        problems.append("There is no statement yet. Run `fedpact join` again, or ask the publisher for your results.")
+    last = told[-1].statement if told else None
+    problems += _statement_problems(folder, award, told[-1]) if told else ()
+    return Verification(
+        ok=not problems,
+        problems=problems,
+        paid=last.amount if last else 0,
+        withheld=last.withheld if last else 0,
+        flags=last.flags if last else (),
+        currency=folder.terms.currency,
+        owners=1,
+        rounds=last.rounds if last else 0,
+        head=last.head if last else None,
+        notes=[*(_round_notes(folder, told[-1]) if told else ()), *[_LIMIT] * bool(award.price_list)],
+    )
+
+
+def _history_problems(words: list[AwardNotice | SignedStatement]) -> Iterator[str]:
+    heads = {word.statement.head for word in words if isinstance(word, SignedStatement)}
+    if len({(word.offer, word.ledger) for word in words}) > 1 or len(heads) > 1:
+        yield "The publisher has signed two histories. Keep these files: they prove it."
+
+
+def _statement_problems(folder: OwnerFolder, award: AwardNotice, told: SignedStatement) -> Iterator[str]:
+    own, statement, terms = award.contract, told.statement, folder.terms
+    if own is None or (statement.name, statement.samples, statement.tier) != (own.name, own.samples, own.tier):
+        yield "The statement is not about your contract."
+        return
+    least, full = own.pay.guaranteed if terms.by_contribution else own.pay.data, statement.rounds == told.asked
+    due = to_major(least if full else least * statement.rounds // max(1, told.asked), decimals_of(terms.currency))
+    earned = statement.amount + statement.withheld
+    if statement.currency != terms.currency or (earned < due if terms.by_contribution else earned != due):
+        yield f"The statement has {earned} {statement.currency}, but the contract gives {due} for those rounds."
+    if not statement.rounds <= told.asked <= terms.training.planned_rounds:
+        yield f"The statement counts {told.asked:,} rounds asked, but the offer has {terms.training.planned_rounds:,}."
+    if statement.withheld and not (statement.flags and terms.audit_policy == "withhold"):
+        yield "Pay is withheld, which the offer allows only for a flag."
+    model = folder.path / MODEL
+    if gets_model(terms, statement) and not (model.exists() and sha256(read_bytes(model)) == told.model):
+        yield f"The contract gives you the model, but {MODEL} is missing or is not the one in the statement."
+
+
+def _round_notes(folder: OwnerFolder, told: SignedStatement) -> Iterator[str]:
+    """An answer can be lost on its way, so this proves nothing by itself."""
+    if (path := folder.path / folders.ACCOUNT).exists():
+        sent = Account(path).rounds(folder.contract_id)
+        if sent > told.statement.rounds < told.asked:
+            yield f"Your account has {sent:,} answers sent, and you are paid for {told.statement.rounds:,}. Ask why."
