@@ -10,6 +10,7 @@ import fedpact
 from fedpact.api import DEMO
 from fedpact.cli import experiments, federation, offers
 from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
+from fedpact.cli.program import app
 from fedpact.errors import InputError
 from fedpact.papers.pages.design import design_document
 from fedpact.papers.pages.evolution import evolution_document
@@ -21,7 +22,6 @@ from fedpact.report.plan import plan_document
 from fedpact.report.run import flag_sections, run_document
 from fedpact.scenario.schema import json_schema
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None, suggest_commands=False)
 app.add_typer(experiments.app)
 app.add_typer(offers.app)
 app.add_typer(federation.app)

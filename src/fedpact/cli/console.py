@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TaskID, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as Bars
 
+from fedpact.cli.wording import document_for_terminal, for_terminal
 from fedpact.errors import FedpactError, InputError
 from fedpact.events import Event, Progressed, Warned, listening
 from fedpact.records import Record
@@ -51,7 +52,7 @@ def working() -> Iterator[None]:
 
     def show_event(event: Event) -> None:
         if isinstance(event, Warned):
-            console.print(plain(event.text), soft_wrap=True)
+            console.print(plain(for_terminal(event.text)), soft_wrap=True)
         elif isinstance(event, Progressed):
             if event.task not in tasks:
                 bars.start()
@@ -74,8 +75,13 @@ def working() -> Iterator[None]:
 
 
 def _fail(console: Console, message: str, code: int) -> NoReturn:
-    console.print(plain(message, "red"), soft_wrap=True)
+    console.print(plain(for_terminal(message), "red"), soft_wrap=True)
     raise typer.Exit(code)
+
+
+def tell(document: Document) -> None:
+    """Print `document` to stderr, for a user who must read it before the command goes on."""
+    show(document_for_terminal(document), Console(stderr=True))
 
 
 def answer(result: Record, document: Document, as_json: bool, wrote: Path | None = None) -> None:
@@ -86,6 +92,6 @@ def answer(result: Record, document: Document, as_json: bool, wrote: Path | None
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console can show ε
     console = Console()
-    show(document, console)
+    show(document_for_terminal(document), console)
     if wrote:
         console.print(plain(f"\nWrote {wrote}"), soft_wrap=True)
