@@ -1,0 +1,4 @@
+from fedpact.flower import apps
+
+server = apps.server
+client = apps.client
