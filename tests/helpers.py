@@ -20,6 +20,8 @@ from fedpact.scenario.job import Job
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 ON_FLOWER = ("federation.md", "secure.md")  # pages whose examples need a shell
+UNTUNED = {"tune": False, "warm_start": False}  # keys of [training]: plain settings, from an untrained model
+ASKING = {"name": "Harbour", "purpose": "A test."}  # keys of [publisher] that an offer needs
 HOSTILE = ["<b>R&D", "=1+1", "$x_$", "_[red]'; DROP TABLE payments;--"]
 
 
@@ -38,13 +40,17 @@ def python(code, **options):
 
 
 def small(overrides=None, names="ABCD", privacy=True):
-    """A scenario that trains in a fraction of a second."""
+    """The papers' plan under an assumed curve. It trains in a fraction of a second."""
     tiers = [{"name": "open", "sigma": 1.0, "cost": 9}, {"name": "strict", "sigma": 2.0, "cost": 2}]
     game = {"tiers": tiers, "sample_rate": 0.2, "pool_scale": 530, "loss_floor": 10, "noise_weight": 0.1}
     scenario = fedpact.Scenario(
-        publisher={"value": 9000},
+        publisher={"value": 9000, "baseline": "none", **ASKING},
         accuracy={"curve": "power", "ceiling": 0.96, "scale": 9, "exponent": 0.7},
-        market={"owners": [{"name": name, "unit_cost": 0.3 + 0.01 * i} for i, name in enumerate(names)]},
+        market={
+            "solver": "exact",
+            "draw_costs": False,
+            "owners": [{"name": name, "unit_cost": 0.3 + 0.01 * i} for i, name in enumerate(names)],
+        },
         privacy={**game, "base_reward": 3} if privacy else None,
         training={
             "dataset": "digits",
@@ -52,6 +58,7 @@ def small(overrides=None, names="ABCD", privacy=True):
             "rounds": 4,
             "local_steps": 4,
             "learning_rate": 1.0,
+            **UNTUNED,
         },
     )
     return fedpact.load(scenario, overrides)
@@ -121,7 +128,6 @@ def own_digits(relabel=lambda labels, _: labels, ours=lambda labels, _: labels, 
     data["test"] = features[900:1300], labels[900:1300]
     data["publisher"] = features[1300:][:rows], ours(labels[1300:][:rows], rng)
     scenario = fedpact.Scenario(
-        format=2,
         publisher={"value": 100_000},
         market={"owners": [{"name": name, "unit_cost": 0.05} for name in "ABC"]},
         privacy={"tiers": [{"name": "open", "epsilon": 8}]},
@@ -137,6 +143,7 @@ def shuffle(labels, rng):
 def digit_owners(names="ABCD", **changes):
     """Owners of 100 digits each, under secure aggregation and agreed terms."""
     scenario = fedpact.Scenario(
+        publisher={"baseline": "none", **ASKING},
         accuracy={"curve": "log", "alpha": 0.1, "beta": 1},
         market={
             "solver": "agreed",
@@ -147,7 +154,7 @@ def digit_owners(names="ABCD", **changes):
             "sample_rate": 1,
             "tiers": [{"name": "open", "epsilon": 8}, {"name": "strict", "epsilon": 2}],
         },
-        training={"dataset": "digits", "model": "linear", "rounds": 6, "learning_rate": 4},
+        training={"dataset": "digits", "model": "linear", "rounds": 6, "learning_rate": 4, **UNTUNED},
     )
     return fedpact.load(scenario, changes)
 

@@ -186,7 +186,7 @@ def privacy_notes(job: Job, privacy: PrivacyPlan | None) -> Iterator[str]:
                 f"The game among {privacy.clients:,} owners {verdict}: someone would always rather switch tier. "
                 "The tiers shown leave the least regret found."
             )
-    elif not job.mechanism.pooled and (section.pool_scale or section.a or section.base_reward):
+    elif not job.mechanism.pooled and section.pool_keys:
         yield f"Under {job.mechanism_name} there is no pool and no base reward, so their keys are not used."
     losers = [owner.name for owner in privacy.owners if (owner.net or 0) < -1e-9] or [
         f"owners in tier {tier.name}"

@@ -165,8 +165,8 @@ class Planner:
 
 
 def _check_currency(scenario: Scenario) -> None:
-    """This is no part of loading, as a ledger that has such a code must still open. Format 1 may have its own unit."""
+    """This is no part of loading, as a ledger that has such a code must still open."""
     code = scenario.currency
-    if (meant := code_meant_by(code)) or (scenario.format > 1 and not is_currency(code)):
-        mend = f'Write "{meant}".' if meant else 'Give one such as "USD", or "XXX" for a unit of your own.'
+    if (meant := code_meant_by(code)) or not (scenario.custom_currency or is_currency(code)):
+        mend = f'Write "{meant}".' if meant else 'Give one such as "USD", or set custom_currency = true.'
         raise scenario.problem(f"currency is {code!r}, which is no code of ISO 4217. {mend}")

@@ -11,6 +11,8 @@ from fedpact.errors import FedpactError, InputError
 from fedpact.ledger.database import History, Ledger
 from fedpact.ledger.statements import STATEMENTS
 from fedpact.scenario import Scenario
+from fedpact.scenario.loading import as_meant_for
+from fedpact.scenario.market import PublisherSection
 
 PLAN, PAYOUTS, MODEL, REPORT = "plan.json", "payouts.csv", "model.safetensors", "report.html"
 # Files may move. The data's fingerprints are compared instead, and the plan is the ledger's own.
@@ -23,6 +25,7 @@ _LOCATIONS = (
     "calibration.file",
     "calibration.measurements",
 )
+_NOT_READ_BY_A_RUN = ("custom_currency", "market.draw_costs")
 
 
 def make_folder(folder: Path) -> None:
@@ -60,9 +63,17 @@ def as_stored(scenario: Scenario) -> dict[str, Any]:
     """The scenario with all its defaults, for the ledger."""
     stored = scenario.model_dump(mode="json")
     stored["training"]["local_steps"] = scenario.training_settings().local_steps  # secure aggregation has its own
+    stored["training"] |= {"tune": scenario.tunes, "warm_start": scenario.starts_warm}
+    stored["publisher"] = (stored["publisher"] or PublisherSection().model_dump()) | {"baseline": scenario.baseline}
     if scenario.market and isinstance(scenario.solver, str):
         stored["market"]["solver"] = scenario.solver
     return stored
+
+
+def scenario_for(scenario: Scenario, folder: Path) -> Scenario:
+    """`scenario` with the defaults under which the run in `folder` began. Without a run there, it is unchanged."""
+    history = Ledger(folder).read()
+    return as_meant_for(history.terms.scenario, scenario) if history.terms and not history.fault else scenario
 
 
 def history_for(scenario: Scenario, folder: Path) -> History:
@@ -90,7 +101,7 @@ def changes_since(stored: dict[str, Any], scenario: Scenario) -> list[str]:
     return [
         f"{key} was {before.get(key)!r} and is now {after.get(key)!r}"
         for key in before | after
-        if before.get(key) != after.get(key) and not key.startswith(_LOCATIONS)
+        if before.get(key) != after.get(key) and not key.startswith(_LOCATIONS + _NOT_READ_BY_A_RUN)
     ]
 
 

@@ -46,6 +46,19 @@ class Section(BaseModel):
             raise ValueError(f"needs exactly one of {' and '.join(keys)}. Give one, and leave the other out.")
 
 
+def stated_keys(value: Any) -> Any:
+    """The keys that were given, as plain containers. The user's own data and code are passed on untouched."""
+    if isinstance(value, Section):
+        return {
+            key: stated_keys(getattr(value, key)) for key in type(value).model_fields if key in value.model_fields_set
+        }
+    if isinstance(value, dict):
+        return {key: stated_keys(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple) and value and isinstance(value[0], Section | dict):
+        return [stated_keys(entry) for entry in value]
+    return list(value) if isinstance(value, list) else value
+
+
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"is {str(value).lower()}. Give a number.")

@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from fedpact.errors import InputError, suggest
-from fedpact.scenario.fields import Section
+from fedpact.formats.scenarios import as_read_then
+from fedpact.scenario.fields import stated_keys
 from fedpact.scenario.market import with_roster
 from fedpact.scenario.problems import describe
 from fedpact.scenario.schema import Scenario
@@ -30,7 +31,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
         if not overrides:
             return source
         path = source._source
-        data = _stated(source)
+        data = stated_keys(source)
     else:
         path = Path(source)
         try:
@@ -44,7 +45,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
         raise InputError(f"The key {deep[:60]}... is nested more than {MOST_NESTING} deep. Check its dots.")
 
     # A roster is chosen first and read next, so that its owners can be overridden like inline ones.
-    changes = {key: _stated(value) for key, value in (overrides or {}).items()}  # copies, as later keys may change them
+    changes = stated_keys(dict(overrides or {}))  # a copy, as later keys may change earlier ones
     for key, other in (("roster", "owners"), ("owners", "roster")):
         if f"market.{key}" in changes:
             _assign(data, f"market.{other}", None)
@@ -69,15 +70,14 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
     return scenario
 
 
-def _stated(value: Any) -> Any:
-    """The keys that were given, as plain containers. The user's own data and code are passed on untouched."""
-    if isinstance(value, Section):
-        return {key: _stated(getattr(value, key)) for key in type(value).model_fields if key in value.model_fields_set}
-    if isinstance(value, dict):
-        return {key: _stated(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple) and value and isinstance(value[0], Section | dict):
-        return [_stated(entry) for entry in value]
-    return list(value) if isinstance(value, list) else value
+def as_meant_for(stored: dict[str, Any], scenario: Scenario) -> Scenario:
+    """`scenario` as it was read by the release that wrote `stored`, the scenario of a ledger or an offer.
+
+    So a file that has not changed still belongs to its run or its offer, though the defaults have changed since.
+    """
+    keys = stated_keys(scenario)
+    meant = as_read_then(keys, stored)
+    return scenario if meant is keys else load(scenario, meant)
 
 
 def parse_value(text: str) -> Any:

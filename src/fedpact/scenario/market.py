@@ -64,7 +64,7 @@ class PublisherSection(Section):
     target_accuracy: Fraction | None = None
     """Ask for the cheapest plan whose forecast reaches this."""
     baseline: Annotated[Any, PlainValidator(_baseline), _BASELINE_SCHEMA] = None
-    """What a federation must beat: "own-rows", a model's score, or "none". In format 2, "own-rows" by default."""
+    """What a federation must beat: "own-rows", a model's score, or "none". By default, "own-rows" if there are any."""
     name: Name | None = None
     """Who asks, as an offer names it to owners."""
     purpose: Annotated[str, Field(min_length=1, max_length=2000)] | None = None
@@ -185,13 +185,15 @@ class Market(TableKeys):
 
     owners: tuple[Owner, ...] = Field(min_length=1, max_length=MAX_OWNERS)
     """The owners. Or give `roster`, the path of a table with a row for each."""
-    solver: Annotated[Any, code_or(*MECHANISMS), AS_TEXT, TEXT_SCHEMA] = "exact"
+    solver: Annotated[Any, code_or(*MECHANISMS), AS_TEXT, TEXT_SCHEMA] | None = None
     """"auction", "menu", "vcg", "exact", "agreed", another that `compare` shows, or "my_module:name".
 
-    In format 2 the default is "auction", or "menu" under a cap on spending.
+    By default "auction", or "menu" under a cap on spending, or the papers' "exact" if a key of their pool is stated.
     """
     uncertainty: Annotated[float, Field(ge=0, lt=1)] = 0.5
     """u: each cost in the roster is a guess, and may be this share higher or lower."""
+    draw_costs: bool = True
+    """Whether `compare` draws each owner's true costs within `uncertainty`, or takes the roster for the truth."""
     bids: Annotated[tuple[OwnerBid, ...], Field(max_length=MAX_OWNERS)] | None = None
     """What owners really bid, or the path of a table like the roster. One with no row stays out."""
     appraisal: Annotated[float, Field(ge=0, le=100)] = 0

@@ -123,6 +123,13 @@ class Privacy(Section):
         return self
 
     @property
+    def pool_keys(self) -> list[str]:
+        """The stated keys that only the papers' game for a pool reads."""
+        constants = ("pool_scale", "base_reward", "loss_floor", "noise_weight", "bound", "a", "speed")
+        stated = [key for key in constants if getattr(self, key) != Privacy.model_fields[key].default]
+        return stated + [f"tiers.{tier.name}.share" for tier in self.tiers if tier.share is not None]
+
+    @property
     def start(self) -> list[float]:
         """Each tier's share of owners as the game begins."""
         given = [tier.share for tier in self.tiers if tier.share is not None]

@@ -3,15 +3,16 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, PrivateAttr, ValidationError, ValidationInfo, model_validator
+from pydantic import Field, PrivateAttr, TypeAdapter, ValidationError, ValidationInfo, model_validator
 
 from fedpact.contract import TrainingSettings
 from fedpact.errors import InputError
+from fedpact.formats.scenarios import FORMAT, from_format_1
 from fedpact.money import Currency
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import gaussian_sigma
 from fedpact.scenario.calibration import Calibrating
-from fedpact.scenario.fields import Name, Section, Whole
+from fedpact.scenario.fields import Name, Section, Whole, stated_keys
 from fedpact.scenario.market import Accuracy, Market, PublisherSection, with_roster
 from fedpact.scenario.payments import Cheat, Payments
 from fedpact.scenario.privacy import Privacy
@@ -20,18 +21,20 @@ from fedpact.scenario.secure import check_secure, secure_terms
 from fedpact.scenario.training import Training
 from fedpact.scenario.workers import Workers
 
-FORMAT = 2
+_WHOLE = TypeAdapter[int](Whole)
 
 
 class Scenario(Section):
     """Everything that a plan and a run depend on. Sections are given as dictionaries of the TOML keys."""
 
-    format: Whole = 1
-    """Write 2. It makes `publisher.baseline`, `training.tune` and `training.warm_start` default to their best."""
+    format: Whole = FORMAT
+    """It may be left out. A scenario that says 1 is given the keys that state fedpact 0.1's defaults."""
     seed: Whole = 0
     """Fixes every random choice of a simulation."""
     currency: Currency = "USD"
     """An ISO 4217 code. It sets the smallest amount that is paid."""
+    custom_currency: bool = False
+    """Whether `currency` is a unit that you made up, such as "PTS", and so no slip."""
     publisher: PublisherSection | None = None
     """Who pays."""
     accuracy: Accuracy | None = None
@@ -65,9 +68,10 @@ class Scenario(Section):
     @model_validator(mode="before")
     @classmethod
     def _is_readable(cls, data: Any, info: ValidationInfo) -> Any:
-        if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
-            raise ValueError(f"has format {data['format']}, from a newer fedpact. Upgrade fedpact.")
-        if isinstance(data, dict) and "market" in data:  # only here is the currency known that a roster must be in
+        if not isinstance(data, dict):
+            return data
+        data = _upgraded(data)
+        if "market" in data:  # only here is the currency known that a roster must be in
             folder = (info.context or {}).get("folder", Path())
             return data | {"market": with_roster(data["market"], folder, data.get("currency", "USD"))}
         return data
@@ -136,19 +140,21 @@ class Scenario(Section):
 
     @property
     def baseline(self) -> str | float:
-        """`publisher.baseline`, or the format's default."""
+        """`publisher.baseline`. By default it is the publisher's rows, if it has any."""
         stated = self.publisher.baseline if self.publisher else None
         if stated is not None:
             return stated
-        return "own-rows" if self._has_new_defaults and not self.training.columns else "none"
+        return "own-rows" if self._has_public_rows else "none"
 
     @property
     def solver(self) -> Any:
-        """`market.solver`, or the format's default."""
+        """`market.solver`. By default it is the papers' plan if a key of theirs is stated, and else price lists."""
         if self.market is None:
             return "exact"
-        if self.format < 2 or "solver" in self.market.model_fields_set:
+        if self.market.solver is not None:
             return self.market.solver
+        if self.privacy and self.privacy.pool_keys:
+            return "exact"
         capped = self.publisher and (self.publisher.max_budget, self.publisher.max_spend) != (None, None)
         return "menu" if capped else "auction"
 
@@ -163,19 +169,17 @@ class Scenario(Section):
 
     @property
     def tunes(self) -> bool:
-        """`training.tune`, or the format's default."""
-        return self._has_new_defaults if self.training.tune is None else self.training.tune
+        """`training.tune`. By default it is on wherever there is something to train."""
+        return self.training.dataset is not None if self.training.tune is None else self.training.tune
 
     @property
     def starts_warm(self) -> bool:
-        """`training.warm_start`, or the format's default."""
-        stated = self.training.warm_start
-        return self._has_new_defaults and not self.training.columns if stated is None else stated
+        """`training.warm_start`. By default it is on if the publisher has rows."""
+        return self._has_public_rows if self.training.warm_start is None else self.training.warm_start
 
     @property
-    def _has_new_defaults(self) -> bool:
-        """All three read the publisher's rows, so they are off in a scenario that has no data."""
-        return self.format >= 2 and self.training.dataset is not None
+    def _has_public_rows(self) -> bool:
+        return self.training.dataset is not None and not self.training.columns
 
     @property
     def max_epsilons(self) -> dict[str, float]:
@@ -207,6 +211,16 @@ class Scenario(Section):
     def states(self, *training_keys: str) -> bool:
         """Whether the scenario gives these training keys, or trains and so takes their defaults."""
         return self.training.dataset is not None or set(training_keys) <= self.training.model_fields_set
+
+
+def _upgraded(keys: dict[str, Any]) -> dict[str, Any]:
+    try:
+        stated = _WHOLE.validate_python(keys.get("format", FORMAT))
+    except ValidationError:
+        return keys  # the field's own check names the fault
+    if stated > FORMAT:
+        raise ValueError(f"has format {stated}, from a newer fedpact. Upgrade fedpact.")
+    return from_format_1(stated_keys(keys)) if stated < FORMAT else keys
 
 
 def json_schema() -> dict[str, Any]:

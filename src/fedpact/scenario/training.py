@@ -88,6 +88,8 @@ class Training(TableKeys):
     """Your own data: centre and scale it by the publisher's rows. By default, all but PyTorch data sets."""
     read_as: dict[str, Literal["number", "category", "date", "text"]] = Field(default_factory=dict)
     """Your own data: how to read a column, by its name, where the plan shows that it was read otherwise."""
+    find_text: bool = True
+    """Your own data: whether a column of free text is an input beside the others, even if `read_as` lacks it."""
     features: Annotated[str, AfterValidator(_folder_or_name)] = "raw"
     """What is learned from: "raw", "scattering", or a pretrained model's name on the Hugging Face Hub or its folder."""
     tokenizer: Annotated[str, AfterValidator(_folder_or_name)] | None = None
@@ -109,9 +111,9 @@ class Training(TableKeys):
     channels: tuple[Count, Count] = (16, 32)
     """The widths of the CNN's two convolutions."""
     tune: bool | None = None
-    """Choose every training setting that is not stated, with `privacy.clip` and `sample_rate`. On in format 2."""
+    """Choose every training setting that is not stated, with `privacy.clip` and `sample_rate`. On by default."""
     warm_start: bool | None = None
-    """Start from the publisher's own model, and keep training on its rows. On in format 2."""
+    """Start from the model of the publisher's rows, and keep training on them. On by default, if there are any."""
     whiten: bool | None = None
     """Whiten inputs by the publisher's rows. By default, for "linear" and "mlp" under `tune` or `warm_start`."""
     class_weights: bool = False

@@ -1,0 +1,49 @@
+"""Scenarios that earlier releases read with other defaults, as keys that state what they meant.
+
+Both functions take a scenario's keys as plain data, and leave what they are given unchanged. What is malformed is
+passed on, so that the scenario's own checks name it.
+"""
+
+from typing import Any
+
+from fedpact.money import is_currency
+
+FORMAT = 2
+_DEFAULTS_OF_FORMAT_1: dict[str, dict[str, Any]] = {
+    "publisher": {"baseline": "none"},
+    "training": {"tune": False, "warm_start": False, "find_text": False},
+}
+
+
+def from_format_1(keys: dict[str, Any]) -> dict[str, Any]:
+    """The scenario of format 2 that means what these `keys` meant in format 1."""
+    upgraded = keys | {"format": FORMAT}
+    for name, defaults in _DEFAULTS_OF_FORMAT_1.items():
+        upgraded[name] = _filled({} if keys.get(name) is None else keys[name], defaults)
+    if isinstance(market := keys.get("market"), dict):
+        upgraded["market"] = _filled(market, {"solver": "exact", "draw_costs": "uncertainty" in market})
+    if isinstance(currency := keys.get("currency"), str) and not is_currency(currency.upper()):
+        upgraded = _filled(upgraded, {"custom_currency": True})
+    return upgraded
+
+
+def as_read_then(keys: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """A user's `keys`, with the defaults of the release that `stored` a scenario in a ledger or an offer.
+
+    If those are today's defaults, `keys` itself is returned.
+    """
+    if stored["format"] < FORMAT and "format" not in keys:
+        return from_format_1(keys)
+    # In release 0.2, which had no `find_text`, the keys of the pool did not select the papers' plan.
+    if stored["format"] == FORMAT and "find_text" not in stored["training"] and keys.get("market"):
+        publisher = keys.get("publisher") or {}
+        capped = any(publisher.get(cap) is not None for cap in ("max_budget", "max_spend"))
+        return keys | {"market": _filled(keys["market"], {"solver": "menu" if capped else "auction"})}
+    return keys
+
+
+def _filled(section: Any, defaults: dict[str, Any]) -> Any:
+    """A stored scenario spells out as None the keys that its file left out."""
+    if not isinstance(section, dict):
+        return section
+    return section | {key: value for key, value in defaults.items() if section.get(key) is None}
