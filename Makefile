@@ -11,10 +11,12 @@ demo: .venv/product
 
 quick: .venv/tools
 	$(BIN)/ruff check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
 
 test: .venv/tools
 	$(BIN)/ruff check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2 --dist worksteal

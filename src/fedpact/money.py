@@ -12,13 +12,6 @@ from pydantic import AfterValidator
 
 from fedpact.arrays import apportion
 
-# ISO 4217 currencies that do not have two decimals.
-_DECIMALS = {
-    **dict.fromkeys("BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF".split(), 0),  # noqa: SIM905
-    **dict.fromkeys(("BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND"), 3),
-    **dict.fromkeys(("CLF", "UYW"), 4),
-}
-
 _NICKNAMES = {
     "YEN": "JPY",
     "WON": "KRW",
@@ -48,9 +41,13 @@ def _code(text: str) -> str:
 Currency = Annotated[str, AfterValidator(_code)]
 
 
+@lru_cache
 def decimals_of(currency: str) -> int:
-    """The digits after the point in ISO 4217, or 2 for a code that it does not list."""
-    return _DECIMALS.get(currency, 2)
+    """The digits after the point in ISO 4217, or 2 for a code that it does not list or gives none, such as gold's."""
+    import iso4217  # slow to load
+
+    listed = iso4217.Currency.__members__.get(currency)
+    return 2 if listed is None or listed.exponent is None else listed.exponent
 
 
 def is_currency(code: str) -> bool:

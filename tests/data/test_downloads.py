@@ -60,3 +60,9 @@ def test_a_bad_download_is_not_kept_and_the_message_says_what_to_put_where(mirro
     with pytest.raises(fedpact.FedpactError, match=r"put train-images.*t10k-labels.* into .*datasets/mnist"):
         named.load_named("mnist")
     assert list((tmp_path / "cache/datasets/mnist").iterdir()) == []
+
+
+def test_packed_files_in_the_cache_need_no_download(mirror, tmp_path):
+    (tmp_path / "cache/datasets").mkdir(parents=True)
+    mirror.rename(tmp_path / "cache/datasets/mnist")
+    assert (named.load_named("mnist").test.features[:, 0] == IMAGES).all()

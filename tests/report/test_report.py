@@ -12,7 +12,7 @@ from sales import Lenders
 
 import fedpact
 from fedpact.api import DEMO
-from fedpact.report.document import epsilon
+from fedpact.report.formatting import epsilon
 from fedpact.report.market import pay_chart, profits
 from fedpact.report.run import run_document
 from fedpact.report.terminal import show

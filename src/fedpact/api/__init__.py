@@ -33,8 +33,8 @@ from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
 from fedpact.publisher.results import Run
 from fedpact.publisher.run_folder import MODEL, REPORT, make_folder
-from fedpact.report.document import save_page
 from fedpact.report.forecast import calibration_document
+from fedpact.report.html import save_page
 from fedpact.report.plan import plan_document
 from fedpact.report.run import write_report
 from fedpact.scenario.job import Job

@@ -16,8 +16,9 @@ from fedpact.papers.pages.design import design_document
 from fedpact.papers.pages.evolution import evolution_document
 from fedpact.publisher.run_folder import REPORT
 from fedpact.records import Record
-from fedpact.report.document import Document, ReportSection, money
+from fedpact.report.document import Document, ReportSection
 from fedpact.report.forecast import calibration_document
+from fedpact.report.formatting import money
 from fedpact.report.plan import plan_document
 from fedpact.report.run import flag_sections, run_document
 from fedpact.scenario.schema import json_schema

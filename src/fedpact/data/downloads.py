@@ -1,32 +1,37 @@
 """Fetch a named data set's files once. Only a file with the right checksum is kept."""
 
 import gzip
-import hashlib
-import http.client
-import os
+import io
 import shutil
-import urllib.request
 import zlib
 from pathlib import Path
+from typing import Any
 
 from fedpact.errors import FedpactError
 
 
-def download(address: str, path: Path, md5: str) -> None:
-    """Save `address` to `path`, which appears only once the whole file has arrived and its checksum is right.
+def download(address: str, folder: Path, md5: str) -> None:
+    """Save `address` in `folder`, where it appears only once all of it has arrived and its checksum is right.
 
-    `md5` is the checksum of the content: a .gz file is unpacked first, since mirrors compress differently.
+    A .gz file is saved unpacked, and `md5` is the checksum of that, since mirrors compress differently.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
+    import pooch  # slow to load
+
+    pooch.get_logger().setLevel("WARNING")  # the caller tells of progress
+    fetch = pooch.HTTPDownloader(timeout=30, chunk_size=2**20)
+
+    def fetch_and_unpack(url: str, target: str, _: Any) -> None:
+        packed = io.BytesIO()
+        fetch(url, packed, None)
+        packed.seek(0)
+        with gzip.open(packed) as content, Path(target).open("wb") as file:
+            shutil.copyfileobj(content, file)
+
+    name = address.rpartition("/")[2]
+    downloader = fetch_and_unpack if name.endswith(".gz") else fetch
     try:
-        with urllib.request.urlopen(address, timeout=30) as source, partial.open("wb") as target:
-            shutil.copyfileobj(source, target)
-        with gzip.open(partial) if path.suffix == ".gz" else partial.open("rb") as content:
-            if hashlib.file_digest(content, "md5").hexdigest() != md5:
-                raise ValueError("its checksum is wrong")
-        partial.replace(path)
-    except (OSError, EOFError, ValueError, zlib.error, http.client.HTTPException) as error:
+        pooch.retrieve(address, f"md5:{md5}", name.removesuffix(".gz"), folder, downloader=downloader)
+    except (OSError, EOFError, zlib.error) as error:
         raise FedpactError(f"{address} could not be downloaded whole ({error}).") from error
-    finally:
-        partial.unlink(missing_ok=True)
+    except ValueError as error:
+        raise FedpactError(f"{address} could not be downloaded whole (its checksum is wrong).") from error

@@ -101,25 +101,31 @@ def _bundled(name: str) -> Dataset:
     return Dataset(owners, publisher, test, encoder)
 
 
-def _is_in(parent: Path, family: str) -> bool:
-    return all((parent / family / file).is_file() for file in CHECKSUMS[family])
+def _missing(parent: Path, family: str) -> list[str]:
+    """The data set's files that its folder in `parent` has neither packed nor unpacked."""
+    folder = parent / family
+    return [file for file in CHECKSUMS[family] if not any((folder / name).is_file() for name in _names(file))]
+
+
+def _names(file: str) -> tuple[str, ...]:
+    bare = file.removesuffix(".gz")
+    return file, f"gzip/{file}", bare, bare.replace("-idx", ".idx")
 
 
 def is_at_hand(family: str) -> bool:
     """Whether the data set's files are in the system's folder or the cache, so that it needs no download."""
-    return _is_in(SYSTEM_FOLDER, family) or _is_in(cache_folder("datasets"), family)
+    return not (_missing(SYSTEM_FOLDER, family) and _missing(cache_folder("datasets"), family))
 
 
 def _fetched(family: str) -> Path:
-    files = CHECKSUMS[family]
-    if _is_in(SYSTEM_FOLDER, family):
+    if not _missing(SYSTEM_FOLDER, family):
         return SYSTEM_FOLDER / family
     folder = cache_folder("datasets") / family
-    missing = [file for file in files if not (folder / file).is_file()]
+    missing = _missing(folder.parent, family)
     for done, file in enumerate(missing):
         advance(Stage.DOWNLOAD, done, len(missing), family)
         try:
-            download(ADDRESSES[family] + file, folder / file, files[file])
+            download(ADDRESSES[family] + file, folder, CHECKSUMS[family][file])
         except FedpactError as error:
             raise FedpactError(
                 f"{error} Try again, or put {', '.join(missing)} from {ADDRESSES[family]} into {folder}, or set "
@@ -130,8 +136,7 @@ def _fetched(family: str) -> Path:
 
 
 def _content(folder: Path, file: str, family: str) -> bytes:
-    bare = file.removesuffix(".gz")
-    for name in (file, f"gzip/{file}", bare, bare.replace("-idx", ".idx")):
+    for name in _names(file):
         if (folder / name).is_file():
             return gzip.decompress(read_bytes(folder / name)) if name.endswith(".gz") else read_bytes(folder / name)
     if family == "emnist" and (folder / _ARCHIVE).is_file():

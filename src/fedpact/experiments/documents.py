@@ -11,17 +11,9 @@ import numpy as np
 from fedpact.experiments.estimates import Estimate, estimate
 from fedpact.experiments.results import Cell, Comparison, MechanismResult, Stress, Sweep
 from fedpact.report import charts
-from fedpact.report.document import (
-    METRICS,
-    Chart,
-    Document,
-    ReportSection,
-    ReportTable,
-    amount,
-    listing,
-    scored,
-)
-from fedpact.report.document import points as in_points
+from fedpact.report.document import Chart, Document, ReportSection, ReportTable
+from fedpact.report.formatting import METRICS, amount, listing, scored
+from fedpact.report.formatting import points as in_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedpact.report.document import number
+from fedpact.report.formatting import number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

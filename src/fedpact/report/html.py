@@ -7,17 +7,16 @@ import warnings
 from importlib.resources import files
 from pathlib import Path
 
-import jinja2
-import matplotlib
-from matplotlib.figure import Figure
-
-from fedpact.files import write_whole
+from fedpact.files import Location, write_whole
 from fedpact.report.charts import STYLE
 from fedpact.report.document import Chart, Document, Folded, ReportTable, Sliders
 
 
 def render_chart(chart: Chart, kind: str = "svg") -> bytes:
     """The bytes of an image in Matplotlib's format `kind`. It carries no date, so that it is the same every time."""
+    import matplotlib  # slow to load
+    from matplotlib.figure import Figure
+
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
         figure = Figure(figsize=(5.2, chart.height), layout="constrained")
@@ -30,6 +29,8 @@ def render_chart(chart: Chart, kind: str = "svg") -> bytes:
 
 def render(document: Document) -> str:
     """The page's HTML, with all text escaped and the charts embedded as SVG."""
+    import jinja2  # slow to load
+
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.tests["table"] = lambda block: isinstance(block, ReportTable)
     environment.tests["folded"] = lambda block: isinstance(block, Folded)
@@ -42,6 +43,7 @@ def render(document: Document) -> str:
     return environment.from_string(template).render(document=document, script=script, script_hash=script_hash)
 
 
-def write(document: Document, path: Path) -> None:
-    """Save the page as UTF-8. The file appears whole or not at all."""
-    write_whole(path, render(document).encode())
+def save_page(document: Document, path: Location | None) -> None:
+    """Write `document` as HTML in UTF-8, if there is a `path`. The file appears whole or not at all."""
+    if path is not None:
+        write_whole(Path(path), render(document).encode())

@@ -5,15 +5,8 @@ from functools import partial
 
 from fedpact.mechanisms.lists.records import Outlook, Spread
 from fedpact.planning.results import MarketPlan, OwnerPlan, Plan
-from fedpact.report.document import (
-    METRICS,
-    Block,
-    ReportSection,
-    ReportTable,
-    amount,
-    percent,
-    scored,
-)
+from fedpact.report.document import Block, ReportSection, ReportTable
+from fedpact.report.formatting import METRICS, amount, percent, scored
 from fedpact.report.market import outsiders, pay_chart, profits
 
 _MOST_LISTS = 20

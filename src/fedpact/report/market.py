@@ -7,7 +7,8 @@ import numpy as np
 
 from fedpact.planning.results import MarketPlan, Plan
 from fedpact.report import charts
-from fedpact.report.document import MOST_ROWS, Chart, Folded, ReportSection, ReportTable, amount, listing, money
+from fedpact.report.document import MOST_ROWS, Chart, Folded, ReportSection, ReportTable
+from fedpact.report.formatting import amount, listing, money
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

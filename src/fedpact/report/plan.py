@@ -3,18 +3,9 @@
 from collections.abc import Iterator
 
 from fedpact.planning.results import Plan, PrivacyPlan
-from fedpact.report.document import (
-    Document,
-    ReportSection,
-    ReportTable,
-    epsilon,
-    listing,
-    measure,
-    money,
-    points,
-    scored,
-)
+from fedpact.report.document import Document, ReportSection, ReportTable
 from fedpact.report.forecast import frontier_section, sensitivity_section
+from fedpact.report.formatting import epsilon, listing, measure, money, points, scored
 from fedpact.report.lists import appraisal_section, sale_sections
 from fedpact.report.market import budget_section, owners_section
 from fedpact.report.privacy import drift_section, tiers_section

@@ -11,7 +11,8 @@ from fedpact.mechanisms.analysis import EquilibriumPlan
 from fedpact.papers.mechanism.game import played_game
 from fedpact.planning.results import PrivacyPlan
 from fedpact.report import charts
-from fedpact.report.document import Block, Chart, ReportSection, ReportTable, amount, epsilon, listing, mix, number
+from fedpact.report.document import Block, Chart, ReportSection, ReportTable
+from fedpact.report.formatting import amount, epsilon, listing, mix, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from fedpact.planning.results import Plan
 from fedpact.publisher.results import Run
 from fedpact.report import charts
-from fedpact.report.document import METRICS, Chart, ReportSection, ReportTable, measure, money, points, scored
+from fedpact.report.document import Chart, ReportSection, ReportTable
+from fedpact.report.formatting import METRICS, measure, money, points, scored
 from fedpact.scenario import Scenario
 from fedpact.scores import ScoreInterval
 

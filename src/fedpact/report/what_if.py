@@ -10,17 +10,8 @@ import numpy as np
 from fedpact.mechanisms.lists.pricing import Sale, awards_of
 from fedpact.mechanisms.lists.records import SaleRecord
 from fedpact.planning.results import Plan
-from fedpact.report.document import (
-    METRICS,
-    Outcomes,
-    ReportSection,
-    ReportTable,
-    Sliders,
-    amount,
-    listing,
-    money,
-    scored,
-)
+from fedpact.report.document import Outcomes, ReportSection, ReportTable, Sliders
+from fedpact.report.formatting import METRICS, amount, listing, money, scored
 from fedpact.scenario import Scenario
 
 _FACTORS = (0.03, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 4, 10)

@@ -7,7 +7,8 @@ import numpy as np
 
 from fedpact.planning.results import CrewPlan, MarketPlan
 from fedpact.report import charts
-from fedpact.report.document import Block, Chart, ReportSection, ReportTable, amount, listing, number
+from fedpact.report.document import Block, Chart, ReportSection, ReportTable
+from fedpact.report.formatting import amount, listing, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

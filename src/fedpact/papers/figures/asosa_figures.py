@@ -19,7 +19,7 @@ from fedpact.papers.figures.findings import Check, Finding, Panel
 from fedpact.papers.figures.setting import CASES, CORRECTED, FATIGUE, PRINTED, Setting
 from fedpact.papers.mechanism.stages import Stages
 from fedpact.planning.planner import Planner
-from fedpact.report.document import listing
+from fedpact.report.formatting import listing
 from fedpact.scenario.job import Job
 
 _BRACKETED = f"Each step keeps a bracket on the price, and owners may come back. {FATIGUE}"

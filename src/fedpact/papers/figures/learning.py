@@ -12,7 +12,7 @@ from fedpact.papers.figures.setting import CASES, FATIGUE, Setting
 from fedpact.planning.contract import contract_of
 from fedpact.planning.planner import Planner
 from fedpact.planning.workers import staff
-from fedpact.report.document import listing, percent
+from fedpact.report.formatting import listing, percent
 from fedpact.scenario import load
 from fedpact.scenario.job import Job
 

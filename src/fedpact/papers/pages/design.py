@@ -7,7 +7,8 @@ from fedpact.evolution.branches import branches
 from fedpact.papers.design import Design, Goal, Offer, target_of
 from fedpact.papers.mechanism.game import played_game
 from fedpact.report import charts
-from fedpact.report.document import Chart, Document, ReportSection, ReportTable, mix, number, percent
+from fedpact.report.document import Chart, Document, ReportSection, ReportTable
+from fedpact.report.formatting import mix, number, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,8 @@ import numpy as np
 from fedpact.papers.evolve import Evolution, Frequency
 from fedpact.papers.pages.phase import phase_chart
 from fedpact.report import charts
-from fedpact.report.document import Block, Chart, Document, ReportSection, ReportTable, mix, number, percent
+from fedpact.report.document import Block, Chart, Document, ReportSection, ReportTable
+from fedpact.report.formatting import mix, number, percent
 from fedpact.report.privacy import equilibria_table
 
 if TYPE_CHECKING:
