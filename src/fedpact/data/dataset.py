@@ -90,6 +90,11 @@ class Dataset:
         none = self.publisher.take(slice(0))
         return Dataset(none, self.publisher, none, self.encoder)
 
+    def strata(self, labels: NDArray[Any]) -> Ints:
+        """Each label's class, or its third among the publisher's labels."""
+        target = self.encoder.target
+        return target.strata(labels, target.cuts(self.publisher.labels))
+
     def fingerprints(self) -> dict[str, str]:
         """A hash of each part, and of who owns what."""
         prints = {part: getattr(self, part).fingerprint() for part in ("owners", "publisher", "test")}

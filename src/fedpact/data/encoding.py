@@ -13,8 +13,9 @@ from fedpact.data.columns import Column
 from fedpact.data.whitening import Whitening
 from fedpact.features.extractor import Extractor
 from fedpact.records import Record, omitted_if
+from fedpact.targets import Classes, Number, Tags, Target
+from fedpact.targets.tags import MOST_TAGS
 
-MOST_TAGS = 52  # the bits that a float holds exactly
 _TEXT_WEIGHT = 10  # a text varies as much as so many columns of numbers
 _FARTHEST = 10.0  # deviations: beyond that a value is an outlier or a slip of the hand
 
@@ -85,18 +86,26 @@ class Encoder(Record):
                     facts["scale"][own] = [
                         _spread_of_all(flat[:, own]) * math.sqrt(column.text / _TEXT_WEIGHT)
                     ] * column.text
-        if tags:
-            facts["class_shares"] = ((_bits(labels, len(tags)).sum(axis=0) + 1) / (len(labels) + 2)).tolist()
-        elif classes:
-            counts = np.bincount(labels, minlength=len(classes)) + 1
-            facts["class_shares"] = (counts / counts.sum()).tolist()
-        else:
-            facts |= {"label_centre": labels.mean(), "label_scale": labels.std() or 1.0}
-        return cls(shape=features.shape[1:], columns=columns, classes=classes, **facts)
+        encoder = cls(shape=features.shape[1:], columns=columns, classes=classes, **facts)
+        return encoder.with_target(encoder.target.fitted(labels))
+
+    @property
+    def target(self) -> Target:
+        """What the model predicts."""
+        if self.tags:
+            return Tags(self.tags, self.class_shares)
+        if self.classes:
+            return Classes(self.classes, self.class_shares)
+        return Number(centre=self.label_centre, scale=self.label_scale, unit=self.label_unit)
+
+    def with_target(self, target: Target) -> "Encoder":
+        """This encoder with other shares or another scaling of its label."""
+        return self.model_copy(update=target.stored())
 
     @property
     def outputs(self) -> int:
-        return len(self.classes) or len(self.tags) or 1
+        """How many numbers the model gives for an example."""
+        return self.target.width
 
     def refitted(self, features: NDArray[Any], labels: NDArray[Any]) -> "Encoder":
         """For the same columns and classes, centred and scaled by these rows."""
@@ -153,14 +162,8 @@ class Encoder(Record):
         return self.model_copy(update={"class_weights": weights})
 
     def targets(self, labels: NDArray[Any]) -> NDArray[Any]:
-        if self.tags:
-            return _bits(labels, len(self.tags))
-        return labels if self.classes else ((labels - self.label_centre) / self.label_scale).astype(np.float32)
+        return self.target.encode(labels)
 
 
 def _spread_of_all(flat: NDArray[Any]) -> float:
     return float(np.sqrt(flat.var(axis=0, dtype=np.float64).mean())) or 1.0
-
-
-def _bits(labels: NDArray[Any], count: int) -> NDArray[np.float32]:
-    return (labels.astype(np.int64)[:, None] >> np.arange(count) & 1).astype(np.float32)

@@ -14,7 +14,7 @@ from fedpact.arrays import Ints
 from fedpact.data.choosing import Reading, choose_columns
 from fedpact.data.columns import category_places, unknown_categories
 from fedpact.data.dataset import Dataset, Examples, joined
-from fedpact.data.encoding import MOST_TAGS, Encoder
+from fedpact.data.encoding import Encoder
 from fedpact.data.labels import (
     MOST_CLASSES,
     class_names,
@@ -33,6 +33,7 @@ from fedpact.tables import (
     Table,
     column_key,
 )
+from fedpact.targets.tags import MOST_TAGS
 
 PUBLISHER, TEST = "publisher", "test"
 HOLDOUT = 0.3

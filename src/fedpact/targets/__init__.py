@@ -1,0 +1,11 @@
+"""What a model predicts: one `Target` for each value of `training.task`."""
+
+from fedpact.targets.base import LossName, Target
+from fedpact.targets.classes import Classes
+from fedpact.targets.metrics import standard_error
+from fedpact.targets.number import Number
+from fedpact.targets.tags import Tags
+
+TARGETS: dict[str, type[Target]] = {kind.task: kind for kind in (Classes, Number, Tags)}
+
+__all__ = ["TARGETS", "Classes", "LossName", "Number", "Tags", "Target", "standard_error"]

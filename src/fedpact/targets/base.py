@@ -1,0 +1,157 @@
+"""All that depends on the kind of label."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedpact.arrays import Floats, Ints
+
+Array = NDArray[Any]
+LossName = Literal["softmax", "sigmoid", "squared"]
+Cuts = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Target(ABC):
+    """A kind of label, with what the public rows have shown of it.
+
+    `labels` are as they were read: one number for each row. `encoded` labels are what `encode` makes of those for a
+    model. `outputs` are a model's, as (..., examples, width), so that many models are scored at once.
+    """
+
+    task: ClassVar[str]
+    """Its name in `training.task`."""
+    loss: ClassVar[LossName]
+    metrics: ClassVar[tuple[str, ...]]
+    """Those that it can be scored by. The first is the default."""
+    dtype: ClassVar[type[np.generic]]
+    """Of its labels."""
+    wording: ClassVar[str]
+    """What a label is, for people. Its `names` may follow."""
+    one_per_row: ClassVar[bool] = True
+    """Whether a row has one value, as appraisals and stated columns need."""
+
+    names: tuple[str, ...] = ()
+    """What each output stands for, if that has a name."""
+    shares: tuple[float, ...] = ()
+    """The share of the public rows that have each name. None is zero."""
+
+    @property
+    def width(self) -> int:
+        """How many outputs a model has."""
+        return len(self.names) or 1
+
+    @abstractmethod
+    def stored(self) -> dict[str, Any]:
+        """The fields of an `Encoder` that hold it."""
+
+    @abstractmethod
+    def fitted(self, labels: Array) -> Self:
+        """This target with the shares or the scaling of these public `labels`."""
+
+    @abstractmethod
+    def encode(self, labels: Array) -> Array:
+        """The labels as the loss takes them."""
+
+    @abstractmethod
+    def made_up(self, count: int, rng: np.random.Generator) -> Array:
+        """Labels to try a model on, where no row is public."""
+
+    @abstractmethod
+    def flipped(self, encoded: Array) -> Array:
+        """Encoded labels that are all wrong, for a simulated cheat."""
+
+    # The link
+
+    @abstractmethod
+    def expected(self, outputs: Array) -> Array:
+        """The probability of each of `names`, or the number in the label's unit, as (..., examples, width)."""
+
+    @abstractmethod
+    def decide(self, outputs: Array, metric: str) -> Array:
+        """The answer that is best for `metric`: a class's place, true or false for each tag, or the number."""
+
+    def predict(self, outputs: Array, metric: str, names: Array) -> Array:
+        """`decide` for the user, who knows the outputs by these `names`."""
+        return self.decide(outputs, metric)
+
+    # Metrics
+
+    @abstractmethod
+    def score(self, metric: str, outputs: Array, encoded: Array) -> Floats:
+        """The `metric` of each model. Higher is better, and 1 is perfect."""
+
+    @abstractmethod
+    def all_scores(self, metric: str, outputs: Array, encoded: Array) -> dict[str, float]:
+        """Every measure of one model, as it is saved for `metric`."""
+
+    @abstractmethod
+    def constant_outputs(self) -> Array:
+        """Those of the best model that ignores its input."""
+
+    def guessing(self, metric: str, encoded: Array) -> float:
+        """What the best model that ignores its input scores on these rows."""
+        return float(self.score(metric, np.broadcast_to(self.constant_outputs(), (len(encoded), self.width)), encoded))
+
+    @abstractmethod
+    def chance(self, metric: str) -> float:
+        """What a model that noise has drowned scores."""
+
+    def class_counts(self, labels: Array) -> dict[str, int]:
+        """How many rows each class has, in the order of the outputs. Empty unless each row has one class."""
+        return {}
+
+    def never_predicted(self, metric: str, outputs: Array, encoded: Array) -> list[str]:
+        """The classes that these rows have, and that one model gives to none of them."""
+        return []
+
+    # Strata: the classes, or else the thirds of the labels
+
+    @property
+    def stratum_shares(self) -> Floats:
+        """Among the public rows. None is zero, and their number is that of the strata."""
+        return np.full(3, 1 / 3)
+
+    def cuts(self, values: Array) -> Cuts:
+        """What parts public labels, or a model's first output, into thirds."""
+        low, high = np.quantile(values, (1 / 3, 2 / 3)).tolist()
+        return low, high
+
+    def strata(self, labels: Array, cuts: Cuts) -> Ints:
+        """Each label's stratum, under the `cuts` of the public labels."""
+        # A search would let unsorted cuts carry one row's answer over to the next.
+        return np.asarray((labels[:, None] > np.array(cuts)).sum(axis=1))
+
+    def predicted_strata(self, outputs: Array, cuts: Cuts) -> Ints:
+        """The stratum that one model gives each row, under the `cuts` of its outputs on the public rows."""
+        return self.strata(outputs[:, 0], cuts)
+
+    def balancing_weights(self, labels: Array) -> Floats | None:
+        """A weight for each row by which all strata count alike. None if they do so already."""
+        return None
+
+    def groups(self, labels: Array, count: int) -> Ints:
+        """Rows with like labels, encoded or not: the classes, or else `count` groups of one size by rank."""
+        sizes = labels.reshape(len(labels), -1).sum(axis=1)
+        return np.asarray(sizes.argsort().argsort() * count // len(labels))
+
+    # Scaling from private sums, where no row is public
+
+    def moments(self, encoded: Array) -> Array:
+        """For each row, `width` numbers whose means `centred` takes."""
+        return encoded.reshape(len(encoded), self.width)
+
+    def distances(self, encoded: Array) -> Array:
+        """For each row, `width` numbers whose means give the deviations that `scaled` takes."""
+        return np.zeros((len(encoded), self.width), dtype=np.float32)
+
+    @abstractmethod
+    def centred(self, means: Floats, error: float) -> Self:
+        """This target after the noised `means` of `moments`. `error` is the deviation of their noise."""
+
+    def scaled(self, deviations: Floats) -> Self:
+        """This target after the encoded labels were found to have these `deviations`."""
+        return self

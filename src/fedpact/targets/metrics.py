@@ -1,0 +1,57 @@
+"""The arithmetic of scores. Leading axes are models, so that many are scored at once."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fedpact.arrays import Bools, Floats
+from fedpact.targets.base import Array
+
+_GROUPS = 20
+
+
+def first_largest(values: Array) -> Array:
+    """`argmax` over the last axis. Where that is not the one along memory, whole slices are far faster."""
+    if values.strides[-1] == values.itemsize and values.shape[-1] > 2:
+        return np.asarray(values.argmax(axis=-1))
+    first, *others = np.moveaxis(values, -1, 0)
+    top = first
+    for column in others:
+        top = np.maximum(top, column)
+    passed = first < top
+    places = passed.astype(np.int16)
+    for column in others[:-1]:
+        passed &= column < top
+        places += passed
+    return np.asarray(places)
+
+
+def area_under_curve(evidence: Array, is_true: Bools) -> Floats:
+    """The chance that a true example has more evidence than a false one. A tie counts half."""
+    pairs = zip(_sorted_rows(evidence, is_true), _sorted_rows(evidence, ~is_true), strict=True)
+    beaten = [(false.searchsorted(true) + false.searchsorted(true, "right")).sum() for true, false in pairs]
+    return np.asarray(np.reshape(beaten, evidence.shape[:-1]) / is_true.sum() / (2 * (~is_true).sum()))
+
+
+def average_precision(evidence: Array, is_true: Bools) -> Floats:
+    """The mean precision at the threshold of each true example. Zero if there is none."""
+    if not is_true.any():
+        return np.zeros(evidence.shape[:-1])
+    doubt = -evidence
+    pairs = zip(_sorted_rows(doubt, is_true), _sorted_rows(doubt, np.ones_like(is_true)), strict=True)
+    sums = [(true.searchsorted(true, "right") / every.searchsorted(true, "right")).sum() for true, every in pairs]
+    return np.asarray(np.reshape(sums, evidence.shape[:-1]) / is_true.sum())
+
+
+def _sorted_rows(values: Array, chosen: Bools) -> Array:
+    rows = values.reshape(-1, len(chosen)).compress(chosen, axis=1)
+    rows.sort()
+    return rows
+
+
+def standard_error(statistic: Callable[[Bools], Floats | float], rows: int) -> float:
+    """The jackknife's standard error of a `statistic`, which is called with a mask of the rows to use."""
+    groups = min(_GROUPS, rows)
+    group_of_row = np.random.default_rng(0).permutation(rows) % groups
+    values = [float(statistic(group_of_row != group)) for group in range(groups)]
+    return float(np.sqrt((groups - 1) * np.var(values)))
