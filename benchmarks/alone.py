@@ -51,7 +51,7 @@ def market_job(training, price, seed):
         "privacy": privacy,
         "training": training,
     }
-    return Job(fedpact.Scenario(format=2, seed=seed, **sections))
+    return Job(fedpact.Scenario(seed=seed, **sections))
 
 
 def train(job, contract):
@@ -106,7 +106,7 @@ def gap(names):
         privacy = {"tiers": [{"name": "guarded", "epsilon": 3}]}
         job = Job(
             fedpact.Scenario(
-                format=2, seed=seed, market={"solver": "agreed", "owners": owners}, privacy=privacy, training=training
+                seed=seed, market={"solver": "agreed", "owners": owners}, privacy=privacy, training=training
             )
         )
         reached, alone = train(job, contract_of(job, Planner(job).plan()))

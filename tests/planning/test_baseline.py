@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import ROOT, cli, own_digits, payouts, shuffle, small
+from helpers import cli, own_digits, payouts, shuffle, small
 from sklearn.linear_model import LogisticRegressionCV
 
 import fedpact
@@ -118,7 +118,12 @@ def test_a_worse_model_is_not_handed_over_and_owners_are_paid(tmp_path):
 )
 def test_a_model_that_has_not_learned_gets_its_true_cause(tmp_path, changes, cause):
     agreed = {"market.solver": "agreed", **{f"market.owners.{name}.agreed_samples": 300 for name in "ABC"}}
-    settings = {"format": 1, "training.rounds": 5}
+    settings = {
+        "publisher.baseline": "none",
+        "training.tune": False,
+        "training.warm_start": False,
+        "training.rounds": 5,
+    }
     curve = {"accuracy": {"curve": "log", "alpha": 0.1, "beta": 1}}
     assert cause in fedpact.run(own_digits(**agreed | settings | curve | changes), tmp_path).notes[0]
 
@@ -176,8 +181,20 @@ def test_a_class_that_the_publisher_hardly_has_leaves_the_verdict_open(metric, r
 @pytest.mark.slow
 @pytest.mark.parametrize(("solver", "value"), [("auction", 50_000), ("exact", 60_000)])
 def test_a_deal_that_is_about_as_likely_to_lose_as_to_gain_is_not_made(solver, value, monkeypatch):
-    demo = ROOT / "tests/released/starters/demo.toml"
-    scenario = fedpact.load(demo, {"format": 2, "calibration": None, "market.solver": solver, "publisher.value": value})
+    costs = [(0.30, 20, 380), (0.32, 20, 320), (0.35, 15, 280), (0.38, 10, 220), (1.50, 20, 300)]
+    owners = [
+        {"name": name, "unit_cost": unit, "fixed_cost": fixed, "capacity": capacity}
+        for name, (unit, fixed, capacity) in zip("ABCDE", costs, strict=True)
+    ]
+    tiers = [{"name": f"ε {epsilon}", "epsilon": epsilon} for epsilon in (8, 5, 2)]
+    settings = {"model": "linear", "weighting": "size", "rounds": 20, "local_steps": 5, "learning_rate": 1.0}
+    scenario = fedpact.Scenario(
+        publisher={"value": value},
+        market={"solver": solver, "owners": owners},
+        privacy={"sample_rate": 0.25, "leak_price": 10, "pool_scale": 18, "tiers": tiers},
+        training={"dataset": "digits", **settings},
+        payments={"valuation": "shapley"},
+    )
     plan = fedpact.plan(scenario)
     assert plan.verdict == "go-alone" and "as likely to lose" in plan.market.no_deal and plan.advice
 

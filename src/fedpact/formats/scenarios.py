@@ -35,7 +35,8 @@ def as_read_then(keys: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]
     if stored["format"] < FORMAT and "format" not in keys:
         return from_format_1(keys)
     # In release 0.2, which had no `find_text`, the keys of the pool did not select the papers' plan.
-    if stored["format"] == FORMAT and "find_text" not in stored["training"] and keys.get("market"):
+    sold_by_default = (stored.get("market") or {}).get("solver") in ("auction", "menu")
+    if stored["format"] == FORMAT and "find_text" not in stored["training"] and sold_by_default and keys.get("market"):
         publisher = keys.get("publisher") or {}
         capped = any(publisher.get(cap) is not None for cap in ("max_budget", "max_spend"))
         return keys | {"market": _filled(keys["market"], {"solver": "menu" if capped else "auction"})}

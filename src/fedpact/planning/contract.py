@@ -50,21 +50,21 @@ def contract_of(job: Job, plan: Plan) -> Contract:
     limits = scenario.max_epsilons
     declared = {owner.name: round(owner.capacity) for owner in job.owners if owner.capacity} | job.declared_rows
     owners = []
-    for own, pay in zip(terms, _pay(plan, terms, payments.by_contribution), strict=True):
-        if own.name in limits and own.tier is None:
-            raise scenario.problem(f"{own.name} has a max_epsilon, but no noise is added. Add a [privacy] section.")
+    for party, pay in zip(terms, _pay(plan, terms, payments.by_contribution), strict=True):
+        if party.name in limits and party.tier is None:
+            raise scenario.problem(f"{party.name} has a max_epsilon, but no noise is added. Add a [privacy] section.")
         owners.append(
             OwnerContract(
-                name=own.name,
-                samples=own.samples,
-                rows=max(own.samples, declared[own.name]) if own.name in declared else None,
-                tier=own.tier,
-                noise=(noises if own.name in appraisals else unappraised).get(own.tier),
-                appraisal=appraisals.get(own.name),
-                max_epsilon=limits.get(own.name),
+                name=party.name,
+                samples=party.samples,
+                rows=max(party.samples, declared[party.name]) if party.name in declared else None,
+                tier=party.tier,
+                noise=(noises if party.name in appraisals else unappraised).get(party.tier),
+                appraisal=appraisals.get(party.name),
+                max_epsilon=limits.get(party.name),
                 pay=pay,
-                agreed=own.agreed,
-                worker_pay=split_minor(own.wages, decimals),
+                agreed=party.agreed,
+                worker_pay=split_minor(party.wages, decimals),
             )
         )
     method = payments.chosen_valuation
@@ -97,20 +97,20 @@ def _settings(job: Job, plan: Plan, owners: Sequence[OwnerContract]) -> Training
 def _pay(plan: Plan, terms: Sequence[_Terms], by_contribution: float) -> list[Pay]:
     """Each of the plan's sums is rounded once and then split, so the parts add up to it. Agreed pay stays as it is."""
     decimals = decimals_of(plan.currency)
-    agreed = [to_minor(own.data, decimals) if own.agreed else 0 for own in terms]
+    agreed = [to_minor(party.data, decimals) if party.agreed else 0 for party in terms]
     budget = to_minor(plan.market.budget if plan.market else 0, decimals) - sum(agreed)
-    claims = [0 if own.agreed else own.data for own in terms]
+    claims = [0 if party.agreed else party.data for party in terms]
     data = apportion(budget, claims)
     guaranteed = apportion(apportion(budget, [1 - by_contribution, by_contribution])[0], claims)
-    pool = apportion(to_minor(plan.privacy.pool if plan.privacy else 0, decimals), [own.pool for own in terms])
+    pool = apportion(to_minor(plan.privacy.pool if plan.privacy else 0, decimals), [party.pool for party in terms])
     return [
         Pay(
             data=agreed[place] + data[place],
             guaranteed=agreed[place] + guaranteed[place],
             pool=pool[place],
-            base=to_minor(own.base, decimals),
+            base=to_minor(party.base, decimals),
         )
-        for place, own in enumerate(terms)
+        for place, party in enumerate(terms)
     ]
 
 

@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from fedpact.arrays import Floats, Ints
 from fedpact.forecast.accuracy_model import Forecast
 from fedpact.forecast.profile import Profile
@@ -79,13 +77,13 @@ def market_plan(
         outlook=lists.outlook if lists else None,
         sale=lists.record.model_dump(mode="json") if lists else None,
     )
-    privacy = _privacy_plan(job, analysis.game, _owner_tiers(job, market, awards, bids, sale))
+    privacy = privacy_plan(job, analysis.game, _owner_tiers(job, market, awards, bids, sale))
     if privacy and tiers is not None and len(awards) > 1 and not privacy.secure:
         privacy = privacy.model_copy(update={"if_secure": if_secure(job, tender.model, samples, tiers)})
     side_pay = privacy.pool + privacy.clients * privacy.base_reward if privacy else 0.0
     net = None if market.publisher_utility is None else market.publisher_utility - side_pay
     forecast = tender.model.forecast(samples, tiers) if awards else Forecast()
-    total_pay = _total_pay(tender.currency, budget, privacy)
+    total_pay = pay_in_all(tender.currency, budget, privacy)
     deal = Proposal(samples, tiers, total_pay, tuple(awards)) if awards else None
     if lists:
         guessed = {**agreed, **lists.at_guesses}
@@ -95,7 +93,7 @@ def market_plan(
     return Plan(
         **judgement,
         columns=column_readings(job),
-        tuned=_tuned(job, tender.model.profile(samples, tiers) if awards else None),
+        tuned=tuned_keys(job, tender.model.profile(samples, tiers) if awards else None),
         currency=tender.currency,
         market=market,
         privacy=privacy,
@@ -116,43 +114,15 @@ def market_plan(
 
 
 def _added(tender: Tender, samples: Floats, tiers: Ints | None) -> float:
-    """A run keeps the publisher's own model if that is better, but the plan does not count on it."""
+    """A run keeps the model of the publisher's rows if that is better, but the plan does not count on it."""
     return float(tender.model.accuracy(samples, tiers)) - tender.model.baseline
 
 
-def _tuned(job: Job, profile: Profile | None) -> dict[str, Any]:
+def tuned_keys(job: Job, profile: Profile | None) -> dict[str, Any]:
+    """What `training.tune` chose, with the publisher's step for a federation of this `profile`."""
     if profile is None or not job.design.tunes_step or not job.design.step_rule:
         return job.tuned
     return job.tuned | {SERVER_STEP: job.design.settings_for(profile).server_learning_rate}
-
-
-def population_plan(job: Job, tender: Tender, game: GamePlan) -> Plan:
-    """The plan of a privacy game that has no market."""
-    privacy, each = _privacy_plan(job, game, []), job.scenario.training.samples_per_owner
-    total_pay, forecast, profile = _total_pay(job.scenario.currency, 0.0, privacy), Forecast(), None
-    judgement = {"alone": tender.model.alone}
-    if each and game.clients <= 10**6 and (tender.model.calibration or job.design.step_rule):
-        tiers = np.repeat(np.arange(len(game.tiers)), [tier.owners or 0 for tier in game.tiers])
-        samples = np.full(game.clients, float(each))
-        profile = tender.model.profile(samples, tiers)
-        if tender.model.calibration:
-            forecast, judgement = (
-                tender.model.forecast(samples, tiers),
-                judged(tender, Proposal(samples, tiers, total_pay)),
-            )
-    return Plan(
-        **judgement,
-        columns=column_readings(job),
-        tuned=_tuned(job, profile),
-        currency=job.scenario.currency,
-        market=None,
-        privacy=privacy,
-        forecast=forecast,
-        metric=job.design.metric,
-        total_pay=total_pay,
-        publisher_net=None,
-        notes=(*notes.data_notes(job), *notes.privacy_notes(job, privacy)),
-    )
 
 
 def _with_agreed(analysis: Analysis, tender: Tender, agreed: Mapping[str, Award]) -> Analysis:
@@ -244,7 +214,8 @@ def _owner_tiers(
     return found
 
 
-def _privacy_plan(job: Job, game: GamePlan | None, owners: Sequence[OwnerTier]) -> PrivacyPlan | None:
+def privacy_plan(job: Job, game: GamePlan | None, owners: Sequence[OwnerTier]) -> PrivacyPlan | None:
+    """The tiers with the `owners` who take them, and the `game` if a pool sets them. None without privacy."""
     if (section := job.scenario.privacy) is None:
         return None
     game = game or GamePlan(tiers=[TierPlan(**dict(tier)) for tier in job.tiers])
@@ -259,7 +230,8 @@ def _privacy_plan(job: Job, game: GamePlan | None, owners: Sequence[OwnerTier]) 
     )
 
 
-def _total_pay(currency: str, budget: float, privacy: PrivacyPlan | None) -> float:
+def pay_in_all(currency: str, budget: float, privacy: PrivacyPlan | None) -> float:
+    """The `budget`, the pool and the base rewards, each rounded to whole minor units."""
     decimals = decimals_of(currency)
     minor = to_minor(budget, decimals)
     if privacy:

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator
 from decimal import ROUND_FLOOR
 
-import numpy as np
-
 from fedpact.arrays import Floats, Ints
 from fedpact.forecast.accuracy_model import AccuracyModel, Forecast
 from fedpact.money import payable
@@ -21,7 +19,7 @@ _FEW_TO_VALUE_ON = 100  # rows
 
 
 def data_notes(job: Job) -> Iterator[str]:
-    """About the user's own data."""
+    """What is odd about the data that the user brought."""
     scenario = job.scenario
     yield from reading_notes(job)
     if scenario.training.dataset is None or isinstance(scenario.training.dataset, str):
@@ -29,16 +27,16 @@ def data_notes(job: Job) -> Iterator[str]:
     data = job.dataset
     if scenario.training.publisher_rows not in (None, len(data.publisher)):
         yield f"training.publisher_rows is for named data sets alone. Here the publisher has {len(data.publisher):,}."
-    is_accuracy = scenario.training.chosen_metric == "accuracy" and data.encoder.classes
-    if is_accuracy and (share := max(data.encoder.class_shares)) > LOPSIDED:
+    target = data.encoder.target
+    counts = target.class_counts(data.publisher.labels)
+    if counts and scenario.training.chosen_metric == "accuracy" and (share := max(target.shares)) > LOPSIDED:
         yield f'Always naming the commonest class is right {share:.0%} of the time. Set training.metric = "auc".'
-    if data.encoder.classes and len(data.publisher):
-        counts = np.bincount(data.publisher.labels, minlength=data.encoder.outputs)
-        for label in np.argsort(counts, kind="stable")[: min(5, (counts < _FEW_OF_A_CLASS).sum())]:
-            yield (
-                f"The publisher has {counts[label]} rows of the class {data.encoder.classes[label]!r}, too few for a "
-                "forecast to rest on. Check its spelling, or add some."
-            )
+    rare = [name for name, count in counts.items() if count < _FEW_OF_A_CLASS] if len(data.publisher) else []
+    for name in sorted(rare, key=counts.__getitem__)[:5]:
+        yield (
+            f"The publisher has {counts[name]} rows of the class {name!r}, too few for a forecast to rest on. "
+            "Check its spelling, or add some."
+        )
     if any(owner.label_noise for owner in job.owners):
         yield "label_noise spoils only rows that a simulation deals out, and none that the data gives to an owner."
     if scenario.market and data.owner_rows:
@@ -62,13 +60,14 @@ def forecast_notes(
         noise = f" What noise costs was measured on {model.calibration.source}." if model.calibration else noise
         yield f"The forecast is assumed, not measured: it comes from the scenario's own curve.{noise}"
     yield from model.doubts(samples, tiers)
-    own = job.own_rows if job.design.step_rule else None
-    if own and isinstance(baseline := job.scenario.baseline, float) and own.alone.low > baseline:
+    public = job.own_rows if job.design.step_rule else None
+    if public and isinstance(baseline := job.scenario.baseline, float) and public.alone.low > baseline:
         yield (
-            f"A model of the publisher's own rows should score {own.best.score:.3f} for nothing, which is above "
+            f"A model of the publisher's own rows should score {public.best.score:.3f} for nothing, which is above "
             'publisher.baseline. The gain counts that too. Set the baseline to "own-rows".'
         )
-    if own and job.scenario.starts_warm and job.scenario.payments.by_contribution and own.rows < _FEW_TO_VALUE_ON:
+    scores_contributions = job.scenario.starts_warm and job.scenario.payments.by_contribution
+    if public and scores_contributions and public.rows < _FEW_TO_VALUE_ON:
         yield "With so few rows to score on, much of a contribution is luck. Add rows, or pay by samples."
     if model.calibration and samples.sum() > job.most_samples + len(samples):
         yield f"training.dataset has only {job.most_samples:,} samples for owners, so this plan cannot be run on it."

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from fedpact.contract import Appraisal
-from fedpact.errors import SettingError
 from fedpact.events import Stage, advance
 from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.records import Calibration
@@ -17,13 +16,13 @@ from fedpact.mechanisms.agreed import AgreedTerms
 from fedpact.mechanisms.analysis import Analysis
 from fedpact.mechanisms.checks import checked_allocation
 from fedpact.money import code_meant_by, is_currency
-from fedpact.papers.mechanism.game import play_in_population
 from fedpact.papers.mechanism.stages import Stages
 from fedpact.parallel import Compute
-from fedpact.planning.description import market_plan, population_plan
+from fedpact.planning.description import market_plan
 from fedpact.planning.forecast import accuracy_model, calibration_of, needed_calibration
+from fedpact.planning.papers import population_plan
 from fedpact.planning.results import Plan
-from fedpact.planning.tender import pool_settings, tender_of
+from fedpact.planning.tender import tender_of
 from fedpact.planning.verdict import Proposal
 from fedpact.planning.workers import Supply, hire, measure_supplies
 from fedpact.scenario import Scenario
@@ -102,7 +101,7 @@ class Planner:
         job = self.job
         _check_currency(job.scenario)
         if not job.owners:
-            return self._population_plan()
+            return population_plan(job, self.tender, self.stages)
 
         def step(done: int) -> None:
             if len(job.owners) > _MANY_OWNERS:
@@ -150,15 +149,6 @@ class Planner:
             return Stages(self.sale if self.job.mechanism.buys else replace(self.tender, bids=()))
         owners, each = self.job.design.owners, self.job.scenario.training.samples_per_owner
         return Stages(self.tender, (owners * each if each else None, owners))
-
-    def _population_plan(self) -> Plan:
-        scenario, owners = self.job.scenario, self.job.design.owners
-        pool = pool_settings(scenario.privacy) if scenario.privacy else None
-        with self.job.naming_errors():
-            if pool is None or not pool.has_scale:
-                raise SettingError("privacy.pool_scale is missing. Add it, or add a [market] to have it chosen.")
-            game = play_in_population(self.tender, pool, self.stages.game(pool, owners))
-        return population_plan(self.job, self.tender, game)
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self.job.scenario.seed, _MECHANISM_STREAM])

@@ -6,17 +6,16 @@ from dataclasses import replace
 from decimal import ROUND_FLOOR
 from functools import lru_cache
 
-from fedpact import evolution
 from fedpact.contract import PrivacyTier
 from fedpact.errors import SettingError, suggest
 from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.design import FederationDesign
-from fedpact.mechanisms.tender import Award, Bid, Objective, PoolSettings, Tender
+from fedpact.mechanisms.tender import Award, Bid, Objective, Tender
 from fedpact.money import payable
+from fedpact.planning.papers import pool_settings
 from fedpact.planning.workers import Supply
 from fedpact.scenario.job import Job
 from fedpact.scenario.market import Owner
-from fedpact.scenario.privacy import Privacy
 from fedpact.tables import column_key
 
 
@@ -60,17 +59,6 @@ def _bid(job: Job, place: int, owner: Owner, supplies: Mapping[int, Supply]) -> 
         capacity = 0
     unit_cost = curve.marginal[0] if curve else owner.unit_cost or math.nan
     return Bid(owner.name, unit_cost, owner.fixed_cost, capacity, accepted, curve, agreed)
-
-
-def pool_settings(section: Privacy) -> PoolSettings:
-    """The game's constants, with those that `a` or `bound` stand for worked out."""
-    floor, weight = section.loss_floor, section.noise_weight
-    if section.bound:
-        floor, weight = evolution.convergence_bound(**section.bound.model_dump(), tiers=len(section.tiers))
-    if section.a is not None:
-        floor, weight = 0.0, weight or 1.0
-    start = tuple(section.start)
-    return PoolSettings(start, section.pool_scale, section.base_reward, floor, weight, section.a, section.speed)
 
 
 def _objective(job: Job) -> Objective:

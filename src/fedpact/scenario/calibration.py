@@ -17,4 +17,4 @@ class Calibrating(Section):
     measurements: Location | None = None
     """In place of pilots: a table with the columns samples and accuracy, and optionally noise (σ) and owners."""
     file: Location | None = None
-    """Where `fedpact calibrate` writes the result, and plans look for it. By default, in the cache."""
+    """Where `calibrate` writes the result, and plans look for it. By default, in the cache."""

@@ -47,7 +47,7 @@ class Section(BaseModel):
 
 
 def stated_keys(value: Any) -> Any:
-    """The keys that were given, as plain containers. The user's own data and code are passed on untouched."""
+    """The keys that were given, as plain containers. The user's data and code are passed on untouched."""
     if isinstance(value, Section):
         return {
             key: stated_keys(getattr(value, key)) for key in type(value).model_fields if key in value.model_fields_set

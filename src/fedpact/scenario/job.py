@@ -1,6 +1,5 @@
 """A scenario as the objects that the layers below it take. Nothing here imports PyTorch."""
 
-import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ import numpy as np
 from fedpact.contract import PrivacyTier, TrainingSettings
 from fedpact.data.dataset import Dataset
 from fedpact.errors import SettingError, suggest
+from fedpact.events import warn
 from fedpact.federation.task import TaskSpec
 from fedpact.forecast.design import FederationDesign
 from fedpact.forecast.publisher_rows import FEWEST_OWN_ROWS, OwnRows
@@ -29,18 +29,14 @@ from fedpact.scenario.tiers import resolve_tiers
 from fedpact.scenario.tuned import tuned_settings, with_settings
 from fedpact.user_code import import_object
 
-log = logging.getLogger("fedpact")
 _TYPICAL_SAMPLES = 10_000  # tuned for, where nothing says how many there can be
 
 
 class Job:
-    """One use of a scenario. Its data and its code are loaded when they are first needed, and only once.
-
-    A run that began in ledger format 1 reads its rows as it did then, with `rows_apart` off.
-    """
+    """One use of a scenario. Its data and its code are loaded when they are first needed, and only once."""
 
     def __init__(self, scenario: Scenario, *, rows_apart: bool = True) -> None:
-        self.scenario, self._rows_apart = scenario, rows_apart
+        self.scenario = scenario
         self.owners: tuple[Owner, ...] = scenario.market.owners if scenario.market else ()
 
     @contextmanager
@@ -54,19 +50,18 @@ class Job:
     @cached_property
     def dataset(self) -> Dataset:
         """It is an error if the scenario names none."""
-        data = load_dataset(self.scenario, rows_apart=self._rows_apart)
-        counts = (
-            np.bincount(np.append(data.publisher.labels, data.test.labels)) if data.encoder.classes else np.zeros(0)
-        )
-        for label in np.flatnonzero(counts == 1)[:5]:  # now, since a plan's notes come only after the pilots
-            log.warning("The class %r has a single public row. Check its spelling.", data.encoder.classes[label])
+        data = load_dataset(self.scenario)
+        counts = data.encoder.target.class_counts(np.append(data.publisher.labels, data.test.labels))
+        lone = [name for name, count in counts.items() if count == 1]
+        for name in lone[:5]:  # now, since a plan's notes come only after the pilots
+            warn(f"The class {name!r} has a single public row. Check its spelling.")
         return dealt_if_needed(self.scenario, self._with_tokens_kept(data))
 
     def _with_tokens_kept(self, data: Dataset) -> Dataset:
         """Integers that the model looks up in an embedding are not scaled."""
         features, training = data.publisher.features, self.scenario.training
         could_be = features.dtype.kind in "iu" and features.ndim == 2 and not data.encoder.tokens
-        if not could_be or training.standardise or not self._rows_apart or isinstance(self.model, Builtin):
+        if not could_be or training.standardise or isinstance(self.model, Builtin):
             return data
         from fedpact.models.building import build_model  # imports PyTorch
         from fedpact.models.modules import takes_tokens
@@ -116,13 +111,13 @@ class Job:
     @cached_property
     def _tuned_keys(self) -> dict[str, dict[str, Any]]:
         scenario = self.scenario
-        if not scenario.tunes or (own := self._tuning_basis) is None:
+        if not scenario.tunes or (basis := self._tuning_basis) is None:
             return {}
         each = scenario.training.samples_per_owner
         offered = sum(self.capacities) if self.owners else each * self._owner_count if each else math.inf
         samples = min(offered, self.most_samples, sum(self.declared_rows.values()) if self.rows_held else math.inf)
         samples = samples if 0 < samples < math.inf else _TYPICAL_SAMPLES
-        return tuned_settings(scenario, own, samples, self._owner_count)
+        return tuned_settings(scenario, basis, samples, self._owner_count)
 
     @property
     def tuned(self) -> dict[str, Any]:
@@ -170,14 +165,14 @@ class Job:
         """The federations that this scenario's forecasts are for."""
         scenario = self.scenario
         noise = self.noise(1.0) if scenario.privacy else None
-        own = self._tuning_basis if scenario.tunes or scenario.starts_warm else None
+        basis = self._tuning_basis if scenario.tunes or scenario.starts_warm else None
         return FederationDesign(
             training=self.training,
             noise=noise,
             tiers=self.tiers,
             owners=self._owner_count,
             metric=scenario.training.chosen_metric,
-            step_rule=StepRule.of(own, self.training, noise) if own else None,
+            step_rule=StepRule.of(basis, self.training, noise) if basis else None,
             tunes_step=scenario.tunes
             and "server_learning_rate" not in scenario.training.model_fields_set
             and scenario.training.local_optimizer == "sgd",
@@ -207,7 +202,7 @@ class Job:
             warm_start=scenario.starts_warm,
             whiten=improved and dense and centred if training.whiten is None else training.whiten,
             balance_classes=training.class_weights,
-            scale_outputs=improved or (training.chosen_metric == "balanced_accuracy" and has_rows and self._rows_apart),
+            scale_outputs=improved or (training.chosen_metric == "balanced_accuracy" and has_rows),
             loss=import_object(training.loss, scenario.folder) if isinstance(training.loss, str) else training.loss,
         )
 
@@ -249,7 +244,7 @@ class Job:
         ]
 
     def portable(self) -> Scenario:
-        """The scenario with its data and its own code inside it, for a worker that shares no disk."""
+        """The scenario with its data and the user's code inside it, for a worker that shares no disk."""
         scenario, changes = self.scenario, dict[str, Any]()
         if scenario.market and ":" in str(scenario.market.solver):
             changes["market"] = scenario.market.model_copy(update={"solver": self.mechanism})

@@ -128,10 +128,10 @@ class OwnerBid(Section):
 
 
 class Owner(WorkerOverrides):
-    """An owner with workers may also give any key of `[workers]`, for its own."""
+    """An owner with workers may also give any key of `[workers]`, for its workers alone."""
 
     name: Name
-    """A name of its own."""
+    """A name that no other owner has."""
     unit_cost: Positive | None = None
     """What one sample costs the owner."""
     workers: Annotated[Count, Field(le=MAX_WORKERS)] | None = None
@@ -145,9 +145,9 @@ class Owner(WorkerOverrides):
     max_epsilon: Positive | None = None
     """The owner is put in no tier with a greater ε. If there is none, it stays out."""
     leak_price: NonNegative | None = None
-    """Its own price for one unit of leakage. By default, `privacy.leak_price`."""
+    """This owner's price for one unit of leakage. By default, `privacy.leak_price`."""
     tier_costs: dict[str, NonNegative] = Field(default_factory=dict)
-    """Its own cost for a tier, by name. In a roster, each is a column such as `tier_cost_open`."""
+    """This owner's cost for a tier, by name. In a roster, each is a column such as `tier_cost_open`."""
     refuses: _TierNames = ()
     """The tiers that it will not take. In a roster, with semicolons between them."""
     quality: Annotated[float, Field(ge=0, le=1)] | None = None

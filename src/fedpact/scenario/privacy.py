@@ -24,7 +24,7 @@ class Tier(Section):
     """One level of noise."""
 
     name: Name
-    """A name of its own."""
+    """A name that no other tier has."""
     sigma: Positive | None = None
     """The noise: DP-SGD's multiplier for unit "record", each coordinate's deviation for "client"."""
     epsilon: Annotated[float, Field(ge=1e-3, le=1e6)] | None = None

@@ -80,7 +80,7 @@ def _line(problem: ErrorDetails, model: type[BaseModel], data: Any) -> str:
 
 
 def _key(location: Sequence[int | str], data: Any) -> str:
-    """The dotted key as `--set` takes it, with an entry's name in place of its number."""
+    """The dotted key as an override gives it, with an entry's name in place of its number."""
     parts = []
     for step in location:
         try:

@@ -94,7 +94,7 @@ class Scenario(Section):
     def _is_sound(self) -> Self:
         if self.privacy and self._is_secure:
             check_secure(self.privacy, self.training, self.payments)
-        if self.training.task == "multilabel" and self.market and self.market.appraisal:
+        if not self.training.target.one_per_row and self.market and self.market.appraisal:
             raise ValueError("has several labels for a row, which an appraisal cannot count. Set market.appraisal = 0.")
         if self.training.local_optimizer != "sgd":
             if self.privacy and self._is_secure and self.privacy.unit == "record":

@@ -27,6 +27,7 @@ from fedpact.scenario.fields import (
     code_or,
 )
 from fedpact.scenario.table_keys import TableKeys
+from fedpact.targets import TARGETS, Target
 
 NO_ROWS = "(no rows)"
 """Stands for the data set of a publisher who states its columns, and has no file at all."""
@@ -49,6 +50,11 @@ _Column = Annotated[Any, PlainValidator(_column), WithJsonSchema({"type": "array
 def _dataset(value: Any, info: ValidationInfo) -> Any:
     if isinstance(value, int | float):
         raise ValueError(f"is {value!r}. Give a data set's name, or a path in quotes.")
+    if isinstance(value, dict):  # each owner's rows, by its name
+        return {
+            name: beside_scenario(Path(part), info) if isinstance(part, str | os.PathLike) else part
+            for name, part in value.items()
+        }
     if not isinstance(value, str | os.PathLike) or value in (*NAMES, IN_PYTHON, NO_ROWS):
         return value
     path = beside_scenario(Path(value), info)
@@ -98,7 +104,7 @@ class Training(TableKeys):
     """The tokenizer cuts a text to so many."""
     image_size: Annotated[Count, Field(le=MOST_PIXELS_A_SIDE)] | None = None
     """The side that image files get under "raw" and "scattering". By default the publisher's, up to 64."""
-    task: Literal["classification", "regression", "multilabel"] = "classification"
+    task: Literal[tuple(TARGETS)] = "classification"  # type: ignore[valid-type]
     """Whether the label is a class, a number, or several classes with semicolons between them."""
     metric: Literal["accuracy", "balanced_accuracy", "auc", "average_precision", "r2"] | None = None
     """What "accuracy" means in plans and results. By default "accuracy", or "r2" for regression."""
@@ -164,11 +170,11 @@ class Training(TableKeys):
 
     @model_validator(mode="after")
     def _metric_fits(self) -> Self:
-        if (self.chosen_metric == "r2") != (self.task == "regression"):
+        if self.chosen_metric not in self.target.metrics:
             raise ValueError(f"has the metric {self.metric}, which is not for {self.task}. Change metric or task.")
-        if self.class_weights and self.task != "classification":
+        if self.class_weights and self.target.loss != "softmax":
             raise ValueError(f"has class_weights, which are not for {self.task}. Leave them out.")
-        if self.columns and (self.task == "multilabel" or self.features != "raw" or self.tokenizer):
+        if self.columns and (not self.target.one_per_row or self.features != "raw" or self.tokenizer):
             raise ValueError("has columns, which take neither features nor several labels. Give the publisher rows.")
         if self.tokenizer and (self.features != "raw" or self.model in MODELS):
             raise ValueError("has a tokenizer, which is for a model of your own. Give that, or name features instead.")
@@ -181,9 +187,14 @@ class Training(TableKeys):
         return self
 
     @property
+    def target(self) -> type[Target]:
+        """The kind of label that `task` names."""
+        return TARGETS[self.task]
+
+    @property
     def chosen_metric(self) -> str:
         """`metric`, or the task's default."""
-        return self.metric or ("r2" if self.task == "regression" else "accuracy")
+        return self.metric or self.target.metrics[0]
 
     @property
     def model_reference(self) -> str:
@@ -192,7 +203,7 @@ class Training(TableKeys):
 
     @property
     def loss_reference(self) -> str | None:
-        """The same for the user's own loss."""
+        """The name under which an owner finds the code of the user's loss, if there is one."""
         return self.loss if self.loss is None or isinstance(self.loss, str) else "my_module:loss"
 
     @property

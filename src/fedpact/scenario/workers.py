@@ -21,7 +21,7 @@ class Workers(Section):
     fatigue: Positive = 0.1
     """What a step of work costs an exhausted worker, in money. It is P2's ε, and has nothing to do with privacy."""
     fatigue_spread: Annotated[float, Field(ge=0, lt=1)] = 0.2
-    """Workers' own costs lie evenly within this fraction of `fatigue`."""
+    """Each worker's cost lies evenly within this fraction of `fatigue`."""
     fatigue_steepness: Number = 10
     """γ: how fast fatigue rises with the load."""
     fatigue_midpoint: Number = 0.5
