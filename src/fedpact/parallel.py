@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from fedpact.errors import FedpactError, InputError, missing_extra
-from fedpact.events import only_warnings
+from fedpact.events import Event, Warned, listening, only_warnings, warn
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -33,7 +33,7 @@ class Compute:
 
     def __post_init__(self) -> None:
         if self.jobs < 1 or (self.jobs > 1 and self.scheduler):
-            raise InputError("Give jobs of at least 1, or a scheduler, but not both.")
+            raise InputError("Give `jobs=` of at least 1, or `scheduler=`, but not both.")
 
     def __enter__(self) -> Self:
         return self
@@ -60,12 +60,15 @@ class Compute:
         for future in as_completed(keys, loop=client.loop):
             if future.status == "cancelled":
                 raise FedpactError("The Dask scheduler went away. Finished work is kept: run the same command again.")
-            yield keys[future], future.exception() or future.result()
+            result, warnings = (error, ()) if (error := future.exception()) else future.result()
+            for text in warnings:
+                warn(text)
+            yield keys[future], result
 
     def each(
         self, work: Callable[[Any, Any], Result], shared: Any, tasks: Mapping[Key, Any]
     ) -> Iterator[tuple[Key, Result]]:
-        """Like `attempt`, but the first failure is raised."""
+        """`work(shared, task)` for each task, as each one ends. The first failure is raised."""
         for key, result in self.attempt(work, shared, tasks):
             if isinstance(result, Exception):
                 raise result
@@ -106,9 +109,12 @@ class Compute:
         return stack.enter_context(client)
 
 
-def _remote(work: Callable[[Any, Any], Result], shared: Any, task: bytes) -> Result | Exception:
-    with _ONE_AT_A_TIME:
-        return _alone(work, shared, pickle.loads(task))
+def _remote(work: Callable[[Any, Any], Result], shared: Any, task: bytes) -> tuple[Result | Exception, list[str]]:
+    """A task's result on a worker, with its warnings, since nobody listens there."""
+    events: list[Event] = []
+    with _ONE_AT_A_TIME, listening(events.append):
+        result = _alone(work, shared, pickle.loads(task))
+    return result, [event.text for event in events if isinstance(event, Warned)]
 
 
 def _alone(work: Callable[[Any, Any], Result], shared: Any, task: Any) -> Result | Exception:

@@ -16,7 +16,7 @@ YES, CORRECTED, NO = "reproduced", "reproduced after a correction", "not reprodu
 @pytest.mark.slow
 def test_the_quick_mode_makes_every_figure(tmp_path):
     result = cli_json("reproduce", "--quick", "--out", tmp_path, "--mnist-dir", tmp_path)
-    assert "did not read --mnist-dir" in " ".join(result["notes"])
+    assert "did not read `mnist_dir=`" in " ".join(result["notes"])
     verdicts = pd.DataFrame(result["claims"]).groupby("figure").verdict.agg(list).to_dict()
     assert set(verdicts) == set(FIGURES) == {choice["figure"] for choice in result["choices"]}
     assert [verdicts[f"p1-fig{n}"] for n in (5, 6, 7, 8)] == [

@@ -21,7 +21,23 @@ class Basins:
 
 
 def basins(game: Game, rng: np.random.Generator, starts: int = 2000) -> Basins:
-    """Estimate the size of each basin of attraction, by following uniformly random starts to their ends."""
+    """Estimate the size of each basin of attraction, by following uniformly random starts to their ends.
+
+    Args:
+        game: The tiers, their costs and the pool.
+        rng: Draws the starts.
+        starts: How many to follow.
+
+    Returns:
+        The equilibria, and how many starts end at each.
+
+    Example:
+        import numpy as np
+        from fedpact.evolution import Game, basins
+
+        game = Game(sigma=[0.2, 1], cost=[0.5, 0.02], clients=100, pool_scale=2000, loss_floor=30, noise_weight=1)
+        print(basins(game, np.random.default_rng(0), starts=50))
+    """
     found = ends(game, rng.dirichlet(np.ones(game.tiers), starts), tolerance=1e-6)
     return Basins(found.equilibria, np.bincount(found.which, minlength=len(found.equilibria)).tolist())
 

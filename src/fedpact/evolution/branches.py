@@ -31,7 +31,20 @@ class Branch:
 
 
 def thresholds(game: Game) -> list[Threshold]:
-    """Where pure states gain or lose stability, and the folds past which a stable mix is gone."""
+    """The pool scales at which pure states gain or lose stability, and past which a stable mix is gone.
+
+    Args:
+        game: The tiers and their costs. Its own pool scale does not matter.
+
+    Returns:
+        The thresholds, from the least pool scale up.
+
+    Example:
+        from fedpact.evolution import Game, thresholds
+
+        game = Game(sigma=[0.2, 1], cost=[0.5, 0.02], clients=100, pool_scale=2000, loss_floor=30, noise_weight=1)
+        print([(found.pool_scale, found.change) for found in thresholds(game)])
+    """
     found = []
     for slope, noisy, quiet, fold in _edges(game):
         states: list[tuple[Change, Floats]] = [("stops being stable", noisy), ("becomes stable", quiet)]

@@ -31,7 +31,23 @@ class Ends:
 
 
 def course(game: Game, starts: ArrayLike, times: ArrayLike, tolerance: float = 1e-9) -> Floats:
-    """The shares at increasing `times`: (times, tiers) for one start, (times, starts, tiers) for many."""
+    """Follow the shares of the tiers through time.
+
+    Args:
+        game: The tiers, their costs and the pool.
+        starts: A share for each tier, or a row of them for each of many starts.
+        times: When to look, in increasing order.
+        tolerance: That of the integration.
+
+    Returns:
+        The shares: (times, tiers) for one start, and (times, starts, tiers) for many.
+
+    Example:
+        from fedpact.evolution import Game, course
+
+        game = Game(sigma=[0.2, 1], cost=[0.5, 0.02], clients=100, pool_scale=2000, loss_floor=30, noise_weight=1)
+        print(course(game, [1, 1], times=[0, 10, 100]))
+    """
     moments = vector("time", times, least=0)
     if (np.diff(moments) < 0).any():
         raise InputError("The times must increase.")
@@ -92,7 +108,21 @@ def ends(game: Game, starts: Floats, tolerance: float = 1e-7) -> Ends:
 
 
 def end_state(game: Game, start: ArrayLike | None = None) -> tuple[Floats, float]:
-    """Where one start ends, and a time by which it is there. A tier with no share never gains one."""
+    """Find where one start ends. A tier with no share never gains one.
+
+    Args:
+        game: The tiers, their costs and the pool.
+        start: A share for each tier. By default they are equal.
+
+    Returns:
+        The final shares, and a time by which they are reached.
+
+    Example:
+        from fedpact.evolution import Game, end_state
+
+        game = Game(sigma=[0.2, 1], cost=[0.5, 0.02], clients=100, pool_scale=2000, loss_floor=30, noise_weight=1)
+        shares, time = end_state(game, [0.4, 0.6])
+    """
     shares = game.shares(start)
     used = np.flatnonzero(shares)
     found = ends(game.restricted(used), shares[None, used], tolerance=1e-10)

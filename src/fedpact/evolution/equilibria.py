@@ -77,8 +77,17 @@ class Equilibrium:
 def equilibria(game: Game) -> list[Equilibrium]:
     """All Nash equilibria, from the noisiest to the quietest.
 
-    A hull corner is one when its K lies between the slopes on either side. A mix on an edge is one when K
-    equals the edge's slope, and it is stable when K falls as the quieter tier gains share.
+    A hull corner is one when its K lies between the slopes on either side. A mix on an edge is one when K equals the
+    edge's slope, and it is stable when K falls as the quieter tier gains share.
+
+    Args:
+        game: The tiers, their costs and the pool.
+
+    Example:
+        from fedpact.evolution import Game, equilibria
+
+        game = Game(sigma=[0.2, 1], cost=[0.5, 0.02], clients=100, pool_scale=2000, loss_floor=30, noise_weight=1)
+        print([(found.shares, found.stability) for found in equilibria(game)])
     """
     hull = lower_hull(game)
     loss = game.tier_loss[hull.points]

@@ -27,7 +27,21 @@ class Assignment:
 
 
 def assign(game: Game, shares: Floats) -> Assignment:
-    """Round `shares` to whole owners, then let owners move to better tiers until none wants to."""
+    """Round shares to whole owners, then let owners move to better tiers until none wants to.
+
+    Args:
+        game: The tiers, their costs and the pool.
+        shares: The share of owners in each tier to start from.
+
+    Returns:
+        The number of owners in each tier, and what any could still gain by moving.
+
+    Example:
+        from fedpact.evolution import Game, assign
+
+        game = Game(sigma=[0.2, 1], cost=[0.5, 0.02], clients=100, pool_scale=2000, loss_floor=30, noise_weight=1)
+        print(assign(game, game.shares([1, 3])).counts)
+    """
     start = np.array(apportion(game.clients, shares))
     counts = start
     visited: dict[bytes, Ints] = {}

@@ -116,7 +116,31 @@ def convergence_bound(
     dimension: float,
     tiers: int,
 ) -> tuple[float, float]:
-    """(loss_floor, noise_weight) from the constants of P1's Eq. 3: Θ, c, η, T, G, l, σ_L², σ_G², d and N."""
+    """A game's loss from the constants of P1's Eq. 3.
+
+    Args:
+        initial_gap: Θ, by how much the first model's loss exceeds the least.
+        constant: c, the bound's constant.
+        learning_rate: η.
+        global_updates: T, the number of global updates.
+        global_iterations: G, the number of global iterations.
+        lipschitz: l, the Lipschitz constant of the gradients.
+        local_variance: σ_L², the bound on the variance of an owner's gradient.
+        global_variance: σ_G², the bound on the variance between owners' gradients.
+        dimension: d, the number of the model's parameters.
+        tiers: N, the number of tiers.
+
+    Returns:
+        The `loss_floor` and the `noise_weight` of a `Game`.
+
+    Example:
+        from fedpact.evolution import convergence_bound
+
+        loss_floor, noise_weight = convergence_bound(
+            initial_gap=2, constant=0.5, learning_rate=0.1, global_updates=50, global_iterations=5,
+            lipschitz=1, local_variance=1, global_variance=0.1, dimension=10, tiers=3,
+        )
+    """
     eta = learning_rate
     iterations = global_iterations
     drift = 5 * eta**2 * lipschitz**2 * (local_variance * iterations + 6 * global_variance * iterations**2)

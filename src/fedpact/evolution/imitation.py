@@ -14,10 +14,28 @@ _MOST_STEPS = 20_000
 def imitate(
     game: Game, start: Floats, time: float, rng: np.random.Generator, runs: int = 400, exploration: float = 0.0
 ) -> Ints:
-    """The number of owners in each tier after `time`, in each of `runs` populations: (runs, tiers).
+    """Simulate populations of whole owners who copy each other.
 
-    An owner meets others at random, and copies one who earns more at the rate speed·(the difference). It also
-    tries a random tier at the rate `exploration`. Time passes in short steps, with rates taken at their middle.
+    An owner meets others at random, and copies one who earns more at the rate speed·(the difference). Time passes in
+    short steps, with rates taken at their middle.
+
+    Args:
+        game: The tiers, their costs and the pool.
+        start: The share of owners in each tier at first.
+        time: How long to follow them.
+        rng: Draws who meets whom.
+        runs: How many populations to follow.
+        exploration: The rate at which an owner tries a random tier.
+
+    Returns:
+        The number of owners in each tier at the end, as (runs, tiers).
+
+    Example:
+        import numpy as np
+        from fedpact.evolution import Game, imitate
+
+        game = Game(sigma=[0.2, 1], cost=[0.5, 0.02], clients=100, pool_scale=2000, loss_floor=30, noise_weight=1)
+        print(imitate(game, game.shares(), time=5, rng=np.random.default_rng(0), runs=3))
     """
     vector("time and exploration", [time, exploration], least=0)
     counts = np.tile(apportion(game.clients, start), (runs, 1))

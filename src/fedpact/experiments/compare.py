@@ -26,15 +26,17 @@ from fedpact.scenario import Scenario, load
 from fedpact.scenario.job import Job
 
 _COST_STREAM = 2**31 + 3  # of random numbers, apart from training's
+_UTILITIES = ("publisher_utility", "owners_utility", "welfare")
+_UNSCORED = "Its model has no score, so its gain is unknown. Give the data set test rows."
 
 
-def compare(scenario: Scenario, own: Sequence[Any], seeds: int, train: bool, compute: Compute) -> Comparison:
-    """Judge the built-in mechanisms, the scenario's and the user's `own` on the market for data alone."""
+def compare(scenario: Scenario, added: Sequence[Any], seeds: int, train: bool, compute: Compute) -> Comparison:
+    """Judge the built-in mechanisms, the scenario's and the `added` ones on the market for data alone."""
     if not scenario.market or not scenario.market.buys:
         raise scenario.problem("has no sale to compare mechanisms on. Add a [publisher], and a [market] with costs.")
     if train and scenario.training.dataset is None:
         raise scenario.problem("training.dataset is missing. Name the data to train on, or compare plans alone.")
-    mechanisms = _mechanisms(scenario, [scenario.solver, *own])
+    mechanisms = _mechanisms(scenario, [scenario.solver, *added])
     job = Job(scenario)
     planner = Planner(job, compute)
     planner.supplies  # noqa: B018  Policies are learned here, once, with their progress shown.
@@ -79,7 +81,7 @@ def _mechanisms(scenario: Scenario, solvers: Sequence[Any]) -> dict[str, DirectM
             name += "′"
         found[name] = mechanism
 
-    # The user's own come before the other built-in ones, so that they keep their places and their names.
+    # The user's come before the other built-in ones, so that they keep their places and their names.
     for place, solver in enumerate(solvers):
         if solver not in solvers[:place] and not (isinstance(solver, str) and solver in MECHANISMS):
             add(name_of(solver), Job(load(scenario, {"market.solver": solver})).mechanism)
@@ -91,11 +93,9 @@ def _mechanisms(scenario: Scenario, solvers: Sequence[Any]) -> dict[str, DirectM
 
 
 def _draws_costs(scenario: Scenario) -> bool:
-    """Format 1 takes the roster for the truth, unless it says how uncertain that is."""
     market = scenario.market
     assert market
-    guessed = scenario.format > 1 or "uncertainty" in market.model_fields_set
-    return guessed and market.bids is None and market.uncertainty > 0
+    return market.draw_costs and market.bids is None and market.uncertainty > 0
 
 
 def _drawn_bids(job: Job, seed: int) -> list[dict[str, Any]]:
@@ -160,20 +160,20 @@ def _trained(job: Job, planner: Planner) -> dict[str, Any]:
         plan = planner.plan()
         assert plan.market
         if plan.market.no_deal:
-            return dict.fromkeys(("publisher_utility", "owners_utility", "welfare"), 0.0) | {"losers": []}
+            return dict.fromkeys(_UTILITIES, 0.0) | {"losers": []}
         done = dry_run(job.scenario, DryRun(contract_of(job, plan)))
     except FedpactError as error:
-        return {
-            "problem": f"It was not trained. {error}",
-            **dict.fromkeys(("publisher_utility", "owners_utility", "welfare")),
-        }
+        return {"problem": f"It was not trained. {error}", **dict.fromkeys(_UTILITIES)}
+    if done.accuracy is None or done.baseline is None:
+        return {"problem": _UNSCORED, "total_pay": plan.total_pay, "losers": [], **dict.fromkeys(_UTILITIES)}
     ours = planner.tender.objective.value * (done.accuracy - done.baseline) - plan.total_pay
     nets = (
         {o.name: o.net for o in plan.privacy.owners}
         if plan.privacy
         else {o.name: o.utility for o in plan.market.members}
     )
-    theirs = math.fsum(net or 0 for net in nets.values())
+    known = {name: net for name, net in nets.items() if net is not None}  # agreed terms need no stated costs
+    theirs = math.fsum(known.values())
     return {
         "accuracy": done.accuracy,
         "total_pay": plan.total_pay,
@@ -181,7 +181,7 @@ def _trained(job: Job, planner: Planner) -> dict[str, Any]:
         "owners_utility": theirs,
         "welfare": ours + theirs,
         "losers": ["the publisher"] * (ours < 0)
-        + [name for name, net in nets.items() if (net or 0) < -1e-9 * plan.total_pay],
+        + [name for name, net in known.items() if net < -1e-9 * plan.total_pay],
     }
 
 

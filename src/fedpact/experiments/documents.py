@@ -1,4 +1,4 @@
-"""Studies as documents."""
+"""The results of `compare`, `stress` and `sweep` as documents."""
 
 import math
 from collections import defaultdict
@@ -27,14 +27,14 @@ def _over(seeds: int) -> str:
     return f"± is the 95% interval over {seeds:,} seeds." if seeds > 1 else "One seed gives no interval."
 
 
-def spread(found: Estimate | None, show: Callable[[float], str]) -> str:
+def _spread(found: Estimate | None, show: Callable[[float], str]) -> str:
     if found is None:
         return "–"
     half = 0 if found.high is None else found.high - found.mean
     return show(found.mean) + (f" ±{show(half)}" if half > 1e-9 * abs(found.mean) and show(half) != show(0) else "")
 
 
-def interval_bars(axes: "Axes", names: list[str], series: dict[str, list[Estimate]], unit: str) -> None:
+def _interval_bars(axes: "Axes", names: list[str], series: dict[str, list[Estimate]], unit: str) -> None:
     height = 0.8 / len(series)
     for index, (label, found) in enumerate(series.items()):
         places = np.arange(len(names)) + (index + 0.5) * height - 0.4
@@ -60,9 +60,9 @@ def stress_document(result: Stress) -> Document:
     for rule in rules:
         paying = [entry.cheat for entry in result.cheats if entry.gain[rule].mean > 1e-9]
         answer.append(f"Under the rule “{rule}”, {f'these pay: {listing(paying, 10)}' if paying else 'no cheat pays'}.")
-    gains = [[entry.cheat, *(spread(entry.gain[rule], money) for rule in rules)] for entry in result.cheats]
+    gains = [[entry.cheat, *(_spread(entry.gain[rule], money) for rule in rules)] for entry in result.cheats]
     harms = [
-        [entry.cheat, f"{entry.caught:.0%}", spread(entry.accuracy_lost, partial(in_points, result.metric))]
+        [entry.cheat, f"{entry.caught:.0%}", _spread(entry.accuracy_lost, partial(in_points, result.metric))]
         for entry in result.cheats
     ]
     honest = listing([f"{money(found.mean)} under “{rule}”" for rule, found in result.honest_profit.items()])
@@ -73,7 +73,7 @@ def stress_document(result: Stress) -> Document:
 
     def draw(axes: "Axes") -> None:
         series = {rule: [entry.gain[rule] for entry in result.cheats] for rule in rules}
-        interval_bars(axes, [entry.cheat for entry in result.cheats], series, f"Gain over honesty ({result.currency})")
+        _interval_bars(axes, [entry.cheat for entry in result.cheats], series, f"Gain over honesty ({result.currency})")
 
     chart = Chart("A bar to the right of zero is a cheat that pays.", draw, 4.6)
     harm = ReportTable(
@@ -104,7 +104,7 @@ def sweep_document(result: Sweep) -> Document:
     }
     measures = {key: pair for key, pair in measures.items() if _mean(list(result.cells), key)}
     rows = [
-        [*values, *(spread(_mean(cells, key), show) for key, (_, show) in measures.items())]
+        [*values, *(_spread(_mean(cells, key), show) for key, (_, show) in measures.items())]
         for values, cells in groups.items()
     ]
     blocks: list[str | ReportTable | Chart] = [
@@ -196,7 +196,7 @@ def comparison_document(result: Comparison) -> Document:
         shown = {label: pair for label, pair in columns.items() if any(getattr(row, pair[0]) for row in rows)}
         return ReportTable(
             ["Mechanism", *shown],
-            [[r.name, *(spread(getattr(r, key), show) for key, show in shown.values())] for r in rows],
+            [[r.name, *(_spread(getattr(r, key), show) for key, show in shown.values())] for r in rows],
         )
 
     gains = {row.name: row.publisher_utility for row in rows if row.publisher_utility}
@@ -226,7 +226,7 @@ def comparison_document(result: Comparison) -> Document:
     series = {
         label: [getattr(row, keys[label]) for row in rows if row.name in gains] for label in ("Publisher", "Owners")
     }
-    draw = partial(interval_bars, names=list(gains), series=series, unit=f"Utility ({result.currency})")
+    draw = partial(_interval_bars, names=list(gains), series=series, unit=f"Utility ({result.currency})")
     chart = Chart("What the publisher and the owners are left with.", draw, 1.2 + 0.38 * len(gains))
     utilities = table({label: (key, money) for label, key in (keys | {"Regret": "regret"}).items()})
     lies = [[*cells, money(row.false_bid_gain)] for cells, row in zip(utilities.rows, rows, strict=True)]

@@ -31,5 +31,5 @@ def estimate(values: Iterable[float]) -> Estimate:
 def seeds_from(first: int, count: int) -> range:
     """`count` consecutive seeds. A count outside 1 to `MOST_SEEDS` is an `InputError`."""
     if not 1 <= count <= MOST_SEEDS:
-        raise InputError(f"seeds is {count}. Give 1 to {MOST_SEEDS:,}.")
+        raise InputError(f"`seeds=` is {count}. Give 1 to {MOST_SEEDS:,}.")
     return range(first, first + count)

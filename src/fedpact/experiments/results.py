@@ -1,4 +1,4 @@
-"""What studies find."""
+"""What `compare`, `stress` and `sweep` find."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,8 @@ class CheatResult(Record):
     cheat: str
     caught: float
     """The share of seeds in which an audit flagged it."""
-    accuracy_lost: Estimate
+    accuracy_lost: Estimate | None
+    """None if the model has no score."""
     gain: dict[str, Estimate]
     """Under each payment rule: its pay less its true costs, above that of honesty."""
 

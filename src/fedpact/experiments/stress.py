@@ -10,8 +10,8 @@ from fedpact.arrays import apportion
 from fedpact.contract import OwnerContract, Pay
 from fedpact.errors import suggest
 from fedpact.events import Stage, advance
-from fedpact.experiments.dry_run import DryRun, dry_run
-from fedpact.experiments.estimates import estimate, seeds_from
+from fedpact.experiments.dry_run import DryRun, DryRunResult, dry_run
+from fedpact.experiments.estimates import Estimate, estimate, seeds_from
 from fedpact.experiments.results import CheatResult, Stress
 from fedpact.mechanisms.analysis import GamePlan
 from fedpact.money import decimals_of, split_minor, to_major
@@ -67,8 +67,10 @@ def stress(scenario: Scenario, owner: str | None, seeds: int, compute: Compute) 
         pay = done[cheat, seed].pay[rule] if (cheat, seed) in done else {}
         return sum(pay.get(alias, 0.0) for alias in sorted(strategies[cheat].names)) - strategies[cheat].cost
 
-    def lost(cheat: str, seed: int) -> float:
-        return done["honest", seed].federated - (done[cheat, seed].federated if (cheat, seed) in done else 0)
+    def lost(cheat: str) -> Estimate | None:
+        losses = [_score_lost(done["honest", seed], done.get((cheat, seed))) for seed in numbers]
+        known = [loss for loss in losses if loss is not None]
+        return estimate(known) if known else None
 
     rules = ("papers", "blend", "contribution") if valuation else ("papers",)
     return Stress(
@@ -83,13 +85,19 @@ def stress(scenario: Scenario, owner: str | None, seeds: int, compute: Compute) 
                 cheat=cheat,
                 caught=sum(bool(done[cheat, seed].flagged & strategy.names) for seed in numbers if strategy.run)
                 / seeds,
-                accuracy_lost=estimate(lost(cheat, seed) for seed in numbers),
+                accuracy_lost=lost(cheat),
                 gain={r: estimate(profit(cheat, s, r) - profit("honest", s, r) for s in numbers) for r in rules},
             )
             for cheat, strategy in strategies.items()
             if cheat != "honest"
         ),
     )
+
+
+def _score_lost(honest: DryRunResult, cheated: DryRunResult | None) -> float | None:
+    """None if either score is unknown. A cheat that leads to no deal leaves the publisher with its baseline."""
+    left = cheated.federated if cheated else honest.baseline
+    return None if honest.federated is None or left is None else honest.federated - left
 
 
 def _strategies(job: Job, plan: Plan, honest: DryRun, owner: OwnerContract) -> Iterator[tuple[str, _Strategy]]:

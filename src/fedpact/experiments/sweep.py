@@ -58,9 +58,9 @@ def sweep(
 ) -> Sweep:
     """A cell for each combination and seed. One that fails keeps its error, and does not stop the rest."""
     if not grid or any(isinstance(values, str | int | float) or not len(values) for values in grid.values()):
-        raise InputError("A sweep needs a key with a list of values, such as --grid publisher.value=100,200.")
+        raise InputError("A sweep needs `grid=`: a key with a list of values, such as publisher.value with 100,200.")
     if "seed" in grid and seeds > 1:
-        raise InputError("The grid has seed, and seeds is given too. Use one of them.")
+        raise InputError("The grid has seed, and `seeds=` is given too. Use one of them.")
     if (count := seeds * math.prod(map(len, grid.values()))) > MOST_CELLS:
         raise InputError(f"The sweep has {count:,} cells. The limit is {MOST_CELLS:,}.")
     if train and scenario.training.dataset is None and "training.dataset" not in grid:
@@ -133,12 +133,12 @@ def _task(
             number = next((key for key, (_, known) in datasets.items() if known == prints), len(datasets))
             datasets[number] = data, prints
         facts += [datasets[number][1], model_identity(job.task)]
-    key = hmac.new(_own_key(), json.dumps(facts, sort_keys=True).encode(), "sha256").hexdigest()[:24]
+    key = hmac.new(_secret_key(), json.dumps(facts, sort_keys=True).encode(), "sha256").hexdigest()[:24]
     return _Task(_with_dataset(scenario, None), number, calibration, train, f"{key}.json")
 
 
 @cache
-def _own_key() -> bytes:
+def _secret_key() -> bytes:
     """A cell's file name depends on the owners' rows. With a key that stays here, it cannot confirm any."""
     path, key = cache_folder("sweeps") / "key", secrets.token_bytes()
     with suppress(OSError):  # without a cache, a sweep does not resume

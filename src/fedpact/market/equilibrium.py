@@ -57,10 +57,23 @@ def uncapped_price(unit_cost: Floats) -> float:
 
 
 def samples_at(costs: Costs, budgets: Floats, invited: Bools | None = None) -> Floats:
-    """The equilibrium samples for each of many positive budgets: (budgets, owners).
+    """The equilibrium samples at each of many budgets.
 
-    `invited` gives the owners who may take part, a row for each budget. Each row needs two owners with data.
     The shares ζ/Z fall as Z grows, so each equilibrium is one bracketed root in Z.
+
+    Args:
+        costs: What data costs each owner.
+        budgets: An array of positive budgets.
+        invited: Whether each owner may take part, a row for each budget. Each row needs two owners with data.
+
+    Returns:
+        An array of (budgets, owners).
+
+    Example:
+        import numpy as np
+        from fedpact.market import Costs, samples_at
+
+        print(samples_at(Costs(unit_cost=[0.2, 0.25, 0.3]), np.array([50.0, 100.0])))
     """
 
     def brought(log_total: Floats, rows: Ints) -> Iterator[Floats]:
@@ -87,7 +100,22 @@ def samples_at(costs: Costs, budgets: Floats, invited: Bools | None = None) -> F
 
 
 def equilibrium(costs: Costs, budget: float, invited: Bools | None = None) -> Outcome:
-    """The owners' equilibrium at one budget. Fixed costs decide nothing here."""
+    """The owners' equilibrium at one budget. Fixed costs decide nothing here.
+
+    Args:
+        costs: What data costs each owner.
+        budget: What the publisher shares among them, in proportion to their samples.
+        invited: Whether each owner may take part. By default all may.
+
+    Returns:
+        The outcome. It is no deal if fewer than two owners can bring data.
+
+    Example:
+        from fedpact.market import Costs, equilibrium
+
+        outcome = equilibrium(Costs(unit_cost=[0.2, 0.25, 0.3]), budget=100)
+        print(outcome.samples, outcome.payments)
+    """
     able = costs.capacity > 0 if invited is None else invited & (costs.capacity > 0)
     if budget <= 0 or able.sum() < 2:
         return Outcome(costs, 0.0, np.zeros(len(costs)))

@@ -12,7 +12,17 @@ from fedpact.market.mechanism import DealOutcome
 def regrets(outcome: Outcome, side_pay: Floats | float = 0.0) -> Floats:
     """The most that each owner could gain by changing only its own choice, staying out included.
 
-    `side_pay` is what an owner nets beside the market if it takes part.
+    Args:
+        outcome: What each owner brings, and for what budget.
+        side_pay: What an owner nets beside the market if it takes part.
+
+    Returns:
+        An amount for each owner. All are zero in an equilibrium with no fixed costs.
+
+    Example:
+        from fedpact.market import Costs, equilibrium, regrets
+
+        print(regrets(equilibrium(Costs(unit_cost=[0.2, 0.25, 0.3]), budget=100)))
     """
     costs = outcome.costs
     budget = outcome.budget

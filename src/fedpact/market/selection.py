@@ -17,9 +17,22 @@ _CHANGES = 24  # owners on each side of the margin that the local search tries t
 def solve(publisher: Publisher, costs: Costs) -> Outcome:
     """The set of owners and the budget that are best for the publisher, with no owner at a loss.
 
-    Up to 12 owners every set is tried. Beyond that, the worst loser is dropped until none is left, and
-    then owners are added, removed or swapped for as long as that helps. Of more than 50, only those who
-    cover their costs at the lowest prices are considered. No deal has a budget of zero.
+    Up to 12 owners every set is tried. Beyond that, the worst loser is dropped until none is left, and then owners are
+    added, removed or swapped for as long as that helps. Of more than 50, only those who cover their costs at the lowest
+    prices are considered.
+
+    Args:
+        publisher: What accuracy is worth to it, and how accuracy grows with data.
+        costs: What data costs each owner.
+
+    Returns:
+        The outcome. No deal has a budget of zero.
+
+    Example:
+        from fedpact.market import Costs, LogCurve, Publisher, solve
+
+        publisher = Publisher(value=1000, curve=LogCurve(alpha=0.1, beta=0.5))
+        print(solve(publisher, Costs(unit_cost=[0.2, 0.25, 0.3], fixed_cost=4)).budget)
     """
     relaxed = best_budget(publisher, costs)
     # More owners never bring less data, so an optimum with all invited and no loser is the optimum.

@@ -1,6 +1,5 @@
 """Try a model on public examples: refuse what privacy cannot cover, and choose the fastest path that fits."""
 
-import logging
 import re
 import warnings
 from typing import Any
@@ -10,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from fedpact.errors import InputError
+from fedpact.events import warn
 from fedpact.models import modules
 from fedpact.models.layered import ConvolutionLearner, DenseLearner, layers_of
 from fedpact.models.learner import Learner, Loss
 
-log = logging.getLogger("fedpact")
 _RESHAPING = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Clone")
 _VALUES_AT_ONCE = 48_000_000  # that a pass keeps for the backward one
 _COPIED_VALUES = 8_000_000
@@ -86,7 +85,7 @@ def _refuse_probabilities(module: nn.Module, features: Tensor, width: int) -> No
     words = "training.model ends in a sigmoid or a softmax, but its outputs are read as logits. Remove that last step."
     if width == 1:  # a probability is never below zero, so every row would get one class
         raise InputError(words)
-    log.warning(words)
+    warn(words)
 
 
 def _fast_path(module: nn.Module, features: Tensor) -> type[Learner] | None:
@@ -204,9 +203,7 @@ def _choose_path(learner: Learner, features: Tensor, labels: Tensor) -> None:
                 learner.copied = {*learner.copied, *unruled}
         except Exception as error:
             learner.vectorised = False
-            log.warning(
-                "training.model goes one example at a time, which is slow, as vmap cannot run it: %.200s", error
-            )
+            warn(f"training.model goes one example at a time, which is slow, as vmap cannot run it: {error!s:.200}")
             return
     learner.copied = sorted(learner.copied)
     copied = sum(learner.named(at)[name].numel() for name in learner.copied)
@@ -214,6 +211,4 @@ def _choose_path(learner: Learner, features: Tensor, labels: Tensor) -> None:
         1, min(2 * _VALUES_AT_ONCE // max(1, sum(kept)), _COPIED_VALUES // max(1, copied), 1024)
     )
     if copied > _COPIED_VALUES / 16:
-        log.warning(
-            "training.model needs each example's whole gradient of %s, which is slow.", ", ".join(learner.copied[:5])
-        )
+        warn(f"training.model needs each example's whole gradient of {', '.join(learner.copied[:5])}, which is slow.")

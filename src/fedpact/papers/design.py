@@ -91,7 +91,7 @@ def goal_of(tier: str | None, share: float | None, max_noise: float | None, max_
     bounds = {"share": 1.0 if tier and share is None else share, "noise": max_noise, "loss": max_loss}
     given = [(measure, bound) for measure, bound in bounds.items() if bound is not None]
     if len(given) != 1 or (share is not None and tier is None):
-        raise InputError("Give one target: --tier NAME with --share S, or --max-noise SIGMA, or --max-loss L.")
+        raise InputError("Give one target: `tier=` with `share=`, or `max_noise=`, or `max_loss=`.")
     ((measure, bound),) = given
     if not 0 < bound <= (1 if measure == "share" else 1e300):
         raise InputError(f"The target's {measure} is {bound}. Give a number above 0, and for a share at most 1.")

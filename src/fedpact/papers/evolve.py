@@ -86,14 +86,14 @@ def game_for(scenario: Scenario, start: Sequence[float] | None) -> tuple[Privacy
     """The privacy game among the owners whom the scenario's plan brings."""
     if scenario.privacy is None:
         raise scenario.problem("there is no privacy game. Add a [privacy] section.")
-    if scenario.market and "solver" not in scenario.market.model_fields_set:  # only the papers' mechanism has a game
+    if scenario.market and scenario.market.solver is None:  # only the papers' mechanism has a game
         scenario = load(scenario, {"market.solver": "exact"})
     job = Job(scenario)
     if not job.mechanism.pooled:
         raise scenario.problem(f'under {job.mechanism_name} there is no pool to play for. Set market.solver = "exact".')
     privacy = Planner(job).plan().privacy
     if privacy is None or not privacy.clients:
-        raise scenario.problem("the market has no deal, so nobody plays. `fedpact plan` gives the reason.")
+        raise scenario.problem("the market has no deal, so nobody plays. `plan()` gives the reason.")
     game = played_game(privacy)
     return privacy, game, game.shares(privacy.start if start is None else start)
 
@@ -107,7 +107,7 @@ def follow_game(
 ) -> Evolution:
     """Follow the game of the scenario's plan from `start`, from random starts, and among whole owners."""
     if not (0 < (1 if time is None else time) < np.inf and 0 <= exploration < np.inf and 1 <= draws <= 10**6):
-        raise InputError("time must be above 0, exploration at least 0, and draws from 1 to 1,000,000.")
+        raise InputError("`time=` must be above 0, `exploration=` at least 0, and `draws=` from 1 to 1,000,000.")
     privacy, game, first = game_for(scenario, start)
     rng, notes = np.random.default_rng(scenario.seed), []
     settled = settling(game, first)

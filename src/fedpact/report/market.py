@@ -23,7 +23,8 @@ def budget_section(market: MarketPlan, currency: str) -> ReportSection:
         if not allowed.all():
             axes.plot(budget, utility, ":", color=charts.GREY, label="ruled out")
         chosen = f"chosen: {money(market.budget, currency)}"
-        axes.plot(market.budget, market.publisher_utility or 0, "o", color=charts.RED, label=chosen, zorder=4)
+        gain = 0 if market.no_deal else market.publisher_utility
+        axes.plot(market.budget, np.nan if gain is None else gain, "o", color=charts.RED, label=chosen, zorder=4)
         charts.label_axes(axes, f"Data budget ({currency})", f"Publisher's utility ({currency})")
         charts.legend(axes)
 

@@ -37,28 +37,30 @@ def what_if_section(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
     if by_lists or plan.frontier or market.utility_by_budget:
         words = (
             "These are estimates from the deals that this plan was chosen among. For the exact plan and its verdict, "
-            "run “fedpact plan” with --set publisher.value, which is a hundred times a point's, or publisher.max_spend."
+            "plan again with another publisher.value, which is a hundred times a point's, or publisher.max_spend."
         )
         step = "One point" if plan.metric.endswith("accuracy") else "0.01"
         sliders = Sliders(f"{step} of {METRICS[plan.metric]} is worth", partial(_outcomes, scenario, plan))
-        if base := _counted_from(scenario, plan):
-            start = f"Gains count from {scored(plan.metric, base)}, which the plan expects of going alone."
+        if (alone := _score_alone(scenario, plan)) is not None:
+            start = f"Gains count from {scored(plan.metric, alone)}, which the plan expects of going alone."
         else:
             start = "Gains count from a score of zero, and so are not gains over going alone."
         yield ReportSection("What if", [start, sliders, words], in_terminal=False)
 
 
-def _counted_from(scenario: Scenario, plan: Plan) -> float:
-    return plan.alone.accuracy if plan.alone and scenario.baseline != "none" else 0.0
+def _score_alone(scenario: Scenario, plan: Plan) -> float | None:
+    """The score that the plan counts its gain from, or None if it counts from nothing."""
+    return plan.alone.accuracy if plan.alone and scenario.baseline != "none" else None
 
 
 def _outcomes(scenario: Scenario, plan: Plan) -> Outcomes:
     assert scenario.publisher
     assert scenario.publisher.value
     value, currency = scenario.publisher.value, plan.currency
-    base = _counted_from(scenario, plan)
-    own = _own_deal(plan, value, base)
-    deals = [*own, *_other_deals(plan, value, base)]
+    alone = _score_alone(scenario, plan)
+    base = 0.0 if alone is None else alone
+    planned = _planned_deal(plan, value, base)
+    deals = [*planned, *_other_deals(plan, value, base)]
     stated = min(
         math.inf if cap is None else cap for cap in (scenario.publisher.max_spend, scenario.publisher.max_budget)
     )
@@ -67,7 +69,7 @@ def _outcomes(scenario: Scenario, plan: Plan) -> Outcomes:
 
     def best(factor: float, cap: float) -> _Deal | None:
         if (factor, cap) == (1, stated):
-            return own[0] if own else None
+            return planned[0] if planned else None
         # Price lists pay more as the value rises, so a deal from a lower value is on offer only under a cap.
         exact = [deal for deal in deals if deal.factor == factor and deal.pay <= cap]
         fitting = exact or [deal for deal in deals if deal.pay <= cap and (deal.factor or 0) <= factor]
@@ -78,7 +80,7 @@ def _outcomes(scenario: Scenario, plan: Plan) -> Outcomes:
 
     def sentence(factor: float, cap: float) -> str:
         if (deal := best(factor, cap)) is None:
-            return "Go alone: no deal would gain." if base else "No deal would gain."
+            return "No deal would gain." if alone is None else "Go alone: no deal would gain."
         left = gain(deal, factor)
         return (
             f"Pay {money(deal.pay, currency)}{deal.who}. Expect {METRICS[plan.metric]} "
@@ -104,7 +106,7 @@ def _outcomes(scenario: Scenario, plan: Plan) -> Outcomes:
     )
 
 
-def _own_deal(plan: Plan, value: float, base: float) -> list[_Deal]:
+def _planned_deal(plan: Plan, value: float, base: float) -> list[_Deal]:
     assert plan.market
     if plan.market.no_deal or plan.publisher_net is None:
         return []

@@ -18,7 +18,19 @@ LAYERS = 3
 
 
 def threshold_policy(episodes: Episodes) -> Floats:
-    """The k least tired work, for the largest k at which the pay makes up for the k-th one's fatigue."""
+    """The k least tired work, for the largest k at which the pay makes up for the k-th one's fatigue.
+
+    Args:
+        episodes: The state of the episodes that are being played.
+
+    Returns:
+        The chance that each works in this step, as (workers, episodes).
+
+    Example:
+        from fedpact.workers import Crew, Episodes, threshold_policy
+
+        print(threshold_policy(Episodes(Crew(workers=5), budgets=[3.0])))
+    """
     order = np.argsort(episodes.fatigue, axis=0, kind="stable")
     counts = np.arange(1, episodes.crew.workers + 1)[:, None]
     gain = episodes.release / counts + episodes.base_pay(counts) - np.take_along_axis(episodes.fatigue, order, 0)
@@ -29,7 +41,19 @@ def threshold_policy(episodes: Episodes) -> Floats:
 
 
 def random_policy(episodes: Episodes) -> Floats:
-    """Every worker works with probability one half, whatever the state."""
+    """Every worker works with probability one half, whatever the state.
+
+    Args:
+        episodes: The state of the episodes that are being played.
+
+    Returns:
+        The chance that each works in this step, as (workers, episodes).
+
+    Example:
+        from fedpact.workers import Crew, Episodes, random_policy
+
+        print(random_policy(Episodes(Crew(workers=5), budgets=[3.0])))
+    """
     return np.full(episodes.fatigue.shape, 0.5)
 
 

@@ -38,7 +38,23 @@ class Harvest:
 
 
 def collect(crew: Crew, policy: Policy, budgets: ArrayLike, episodes: int, seed: int | tuple[int, ...]) -> Harvest:
-    """Play `episodes` at each budget. One seed gives every budget the same draws: common random numbers."""
+    """Let a crew work at each of some budgets.
+
+    Args:
+        crew: One owner's workers.
+        policy: How they choose whether to work.
+        budgets: What the owner offers its workers in an episode.
+        episodes: How many to play at each budget.
+        seed: Every budget gets the same draws from it: common random numbers.
+
+    Returns:
+        What each worker collected and earned, at each budget and in each episode.
+
+    Example:
+        from fedpact.workers import Crew, collect, threshold_policy
+
+        print(collect(Crew(workers=5), threshold_policy, [1.0, 3.0], episodes=20, seed=0).samples)
+    """
     offers = vector("budget", budgets, least=0)
     totals = []
     size = max(1, _VALUES_AT_ONCE // (crew.workers * crew.observation_size * episodes))
@@ -74,9 +90,27 @@ def obsa(
     tolerance: float = 0.002,
     most_steps: int = 30,
 ) -> BudgetSearch:
-    """Bisect on the budget until the mean of the samples is within `tolerance` of `target`, relatively.
+    """Find the worker budget that brings a number of samples: P2's OBSA.
 
-    Supply has small dips, but a bisection only needs one end below the target and one above.
+    It bisects. Supply has small dips, but a bisection only needs one end below the target and one above.
+
+    Args:
+        crew: One owner's workers.
+        policy: How they choose whether to work.
+        target: The mean number of samples wanted.
+        seed: Every budget that is tried gets the same draws from it.
+        episodes: How many to play at each budget.
+        tolerance: How far from `target` the mean may be, as a fraction of it.
+        most_steps: After this many bisections, the nearest budget so far is the answer.
+
+    Returns:
+        The budget, what it brings, and why the search ended.
+
+    Example:
+        from fedpact.workers import Crew, obsa, threshold_policy
+
+        found = obsa(Crew(workers=5), threshold_policy, target=60, episodes=20)
+        print(found.budget, found.status)
     """
 
     def attempt(budget: float, steps: int) -> BudgetSearch:

@@ -181,7 +181,7 @@ def fig7(setting: Setting) -> Finding:
             continue
         rows.append({"case": case, "mechanism": name, "owners": count})
         for measure, mean in zip(_MEASURES, map(estimate, zip(*values, strict=True)), strict=True):
-            rows[-1] |= {measure: mean.mean, f"{measure} ±": (mean.high or mean.mean) - mean.mean}
+            rows[-1] |= {measure: mean.mean, f"{measure} ±": None if mean.high is None else mean.high - mean.mean}
     rows.sort(key=lambda row: row["case"] != CORRECTED)
 
     leads, growth = {}, {}

@@ -88,7 +88,9 @@ def training(setting: Setting) -> Finding:
 
     base, rows, checks, notes = setting.scenario(), [], [], []
     if setting.quick and setting.mnist_dir:
-        notes.append("The quick mode trains on the built-in digits, and did not read --mnist-dir. Leave out --quick.")
+        notes.append(
+            "The quick mode trains on the built-in digits, and did not read `mnist_dir=`. Leave out `quick=True`."
+        )
     plan = Planner(Job(base)).plan()
     shared = {"training.rounds": 8 if setting.quick else 50, "training.learning_rate": 0.2, "payments.audit": "off"}
     for model, name, keys in (
@@ -96,7 +98,7 @@ def training(setting: Setting) -> Finding:
         ("cnn", "fashion-mnist", {}),
     ):
         if not (setting.quick or setting.download or keys.get("training.data_dir") or is_at_hand(name)):
-            notes.append(f"The {model.upper()} was not trained, as {name} is not on this machine. Add --download.")
+            notes.append(f"The {model.upper()} was not trained, as {name} is not on this machine. Add `download=True`.")
             continue
         dataset, scores = "digits" if setting.quick else name, []
         scenario = load(

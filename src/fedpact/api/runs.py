@@ -1,0 +1,90 @@
+"""The public functions that make a run on this machine, check one, and load its model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from fedpact.api.observed import observed
+from fedpact.errors import InputError, suggest
+from fedpact.events import Progress
+from fedpact.files import Location
+from fedpact.publisher.results import Run
+from fedpact.publisher.run_folder import MODEL
+from fedpact.report.run import write_report
+from fedpact.scenario.loading import Source, load
+from fedpact.verify.folders import verify_folder
+from fedpact.verify.run_folder import Verification
+
+if TYPE_CHECKING:
+    from fedpact.models.predictor import Predictor
+
+_ENGINES = ("simulation", "flower")
+
+
+@observed
+def run(
+    scenario: Source,
+    out: Location,
+    *,
+    engine: Literal["simulation", "flower"] = "simulation",
+    progress: Progress | None = None,
+) -> Run:
+    """Plan, train, pay and report. The same call resumes an unfinished run.
+
+    Args:
+        scenario: A TOML file's path, or a `Scenario`.
+        out: The run's folder. It gets the ledger, the payouts, the model and the report.
+        engine: "simulation" trains all owners in this process. "flower" trains through a SuperLink and a SuperNode for
+            each owner, all on this machine.
+        progress: Called with the name of each long task, its steps done and all its steps.
+
+    Example:
+        run = fedpact.run("scenario.toml", "run")
+        print(run.accuracy, run.paid)
+    """
+    from fedpact.publisher.runner import Runner  # imports PyTorch
+
+    if engine not in _ENGINES:
+        raise InputError(f"There is no engine {engine!r}. {suggest(engine, _ENGINES)}")
+    runner = Runner(load(scenario), Path(out))
+    if engine == "flower":
+        from fedpact.flower.engines import local
+
+        return runner.carry_out(local(runner), write_report)
+    return runner.carry_out(runner.simulation(), write_report, simulated=True)
+
+
+@observed
+def verify(folder: Location, *, statement: Location | None = None) -> Verification:
+    """Recompute every price list, payout and ε from a run's ledger, and compare `payouts.csv` and the statements.
+
+    A mismatch is no error: the result lists it.
+
+    Args:
+        folder: A run's folder. Or an owner's, in which what the publisher signed is checked against the offer and the
+            bid.
+        statement: An owner's statement or award, to check that it came from this ledger.
+
+    Example:
+        verification = fedpact.verify("run")
+        print(verification.ok, verification.problems)
+    """
+    return verify_folder(folder, statement=statement)
+
+
+def load_model(run: Location, model: Any = None) -> "Predictor":
+    """Load the model that a run saved, with its preprocessing.
+
+    Args:
+        run: A run's folder, or the model's file in it.
+        model: If the run trained your model and not a built-in one: that module, or the function that builds it.
+
+    Returns:
+        A `Predictor`, with `predict` and `probabilities`.
+
+    Example:
+        model = fedpact.load_model("run")
+        print(model.predict("new-rows.csv"))
+    """
+    from fedpact.models.predictor import read_model  # imports PyTorch
+
+    return read_model(Path(run) / MODEL if Path(run).is_dir() else Path(run), model)
