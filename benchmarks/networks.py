@@ -1,10 +1,13 @@
 """DP-SGD on large models, against Opacus and against training without privacy. Name the models to run, or none for all.
 
 Each way of training runs in a process of its own, so that its peak memory can be read.
+`convolution` sets the fast path of the built-in CNN against the general one.
 """
 
+import itertools
 import json
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -15,11 +18,14 @@ from timing import best_time
 from torch import nn
 
 from fedpact.federation.randomness import RandomSource
+from fedpact.models.builtin import Builtin
 from fedpact.models.learner import Batch
 from fedpact.models.vetting import learner_for
+from fedpact.targets import Classes
 from fedpact.user_code import import_torchvision
 
 BATCH, TOKENS = 64, 63
+TEN_CLASSES = Classes(names=tuple("0123456789"))
 
 
 def minilm():
@@ -80,7 +86,7 @@ MODELS = {"minilm": minilm, "transformer": transformer, "resnet": resnet}
 
 
 def our_step(module, features, labels):
-    learner = learner_for(module, features[:4], labels[:4], 10, private=True)
+    learner = learner_for(module, features[:4], labels[:4], TEN_CLASSES, private=True)
     parameters, batch = learner.initial()[None], Batch(features[None], labels[None], torch.full((1, BATCH), -1e-4))
 
     def step():
@@ -139,9 +145,39 @@ def race(name):
     )
 
 
+class Wrapped(nn.Sequential):
+    """As a class of the user's, it takes the general path."""
+
+
+def step_time(learner, batch, clip):
+    parameters = learner.initial()[None]
+    change = torch.zeros_like(parameters)
+    with learner.training(0):
+        return best_time(lambda: learner.add_gradients(change, parameters, batch, clip), 1, time.process_time)[0]
+
+
+def convolution():
+    torch.manual_seed(0)
+    for shape, size, clip in itertools.product([(1, 8, 8), (1, 28, 28), (3, 32, 32)], (16, 64, 256), (1.0, None)):
+        features, labels = torch.randn(size, *shape), torch.randint(10, (size,))
+        module, batch = (
+            Builtin("cnn", 32, (16, 32))(shape, 10),
+            Batch(features[None], labels[None], torch.ones(1, size)),
+        )
+        paths = [
+            learner_for(model, features[:4], labels[:4], TEN_CLASSES, private=clip is not None)
+            for model in (module, Wrapped(*module))
+        ]
+        turns = [[step_time(path, batch, clip) for path in paths] for _ in range(12)][1:]
+        fast, general = (1e3 * statistics.median(times) for times in zip(*turns, strict=True))
+        print(f"{shape}, {size} examples, clip {clip}: {fast:.1f} ms against {general:.1f}, {general / fast:.2f}x")
+
+
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--measure"]:
         measure(*sys.argv[2:])
+    elif sys.argv[1:] == ["convolution"]:
+        convolution()
     else:
         for chosen in sys.argv[1:] or MODELS:
             race(chosen)

@@ -10,6 +10,7 @@ from fedpact.federation.randomness import RandomSource
 from fedpact.models.builtin import Builtin
 from fedpact.models.vetting import learner_for
 from fedpact.privacy import Noise
+from fedpact.targets import Classes, Number
 
 SHAPE = (1, 6, 6)
 
@@ -50,9 +51,13 @@ def examples(count, regression=False):
     return TensorExamples(features, features[:, 0, 0, 0].clone() if regression else features[:, 0, 0, :3].argmax(dim=1))
 
 
+def classes(count):
+    return Classes(names=tuple(map(str, range(count))))
+
+
 def learner(module, store, private=True):
-    outputs = 1 if store.labels.is_floating_point() else 3
-    return learner_for(module, store.features[:4], store.labels[:4], outputs, private=private)
+    target = Number() if store.labels.is_floating_point() else classes(3)
+    return learner_for(module, store.features[:4], store.labels[:4], target, private=private)
 
 
 def private_local(unit, sigma, steps=3, rate=0.5, clip=0.5, learning_rate=0.2):

@@ -1,13 +1,17 @@
 """Write docs/reference.md and docs/scenario.schema.json from the code: python tools/reference.py"""
 
+import dataclasses
 import inspect
 import json
+import re
+import textwrap
+import typing
 from pathlib import Path
 
 import typer
 
 import fedpact
-from fedpact import evolution, market, mechanisms, privacy, workers
+from fedpact import events, evolution, market, mechanisms, privacy, workers
 from fedpact.cli.commands import app
 from fedpact.scenario.schema import json_schema
 
@@ -69,10 +73,46 @@ def commands():
         )
 
 
-def call(function):
-    signature = inspect.signature(function)
-    plain = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "progress"]
-    return f"`{function.__name__}{signature.replace(parameters=plain, return_annotation=signature.empty)}`"
+def sections_of(docstring):
+    """Its text by the title of each section. That before the first has an empty title."""
+    text, *rest = re.split(r"^(Args|Returns|Raises|Example):\n", docstring, flags=re.MULTILINE)
+    return {"": text.strip()} | {
+        t: textwrap.dedent(body).strip() for t, body in zip(rest[::2], rest[1::2], strict=True)
+    }
+
+
+def described(function, module):
+    """A function's heading, what it does, its arguments, what it returns, and its example."""
+    found, signature = sections_of(inspect.getdoc(function)), inspect.signature(function)
+    meanings = dict(re.findall(r"^(\w+): (.*(?:\n .*)*)", found.get("Args", ""), re.MULTILINE))
+    rows = [
+        [
+            f"`{name}{'=' * (p.kind is p.KEYWORD_ONLY)}`",
+            "required" if p.default is p.empty else "" if p.default in (None, ()) else f"`{p.default!r}`",
+            meanings.get(name, ""),
+        ]
+        for name, p in signature.parameters.items()
+        if name != "progress"
+    ]
+    parts = [f"### `{module.__name__}.{function.__name__}`\n", f"{found['']}\n"]
+    parts += [table(["argument", "default", "meaning"], rows)]
+    if "Returns" in found:
+        parts += [f"**Returns:** {found['Returns']}\n"]
+    elif hasattr(signature.return_annotation, "model_fields"):
+        parts += [f"**Returns:** `{signature.return_annotation.__name__}`.\n"]
+    if "Raises" in found:
+        parts += [f"**Raises:** {found['Raises']}\n"]
+    # Indented, since the tests run the manual's fenced examples, and these need the reader's files.
+    return "\n".join([*parts, textwrap.indent(found.get("Example", ""), "    ") + "\n"])
+
+
+def functions(module):
+    public = (getattr(module, name) for name in module.__all__)
+    return [described(f, module) for f in public if inspect.isfunction(inspect.unwrap(f))]
+
+
+def summary(kind):
+    return inspect.getdoc(kind).partition("\n\n")[0]
 
 
 def pages():
@@ -88,14 +128,31 @@ def pages():
         "## Commands\n\nA command with a result takes `--json`, and one with a scenario takes `--set KEY=VALUE`.\n",
         *commands(),
     ]
-    parts += ["## Functions\n\nLong ones also take `progress`, a function of the task, the steps done and all steps.\n"]
-    parts += [table(["function", "does"], [[call(f), inspect.getdoc(f)] for f in public if inspect.isfunction(f)])]
-    parts += ["## Results\n\nThey are frozen. The JSON of a command has the same names.\n"]
+    parts += [
+        "## Functions\n\nAn argument with `=` must be given by name. Long ones also take `progress=`, a function of the task's\n"
+        "name, the steps done and all steps. Bad input raises an `InputError`, and other failures a `FedpactError`.\n",
+        *functions(fedpact),
+        "## Events\n\nA function that is given to [`listening`](#fedpactlistening) gets these, from `fedpact.events`.\n",
+        table(
+            ["event", "fields", "meaning"],
+            [
+                [f"`{kind.__name__}`", ", ".join(f"`{f.name}`" for f in dataclasses.fields(kind)), summary(kind)]
+                for kind in typing.get_args(events.Event)
+            ],
+        ),
+        "## Results\n\nThey are frozen. The JSON of a command has the same names. Each also has `warnings`: the text of each\n"
+        "`Warned` of the call that made it. Warnings may tell of private rows, so no stored result has them.\n\n"
+        "A message names a function as `join()` and an argument as `data=`. The terminal shows those as `fedpact join` and\n"
+        "`--data`, and JSON keeps Python's words.\n",
+    ]
     results = [kind for kind in public if hasattr(kind, "model_fields") and kind is not fedpact.Scenario]
     parts += [
         table(
             ["result", "fields"],
-            [[f"`{kind.__name__}`", ", ".join(f"`{key}`" for key in kind.model_fields)] for kind in results],
+            [
+                [f"`{kind.__name__}`", ", ".join(f"`{key}`" for key in kind.model_fields if key != "warnings")]
+                for kind in results
+            ],
         )
     ]
     parts += [
@@ -103,11 +160,9 @@ def pages():
         "Names that this page does not list are not public, and may change, but for\n"
         "`fedpact.flower.Paid`, `fedpact.workers.environment` and `fedpact.workers.deviation`.\n"
     ]
-    modules = [
-        [f"`{m.__name__}`", ", ".join(f"`{name}`" for name in m.__all__)]
-        for m in (mechanisms, market, evolution, privacy, workers)
-    ]
-    parts += [table(["module", "names"], modules)]
+    modules = (mechanisms, market, evolution, privacy, workers)
+    names = [[f"`{m.__name__}`", ", ".join(f"`{name}`" for name in m.__all__)] for m in modules]
+    parts += [table(["module", "names"], names), *(text for module in modules for text in functions(module))]
     return {DOCS / "reference.md": "\n".join(parts), DOCS / "scenario.schema.json": json.dumps(schema, indent=1) + "\n"}
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from clipping import clipped, clipped_by_a_loop
 from helpers import small
-from networks import examples, learner, model, private_local, updates
+from networks import classes, examples, learner, model, private_local, updates
 from torch import nn
 from torch.nn import functional
 
@@ -114,7 +114,7 @@ def test_one_pass_gives_what_a_loop_does(name, device):
     features = (torch.randint(4, (9, 7)) if shape == TOKENS else torch.randn(9, *shape)).to(device)
     module, labels = build().to(device), torch.randint(3, (9,)).to(device)
     module(features[:1])
-    path = learner_for(copy.deepcopy(module), features, labels, 3, private=True)
+    path = learner_for(copy.deepcopy(module), features, labels, classes(3), private=True)
     assert (path.vectorised, bool(path.copied)) == (True, name in NEED_COPIES)
     for clip in (0.01, 1e3):
         expected = clipped_by_a_loop(module, features, labels, clip)
@@ -164,7 +164,7 @@ def test_a_refusal_gives_the_true_reason(module, said):
 def test_a_probability_is_not_read_as_a_logit():
     module = Net(lambda s, x: s.out(x.flatten(1)).sigmoid().squeeze(1), out=nn.Linear(36, 1))
     with pytest.raises(fedpact.InputError, match="sigmoid"):
-        learner_for(module, examples(4).features, torch.tensor([0, 1, 0, 1]), 2, private=False)
+        learner_for(module, examples(4).features, torch.tensor([0, 1, 0, 1]), classes(2), private=False)
 
 
 def test_a_slow_path_is_said(caplog):
@@ -206,11 +206,11 @@ def test_an_own_loss_is_what_trains():
     def doubled(outputs, labels):
         return 2 * functional.cross_entropy(outputs, labels, reduction="none")
 
-    own = learner_for(module, store.features, store.labels, 3, private=True, loss=doubled)
+    own = learner_for(module, store.features, store.labels, classes(3), private=True, loss=doubled)
     plain = clipped_by_a_loop(module, store.features, store.labels, 1e9)
     torch.testing.assert_close(clipped(own, store.features, store.labels, 1e9), 2 * plain)
     with pytest.raises(fedpact.InputError, match="one number for each example"):
-        learner_for(module, store.features, store.labels, 3, private=True, loss=functional.cross_entropy)
+        learner_for(module, store.features, store.labels, classes(3), private=True, loss=functional.cross_entropy)
 
 
 @pytest.mark.slow
@@ -250,15 +250,16 @@ def test_tokens_of_any_type_stay_tokens(tmp_path, dtype):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("version", [1, 2])
-def test_several_labels_for_a_row(tmp_path, version):
+@pytest.mark.parametrize("tuned", [False, True])
+def test_several_labels_for_a_row(tmp_path, tuned):
     from sklearn.metrics import roc_auc_score
 
     features = np.random.default_rng(0).normal(size=(3000, 4))
     labels = (features[:, :3] > [0, 0.5, -1]).astype(int)
     data = {"publisher": (features[:60], labels[:60]), "test": (features[60:400], labels[60:400])}
     data |= {name: (features[400 + at :: 4], labels[400 + at :: 4]) for at, name in enumerate("ABCD")}
-    changes = {"format": version, "training.dataset": data, "training.metric": "auc", "publisher.baseline": "none"}
+    changes = {"training.dataset": data, "training.metric": "auc", "publisher.baseline": "none"}
+    changes |= {"training.tune": tuned, "training.warm_start": tuned}
     with pytest.raises(fedpact.InputError, match="multilabel"):
         fedpact.plan(small(changes))
     run = fedpact.run(small(changes | {"training.task": "multilabel"}), tmp_path)

@@ -16,11 +16,11 @@ from fedpact.papers.pages.design import design_document
 from fedpact.papers.pages.evolution import evolution_document
 from fedpact.publisher.run_folder import REPORT
 from fedpact.records import Record
-from fedpact.report.document import Document, ReportSection
+from fedpact.report.document import Document
 from fedpact.report.forecast import calibration_document
-from fedpact.report.formatting import money
 from fedpact.report.plan import plan_document
-from fedpact.report.run import flag_sections, run_document
+from fedpact.report.run import run_document
+from fedpact.report.verification import verification_document
 from fedpact.scenario.schema import json_schema
 
 app.add_typer(experiments.app)
@@ -125,17 +125,7 @@ def verify(
     """Recompute every payout from a run's ledger, or check an owner's folder."""
     with working():
         result = fedpact.verify(folder, statement=statement)
-    if result.ok:
-        owners = "one owner" if result.owners == 1 else f"{result.owners:,} owners"
-        words = (
-            f"Verified: {money(result.paid or 0, result.currency or '')} to {owners} for {result.rounds:,} rounds."
-        ) + (f"\nThe ledger ends in {result.head}" if result.head else "")
-        document = Document(
-            "", [words], list(flag_sections(result.flags, result.withheld or 0, result.currency or "")), result.notes
-        )
-    else:
-        document = Document("", ["Not verified."], [ReportSection("Mismatches", result.problems[:50])])
-    answer(result, document, as_json)
+    answer(result, verification_document(result), as_json)
     raise typer.Exit(0 if result.ok else 1)
 
 

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TaskID, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as Bars
 
+from fedpact.cli.overrides import parse_overrides
 from fedpact.cli.wording import document_for_terminal, for_terminal
 from fedpact.errors import FedpactError, InputError
 from fedpact.events import Event, Progressed, Warned, listening
@@ -19,7 +20,6 @@ from fedpact.records import Record
 from fedpact.report.document import Document
 from fedpact.report.terminal import plain, show
 from fedpact.scenario import Scenario, load
-from fedpact.scenario.loading import parse_overrides
 
 ScenarioFile = Annotated[Path, typer.Argument(metavar="SCENARIO", help="A scenario's TOML file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]

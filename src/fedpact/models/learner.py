@@ -1,4 +1,4 @@
-"""Any model as a function of one flat vector. This is the general path, and `layered` has a faster one."""
+"""Any model as a function of one flat vector. This is the general path, and `dense` and `convolution` are faster."""
 
 import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -12,8 +12,10 @@ from torch.nn import functional
 
 from fedpact.models import modules
 from fedpact.models.layer_gradients import ExampleGradients
+from fedpact.models.losses import LOSSES, Loss
 from fedpact.models.per_example import ExamplesDifferError, example_gradients
 from fedpact.privacy.clipping import clip_factors, clip_rows
+from fedpact.targets import Classes, Number, Target
 
 _GRADIENT_VALUES = 8_000_000  # per-example gradient entries in memory at once
 
@@ -27,10 +29,6 @@ class Batch:
     weights: Tensor
 
 
-Loss = Callable[[Tensor, Tensor], Tensor]
-"""From a batch's outputs and labels to each example's loss."""
-
-
 def losses(outputs: Tensor, labels: Tensor) -> Tensor:
     """Each example's cross-entropy, summed over its labels if it has several, or else half its squared error."""
     if labels.ndim == outputs.ndim:
@@ -40,20 +38,10 @@ def losses(outputs: Tensor, labels: Tensor) -> Tensor:
     return functional.cross_entropy(outputs, labels, reduction="none")
 
 
-def output_gradient(outputs: Tensor, labels: Tensor) -> Tensor:
-    """The gradient of `losses` with respect to the outputs."""
-    if labels.ndim == outputs.ndim:
-        return outputs.sigmoid() - labels
-    if labels.is_floating_point():
-        return outputs - labels[..., None]
-    gradient = outputs.sub(outputs.amax(dim=-1, keepdim=True)).exp_()  # softmax is slow on rows this short
-    gradient /= gradient.sum(dim=-1, keepdim=True)
-    return gradient.scatter_add_(-1, labels[..., None], gradient.new_full((*labels.shape, 1), -1.0))
-
-
 class Learner:
     """The vector holds each trainable parameter once, and then `statistics`: buffers that training changes.
 
+    It trains on the loss of its `target`, or on the user's `loss`.
     If `forgetful`, each pass goes through a new copy of the module and the loss, so neither keeps a record.
 
     `vectorised` says whether many examples' gradients come from one pass. `copied` are the parameters that this takes
@@ -65,13 +53,15 @@ class Learner:
     def __init__(
         self,
         module: nn.Module,
-        outputs: int,
+        target: Target | int,
         statistics: Sequence[str] = (),
         forgetful: bool = False,
         loss: Loss | None = None,
     ) -> None:
-        self.module, self.width, self.vectorised = module, outputs, True
-        self._loss, self._padding = loss or losses, modules.padding_token(module)
+        if isinstance(target, int):  # until all callers give a target
+            target = Number() if target == 1 else Classes(names=tuple(map(str, range(target))))
+        self.module, self.target, self.width, self.vectorised = module, target, target.width, True
+        self._loss, self._padding = loss or LOSSES[target.loss].each, modules.padding_token(module)
         self._pristine_loss = copy.deepcopy(self._loss) if forgetful else self._loss
         self._is_training = False
         self._pristine = modules.copy_of(module) if forgetful else None
@@ -92,6 +82,10 @@ class Learner:
             key: names.get(id(value)) or (frozen[key] if key in frozen else value.detach().clone())
             for key, value in module.state_dict(keep_vars=True).items()
         }
+
+    def loss_gradient(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """The gradient of the target's loss at the outputs. A fast path never serves a loss of the user's."""
+        return LOSSES[self.target.loss].gradient(outputs, labels)
 
     def initial(self) -> Tensor:
         """The model as it was built."""
@@ -166,8 +160,8 @@ class Learner:
         """into[o] += Σ_b weights[o, b]·gradient of example b at parameters[o], each clipped to `clip`."""
         for owner, count in enumerate(batch.weights.count_nonzero(dim=1).tolist()):
             if count:
-                own = (part[owner, :count] for part in (batch.features, batch.labels, batch.weights))
-                self._add(into[owner], parameters[owner], *own, clip=clip)
+                examples = (part[owner, :count] for part in (batch.features, batch.labels, batch.weights))
+                self._add(into[owner], parameters[owner], *examples, clip=clip)
 
     def _add(
         self, into: Tensor, at: Tensor, features: Tensor, labels: Tensor, weights: Tensor, *, clip: float | None

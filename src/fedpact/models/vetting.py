@@ -11,8 +11,12 @@ from torch.nn.parameter import is_lazy
 from fedpact.errors import InputError
 from fedpact.events import warn
 from fedpact.models import modules
-from fedpact.models.layered import ConvolutionLearner, DenseLearner, layers_of
-from fedpact.models.learner import Learner, Loss
+from fedpact.models.convolution import ConvolutionLearner
+from fedpact.models.dense import DenseLearner
+from fedpact.models.learner import Learner
+from fedpact.models.losses import Loss
+from fedpact.models.stacks import layers_of
+from fedpact.targets import Classes, Number, Tags, Target
 
 _RESHAPING = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Clone")
 _VALUES_AT_ONCE = 48_000_000  # that a pass keeps for the backward one
@@ -24,29 +28,38 @@ _LETTERS |= dict.fromkeys((nn.MaxPool2d, nn.AvgPool2d, nn.Tanh), "p")
 
 
 def learner_for(
-    module: nn.Module, features: Tensor, labels: Tensor, outputs: int, *, private: bool, loss: Loss | None = None
+    module: nn.Module,
+    features: Tensor,
+    labels: Tensor,
+    target: Target | int,
+    *,
+    private: bool,
+    loss: Loss | None = None,
 ) -> Learner:
     """The fastest `Learner` that can train `module`, found by trying it on a few examples that are not private.
 
     With `private`, a model that mixes the examples of a batch or keeps statistics of them is an `InputError`.
     """
+    if isinstance(target, int):  # until all callers give a target
+        names = tuple(map(str, range(target)))
+        target = Tags(names) if labels.ndim > 1 else Number() if labels.is_floating_point() else Classes(names)
     modules.mark_frozen_batch_norms(module)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         built = {name: value.clone() for name, value in module.named_buffers() if not is_lazy(value)}
-        width = _output_width(module, features, outputs, is_binary=outputs == 2 and labels.ndim == 1)
+        width = _output_width(module, features, target)
         if not any(parameter.requires_grad for parameter in module.parameters()):
             raise InputError("training.model has no trainable parameter. Unfreeze some.")
-        if width == outputs and loss is None and (fast := _fast_path(module, features)):
-            return fast(module, outputs)
-        if not labels.is_floating_point() or labels.ndim > 1:
+        if width == target.width and loss is None and (fast := _fast_path(module, features)):
+            return fast(module, target)
+        if target.loss != "squared":
             _refuse_probabilities(module, features, width)
         changed = _changed_buffers(module, features)
         if private:
             first_seen = [name for name, now in module.named_buffers() if not now.equal(built.get(name, now))]
             _refuse_leaks(module, features, [*changed, *first_seen])
         statistics = [name for name in changed if module.get_buffer(name).is_floating_point()]
-        learner = Learner(module, outputs, statistics, forgetful=private, loss=loss)
+        learner = Learner(module, target, statistics, forgetful=private, loss=loss)
         _refuse_failing_gradients(learner, features, labels)
         if private:
             _choose_path(learner, features, labels)
@@ -59,7 +72,8 @@ def _run(module: nn.Module, features: Tensor) -> Any:
     )
 
 
-def _output_width(module: nn.Module, features: Tensor, outputs: int, *, is_binary: bool) -> int:
+def _output_width(module: nn.Module, features: Tensor, target: Target) -> int:
+    outputs = target.width
     shape = tuple(features.shape[1:])
     try:
         with torch.no_grad():
@@ -69,7 +83,7 @@ def _output_width(module: nn.Module, features: Tensor, outputs: int, *, is_binar
             f"training.model fails on a batch of examples of shape {shape}: {error}. Make it take that shape. "
             "A function that builds it can take inputs, shape and outputs."
         ) from error
-    widths = (outputs, 1) if is_binary else (outputs,)
+    widths = (2, 1) if (target.loss, outputs) == ("softmax", 2) else (outputs,)  # one logit can tell two classes apart
     if not isinstance(result, Tensor) or result.shape[:1] != features.shape[:1] or result[0].numel() not in widths:
         found = f"shape {tuple(result.shape[1:])}" if isinstance(result, Tensor) else f"a {type(result).__name__}"
         raise InputError(f"training.model gives {found} for an example. Make it give a tensor of {outputs} numbers.")

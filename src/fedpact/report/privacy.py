@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def tiers_section(privacy: PrivacyPlan, currency: str) -> ReportSection:
     """The tiers, and who is in which. The game's columns are there only if a pool sets the tiers."""
     if not privacy.clients:
-        tiers = [[t.name, epsilon(t.epsilon), number(t.sigma), f"{t.owners or 0:,}"] for t in privacy.tiers]
+        tiers = [[t.name, epsilon(t.epsilon), number(t.sigma), _count(t.owners)] for t in privacy.tiers]
         owners = [[o.name, o.tier, epsilon(o.epsilon), amount(o.net, currency)] for o in privacy.owners]
         columns = 4 if any(owner.net is not None for owner in privacy.owners) else 3
         by_owner = ReportTable(
@@ -32,7 +32,7 @@ def tiers_section(privacy: PrivacyPlan, currency: str) -> ReportSection:
             [ReportTable(["Tier", "ε", "Noise σ", "Owners"], tiers), "", by_owner, *_neighbours(privacy)],
         )
     tiers = [
-        [t.name, epsilon(t.epsilon), number(t.sigma), number(t.cost), f"{t.owners or 0:,}", number(t.pool_pay)]
+        [t.name, epsilon(t.epsilon), number(t.sigma), number(t.cost), _count(t.owners), number(t.pool_pay)]
         for t in privacy.tiers
     ]
     blocks: list[Block] = [ReportTable(["Tier", "ε", "Noise σ", "Privacy cost", "Owners", "Pool pay each"], tiers)]
@@ -45,6 +45,10 @@ def tiers_section(privacy: PrivacyPlan, currency: str) -> ReportSection:
         ]
         blocks += ["", ReportTable(["Owner", "Tier", "ε", "All pay", "After all costs", "Tier regret"], owners, 2)]
     return ReportSection("How private owners choose to be", [*blocks, *_neighbours(privacy)])
+
+
+def _count(owners: int | None) -> str:
+    return "–" if owners is None else f"{owners:,}"
 
 
 def _neighbours(privacy: PrivacyPlan) -> Iterator[str]:
