@@ -129,10 +129,12 @@ def pages():
         *commands(),
     ]
     parts += [
-        "## Functions\n\nAn argument with `=` must be given by name. Long ones also take `progress=`, a function of the task's\n"
+        "## Functions\n",
+        "An argument with `=` must be given by name. Long ones also take `progress=`, a function of the task's\n"
         "name, the steps done and all steps. Bad input raises an `InputError`, and other failures a `FedpactError`.\n",
         *functions(fedpact),
-        "## Events\n\nA function that is given to [`listening`](#fedpactlistening) gets these, from `fedpact.events`.\n",
+        "## Events\n",
+        "A function that is given to [`listening`](#fedpactlistening) gets these, from `fedpact.events`.\n",
         table(
             ["event", "fields", "meaning"],
             [
@@ -140,10 +142,11 @@ def pages():
                 for kind in typing.get_args(events.Event)
             ],
         ),
-        "## Results\n\nThey are frozen. The JSON of a command has the same names. Each also has `warnings`: the text of each\n"
+        "## Results\n",
+        "They are frozen. The JSON of a command has the same names. Each also has `warnings`: the text of each\n"
         "`Warned` of the call that made it. Warnings may tell of private rows, so no stored result has them.\n\n"
-        "A message names a function as `join()` and an argument as `data=`. The terminal shows those as `fedpact join` and\n"
-        "`--data`, and JSON keeps Python's words.\n",
+        "A message names a function as `join()` and an argument as `data=`. The terminal shows those as\n"
+        "`fedpact join` and `--data`, and JSON keeps Python's words.\n",
     ]
     results = [kind for kind in public if hasattr(kind, "model_fields") and kind is not fedpact.Scenario]
     parts += [

@@ -33,9 +33,9 @@ def verdict_words(plan: Plan) -> Iterator[str]:
         change = "add" if plan.lift.accuracy >= 0 else "lose"
         words.append(f"This federation should {change} {with_interval(plan.metric, plan.lift)}.")
         if gain := plan.gain:
-            ends = f"{gain.low:+z,.0f} to {gain.high:+z,.0f}"
+            ends = f" ({gain.low:+z,.0f} to {gain.high:+z,.0f})" * (gain.low < gain.high)
             kind = "gain" if gain.amount >= 0 else "loss"
-            words.append(f"After all pay, that is a {kind} of {money(abs(gain.amount), plan.currency)} ({ends}).")
+            words.append(f"After all pay, that is a {kind} of {money(abs(gain.amount), plan.currency)}{ends}.")
     yield " ".join(words)
 
 
@@ -79,11 +79,12 @@ def lead_words(run: Run) -> Iterator[str]:
 
 
 def with_interval(metric: str, change: ScoreInterval) -> str:
-    """Its size, for a sentence that gives its direction."""
+    """The size of `change`, for a sentence that gives its direction. One that was only assumed has no interval."""
     ends = (change.low, change.high) if change.accuracy >= 0 else (-change.high, -change.low)
     low, high = (points(metric, end) for end in ends)
     unit = " points" if metric.endswith("accuracy") else ""
-    return f"{points(metric, abs(change.accuracy))}{unit} (90% interval {low} to {high})"
+    interval = f" (90% interval {low} to {high})" * (change.low < change.high)
+    return f"{points(metric, abs(change.accuracy))}{unit}{interval}"
 
 
 def alone_section(plan: Plan) -> Iterator[ReportSection]:
