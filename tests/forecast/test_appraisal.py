@@ -23,7 +23,7 @@ def unlike(**changes):
     low, high = (np.flatnonzero(keep & (np.arange(len(labels)) >= 800)) for keep in (labels < 5, labels >= 5))
     rows = {"test": slice(350), "publisher": slice(350, 410), "random": slice(500, 650), "good": slice(650, 800)}
     rows |= {"low": low[:150], "low too": low[150:300], "high": high[:150]}
-    data = {name: (features[own], labels[own]) for name, own in rows.items()}
+    data = {name: (features[part], labels[part]) for name, part in rows.items()}
     data["random"] = data["random"][0], rng.permutation(data["random"][1])
     owners = [
         {"name": name, "unit_cost": 0.1 + 0.02 * i}
@@ -116,7 +116,6 @@ def test_the_answer_has_the_noise_of_its_epsilon(monkeypatch):
 def test_a_stated_quality_scales_an_owners_rows():
     owners = [{"name": "cheap", "unit_cost": 1, "quality": 0.05}, {"name": "dear", "unit_cost": 1.2}]
     scenario = fedpact.Scenario(
-        format=2,
         publisher={"value": 540},
         accuracy={"curve": "log", "alpha": 1, "beta": 0.01},
         market={"owners": owners},

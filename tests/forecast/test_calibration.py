@@ -40,7 +40,7 @@ def counted(tmp_path, monkeypatch):
 
 
 def test_measurements_give_back_the_curve_that_made_them(measured):
-    curve = fedpact.calibrate(measured).surface.without_noise
+    curve = fedpact.calibrate(measured).without_noise
     assert curve(16000) == pytest.approx(truth(16000, 0), abs=0.005)
     plan = fedpact.plan(measured)
     (sigma,) = (tier.sigma for tier in plan.privacy.tiers if tier.owners)
@@ -65,9 +65,9 @@ def test_measurements_that_would_be_misread_are_refused(tmp_path, header, words)
 def test_the_log_curve_is_chosen_where_it_is_true(tmp_path):
     rows = [f"{n},{0.09 * np.log1p(0.5 * n):.5f}" for n in 50 * 2 ** np.arange(8)]
     (tmp_path / "log.csv").write_text("\n".join(["samples,accuracy", *rows]))
-    surface = fedpact.calibrate(small({"calibration.measurements": tmp_path / "log.csv"}, privacy=False)).surface
-    assert surface.curve == "log"
-    assert surface.without_noise.alpha == pytest.approx(0.09, rel=0.03)
+    calibration = fedpact.calibrate(small({"calibration.measurements": tmp_path / "log.csv"}, privacy=False))
+    assert calibration.surface.curve == "log"
+    assert calibration.without_noise.alpha == pytest.approx(0.09, rel=0.03)
 
 
 @pytest.mark.slow

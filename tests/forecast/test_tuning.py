@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import own_digits, shuffle, stop_after, training_run
+from helpers import UNTUNED, own_digits, shuffle, stop_after, training_run
 from scipy import linalg, special
 from sklearn.metrics import average_precision_score, recall_score
 
@@ -128,6 +128,7 @@ def rare_class(**changes):
             "dataset": {name: (features[rows], labels[rows]) for name, rows in parts.items()},
             "model": "linear",
             "rounds": 10,
+            **UNTUNED,
         },
     )
     return fedpact.load(scenario, changes), features[4000:], labels[4000:]

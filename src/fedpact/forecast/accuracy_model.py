@@ -1,8 +1,8 @@
 """What model a federation will train: from a stated curve, from a calibration, or from both."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -11,19 +11,14 @@ from numpy.typing import ArrayLike
 from fedpact.arrays import Floats, Ints
 from fedpact.errors import SettingError
 from fedpact.forecast.design import FederationDesign
-from fedpact.forecast.lift import LiftCurve
-from fedpact.forecast.profile import (
-    PROFILE_TERMS,
-    SAMPLES,
-    SQUARES,
-    WEIGHT,
-    Profile,
-    profile_of_sums,
-    profile_terms,
-    shared_variance,
-)
+from fedpact.forecast.lift_interval import lift_interval, warm_score_interval
+from fedpact.forecast.profile import Profile, shared_variance
 from fedpact.forecast.records import Calibration
-from fedpact.forecast.unlike import OwnersData
+from fedpact.forecast.surface import surface_interval
+from fedpact.forecast.versioned.forecaster import ForecastBasis, Forecaster, ScoredPurchase
+from fedpact.forecast.versioned.lift import LiftCurve
+from fedpact.forecast.versioned.unlike import OwnersData
+from fedpact.forecast.versioned.versions import forecaster_of
 from fedpact.market.curves import Curve, GainCurve
 from fedpact.records import Record
 from fedpact.scores import ScoreInterval
@@ -61,94 +56,107 @@ class AccuracyModel:
     """How the owners' data differs from the publisher's. It counts for the owners that `of` names."""
     names: tuple[str, ...] = ()
     settled_names: tuple[str, ...] = ()
+    forecaster: int = 1
+    """The version of the arithmetic that it scores by. A stored sale that names none has version 1."""
+
+    @cached_property
+    def arithmetic(self) -> Forecaster:
+        """The version that `forecaster` names."""
+        return forecaster_of(self.forecaster)
 
     def of(self, names: Iterable[str]) -> "AccuracyModel":
         """This model for just these owners, in this order. It then values each by its appraisal."""
         return replace(self, names=tuple(names)) if self.unlike else self
 
-    def terms(self, name: str, samples: ArrayLike, tiers: ArrayLike | None) -> Floats:
-        """One owner's part in the sums that `accuracy_of_sums` takes, on a new last axis. Searches add these up."""
-        sigma = steps = None
-        if tiers is not None:
-            sigma, steps = np.moveaxis(np.array(self.design.levels)[np.asarray(tiers, dtype=np.int64)], -1, 0)
-        terms = profile_terms(self.design.training, self.design.noise, samples, sigma, steps)
-        if self.unlike is None:
-            return terms
-        return np.concatenate([terms, terms[..., WEIGHT, None] * self.unlike.terms(name)], axis=-1)
-
-    def accuracy_of_sums(self, sums: Floats) -> Floats:
-        """`accuracy`, from the sum of the owners' `terms`."""
-        return self._outcome(sums)[0]
-
-    def _outcome(self, sums: Floats) -> tuple[Floats, Profile, Floats]:
-        """The score, the profile of as good a federation with data like the publisher's, and the harm beside that."""
-        sums = sums + self._settled_sums
-        profile, total = profile_of_sums(self.design.training, sums), sums[..., SAMPLES]
-        surface = self.calibration.surface if self.calibration else None
-        counts, lost = np.ones(()), np.zeros(())
-        if self.unlike:
-            warm = surface if isinstance(surface, LiftCurve) else None
-            size = warm.rule.effective_samples(profile) if warm else profile.samples
-            means = sums[..., PROFILE_TERMS:] / sums[..., WEIGHT, None]
-            counts, lost = self.unlike.worth(means, size, warm.own.training_rows if warm else 0)
-            profile = profile._replace(samples=counts * profile.samples, noise=profile.noise / np.sqrt(counts))
-        score = self._curve(counts * total) if surface is None else surface.accuracy(profile)
-        if surface and self.stated:
-            steps = np.float64(self.design.training.local_steps)
-            clean = Profile(counts * total, total**2 / sums[..., SQUARES], np.zeros_like(total), steps + 0 * total)
-            score = self.stated(counts * total) - (surface.accuracy(clean) - score)
-        harm = lost * (score - self.unlike.guessing).clip(min=0) if self.unlike else lost
-        return score - harm, profile, harm
-
-    @cached_property
-    def _settled_sums(self) -> Floats | float:
-        tiers = self.settled_tiers or [None] * len(self.settled_samples)
-        names = self.settled_names or [""] * len(self.settled_samples)
-        return sum(self.terms(*owner) for owner in zip(names, self.settled_samples, tiers, strict=True))
-
-    def _sums(self, samples: ArrayLike, tiers: ArrayLike | None) -> Floats | None:
-        """None unless the owners are named, and differ."""
-        sizes = np.asarray(samples, dtype=float)
-        if self.unlike is None or len(self.names) != sizes.shape[-1]:
-            return None
-        places = None if tiers is None else np.broadcast_to(np.asarray(tiers, dtype=np.int64), sizes.shape)
-        each = [
-            self.terms(name, sizes[..., i], None if places is None else places[..., i])
-            for i, name in enumerate(self.names)
-        ]
-        return np.sum(each, axis=0) if each else 0 * self.terms("", 1.0, None)
-
-    def _as_if_alike(self, samples: ArrayLike, tiers: ArrayLike | None) -> tuple[Profile, float]:
-        if (sums := self._sums(samples, tiers)) is None:
-            return self.profile(samples, tiers), 0.0
-        _, profile, harm = self._outcome(sums)
-        return profile, float(harm)
-
     def accuracy(self, samples: ArrayLike, tiers: ArrayLike | None = None) -> Floats:
-        """The expected score. An assumed curve is not clipped, so it can lie outside 0 to 1."""
-        if (sums := self._sums(samples, tiers)) is not None:
-            return self.accuracy_of_sums(sums)
-        total = np.sum(samples, axis=-1) + sum(self.settled_samples)
-        if self.calibration is None:
-            return self._curve(total)
-        measured = self.calibration.surface.accuracy(self.profile(samples, tiers))
-        if self.stated is None:
-            return measured
-        lost = self.calibration.surface.accuracy(self.profile(samples, None)) - measured
-        return self.stated(total) - lost
+        """The expected score of a purchase, or of many at once.
+
+        Args:
+            samples: What each owner brings, on the last axis.
+            tiers: Each owner's tier, as its place in `tender.tiers`. With None, nobody adds noise.
+
+        Returns:
+            A score for each purchase. An assumed curve is not clipped, so it can lie outside 0 to 1.
+
+        Example:
+            small, large = tender.model.accuracy([[100, 100], [400, 400]], [0, 1])
+        """
+        return self._scored(samples, tiers).score
 
     def forecast(self, samples: ArrayLike, tiers: ArrayLike | None = None) -> Forecast:
-        """One federation's score with its interval. It is empty if nothing is known of it."""
+        """One purchase's score, with its 90% interval if that was measured.
+
+        Args:
+            samples: What each owner brings.
+            tiers: Each owner's tier, as its place in `tender.tiers`. With None, nobody adds noise.
+
+        Returns:
+            The forecast. Its fields are None if nothing is known of the score.
+
+        Example:
+            least = tender.model.forecast([400, 400], [0, 1]).low
+        """
         calibration = self.calibration
+        if not (calibration or self.stated):
+            return Forecast()
+        scored = self._scored(samples, tiers)
         least = -np.inf if self.design.metric == "r2" and not self.stated else 0
-        if not (calibration or self.stated) or not least <= (accuracy := float(self.accuracy(samples, tiers))) <= 1:
+        if not least <= (accuracy := float(scored.score)) <= 1:
             return Forecast()
         source = calibration.source if calibration else None
         if calibration is None or self.stated:
             return Forecast(accuracy=accuracy, basis="assumed", source=source)
-        profile, harm = self._as_if_alike(samples, tiers)
-        low, high = _harmed(*calibration.surface.interval(profile), harm)
+        assert scored.profile
+        if isinstance(calibration.surface, LiftCurve):
+            ends = warm_score_interval(self.arithmetic.lift, calibration.surface, scored.profile)
+        else:
+            ends = surface_interval(self.arithmetic.surface, calibration.surface, scored.profile)
+        low, high = _harmed(*ends, float(scored.harm))
         return Forecast(accuracy=accuracy, low=max(low, least), high=high, basis="measured", source=source)
+
+    def terms(self, name: str, samples: ArrayLike, tiers: ArrayLike | None) -> Floats:
+        """One owner's part in the sums that `accuracy_of_sums` takes, on a new last axis. Searches add these up."""
+        return self._sums([name], np.expand_dims(samples, -1), None if tiers is None else np.expand_dims(tiers, -1))
+
+    def accuracy_of_sums(self, sums: Floats) -> Floats:
+        """`accuracy`, from the sum of the owners' `terms`."""
+        return self._scored_sums(sums).score
+
+    def usefulness(self, name: str) -> float:
+        """What one of that owner's rows is worth, in rows like the publisher's."""
+        return self.arithmetic.unlike.useful(self.unlike.of(name)) if self.unlike else 1.0
+
+    def _scored(self, samples: ArrayLike, tiers: ArrayLike | None) -> ScoredPurchase:
+        model = self
+        if self.unlike and len(self.names) != np.shape(samples)[-1]:  # nobody knows whose samples these are
+            model = replace(model, unlike=None)
+        if tiers is None and self.settled_tiers:
+            model = replace(model, settled_tiers=())
+        return model._scored_sums(model._sums(self.names, samples, tiers))
+
+    def _sums(self, names: Sequence[str], samples: ArrayLike, tiers: ArrayLike | None) -> Floats:
+        return self.arithmetic.sums(self._basis, names, np.asarray(samples, dtype=float), *self._levels(tiers))
+
+    def _scored_sums(self, sums: Floats) -> ScoredPurchase:
+        return self.arithmetic.score(self._basis, sums + self._settled_sums)
+
+    @cached_property
+    def _settled_sums(self) -> Floats:
+        names = self.settled_names or [""] * len(self.settled_samples)
+        return self._sums(names, self.settled_samples, self.settled_tiers or None)
+
+    @cached_property
+    def _basis(self) -> ForecastBasis:
+        measured = None if self.stated and not self.calibration else self._measured.surface
+        return ForecastBasis(self.design.training, self.design.noise, self.stated, measured, self.unlike)
+
+    def _levels(self, tiers: ArrayLike | None) -> tuple[Floats | None, Floats | None]:
+        """The σ and the local steps of each of the `tiers`."""
+        if tiers is None:
+            return None, None
+        sigmas, steps = np.array(self.design.levels).T
+        places = np.asarray(tiers, dtype=np.int64)
+        return sigmas[places], steps[places]
 
     @cached_property
     def baseline(self) -> float:
@@ -167,8 +175,9 @@ class AccuracyModel:
             return None
         surface = self.calibration.surface if self.calibration and not self.stated else None
         if isinstance(surface, LiftCurve) and alone == surface.own.alone:
-            profile, harm = self._as_if_alike(samples, tiers)
-            alike = surface.lift(profile)
+            scored = self._scored(samples, tiers)
+            assert scored.profile
+            alike, harm = lift_interval(self.arithmetic.lift, surface, scored.profile), float(scored.harm)
             low, high = _harmed(alike.low, alike.high, harm)
             return ScoreInterval(accuracy=alike.accuracy - harm, low=low, high=high)
         lift = forecast.accuracy - alone.accuracy
@@ -209,16 +218,16 @@ class AccuracyModel:
 
     def loss_constants(self, samples: float, owners: int) -> tuple[float, float]:
         """P1's B and C for equal owners, with the error rate as its loss: 1 − accuracy ≈ B + C·Σσ², over the tiers."""
-        surface = self._measured.surface
+        score = partial(self.arithmetic.measured_score, self._measured.surface)
         sigmas, steps = np.array(self.design.levels).T
         # Two of the owners have the profile of all, but for the number.
         pair = self.design.profile(np.full((len(sigmas), 2), samples / owners), sigmas[:, None], steps[:, None])
         training = self.design.training
         noise = pair.noise * np.sqrt(2 / owners * shared_variance(training, owners) / shared_variance(training, 2))
         every = Profile(pair.samples * owners / 2, pair.owners * owners / 2, noise, pair.steps)
-        clean = surface.accuracy(every._replace(noise=0 * every.noise))
+        clean = score(every._replace(noise=0 * every.noise))
         power = owners * sigmas**2
-        weight = float(power @ (clean - surface.accuracy(every)) / (power @ power))
+        weight = float(power @ (clean - score(every)) / (power @ power))
         return float(f"{max(1 - clean.max(), 1e-3):.4g}"), float(f"{max(weight, 0):.4g}")
 
     @property
@@ -229,16 +238,13 @@ class AccuracyModel:
 
     @cached_property
     def _curve(self) -> Curve:
-        return self.stated or self._measured.surface.without_noise
+        return self.stated or self.arithmetic.without_noise(self._measured.surface)
 
     def profile(self, samples: ArrayLike, tiers: ArrayLike | None) -> Profile:
         """The federation's size and noise, with the settled owners."""
         sizes = _appended(np.asarray(samples, dtype=float), self.settled_samples)
-        if tiers is None:
-            return self.design.profile(sizes)
-        sigmas, steps = np.array(self.design.levels).T
-        places = _appended(np.asarray(tiers, dtype=np.int64), self.settled_tiers)
-        return self.design.profile(sizes, sigmas[places], steps[places])
+        places = None if tiers is None else _appended(np.asarray(tiers, dtype=np.int64), self.settled_tiers)
+        return self.design.profile(sizes, *self._levels(places))
 
 
 def _harmed(low: float, high: float, harm: float) -> tuple[float, float]:

@@ -12,12 +12,14 @@ from fedpact.events import Stage, advance
 from fedpact.federation.task import TaskSpec
 from fedpact.files import write_whole
 from fedpact.forecast.design import FederationDesign, trials
-from fedpact.forecast.lift import LiftCurve
 from fedpact.forecast.measurements import read_measurements
 from fedpact.forecast.publisher_rows import OwnRows
 from fedpact.forecast.records import FORMAT, Calibration, Pilot, Pilots
 from fedpact.forecast.store import cache_file, cached, keep
-from fedpact.forecast.surface import Kind, fit_surface, held_out_errors
+from fedpact.forecast.surface import fit_surface, held_out_errors
+from fedpact.forecast.versioned.lift import LiftCurve
+from fedpact.forecast.versioned.surface import CurveKind
+from fedpact.formats.calibrations import upgraded_settings
 from fedpact.formats.reading import read_format
 from fedpact.parallel import Compute
 
@@ -36,7 +38,7 @@ class PilotPlan:
 
 
 def from_measurements(design: FederationDesign, path: Path) -> Calibration:
-    """The fit to the user's own table of results."""
+    """The fit to the user's table of results."""
     pilots = Pilots(settings={}, pilots=read_measurements(design, path))
     return _fit(design, pilots, f"the {len(pilots.pilots)} measurements in {path.name}", 0.0, None)
 
@@ -68,7 +70,7 @@ def from_pilots(
         keep(done, partial)
         advance(Stage.PILOTS, len(done.pilots), plan.count)
     scored_on = 1 / (1 / len(data.publisher) + 1 / len(data.test))
-    calibration = _fit(design, done, _source(plan, data), _chance(design.metric, data), scored_on)
+    calibration = _fit(design, done, _source(plan, data), data.encoder.target.chance(design.metric), scored_on)
     keep(calibration, cache_file(plan.settings))
     if partial.exists():
         partial.unlink(missing_ok=True)
@@ -105,7 +107,7 @@ def from_own_rows(
 def _stored(plan: PilotPlan, file: Path | None) -> Calibration | None:
     if file and file.exists():
         stated = read_format(file, Calibration, file.read_bytes(), FORMAT)
-        if stated.settings == plan.settings:
+        if upgraded_settings(stated.settings) == plan.settings:
             return stated
     return cached(cache_file(plan.settings), Calibration)
 
@@ -117,18 +119,7 @@ def _source(plan: PilotPlan, data: Dataset) -> str:
 
 def save(calibration: Calibration, path: Path) -> None:
     """Write `calibration` as JSON."""
-    write_whole(path, calibration.model_dump_json(indent=1).encode() + b"\n")
-
-
-def _chance(metric: str, data: Dataset) -> float:
-    """What a model that noise has drowned scores."""
-    if data.encoder.tags:
-        shares = np.array(data.encoder.class_shares)
-        rarer = float(np.minimum(shares, 1 - shares).mean())
-        return {"accuracy": 1 - rarer, "average_precision": rarer}.get(metric, 0.5)
-    if metric == "average_precision" and data.encoder.outputs == 2:
-        return min(data.encoder.class_shares)
-    return {"auc": 0.5, "r2": 0.0}.get(metric, 1 / data.encoder.outputs)
+    write_whole(path, calibration.model_dump_json(indent=1, exclude={"warnings"}).encode() + b"\n")
 
 
 def _fit(design: FederationDesign, pilots: Pilots, source: str, chance: float, scored_on: float | None) -> Calibration:
@@ -138,7 +129,7 @@ def _fit(design: FederationDesign, pilots: Pilots, source: str, chance: float, s
     scores = np.maximum(scores, chance)
     errors = held_out_errors(profile, scores, chance)
     # The log curve never levels off, so a wrong choice of it costs more. It has to win clearly.
-    curve: Kind = "log" if errors["log"] < 0.8 * errors["power"] else "power"
+    curve: CurveKind = "log" if errors["log"] < 0.8 * errors["power"] else "power"
     return Calibration(
         settings=pilots.settings,
         pilots=dict(sorted(pilots.pilots.items())),

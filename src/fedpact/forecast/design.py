@@ -1,4 +1,4 @@
-"""Which pilots to run.
+"""The federations that a forecast is for, and which pilots to run for them.
 
 Noise is set apart from size: a small pilot with a small σ has the noise of a large federation. So only the
 effect of more data has to be extrapolated.
@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from fedpact.arrays import apportion
 from fedpact.contract import PrivacyTier, TrainingSettings
-from fedpact.forecast.profile import Profile, profile_of
-from fedpact.forecast.tuning import StepRule
+from fedpact.forecast.profile import Profile, profile_of_sums, profile_sums
+from fedpact.forecast.tuning import server_learning_rate, warm_start
+from fedpact.forecast.versioned.step_rule import StepRule
 from fedpact.privacy import Noise
 
 MOST_OWNERS = 8
@@ -40,9 +41,9 @@ class FederationDesign:
         """`training`, with what depends on the federation's size and noise."""
         chosen: dict[str, Any] = {}
         if self.step_rule and self.tunes_step:
-            chosen["server_learning_rate"] = self.step_rule.server_learning_rate(profile)
+            chosen["server_learning_rate"] = server_learning_rate(self.step_rule, profile)
         if self.step_rule and self.starts_warm:
-            chosen["warm_start"] = self.step_rule.warm_start(profile, audits=audits)
+            chosen["warm_start"] = warm_start(self.step_rule, profile, audits=audits)
         return self.training.model_copy(update=chosen)
 
     @property
@@ -60,8 +61,8 @@ class FederationDesign:
         return f"{score:.1%}" if self.metric.endswith("accuracy") else f"{score:.3f}"
 
     def profile(self, samples: ArrayLike, sigma: Any = None, steps: Any = None) -> Profile:
-        """`profile_of` under these settings."""
-        return profile_of(self.training, self.noise, samples, sigma, steps)
+        """The profile of owners who are on the last axis. With no `sigma`, they add no noise."""
+        return profile_of_sums(self.training, profile_sums(self.training, self.noise, samples, sigma, steps))
 
 
 @dataclass(frozen=True)

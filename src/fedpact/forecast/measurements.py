@@ -1,12 +1,12 @@
-"""The user's own measurements, in place of pilots."""
+"""The user's measurements, in place of pilots."""
 
 import difflib
-import logging
 from pathlib import Path
 
 import numpy as np
 
 from fedpact.errors import InputError
+from fedpact.events import warn
 from fedpact.forecast.design import FederationDesign
 from fedpact.forecast.records import Pilot
 from fedpact.tables import Table, is_scale, read_table
@@ -18,7 +18,6 @@ _DEMANDS = {
     "owners": (1, 1e6, "Give 1 to 1,000,000."),
 }
 _OTHER_NAMES = {"sigma": "noise", "σ": "noise", "noise_multiplier": "noise", "clients": "owners"}
-log = logging.getLogger("fedpact")
 
 
 def _check_headers(table: Table) -> None:
@@ -29,9 +28,9 @@ def _check_headers(table: Table) -> None:
     if is_scale(unit := table.unit_in_header("samples")) or "per " in unit:
         raise InputError(f"{table.path} gives samples in {unit!r}. Give their total, and take that out of the header.")
     if unused:
-        log.warning("These columns of %s are not used: %s.", table.path.name, ", ".join(unused[:30]))
+        warn(f"These columns of {table.path.name} are not used: {', '.join(unused[:30])}.")
     for note in table.notes:
-        log.warning("%s", note)
+        warn(note)
 
 
 def read_measurements(design: FederationDesign, path: Path) -> dict[int, Pilot]:
@@ -48,7 +47,7 @@ def read_measurements(design: FederationDesign, path: Path) -> dict[int, Pilot]:
         rows = [row for row, noise in enumerate(columns["noise"]) if not noise]
         if not rows:
             raise InputError(f"{path} has only noised runs, and the scenario has no [privacy]. Add runs with noise 0.")
-        log.warning("The noised runs in %s are not used, as the scenario has no [privacy].", path.name)
+        warn(f"The noised runs in {path.name} are not used, as the scenario has no [privacy].")
     else:
         rows = list(range(len(table)))
     if design.noise and not any(columns["noise"]):

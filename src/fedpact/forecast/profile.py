@@ -1,4 +1,7 @@
-"""A federation, reduced to the four numbers that its accuracy is fitted to."""
+"""A federation, reduced to the four numbers that its accuracy is fitted to.
+
+Stored sales and pilots depend on what these numbers mean, so no formula here may change.
+"""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,6 +13,10 @@ from fedpact.arrays import Floats
 from fedpact.contract import TrainingSettings
 from fedpact.privacy import Noise
 from fedpact.privacy.sharing import noise_share
+
+COUNT, SAMPLES, WEIGHT, SQUARES = range(4)
+PROFILE_TERMS = 8
+_LEAST_NOISE = 1e-50  # weights go by one over the noise, and must have a finite square where there is none
 
 
 class Profile(NamedTuple):
@@ -27,22 +34,55 @@ class Profile(NamedTuple):
     steps: Floats
 
 
-def profile_of(
-    training: TrainingSettings, noise: Noise | None, samples: ArrayLike, sigma: Any = None, steps: Any = None
-) -> Profile:
-    """Owners are on the last axis, and have `noise` but for their own `sigma` and `steps`.
+def profile_sums(
+    training: TrainingSettings,
+    noise: Noise | None,
+    samples: ArrayLike,
+    sigma: Any = None,
+    steps: Any = None,
+    traits: Floats | None = None,
+) -> Floats:
+    """The `PROFILE_TERMS` sums over owners that give a profile. They take the owners' place on the last axis.
 
-    One with no samples counts for nothing, and no `sigma` means no noise.
+    Owners have `noise`, but each with its `sigma` and `steps`. One with no samples counts for nothing, and no `sigma`
+    means no noise. With `traits`, which has a row for each owner, the sums of those by the owners' weights follow.
     """
-    sizes, weights, deviation, local_steps = _owners(training, noise, samples, sigma, steps)
-    weights = weights / weights.sum(axis=-1, keepdims=True)
-    variance = ((weights * deviation) ** 2).sum(axis=-1)
-    return Profile(
-        1 / (weights**2 / np.maximum(sizes, 1e-300)).sum(axis=-1),
-        1 / (weights**2).sum(axis=-1),
-        np.sqrt(variance * shared_variance(training, np.count_nonzero(sizes, axis=-1))),
+    sizes = np.asarray(samples, dtype=float)
+    local_steps: Any = np.asarray(training.local_steps if steps is None else steps, dtype=float)
+    if noise is None or sigma is None:
+        deviation = np.zeros(())
+        weights = training.raw_weights(sizes, None, deviation)
+    else:
+        each = replace(noise, sigma=np.asarray(sigma, dtype=float), local_steps=local_steps)  # type: ignore[arg-type]
+        deviation = each.mechanism.deviation(np.maximum(sizes, 1))
+        weights = training.raw_weights(sizes, np.maximum(sigma, _LEAST_NOISE), np.maximum(deviation, _LEAST_NOISE))
+    squares = weights**2
+    sums = side_by_side(
+        (sizes > 0).sum(axis=-1),
+        sizes.sum(axis=-1),
+        weights.sum(axis=-1),
+        (sizes**2).sum(axis=-1),
+        (squares / np.maximum(sizes, 1e-300)).sum(axis=-1),
+        squares.sum(axis=-1),
+        ((weights * deviation) ** 2).sum(axis=-1),
         (weights * local_steps).sum(axis=-1),
     )
+    return sums if traits is None else np.concatenate([sums, weights @ traits], axis=-1)
+
+
+def side_by_side(*columns: Any) -> Floats:
+    """The `columns` on a new last axis. For one purchase, `np.stack` would take longer than all else."""
+    table = np.empty((*np.broadcast(*columns).shape, len(columns)))
+    for place, column in enumerate(columns):
+        table[..., place] = column
+    return table
+
+
+def profile_of_sums(training: TrainingSettings, sums: Floats) -> Profile:
+    """The profile of the federation that has these `profile_sums`."""
+    count, _, weight, _, per_sample, squares, variance, steps = np.moveaxis(sums[..., :PROFILE_TERMS], -1, 0)
+    noise = np.sqrt(variance * shared_variance(training, count)) / weight
+    return Profile(weight**2 / per_sample, weight**2 / squares, noise, steps / weight)
 
 
 def shared_variance(training: TrainingSettings, owners: Any) -> Any:
@@ -51,39 +91,3 @@ def shared_variance(training: TrainingSettings, owners: Any) -> Any:
         return 1.0
     share = noise_share(training.participation * owners, training.secure.colluders)
     return share / training.open_weight(1 / share)
-
-
-COUNT, SAMPLES, WEIGHT, SQUARES = range(4)
-PROFILE_TERMS = 8
-
-
-def profile_terms(
-    training: TrainingSettings, noise: Noise | None, samples: ArrayLike, sigma: Any = None, steps: Any = None
-) -> Floats:
-    """For each owner, on a new last axis, numbers whose sums over a federation give its profile."""
-    sizes, weights, deviation, local_steps = _owners(training, noise, samples, sigma, steps)
-    first = [sizes > 0, sizes, weights, sizes**2]
-    rest = [weights**2 / np.maximum(sizes, 1e-300), weights**2, (weights * deviation) ** 2, weights * local_steps]
-    return np.stack(np.broadcast_arrays(*first, *rest), axis=-1)
-
-
-def profile_of_sums(training: TrainingSettings, sums: Floats) -> Profile:
-    """`profile_of`, from the sums of `profile_terms`."""
-    count, _, weight, _, per_sample, squares, variance, steps = np.moveaxis(sums[..., :PROFILE_TERMS], -1, 0)
-    noise = np.sqrt(variance * shared_variance(training, count)) / weight
-    return Profile(weight**2 / per_sample, weight**2 / squares, noise, steps / weight)
-
-
-def _owners(
-    training: TrainingSettings, noise: Noise | None, samples: ArrayLike, sigma: Any, steps: Any
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Each one's samples, weight, deviation and local steps."""
-    sizes = np.asarray(samples, dtype=float)
-    local_steps: Any = np.asarray(training.local_steps if steps is None else steps, dtype=float)
-    deviation = np.zeros(())
-    if noise is None:
-        sigma = None
-    elif sigma is not None:
-        each = replace(noise, sigma=np.asarray(sigma, dtype=float), local_steps=local_steps)  # type: ignore[arg-type]
-        deviation = each.mechanism.deviation(np.maximum(sizes, 1))
-    return sizes, training.raw_weights(sizes, sigma, deviation), deviation, local_steps

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fedpact.arrays import Floats
-from fedpact.forecast.lift import LiftCurve
 from fedpact.forecast.profile import Profile
-from fedpact.forecast.surface import Kind, Surface
+from fedpact.forecast.versioned.lift import LiftCurve
+from fedpact.forecast.versioned.surface import CurveKind, Surface
+from fedpact.forecast.versioned.versions import newest_forecaster
+from fedpact.market.curves import Curve
 from fedpact.records import Record, Tabular
 
 if TYPE_CHECKING:
@@ -54,7 +56,7 @@ class Calibration(Pilots, Tabular):
     """What stood in for the owners' data."""
     metric: str
     surface: Surface | LiftCurve
-    held_out_errors: dict[Kind, float]
+    held_out_errors: dict[CurveKind, float]
     """Each curve's mean error on the largest pilots, when fitted to the others. "log" needs a fifth less to win."""
     loss_floor: float | None = None
     """P1's B, at the size of this scenario's market."""
@@ -63,8 +65,13 @@ class Calibration(Pilots, Tabular):
 
     @property
     def most_samples(self) -> float:
-        """Of any pilot."""
+        """The samples of the largest pilot that did not diverge."""
         return max(pilot.samples for pilot in self.pilots.values() if pilot.accuracy is not None)
+
+    @property
+    def without_noise(self) -> Curve:
+        """The score against the owners' samples, if they add no noise."""
+        return newest_forecaster().without_noise(self.surface)
 
     def _rows(self) -> Sequence[Record]:
         return list(self.pilots.values())
@@ -80,7 +87,7 @@ class Calibration(Pilots, Tabular):
         if failed := sum(pilot.accuracy is None for pilot in self.pilots.values()):
             yield f"Training diverged in {failed} of {len(self.pilots)} pilots. Lower training.learning_rate."
         if isinstance(surface, LiftCurve):
-            if surface.signal < 0.5:
+            if newest_forecaster().lift.signal(surface) < 0.5:
                 yield "Alone, the publisher does not clearly beat guessing. Its rows cannot tell what more would add."
             if not surface.own.own_kind.settings.penalty:
                 yield "The forecast's rules were fitted to linear models. For this one, rely on the interval."

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from fedpact.contract import Appraisal
-from fedpact.data.strata import stratum_shares
 from fedpact.forecast.appraisal import AppraisalQuery, Appraiser, appraisal_query
-from fedpact.forecast.unlike import OwnersData
+from fedpact.forecast.versioned.unlike import OwnersData
 from fedpact.scenario.job import Job
 from fedpact.scenario.market import Owner
 
@@ -23,20 +22,20 @@ def owners_data(job: Job, answers: Mapping[str, Appraisal] | None = None) -> Own
     found = _simulated_answers(job) if answers is None else dict(answers)
     if found or (answers is not None and job.scenario.appraisal_sigma and job.own_rows):
         assert job.own_rows
-        shares = stratum_shares(job.dataset).tolist()
+        shares = job.dataset.encoder.target.stratum_shares.tolist()
         return OwnersData(appraisals=found | stated, shares=shares, guessing=job.own_rows.guessing)
     return OwnersData(appraisals=stated, shares=(1.0,), guessing=0.5 * (job.design.metric == "auc")) if stated else None
 
 
 def query_of(job: Job) -> tuple[AppraisalQuery, Appraiser] | None:
-    """None if the scenario appraises nobody."""
+    """The query that owners answer, and what reads their answers. None if the scenario appraises nobody."""
     if not (job.scenario.appraisal_sigma and job.own_rows):
         return None
     return appraisal_query(job.task.as_regression().dataset, job.own_rows.regression.settings.penalty or 1.0)
 
 
 def is_asked(job: Job, owner: Owner) -> bool:
-    """An owner is appraised unless its quality is stated, or the query alone would pass its own limit."""
+    """An owner is appraised unless its quality is stated, or the query alone would pass the owner's limit."""
     assert job.scenario.market
     return owner.quality is None and (owner.max_epsilon or math.inf) >= job.scenario.market.appraisal
 
@@ -51,7 +50,7 @@ def _simulated_answers(job: Job) -> dict[str, Appraisal]:
         rows, declared = (data.owner_rows or {}).get(owner.name), job.declared_rows.get(owner.name)
         if rows is None or not declared or not is_asked(job, owner):
             continue
-        # Each owner and ε has one stream of its own, so that its answer stays the same in every what-if.
+        # Each owner and ε has a stream to itself, so that its answer stays the same in every what-if.
         stream = int.from_bytes(hashlib.sha256(f"{epsilon!r} {owner.name}".encode()).digest()[:8])
         counts = query.counts(data.owners.take(rows))
         noised = counts + np.random.default_rng([scenario.seed, stream]).normal(0, sigma, len(counts))

@@ -10,10 +10,12 @@ from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.calibration import FEWEST_ROWS, PilotPlan, from_measurements, from_own_rows, from_pilots
 from fedpact.forecast.records import Calibration
 from fedpact.forecast.store import loss_identity, model_identity
+from fedpact.forecast.versioned.versions import newest_version
+from fedpact.formats.calibrations import TOLD_BY_THE_DESIGN
 from fedpact.market import LogCurve, PowerCurve
 from fedpact.parallel import Compute
 from fedpact.planning.appraisals import owners_data
-from fedpact.planning.tender import pool_settings
+from fedpact.planning.papers import pool_settings
 from fedpact.scenario.job import Job
 from fedpact.scores import ScoreInterval
 
@@ -23,7 +25,7 @@ _IRRELEVANT = {"dataset", "data_dir", "device", "samples_per_owner", "model"}  #
 def accuracy_model(
     job: Job, calibration: Calibration | None, answers: Mapping[str, Appraisal] | None = None
 ) -> AccuracyModel:
-    """The scenario's own curve, if it has one, with `calibration`."""
+    """The scenario's stated curve, if it has one, with `calibration`."""
     curve = None
     if stated := job.scenario.accuracy:
         constants = stated.model_dump(exclude_none=True, exclude={"curve"})
@@ -36,6 +38,7 @@ def accuracy_model(
         alone=_alone(job, calibration),
         counts_from_alone=counts_from_alone,
         unlike=owners_data(job, answers),
+        forecaster=newest_version(),
     )
 
 
@@ -82,10 +85,10 @@ def calibration_of(job: Job, compute: Compute, need: str = "there is nothing to 
 
 def _settings(job: Job) -> dict[str, Any]:
     """All that pilots depend on. Money and the seed are not among it."""
-    scenario = job.scenario
+    scenario, left_out = job.scenario, _IRRELEVANT | TOLD_BY_THE_DESIGN
     settings = {
         # Defaults are left out, so that a key added in a later release does not void the file.
-        "training": scenario.training.model_dump(mode="json", exclude=_IRRELEVANT, exclude_defaults=True),
+        "training": scenario.training.model_dump(mode="json", exclude=left_out, exclude_defaults=True),
         "model": model_identity(job.task),
         "data": job.dataset.publisher.fingerprint(),
         "owners": job.design.pilot_owners,

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedpact.arrays import Floats, Ints
 from fedpact.forecast.accuracy_model import AccuracyModel
-from fedpact.forecast.lift import LiftCurve
+from fedpact.forecast.versioned.lift import LiftCurve
 from fedpact.mechanisms import Award, Tender
 from fedpact.mechanisms.analysis import FrontierPoint
 from fedpact.planning.results import Gain, Verdict
@@ -104,7 +104,7 @@ def _what_would_change(tender: Tender, frontier: Sequence[FrontierPoint], deal: 
     if not (model.stated or model.calibration):
         return
     surface = model.calibration.surface if model.calibration else None
-    if isinstance(surface, LiftCurve) and not surface.signal:
+    if isinstance(surface, LiftCurve) and not model.arithmetic.lift.signal(surface):
         yield "The publisher's rows show nothing that can be learned. Check their labels, or add rows of its own."
         if model.design.metric == "accuracy":
             yield 'If a class is rare, accuracy can hide what is learned. Set training.metric = "auc".'
@@ -169,8 +169,7 @@ def _everything(tender: Tender) -> Proposal | None:
 def _parts(tender: Tender, whole: Proposal) -> Iterator[tuple[float, float]]:
     """The cost and the score of the cheapest owners in `whole`, for a few numbers of them and shares of their rows."""
     guesses, count = {guess.name: guess for guess in tender.guesses}, len(whole.names)
-    unlike = tender.model.unlike.appraisals if tender.model.unlike else {}
-    rates = [guesses[name].unit_cost / max(unlike[name].useful if name in unlike else 1, 1e-9) for name in whole.names]
+    rates = [guesses[name].unit_cost / max(tender.model.usefulness(name), 1e-9) for name in whole.names]
     order = np.argsort(rates, kind="stable")
     for some in (order[:size] for size in np.unique(np.geomspace(1, count, 8).astype(int))):
         for share in (1, 0.5, 0.2, 0.05):

@@ -5,27 +5,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedpact.forecast.lift import LiftCurve
 from fedpact.forecast.profile import Profile
 from fedpact.forecast.records import Calibration
-from fedpact.forecast.surface import Surface
+from fedpact.forecast.versioned.lift import LiftCurve
+from fedpact.forecast.versioned.surface import Surface
+from fedpact.forecast.versioned.versions import newest_forecaster
 from fedpact.mechanisms.analysis import FrontierPoint
 from fedpact.planning.results import Plan
 from fedpact.report import charts
-from fedpact.report.document import (
-    METRICS,
-    Block,
-    Chart,
-    Document,
-    ReportSection,
-    ReportTable,
-    amount,
-    epsilon,
-    measure,
-    number,
-    points,
-    scored,
-)
+from fedpact.report.document import Block, Chart, Document, ReportSection, ReportTable
+from fedpact.report.formatting import METRICS, amount, epsilon, measure, number, points, scored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -137,7 +126,7 @@ def calibration_document(calibration: Calibration) -> Document:
         f"when they are held out, and the {other} curve by "
         f"{points(calibration.metric, errors[other])}.",
     ]
-    constants = {f"accuracy.{key}": value for key, value in vars(surface.without_noise).items()}
+    constants = {f"accuracy.{key}": value for key, value in vars(calibration.without_noise).items()}
     if calibration.loss_floor is not None:
         constants |= {"privacy.loss_floor": calibration.loss_floor, "privacy.noise_weight": calibration.noise_weight}
     table = ReportTable(["Key", "Value"], [[key, number(value)] for key, value in constants.items()])
@@ -158,21 +147,24 @@ def calibration_document(calibration: Calibration) -> Document:
 
 
 def _lift_document(calibration: Calibration, surface: LiftCurve) -> Document:
-    metric, own = calibration.metric, surface.own
+    metric, alone, formula = calibration.metric, surface.own, newest_forecaster().lift
+    endless = alone.own_kind.score + formula.signal(surface) * formula.gap(surface)
 
     def draw(axes: "Axes") -> None:
-        added = np.geomspace(own.rows / 5, 100 * own.rows, 60)
-        axes.plot(*np.array(own.learning_curve).T, "o", color=charts.BLUE, label="the publisher's rows")
-        axes.plot(own.training_rows + added, surface.without_noise(added), color="black", label="with owners' rows")
+        added = np.geomspace(alone.rows / 5, 100 * alone.rows, 60)
+        axes.plot(*np.array(alone.learning_curve).T, "o", color=charts.BLUE, label="the publisher's rows")
+        axes.plot(
+            alone.training_rows + added, calibration.without_noise(added), color="black", label="with owners' rows"
+        )
         axes.set_xscale("log")
         charts.label_axes(axes, "Rows trained on", f"Held-out {METRICS[metric]}", "y" * metric.endswith("accuracy"))
         charts.legend(axes)
 
     answer = [
-        f"Measured on {calibration.source}. Alone, the publisher can expect {measure(metric, own.best.score)}.",
-        f"Endless data without noise should give {measure(metric, own.own_kind.score + surface.signal * surface.gap)}.",
+        f"Measured on {calibration.source}. Alone, the publisher can expect {measure(metric, alone.best.score)}.",
+        f"Endless data without noise should give {measure(metric, endless)}.",
     ]
-    rows = [[f"{rows:,}", scored(metric, score)] for rows, score in own.learning_curve]
+    rows = [[f"{rows:,}", scored(metric, score)] for rows, score in alone.learning_curve]
     table = ReportTable(["Rows trained on", "Held-out score"], rows, 0)
     chart = Chart("Dots are measured. The line is the forecast with no noise.", draw)
     return Document("Calibration", answer, [ReportSection("The pilots", [table, chart])], list(calibration.doubts))
@@ -199,7 +191,7 @@ def _against(calibration: Calibration, surface: Surface, what: str, axes: "Axes"
             axes.plot(values[rows], scores[rows], "os"[index], ms=4, color=charts.colour(index), label=label)
     axes.plot(
         line,
-        surface.accuracy(most._replace(**{"noise": 0 * line, what: line})),
+        newest_forecaster().measured_score(surface, most._replace(**{"noise": 0 * line, what: line})),
         color="black",
         linewidth=1.2,
         label="fit",

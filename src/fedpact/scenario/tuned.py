@@ -7,13 +7,13 @@ import numpy as np
 
 from fedpact.forecast import tuning
 from fedpact.forecast.design import FederationDesign
-from fedpact.forecast.publisher_rows import OwnRows
+from fedpact.forecast.tuning import TuningBasis
 from fedpact.scenario.schema import Scenario
 
 
-def tuned_settings(scenario: Scenario, own: OwnRows, samples: float, owners: int) -> dict[str, dict[str, Any]]:
+def tuned_settings(scenario: Scenario, basis: TuningBasis, samples: float, owners: int) -> dict[str, dict[str, Any]]:
     """The chosen keys of `[training]` and `[privacy]`, for a federation of up to so many `samples` and `owners`."""
-    assert own.geometry
+    basis = basis if isinstance(basis, TuningBasis) else TuningBasis.measured(basis)  # until `Job` gives one
     training, privacy, fixed = scenario.training, scenario.privacy, _fixed_keys(scenario)
     chosen: dict[str, dict[str, Any]] = {"training": {}, "privacy": {}}
 
@@ -26,16 +26,16 @@ def tuned_settings(scenario: Scenario, own: OwnRows, samples: float, owners: int
     choose("training", "average", tuning.AVERAGE)
     steps = chosen["training"].get("local_steps", training.local_steps)
     steps = max([steps, *(tier.local_steps or 1 for tier in (privacy.tiers if privacy else ()))])
-    choose("training", "learning_rate", tuning.local_learning_rate(own.geometry, steps))
-    rate = tuning.sample_rate(own.geometry, samples, steps)
+    choose("training", "learning_rate", tuning.local_learning_rate(basis.geometry, steps))
+    rate = tuning.sample_rate(basis.geometry, samples, steps)
     if privacy and privacy.unit == "record":
         choose("privacy", "sample_rate", rate)
     else:
         choose("training", "batch_size", tuning.batch_size(rate, samples / owners))
     if privacy:
-        choose("privacy", "clip", tuning.clip(own, privacy.unit))
+        choose("privacy", "clip", basis.clip(privacy.unit))
     if "rounds" not in fixed:
-        choose("training", "rounds", _rounds(with_settings(scenario, chosen), own, samples, owners))
+        choose("training", "rounds", _rounds(with_settings(scenario, chosen), basis, samples, owners))
     return chosen
 
 
@@ -58,7 +58,7 @@ def _fixed_keys(scenario: Scenario) -> set[str]:
     return fixed
 
 
-def _rounds(scenario: Scenario, own: OwnRows, samples: float, owners: int) -> int:
+def _rounds(scenario: Scenario, basis: TuningBasis, samples: float, owners: int) -> int:
     """Enough for the largest federation in the tier of least noise. At a given ε, more rounds add no noise in all."""
     training, noise = scenario.training_settings(), None
     if scenario.privacy:
@@ -68,4 +68,4 @@ def _rounds(scenario: Scenario, own: OwnRows, samples: float, owners: int) -> in
         )
     design = FederationDesign(training, noise, (), owners, scenario.training.chosen_metric)
     profile = design.profile(np.full(min(owners, 10**6), samples / owners), noise.sigma if noise else None)
-    return tuning.StepRule.of(own, training, noise).rounds_needed(profile)
+    return tuning.rounds_needed(basis.step_rule(training, noise), profile)

@@ -12,7 +12,7 @@ from fedpact.errors import InputError
 from fedpact.ledger.records import Terms
 from fedpact.mechanisms import Bid
 from fedpact.mechanisms.lists.pricing import Sale, awards_of, price_lists
-from fedpact.mechanisms.lists.records import ListKind, OwnerLines, PriceLine, SaleRecord
+from fedpact.mechanisms.lists.records import ListKind, OwnerLines, PriceLine, SaleRecord, refuse_newer_forecaster
 from fedpact.money import to_major
 from fedpact.planning.results import MarketPlan
 from fedpact.planning.tender import tier_costs
@@ -21,8 +21,14 @@ from fedpact.scenario.market import Owner
 
 
 def sale_problems(terms: Terms) -> Iterator[str]:
-    """There are none if the plan sold by no price lists."""
+    """How the ledger's prices differ from those that its record of the sale gives, by the forecaster that it names.
+
+    There are none if the plan sold by no price lists. A forecaster from a newer release is an `InputError`.
+    """
     stored = terms.plan.get("market") or {}
+    refuse_newer_forecaster(stored.get("sale") or {})
+    if terms.proof:
+        refuse_newer_forecaster(terms.proof.commitment)
     if not stored.get("sale"):
         solvers = {stored.get("solver"), (terms.scenario.get("market") or {}).get("solver")}
         sold = terms.format > 1 and not all(owner.agreed for owner in terms.contract.owners)
@@ -49,18 +55,18 @@ def sale_problems(terms: Terms) -> Iterator[str]:
     signed = {owner.name: owner for owner in contract.owners if not owner.agreed}
     planned = {owner.name: owner for owner in market.owners}
     for name in signed | awards:
-        own, award = signed.get(name), awards.get(name)
-        if not (own and award and name in planned):
+        owner_terms, award = signed.get(name), awards.get(name)
+        if not (owner_terms and award and name in planned):
             yield f"{name}: its contract and the line that its bid takes do not both exist."
             continue
         # Workers may bring a few less than was sold.
-        fewer = own.samples < award.samples and not own.worker_pay
-        pay = float(to_major(own.pay.data, contract.decimals))
+        fewer = owner_terms.samples < award.samples and not owner_terms.worker_pay
+        pay = float(to_major(owner_terms.pay.data, contract.decimals))
         on_list = PriceLine(samples=award.samples, tier=award.tier, price=pay) in (planned[name].price_list or ())
         if (
-            own.samples > award.samples
+            owner_terms.samples > award.samples
             or fewer
-            or own.tier != award.tier
+            or owner_terms.tier != award.tier
             or not on_list
             or planned[name].payment != pay
         ):

@@ -32,7 +32,8 @@ def sale_terms(tender: Tender) -> SaleTerms:
     sizes = max(min(_FEWEST_SIZES, max(2, _MOST_LINES // tiers)), min(_MOST_LINES, searchable) // tiers)
     objective, model = tender.objective, tender.model
     if model.calibration:  # the pilots are no part of the price
-        model = replace(model, calibration=model.calibration.model_copy(update={"pilots": {}, "settings": {}}))
+        bare = model.calibration.model_copy(update={"pilots": {}, "settings": {}, "warnings": ()})
+        model = replace(model, calibration=bare)
     cap = min(objective.max_budget, objective.max_spend)
     return SaleTerms(
         model=model,

@@ -79,7 +79,7 @@ class RuleTuner:
             gain=_spread(trial.gain),
             chance_of_deal=np.mean(trial.spending > 0),
             chance_of_loss=np.mean(
-                [self._tender.chance_of_loss(awards_of(self._sale.terms, own)) for own in trial.lists]
+                [self._tender.chance_of_loss(awards_of(self._sale.terms, lists)) for lists in trial.lists]
             ),
             gains={other: self._trial_of_best(other).gain.mean() for other in kinds},
         )
@@ -127,8 +127,8 @@ class RuleTuner:
     def _trial(self, rule: PriceRule) -> _Trial:
         sale, objective = self._sale, self._tender.objective
         lists = [sale.lists(rule, costs) for costs in self._draws]
-        spending = np.array([own.pay.sum() for own in lists])
-        accuracy = sale.accuracy(np.array([sale.sums(own.chosen) for own in lists]))
+        spending = np.array([drawn.pay.sum() for drawn in lists])
+        accuracy = sale.accuracy(np.array([sale.sums(drawn.chosen) for drawn in lists]))
         merit = gain = objective.value * (accuracy - sale.terms.model.baseline) - spending
         if objective.target_accuracy:
             merit = (accuracy >= objective.target_accuracy) * 10 * spending.max() - spending

@@ -7,6 +7,9 @@ With virtual costs ψ = w·bid − s·guess for the others, and W from a search,
 up to a ceiling. Its own bid is no part of that, so it cannot gain by a false one. With w = 1, s = 0 and no ceiling this
 is VCG. With w = 2 and s = 1 − u it is Myerson's optimal auction, if one unknown factor scales an owner's costs.
 A menu puts the guesses in the place of the others' bids, and serves owners in turn, so that it can keep to a cap.
+
+`verify` makes stored lists again with this module and the search. So another way to price or to search is a new field
+of `PriceRule`, whose default is the way that is here.
 """
 
 from collections.abc import Sequence
@@ -35,7 +38,7 @@ class Lists:
 
     @property
     def pay(self) -> Floats:
-        """For each owner."""
+        """What each owner gets for the line that it took."""
         return self.prices[np.arange(len(self.chosen)), self.chosen]
 
 
@@ -63,8 +66,8 @@ class Sale:
     def table(self, rows: Sequence[Sequence[float | None]]) -> Floats:
         """A number for each owner's each line. Staying out has 0, and a line that is None or not there infinity."""
         table = np.full((len(rows), max(self.counts)), np.inf)
-        for own, row in zip(table, rows, strict=True):
-            own[: 1 + len(row)] = [0, *(np.inf if cell is None else cell for cell in row)]
+        for padded, row in zip(table, rows, strict=True):
+            padded[: 1 + len(row)] = [0, *(np.inf if cell is None else cell for cell in row)]
         return table
 
     @property
@@ -83,7 +86,7 @@ class Sale:
         return np.where(sums[..., COUNT] > 0.5, np.where(score > -1e6, score, -1e6), model.baseline)
 
     def sums(self, chosen: Ints) -> Floats:
-        """Of the terms of these lines."""
+        """The sum of the terms of these lines, of which each owner has one."""
         return self._terms[np.arange(len(chosen)), chosen].sum(axis=0)
 
     def _worth(self, sums: Floats) -> Floats:
@@ -103,13 +106,12 @@ class Sale:
     @cached_property
     def _measures(self) -> list[Floats]:
         """Of a line's use: its useful samples in one tier, and what it adds to the best purchase at the guesses."""
-        unlike, owners = self.terms.model.unlike, self.terms.owners
-        known = unlike.appraisals if unlike else {}
-        useful = np.array([known[owner.name].useful if owner.name in known else 1.0 for owner in owners])[:, None]
+        model, owners = self.terms.model, self.terms.owners
+        useful = np.array([model.usefulness(owner.name) for owner in owners])[:, None]
         tiers = np.unique(self._tiers[:, 1:][np.isfinite(self._tiers[:, 1:])])
         tiers = tiers[np.unique(np.linspace(0, len(tiers) - 1, _MOST_TIER_CHAINS).round().astype(int))]
         measures = [useful * self._samples * (self._tiers == tier) for tier in tiers]
-        if len(tiers) == 1 and not unlike:
+        if len(tiers) == 1 and not model.unlike:
             return measures
         search = ChainSearch(self._line_worths, self.guesses - self._bonus, measures)
         best = search.best_beside(0 * self._terms[0, :1], np.ones(len(owners), dtype=bool), with_lines=True)[1]
@@ -128,7 +130,7 @@ class Sale:
             else ExactSearch(rule.scale * self._all_worth, costs)
         )
         prices = np.array([self._prices(rule, owner, search.best_of_others(owner)) for owner in range(len(bids))])
-        return Lists(prices, np.array([_best_line(*own) for own in zip(prices, bids, strict=True)]))
+        return Lists(prices, np.array([_best_line(*pair) for pair in zip(prices, bids, strict=True)]))
 
     def turns(self, rule: PriceRule) -> list[int]:
         """The order in which a menu serves the owners."""
@@ -196,13 +198,13 @@ def _best_line(prices: Floats, bids: Floats) -> int:
 
 
 def _line(terms: SaleTerms, owner: int, line: int, lists: Lists) -> PriceLine:
-    own = terms.owners[owner]
-    tier = terms.model.design.tiers[own.tiers[line - 1]].name if own.tiers else None
-    return PriceLine(samples=own.samples[line - 1], tier=tier, price=lists.prices[owner, line])
+    lines = terms.owners[owner]
+    tier = terms.model.design.tiers[lines.tiers[line - 1]].name if lines.tiers else None
+    return PriceLine(samples=lines.samples[line - 1], tier=tier, price=lists.prices[owner, line])
 
 
 def price_lists(terms: SaleTerms, lists: Lists) -> dict[str, tuple[PriceLine, ...]]:
-    """By owner's name."""
+    """The lines that have a price, by owner's name."""
     return {
         owner.name: tuple(_line(terms, place, line, lists) for line in np.flatnonzero(lists.prices[place] > 0).tolist())
         for place, owner in enumerate(terms.owners)

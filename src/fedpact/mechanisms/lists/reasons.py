@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedpact.arrays import Floats
-from fedpact.contract import Appraisal
+from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.mechanisms.lists.pricing import Lists, Sale
 from fedpact.mechanisms.lists.records import SaleTerms
 from fedpact.mechanisms.tender import Tender
@@ -13,10 +13,8 @@ _NARROW = 0.5  # of its rows would have to change class, to have the publisher's
 
 
 def why_out(terms: SaleTerms, owner: int, lists: Lists, bids: Floats) -> str:
-    """`bids` are its own costs for its lines."""
-    unlike, prices = terms.model.unlike, lists.prices[owner]
-    appraisal = unlike.appraisals.get(terms.owners[owner].name) if unlike else None
-    fault = _fault(appraisal, unlike.shares) if unlike and appraisal else ""
+    """Why the owner at that place took no line. `bids` are its costs for its lines."""
+    fault, prices = _fault(terms.model, terms.owners[owner].name), lists.prices[owner]
     shortfalls = np.where(prices > 0, bids - prices, np.inf)
     if not (prices > 0).any():
         return f"{fault}Beside the others' data, its own is worth no price, however cheap it is."
@@ -29,9 +27,13 @@ def why_out(terms: SaleTerms, owner: int, lists: Lists, bids: Floats) -> str:
     )
 
 
-def _fault(appraisal: Appraisal, shares: tuple[float, ...]) -> str:
+def _fault(model: AccuracyModel, name: str) -> str:
+    """A sentence on what is wrong with that owner's data, or none."""
+    if model.unlike is None:
+        return ""
+    appraisal, shares, useful = model.unlike.of(name), model.unlike.shares, model.usefulness(name)
     if appraisal.epsilon is None:
-        return f"The publisher rates its rows at {appraisal.useful:.0%} of its own. " * (appraisal.useful < _POOR)
+        return f"The publisher rates its rows at {useful:.0%} of its own. " * (useful < _POOR)
     if appraisal.agreement < _POOR:
         return (
             f"Its appraisal suggests that about {1 - max(0, appraisal.agreement):.0%} of its labels are no better than "

@@ -1,8 +1,12 @@
 """A sale by price lists, as a plan and a ledger hold it."""
 
-from typing import Literal
+from contextlib import suppress
+from typing import Any, Literal
+
+from pydantic import AliasChoices, AliasPath, Field, ValidationError
 
 from fedpact.forecast.accuracy_model import AccuracyModel
+from fedpact.forecast.versioned.versions import forecaster_of
 from fedpact.records import Record, omitted_if
 
 ListKind = Literal["auction", "vcg", "menu"]
@@ -57,6 +61,28 @@ class SaleRecord(Record):
     """Each owner's cost for each of its lines. None for one that it refuses."""
 
 
+class _NamedForecaster(Record):
+    version: int = Field(
+        default=1,
+        ge=1,
+        validation_alias=AliasChoices(
+            AliasPath("terms", "model", "forecaster"),
+            AliasPath("sale", "model", "forecaster"),
+            AliasPath("appraiser", "forecaster"),
+        ),
+    )
+
+
+def refuse_newer_forecaster(stored: dict[str, Any] | str) -> None:
+    """Raise `InputError` if a stored `SaleRecord`, or a commitment's JSON, names a version that this release lacks.
+
+    It comes before they are read, since the rest of them may have a shape that only the newer release knows.
+    """
+    read = _NamedForecaster.model_validate_json if isinstance(stored, str) else _NamedForecaster.model_validate
+    with suppress(ValidationError):  # whoever reads the whole record names that fault
+        forecaster_of(read(stored).version)  # type: ignore[arg-type]
+
+
 class PriceLine(Record):
     """One line of an owner's list."""
 
@@ -82,6 +108,6 @@ class Outlook(Record):
     gain: Spread
     chance_of_deal: float
     chance_of_loss: float
-    """It allows for the forecast's own doubt, where that was measured."""
+    """It allows for the forecast's doubt, where that was measured."""
     gains: dict[ListKind, float]
     """The mean gain under each mechanism that this scenario allows."""

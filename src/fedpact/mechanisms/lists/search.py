@@ -41,7 +41,7 @@ def worth_of_all(terms: Floats, counts: Sequence[int], worth: Worth) -> Floats |
     for start in range(0, len(found), _AT_ONCE):
         lines = np.unravel_index(np.arange(start, min(start + _AT_ONCE, len(found))), counts)
         found[start : start + _AT_ONCE] = worth(
-            np.sum([own[line] for own, line in zip(terms, lines, strict=True)], axis=0)
+            np.sum([row[line] for row, line in zip(terms, lines, strict=True)], axis=0)
         )
     return found.reshape(counts)
 

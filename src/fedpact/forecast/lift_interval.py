@@ -1,0 +1,32 @@
+"""Where 90% of runs from a warm start should end. The constants were set on the tasks of `benchmarks/tasks.py`."""
+
+import numpy as np
+
+from fedpact.forecast.profile import Profile
+from fedpact.forecast.versioned.lift import LiftCurve, LiftFormula
+from fedpact.scores import Z90, ScoreInterval
+
+_SURE_SIGNAL = 0.9
+
+
+def lift_interval(formula: LiftFormula, curve: LiftCurve, profile: Profile) -> ScoreInterval:
+    """The lead over the publisher's best model on the same test rows."""
+    rows, gap, signal = curve.own, formula.gap(curve), formula.signal(curve)
+    added, lift = float(formula.added(curve, profile)), float(formula.score(curve, profile)) - rows.best.score
+    # The test's luck grows with how much the two models differ. Another kind of model differs more.
+    luck = (gap + abs(lift)) / 2 / curve.test_rows + 1 / curve.test_rows**2
+    doubt = (0.1 * rows.best.error) ** 2 + float(formula.harm(curve, profile) / 2) ** 2
+    doubt += 0 if rows.own_kind.settings.penalty else (rows.own_kind.error / 2) ** 2
+    below = np.sqrt((0.2 * added) ** 2 + (0.3 * gap) ** 2 + luck + doubt)
+    above = np.sqrt((0.7 * added) ** 2 + 4 * luck + doubt)
+    if_learnable = lift + (1 - signal) * max(0.0, added)
+    low = min(lift - Z90 * below, 0 if signal < _SURE_SIGNAL else np.inf)
+    return ScoreInterval(accuracy=lift, low=low, high=min(if_learnable + Z90 * above, max(lift, 1 - rows.alone.low)))
+
+
+def warm_score_interval(formula: LiftFormula, curve: LiftCurve, profile: Profile) -> tuple[float, float]:
+    """The ends for the score itself, which is also as unsure as the publisher's score alone."""
+    lift, centre, alone = lift_interval(formula, curve, profile), float(formula.score(curve, profile)), curve.own.alone
+    sampling = (alone.accuracy - alone.low) * np.sqrt(1 + curve.own.scored_rows / curve.test_rows)
+    low = centre - np.hypot(sampling, lift.accuracy - lift.low)
+    return float(low), min(1.0, float(centre + np.hypot(sampling, lift.high - lift.accuracy)))

@@ -1,0 +1,112 @@
+"""The one route from a purchase to its score: add up the owners' terms, and score the sums."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fedpact.arrays import Floats
+from fedpact.contract import TrainingSettings
+from fedpact.forecast.profile import (
+    PROFILE_TERMS,
+    SAMPLES,
+    SQUARES,
+    WEIGHT,
+    Profile,
+    profile_of_sums,
+    profile_sums,
+    side_by_side,
+)
+from fedpact.forecast.versioned.appraisal import AppraisalFormula
+from fedpact.forecast.versioned.lift import LiftCurve, LiftFormula
+from fedpact.forecast.versioned.surface import Surface, SurfaceFormula
+from fedpact.forecast.versioned.unlike import OwnersData, UnlikeFormula
+from fedpact.market.curves import Curve
+from fedpact.privacy import Noise
+
+
+@dataclass(frozen=True)
+class ForecastBasis:
+    """All that a score follows from, beside the purchase. It needs a `stated` curve, a `measured` one, or both."""
+
+    training: TrainingSettings
+    noise: Noise | None
+    stated: Curve | None
+    measured: Surface | LiftCurve | None
+    unlike: OwnersData | None
+
+    @property
+    def needs_profile(self) -> bool:
+        """Without one, the total of samples is all that matters."""
+        return self.measured is not None or self.unlike is not None
+
+
+class ScoredPurchase(NamedTuple):
+    """`score` is that of a federation with this `profile` and with data like the publisher's, less `harm`."""
+
+    score: Floats
+    profile: Profile | None
+    harm: Floats
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """One version of the arithmetic that prices follow from."""
+
+    lift: LiftFormula
+    surface: SurfaceFormula
+    unlike: UnlikeFormula
+    appraisal: AppraisalFormula
+
+    def sums(self, basis: ForecastBasis, names: Sequence[str], samples: Floats, sigma: Any, steps: Any) -> Floats:
+        """The terms of the owners on the last axis, added up. The sums of two purchases add up to those of both.
+
+        The first two are the number of owners and their samples. `names` are read only if the owners' data differs.
+        """
+        if not basis.needs_profile:
+            return side_by_side((samples > 0).sum(axis=-1), samples.sum(axis=-1))
+        traits = self.unlike.traits(basis.unlike, names) if basis.unlike else None
+        return profile_sums(basis.training, basis.noise, samples, sigma, steps, traits)
+
+    def score(self, basis: ForecastBasis, sums: Floats) -> ScoredPurchase:
+        """What the purchases with these `sums` are expected to score."""
+        total, harm = sums[..., SAMPLES], np.zeros(())
+        if not basis.needs_profile:
+            assert basis.stated
+            return ScoredPurchase(basis.stated(total), None, harm)
+        profile = profile_of_sums(basis.training, sums)
+        if basis.unlike is None:
+            return ScoredPurchase(self._score_if_alike(basis, sums, total, profile), profile, harm)
+        warm = basis.measured if isinstance(basis.measured, LiftCurve) else None
+        size = warm.rule.effective_samples(profile) if warm else profile.samples
+        mean_traits = sums[..., PROFILE_TERMS:] / sums[..., WEIGHT, None]
+        counted, lost = self.unlike.worth(basis.unlike, mean_traits, size, warm.own.training_rows if warm else 0)
+        profile = profile._replace(samples=counted * profile.samples, noise=profile.noise / np.sqrt(counted))
+        score = self._score_if_alike(basis, sums, counted * total, profile)
+        harm = lost * (score - basis.unlike.guessing).clip(min=0)
+        return ScoredPurchase(score - harm, profile, harm)
+
+    def _score_if_alike(self, basis: ForecastBasis, sums: Floats, total: Floats, profile: Profile) -> Floats:
+        """With both curves, the stated one gives the score without noise, and the measured one what noise takes."""
+        if basis.measured is None:
+            assert basis.stated
+            return basis.stated(total)
+        score = self.measured_score(basis.measured, profile)
+        if basis.stated is None:
+            return score
+        owners = sums[..., SAMPLES] ** 2 / sums[..., SQUARES]
+        clean = Profile(total, owners, np.zeros_like(total), np.full_like(total, basis.training.local_steps))
+        return basis.stated(total) - (self.measured_score(basis.measured, clean) - score)
+
+    def measured_score(self, measured: Surface | LiftCurve, profile: Profile) -> Floats:
+        """What a calibration's curve gives for a federation whose data is like the publisher's."""
+        if isinstance(measured, LiftCurve):
+            return self.lift.score(measured, profile)
+        return self.surface.score(measured, profile)
+
+    def without_noise(self, measured: Surface | LiftCurve) -> Curve:
+        """A calibration's score against the owners' samples, if they add no noise."""
+        if isinstance(measured, LiftCurve):
+            return self.lift.without_noise(measured)
+        return self.surface.without_noise(measured)
