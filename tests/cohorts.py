@@ -1,6 +1,8 @@
-"""A secure federation of real clients in this process. Their messages go by function call, in place of Flower."""
+"""A signed federation of real clients in this process. Their messages go by function call, in place of Flower."""
 
+import shutil
 from contextlib import nullcontext
+from unittest import mock
 
 import numpy as np
 import torch
@@ -12,24 +14,46 @@ from fedpact.flower.client import Client
 from fedpact.flower.grid import Nodes, RoundLimits
 from fedpact.flower.messages import Request, terms_of
 from fedpact.flower.sums import SumTerms
+from fedpact.offers.folders import OwnerFolder
+from fedpact.owner.acceptance import accept
 from fedpact.publisher.runner import Runner
 from fedpact.report.run import write_report
 
 
-def deployed(folder, scenario=None, write=None):
-    """Each owner's client, by name. `write` saves an owner's data beside its file, by default 100 digits."""
-    scenario = scenario or digit_owners()
-    names = [owner.name for owner in scenario.market.owners]
-    public = [fedpact.keys(name, folder / f"keys {place}").public for place, name in enumerate(names)]
-    paths = fedpact.deploy(scenario, folder / "fed", address="fl.example.org:9092", keys=public).owners
-    for place, path in enumerate(paths.values()):
-        (write or write_digits)(place, path)
-    return {name: Client(paths[name], keys=file.parent) for name, file in zip(names, public, strict=True)}
+def named(scenario):
+    """The scenario with the two keys that an offer needs."""
+    scenario = fedpact.load(scenario)
+    if scenario.publisher and scenario.publisher.name:
+        return scenario
+    return fedpact.load(scenario, {"publisher.name": "Harbour", "publisher.purpose": "A test."})
 
 
 def write_digits(place, path):
-    own = load_named("digits").owners.take(slice(100 * place, 100 * place + 100))
-    np.savez(path.with_name("data.npz"), features=own.features, labels=own.labels)
+    rows = load_named("digits").owners.take(slice(100 * place, 100 * place + 100))
+    np.savez(path.with_name("data.npz"), features=rows.features, labels=rows.labels)
+
+
+def accepted(folder, scenario, write=write_digits, rows=None, address="fl.example.org:9092"):
+    """Offer, say yes, deploy into `folder / "fed"` and accept. Returns each owner's `owner.toml`, by name.
+
+    `write(place, path)` saves an owner's data beside that file, as `data` with any suffix. `rows` is how many each
+    declares, if the scenario does not say.
+    """
+    scenario = named(scenario)
+    with mock.patch("fedpact.api.federation.offer_page", return_value=b""):  # most of an offer's time
+        offer = fedpact.offer(scenario, folder / "offer")
+    for place, sent in enumerate(offer.owners.values()):
+        write(place, sent / "owner.toml")
+        shutil.copy(fedpact.bid(sent, data=next(sent.glob("data*")), rows=rows, anyway=True).file, offer.bids)
+    for name, path in fedpact.deploy(scenario, folder / "fed", address=address, bids=offer.bids).owners.items():
+        owner = OwnerFolder.at(shutil.copytree(path.parent, offer.owners[name], dirs_exist_ok=True))
+        accept(owner, owner.award()[0], owner.path / "keys")
+    return {name: sent / "owner.toml" for name, sent in offer.owners.items()}
+
+
+def deployed(folder, scenario=None, write=write_digits):
+    """Each owner's client, by name."""
+    return {name: Client(path) for name, path in accepted(folder, scenario or digit_owners(), write).items()}
 
 
 def ask(client, cohort="ABCD", number=1, model=None, **changes):
@@ -61,5 +85,5 @@ class DirectNodes(Nodes):
 
 
 def serve(folder, scenario, clients, tamper=None):
-    runner = Runner(scenario, folder / "fed/run")
+    runner = Runner(named(scenario), folder / "fed/run")
     return runner.carry_out(nullcontext(DirectNodes(runner, clients, tamper)), write_report)

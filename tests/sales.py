@@ -1,7 +1,9 @@
 """A signed sale among three lenders, with their clients in this process."""
 
+import json
 import shutil
-from contextlib import nullcontext, suppress
+import sqlite3
+from contextlib import closing, nullcontext, suppress
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from cohorts import DirectNodes
 
 import fedpact
 from fedpact.flower.client import Client
+from fedpact.ledger.database import chain
 from fedpact.offers.statements import write_results
 from fedpact.publisher.runner import Runner
 from fedpact.report.run import write_report
@@ -27,10 +30,9 @@ def loans(count, seed):
 
 class Lenders:
     def __init__(self, folder, names=NAMES, **changes):
-        self.folder, self.names = folder, names
+        self.folder = folder
         loans(200, 0).assign(owner="publisher").to_csv(folder / "ours.csv", index=False)
         scenario = fedpact.Scenario(
-            format=2,
             publisher={"value": 20_000, "baseline": "none", "name": "Harbour", "purpose": "Bad loans."},
             accuracy={"curve": "power", "ceiling": 0.9, "scale": 3, "exponent": 0.4},
             market={"appraisal": 0.5, "owners": [{"name": name, "rows": 200, "unit_cost": 0.5} for name in names]},
@@ -39,6 +41,7 @@ class Lenders:
         )
         self.scenario = fedpact.load(scenario, changes)
         self.offer = fedpact.offer(self.scenario, folder / "offer")
+        self.names = list(self.offer.owners)
         for seed, (name, path) in enumerate(self.offer.owners.items(), 1):
             shutil.copytree(path, self.of(name))
             loans(200, seed).to_csv(self.data(name), index=False)
@@ -86,6 +89,18 @@ class Lenders:
         run = runner.carry_out(nullcontext(nodes), write_report)
         nodes.send_statements(run.folder) if online else write_results(self.folder / "fed", run.folder)
         return run
+
+
+def rewrite(run, change):
+    """Change the ledger's records, and make its chain whole again."""
+    with closing(sqlite3.connect(run / "ledger.sqlite")) as database, database:
+        records, previous = [json.loads(body) for (body,) in database.execute("SELECT body FROM records")], ""
+        before = json.dumps(records)
+        change(records)
+        assert json.dumps(records) != before
+        for position, record in enumerate(records):
+            previous = chain(previous, body := json.dumps(record, separators=(",", ":"), ensure_ascii=False))
+            database.execute("REPLACE INTO records VALUES (?, ?, ?)", (position, body, previous))
 
 
 class _Connects(Exception):

@@ -1,22 +1,20 @@
 """The six steps of a signed sale, and each way to break them."""
 
-import json
 import shutil
-import sqlite3
-from contextlib import closing
 from datetime import UTC, date, datetime
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import cli
-from sales import BIDS, NAMES, Lenders, loans
+from sales import BIDS, NAMES, Lenders, loans, rewrite
 
 import fedpact
 from fedpact import InputError
 from fedpact.flower.client import Client
-from fedpact.identity.signatures import Signer, read_signed
-from fedpact.ledger.database import Ledger, chain
+from fedpact.identity import Identity
+from fedpact.identity.signatures import read_signed
+from fedpact.ledger.database import Ledger
 from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import OfferTerms, SignedBid, SignedStatement
 from fedpact.privacy.accounting import gaussian_sigma
@@ -206,18 +204,6 @@ def test_nothing_trains_before_the_owner_accepts_the_very_contract(tmp_path):
     assert sale.join("North").model.exists() and fedpact.verify(sale.of("North")).ok
 
 
-def rewrite(run, change):
-    """Change the ledger's records, and make its chain whole again."""
-    with closing(sqlite3.connect(run / "ledger.sqlite")) as database, database:
-        records, previous = [json.loads(body) for (body,) in database.execute("SELECT body FROM records")], ""
-        before = json.dumps(records)
-        change(records)
-        assert json.dumps(records) != before
-        for position, record in enumerate(records):
-            previous = chain(previous, body := json.dumps(record, separators=(",", ":"), ensure_ascii=False))
-            database.execute("REPLACE INTO records VALUES (?, ?, ?)", (position, body, previous))
-
-
 def sale_of(records):
     return records[0]["plan"]["market"]["sale"]
 
@@ -248,10 +234,10 @@ def test_an_owner_catches_a_wrong_statement_by_itself(copy, changes, said):
     (path,) = (copy / "owner 0").glob("statement-*")
     told = read_signed(path, SignedStatement)[1]
     wrong = SignedStatement(**told.model_dump() | {"statement": told.statement.model_dump() | changes})
-    Signer(copy / "fed/publisher").sign(wrong).write(path)
+    Identity(copy / "fed/publisher").sign(wrong).write(path)
     other = next((copy / "owner 1").glob("statement-*"))
     assert said in " ".join(fedpact.verify(copy / "owner 0", statement=other).problems)
-    Signer(copy / "owner 0/keys").sign(told).write(path)
+    Identity(copy / "owner 0/keys").sign(told).write(path)
     assert "another key" in fedpact.verify(copy / "owner 0").problems[0]
 
 
@@ -287,7 +273,7 @@ def resigned(sale, name, file, kind, **changes):
     """A file in an owner's folder, signed anew by the publisher."""
     path = sale.of(name) / file
     record = read_signed(path, kind)[1].model_copy(update=changes)
-    Signer(sale.folder / "offer/publisher").sign(record).write(path)
+    Identity(sale.folder / "offer/publisher").sign(record).write(path)
 
 
 def test_a_publisher_cannot_slip_other_terms_into_an_owners_folder(tmp_path):

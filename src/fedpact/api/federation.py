@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 from fedpact.api import joining
@@ -10,38 +11,66 @@ from fedpact.api.observed import observed
 from fedpact.errors import InputError
 from fedpact.events import Progress
 from fedpact.files import Location
-from fedpact.identity.keys import OwnerKeys, Peers, make_keys
-from fedpact.offers.folders import OwnerFolder
-from fedpact.owner.bids import BidResult, OwnCosts, make_bid, make_pick
+from fedpact.identity.keys import OwnerKeys, Peers
+from fedpact.offers.folders import KEYS, OwnerFolder
+from fedpact.owner.bids import BidResult, OwnerCosts, make_bid, make_pick, make_refusal
 from fedpact.owner.budget import PrivacyAccount, show_account
 from fedpact.owner.file_check import FileCheck
 from fedpact.owner.files import OWNER, peers_of
+from fedpact.owner.keys import owner_keys
 from fedpact.owner.membership import Membership
 from fedpact.publisher.deployment import Deployment
 from fedpact.publisher.offer import OfferResult, make_offer
 from fedpact.publisher.results import Run
 from fedpact.publisher.run_folder import make_folder
-from fedpact.report.offer import offer_page
+from fedpact.report.offer import OwnersCommands, offer_page
+from fedpact.report.run import write_report
 from fedpact.scenario.job import Job
 from fedpact.scenario.loading import Source, load
+
+_OWNERS_STEPS = OwnersCommands(
+    check="fedpact check FOLDER --data FILE",
+    bid="fedpact bid FOLDER --data FILE",
+    decline="fedpact bid FOLDER --decline",
+    join="fedpact join FOLDER --data FILE",
+    verify="fedpact verify FOLDER",
+)
 
 
 @observed
 def offer(
     scenario: Source, out: Location, *, closes: date | None = None, progress: Progress | None = None
 ) -> OfferResult:
-    """Commit to the guesses and the pricing rule, and write a folder for each owner into the new folder `out`.
+    """Sign an offer to each owner. This is the first step of every real federation.
 
-    `closes` is the last day for bids. Without it, they close when you deploy.
+    Under price lists the offer commits to the guesses and the pricing rule, and owners bid. Under any other mechanism
+    it holds each owner's fixed terms, and owners say yes or no.
+
+    Args:
+        scenario: A scenario or its file. It needs `publisher.name` and `publisher.purpose`.
+        out: A new folder. It gets the publisher's keys, and a folder to send to each owner.
+        closes: The last day for bids. Without it, they close when you deploy.
+        progress: Called with the task, the steps done and all steps.
+
+    Example:
+        sent = fedpact.offer("loans.toml", "offer")
+        print(sent.owners, sent.fingerprint)
     """
-    return make_offer(Job(load(scenario)), Path(out), closes, offer_page)
+    return make_offer(Job(load(scenario)), Path(out), closes, partial(offer_page, commands=_OWNERS_STEPS))
 
 
 @observed
 def check(folder: Location, *, data: Location, rows: int | None = None) -> FileCheck:
-    """Hold an owner's `data` file against the offer or the contract in `folder`. Nothing is sent.
+    """Hold an owner's file against an offer. Nothing is sent.
 
-    `rows` is how many it will declare, if not as many as the offer says.
+    Args:
+        folder: The folder that the publisher sent.
+        data: The owner's data file.
+        rows: How many rows it will declare, if not as many as the offer says.
+
+    Example:
+        for finding in fedpact.check("north", data="north.csv").findings:
+            print(finding.severity, finding.message)
     """
     return joining.check(Path(folder), Path(data), rows)
 
@@ -59,33 +88,75 @@ def bid(
     capacity: int | None = None,
     rows: int | None = None,
     pick: int | None = None,
+    decline: bool = False,
+    keys: Location | None = None,
     anyway: bool = False,
 ) -> BidResult:
-    """Answer the offer in `folder` with one signed file. It checks `data` first, and `anyway` overrules its doubts.
+    """Answer an offer with one signed file. To say yes to fixed terms, give only `data`.
 
-    A line costs fixed_cost + unit_cost·samples + leak_price·ε, where `tier_costs` may replace the last part. Under a
-    menu, an owner who states no costs later answers its list with `pick`: a line's number, or 0 to stay out.
+    A line of a price list costs the owner fixed_cost + unit_cost·samples + leak_price·ε.
+
+    Args:
+        folder: The folder that the publisher sent.
+        data: The owner's data file. It is checked first.
+        unit_cost: What one row costs the owner.
+        fixed_cost: What taking part at all costs it.
+        leak_price: What it asks for each unit of ε.
+        tier_costs: What a tier costs it, by name, in place of leak_price·ε.
+        refuses: The tiers that it will not take.
+        capacity: The most rows that it will train on.
+        rows: How many rows it declares. That number becomes public.
+        pick: Under a menu, for an owner who stated no costs: the number of a line of its list, or 0 to stay out.
+        decline: Say no, and take back any earlier bid. It needs no data.
+        keys: A folder that `keys` wrote. By default, keys are made in `folder`.
+        anyway: Go on although the check has doubts.
+
+    Example:
+        print(fedpact.bid("north", data="north.csv", unit_cost=0.45, refuses=["open"]).file)
     """
-    own = OwnerFolder.at(Path(folder))
+    sent = OwnerFolder.at(Path(folder))
+    key_folder = Path(keys) if keys else sent.path / KEYS
+    if pick is not None and decline:
+        raise InputError("Give `pick=` or `decline=True`, and not both. Line 0 of a list stays out.")
     if pick is not None:
-        return make_pick(own, pick)
+        return make_pick(sent, pick, key_folder)
+    if decline:
+        return make_refusal(sent, key_folder)
     if data is None:
-        raise InputError("A bid needs your data file, to check it. Give --data.")
+        raise InputError("A bid needs your data file, to check it. Give `data=`, or say no with `decline=True`.")
     refused = [refuses] if isinstance(refuses, str) else refuses
-    costs = OwnCosts(unit_cost, fixed_cost, leak_price, tier_costs or {}, refused, capacity, rows)
-    return make_bid(own, Path(data).absolute(), costs, anyway=anyway)
+    costs = OwnerCosts(unit_cost, fixed_cost, leak_price, tier_costs or {}, refused, capacity, rows)
+    return make_bid(sent, Path(data).absolute(), costs, key_folder, anyway=anyway)
 
 
 @observed
 def keys(name: str, out: Location) -> OwnerKeys:
-    """Make the keys of the owner `name` in the folder `out`, or show those there. Only `public` is to be sent."""
+    """Make an owner's keys, or show the fingerprint of those that it has.
+
+    `bid` makes keys by itself. Make them first to keep one fingerprint for all offers.
+
+    Args:
+        name: The owner's name in the publisher's roster.
+        out: A folder that stays with the owner.
+
+    Example:
+        print(fedpact.keys("North", "my-keys").fingerprint)
+        fedpact.bid("north", data="north.csv", keys="my-keys")
+    """
     make_folder(Path(out))
-    return make_keys(name, Path(out))
+    return owner_keys(name, Path(out))
 
 
 @observed
 def peers(owner_file: Location) -> Peers:
-    """The owners with whom this one would share its noise, and their fingerprints. Check those with them."""
+    """The owners with whom this one would share its noise, and their fingerprints. Confirm those with them.
+
+    Args:
+        owner_file: The owner's `owner.toml`, or its folder.
+
+    Example:
+        print(fedpact.peers("north").to_frame())
+    """
     return peers_of(Path(owner_file) / OWNER if Path(owner_file).is_dir() else Path(owner_file))
 
 
@@ -95,28 +166,37 @@ def deploy(
     out: Location,
     *,
     address: str,
-    keys: Location | Sequence[Location] = (),
     bids: Location | Sequence[Location] = (),
     offer: Location | None = None,
     without: Sequence[str] = (),
+    keys: Location | Sequence[Location] = (),
     progress: Progress | None = None,
 ) -> Deployment:
-    """Plan, and write into the new folder `out` what a publisher at `address` and its owners need.
+    """Close the sale, award the contracts, and write what the publisher and each owner need to train.
 
-    `keys` are the files of public keys that owners have sent, or folders of them. Secure aggregation needs them.
+    Args:
+        scenario: The one that the offer was made from.
+        out: A new folder for the deployment.
+        address: Where owners will reach the publisher, as host:port.
+        bids: The owners' signed answers, or folders of them.
+        offer: The folder that `offer` wrote. By default, the one above the bids.
+        without: Under a menu, the owners who never picked a line. The sale goes on without them.
+        keys: Refused, as each bid holds its owner's keys.
+        progress: Called with the task, the steps done and all steps.
 
-    `bids` are signed answers to the `offer`, or folders of them, and bring their own keys. By default the offer is the
-    folder that holds them. Under a menu, the sale goes on `without` the named owners, who never picked a line.
+    Example:
+        print(fedpact.deploy("loans.toml", "fed", address="fl.example.org:9092", bids="offer/bids").owners)
     """
-    from fedpact.flower.awards import deploy_bids
-    from fedpact.flower.deployment import deploy
-
     if not (answers := _paths(bids)):
-        if offer or without:
-            raise InputError("--offer and --without go with --bids. Add that.")
-        return deploy(load(scenario), Path(out), address, _paths(keys))
+        raise InputError(
+            "A deployment follows a signed offer, under every mechanism. Add publisher.name and publisher.purpose to "
+            "the scenario, and send each owner its folder from `offer()`. Each answers with `bid()`, which also makes "
+            "its keys. Then give `bids=` the files that they send back."
+        )
     if _paths(keys):
-        raise InputError("A bid holds its owner's keys. Leave --keys out.")
+        raise InputError("A bid holds its owner's keys. Leave `keys=` out.")
+    from fedpact.flower.awards import deploy_bids
+
     first = answers[0].absolute()
     offered = Path(offer) if offer else first.parent.parent if first.is_file() else first.parent
     silent_owners = [without] if isinstance(without, str) else without
@@ -133,10 +213,23 @@ def serve(
     quorum: float = 0.5,
     progress: Progress | None = None,
 ) -> Run:
-    """`run` with a deployment's owners. After `timeout` seconds, a round ends if the share `quorum` has answered."""
-    from fedpact.flower.engines import serve
+    """Be the publisher of a deployment: train with its owners, pay and report. The same call resumes.
 
-    return serve(load(scenario), Path(deployment), listen, timeout, quorum)
+    Args:
+        scenario: The one that the offer was made from.
+        deployment: The folder that `deploy` wrote.
+        listen: An address of this machine, as host:port. By default, the deployment's.
+        timeout: The seconds that a round waits for owners.
+        quorum: The share of those asked that must have answered by then.
+        progress: Called with the task, the steps done and all steps.
+
+    Example:
+        print(fedpact.serve("loans.toml", "fed", listen="0.0.0.0:9092").paid)
+    """
+    from fedpact.flower.engines import serve
+    from fedpact.flower.grid import RoundLimits
+
+    return serve(load(scenario), Path(deployment), listen, RoundLimits(timeout, quorum), write_report)
 
 
 @observed
@@ -149,11 +242,20 @@ def join(
     anyway: bool = False,
     progress: Progress | None = None,
 ) -> Membership:
-    """Train for a publisher as `owner_file`, or the one in that folder, allows, until it sends the owner's statement.
+    """Check an owner's award, accept it, and train until the publisher sends the statement.
 
-    `data` replaces the data file that it names, and `keys` is the folder of the owner's own keys. A contract that would
-    pass the data's lifetime limit is refused. One from an offer is written to `contract.html`, and trains only if
-    `accept` is true, or is a function that then says so. `anyway` overrules the doubts of `check`.
+    The contract is first written to `contract.html`. One that would pass the data's lifetime limit is refused.
+
+    Args:
+        owner_file: The owner's folder, with the award's files copied in, or the `owner.toml` there.
+        data: The data file, in place of the one that `owner.toml` names.
+        keys: The folder of keys that was given to `bid`, if any was.
+        accept: Whether the owner accepts the contract, or a function that is asked once the page is written.
+        anyway: Go on although the check of the file has doubts.
+        progress: Called with the task, the steps done and all steps.
+
+    Example:
+        print(fedpact.join("north", data="north.csv", accept=True).statement.amount)
     """
     places = Path(data) if data else None, Path(keys) if keys else None
     return joining.join(Path(owner_file), *places, accept, anyway)
@@ -170,7 +272,15 @@ def account(
 ) -> PrivacyAccount:
     """The privacy that a data file has spent, and on what. For an owner's file, also whether its contract fits.
 
-    `limit` and `delta` set the lifetime limit. `merge` names other accounts of the same data, to count here too.
+    Args:
+        path: A data file, its account, or an `owner.toml`.
+        limit: Sets the lifetime limit on the data's ε.
+        delta: Sets the δ of that limit.
+        merge: Other accounts of the same data, to count here too.
+        data: With an `owner.toml`, the data file in place of the one that it names.
+
+    Example:
+        print(fedpact.account("north.csv", limit=6).epsilon)
     """
     return show_account(Path(path), limit, delta, _paths(merge), Path(data) if data else None)
 

@@ -4,11 +4,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
 import fedpact
-from fedpact.api.joining import contract_of
-from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, working
+from fedpact.api.joining import contract_in_words
+from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, tell, working
 from fedpact.offers.folders import OwnerFolder
 from fedpact.owner.files import OWNER
 from fedpact.publisher.run_folder import REPORT
@@ -17,7 +16,6 @@ from fedpact.report.deployment import award_summary
 from fedpact.report.document import Document, ReportSection, ReportTable
 from fedpact.report.owner import membership_document
 from fedpact.report.run import run_document
-from fedpact.report.terminal import show
 
 app = typer.Typer()
 Data = Annotated[Path | None, typer.Option(metavar="FILE", help="Your data file, in place of the one in owner.toml.")]
@@ -29,12 +27,12 @@ def keys(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A folder that stays with you.")],
     as_json: Json = False,
 ) -> None:
-    """Make an owner's own keys, and show their fingerprint."""
+    """Make an owner's lasting keys, or show their fingerprint."""
     with working():
         result = fedpact.keys(name, out)
     words = [
-        f"Send {result.public} to the publisher, and keep the rest of {out} to yourself.",
-        f"Give the other owners your fingerprint, by a route that does not pass the publisher: {result.fingerprint}",
+        f"Your fingerprint, for the publisher and the other owners to confirm: {result.fingerprint}",
+        f"Keep {out} to yourself. To use these keys, add --keys {out} to `fedpact bid` and `fedpact join`.",
     ]
     answer(result, Document("", words, []), as_json)
 
@@ -61,7 +59,7 @@ def deploy(
     address: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where owners will reach the publisher.")],
     keys: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="An owner's public keys, or a folder of such files. Repeatable."),
+        typer.Option(hidden=True),  # so that a call from release 0.2 is told the new steps
     ] = None,
     bids: Annotated[
         list[Path] | None, typer.Option(metavar="DIR", help="The signed bids: a folder of them, or a file. Repeatable.")
@@ -77,7 +75,7 @@ def deploy(
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:
-    """Award the contracts, and write a Flower app and a folder for each owner."""
+    """Award the contracts from the bids, and write a Flower app and a folder for each owner."""
     with working():
         result = fedpact.deploy(
             scenario_from(path, settings),
@@ -88,14 +86,7 @@ def deploy(
             offer=offer,
             without=without or (),
         )
-    if bids or result.plan is None:
-        answer(result, award_summary(result, path), as_json)
-        return
-    table = ReportTable(["Owner", "Folder"], [[name, str(file.parent)] for name, file in result.owners.items()], 2)
-    section = ReportSection(
-        "Send each owner its folder" + ", privately" * (not keys), [table, f"Next: fedpact serve {path} {out}"]
-    )
-    answer(result, Document("", [f"Wrote the deployment to {out}."], [section], result.plan.notes), as_json)
+    answer(result, award_summary(result, f"fedpact serve {path} {out}"), as_json)
 
 
 @app.command()
@@ -119,9 +110,11 @@ def serve(
 
 @app.command()
 def join(
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="Your owner.toml, or its folder.")],
+    path: Annotated[Path, typer.Argument(metavar="DIR", help="Your folder, or the owner.toml in it.")],
     data: Data = None,
-    keys: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder that `fedpact keys` wrote.")] = None,
+    keys: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder of keys that you gave to bid, if any.")
+    ] = None,
     accept: Annotated[bool, typer.Option("--accept", help="Accept the contract without being asked.")] = False,
     anyway: Anyway = False,
     as_json: Json = False,
@@ -129,7 +122,7 @@ def join(
     """Read and accept an owner's contract, and train until the publisher sends the statement."""
 
     def consents() -> bool:
-        show(contract_of(OwnerFolder.at(path), path / OWNER if path.is_dir() else path), Console(stderr=True))
+        tell(contract_in_words(OwnerFolder.at(path), path / OWNER if path.is_dir() else path))
         try:
             return accept or typer.confirm("\nDo you accept this contract?", err=True)
         except typer.Abort:  # nobody is there to answer
@@ -137,7 +130,7 @@ def join(
 
     with working():
         result = fedpact.join(path, data=data, keys=keys, accept=consents, anyway=anyway)
-        document = membership_document(result, OwnerFolder.at(path) if result.report else None)
+        document = membership_document(result, OwnerFolder.at(path))
     answer(result, document, as_json, result.report)
 
 

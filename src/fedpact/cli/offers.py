@@ -10,7 +10,7 @@ import fedpact
 from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, working
 from fedpact.errors import InputError
 from fedpact.offers.folders import OwnerFolder
-from fedpact.owner.bids import own_list
+from fedpact.owner.bids import price_list_in
 from fedpact.report.deployment import offer_summary
 from fedpact.report.document import Document, ReportSection
 from fedpact.report.owner import bid_document, check_document, price_table
@@ -32,10 +32,11 @@ def offer(
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:
-    """Commit to a pricing rule, and write an offer for each owner."""
+    """Write a signed offer for each owner: fixed terms, or a call for bids."""
     with working():
         result = fedpact.offer(scenario_from(path, settings), out, closes=closes.date() if closes else None)
-    answer(result, offer_summary(result, path), as_json)
+    deploy = f"fedpact deploy {path} --bids {result.bids} --out DIR --address HOST:PORT"
+    answer(result, offer_summary(result, deploy), as_json)
 
 
 @app.command()
@@ -71,15 +72,19 @@ def bid(
     pick: Annotated[
         int | None, typer.Option(metavar="LINE", help="Under a menu: take this line, or 0 for none.")
     ] = None,
+    decline: Annotated[bool, typer.Option("--decline", help="Say no, and take back any earlier bid.")] = False,
+    keys: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A folder that keys wrote. By default, new keys are made.")
+    ] = None,
     anyway: Anyway = False,
     as_json: Json = False,
 ) -> None:
     """Answer an offer with one signed file. Once a menu's list is in the folder, show that."""
     with working():
-        own = OwnerFolder.at(folder)
-        offered, last = own_list(own), own.bid()
-        if pick is None and data is None and offered and last:
-            section = ReportSection("Your price list", [price_table(own.terms, offered.lines, last[1], None)])
+        sent = OwnerFolder.at(folder)
+        offered, last = price_list_in(sent), sent.bid()
+        if pick is None and data is None and not decline and offered and last:
+            section = ReportSection("Your price list", [price_table(sent.terms, offered.lines, last[1], None)])
             shown = Document("", [f"Pick a line, or 0 to stay out: fedpact bid {folder} --pick LINE"], [section])
         else:
             shown, costs = None, _tier_costs(tier_cost or [])
@@ -94,12 +99,14 @@ def bid(
                 capacity=capacity,
                 rows=rows,
                 pick=pick,
+                decline=decline,
+                keys=keys,
                 anyway=anyway,
             )
     if shown and offered:
         answer(offered, shown, as_json)
     else:
-        answer(result, bid_document(result, is_pick=pick is not None), as_json)
+        answer(result, bid_document(result, sent, is_pick=pick is not None), as_json)
 
 
 def _tier_costs(settings: list[str]) -> dict[str, float]:

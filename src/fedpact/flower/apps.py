@@ -1,30 +1,30 @@
 """The ServerApp and the ClientApp of a deployment's `app` folder, for a Flower installation that you run yourself."""
 
+import logging
 from pathlib import Path
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
-from fedpact.flower.client import Client, log
+from fedpact.flower.client import Client
 from fedpact.flower.messages import pack_note
 from fedpact.scenario import load
 
 server, client = ServerApp(), ClientApp()
+log = logging.getLogger("fedpact")
 
 
 @server.main()
 def _serve(grid: Grid, context: Context) -> None:
     # Flower starts an owner's process anew for each message, so owners are spared these imports.
-    from fedpact.flower.deployment import RUN
-    from fedpact.flower.engines import on_grid, roster_keys
+    from fedpact.flower.engines import deployed_runner, on_grid, roster_keys
     from fedpact.flower.grid import Nodes, RoundLimits
-    from fedpact.publisher.runner import Runner
     from fedpact.report.run import write_report
 
     config = context.run_config
     folder, limits = Path(str(config["deployment"])), RoundLimits(float(config["timeout"]), float(config["quorum"]))
-    runner = Runner(load(str(config["scenario"])), folder / RUN)
+    runner = deployed_runner(load(str(config["scenario"])), folder)
     nodes = Nodes(grid, runner.contract, roster_keys(runner, folder)[1], limits, lambda: None, runner.folder)
     runner.carry_out(on_grid(nodes, runner.folder), write_report)
 

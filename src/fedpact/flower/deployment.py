@@ -1,51 +1,35 @@
-"""Write what a publisher and its owners need to run a plan on separate machines."""
+"""Write what a publisher and its owners need to run a contract on separate machines."""
 
 import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from importlib.resources import files as package_files
 from pathlib import Path
 
 import jinja2
 import tomli_w
 
-from fedpact.contract import Contract
-from fedpact.data.dictionary import DICTIONARY, dictionary_of
-from fedpact.errors import InputError
 from fedpact.flower import keys
-from fedpact.identity.keys import PUBLIC, PublicKeys, read_public_keys, write_node_key
-from fedpact.offers.folders import KEYS, OWNERS, PUBLISHER, folder_name
+from fedpact.identity.keys import PublicKeys
+from fedpact.offers.folders import KEYS, PUBLISHER
 from fedpact.owner import files
-from fedpact.publisher.deployment import Deployment
-from fedpact.publisher.run_folder import refuse_used_folder
+from fedpact.publisher.offer import model_code
 from fedpact.publisher.runner import Runner
-from fedpact.scenario import Scenario
 
-APP, RUN = "app", "run"
-
-
-def deploy(scenario: Scenario, folder: Path, address: str, key_files: Sequence[Path]) -> Deployment:
-    """The terms go into the ledger at once, so the run keeps to what the owners' files say."""
-    files.split_address(address)
-    refuse_used_folder(folder)
-    sent = read_public_keys(key_files)
-    runner = Runner(scenario, folder / RUN)
-    _check_keys(runner.contract, sent, required=bool(key_files or runner.contract.training.secure))
-    with runner.recording():
-        paths = write_deployment(runner, folder, address, sent)
-    return Deployment(plan=runner.plan, folder=folder, owners=dict(zip(runner.contract.names, paths, strict=True)))
+APP = "app"
 
 
-def _check_keys(contract: Contract, sent: Mapping[str, PublicKeys], *, required: bool) -> None:
-    if required and (missing := [name for name in contract.names if name not in sent]):
-        strangers = [name for name in sent if name not in {*contract.names, *contract.outsiders.values()}]
-        slip = f" There are keys for {strangers[0]!r}, who is not in the roster." if strangers else ""
-        raise InputError(
-            f"There are no public keys for {', '.join(missing[:10])}.{slip} Each owner runs `fedpact keys NAME --out "
-            f"FOLDER`, and sends you its {PUBLIC}. Give those files with --keys."
-        )
-    for name, own in sent.items():
-        keys.flower_form(name, own.node)
+@dataclass(frozen=True)
+class Seat:
+    """One owner's place in a deployment."""
+
+    folder: Path
+    """Where its files are written."""
+    keys: PublicKeys
+    contract_id: str | None = None
+    """The contract's name in the owner's privacy account."""
+    account: Path | None = None
+    """In place of that, for a simulated owner: an account for this run alone."""
 
 
 def _render(name: str, **values: object) -> str:
@@ -63,59 +47,43 @@ def write_app(folder: Path) -> None:
     )
 
 
-def write_deployment(
-    runner: Runner,
-    folder: Path,
-    address: str,
-    sent: Mapping[str, PublicKeys],
-    accounts: Path = Path(),
-    invited: Mapping[str, tuple[str, str]] | None = None,
-) -> list[Path]:
-    """Returns each owner's file. `accounts` is where their accounts go, if not beside their data.
-
-    Where owners have `sent` no keys, each one's node key is made here. Owners who were `invited` by an offer
-    already have a folder's name and a contract's ID.
-    """
+def write_deployment(runner: Runner, folder: Path, address: str, seats: Mapping[str, Seat]) -> dict[str, Path]:
+    """Write the publisher's files into `folder`, and each owner's at its seat. Returns the owners' `owner.toml`."""
     card, training, section = runner.card, runner.contract.training, runner.job.scenario.training
-    dictionary = dictionary_of(runner.job.dataset, section.label_column, section.decimal)
-    public, paths, federation = {}, [], secrets.token_hex(16)
+    peers = [seats[name].keys for name in runner.contract.names]
+    paths, federation = {}, secrets.token_hex(16)
     (folder / PUBLISHER).mkdir(parents=True)
     keys.write_certificate(folder / PUBLISHER, files.split_address(address)[0])
-    for place, owner in enumerate(runner.contract.owners):
-        rule = training.local(owner.noise)
-        name, contract_id = invited[owner.name] if invited else (folder_name(place, owner.name), secrets.token_hex(8))
-        own = folder / OWNERS / name
-        own.mkdir(parents=True)
-        public[owner.name] = sent[owner.name].node if sent else write_node_key(own)
-        (own / keys.CERTIFICATE).write_bytes((folder / PUBLISHER / keys.CERTIFICATE).read_bytes())
-        (own / files.CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
-        (own / DICTIONARY).write_text(dictionary.model_dump_json(indent=1), encoding="utf-8")
-        # A hair above the tier's ε, since the accountant's last digits vary with the machine.
-        tier_limit = rule.noise and float(f"{rule.noise.epsilon(training.planned_releases) * 1.00001:.6g}")
+    for owner in runner.contract.owners:
+        seat, rule = seats[owner.name], training.local(owner.noise)
+        seat.folder.mkdir(parents=True, exist_ok=True)
+        (seat.folder / keys.CERTIFICATE).write_bytes((folder / PUBLISHER / keys.CERTIFICATE).read_bytes())
+        (seat.folder / files.CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
         text = _render(
             "owner.toml.jinja",
             owner=owner,
             rounds=training.planned_rounds,
             address=address,
             data="data.csv" if card.encoder.columns else "images" if card.encoder.extractor else "data.npz",
-            account=str(accounts / f"{own.name}.sqlite") if accounts.name else None,
-            contract=None if accounts.name else contract_id,
-            max_epsilon=tier_limit if invited else owner.max_epsilon or tier_limit,
+            account=seat.account and str(seat.account),
+            contract=seat.contract_id,
+            # A hair above the tier's ε, since the accountant's last digits vary with the machine.
+            max_epsilon=rule.noise and float(f"{rule.noise.epsilon(training.planned_releases) * 1.00001:.6g}"),
             rule=asdict(rule),
-            model=None if card.builtin else section.model_reference,
+            model=model_code(runner.job),
             loss=section.loss_reference,
             decimal=section.decimal,
             label_column=section.label_column,
             seed=training.seed,
-            own_keys=bool(sent) and not invited,
-            keys=KEYS if invited else None,
+            keys=KEYS,
             secure=training.secure,
             federation=federation,
-            peers=[sent[name] for name in runner.contract.names if training.secure],
+            peers=peers,
         )
-        (own / files.OWNER).write_text(text, encoding="utf-8")
-        paths.append(own / files.OWNER)
-    settings = tomli_w.dumps({"format": files.PUBLISHER_FORMAT, "address": address, "keys": public})
+        paths[owner.name] = seat.folder / files.OWNER
+        paths[owner.name].write_text(text, encoding="utf-8")
+    nodes = {peer.name: peer.node for peer in peers}
+    settings = tomli_w.dumps({"format": files.PUBLISHER_FORMAT, "address": address, "keys": nodes})
     (folder / PUBLISHER / files.PUBLISHER).write_text(settings, encoding="utf-8")
     write_app(folder / APP)
     return paths

@@ -13,19 +13,19 @@ import cloudpickle
 import numpy as np
 from flwr.serverapp import Grid
 
-from fedpact.errors import FedpactError
+from fedpact.errors import FedpactError, InputError
 from fedpact.flower import deployment, keys, runtime
 from fedpact.flower.client import LocalData
 from fedpact.flower.gate import gate
 from fedpact.flower.grid import Nodes, RoundLimits
-from fedpact.identity.keys import make_keys, read_public_keys
-from fedpact.offers.folders import PUBLISHER
+from fedpact.identity import Identity
+from fedpact.ledger.database import Ledger
+from fedpact.offers.folders import KEYS, OWNERS, PUBLISHER, RUN, UNSIGNED, folder_name
 from fedpact.offers.statements import write_results
 from fedpact.owner import files
 from fedpact.processes import child_process
 from fedpact.publisher.results import Run
 from fedpact.publisher.runner import Runner
-from fedpact.report.run import write_report
 from fedpact.scenario import Scenario
 
 MOST_LOCAL_OWNERS = 32
@@ -33,10 +33,21 @@ _LOCAL = RoundLimits(timeout=3600, quorum=0.5)  # a process that dies is noticed
 Check = Callable[[], None]
 
 
+def deployed_runner(scenario: Scenario, folder: Path) -> Runner:
+    """The run of the deployment in `folder`. Its contracts must be signed ones."""
+    files.read_file(folder / PUBLISHER / files.PUBLISHER, files.PublisherFile)
+    if (terms := Ledger(folder / RUN).read().terms) is None:
+        raise InputError(f"{folder / RUN} holds no contracts. Restore it from a copy, or deploy the bids again.")
+    if terms.proof is None:
+        raise InputError(
+            f"{folder} {UNSIGNED}. Pay for the rounds that were given with `close()` on {folder / RUN}. To train on, "
+            "begin again with `offer()`."
+        )
+    return Runner(scenario, folder / RUN)
+
+
 def roster_keys(runner: Runner, folder: Path) -> tuple[str, dict[str, bytes]]:
     """A deployment's address, and the key of each owner who takes part."""
-    if runner.job.scenario.cheats:
-        raise runner.job.scenario.problem("has [cheats], which only a simulation can play. Remove them.")
     path = folder / PUBLISHER / files.PUBLISHER
     stated = files.read_file(path, files.PublisherFile)
     return stated.address, {
@@ -54,21 +65,21 @@ def _alive(process: "subprocess.Popen[bytes]", name: str, log: Path) -> None:
 def superlink(folder: Path, public: Mapping[str, bytes], listen: str) -> Iterator[tuple[Grid, Check]]:
     """A SuperLink with TLS that admits the `public` keys alone, with a run on it."""
     runtime.keep_loopback_from_proxies()
-    own, port = folder / PUBLISHER, runtime.free_port()
+    kept, port = folder / PUBLISHER, runtime.free_port()
     arguments = ["--host", runtime.LOOPBACK, "--port", port, "--isolation", "process", "--enable-supernode-auth"]
-    arguments += ["--ssl-certfile", own / keys.CERTIFICATE, "--ssl-ca-certfile", own / keys.CERTIFICATE]
-    arguments += ["--ssl-keyfile", own / keys.TLS_KEY]
-    environment = {"FLWR_HOME": str(own / ".flwr"), "FLWR_LOG_LEVEL": "WARNING"}
-    with child_process("flower-superlink", arguments, own / "superlink.log", environment) as process:
+    arguments += ["--ssl-certfile", kept / keys.CERTIFICATE, "--ssl-ca-certfile", kept / keys.CERTIFICATE]
+    arguments += ["--ssl-keyfile", kept / keys.TLS_KEY]
+    environment = {"FLWR_HOME": str(kept / ".flwr"), "FLWR_LOG_LEVEL": "WARNING"}
+    with child_process("flower-superlink", arguments, kept / "superlink.log", environment) as process:
 
         def check() -> None:
-            _alive(process, "The SuperLink", own / "superlink.log")
+            _alive(process, "The SuperLink", kept / "superlink.log")
 
         while not runtime.listens(port):
             check()
             time.sleep(runtime.POLL)
-        certificate = (own / keys.CERTIFICATE).read_bytes()
-        with runtime.started_run(port, certificate, folder / deployment.APP, public) as grid, gate(listen, own, port):
+        certificate = (kept / keys.CERTIFICATE).read_bytes()
+        with runtime.started_run(port, certificate, folder / deployment.APP, public) as grid, gate(listen, kept, port):
             yield grid, check
 
 
@@ -81,11 +92,11 @@ def on_grid(nodes: Nodes, out: Path) -> Iterator[Nodes]:
         nodes.send_statements(out)
 
 
-def serve(scenario: Scenario, folder: Path, listen: str | None, timeout: float, quorum: float) -> Run:
-    """Run a deployment's federation behind a SuperLink of its own."""
-    limits, out = RoundLimits(timeout, quorum), folder / deployment.RUN
-    files.read_file(folder / PUBLISHER / files.PUBLISHER, files.PublisherFile)
-    runner = Runner(scenario, out)
+def serve(
+    scenario: Scenario, folder: Path, listen: str | None, limits: RoundLimits, report: Callable[[Scenario, Run], None]
+) -> Run:
+    """Run a deployment's federation behind a SuperLink that is started for it. `report` writes the run's page."""
+    runner, out = deployed_runner(scenario, folder), folder / RUN
     address, public = roster_keys(runner, folder)
 
     @contextmanager
@@ -96,14 +107,18 @@ def serve(scenario: Scenario, folder: Path, listen: str | None, timeout: float, 
         ):
             yield nodes
 
-    result = runner.carry_out(reach(), write_report)
-    if runner.proof:  # also for a run that was finished already
-        write_results(folder, out)
+    result = runner.carry_out(reach(), report)
+    write_results(folder, out)  # also for a run that was finished already
     return result
 
 
 def local(runner: Runner) -> AbstractContextManager[Nodes]:
-    """The engine that has a SuperLink and a process for each owner, all on this machine."""
+    """The engine that has a SuperLink and a process for each owner, all on this machine.
+
+    It is a simulation: it plays every party, so nothing is signed, and its owners' keys last only while it runs.
+    """
+    if runner.proof:
+        raise InputError(f"{runner.folder} holds contracts with real owners. Train it with `serve()`.")
     if len(runner.contract.names) > MOST_LOCAL_OWNERS or runner.job.scenario.cheats:
         raise runner.job.scenario.problem(
             f"the engine flower takes at most {MOST_LOCAL_OWNERS} owners, and no [cheats]. Use the simulation."
@@ -121,14 +136,10 @@ def local(runner: Runner) -> AbstractContextManager[Nodes]:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
             address = f"{runtime.LOOPBACK}:{runtime.free_port()}"
-            made = [make_keys(name, folder / "keys" / str(i)) for i, name in enumerate(runner.contract.names)]
-            sent = read_public_keys([own.public for own in made])
-            paths = deployment.write_deployment(runner, folder, address, sent, out.absolute() / "accounts")
+            seats = _simulated_seats(runner.contract.names, folder, out.absolute() / "accounts")
+            paths = list(deployment.write_deployment(runner, folder, address, seats).values())
             public = roster_keys(runner, folder)[1]
-            owners = [
-                stack.enter_context(_owner_process(path, data, own.public.parent))
-                for path, data, own in zip(paths, handovers, made, strict=True)
-            ]
+            owners = [stack.enter_context(_owner_process(*pair)) for pair in zip(paths, handovers, strict=True)]
             grid, check_link = stack.enter_context(superlink(folder, public, address))
 
             def check() -> None:
@@ -141,12 +152,21 @@ def local(runner: Runner) -> AbstractContextManager[Nodes]:
     return reach()
 
 
+def _simulated_seats(names: list[str], folder: Path, accounts: Path) -> dict[str, deployment.Seat]:
+    seats = {}
+    for place, name in enumerate(names):
+        path = folder / OWNERS / folder_name(place, name)
+        public = Identity.create(path / KEYS, name).public
+        seats[name] = deployment.Seat(path, public, account=accounts / f"{path.name}.sqlite")
+    return seats
+
+
 @contextmanager
-def _owner_process(path: Path, data: LocalData, key_folder: Path) -> Iterator["subprocess.Popen[bytes]"]:
+def _owner_process(path: Path, data: LocalData) -> Iterator["subprocess.Popen[bytes]"]:
     handover = path.with_name("handover")
     handover.write_bytes(cloudpickle.dumps(data))
     environment = {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with child_process(
-        "fedpact.flower.node:local_owner", [path, handover, key_folder], path.with_name("owner.log"), environment
+        "fedpact.flower.node:local_owner", [path, handover], path.with_name("owner.log"), environment
     ) as process:
         yield process

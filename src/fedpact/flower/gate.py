@@ -38,7 +38,7 @@ def gate(address: str, folder: Path, link_port: int) -> Iterator[None]:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise InputError(
-            f"Cannot listen at {address} ({error.strerror}). Free that port, or give --listen with an address of "
+            f"Cannot listen at {address} ({error.strerror}). Free that port, or give `listen=` an address of "
             f"this machine, such as 0.0.0.0:{port}."
         ) from error
     trust = ssl.create_default_context(cafile=folder / CERTIFICATE)

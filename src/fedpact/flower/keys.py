@@ -1,4 +1,4 @@
-"""The publisher's TLS certificate and the owners' keys."""
+"""The publisher's TLS certificate, and an owner's public key as Flower takes it."""
 
 import datetime
 import ipaddress
@@ -12,10 +12,10 @@ from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 
 from fedpact.errors import InputError
-from fedpact.identity.signatures import write_secret
+from fedpact.identity.party import write_secret
 from fedpact.owner.files import CERTIFICATE
 
-__all__ = ["CERTIFICATE", "TLS_KEY", "flower_form", "read_node_key", "write_certificate"]
+__all__ = ["CERTIFICATE", "TLS_KEY", "flower_form", "write_certificate"]
 
 TLS_KEY = "publisher.key"
 _DAYS = 730
@@ -39,17 +39,6 @@ def write_certificate(folder: Path, host: str) -> None:
     )
     write_secret(folder / TLS_KEY, key, PrivateFormat.PKCS8)
     (folder / CERTIFICATE).write_bytes(certificate.public_bytes(Encoding.PEM))
-
-
-def read_node_key(path: Path) -> ec.EllipticCurvePrivateKey:
-    """An owner's private key, from an OpenSSH file. Anything but ECDSA without a passphrase is an `InputError`."""
-    try:
-        key = serialization.load_ssh_private_key(path.read_bytes(), None)
-    except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
-        key = None
-    if not isinstance(key, ec.EllipticCurvePrivateKey):
-        raise InputError(f"{path} is missing, or is no ECDSA key without a passphrase. Restore it, or give --keys.")
-    return key
 
 
 def flower_form(name: str, public_key: str) -> bytes:

@@ -13,10 +13,10 @@ from filelock import FileLock, Timeout
 from flwr.app import Message
 
 from fedpact.errors import FedpactError, InputError
-from fedpact.events import Stage, advance
+from fedpact.events import Stage, advance, warn
 from fedpact.flower import keys, runtime
-from fedpact.flower.client import Client, LocalData, log
-from fedpact.identity.keys import NODE_KEY
+from fedpact.flower.client import Client, LocalData
+from fedpact.identity.party import NODE_KEY, Identity
 from fedpact.owner.budget import refuse_unless_it_fits, warn_of_copies
 from fedpact.owner.files import peers_of
 from fedpact.owner.membership import Membership
@@ -34,12 +34,13 @@ def join(
 ) -> Membership:
     """Answer the publisher, and connect again whenever it is lost."""
     client = Client(path, handed, data, key_folder)
+    owner = Identity(client.file.keys)
     warn_of_copies(client.file.data, client.account)
     refuse_unless_it_fits(client.account, client.use, client.file)
 
     if client.file.secure:
         listed = "".join(f"\n  {peer.fingerprint}  {peer.name}" for peer in peers_of(path).peers)
-        log.warning("Your noise is shared with these owners, and no others:%s", listed)
+        warn(f"Your noise is shared with these owners, and no others:{listed}")
 
     def reply(message: Message) -> Message:
         answer = client.reply(message)
@@ -49,7 +50,7 @@ def join(
     try:
         with FileLock(client.folder / ".lock", timeout=0):
             while client.statement is None:
-                attend(client.folder, client.file.publisher, reply, lambda: client.statement is None, client.file.keys)
+                attend(client.folder, client.file.publisher, reply, lambda: client.statement is None, owner)
     except Timeout:
         raise FedpactError(f"{client.file.name} has joined already, from {client.folder}. Stop that first.") from None
     rounds = client.statement.rounds if client.file.secure else client.rounds  # its account counts attempts
@@ -61,25 +62,24 @@ def attend(
     address: str,
     reply: Callable[[Message], Message],
     wanted: Callable[[], bool],
-    key_folder: Path | None = None,
+    owner: Identity,
 ) -> None:
-    """Run a SuperNode and answer for it, until it is not `wanted` or has lost the publisher."""
-    node_key = (key_folder or folder) / NODE_KEY
+    """Run the `owner`'s SuperNode and answer for it, until it is not `wanted` or has lost the publisher."""
     runtime.keep_loopback_from_proxies()
-    _wait_for_publisher(folder, address, node_key)
+    _wait_for_publisher(folder, address, owner)
     port, record = runtime.free_port(), folder / "supernode.log"
     arguments = ["--superlink", address, "--root-certificates", folder / keys.CERTIFICATE, "--max-retries", 2]
-    arguments += ["--auth-supernode-private-key", node_key, "--isolation", "process"]
+    arguments += ["--auth-supernode-private-key", owner.folder / NODE_KEY, "--isolation", "process"]
     arguments += ["--host", runtime.LOOPBACK, "--port", port]
     with child_process("flower-supernode", arguments, record, {"FLWR_HOME": str(folder / ".flwr")}) as process:
         runtime.answer_tasks(port, reply, lambda: wanted() and process.poll() is None)
         time.sleep(_LAST_WORDS)
 
 
-def _wait_for_publisher(folder: Path, address: str, node_key: Path) -> None:
+def _wait_for_publisher(folder: Path, address: str, owner: Identity) -> None:
     if not (folder / keys.CERTIFICATE).is_file():
         raise InputError(f"{folder / keys.CERTIFICATE} is missing. Get it from the publisher.")
-    key, kept, refusals, waiting = keys.read_node_key(node_key), folder / ".node-id", 0, False
+    key, kept, refusals, waiting = owner.node_key, folder / ".node-id", 0, False
     while True:
         last_id = 0
         with suppress(OSError, ValueError):
@@ -92,26 +92,24 @@ def _wait_for_publisher(folder: Path, address: str, node_key: Path) -> None:
             if error.response.status_code < 500 and (fault := runtime.clock_fault(error.response)):
                 raise FedpactError(fault) from None
             if refusals > _REFUSALS:
-                raise FedpactError(f"{address} does not take {node_key}. Ask the publisher to list your key.") from None
+                raise FedpactError(
+                    f"{address} does not take {owner.folder / NODE_KEY}. Ask the publisher to list your key."
+                ) from None
         except httpx.ProxyError as error:
             if not waiting:
-                log.warning(
-                    "Your proxy does not pass calls to %s (%s). If it need not, list that host in NO_PROXY.",
-                    address,
-                    error,
-                )
+                warn(f"Your proxy does not pass calls to {address} ({error}). If it need not, list it in NO_PROXY.")
         except httpx.TransportError as error:
             if isinstance(error.__cause__ and error.__cause__.__context__, ssl.SSLCertVerificationError):
                 raise FedpactError(
                     f"{address} does not match {folder / keys.CERTIFICATE}. Check both with the publisher."
                 ) from None
         if not waiting:
-            log.warning("Waiting for the publisher at %s.", address)
+            warn(f"Waiting for the publisher at {address}.")
         waiting = True
         time.sleep(1)
 
 
 def local_owner() -> None:
-    """An owner's process under `--engine flower`. Its parent hands its rows over in a private, temporary folder."""
-    path, handover, key_folder = map(Path, sys.argv[1:])
-    join(path, pickle.loads(handover.read_bytes()), key_folder=key_folder)
+    """An owner's process in the engine flower. Its parent hands its rows over in a private, temporary folder."""
+    path, handover = map(Path, sys.argv[1:])
+    join(path, pickle.loads(handover.read_bytes()))

@@ -5,7 +5,6 @@ inner modules is in this file, which ties fedpact to one minor version of Flower
 """
 
 import hashlib
-import logging
 import os
 import socket
 import time
@@ -40,11 +39,11 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
 
+from fedpact.events import warn
+
 LOOPBACK = "127.0.0.1"
 POLL = 0.1  # seconds
 UNDELIVERED = "An answer was not delivered, most likely as it came too late. Waiting for the next request."
-
-log = logging.getLogger("fedpact")
 
 
 def keep_loopback_from_proxies() -> None:
@@ -148,9 +147,9 @@ def _answer_task(client: RuntimeHttpClient, reply: Callable[[Message], Message])
         message, context, *_ = pull_task_input(client)
         push_message(client, reply(message), context)
     except ObjectPushError:  # the SuperNode has discarded the reply, and waits for the task to end
-        log.warning(UNDELIVERED)
+        warn(UNDELIVERED)
     except httpx.HTTPStatusError:  # it has ended the task itself
-        log.warning(UNDELIVERED)
+        warn(UNDELIVERED)
         return
     push_task_output(client, context, SubStatus.COMPLETED, "")
 

@@ -1,20 +1,24 @@
-"""The files of an offer: the publisher's folder, and each owner's."""
+"""The files of an offer and its award: the publisher's folder, and each owner's."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from fedpact.errors import InputError
 from fedpact.formats.reading import read_format
-from fedpact.identity.signatures import SignatureError, Signed, Signer, read_signed
+from fedpact.identity import Identity
+from fedpact.identity.keys import fingerprint_of
+from fedpact.identity.signatures import SignatureError, Signed, read_signed
 from fedpact.ledger.statements import file_name
-from fedpact.offers.records import FORMAT, AwardNotice, Invitation, OfferTerms, SignedBid, SignedStatement
+from fedpact.offers.records import Acceptance, AwardNotice, Invitation, OfferTerms, SignedBid, SignedStatement, keys_of
 from fedpact.records import Record
 from fedpact.tables import read_text
 
-PUBLISHER, OWNERS, BIDS, RESULTS = "publisher", "owners", "bids", "results"
+FORMAT = 2
+PUBLISHER, OWNERS, BIDS, RESULTS, RUN = "publisher", "owners", "bids", "results", "run"
 COMMITMENT, SENT, CLOSED = "commitment.json", "sent.json", "closed.json"
 OFFER, OFFER_PAGE, LIST, AWARD, ACCEPTANCE = "offer.json", "offer.html", "list.json", "award.json", "acceptance.json"
-KEYS, ACCOUNT = "keys", "account.sqlite"
+KEYS, ACCOUNT, MODEL, OWNER = "keys", "account.sqlite", "model.safetensors", "owner.toml"
+UNSIGNED = "was deployed with no signed offer, and cannot be trained any more"
 
 
 class OfferFile(Record):
@@ -50,8 +54,7 @@ class OwnerFolder:
         """`path` is the folder, or any file in it."""
         folder = path if path.is_dir() else path.parent
         if not path.exists() or not (folder / OFFER).is_file():
-            mend = "Copy these files into the folder in which you bid." if (folder / AWARD).exists() else ""
-            raise InputError(f"{path} holds no {OFFER}. {mend or 'Name the folder that the publisher sent.'}")
+            raise InputError(_without_offer(path, folder))
         file = read_offer_file(folder / OFFER)
         try:
             terms = file.terms.opened(OfferTerms)
@@ -68,6 +71,12 @@ class OwnerFolder:
         return self.signed_terms.key
 
     @property
+    def publisher_fingerprint(self) -> str:
+        """Of the keys in the signed offer, and so not the page's word."""
+        keys = self.terms.keys
+        return keys_of(self.signed_terms, keys).fingerprint if keys else fingerprint_of(signing=self.publisher_key)
+
+    @property
     def contract_id(self) -> str:
         """The name of this sale in the owner's privacy account."""
         return contract_id(self.signed_invitation)
@@ -80,11 +89,19 @@ class OwnerFolder:
         """The last one that the owner made. A file that it did not sign itself, for this offer, is an error."""
         if not (path := self.file_for("bid")).exists():
             return None
-        own_key = Signer(self.path / KEYS).key if (self.path / KEYS).exists() else None  # an auditor's copy has none
-        signed, bid = read_signed(path, SignedBid, own_key)
+        # Keys that are kept elsewhere are held against the bid by `bidder`. An auditor's copy has none.
+        key = Identity(self.path / KEYS).signs_as if (self.path / KEYS).exists() else None
+        signed, bid = read_signed(path, SignedBid, key)
         if bid.invitation != self.signed_invitation.sha256:
             raise SignatureError(f"{path} answers another offer than {OFFER}. Restore the one that you bid on.")
         return signed, bid
+
+    def bidder(self, keys: Path) -> Identity:
+        """The identity in the folder `keys`. It must be the one that has bid, if any has."""
+        identity, bid = Identity(keys), self.bid()
+        if bid and not (keys.is_dir() and identity.public == keys_of(bid[0], bid[1].keys)):
+            raise InputError(f"The keys in {keys} are not those with which you bid. Give `keys=` the right folder.")
+        return identity
 
     def award(self) -> tuple[Signed, AwardNotice] | None:
         """None until the publisher has sent it."""
@@ -95,10 +112,34 @@ class OwnerFolder:
             raise SignatureError(f"{path} is for {award.name}, or from another offer. Ask for your own.")
         return signed, award
 
+    def acceptance(self, award: Signed) -> Signed | None:
+        """The owner's consent to just this award, if it has given it."""
+        bid, path = self.bid(), self.path / ACCEPTANCE
+        if bid is None or not path.exists():
+            return None
+        signed, acceptance = read_signed(path, Acceptance, bid[0].key)
+        if acceptance.award == award:
+            return signed
+        first, now = (notice.opened(AwardNotice, self.publisher_key) for notice in (acceptance.award, award))
+        if first.ledger == now.ledger:  # the same contract, deployed again at another address
+            return None
+        raise InputError(f"You accepted another award than the one in {self.path}. Take this up with the publisher.")
+
     def statements(self) -> list[SignedStatement]:
         """All that the publisher has signed. An honest one signs just one."""
         paths = sorted(self.path.glob("statement-*.json"))
         return [read_signed(path, SignedStatement, self.publisher_key)[1] for path in paths]
+
+
+def _without_offer(path: Path, folder: Path) -> str:
+    if path.exists() and (folder / AWARD).exists():
+        return f"{path} holds no {OFFER}. Copy these files into the folder in which you bid."
+    if (path.is_file() and path.suffix == ".toml") or (path.exists() and (folder / OWNER).exists()):
+        return (
+            f"{path} {UNSIGNED}. Ask the publisher to end that run with `close()`, which pays for the rounds that were "
+            "given, and to send you an offer."
+        )
+    return f"{path} holds no {OFFER}. Name the folder that the publisher sent."
 
 
 def contract_id(invitation: Signed) -> str:

@@ -6,16 +6,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, Field, model_validator
 
-from fedpact.contract import AuditPolicy, OwnerContract, TrainingSettings
+from fedpact.contract import AuditPolicy, OwnerContract, Pay, TrainingSettings
 from fedpact.data.dictionary import Dictionary
 from fedpact.forecast.appraisal import AppraisalQuery, Appraiser
 from fedpact.identity.keys import PublicKeys
 from fedpact.identity.signatures import Signed
 from fedpact.ledger.statements import Statement
 from fedpact.mechanisms import Award, Bid
-from fedpact.mechanisms.lists.records import ListKind, Outlook, PriceLine, PriceRule, SaleTerms
+from fedpact.mechanisms.lists.records import ListKind, Outlook, OwnerLines, PriceLine, PriceRule, SaleTerms
+from fedpact.money import decimals_of, to_major
 from fedpact.privacy import Noise
-from fedpact.records import Record
+from fedpact.records import Record, omitted_if
 from fedpact.scenario.fields import LARGEST, NonNegative, Whole
 
 FORMAT = 1
@@ -33,8 +34,10 @@ class Commitment(Record):
     sale: SaleTerms | None
     rule: PriceRule | None
     outlook: Outlook | None
-    """These three are None if all terms are agreed."""
+    """These three are None if no owner gets a price list."""
     appraiser: Appraiser | None
+    plan: dict[str, Any] | None = omitted_if(None)
+    """The plan whose terms are on offer, where the publisher has computed them."""
 
 
 class AppraisalTerms(Record):
@@ -58,7 +61,8 @@ class OfferTerms(Record):
     purpose: str
     closes: date | None
     currency: str
-    mechanism: ListKind | Literal["agreed"]
+    mechanism: ListKind | Literal["agreed", "computed"]
+    """How the pay of owners without agreed terms is set: by a kind of price list, or by the publisher beforehand."""
     in_turn: bool
     commitment: str
     tiers: dict[str, Noise]
@@ -71,6 +75,8 @@ class OfferTerms(Record):
     audit_policy: AuditPolicy
     by_contribution: float
     shares_model: bool
+    keys: PublicKeys | None = omitted_if(None)
+    """The publisher's. Release 0.2 left them out."""
 
     @model_validator(mode="after")
     def _asks_about_the_offered_data(self) -> Self:
@@ -81,6 +87,15 @@ class OfferTerms(Record):
     def epsilon(self, tier: str) -> float:
         """Worked out from the tier's noise, and so not the publisher's word."""
         return self.tiers[tier].epsilon(self.training.planned_releases)
+
+    def major(self, minor: int) -> float:
+        """An amount of a contract, in the currency's ordinary units."""
+        return float(to_major(minor, decimals_of(self.currency)))
+
+    def line_of(self, contract: OwnerContract) -> PriceLine:
+        """A contract as a line, whose price is all of its pay."""
+        pay = contract.pay
+        return PriceLine(samples=contract.samples, tier=contract.tier, price=self.major(pay.data + pay.pool + pay.base))
 
     def is_past(self, time: datetime) -> bool:
         """Whether bids have closed by then. The last day ends in UTC."""
@@ -99,9 +114,22 @@ class Invitation(Record):
     lines: tuple[tuple[int, str | None], ...]
     """Each is a number of samples and a tier."""
     agreed: PriceLine | None
+    """Fixed terms in place of `lines`, which take only a yes or a no. The price is all of the pay."""
     appraised: bool
     page: str = ""
     """The hash of the page that puts this into words."""
+    pay: Pay | None = omitted_if(None)
+    """The parts of the fixed price, where the publisher has computed it."""
+
+    @property
+    def was_agreed(self) -> bool:
+        """Whether its fixed terms were settled between the two parties, and not computed."""
+        return self.agreed is not None and self.pay is None
+
+    @property
+    def on_offer(self) -> tuple[tuple[int, str | None], ...]:
+        """The samples and the tier of all that the owner may take."""
+        return ((self.agreed.samples, self.agreed.tier),) if self.agreed else self.lines
 
 
 class SignedBid(Record):
@@ -113,8 +141,10 @@ class SignedBid(Record):
     number: int
     """A later bid replaces an earlier one."""
     time: AwareDatetime
-    rows: Annotated[Whole, Field(gt=0, le=LARGEST)]
+    rows: Annotated[Whole, Field(le=LARGEST)]
+    """The public size of its file. An owner who has only said no puts no rows forward."""
     capacity: Whole
+    """The most rows that it will train on. 0 says no to the offer."""
     unit_cost: NonNegative | None
     """None if it states no costs, and picks from its list."""
     fixed_cost: NonNegative
@@ -127,6 +157,15 @@ class SignedBid(Record):
         """As a mechanism takes it."""
         unit_cost = math.nan if self.unit_cost is None else self.unit_cost
         return Bid(self.name, unit_cost, self.fixed_cost, min(self.capacity, self.rows), self.tier_costs, None, agreed)
+
+    @property
+    def declines(self) -> bool:
+        """Whether it says no to all."""
+        return self.capacity == 0
+
+    def takes(self, invitation: Invitation) -> bool:
+        """Whether it says yes to anything in the invitation."""
+        return any(self.allows(*line) for line in invitation.on_offer)
 
     def allows(self, samples: int, tier: str | None) -> bool:
         """Whether it has so many rows, and accepts the tier."""
@@ -186,6 +225,17 @@ class SignedStatement(Record):
     """The rounds that it was asked for."""
     model: str | None
     """The hash of the model, if this owner gets it."""
+
+
+def named_lines(lines: OwnerLines, tiers: list[str]) -> tuple[tuple[int, str | None], ...]:
+    """An owner's lines as its invitation has them: without the guesses, and with the names of the `tiers`."""
+    names = [tiers[tier] for tier in lines.tiers] if lines.tiers else [None] * len(lines.samples)
+    return tuple(zip(lines.samples, names, strict=True))
+
+
+def keys_of(signed: Signed, keys: PublicKeys) -> PublicKeys:
+    """The `keys` that a record names, with the one that really signed it."""
+    return keys.model_copy(update={"signing": signed.key})
 
 
 def line_costs(invitation: Invitation, bid: SignedBid | None, pick: Pick | None) -> list[float | None]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fedpact.contract import Appraisal
+from fedpact.identity.keys import PublicKeys
 from fedpact.identity.signatures import SignatureError, Signed, sha256
 from fedpact.ledger.records import SaleProof
 from fedpact.mechanisms.lists.records import SaleRecord
-from fedpact.offers.records import Commitment, Invitation, OfferTerms, Pick, PriceList, SignedBid, line_costs
+from fedpact.offers.records import Commitment, Invitation, OfferTerms, Pick, PriceList, SignedBid, keys_of, line_costs
 
 
 @dataclass
@@ -44,11 +45,16 @@ class SignedSale:
         if self.terms.is_past(bid.time):
             raise SignatureError(f"is late: bids closed on {self.terms.closes}")
         appraisal = self.terms.appraisal
-        if len(bid.counts or ()) != (2 * appraisal.query.strata + 1 if appraisal and invitation.appraised else 0):
+        asked = 2 * appraisal.query.strata + 1 if appraisal and invitation.appraised else 0
+        if len(bid.counts or ()) not in ((0, asked) if bid.declines else (asked,)) or (bid.counts and not bid.rows):
             raise SignatureError("does not answer the appraisal")
-        if bid.unit_cost is None and self.terms.mechanism != "menu" and not invitation.agreed:
+        if bid.unit_cost is None and self.terms.mechanism != "menu" and not (invitation.agreed or bid.declines):
             raise SignatureError("states no costs, which an auction needs")
         return bid
+
+    def keys(self) -> dict[str, PublicKeys]:
+        """Each bidder's public keys."""
+        return {name: keys_of(signed, bid.keys) for name, (signed, bid) in self.bids.items()}
 
     def add_pick(self, signed: Signed) -> None:
         """A pick must be by the bidder, and from a list that answered its bid."""
@@ -76,7 +82,7 @@ class SignedSale:
         }
 
     def record(self, appraisals: dict[str, Appraisal]) -> SaleRecord | None:
-        """The committed sale with the bids and their `appraisals` put in. None if all terms are agreed."""
+        """The committed sale with the bids and their `appraisals` put in. None if no owner gets a price list."""
         sale = self.commitment.sale
         if sale is None:
             return None

@@ -3,20 +3,21 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from fedpact.contract import Contract
 from fedpact.files import write_whole
-from fedpact.identity.signatures import SignatureError, Signed, Signer, sha256
+from fedpact.identity import Identity
+from fedpact.identity.signatures import SignatureError, Signed, sha256
 from fedpact.ledger.database import History, Ledger
 from fedpact.ledger.payouts import settle
 from fedpact.ledger.statements import Statement, statements
 from fedpact.offers import folders
-from fedpact.offers.folders import OwnerFolder
+from fedpact.offers.folders import MODEL, OwnerFolder
 from fedpact.offers.records import OfferTerms, SignedStatement
-from fedpact.publisher.run_folder import MODEL
 from fedpact.tables import read_bytes
 
 
 def gets_model(terms: OfferTerms, statement: Statement) -> bool:
-    """As the offer promises it."""
+    """Whether the offer promises the model to the owner of this statement."""
     return terms.shares_model and statement.rounds > 0 and not statement.flags
 
 
@@ -39,18 +40,26 @@ def due_statements(history: History) -> Iterator[SignedStatement]:
 
 def write_results(deployment: Path, run: Path) -> list[tuple[Signed, bytes | None]]:
     """Write a folder for each owner with a contract, to send if it was offline. Returns its statement and model."""
-    history, signer, results = Ledger(run).read(), Signer(deployment / folders.PUBLISHER), []
+    history, publisher, results = Ledger(run).read(), Identity(deployment / folders.PUBLISHER), []
     assert history.terms
-    roster = {owner["name"]: place for place, owner in enumerate(history.terms.plan["market"]["owners"])}
+    roster = {name: place for place, name in enumerate(roster_of(history.terms.contract))}
     model = read_bytes(run / MODEL)
     for due in due_statements(history):
-        name, signed = due.statement.name, signer.sign(due)
+        name, signed = due.statement.name, publisher.sign(due)
         folder = deployment / folders.RESULTS / folders.folder_name(roster[name], name)
         signed.write(folder / folders.statement_name(signed))
         if due.model:
             write_whole(folder / MODEL, model)
         results.append((signed, model if due.model else None))
     return results
+
+
+def roster_of(contract: Contract) -> list[str]:
+    """All owners, with a contract or without, in the order that numbers their folders."""
+    names = contract.names
+    for place, name in sorted(contract.outsiders.items()):
+        names.insert(place, name)
+    return names
 
 
 def keep_result(folder: OwnerFolder, signed: Signed, model: bytes | None) -> Statement:

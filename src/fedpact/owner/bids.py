@@ -11,10 +11,11 @@ from pydantic import ValidationError
 from fedpact.data.dataset import Examples
 from fedpact.data.private import OwnerRows
 from fedpact.errors import InputError, suggest
-from fedpact.identity.keys import make_keys, read_public
-from fedpact.identity.signatures import Signer, key_fingerprint, read_signed
+from fedpact.identity import Identity
+from fedpact.identity.signatures import read_signed
 from fedpact.mechanisms.lists.records import PriceLine
 from fedpact.offers import folders
+from fedpact.offers.awards import profit
 from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import Pick, PriceList, SignedBid
 from fedpact.owner.account import APPRAISAL, Account, LimitError, Use, beside, planned, total_epsilon
@@ -25,7 +26,7 @@ from fedpact.records import Result
 
 
 @dataclass(frozen=True)
-class OwnCosts:
+class OwnerCosts:
     """What an owner says of itself. The fields are the arguments of `bid`."""
 
     unit_cost: float | None = None
@@ -47,22 +48,25 @@ class BidResult(Result):
     number: int
     """How many bids the owner has made."""
     fingerprint: str
-    """Of the key that it signs with."""
+    """Of the owner's keys."""
     tiers: dict[str, float]
     """The ε of each tier that it accepts."""
     appraisal_epsilon: float | None
     """What its appraisal has spent, whether or not it wins."""
     picked: PriceLine | None = None
+    """The line that it takes: from its list, or the fixed terms."""
+    declines: bool = False
+    """Whether it says no to the offer."""
     notes: tuple[str, ...] = ()
 
 
 def check_offer(
-    folder: OwnerFolder, data: Path, rows: int | None = None, own: OwnerFile | None = None
+    folder: OwnerFolder, data: Path, rows: int | None = None, settings: OwnerFile | None = None
 ) -> tuple[FileCheck, OwnerRows | None]:
     """The file against the dictionary, and the privacy account against each tier."""
     bid = folder.bid()
-    declared = rows or (bid[1].rows if bid else folder.invitation.rows)
-    found, findings = check_file(data, folder.terms.dictionary, declared, own)
+    declared = rows or (bid[1].rows if bid else None) or folder.invitation.rows
+    found, findings = check_file(data, folder.terms.dictionary, declared, settings)
     tiers, lacking = _room(folder, data)
     if found and found.faults and not folder.terms.tiers:
         words = "With no noise on offer, a bad row is not left out but refused. Mend those rows."
@@ -73,8 +77,7 @@ def check_offer(
 
 
 def _offered_tiers(folder: OwnerFolder) -> list[str | None]:
-    invitation = folder.invitation
-    return [invitation.agreed.tier] if invitation.agreed else list(dict.fromkeys(tier for _, tier in invitation.lines))
+    return list(dict.fromkeys(tier for _, tier in folder.invitation.on_offer))
 
 
 def _room(folder: OwnerFolder, data: Path) -> tuple[dict[str, float], list[FileFinding]]:
@@ -99,9 +102,7 @@ def _room(folder: OwnerFolder, data: Path) -> tuple[dict[str, float], list[FileF
         return fitting, []
     none_left = len(past) == len(offered)
     mend = "Stay out, or raise the limit" if none_left else "A bid refuses those tiers, unless you raise the limit"
-    words = (
-        f"The data's lifetime limit is ε = {limit:g}, and {', '.join(past.values())}. {mend} with `fedpact account`."
-    )
+    words = f"The data's lifetime limit is ε = {limit:g}, and {', '.join(past.values())}. {mend} with `account()`."
     finding = FileFinding(severity="error" if none_left else "note", kind="account", message=words)
     return {tier: epsilon for tier, epsilon in fitting.items() if tier not in past}, [finding]
 
@@ -111,61 +112,98 @@ def _appraisal_use(folder: OwnerFolder) -> Use:
     return Use(folder.contract_id, f"{APPRAISAL} for {folder.terms.publisher}", folder.terms.appraisal.noise)
 
 
-def make_bid(folder: OwnerFolder, data: Path, costs: OwnCosts, *, anyway: bool) -> BidResult:
-    """All that can be refused is refused before the appraisal spends anything."""
-    terms, invitation, earlier = folder.terms, folder.invitation, folder.bid()
-    now = datetime.now(UTC).replace(microsecond=0)
-    if terms.is_past(now) or any((folder.path / name).exists() for name in (folders.AWARD, folders.LIST)):
-        mend = "Answer your list with --pick." if (folder.path / folders.LIST).exists() else "Ask for a new offer."
-        raise InputError(f"The bids for this offer have closed. {mend}")
-    rows = costs.rows if costs.rows is not None else earlier[1].rows if earlier else invitation.rows
-    if rows is None:
-        raise InputError("The offer does not say how many rows you have. Give --rows. That number becomes public.")
-    if earlier and earlier[1].counts and rows != earlier[1].rows:
-        raise InputError(f"Your appraisal was for {earlier[1].rows:,} rows, and is answered once. Leave --rows out.")
+def make_bid(folder: OwnerFolder, data: Path, costs: OwnerCosts, keys: Path, *, anyway: bool) -> BidResult:
+    """Bid, or say yes to fixed terms. All that can be refused is refused before the appraisal spends anything."""
+    terms, invitation, earlier = folder.terms, folder.invitation, _earlier_bid(folder)
+    declared = earlier.rows if earlier and earlier.rows else invitation.rows
+    if (rows := declared if costs.rows is None else costs.rows) is None:
+        raise InputError("The offer does not say how many rows you have. Give `rows=`. That number becomes public.")
+    if earlier and earlier.counts and rows != earlier.rows:
+        raise InputError(f"Your appraisal was for {earlier.rows:,} rows, and is answered once. Leave `rows=` out.")
     checked, found = check_offer(folder, data, rows)
     checked.refuse_unless_fit(anyway=anyway)
     assert found
-    keys = make_keys(invitation.name, folder.path / folders.KEYS)
+    owner = _owner(folder, keys)
     try:
-        bid = SignedBid(
-            invitation=folder.signed_invitation.sha256,
-            name=invitation.name,
-            number=earlier[1].number + 1 if earlier else 1,
-            time=now,
+        bid = _next_bid(
+            folder,
+            owner,
+            earlier,
             rows=rows,
             capacity=rows if costs.capacity is None else costs.capacity,
             unit_cost=_unit_cost(folder, costs),
             fixed_cost=costs.fixed_cost,
             tier_costs=_tier_costs(folder, costs, list(checked.tiers)),
-            counts=None,
-            keys=read_public(keys.public),
         )
     except ValidationError as error:
-        option = str(error.errors()[0]["loc"][0]).replace("tier_costs", "leak_price or --tier_cost").replace("_", "-")
-        raise InputError(f"--{option} must be a finite number, and not below zero. Mend it.") from None
-    _refuse_hopeless(folder, bid)
+        argument = str(error.errors()[0]["loc"][0]).replace("tier_costs", "leak_price=` or `tier_costs")
+        raise InputError(f"`{argument}=` must be a finite number, and not below zero. Mend it.") from None
+    if not bid.takes(invitation):
+        raise InputError(
+            "This bid refuses all that is on offer, which begins at "
+            f"{min(samples for samples, _ in invitation.on_offer):,} samples. Accept a tier and so many, or say no "
+            "with `decline=True`."
+        )
     if terms.appraisal and invitation.appraised:
         account, _ = account_of(data, folder.path / folders.ACCOUNT)
         warn_of_copies(data, account)
-        counts = earlier[1].counts if earlier else _answer(folder, account, found.examples)
-        bid = bid.model_copy(update={"counts": counts})
-    signer = Signer(folder.path / folders.KEYS, create=True)
-    file = signer.sign(bid).write(folder.file_for("bid"))
-    return _result(folder, bid, signer, file, notes=[finding.message for finding in checked.findings])
+        bid = bid.model_copy(update={"counts": bid.counts or _answer(folder, account, found.examples)})
+    notes = [finding.message for finding in checked.findings]
+    if invitation.agreed and (profit(bid, invitation.agreed) or 0) < 0:
+        notes.append("This says yes, though the pay is below the costs that you state. To say no, give `decline=True`.")
+    file = owner.sign(bid).write(folder.file_for("bid"))
+    return _result(folder, bid, owner, file, notes=notes, picked=invitation.agreed)
 
 
-def _unit_cost(folder: OwnerFolder, costs: OwnCosts) -> float | None:
+def make_refusal(folder: OwnerFolder, keys: Path) -> BidResult:
+    """Say no to the offer, which also takes back an earlier bid. It reads no data, and spends nothing."""
+    earlier = _earlier_bid(folder)
+    owner, rows = _owner(folder, keys), earlier.rows if earlier else 0
+    bid = _next_bid(folder, owner, earlier, rows=rows, capacity=0, unit_cost=None, fixed_cost=0, tier_costs={})
+    return _result(folder, bid, owner, owner.sign(bid).write(folder.file_for("bid")))
+
+
+def _earlier_bid(folder: OwnerFolder) -> SignedBid | None:
+    """The one that a new bid replaces. It is an error if no new one can be made."""
+    earlier, has_list = folder.bid(), (folder.path / folders.LIST).exists()
+    if has_list or (folder.path / folders.AWARD).exists() or folder.terms.is_past(datetime.now(UTC)):
+        mend = "Answer your list with `pick=`." if has_list else "Ask for a new offer."
+        raise InputError(f"The bids for this offer have closed. {mend}")
+    return earlier[1] if earlier else None
+
+
+def _owner(folder: OwnerFolder, keys: Path) -> Identity:
+    """Its keys are made with its first bid, unless it has them already."""
+    if folder.bid():
+        return folder.bidder(keys)
+    if (folder.path / folders.KEYS).exists() and keys.resolve() != (folder.path / folders.KEYS).resolve():
+        raise InputError(f"{folder.path / folders.KEYS} holds other keys. Remove that folder, or leave `keys=` out.")
+    return Identity.create(keys, folder.invitation.name)
+
+
+def _next_bid(folder: OwnerFolder, owner: Identity, earlier: SignedBid | None, **stated: object) -> SignedBid:
+    return SignedBid(
+        invitation=folder.signed_invitation.sha256,
+        name=folder.invitation.name,
+        number=earlier.number + 1 if earlier else 1,
+        time=datetime.now(UTC).replace(microsecond=0),
+        counts=earlier.counts if earlier else None,
+        keys=owner.public,
+        **stated,
+    )
+
+
+def _unit_cost(folder: OwnerFolder, costs: OwnerCosts) -> float | None:
     if costs.unit_cost is None and (costs.fixed_cost or costs.leak_price or costs.tier_costs):
         return 0.0
     if costs.unit_cost is None and folder.terms.mechanism in ("auction", "vcg") and not folder.invitation.agreed:
         raise InputError(
-            "An auction needs your costs. Give --unit-cost, and if you have them --fixed-cost and --leak-price."
+            "An auction needs your costs. Give `unit_cost=`, and if you have them `fixed_cost=` and `leak_price=`."
         )
     return costs.unit_cost
 
 
-def _tier_costs(folder: OwnerFolder, costs: OwnCosts, fitting: list[str]) -> dict[str, float]:
+def _tier_costs(folder: OwnerFolder, costs: OwnerCosts, fitting: list[str]) -> dict[str, float]:
     terms = folder.terms
     for name in (*costs.tier_costs, *costs.refuses):
         if name not in terms.tiers:
@@ -180,37 +218,24 @@ def _tier_costs(folder: OwnerFolder, costs: OwnCosts, fitting: list[str]) -> dic
     }
 
 
-def _refuse_hopeless(folder: OwnerFolder, bid: SignedBid) -> None:
-    agreed = folder.invitation.agreed
-    lines = [(agreed.samples, agreed.tier)] if agreed else folder.invitation.lines
-    if not any(bid.allows(*line) for line in lines):
-        raise InputError(
-            f"This bid refuses all that is on offer, which begins at {min(samples for samples, _ in lines):,} samples. "
-            "Accept a tier and so many, or send no bid."
-        )
-
-
 def _answer(folder: OwnerFolder, account: Account, examples: Examples) -> tuple[float, ...]:
-    import torch
-
-    from fedpact.federation.randomness import SystemRandomSource
-
     appraisal = folder.terms.appraisal
     assert appraisal
 
     def noised() -> bytes:
+        from fedpact.federation.randomness import SystemRandomSource
+
         with np.errstate(all="ignore"):
-            counts = torch.from_numpy(appraisal.query.counts(examples))[None]
-        SystemRandomSource.add_noise([SystemRandomSource()], counts, counts.new_tensor([appraisal.sigma]))
-        return counts.numpy().round(2).tobytes()
+            counts = appraisal.query.counts(examples)
+        return (counts + appraisal.sigma * SystemRandomSource().normal(len(counts))).round(2).tobytes()
 
     try:
         return tuple(np.frombuffer(account.release(_appraisal_use(folder), APPRAISAL, noised)).tolist())
     except LimitError as limit:
-        raise InputError(f"The appraisal would pass {limit}. Stay out, or raise it with `fedpact account`.") from None
+        raise InputError(f"The appraisal would pass {limit}. Stay out, or raise it with `account()`.") from None
 
 
-def own_list(folder: OwnerFolder) -> PriceList | None:
+def price_list_in(folder: OwnerFolder) -> PriceList | None:
     """The price list that the publisher has sent under a menu."""
     if not (path := folder.path / folders.LIST).exists():
         return None
@@ -220,27 +245,28 @@ def own_list(folder: OwnerFolder) -> PriceList | None:
     return offered
 
 
-def make_pick(folder: OwnerFolder, number: int) -> BidResult:
+def make_pick(folder: OwnerFolder, number: int, keys: Path) -> BidResult:
     """Take line `number` of the owner's list, counted from 1, or stay out with 0."""
-    offered, bid = own_list(folder), folder.bid()
+    offered, bid = price_list_in(folder), folder.bid()
     if offered is None or bid is None:
         raise InputError(f"{folder.path} holds no {folders.LIST}. Bid first, and put the publisher's list there.")
     if not 0 <= number <= len(offered.lines):
         raise InputError(f"The list has no line {number}. Pick 1 to {len(offered.lines)}, or 0 to stay out.")
     signed = read_signed(folder.path / folders.LIST, PriceList)[0]
     pick = Pick(name=bid[1].name, price_list=signed, line=offered.lines[number - 1] if number else None)
-    signer = Signer(folder.path / folders.KEYS)
-    return _result(folder, bid[1], signer, signer.sign(pick).write(folder.file_for("pick")), picked=pick.line)
+    owner = folder.bidder(keys)
+    return _result(folder, bid[1], owner, owner.sign(pick).write(folder.file_for("pick")), picked=pick.line)
 
 
-def _result(folder: OwnerFolder, bid: SignedBid, signer: Signer, file: Path, **more: object) -> BidResult:
+def _result(folder: OwnerFolder, bid: SignedBid, owner: Identity, file: Path, **more: object) -> BidResult:
     appraisal = folder.terms.appraisal
     return BidResult(
         name=bid.name,
         file=file,
         number=bid.number,
-        fingerprint=key_fingerprint(signer.key),
+        fingerprint=owner.fingerprint,
         tiers={name: folder.terms.epsilon(name) for name in bid.tier_costs},
         appraisal_epsilon=appraisal.noise.epsilon(1) if appraisal and bid.counts else None,
+        declines=bid.declines,
         **more,
     )

@@ -1,5 +1,6 @@
 """A deployment's files: one for each owner, and the publisher's."""
 
+import json
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -10,7 +11,9 @@ from fedpact.contract import LocalTraining
 from fedpact.contract.settings import LocalOptimizer
 from fedpact.data.sources import data_files, image_files
 from fedpact.errors import InputError
-from fedpact.identity.keys import Fingerprint, Peers, PublicMaskKey
+from fedpact.identity.keys import Fingerprint, Peers, PublicMaskKey, fingerprint_of
+from fedpact.identity.signatures import sha256
+from fedpact.offers.folders import OWNER as OWNER
 from fedpact.privacy import Noise
 from fedpact.scenario.fields import (
     Count,
@@ -25,11 +28,11 @@ from fedpact.scenario.fields import (
 )
 from fedpact.scenario.problems import describe
 from fedpact.scenario.table_keys import Encoding
-from fedpact.tables import FileKeys, parse_toml, read_text
+from fedpact.tables import FileKeys, parse_toml, read_bytes, read_text
 
 FORMAT = 2
 PUBLISHER_FORMAT = 1
-OWNER, PUBLISHER, CARD = "owner.toml", "publisher.toml", "model.json"
+PUBLISHER, CARD = "publisher.toml", "model.json"
 CERTIFICATE = "publisher.crt"
 File = TypeVar("File", bound=Section)
 
@@ -50,7 +53,7 @@ def _address(text: str) -> str:
 Address = Annotated[str, AfterValidator(_address)]
 
 
-class OwnTier(Section):
+class OwnerPrivacy(Section):
     """An owner's noise, and its limit."""
 
     max_epsilon: Positive
@@ -61,7 +64,7 @@ class OwnTier(Section):
     sample_rate: Fraction
 
 
-class OwnTraining(Section):
+class OwnerTraining(Section):
     """An owner's local steps."""
 
     learning_rate: Positive
@@ -80,9 +83,17 @@ class Peer(Section):
 
     name: Name
     key: PublicMaskKey
+    signing: str | None = None
+    node: str | None = None
+    """These two serve only its fingerprint. Release 0.2 left them out."""
+
+    @property
+    def fingerprint(self) -> str:
+        """The one that the peer is shown when it bids."""
+        return fingerprint_of(name=self.name, mask=self.key, signing=self.signing, node=self.node)
 
 
-class OwnSharing(Section):
+class OwnerSharing(Section):
     """With whom an owner shares its noise."""
 
     federation: Name
@@ -115,10 +126,10 @@ class OwnerFile(Section):
     sheet: str | None = None
     contract: Name | None = None
     account: Location = Field(default=Path("account.sqlite"), validate_default=True)
-    privacy: OwnTier | None = None
-    training: OwnTraining
+    privacy: OwnerPrivacy | None = None
+    training: OwnerTraining
     keys: Location = Field(default=Path(), validate_default=True)
-    secure: OwnSharing | None = None
+    secure: OwnerSharing | None = None
 
     @model_validator(mode="after")
     def _sharing_is_sound(self) -> Self:
@@ -183,13 +194,22 @@ def read_owner(path: Path, data: Path | None = None, keys: Path | None = None, *
         (data,) = found
     if needs_data and not (data.is_file() or has_images):
         raise InputError(
-            f"{data} is not a file, nor a folder of images by class. Name your data file with --data, or in {path}."
+            f"{data} is not a file, nor a folder of images by class. Name your data file with `data=`, or in {path}."
         )
     return own.model_copy(update={"data": data, "keys": (keys or own.keys).absolute()})
 
 
+def file_hashes(folder: Path, settings: OwnerFile) -> dict[str, str]:
+    """Of what the publisher sends beside the award, but for what an owner may edit."""
+    sharing = settings.secure
+    peers = [sharing.federation, *(peer.model_dump(exclude_none=True) for peer in sharing.peers)] if sharing else []
+    hashes = {name: sha256(read_bytes(folder / name)) for name in (CARD, CERTIFICATE)}
+    return hashes | {"peers": sha256(json.dumps(peers))}
+
+
 def peers_of(path: Path) -> Peers:
-    """Those that the owner's file at `path` lists."""
+    """The peers that the owner's file at `path` lists."""
     if (sharing := read_file(path, OwnerFile).secure) is None:
         raise InputError(f"{path} has no peers: this owner adds all of its own noise.")
-    return Peers(colluders=sharing.colluders, peers=[Fingerprint.of(peer.name, peer.key) for peer in sharing.peers])
+    peers = [Fingerprint(name=peer.name, fingerprint=peer.fingerprint) for peer in sharing.peers]
+    return Peers(colluders=sharing.colluders, peers=peers)

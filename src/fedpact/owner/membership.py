@@ -8,17 +8,17 @@ from fedpact.scores import ScoreInterval
 
 
 class Membership(Result):
-    """An owner's own account of a finished run, and the publisher's."""
+    """A finished run as an owner counted it, and the publisher's statement."""
 
     format: int = 1
     rounds: int
     epsilon: float | None
-    """Under this contract. `fedpact account` has the sum over all."""
+    """Under this contract. `account` has the sum over all."""
     statement: Statement
     model: Path | None = None
     """The trained model, if the contract gives it."""
     report: Path | None = None
-    """The owner's own page, for a contract that came from an offer."""
+    """The owner's page."""
     metric: str | None = None
     alone: float | None = None
     """The cross-validated score of a regression on the owner's rows alone."""

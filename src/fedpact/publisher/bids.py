@@ -29,14 +29,14 @@ class ClosedSale(Record):
 
 def read_sale(offer: Path) -> SignedSale:
     """The offer in the publisher's folder, before any bid."""
-    own = offer / folders.PUBLISHER
-    if not (own / folders.SENT).is_file():
-        raise InputError(f"{offer} holds no offer. Give --offer the folder that `fedpact offer` wrote.")
-    sent = folders.read_offer_file(own / folders.SENT)
+    kept = offer / folders.PUBLISHER
+    if not (kept / folders.SENT).is_file():
+        raise InputError(f"{offer} holds no offer. Give `offer=` the folder that `offer()` wrote.")
+    sent = folders.read_offer_file(kept / folders.SENT)
     try:
-        return SignedSale.of(read_text(own / folders.COMMITMENT), sent.terms, sent.invitations)
+        return SignedSale.of(read_text(kept / folders.COMMITMENT), sent.terms, sent.invitations)
     except SignatureError as error:
-        raise InputError(f"{own} {error}. Restore it from a copy.") from None
+        raise InputError(f"{kept} {error}. Restore it from a copy.") from None
 
 
 def take_bids(sale: SignedSale, offer: Path, paths: Sequence[Path], without: Sequence[str]) -> ClosedSale:
@@ -62,15 +62,15 @@ def take_bids(sale: SignedSale, offer: Path, paths: Sequence[Path], without: Seq
             kind = "pick" if claims.get("kind") == "pick" else "bid"
             refusals.append(f"{path}: the {kind} of {str(claims.get('name', 'an unnamed owner'))[:200]} {error}.")
     if refusals:
-        mend = "Nothing was awarded. Have each sent again, or take it out, and run the same command."
+        mend = "Nothing was awarded. Have each sent again, or take it out, and try again."
         raise InputError("\n".join([*refusals, mend]))
     if not sale.bids:
         raise InputError(f"There are no bids in {', '.join(map(str, paths))}. Put the owners' files there.")
     for name in without:
         if name not in sale.bids:
-            raise InputError(f"--without names {name!r}, who has no bid. {suggest(name, sale.bids)}")
+            raise InputError(f"`without=` names {name!r}, who has no bid. {suggest(name, sale.bids)}")
         if sale.bids[name][1].unit_cost is not None or name in sale.picks or sale.invitations[name][1].agreed:
-            raise InputError(f"{name} has answered, and its list binds you. --without is for one who never picks.")
+            raise InputError(f"{name} has answered, and its list binds you. `without=` is for one who never picks.")
     proof = sale.proof()
     return ClosedSale(bids=proof.bids, picks=proof.picks, without=list(passed_over))
 
@@ -116,7 +116,8 @@ def _add_bid(sale: SignedSale, signed: Signed, *, is_closed: bool) -> None:
 def _refuse_double(signed: Signed, bid: SignedBid, other_signed: Signed, other: SignedBid) -> None:
     if signed.key != other_signed.key:
         raise SignatureError("is doubled: another file bids in its name with another key")
-    if bid.counts != other.counts or (bid.counts and bid.rows != other.rows):
+    unappraised = any(one.declines and not one.counts for one in (bid, other))
+    if not unappraised and (bid.counts != other.counts or (bid.counts and bid.rows != other.rows)):
         raise SignatureError("is doubled: another of its bids has another appraisal")
     if bid.number == other.number:
         raise SignatureError("is doubled: another of its bids has the same number")

@@ -2,23 +2,26 @@
 
 import math
 import secrets
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
+from fedpact.contract import OwnerContract
 from fedpact.data.dictionary import dictionary_of
 from fedpact.errors import FedpactError, InputError
 from fedpact.files import write_whole
-from fedpact.identity.signatures import Signer, key_fingerprint, sha256
+from fedpact.identity import Identity
+from fedpact.identity.signatures import sha256
 from fedpact.mechanisms import Award
-from fedpact.mechanisms.lists.mechanism import ListOffer
-from fedpact.mechanisms.lists.records import ListKind, OwnerLines, PriceLine
+from fedpact.mechanisms.lists.mechanism import ListOffer, PriceLists
+from fedpact.mechanisms.lists.records import PriceLine
 from fedpact.models.builtin import Builtin
 from fedpact.offers import folders
-from fedpact.offers.records import AppraisalTerms, Commitment, Invitation, OfferTerms
+from fedpact.offers.records import AppraisalTerms, Commitment, Invitation, OfferTerms, named_lines
 from fedpact.planning.appraisals import is_asked, query_of
+from fedpact.planning.contract import contract_of
 from fedpact.planning.description import market_plan
 from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
@@ -41,122 +44,133 @@ class OfferResult(Result):
     """Where to put what they send back."""
     commitment: str
     fingerprint: str
-    """Of the key that the publisher signs with."""
+    """Of the publisher's keys."""
     plan: Plan
-    """What would follow if all bid the guesses."""
+    """What would follow if all said yes, and bid the guesses."""
+
+
+@dataclass(frozen=True)
+class _Proposal:
+    """The plan if all bid the guesses, and what is put to owners. Mappings go by their names."""
+
+    plan: Plan
+    agreed: Mapping[str, Award]
+    lists: ListOffer | None = None
+    computed: Mapping[str, OwnerContract] = field(default_factory=dict)
 
 
 def make_offer(job: Job, folder: Path, closes: date | None, page: Page) -> OfferResult:
-    """Nothing is written unless the sale is worth holding."""
+    """Write the offer into `folder`, with each owner's `page`. Nothing is written unless the sale is worth holding."""
     _refuse_unfit(job, closes)
     refuse_used_folder(folder)
-    planner = Planner(job, answers={})
-    plan, lists = _plan_at_guesses(planner)
-    asked = query_of(job)
+    proposal, asked = _proposal(job), query_of(job)
+    lists = proposal.lists
     commitment = Commitment(
         salt=secrets.token_hex(32),
         scenario=as_stored(job.scenario),
-        data=public_fingerprint(job),
+        data=publisher_rows_hash(job),
         sale=lists.terms if lists else None,
         rule=lists.rule if lists else None,
         outlook=lists.outlook if lists else None,
         appraiser=asked[1] if asked else None,
+        plan=proposal.plan.model_dump(mode="json") if proposal.computed else None,
     ).model_dump_json()
     appraisal = None
     if asked and (sigma := job.scenario.appraisal_sigma):
         delta = job.scenario.privacy.delta if job.scenario.privacy else 1e-5
         appraisal = AppraisalTerms(query=asked[0], sigma=sigma, delta=delta)
-    terms = _terms(job, lists, appraisal, closes, sha256(commitment))
+    terms = _terms(job, proposal, appraisal, closes, sha256(commitment))
 
-    own = folder / folders.PUBLISHER
-    signer = Signer(own, create=True)
-    signed_terms, fingerprint = signer.sign(terms), key_fingerprint(signer.key)
-    lines = {owner.name: owner for owner in lists.terms.owners} if lists else {}
+    kept = folder / folders.PUBLISHER
+    publisher = Identity.create(kept, terms.publisher)
+    signed_terms = publisher.sign(terms.model_copy(update={"keys": publisher.public}))
     paths, invitations = {}, []
-    for place, owner in enumerate(job.owners):
-        if owner.name not in lines and owner.name not in planner.agreed:
-            continue
-        rows = job.declared_rows.get(owner.name, job.capacities[place])
-        invitation = Invitation(
-            offer=signed_terms.sha256,
-            name=owner.name,
-            salt=secrets.token_hex(16),
-            rows=round(rows) if rows < math.inf else None,
-            lines=named_lines(lines[owner.name], list(terms.tiers)) if owner.name in lines else (),
-            agreed=_as_line(planner.agreed.get(owner.name)),
-            appraised=appraisal is not None and is_asked(job, owner),
-        )
-        words = page(terms, invitation, fingerprint)
-        invitations.append(signer.sign(invitation.model_copy(update={"page": sha256(words)})))
-        paths[owner.name] = path = folder / folders.OWNERS / folders.folder_name(place, owner.name)
+    for place, invitation in _invitations(job, proposal, terms, signed_terms.sha256):
+        words = page(terms, invitation, publisher.fingerprint)
+        invitations.append(publisher.sign(invitation.model_copy(update={"page": sha256(words)})))
+        paths[invitation.name] = path = folder / folders.OWNERS / folders.folder_name(place, invitation.name)
         write_whole(path / folders.OFFER_PAGE, words)
         file = folders.OfferFile(terms=signed_terms, invitations=invitations[-1:])
         write_whole(path / folders.OFFER, file.model_dump_json(indent=1).encode())
-    write_whole(own / folders.COMMITMENT, commitment.encode())
+    write_whole(kept / folders.COMMITMENT, commitment.encode())
     sent = folders.OfferFile(terms=signed_terms, invitations=invitations)
-    write_whole(own / folders.SENT, sent.model_dump_json().encode())
+    write_whole(kept / folders.SENT, sent.model_dump_json().encode())
     (folder / folders.BIDS).mkdir()
     return OfferResult(
         folder=folder,
         owners=paths,
         bids=folder / folders.BIDS,
         commitment=terms.commitment,
-        fingerprint=fingerprint,
-        plan=plan,
+        fingerprint=publisher.fingerprint,
+        plan=proposal.plan,
     )
 
 
-def public_fingerprint(job: Job) -> str:
+def publisher_rows_hash(job: Job) -> str:
     """Of the publisher's rows, and of the kind of features that are taken of them."""
     extractor = job.dataset.encoder.extractor
     return job.dataset.publisher.fingerprint() + (f" {extractor.sha256 or extractor.kind}" if extractor else "")
 
 
-def named_lines(lines: OwnerLines, tiers: list[str]) -> tuple[tuple[int, str | None], ...]:
-    """An owner's lines without the guesses."""
-    names = [tiers[tier] for tier in lines.tiers] if lines.tiers else [None] * len(lines.samples)
-    return tuple(zip(lines.samples, names, strict=True))
-
-
-def _as_line(award: Award | None) -> PriceLine | None:
-    return None if award is None else PriceLine(samples=round(award.samples), tier=award.tier, price=award.pay)
+def model_code(job: Job) -> str | None:
+    """The code that owners must run for the model. None if it is built in."""
+    return None if isinstance(job.model, Builtin) else job.scenario.training.model_reference
 
 
 def _refuse_unfit(job: Job, closes: date | None) -> None:
     scenario, publisher = job.scenario, job.scenario.publisher
-    if scenario.market is None or job.mechanism_name not in (*get_args(ListKind), "agreed"):
-        raise scenario.problem('an offer needs price lists or agreed terms. Set market.solver = "auction".')
     if not (publisher and publisher.name and publisher.purpose):
         raise scenario.problem("an offer says who asks, and for what. Add publisher.name and publisher.purpose.")
-    if scenario.market.bids is not None:
-        raise scenario.problem("an offer comes before the bids. Remove market.bids.")
+    if scenario.market and scenario.market.bids is not None and isinstance(job.mechanism, PriceLists):
+        raise scenario.problem("an offer of price lists comes before the bids. Remove market.bids.")
     if scenario.cheats or any(owner.workers for owner in job.owners):
         raise scenario.problem("only a simulation can play workers and [cheats]. Remove them, and give unit costs.")
     if closes and closes < datetime.now(UTC).date():
         raise InputError(f"The closing date {closes} is past. Give a later one.")
 
 
-def _plan_at_guesses(planner: Planner) -> tuple[Plan, ListOffer | None]:
-    job, lists = planner.job, None
-    if not (job.mechanism.binding and planner.sale.guesses):
-        plan = planner.plan()
-    else:
-        kind: Any = job.mechanism_name
+def _proposal(job: Job) -> _Proposal:
+    """Price lists wait for the bids. Any other mechanism is run now, on the scenario's costs."""
+    planner = Planner(job, answers={})
+    if isinstance(job.mechanism, PriceLists) and planner.sale.guesses:
         with job.naming_errors():
-            lists = ListOffer(planner.sale, kind, at_once=True)
+            lists = ListOffer(planner.sale, job.mechanism.kind, at_once=True)
             allocation = lists.allocation(planner.sale.guesses)
             plan = market_plan(job, planner.tender, planner.agreed, allocation, {})
-        lists = lists if allocation.analysis.lists else None
-    if not (lists or planner.agreed):
-        assert plan.market
-        raise FedpactError(" ".join(["There is nothing to offer.", plan.market.no_deal or "", *plan.advice]))
-    return plan, lists
+        if allocation.analysis.lists:
+            return _Proposal(plan, planner.agreed, lists)
+    else:
+        plan = planner.plan()
+    if plan.market and plan.market.no_deal:
+        raise FedpactError(" ".join(["There is nothing to offer.", plan.market.no_deal, *plan.advice]))
+    computed = {owner.name: owner for owner in contract_of(job, plan).owners if not owner.agreed}
+    return _Proposal(plan, planner.agreed, computed=computed)
+
+
+def _invitations(job: Job, proposal: _Proposal, terms: OfferTerms, offer: str) -> Iterator[tuple[int, Invitation]]:
+    """One for each owner who is offered anything, with its place in the roster."""
+    lines = {owner.name: owner for owner in proposal.lists.terms.owners} if proposal.lists else {}
+    appraised = {owner.name for owner in job.owners if terms.appraisal and is_asked(job, owner)}
+    sizes = dict(zip((owner.name for owner in job.owners), job.capacities, strict=True)) | job.declared_rows
+    for place, name in enumerate([owner.name for owner in job.owners] or proposal.computed):
+        offered: dict[str, Any] = {"lines": (), "agreed": None}
+        if name in lines:
+            offered["lines"] = named_lines(lines[name], list(terms.tiers))
+        elif award := proposal.agreed.get(name):
+            offered["agreed"] = PriceLine(samples=round(award.samples), tier=award.tier, price=award.pay)
+        elif contract := proposal.computed.get(name):
+            offered |= {"agreed": terms.line_of(contract), "pay": contract.pay}
+        else:
+            continue
+        rows = round(sizes[name]) if sizes.get(name, math.inf) < math.inf else None
+        salt = secrets.token_hex(16)
+        yield place, Invitation(offer=offer, name=name, salt=salt, rows=rows, appraised=name in appraised, **offered)
 
 
 def _terms(
-    job: Job, lists: ListOffer | None, appraisal: AppraisalTerms | None, closes: date | None, commitment: str
+    job: Job, proposal: _Proposal, appraisal: AppraisalTerms | None, closes: date | None, commitment: str
 ) -> OfferTerms:
-    scenario, section = job.scenario, job.scenario.training
+    scenario, section, lists = job.scenario, job.scenario.training, proposal.lists
     assert scenario.publisher
     noises = {tier.name: job.noise(tier.sigma, tier.local_steps) for tier in job.tiers}
     return OfferTerms(
@@ -164,12 +178,12 @@ def _terms(
         purpose=scenario.publisher.purpose,
         closes=closes,
         currency=scenario.currency,
-        mechanism=lists.rule.kind if lists else "agreed",
+        mechanism=lists.rule.kind if lists else "computed" if proposal.computed else "agreed",
         in_turn=lists is not None and lists.terms.cap is not None,
         commitment=commitment,
         tiers=noises if appraisal else {name: replace(noise, appraisal_sigma=None) for name, noise in noises.items()},
         training=job.training,
-        own_model=None if isinstance(job.model, Builtin) else section.model_reference,
+        own_model=model_code(job),
         own_loss=section.loss_reference,
         dictionary=dictionary_of(job.dataset, section.label_column, section.decimal),
         appraisal=appraisal,

@@ -1,7 +1,8 @@
 """An owner's privacy account as a document."""
 
 from fedpact.owner.budget import PrivacyAccount
-from fedpact.report.document import Document, ReportSection, ReportTable, epsilon
+from fedpact.report.document import Document, ReportSection, ReportTable
+from fedpact.report.formatting import epsilon
 
 
 def account_document(account: PrivacyAccount) -> Document:
@@ -15,7 +16,7 @@ def account_document(account: PrivacyAccount) -> Document:
             f"This data has spent ε = {epsilon(account.epsilon)} at δ = {account.delta:g}, for one record added or "
             f"removed. For one record replaced, that is ε = {epsilon(account.epsilon_replaced)}."
         ]
-    unlimited = "It has no lifetime limit. Set one with --limit."
+    unlimited = "It has no lifetime limit. Set one with `limit=`."
     answer.append(unlimited if account.limit is None else f"Its lifetime limit is ε = {account.limit:g}.")
     if contract := account.contract:
         reached = "no guarantee at all" if contract.epsilon is None else f"ε = {epsilon(contract.epsilon)}"

@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
+from fedpact.contract import Pay
 from fedpact.data.dictionary import DictionaryEntry
 from fedpact.offers.records import Invitation, OfferTerms
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import Shares
-from fedpact.report.document import Block, Document, ReportSection, ReportTable, epsilon, listing, money
+from fedpact.report.document import Block, Document, ReportSection, ReportTable
+from fedpact.report.formatting import amount, epsilon, listing, money
+from fedpact.report.html import render
 
 _PRICES = {
     "auction": (
@@ -19,39 +23,54 @@ _PRICES = {
 }
 
 
-def offer_page(terms: OfferTerms, invitation: Invitation, fingerprint: str) -> bytes:
-    """The page's HTML."""
-    from fedpact.report import html  # imports Matplotlib
+@dataclass(frozen=True)
+class OwnersCommands:
+    """What an owner types for each step. The front end supplies these."""
 
-    return html.render(offer_document(terms, invitation, fingerprint)).encode()
+    check: str
+    bid: str
+    decline: str
+    join: str
+    verify: str
 
 
-def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str) -> Document:
+def offer_page(terms: OfferTerms, invitation: Invitation, fingerprint: str, commands: OwnersCommands) -> bytes:
+    """The offer as HTML. `fingerprint` is the publisher's."""
+    return render(offer_document(terms, invitation, fingerprint, commands)).encode()
+
+
+def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str, commands: OwnersCommands) -> Document:
     """All that is signed, in words."""
+    fixed = invitation.agreed
+    pay = f"{money(fixed.price, terms.currency)} for {fixed.samples:,} rows" if fixed else ""
     answer = [
-        f"{terms.publisher} asks {invitation.name} to help train a model, for pay. Your rows stay on your machine.",
+        f"{terms.publisher} asks {invitation.name} to help train a model{f', and offers {pay}' if pay else ', for pay'}"
+        ". Your rows stay on your machine.",
         f"The purpose: {terms.purpose}",
-        "A bid does not bind you to train. You see your contract first, and training starts only when you accept it.",
+        f"A {'yes' if fixed else 'bid'} does not bind you to train. You see your contract first, and training starts "
+        "only when you accept it.",
         *([f"Bids close at the end of {terms.closes}, in UTC."] if terms.closes else []),
     ]
     steps = [
-        "1. Check your file. This sends nothing: fedpact check FOLDER --data FILE",
-        "2. Bid, and send back the one file that this writes: fedpact bid FOLDER --data FILE",
-        "3. Copy what the publisher then sends into this folder. Read and accept your contract: fedpact join "
-        "FOLDER --data FILE",
-        "4. At the end, check your statement: fedpact verify FOLDER",
+        f"1. Check your file. This sends nothing: {commands.check}",
+        f"2. {'Say yes' if fixed else 'Bid'}, and send back the one file that this writes: {commands.bid}",
+        f"Or say no, and send that file back: {commands.decline}",
+        f"3. Copy what the publisher then sends into this folder. Read and accept your contract: {commands.join}",
+        f"4. At the end, check your statement: {commands.verify}",
     ]
     proof = [
-        f"The publisher signs with the key whose fingerprint is {fingerprint}. Confirm that with it by telephone.",
-        "It has fixed its estimates of all owners' costs, the model's worth to it, and the rule that turns bids and "
-        f"appraisals into prices. This hash commits it to them, and an auditor can check them: {terms.commitment}",
+        f"The publisher has signed this offer. Its fingerprint is {fingerprint}. Confirm that with it by telephone.",
+        "If you say yes, your contract must have just these terms. Your machine refuses any other."
+        if fixed
+        else "It has fixed its estimates of all owners' costs, the model's worth to it, and the rule that turns bids "
+        f"and appraisals into prices. This hash commits it to them, and an auditor can check them: {terms.commitment}",
     ]
     sections = [
         ReportSection("Which data", list(_data(terms, invitation))),
         ReportSection("How your data is protected", list(_protection(terms, invitation))),
         ReportSection("What leaves your machine, and who sees it", list(_disclosures(terms, invitation))),
         ReportSection("How pay is set", list(_pricing(terms, invitation))),
-        ReportSection("When pay is cut or withheld", list(withholding_words(terms))),
+        ReportSection("When pay is cut or withheld", list(withholding_words(terms, invitation))),
         ReportSection("What you get", list(reward_words(terms))),
         ReportSection("What the publisher is bound to", proof),
         ReportSection("What to do", steps),
@@ -68,8 +87,8 @@ def _data(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     else:
         yield f"The model learns from an .npz file of arrays, in which each example has the shape {encoder.shape}."
     rows = [[entry.name, _contents(entry)] for entry in dictionary.entries]
-    rows += [[dictionary.label_column, f"one of {listing(encoder.classes, 30)}"]] if encoder.classes else []
-    rows += [[dictionary.label_column, f"any of {listing(encoder.tags, 30)}"]] if encoder.tags else []
+    if (target := encoder.target).names:
+        rows.append([dictionary.label_column, f"{target.wording} {listing(target.names, 30)}"])
     yield ReportTable(["Column", "What it holds"], rows, 2)
     size = (
         f" Your file is taken to have {invitation.rows:,} rows, unless your bid says otherwise."
@@ -88,7 +107,7 @@ def _contents(entry: DictionaryEntry) -> str:
 
 
 def _protection(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
-    names = dict.fromkeys([invitation.agreed.tier] if invitation.agreed else [tier for _, tier in invitation.lines])
+    names = dict.fromkeys(tier for _, tier in invitation.on_offer)
     tiers = {name: terms.tiers[name] for name in names if name}
     if not tiers:
         yield (
@@ -126,8 +145,9 @@ def _best_guess(noise: Noise, releases: Shares) -> str:
 
 def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     training, secure = terms.training, terms.training.secure
+    said = "answer: yes or no" if invitation.agreed else "bid: costs, tiers"
     noised = "noised " * bool(terms.tiers)
-    rows = [["Your bid: costs, tiers, declared rows and public keys", "The publisher and its auditor"]]
+    rows = [[f"Your {said}, declared rows and public keys", "The publisher and its auditor"]]
     if terms.appraisal and invitation.appraised:
         spent = epsilon(terms.appraisal.noise.epsilon(1))
         what = (
@@ -150,7 +170,7 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     if secure and secure.private_statistics:
         rows.append(["Noised sums for your columns' scale and for the model's score", "The publisher, as a sum"])
     if secure:
-        rows.append(["Your name and a public key", "The other owners with a contract"])
+        rows.append(["Your name and public keys", "The other owners with a contract"])
     rows.append(["Your network address, and when you answer", "The publisher"])
     rows.append(
         [
@@ -162,7 +182,7 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     if secure:
         yield (
             f"Owners share the noise. Your ε holds unless more than {secure.colluders:,} of the others help the "
-            "publisher, or are made up by it. Confirm them with “fedpact peers” before you accept."
+            "publisher, or are made up by it. Your contract lists their fingerprints. Confirm those before you accept."
         )
     if code := list(filter(None, (terms.own_model, terms.own_loss))):
         yield f"Code from the publisher runs on your rows: {listing(code)}. Have it read first."
@@ -171,9 +191,12 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
 
 
 def _pricing(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
-    if agreed := invitation.agreed:
-        tier = f", in the tier “{agreed.tier}”" if agreed.tier else ""
-        yield f"The terms are agreed: {money(agreed.price, terms.currency)} for {agreed.samples:,} rows{tier}."
+    if fixed := invitation.agreed:
+        tier = f", in the tier “{fixed.tier}”" if fixed.tier else ""
+        source = "The terms are agreed" if invitation.was_agreed else "The publisher has set these terms"
+        yield f"{source}: {money(fixed.price, terms.currency)} for {fixed.samples:,} rows{tier}."
+        yield from pay_parts(terms, invitation.pay) if invitation.pay else ()
+        yield "You say yes or no, and need not state your costs. No other owner's answer changes these terms."
         return
     sizes = sorted({samples for samples, _ in invitation.lines})
     span = f"from {sizes[0]:,} to {sizes[-1]:,} rows" if len(sizes) > 1 else f"{sizes[0]:,} rows"
@@ -198,11 +221,28 @@ def _pricing(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
         )
 
 
-def withholding_words(terms: OfferTerms) -> Iterator[str]:
+def pay_parts(terms: OfferTerms, pay: Pay) -> Iterator[Block]:
+    """What a computed price is made of, unless all of it is for data and is guaranteed."""
+    at_stake = pay.data - pay.guaranteed if terms.by_contribution else 0
+    parts = {
+        "For your data": pay.data - at_stake,
+        "For your data, by contribution: it may be more or less": at_stake,
+        "For your tier, from the publisher's pool": pay.pool,
+        "For taking part": pay.base,
+    }
+    if at_stake or pay.pool or pay.base:
+        rows = [[part, amount(terms.major(minor), terms.currency)] for part, minor in parts.items() if minor]
+        yield ReportTable(["Part of the pay", terms.currency], rows)
+
+
+def withholding_words(terms: OfferTerms, invitation: Invitation) -> Iterator[str]:
     """All that can make the pay less than the price."""
     yield "You are paid for the share of the rounds asked that you give. A late or unusable answer is a missed round."
-    if terms.by_contribution:
-        yield f"{terms.by_contribution:.0%} of the price goes by each owner's measured contribution, and may be lost."
+    if terms.by_contribution and not invitation.was_agreed:
+        yield (
+            f"{terms.by_contribution:.0%} of the pay for data is shared among the owners who take part, by each one's "
+            "measured contribution. Your share of that may be nothing."
+        )
     findings = "added noise, empty or repeated updates, or an appraisal that the updates contradict"
     if terms.audit_policy == "withhold":
         yield f"All pay is withheld if an audit flags you for {findings}. Your statement then gives the evidence."
@@ -215,8 +255,7 @@ def reward_words(terms: OfferTerms) -> Iterator[str]:
     yield f"A signed statement of your pay in {terms.currency} and of your ε. The publisher makes the payment itself."
     if terms.shares_model:
         yield (
-            "The trained model, if you give a round and are not flagged. Your own page compares it with one of "
-            "your own."
+            "The trained model, if you give a round and are not flagged. Your page compares it with one of your own."
         )
     else:
         yield "You do not get the trained model."

@@ -1,21 +1,22 @@
-"""An owner's own documents: its check, its price list, its contract and its result."""
+"""An owner's documents: its check, its price list, its contract and its result."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fedpact.identity.keys import Peers
 from fedpact.mechanisms.lists.records import PriceLine
+from fedpact.offers.awards import profit
 from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import AwardNotice, OfferTerms, SignedBid
-from fedpact.owner.acceptance import contracted_line, profit
 from fedpact.owner.bids import BidResult
 from fedpact.owner.file_check import FileCheck
 from fedpact.owner.membership import Membership
-from fedpact.report.document import Document, ReportSection, ReportTable, amount, epsilon, listing, measure, money
-from fedpact.report.offer import reward_words, withholding_words
+from fedpact.report.document import Document, ReportSection, ReportTable
+from fedpact.report.formatting import amount, epsilon, listing, measure, money
+from fedpact.report.offer import pay_parts, reward_words, withholding_words
 from fedpact.report.verdict import with_interval
 
-_HEADINGS = {"error": "Must be mended", "doubt": "Mend, or overrule with --anyway", "note": "Good to know"}
+_HEADINGS = {"error": "Must be mended", "doubt": "Mend, or overrule with `anyway=True`", "note": "Good to know"}
 
 
 def check_document(check: FileCheck) -> Document:
@@ -31,19 +32,21 @@ def _tier_words(tiers: dict[str, float]) -> str:
     return listing([f"“{name}” (ε = {epsilon(value)})" for name, value in tiers.items()])
 
 
-def bid_document(result: BidResult, *, is_pick: bool) -> Document:
+def bid_document(result: BidResult, folder: OwnerFolder, *, is_pick: bool) -> Document:
     """What to send, and what that has spent."""
     answer = [f"Send {result.file} to the publisher, and nothing else."]
+    if line := result.picked:
+        answer.append(f"It says yes to {money(line.price, folder.terms.currency)} for {line.samples:,} rows.")
+    elif is_pick or result.declines:
+        answer.append("It says no.")
     if is_pick:
-        return Document(
-            "", [*answer, f"It takes {result.picked.samples:,} rows." if result.picked else "It stays out."], []
-        )
+        return Document("", answer, [])
     answer += [f"It accepts {_tier_words(result.tiers)}."] if result.tiers else []
     if result.appraisal_epsilon:
         answer.append(f"Its appraisal has spent ε = {epsilon(result.appraisal_epsilon)}. A new bid spends no more.")
-    return Document(
-        "", [*answer, f"Your fingerprint, for the publisher to confirm: {result.fingerprint}"], [], result.notes
-    )
+    answer.append(f"Your fingerprint, for the publisher and the other owners to confirm: {result.fingerprint}")
+    answer.append(f"The publisher's, for you to confirm: {folder.publisher_fingerprint}")
+    return Document("", answer, [], result.notes)
 
 
 def price_table(terms: OfferTerms, lines: Sequence[PriceLine], bid: SignedBid, taken: PriceLine | None) -> ReportTable:
@@ -68,44 +71,46 @@ def price_table(terms: OfferTerms, lines: Sequence[PriceLine], bid: SignedBid, t
 
 def _list_section(folder: OwnerFolder, award: AwardNotice) -> Iterator[ReportSection]:
     if award.price_list and (bid := folder.bid()):
-        table = price_table(folder.terms, award.price_list, bid[1], contracted_line(folder.terms, award))
+        taken = folder.terms.line_of(award.contract) if award.contract else None
+        table = price_table(folder.terms, award.price_list, bid[1], taken)
         yield ReportSection("Your price list", [table])
 
 
 def contract_document(folder: OwnerFolder, award: AwardNotice, address: str, peers: Peers | None) -> Document:
     """What the owner is asked to accept."""
-    terms, own, line, bid = folder.terms, award.contract, contracted_line(folder.terms, award), folder.bid()
-    assert own
-    assert line
+    terms, contract, bid = folder.terms, award.contract, folder.bid()
+    assert contract
     assert bid
-    protection = "No noise is added."
-    if own.noise:
+    line, protection = terms.line_of(contract), "No noise is added."
+    if contract.noise:
         protection = (
-            f"In the tier “{own.tier}”, you spend at most ε = "
-            f"{epsilon(own.noise.epsilon(terms.training.planned_releases))} in all."
+            f"In the tier “{contract.tier}”, you spend at most ε = "
+            f"{epsilon(contract.noise.epsilon(terms.training.planned_releases))} in all."
         )
     answer = [
-        f"{terms.publisher} pays {own.name} {money(line.price, terms.currency)} to train on {own.samples:,} rows, for "
-        f"up to {terms.training.planned_rounds:,} rounds, at {address}.",
+        f"{terms.publisher} pays {contract.name} {money(line.price, terms.currency)} to train on {line.samples:,} "
+        f"rows, for up to {terms.training.planned_rounds:,} rounds, at {address}.",
         protection,
         f"The purpose: {terms.purpose}",
     ]
     if (left := profit(bid[1], line)) is not None:
         answer.insert(1, f"After the costs that you bid, that leaves {money(left, terms.currency)}.")
+    parts = pay_parts(terms, contract.pay) if folder.invitation.pay else ()
     sections = [
         *_list_section(folder, award),
-        ReportSection("The terms", [*withholding_words(terms), *reward_words(terms)]),
+        ReportSection("The terms", [*parts, *withholding_words(terms, folder.invitation), *reward_words(terms)]),
+        ReportSection("Who has signed", [f"{terms.publisher}, with the fingerprint {folder.publisher_fingerprint}."]),
     ]
     if peers:
         table = ReportTable(["Owner", "Fingerprint"], [[peer.name, peer.fingerprint] for peer in peers.peers], 2)
         sections.append(ReportSection("Your noise is shared with these. Confirm them first.", [table]))
-    return Document(f"Contract of {own.name}", answer, sections)
+    return Document(f"Contract of {contract.name}", answer, sections)
 
 
-def membership_document(result: Membership, folder: OwnerFolder | None) -> Document:
+def membership_document(result: Membership, folder: OwnerFolder) -> Document:
     """The owner's pay, its ε, and whether the joint model beats its own."""
-    told, award = result.statement, folder.award() if folder else None
-    if folder and award and not told.samples:
+    told, award = result.statement, folder.award()
+    if award and not told.samples:
         spent = f"Your appraisal spent ε = {epsilon(result.epsilon)}." if result.epsilon else "You spent no privacy."
         answer = ["You have no contract, and nothing to train.", *told.why, spent]
         return Document(f"Result for {told.name}", answer, list(_list_section(folder, award[1])))
@@ -126,7 +131,7 @@ def membership_document(result: Membership, folder: OwnerFolder | None) -> Docum
             "some of the same rows, which flatters it a little. This comparison has not left your machine.",
         ]
         sections.append(ReportSection("Beside your own model", words))
-    if folder and award:
+    if award:
         sections += [replace(section, in_terminal=False) for section in _list_section(folder, award[1])]
-    answer += [f"The model is in {result.model.name}. Load it with fedpact.load_model."] if result.model else []
+    answer += [f"The model is in {result.model.name}. Load it in Python with load_model."] if result.model else []
     return Document(f"Result for {told.name}", answer, sections)

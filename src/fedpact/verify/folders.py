@@ -10,13 +10,13 @@ from fedpact.ledger.database import History, Ledger
 from fedpact.ledger.statements import Statement
 from fedpact.offers import folders
 from fedpact.offers.records import SignedStatement
-from fedpact.owner.files import OWNER
 from fedpact.tables import read_text
 from fedpact.verify import run_folder
+from fedpact.verify.awards import award_or_statement
 from fedpact.verify.owner_folder import verify_owner_folder
 from fedpact.verify.price_lists import sale_problems
 from fedpact.verify.run_folder import Verification
-from fedpact.verify.signed_sale import bidder_notes, opened_word, proof_problems
+from fedpact.verify.signatures import bidder_notes, signature_problems
 
 
 def verify_folder(folder: Location, *, statement: Location | None = None) -> Verification:
@@ -34,10 +34,10 @@ def verify_folder(folder: Location, *, statement: Location | None = None) -> Ver
         if statement and not signed:
             raise InputError(f"{statement} is not signed, so it proves nothing here. Name a signed statement or award.")
         return verify_owner_folder(path, signed)
-    if (path / OWNER).exists() and not Ledger(path).path.exists():
+    if (path / folders.OWNER).exists() and not Ledger(path).path.exists():
         raise InputError(
             f"{path} holds no offer, so nothing in it is signed. Ask the publisher for its run's folder, and verify "
-            "that with --statement and your statement."
+            "that with your statement as `statement=`."
         )
 
     notes: list[str] = []
@@ -45,7 +45,7 @@ def verify_folder(folder: Location, *, statement: Location | None = None) -> Ver
     def problems(history: History) -> Iterator[str]:
         assert history.terms
         yield from sale_problems(history.terms)
-        yield from proof_problems(history, signed)
+        yield from signature_problems(history, signed)
         notes.extend(bidder_notes(history))
 
     is_deployment = not Ledger(path).path.exists() and Ledger(path / "run").path.exists()
@@ -58,5 +58,5 @@ def _kept(path: Path) -> tuple[Signed | None, Statement | None]:
         signed = Signed.model_validate_json(read_text(path))
     except ValueError:
         return None, run_folder.read_statement(path)
-    told = opened_word(signed)
+    told = award_or_statement(signed)
     return signed, told.statement if isinstance(told, SignedStatement) else None

@@ -1,4 +1,4 @@
-"""What an owner can check with nothing but its own folder."""
+"""What an owner can check with nothing but its folder."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,15 +7,14 @@ from fedpact.errors import InputError
 from fedpact.identity.signatures import Signed, sha256
 from fedpact.money import decimals_of, to_major
 from fedpact.offers import folders
-from fedpact.offers.folders import OwnerFolder
+from fedpact.offers.awards import award_problems
+from fedpact.offers.folders import MODEL, OwnerFolder
 from fedpact.offers.records import AwardNotice, SignedStatement
 from fedpact.offers.statements import gets_model
-from fedpact.owner.acceptance import acceptance_of, award_problems
 from fedpact.owner.account import Account
-from fedpact.publisher.run_folder import MODEL
 from fedpact.tables import read_bytes
+from fedpact.verify.awards import award_or_statement
 from fedpact.verify.run_folder import Verification
-from fedpact.verify.signed_sale import opened_word
 
 _LIMIT = "Whether your prices follow from the commitment takes the others' bids. An auditor can check that."
 
@@ -27,7 +26,7 @@ def verify_owner_folder(path: Path, other: Signed | None) -> Verification:
         signed, award = folder.award() or (None, None)
         told = folder.statements()
         folder.bid()
-        accepted = acceptance_of(folder, signed) if signed else None
+        accepted = folder.acceptance(signed) if signed else None
     except InputError as error:
         return Verification(ok=False, problems=(str(error),))
     if award is None:
@@ -38,9 +37,9 @@ def verify_owner_folder(path: Path, other: Signed | None) -> Verification:
         problems.append(f"{page.name} is not the page that the publisher signed.")
     if other and other.key != folder.publisher_key:
         problems.append("The other owner's file is signed with another key than your offer.")
-    problems += _history_problems([award, *told, *([opened_word(other)] if other else [])])
+    problems += _history_problems([award, *told, *([award_or_statement(other)] if other else [])])
     if award.contract and accepted and not told:
-        problems.append("There is no statement yet. Run `fedpact join` again, or ask the publisher for your results.")
+        problems.append("There is no statement yet. Use `join()` again, or ask the publisher for your results.")
     last = told[-1].statement if told else None
     problems += _statement_problems(folder, award, told[-1]) if told else ()
     return Verification(
@@ -64,14 +63,21 @@ def _history_problems(words: list[AwardNotice | SignedStatement]) -> Iterator[st
 
 
 def _statement_problems(folder: OwnerFolder, award: AwardNotice, told: SignedStatement) -> Iterator[str]:
-    own, statement, terms = award.contract, told.statement, folder.terms
-    if own is None or (statement.name, statement.samples, statement.tier) != (own.name, own.samples, own.tier):
+    contract, statement, terms = award.contract, told.statement, folder.terms
+    if contract is None or (statement.name, statement.samples, statement.tier) != (
+        contract.name,
+        contract.samples,
+        contract.tier,
+    ):
         yield "The statement is not about your contract."
         return
-    least, full = own.pay.guaranteed if terms.by_contribution else own.pay.data, statement.rounds == told.asked
-    due = to_major(least if full else least * statement.rounds // max(1, told.asked), decimals_of(terms.currency))
-    earned = statement.amount + statement.withheld
-    if statement.currency != terms.currency or (earned < due if terms.by_contribution else earned != due):
+    pay, by_contribution = contract.pay, terms.by_contribution and not contract.agreed
+    parts = (pay.guaranteed if by_contribution else pay.data, pay.pool, pay.base)
+    minor = sum(
+        part if statement.rounds == told.asked else part * statement.rounds // max(1, told.asked) for part in parts
+    )
+    due, earned = to_major(minor, decimals_of(terms.currency)), statement.amount + statement.withheld
+    if statement.currency != terms.currency or (earned < due if by_contribution else earned != due):
         yield f"The statement has {earned} {statement.currency}, but the contract gives {due} for those rounds."
     if not statement.rounds <= told.asked <= terms.training.planned_rounds:
         yield f"The statement counts {told.asked:,} rounds asked, but the offer has {terms.training.planned_rounds:,}."
