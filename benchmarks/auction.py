@@ -213,7 +213,7 @@ def rivals():
         # The papers' mechanism has one price for privacy, and is told the highest.
         privacy = {"tiers": TIERS, "aggregation": "secure", "leak_price": max(owner["leak_price"] for owner in owners)}
         scenario = fedpact.Scenario(
-            format=2, publisher={"value": 200_000}, market={"owners": owners}, privacy=privacy, training=training
+            publisher={"value": 200_000}, market={"owners": owners}, privacy=privacy, training=training
         )
         tender = Planner(Job(scenario)).sale
         offer = ListOffer(tender, "auction")
@@ -253,7 +253,6 @@ def appraisal():
         owners = [{"name": str(i), "unit_cost": 0.1 + 0.04 * i} for i in range(6)]
         privacy = {"tiers": TIERS[:1], "aggregation": "secure", "leak_price": 3}
         scenario = fedpact.Scenario(
-            format=2,
             seed=seed,
             publisher={"value": value},
             market={"owners": owners, "appraisal": 0.5},

@@ -26,6 +26,8 @@ def case(number):
         "learning_rate": float(rng.choice([0.5, 1.0])),
         "rounds": int(rng.choice([20, 30])),
         "local_steps": int(rng.choice([5, 10])),
+        "tune": False,
+        "warm_start": False,
     }
     largest = 2000
     if name == "mnist" and "MNIST_DIR" in os.environ:
@@ -49,8 +51,8 @@ def case(number):
         for place in range(count)
     ]
     return fedpact.Scenario(
-        publisher={"value": float(rng.choice([1e6, 2e6]))},
-        market={"owners": owners},
+        publisher={"value": float(rng.choice([1e6, 2e6])), "baseline": "none"},
+        market={"owners": owners, "solver": "exact"},
         privacy={
             "leak_price": float(rng.choice([100, 300, 900])),
             "tiers": [{"name": f"ε {e}", "epsilon": e} for e in TIERS[rng.integers(4)]],

@@ -77,19 +77,19 @@ def from_pilots(
     return calibration
 
 
-def from_own_rows(
-    design: FederationDesign, spec: TaskSpec, own: OwnRows, plan: PilotPlan, file: Path | None
+def for_warm_start(
+    design: FederationDesign, spec: TaskSpec, rows: OwnRows, plan: PilotPlan, file: Path | None
 ) -> Calibration:
     """The calibration of a warm start. Its pilots are the publisher's model on fewer rows, and then under noise."""
     assert design.step_rule
     if found := _stored(plan, file):
         return found
-    surface = LiftCurve(own=own, rule=design.step_rule, test_rows=len(spec.dataset.test))
-    pilots = [Pilot(samples=rows, owners=1, noise=0, steps=0, accuracy=score) for rows, score in own.learning_curve]
+    surface = LiftCurve(own=rows, rule=design.step_rule, test_rows=len(spec.dataset.test))
+    pilots = [Pilot(samples=size, owners=1, noise=0, steps=0, accuracy=score) for size, score in rows.learning_curve]
     if not design.tunes_step:
         from fedpact.forecast.pilots import harm_of_step  # imports PyTorch
 
-        harm = harm_of_step(replace(spec, dataset=spec.dataset.public_part()), design, own)
+        harm = harm_of_step(replace(spec, dataset=spec.dataset.public_part()), design, rows)
         surface = surface.model_copy(update={"stated_step": design.training.server_learning_rate, "harm": harm})
     calibration = Calibration(
         format=2,

@@ -1,4 +1,4 @@
-"""What the publisher's own rows tell: the best model that it can have alone, and what training will be like."""
+"""What the publisher's rows tell: the best model that it can have alone, and what training will be like."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Geometry(Record):
     large_gradient_norm: float
     """For a classifier, the median if labels were as wrong as can be. For regression, one that few pass."""
     separable: bool
-    """Whether the fit tells all of its own rows apart, among more than two classes."""
+    """Whether the fit tells all the rows that it was fitted to apart, among more than two classes."""
     mean_gradient_norm: float
     dimension: float
     """(Σλ)²/Σλ² for the covariance of the gradients: how many directions they fill."""
@@ -45,7 +45,7 @@ class Geometry(Record):
 
 
 class OwnRows(Record):
-    """All that was measured. It reads no owner's row, and so costs no ε."""
+    """All that was measured on the publisher's rows. It reads no owner's row, and so costs no ε."""
 
     format: int = 1
     rows: int
@@ -55,7 +55,7 @@ class OwnRows(Record):
     """The score of a model that ignores its input."""
     regression: AloneFit
     own_kind: AloneFit
-    """Of the kind that the federation trains."""
+    """A model of the kind that the federation trains."""
     scored_rows: int
     """How many rows the scores are from."""
     geometry: Geometry | None = None

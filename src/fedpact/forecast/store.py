@@ -57,7 +57,7 @@ def model_identity(spec: TaskSpec) -> str:
 
 
 def loss_identity(spec: TaskSpec) -> list[str]:
-    """The code of the user's own loss, if there is one."""
+    """The code of the user's loss, if there is one."""
     if spec.loss is None:
         return []
     try:

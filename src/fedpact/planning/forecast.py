@@ -7,7 +7,7 @@ from typing import Any
 from fedpact.contract import Appraisal
 from fedpact.errors import SettingError
 from fedpact.forecast.accuracy_model import AccuracyModel
-from fedpact.forecast.calibration import FEWEST_ROWS, PilotPlan, from_measurements, from_own_rows, from_pilots
+from fedpact.forecast.calibration import FEWEST_ROWS, PilotPlan, for_warm_start, from_measurements, from_pilots
 from fedpact.forecast.records import Calibration
 from fedpact.forecast.store import loss_identity, model_identity
 from fedpact.forecast.versioned.versions import newest_version
@@ -43,14 +43,17 @@ def accuracy_model(
 
 
 def _alone(job: Job, calibration: Calibration | None) -> ScoreInterval | None:
-    """Without a baseline it is advice, for which no data is loaded that the plan would not read anyway."""
+    """The publisher's score without a federation, if that is known.
+
+    Without a baseline it is only advice, for which no data is loaded that the plan would not read anyway.
+    """
     scenario = job.scenario
     if isinstance(scenario.baseline, float):
         return ScoreInterval.around(scenario.baseline, 0)
     reads_data = not isinstance(scenario.training.dataset, str) or job.design.step_rule
     piloted = calibration and not scenario.calibration.measurements
-    own = job.own_rows if scenario.baseline == "own-rows" or reads_data or piloted else None
-    return own.alone if own else None
+    rows = job.own_rows if scenario.baseline == "own-rows" or reads_data or piloted else None
+    return rows.alone if rows else None
 
 
 def needed_calibration(job: Job, compute: Compute) -> Calibration | None:
@@ -79,7 +82,7 @@ def calibration_of(job: Job, compute: Compute, need: str = "there is nothing to 
         raise SettingError(f"{need} give training.dataset or calibration.measurements.")
     plan = PilotPlan(section.pilots, section.largest_pilot, _settings(job), source if isinstance(source, str) else None)
     if job.design.starts_warm and job.own_rows:
-        return from_own_rows(job.design, replace(job.task, seed=0), job.own_rows, plan, section.file)
+        return for_warm_start(job.design, replace(job.task, seed=0), job.own_rows, plan, section.file)
     return from_pilots(job.design, replace(job.task, seed=0), plan, section.file, compute)
 
 

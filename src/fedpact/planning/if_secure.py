@@ -11,7 +11,7 @@ from fedpact.scenario.secure import secure_terms
 
 
 def if_secure(job: Job, model: AccuracyModel, samples: Floats, tiers: Ints) -> SecureProspect | None:
-    """For the same owners, samples and ε."""
+    """The noise and the score under secure aggregation, for the same owners, samples and ε."""
     scenario, design = job.scenario, model.design
     assert scenario.privacy
     if not scenario.states("rounds", "local_steps"):
