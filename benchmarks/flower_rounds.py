@@ -1,6 +1,7 @@
 """A round of fedpact against a round of Flower's FedAvg, with two owners of Fashion-MNIST, over TLS on loopback."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,13 +16,22 @@ from fedpact.data.named import load_named
 from fedpact.flower.deployment import write_app
 from fedpact.flower.runtime import free_port, listens
 from fedpact.ledger.database import Ledger
+from fedpact.offers.folders import OwnerFolder
+from fedpact.owner.acceptance import accept
 from fedpact.owner.files import PublisherFile, read_file
 from fedpact.processes import child_process
 
 ROUNDS = 7
 SCENARIO = f"""
-training = {{ dataset = "fashion-mnist", samples_per_owner = 1000, rounds = {ROUNDS} }}
+publisher = {{ name = "Harbour", purpose = "A benchmark.", baseline = "none" }}
 privacy = {{ clients = 2, pool_scale = 1, loss_floor = 1, noise_weight = 1, tiers = [{{ name = "t", epsilon = 5 }}] }}
+
+[training]
+dataset = "fashion-mnist"
+samples_per_owner = 1000
+rounds = {ROUNDS}
+tune = false
+warm_start = false
 """
 # The same model, data and number of steps, without privacy, audits or a ledger.
 FEDAVG = f"""
@@ -58,11 +68,16 @@ def train(message, context):
 def deployed(root):
     (root / "s.toml").write_text(SCENARIO)
     port, rows = free_port(), load_named("fashion-mnist").owners
-    owners = fedpact.deploy(root / "s.toml", root / "fed", address=f"127.0.0.1:{port}").owners
-    for place, path in enumerate(owners.values()):
-        own = rows.take(slice(1000 * place, 1000 * place + 1000))
-        np.savez(path.with_name("data.npz"), features=own.features, labels=own.labels)
-    return port, owners
+    offer = fedpact.offer(root / "s.toml", root / "offer")
+    for place, folder in enumerate(offer.owners.values()):
+        part = rows.take(slice(1000 * place, 1000 * place + 1000))
+        np.savez(folder / "data.npz", features=part.features, labels=part.labels)
+        shutil.copy(fedpact.bid(folder, data=folder / "data.npz", rows=1000).file, offer.bids)
+    awarded = fedpact.deploy(root / "s.toml", root / "fed", address=f"127.0.0.1:{port}", bids=offer.bids)
+    for name, path in awarded.owners.items():
+        owner = OwnerFolder.at(shutil.copytree(path.parent, offer.owners[name], dirs_exist_ok=True))
+        accept(owner, owner.award()[0], owner.path / "keys")
+    return port, {name: folder / "owner.toml" for name, folder in offer.owners.items()}
 
 
 def seconds_a_round(finished):
@@ -79,9 +94,9 @@ def seconds_a_round(finished):
 
 def stock(root, settings):
     port, owners = deployed(root)
-    own, address = root / "fed/publisher", f"127.0.0.1:{port}"
+    kept, address = root / "fed/publisher", f"127.0.0.1:{port}"
     environment = os.environ | settings | {"FLWR_HOME": str(root)}
-    certificate = own / "publisher.crt"
+    certificate = kept / "publisher.crt"
     (root / "config.toml").write_text(
         f'[superlink]\ndefault = "here"\n[superlink.here]\naddress = "{address}"\nroot-certificates = "{certificate}"\n'
     )
@@ -99,18 +114,18 @@ def stock(root, settings):
             port,
             "--enable-supernode-auth",
             "--ssl-keyfile",
-            own / "publisher.key",
+            kept / "publisher.key",
         ]
         words += ["--ssl-certfile", certificate, "--ssl-ca-certfile", certificate]
         stack.enter_context(child_process("flower-superlink", words, root / "log", environment))
         while not listens(port):
             time.sleep(0.1)
-        for name, key in read_file(own / "publisher.toml", PublisherFile).keys.items():
+        for name, key in read_file(kept / "publisher.toml", PublisherFile).keys.items():
             (root / "key.pub").write_text(key)
             flwr("supernode", "register", root / "key.pub")
             words = ["--superlink", address, "--root-certificates", certificate, "--host", "127.0.0.1"]
             words += ["--port", free_port(), "--node-config", f'owner="{owners[name]}"']
-            words += ["--auth-supernode-private-key", owners[name].with_name("node.key")]
+            words += ["--auth-supernode-private-key", owners[name].with_name("keys") / "node.key"]
             stack.enter_context(child_process("flower-supernode", words, root / "log", environment))
         config = f'scenario="{root / "s.toml"}" deployment="{root / "fed"}"'
         flwr("run", root / "fedavg", "--run-config", config)
@@ -125,7 +140,7 @@ def stock(root, settings):
 def resident(root):
     with ExitStack() as stack:
         for words in [
-            *(["join", path] for path in deployed(root)[1].values()),
+            *(["join", path, "--accept"] for path in deployed(root)[1].values()),
             ["serve", root / "s.toml", root / "fed"],
         ]:
             stack.enter_context(child_process("fedpact", words, root / "log"))

@@ -5,15 +5,12 @@ from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
-import torch
 from helpers import digit_owners
 
 import fedpact
 from fedpact.data.named import load_named
 from fedpact.flower.client import Client
 from fedpact.flower.grid import Nodes, RoundLimits
-from fedpact.flower.messages import Request, terms_of
-from fedpact.flower.sums import SumTerms
 from fedpact.offers.folders import OwnerFolder
 from fedpact.owner.acceptance import accept
 from fedpact.publisher.runner import Runner
@@ -54,16 +51,6 @@ def accepted(folder, scenario, write=write_digits, rows=None, address="fl.exampl
 def deployed(folder, scenario=None, write=write_digits):
     """Each owner's client, by name."""
     return {name: Client(path) for name, path in accepted(folder, scenario or digit_owners(), write).items()}
-
-
-def ask(client, cohort="ABCD", number=1, model=None, **changes):
-    terms = SumTerms(**{"attempt": 0, "query": "update", "cohort": list(cohort), "colluders": 1, "bits": 32} | changes)
-    own = terms_of(client.file.name, client.file.samples, client.file.rule)
-    return client.answer(terms.pack(Request(number, own, torch.zeros(650) if model is None else model, None, 0), ""))
-
-
-def words(reply):
-    return reply["arrays"]["masked"].numpy()
 
 
 class DirectNodes(Nodes):

@@ -73,22 +73,27 @@ class Lenders:
         return self.deploy()
 
     def join(self, name, **options):
-        """All of `join` but the network."""
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("fedpact.flower.node.join", _stop)
-            with suppress(_Connects):
-                return fedpact.join(self.of(name), data=self.data(name), **options)
+        return join_offline(self.of(name), data=self.data(name), **options)
 
-    def train(self, tamper=None, online=True):
+    def train(self, tamper=None, online=True, keys=None):
         clients = {}
         for name in self.deployment.owners:
-            self.join(name, accept=True)
-            clients[name] = Client(self.of(name) / "owner.toml", data=self.data(name))
+            kept = (keys or {}).get(name)
+            self.join(name, accept=True, keys=kept)
+            clients[name] = Client(self.of(name) / "owner.toml", data=self.data(name), keys=kept)
         runner = Runner(self.scenario, self.folder / "fed/run")
         nodes = DirectNodes(runner, clients, tamper)
         run = runner.carry_out(nullcontext(nodes), write_report)
         nodes.send_statements(run.folder) if online else write_results(self.folder / "fed", run.folder)
         return run
+
+
+def join_offline(folder, **options):
+    """All of `join` but the network."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fedpact.flower.node.join", _stop)
+        with suppress(_Connects):
+            return fedpact.join(folder, **options)
 
 
 def rewrite(run, change):

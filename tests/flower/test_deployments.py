@@ -1,7 +1,6 @@
 """Real processes on loopback."""
 
 import glob
-import json
 import os
 import re
 import shlex
@@ -22,6 +21,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from cohorts import accepted
 from flwr.supercore.inflatable.inflatable_utils import push_objects
 from flwr.supernode.runtime import run_clientapp
 from helpers import ON_FLOWER, ROOT, blocks, cli, manual_pages, page_id, payouts, small, stop_after
@@ -34,8 +34,10 @@ from fedpact.flower.client import Client
 from fedpact.flower.journal import attempts_in
 from fedpact.flower.messages import pack_update
 from fedpact.flower.node import attend
-from fedpact.identity.keys import NODE_KEY, write_node_key
+from fedpact.identity import Identity
+from fedpact.identity.signatures import read_signed
 from fedpact.ledger.database import Ledger
+from fedpact.offers.records import SignedStatement
 
 
 def flower_processes():
@@ -124,14 +126,13 @@ def test_the_how_to(page, tmp_path, monkeypatch, start):
     monkeypatch.chdir(tmp_path)
     follow(page, start)
     if page.name == "secure.md":  # its owners are not started, which the last test here does
-        peers = fedpact.peers("fed/owners/1-north/owner.toml").peers
+        peers = fedpact.peers("north").peers
         assert [peer.name for peer in peers] == ["North", "South", "East", "West"]
-    elif page.parent.name == "docs":
-        assert fedpact.check("fed/owners/1-north", data="north.csv").ok
+        assert peers[0].fingerprint == fedpact.keys("North", "keys-north").fingerprint
     else:
-        (statement,) = Path("fed/owners/2-south").glob("statement-*.json")
-        assert fedpact.verify("fed/run", statement=statement).ok
-        assert [(row["name"], row["rounds"]) for row in payouts(Path("fed/run"))] == [("North", "2"), ("South", "2")]
+        assert fedpact.check("north", data="north.csv").ok
+        assert all(fedpact.verify(name).ok for name in ("north", "south"))
+        assert all(owner.pay.pool for owner in Ledger(Path("fed/run")).read().terms.contract.owners)
 
 
 @pytest.mark.slow
@@ -162,10 +163,9 @@ def test_a_wrong_clock_is_not_blamed_on_the_key(tmp_path, monkeypatch, ahead, sa
 
     monkeypatch.setattr(runtime, "check_admission", refuse)
     monkeypatch.setattr("fedpact.flower.node._REFUSALS", 0)
-    write_node_key(tmp_path)
     (tmp_path / keys.CERTIFICATE).touch()
     with pytest.raises(fedpact.FedpactError, match=said):
-        attend(tmp_path, "127.0.0.1:1", None, None)
+        attend(tmp_path, "127.0.0.1:1", None, None, Identity.create(tmp_path / "keys", "A"))
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
@@ -185,11 +185,15 @@ def test_an_owner_that_stalled_until_its_task_was_ended_goes_on(caplog):
     assert [record.message for record in caplog.records] == [runtime.UNDELIVERED]
 
 
+def hundred_rows_of(table):
+    return lambda place, path: table[100 * place : 100 * place + 100].to_csv(path.with_name("data.csv"))
+
+
 SCENARIO = """
-publisher = { value = 90000 }
+publisher = { value = 90000, baseline = "none", name = "Harbour", purpose = "A test." }
 accuracy = { curve = "power", ceiling = 0.96, scale = 9, exponent = 0.7 }
 market.owners = [OWNERS]
-training = { dataset = "public.csv", model = "linear", rounds = 6, local_steps = 2 }
+training = { dataset = "public.csv", model = "linear", rounds = 6, local_steps = 2, tune = false, warm_start = false }
 privacy = { sample_rate = 0.25, pool_scale = 9, loss_floor = 1, noise_weight = 0, tiers = [{ name = "t", sigma = 1 }] }
 """.replace("OWNERS", ", ".join(f'{{ name = "{name}", unit_cost = 0.1, capacity = 100 }}' for name in "ABCR"))
 
@@ -201,10 +205,8 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start, mon
     table[400:].assign(owner="publisher").to_csv(tmp_path / "public.csv")
     (tmp_path / "s.toml").write_text(SCENARIO)
     address = f"127.0.0.1:{runtime.free_port()}"
-    files = fedpact.deploy(tmp_path / "s.toml", tmp_path / "fed", address=address).owners
-    for place, path in enumerate(files.values()):
-        table[100 * place : 100 * place + 100].to_csv(path.with_name("data.csv"))
-    running = {name: start("join", files[name]) for name in "ABC"}
+    files = accepted(tmp_path, tmp_path / "s.toml", hundred_rows_of(table), address=address)
+    running = {name: start("join", files[name], "--accept") for name in "ABC"}
     running["publisher"], rogue, sent, numbers = start("serve", "s.toml", "fed"), Client(files["R"]), {}, []
 
     def kill_c_after(replies):
@@ -213,11 +215,9 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start, mon
         running["C"].wait()
 
     def strangers_are_kept_out():
-        (tmp_path / "stranger").mkdir()
-        write_node_key(tmp_path / "stranger")
         certificate = files["R"].with_name(keys.CERTIFICATE)
         with pytest.raises(httpx.HTTPStatusError):
-            runtime.check_admission(address, certificate, keys.read_node_key(tmp_path / "stranger" / NODE_KEY), 0)
+            runtime.check_admission(address, certificate, Identity.create(tmp_path / "stranger", "A").node_key, 0)
         trust = ssl.create_default_context(cafile=certificate)
         assert httpx.post(f"https://{address}/v1/control/start-run", verify=trust).status_code == 404
         numbers.append("kept out")
@@ -237,7 +237,7 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start, mon
         if number == 1:
             strangers_are_kept_out()
             kill_c_after(1)
-            running["C"] = start("join", files["C"])
+            running["C"] = start("join", files["C"], "--accept")
         elif number == 5 and numbers.count(5) == 1:
             wait_for(
                 lambda: (
@@ -264,7 +264,7 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start, mon
 
     def keep_attending():
         while rogue.statement is None:
-            attend(files["R"].parent, address, misbehave, lambda: rogue.statement is None)
+            attend(files["R"].parent, address, misbehave, lambda: rogue.statement is None, Identity(rogue.file.keys))
 
     thread = threading.Thread(target=keep_attending, daemon=True)
     thread.start()
@@ -292,20 +292,23 @@ def test_four_owners_with_their_own_keys_train_securely_and_one_is_killed_and_co
     table[400:].assign(owner="publisher").to_csv(tmp_path / "public.csv")
     owners = ", ".join(f'{{ name = "{name}", rows = 100, agreed_pay = 50 }}' for name in "ABCD")
     (tmp_path / "s.toml").write_text(
-        f'format = 2\nmarket = {{ solver = "agreed", owners = [{owners}] }}\n'
+        'publisher = { name = "Harbour", purpose = "A test." }\n'
+        f'market = {{ solver = "agreed", owners = [{owners}] }}\n'
         'privacy = { aggregation = "secure", open_rounds = 0, tiers = [{ name = "t", epsilon = 8 }] }\n'
         'training = { dataset = "public.csv", rounds = 5 }\n'
     )
-    public = [fedpact.keys(name, tmp_path / name).public for name in "ABCD"]
     address = f"127.0.0.1:{runtime.free_port()}"
-    deployed = fedpact.deploy(tmp_path / "s.toml", tmp_path / "fed", address=address, keys=public).owners
+    files = accepted(tmp_path, tmp_path / "s.toml", hundred_rows_of(table), address=address)
 
     def join(name):
-        return start("join", f"{name}/contract/owner.toml", "--data", f"{name}/rows.csv", "--keys", name)
+        return start(
+            "join", f"{name}/contract/owner.toml", "--data", f"{name}/rows.csv", "--keys", f"{name}/keys", "--accept"
+        )
 
-    for place, name in enumerate("ABCD"):
-        shutil.move(deployed[name].parent, tmp_path / name / "contract")
-        table[100 * place : 100 * place + 100].to_csv(tmp_path / name / "rows.csv")
+    for name in "ABCD":
+        contract = shutil.move(files[name].parent, tmp_path / name / "contract")
+        (contract / "keys").rename(tmp_path / name / "keys")
+        (contract / "data.csv").rename(tmp_path / name / "rows.csv")
     running = {name: join(name) for name in "ABCD"}
     publisher, ledger = start("serve", "s.toml", "fed", "--timeout", 15), Ledger(tmp_path / "fed/run")
 
@@ -327,9 +330,12 @@ def test_four_owners_with_their_own_keys_train_securely_and_one_is_killed_and_co
     for name in "ABCD":
         (statement,) = (tmp_path / name / "contract").glob("statement-*.json")
         assert fedpact.verify(tmp_path / "fed/run", statement=statement).ok
-        own, told = fedpact.account(tmp_path / name / "rows.csv").epsilon, json.loads(statement.read_text())["epsilon"]
+        own, told = (
+            fedpact.account(tmp_path / name / "rows.csv").epsilon,
+            read_signed(statement, SignedStatement)[1].statement.epsilon,
+        )
         assert own == pytest.approx(told) if name != "D" else own <= told <= 8
-        assert (tmp_path / name / "mask.key").read_bytes().splitlines()[1] not in kept
+        assert (tmp_path / name / "keys/mask.key").read_bytes().splitlines()[1] not in kept
         with closing(sqlite3.connect(tmp_path / name / "rows.csv.account.sqlite")) as database:
             (sent,) = database.execute("SELECT sent FROM releases WHERE sent NOT NULL").fetchone()
         assert sent[:64] not in kept

@@ -20,6 +20,8 @@ from fedpact.records import Record, omitted_if
 from fedpact.scenario.fields import LARGEST, NonNegative, Whole
 
 FORMAT = 1
+SET_AFTER_THE_SALE = {"server_learning_rate", "warm_start"}
+"""The settings of training that depend on who takes part. They touch no owner's privacy or pay."""
 
 
 class Commitment(Record):

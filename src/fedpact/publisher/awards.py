@@ -14,7 +14,7 @@ from fedpact.mechanisms.lists.mechanism import allocation_of
 from fedpact.mechanisms.lists.pricing import Sale, price_lists
 from fedpact.offers import folders
 from fedpact.offers.awards import offered_noise
-from fedpact.offers.records import AwardNotice, Invitation, OfferTerms, PriceList
+from fedpact.offers.records import SET_AFTER_THE_SALE, AwardNotice, Invitation, OfferTerms, PriceList
 from fedpact.offers.sale import SignedSale
 from fedpact.offers.statements import roster_of
 from fedpact.planning import papers
@@ -119,7 +119,7 @@ def _game_among(offered: Plan | None, taken: Mapping[str, Invitation], terms: Of
 
 
 def awarded_contract(job: Job, plan: Plan, sale: SignedSale) -> Contract:
-    """The contract of the awarded `plan`. Declared rows are those of the bids, and fixed pay is as it was offered."""
+    """The contract of the awarded `plan`. What the offer and the bids have settled is taken from those."""
     # Owners outside a market are told apart only by their number among all who were invited.
     drawn = plan if plan.market else Plan.model_validate(sale.commitment.plan).model_copy(update={"tuned": plan.tuned})
     contract, owners = contract_of(job, drawn), []
@@ -130,7 +130,10 @@ def awarded_contract(job: Job, plan: Plan, sale: SignedSale) -> Contract:
             owners.append(owner.model_copy(update=signed | {"pay": invitation.pay or owner.pay}))
     members = {owner.name for owner in owners}
     outsiders = {place: name for place, name in enumerate(roster_of(contract)) if name not in members}
-    return contract.model_copy(update={"owners": tuple(owners), "outsiders": outsiders})
+    training = sale.terms.training.model_copy(
+        update={key: getattr(contract.training, key) for key in SET_AFTER_THE_SALE}
+    )
+    return contract.model_copy(update={"owners": tuple(owners), "outsiders": outsiders, "training": training})
 
 
 def write_notices(

@@ -10,6 +10,7 @@ from fedpact.files import json_files, write_whole
 from fedpact.formats.reading import read_format
 from fedpact.identity.signatures import FORMAT as SIGNED_FORMAT
 from fedpact.identity.signatures import SignatureError, Signed
+from fedpact.mechanisms.lists.records import refuse_newer_forecaster
 from fedpact.offers import folders
 from fedpact.offers.records import FORMAT, SignedBid
 from fedpact.offers.sale import SignedSale
@@ -32,9 +33,10 @@ def read_sale(offer: Path) -> SignedSale:
     kept = offer / folders.PUBLISHER
     if not (kept / folders.SENT).is_file():
         raise InputError(f"{offer} holds no offer. Give `offer=` the folder that `offer()` wrote.")
-    sent = folders.read_offer_file(kept / folders.SENT)
+    sent, commitment = folders.read_offer_file(kept / folders.SENT), read_text(kept / folders.COMMITMENT)
+    refuse_newer_forecaster(commitment)
     try:
-        return SignedSale.of(read_text(kept / folders.COMMITMENT), sent.terms, sent.invitations)
+        return SignedSale.of(commitment, sent.terms, sent.invitations)
     except SignatureError as error:
         raise InputError(f"{kept} {error}. Restore it from a copy.") from None
 

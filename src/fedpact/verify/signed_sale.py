@@ -8,11 +8,9 @@ from fedpact.contract import Appraisal, Contract
 from fedpact.mechanisms.lists.records import SaleRecord
 from fedpact.money import decimals_of
 from fedpact.offers.awards import guarantees_enough, keeps_fixed_terms, offered_noise
-from fedpact.offers.records import PriceList, named_lines
+from fedpact.offers.records import SET_AFTER_THE_SALE, PriceList, named_lines
 from fedpact.offers.sale import SignedSale
 from fedpact.planning.results import MarketPlan
-
-_SET_AFTER_THE_SALE = {"server_learning_rate", "warm_start"}  # they do not touch an owner's privacy or pay
 
 
 def pricing_problems(sale: SignedSale, market: MarketPlan | None) -> Iterator[str]:
@@ -51,7 +49,7 @@ def _is_alike(one: Appraisal, other: Appraisal) -> bool:
 def contract_problems(sale: SignedSale, contract: Contract, market: MarketPlan | None) -> Iterator[str]:
     """Where the contract is not what owners were offered and answered."""
     terms = sale.terms
-    offered, settled = (t.model_dump(exclude=_SET_AFTER_THE_SALE) for t in (terms.training, contract.training))
+    offered, settled = (t.model_dump(exclude=SET_AFTER_THE_SALE) for t in (terms.training, contract.training))
     rules = (contract.currency, contract.decimals, contract.audit_policy, contract.by_contribution)
     promised = (terms.currency, decimals_of(terms.currency), terms.audit_policy, terms.by_contribution)
     if offered != settled or rules != promised:
