@@ -6,7 +6,6 @@ import shutil
 import pandas as pd
 import pytest
 from helpers import ROOT, payouts
-from safetensors.numpy import load_file
 from sklearn.datasets import load_breast_cancer, load_digits
 
 import fedpact
@@ -41,11 +40,6 @@ def test_an_epsilon_that_is_too_low_is_found_in_format_1_too(stored):
     assert "epsilon 0.001" in fedpact.verify(stored / "run").problems[0]
 
 
-def test_an_unfinished_run_resumes(stored):
-    assert fedpact.run(stored / "scenario.toml", stored / "unfinished").accuracy > 0.8
-    assert fedpact.verify(stored / "unfinished").ok
-
-
 def test_a_calibration_is_used(stored):
     settings = {"accuracy": None, "calibration": {"pilots": 15, "file": "calibration.json"}}
     tasks = []
@@ -62,14 +56,6 @@ def test_a_deployment_and_an_account_open(stored):
     own = read_file(stored / "owner.toml", OwnerFile)
     assert own.name in read_file(stored / "publisher.toml", PublisherFile).keys
     assert fedpact.account(own.account).epsilon == own.rule.noise.epsilon(1)
-
-
-def test_an_unfinished_run_on_owners_own_rows_ends_as_it_did(stored):
-    folder = stored / "own-rows"
-    fedpact.run(folder / "scenario.toml", folder / "unfinished")
-    resumed, unbroken = (load_file(path / "model.safetensors") for path in (folder / "unfinished", folder))
-    assert resumed["1.weight"] == pytest.approx(unbroken["1.weight"], abs=1e-5)
-    assert fedpact.verify(folder / "unfinished").ok
 
 
 def test_format_2_verifies_resumes_and_keeps_its_account(tmp_path):

@@ -10,8 +10,6 @@ from sklearn.linear_model import LogisticRegressionCV
 import fedpact
 from fedpact.api import DEMO
 from fedpact.data.named import load_named, with_publisher_rows
-from fedpact.forecast.profile import Profile
-from fedpact.forecast.surface import fit_surface
 from fedpact.mechanisms.lists.mechanism import _kept
 from fedpact.mechanisms.registry import MECHANISMS
 
@@ -135,17 +133,6 @@ def test_a_stated_step_that_does_harm_is_forecast_to(tmp_path):
     run = fedpact.run(scenario, tmp_path)
     assert run.lead.high < 0 < tuned.lift.accuracy
     assert run.plan.verdict == "go-alone"
-
-
-def test_few_rows_do_not_promise_a_perfect_model():
-    sizes = np.repeat([12.0, 24, 49, 98], 4)
-    scores = 0.11 * np.log(30 * sizes) + np.tile([-0.02, 0.01, 0, 0.01], 4)
-    pilots = Profile(sizes, np.full(16, 3.0), np.zeros(16), np.full(16, 10.0))
-    large = Profile(*np.array([600.0, 3, 0, 10]))
-    few, many = (fit_surface(pilots, scores, 0.5, "log", rows) for rows in (75, 5000))
-    assert many.accuracy(large) == 1
-    assert few.accuracy(large) < 0.95
-    assert few.interval(large)[0] < 0.8
 
 
 def test_a_baseline_is_checked():

@@ -6,6 +6,7 @@ from fedpact import evolution
 from fedpact.errors import SettingError
 from fedpact.forecast.accuracy_model import Forecast
 from fedpact.mechanisms import Tender
+from fedpact.mechanisms.analysis import GamePlan
 from fedpact.mechanisms.tender import PoolSettings
 from fedpact.papers.mechanism.game import play_in_population
 from fedpact.papers.mechanism.stages import Stages
@@ -37,6 +38,11 @@ def population_plan(job: Job, tender: Tender, stages: Stages) -> Plan:
         if tender.pool is None or not tender.pool.has_scale:
             raise SettingError("privacy.pool_scale is missing. Add it, or add a [market] to have it chosen.")
         game = play_in_population(tender, tender.pool, stages.game(tender.pool, job.design.owners))
+    return game_plan(job, tender, game)
+
+
+def game_plan(job: Job, tender: Tender, game: GamePlan) -> Plan:
+    """The plan that a played `game` comes to, where there is no market."""
     privacy, each = privacy_plan(job, game, []), job.scenario.training.samples_per_owner
     total_pay, forecast, profile = pay_in_all(job.scenario.currency, 0.0, privacy), Forecast(), None
     judgement = {"alone": tender.model.alone}

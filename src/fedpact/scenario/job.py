@@ -17,7 +17,7 @@ from fedpact.federation.task import TaskSpec
 from fedpact.forecast.design import FederationDesign
 from fedpact.forecast.publisher_rows import FEWEST_OWN_ROWS, OwnRows
 from fedpact.forecast.store import own_rows_of
-from fedpact.forecast.tuning import StepRule, typical_rows
+from fedpact.forecast.tuning import TuningBasis
 from fedpact.mechanisms import DirectMechanism
 from fedpact.mechanisms.registry import MECHANISMS, adapted, name_of
 from fedpact.models.builtin import MODELS, Builtin
@@ -105,8 +105,10 @@ class Job:
         return None
 
     @property
-    def _tuning_basis(self) -> OwnRows | None:
-        return typical_rows(self.dataset.encoder) if self.scenario.training.columns else self.own_rows
+    def _tuning_basis(self) -> TuningBasis | None:
+        if self.scenario.training.columns:
+            return TuningBasis.assumed(self.dataset.encoder)
+        return TuningBasis.measured(self.own_rows) if self.own_rows else None
 
     @cached_property
     def _tuned_keys(self) -> dict[str, dict[str, Any]]:
@@ -172,7 +174,7 @@ class Job:
             tiers=self.tiers,
             owners=self._owner_count,
             metric=scenario.training.chosen_metric,
-            step_rule=StepRule.of(basis, self.training, noise) if basis else None,
+            step_rule=basis.step_rule(self.training, noise) if basis else None,
             tunes_step=scenario.tunes
             and "server_learning_rate" not in scenario.training.model_fields_set
             and scenario.training.local_optimizer == "sgd",

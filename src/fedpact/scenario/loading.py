@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +22,15 @@ Source = str | os.PathLike[str] | Scenario
 
 
 def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario:
-    """The scenario in a TOML file, or a changed copy of a `Scenario`.
+    """Read the scenario in a TOML file, or make a changed copy of a `Scenario`.
 
-    `overrides` maps dotted keys to values, such as `{"market.owners.North.unit_cost": 2.5}`. An entry of a
-    list goes by its name, or by its position from 0. `None` removes a key.
+    Args:
+        source: The file's path, or a `Scenario`.
+        overrides: Values by dotted key. An entry of a list goes by its name, or by its position from 0. `None`
+            removes a key.
+
+    Example:
+        scenario = fedpact.load("scenario.toml", {"market.owners.North.unit_cost": 2.5, "privacy": None})
     """
     if isinstance(source, Scenario):
         if not overrides:
@@ -78,37 +83,6 @@ def as_meant_for(stored: dict[str, Any], scenario: Scenario) -> Scenario:
     keys = stated_keys(scenario)
     meant = as_read_then(keys, stored)
     return scenario if meant is keys else load(scenario, meant)
-
-
-def parse_value(text: str) -> Any:
-    """A TOML value, or else the text itself. Nothing at all removes the key."""
-    try:
-        return parse_toml(f"value = {text}", "--set")["value"]
-    except tomllib.TOMLDecodeError:
-        return text.strip() or None
-
-
-def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
-    """Turn `--set` options of the form `key.path=value` into the overrides that `load` takes."""
-    overrides = {}
-    for setting in settings:
-        key, equals, text = setting.partition("=")
-        if not equals or not key.strip():
-            raise InputError(f"--set {setting!r} needs a key and a value. Write it as key.path=value.")
-        overrides[key.strip()] = parse_value(text)
-    return overrides
-
-
-def parse_grid(settings: Iterable[str]) -> dict[str, list[Any]]:
-    """Turn `--grid` options of the form `key.path=1,2,3` into each key's list of values."""
-    grid = {}
-    for setting in settings:
-        key, equals, text = setting.partition("=")
-        if not equals or not key.strip() or key.strip() in grid:
-            raise InputError(f"--grid {setting!r} needs a key of its own, and values. Write it as key.path=1,2,3.")
-        values = parse_value(f"[{text}]")
-        grid[key.strip()] = values if isinstance(values, list) else list(map(parse_value, text.split(",")))
-    return grid
 
 
 def _assign(data: dict[str, Any], key: str, value: Any) -> None:
