@@ -17,7 +17,7 @@ _BATCH_VALUES = 2_000_000
 
 
 def new_array(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
-    """With any content. Its file has no name, so that goes when the array does."""
+    """An array that is not yet filled. A large one lies in a file with no name, which goes when the array does."""
     if math.prod(shape) * np.dtype(dtype).itemsize <= MOST_IN_MEMORY:
         return np.empty(shape, dtype)
     with suppress(OSError):
@@ -49,13 +49,13 @@ def in_batches(function: Callable[[Any], NDArray[Any]], rows: NDArray[Any], valu
 
 
 def take_rows(array: NDArray[Any], rows: Any) -> NDArray[Any]:
-    """`array[rows]`."""
+    """`array[rows]`, copied in batches if the array is large."""
     if isinstance(rows, slice) or array.nbytes <= MOST_IN_MEMORY:
         return array[rows]
     return in_batches(array.__getitem__, np.arange(len(array))[rows], math.prod(array.shape[1:]))
 
 
 def stack_rows(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """One after the other."""
+    """The rows of all `arrays` in one, which lies in a file if it is large."""
     shape = (sum(map(len, arrays)), *arrays[0].shape[1:])
     return np.concatenate(arrays, out=new_array(shape, np.result_type(*arrays)))

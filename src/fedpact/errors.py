@@ -22,7 +22,7 @@ class ConvergenceError(FedpactError):
 
 
 def missing_extra(what: str, extra: str) -> InputError:
-    """It names the extra's own libraries, as a package called fedpact on a public index is not this project's."""
+    """The error for an extra that is missing. It lists libraries, as fedpact on a public index is another project."""
     wanted = [line.partition(";")[0].strip() for line in requires("fedpact") or () if f'extra == "{extra}"' in line]
     return InputError(f"{what} needs the extra {extra!r}. Install it with: pip install {' '.join(map(repr, wanted))}")
 

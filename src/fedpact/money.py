@@ -51,7 +51,7 @@ def decimals_of(currency: str) -> int:
 
 
 def is_currency(code: str) -> bool:
-    """Whether ISO 4217 has it, or once had."""
+    """Whether ISO 4217 has `code`, or once had."""
     from babel import numbers  # slow to load
 
     return code in ("USD", "EUR") or numbers.is_currency(code)

@@ -77,7 +77,7 @@ def test_design_for_a_mix_inverts_the_known_equilibrium():
 @given(st.integers(0, 10**6))
 def test_the_offer_reaches_the_target_and_less_does_not(seed):
     game = random_game(seed, 4)
-    start, target = game.shares(), steering.Target(game.sigma, float(np.sort(game.sigma)[:2].mean()), at_most=True)
+    start, target = game.shares(), steering.ShareBound(game.sigma, float(np.sort(game.sigma)[:2].mean()), at_most=True)
     scale = steering.least_from(game, start, target)
     assert target.met(end_state(game.with_pool_scale(scale), start)[0])
     for less in scale * np.array([0.999, 0.7, 0.2]) if scale else []:

@@ -7,7 +7,7 @@ import fedpact
 from fedpact.evolution import Game, equilibria
 from fedpact.market import Costs, Outcome
 from fedpact.market.asosa import Course
-from fedpact.papers.figures import asosa_figures, learning, privacy_game
+from fedpact.papers.figures import asosa, learning, privacy_game
 from fedpact.papers.figures.reproduce import FIGURES
 
 YES, CORRECTED, NO = "reproduced", "reproduced after a correction", "not reproduced"
@@ -43,7 +43,7 @@ def test_a_verdict_follows_from_the_numbers(tmp_path):
 def test_nothing_is_downloaded_unasked(tmp_path, monkeypatch):
     monkeypatch.setattr(learning, "is_at_hand", lambda name: False)
     result = fedpact.reproduce(tmp_path, figures="p2-training", overrides={"workers.supply_episodes": 10})
-    assert (result.claims, ["--download" in note for note in result.notes]) == ((), [True, True])
+    assert (result.claims, ["`download=True`" in note for note in result.notes]) == ((), [True, True])
 
 
 def test_an_unknown_figure(tmp_path):
@@ -84,8 +84,8 @@ def test_a_search_has_not_settled_while_utility_moves():
     course = Course(Outcome(Costs([1, 1]), 0, np.zeros(2)))
     for samples in [1.0] * 11 + [2.0]:
         course.record(10, np.full(2, samples))
-    assert asosa_figures._settling(course, lambda outcome: outcome.budget) == (True, "it settles at step 1")
-    assert asosa_figures._settling(course, lambda o: o.budget, lambda o: o.total) == (False, "it settles at step 12")
+    assert asosa._settling(course, lambda outcome: outcome.budget) == (True, "it settles at step 1")
+    assert asosa._settling(course, lambda o: o.budget, lambda o: o.total) == (False, "it settles at step 12")
 
 
 def test_a_search_that_begins_near_its_end_has_not_settled_while_it_swings():
@@ -93,7 +93,7 @@ def test_a_search_that_begins_near_its_end_has_not_settled_while_it_swings():
     for step in range(200):
         course.record(10 + 0.01 * (-0.9) ** step, np.ones(2))
     # 0.9 to the power of 22 is the first below a tenth.
-    assert asosa_figures._settling(course, lambda outcome: outcome.budget) == (False, "it settles at step 23")
+    assert asosa._settling(course, lambda outcome: outcome.budget) == (False, "it settles at step 23")
 
 
 @pytest.mark.usefixtures("no_files")
@@ -101,13 +101,13 @@ def test_a_search_that_begins_near_its_end_has_not_settled_while_it_swings():
     ("settles", "cheap", "verdict"), [(True, True, YES), (False, True, CORRECTED), (True, False, NO)]
 )
 def test_fig7_can_come_out_each_way(tmp_path, monkeypatch, settles, cheap, verdict):
-    scenario = asosa_figures.Setting.scenario
+    scenario = asosa.Setting.scenario
 
     def constant_costs(setting, count=4, seed=0, case="corrected"):
         unit_cost, room = 0.2 if cheap else 200, {} if settles or case == "corrected" else {"capacity": 1}
         return fedpact.load(scenario(setting, count, seed, case), owners(*[unit_cost] * count, **room))
 
-    monkeypatch.setattr(asosa_figures.Setting, "scenario", constant_costs)
+    monkeypatch.setattr(asosa.Setting, "scenario", constant_costs)
     assert verdicts_of(tmp_path, "p2-fig7") == [verdict, verdict]
 
 

@@ -12,10 +12,10 @@ from fedpact.papers.design import Design, cheapest_pool, goal_of
 from fedpact.papers.evolve import Evolution, follow_game
 from fedpact.papers.figures.findings import Reproduction
 from fedpact.papers.figures.reproduce import reproduce as run_reproduce
-from fedpact.papers.figures.reproduce import reproduction_document
 from fedpact.papers.figures.setting import Setting
 from fedpact.papers.pages.design import design_document
 from fedpact.papers.pages.evolution import evolution_document
+from fedpact.papers.pages.reproduction import reproduction_document
 from fedpact.publisher.run_folder import REPORT
 from fedpact.report.html import save_page
 from fedpact.scenario.loading import Source, load

@@ -9,7 +9,7 @@ import fedpact
 from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
 from fedpact.cli.overrides import parse_grid, parse_overrides
 from fedpact.experiments.documents import comparison_document, stress_document, sweep_document
-from fedpact.papers.figures.reproduce import reproduction_document
+from fedpact.papers.pages.reproduction import reproduction_document
 from fedpact.publisher.run_folder import REPORT
 
 app = typer.Typer()

@@ -68,10 +68,10 @@ def switching_gains(game: Game, counts: Ints) -> Floats:
     others = np.maximum(counts[:, None, :] - np.eye(game.tiers), 0)
     loss = game.loss_floor + game.noise_weight * ((others @ power)[..., None] + power)
     pay = game.pool_scale / loss * claim / ((others @ claim)[..., None] + claim)
-    own = np.einsum("rii->ri", pay)[..., None]
+    staying = np.einsum("rii->ri", pay)[..., None]
     saving = game.cost[:, None] - game.cost
-    gains = pay - own + saving
-    return np.where((counts[..., None] > 0) & (gains > 1e-12 * (pay + own + np.abs(saving))), gains, 0.0)
+    gains = pay - staying + saving
+    return np.where((counts[..., None] > 0) & (gains > 1e-12 * (pay + staying + np.abs(saving))), gains, 0.0)
 
 
 def _move(game: Game, counts: Ints, source: int, target: int) -> Ints:

@@ -23,7 +23,7 @@ _PUSHES = (1.25, 2.0, 4.0)
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class ShareBound:
     """shares·weights is at least `bound`, or with `at_most` at most. `tier` is set for a tier's share."""
 
     weights: Floats
@@ -58,12 +58,12 @@ class PushAndHold:
     extra: float
 
 
-def least_from(game: Game, start: Floats, target: Target) -> float | None:
+def least_from(game: Game, start: Floats, target: ShareBound) -> float | None:
     """The least pool_scale at which `start` ends at the target or beyond it."""
     return _least(game, lambda trial: target.met_or_passed(trial, end_shares(trial, start)))
 
 
-def least_for_whole_owners(game: Game, start: Floats, target: Target, least: float) -> float | None:
+def least_for_whole_owners(game: Game, start: Floats, target: ShareBound, least: float) -> float | None:
     """From `least` up. Their best replies need not be monotone in pool_scale, so this goes in steps of 2%."""
     base = least or _span(game)[0]
     larger = [_round_up(base * 1.02**step, 3) for step in range(1, 200)]
@@ -74,7 +74,7 @@ def least_for_whole_owners(game: Game, start: Floats, target: Target, least: flo
     return None
 
 
-def least_from_anywhere(game: Game, target: Target) -> float | None:
+def least_from_anywhere(game: Game, target: ShareBound) -> float | None:
     """The least pool_scale at which every equilibrium meets the target, so every interior start does."""
 
     def states(trial: Game) -> list[Floats]:
@@ -84,19 +84,19 @@ def least_from_anywhere(game: Game, target: Target) -> float | None:
     return scale if scale is not None and all(map(target.met, states(game.with_pool_scale(scale)))) else None
 
 
-def nearest_miss(game: Game, start: Floats, target: Target) -> float:
+def nearest_miss(game: Game, start: Floats, target: ShareBound) -> float:
     """The least pool_scale that brings `start` as near to an unreachable target as any does."""
     jump = least_from(game, start, target)
     scales = [_span(game)[1]] if jump is None else [jump * (1 - 2e-4), jump]
     best = min((end_shares(game.with_pool_scale(scale), start) for scale in scales), key=target.shortfall)
-    reachable = Target(target.weights, float(best @ target.weights), target.at_most, target.tier)
+    reachable = ShareBound(target.weights, float(best @ target.weights), target.at_most, target.tier)
     scale = least_from(game, start, reachable)
     if scale is not None and reachable.met(end_shares(game.with_pool_scale(scale), start)):
         return scale
     return scales[0]
 
 
-def cheapest_schedule(game: Game, start: Floats, target: Target, constant: float) -> PushAndHold | None:
+def cheapest_schedule(game: Game, start: Floats, target: ShareBound, constant: float) -> PushAndHold | None:
     """A large pool for a while, then the least that holds the target. `constant` is from `least_from`."""
     low, high = _span(game)
     scales = np.union1d(np.geomspace(low, high, 200), [t.pool_scale * (1 + 1e-6) for t in thresholds(game)])
@@ -119,7 +119,7 @@ def follow(game: Game, start: Floats, schedule: PushAndHold) -> Floats:
     return end_shares(game.with_pool_scale(schedule.hold), np.maximum(pushed, 1e-300 * (start > 0)))
 
 
-def _schedule(game: Game, start: Floats, target: Target, push: float, hold: float) -> PushAndHold | None:
+def _schedule(game: Game, start: Floats, target: ShareBound, push: float, hold: float) -> PushAndHold | None:
     def arrives(time: float) -> bool:
         return target.met_or_passed(game, follow(game, start, PushAndHold(push, time, hold, 0)))
 

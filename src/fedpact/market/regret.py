@@ -62,7 +62,7 @@ def _best_under(outcome: DealOutcome, owner: int) -> float:
 
 def _best_reply(curve: CostCurve, budget: float, others: float, capacity: float) -> float:
     found = minimize_scalar(
-        lambda own: curve.total(own) - budget * own / (own + others),
+        lambda samples: curve.total(samples) - budget * samples / (samples + others),
         bounds=(0, capacity),
         method="bounded",
         options={"xatol": 1e-10 * capacity},

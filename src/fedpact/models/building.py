@@ -19,7 +19,7 @@ _FEWEST_LEFT_OUT = 250_000  # numbers. Fewer are saved, so that such a file need
 
 
 def layer_names(module: nn.Module) -> tuple[str, ...]:
-    """A lazy layer takes the plain one's name as it first runs."""
+    """The class of each layer. A lazy layer has the plain one's name, which it takes as it first runs."""
     return tuple(type(part).__name__.removeprefix("Lazy") for part in module.modules())
 
 

@@ -17,11 +17,11 @@ _CANCELLATION = 1e-6  # of (Σ_t ‖a_t‖·‖δ_t‖)², which rounding can hi
 
 
 class ExampleGradients(ABC):
-    """Tensors have the examples on their first axis."""
+    """One parameter's gradient for each example. Tensors have the examples on their first axis."""
 
     @abstractmethod
     def squared_norms(self) -> Tensor:
-        """Never less than the true ones."""
+        """Each example's squared norm, never less than the true one."""
 
     @abstractmethod
     def add_to(self, total: Tensor, weights: Tensor) -> None:
@@ -29,10 +29,10 @@ class ExampleGradients(ABC):
 
     @abstractmethod
     def dense(self, shape: torch.Size) -> Tensor:
-        """As (examples, *shape)."""
+        """The gradients in full, as (examples, *shape)."""
 
     def drop_non_finite(self) -> None:
-        """Such an example has a weight of zero. But zero times NaN is NaN, and would show that it was there."""
+        """Put zero for NaN and infinity. Their weight is zero, but zero times NaN would show the example."""
         for name, value in vars(self).items():
             if isinstance(value, Tensor) and value.is_floating_point():
                 setattr(self, name, value.nan_to_num(0, 0, 0))
@@ -129,7 +129,7 @@ def _norms_of_products(input_products: Tensor, errors: Tensor) -> Tensor:
 
 
 def of_linear(inputs: Tensor, errors: Tensor) -> ExampleGradients:
-    """For (examples, positions, in) and (examples, positions, out): whole where that takes less room."""
+    """A linear layer's gradients from (examples, positions, in) and (examples, positions, out), in the smaller form."""
     (_, positions, width), outputs = inputs.shape, errors.shape[2]
     if width * outputs < positions * (width + outputs) * 2 and positions > 1:
         return WholeGradients(errors.mT @ inputs)
@@ -154,7 +154,7 @@ def of_convolution(
 
 
 def joined(uses: list[ExampleGradients], shape: torch.Size) -> ExampleGradients:
-    """For a parameter that a pass used several times. Its norm is that of their sum."""
+    """The gradients of a parameter that a pass used several times. Their norm is that of the sum."""
     if len(uses) == 1:
         return uses[0]
     products = [use for use in uses if isinstance(use, OuterProducts)]

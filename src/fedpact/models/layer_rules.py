@@ -71,7 +71,7 @@ class LayerRules:
         return any(id(parameter) in self._names for parameter in parameters) and _are_shared(*parameters)
 
     def linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
-        """None, like the others, where the rule does not hold and PyTorch's own function must run."""
+        """The rule for a linear layer. Each rule gives None where it does not hold, and PyTorch's function runs."""
         if not self.fit(weight, bias) or weight.ndim != 2:
             return None
 
@@ -96,7 +96,7 @@ class LayerRules:
         dilation: Any = 1,
         groups: int = 1,
     ) -> Tensor | None:
-        """In one, two or three dimensions."""
+        """The rule for a convolution in one, two or three dimensions."""
         axes = weight.ndim - 2
         if padding == "valid":
             padding = 0
@@ -174,7 +174,7 @@ class LayerRules:
         bias: Tensor | None = None,
         eps: float = 1e-5,
     ) -> Tensor | None:
-        """Likewise."""
+        """The plain normalisation by groups, and then the rule for a scale and a shift."""
         if weight is None or not self.fit(weight, bias):
             return None
 
@@ -194,7 +194,7 @@ class LayerRules:
         momentum: float = 0.1,
         eps: float = 1e-5,
     ) -> Tensor | None:
-        """With frozen statistics."""
+        """The rule for a batch normalisation with frozen statistics."""
         if training or weight is None or not self.fit(weight, bias):
             return None
         plain = functional.batch_norm(input, running_mean, running_var, eps=eps)
@@ -219,7 +219,7 @@ class LayerRules:
     def attention(
         self, query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, *rest: Any, **more: Any
     ) -> Tensor | None:
-        """It has no parameter, but vmap would run its fused form one example at a time."""
+        """Attention in plain steps, since vmap would run its fused form one example at a time."""
         if not query.ndim == key.ndim == value.ndim == 4:
             return None
 

@@ -232,7 +232,7 @@ class Learner:
     def example_gradients(
         self, at: Tensor, features: Tensor, labels: Tensor, unruled: set[str] | None = None
     ) -> dict[str, ExampleGradients]:
-        """By parameter's name. A trial collects the parameters that must be `copied` in `unruled`."""
+        """Each example's gradient, by parameter's name. A trial collects in `unruled` those that must be `copied`."""
 
         def loss(named: dict[str, Tensor], example: Tensor, label: Tensor) -> Tensor:
             return self._losses(named, example[None], label[None])[0]

@@ -29,7 +29,7 @@ def copy_of(module: nn.Module, *, share_trainable: bool = False) -> nn.Module:
 
 
 def batch_norms(module: nn.Module) -> Iterator[tuple[str, nn.modules.batchnorm._BatchNorm]]:
-    """Each with its name."""
+    """The module's batch normalisations, each with its name."""
     return ((name, part) for name, part in module.named_modules() if isinstance(part, nn.modules.batchnorm._BatchNorm))
 
 
@@ -50,7 +50,7 @@ def in_training_mode(module: nn.Module) -> nn.Module:
 
 
 def padding_token(module: nn.Module) -> int | None:
-    """That of a Hugging Face model, which then gets an attention mask. None for any other."""
+    """The padding token of a Hugging Face model, which then gets an attention mask. None for any other model."""
     token = getattr(getattr(module, "config", None), "pad_token_id", None)
     return token if token is not None and "attention_mask" in inspect.signature(module.forward).parameters else None
 
@@ -75,12 +75,12 @@ def by_length(features: Tensor, padding: int | None) -> Iterator[tuple[Tensor | 
 
 
 def takes_tokens(module: nn.Module) -> bool:
-    """Whether it has an embedding to look integers up in."""
+    """Whether the module has an embedding to look integers up in."""
     return any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
 
 
 def frozen_weights(module: nn.Module) -> dict[str, Tensor]:
-    """By their keys in its state."""
+    """The parameters that do not train, by their keys in the module's state."""
     state = module.state_dict(keep_vars=True)
     return {
         key: value.detach()
@@ -90,7 +90,7 @@ def frozen_weights(module: nn.Module) -> dict[str, Tensor]:
 
 
 def weights_hash(weights: Mapping[str, Tensor]) -> str:
-    """Of names and values."""
+    """A SHA-256 of the weights' names and values."""
     digest = hashlib.sha256()
     for key, value in sorted(weights.items()):
         digest.update(key.encode())

@@ -71,10 +71,10 @@ def example_gradients(
     labels: Tensor,
     unruled: set[str] | None = None,
 ) -> dict[str, ExampleGradients]:
-    """By parameter's name. `loss` takes the parameters and one example. The `copied` parameters go by no rule.
+    """Each example's gradient, by parameter's name. `loss` takes the parameters and one example.
 
-    A use of another parameter outside the rules adds nothing to its gradient. So a trial pass collects those in
-    `unruled`, and they are then `copied`.
+    The `copied` parameters go by no rule. A use of another parameter outside the rules adds nothing to its gradient.
+    So a trial pass collects those in `unruled`, and they are then `copied`.
     """
     shared = {name: value for name, value in named.items() if name not in copied}
     names = {id(value): name for name, value in shared.items()}
@@ -82,11 +82,11 @@ def example_gradients(
     anchors = torch.zeros(len(labels), device=features.device, requires_grad=True)
     uses = defaultdict[str, list[ExampleGradients]](list)
 
-    def one(own: dict[str, Tensor], anchor: Tensor, example: Tensor, label: Tensor) -> Tensor:
+    def one(example_copies: dict[str, Tensor], anchor: Tensor, example: Tensor, label: Tensor) -> Tensor:
         with _Interception(LayerRules(names, anchor, uses), names, unruled):
-            return loss(shared | own, example, label) + anchor
+            return loss(shared | example_copies, example, label) + anchor
 
     total = torch.vmap(one, randomness="different")(copies, anchors, features, labels).sum()
     _, *found = torch.autograd.grad(total, [anchors, *copies.values()], allow_unused=True)
     whole = {name: WholeGradients(values) for name, values in zip(copies, found, strict=True) if values is not None}
-    return whole | {name: joined(own, named[name].shape) for name, own in uses.items()}
+    return whole | {name: joined(used, named[name].shape) for name, used in uses.items()}

@@ -17,9 +17,9 @@ def _lstm_step(from_input: Tensor, from_hidden: Tensor, state: _State) -> _State
 
 
 def _gru_step(from_input: Tensor, from_hidden: Tensor, state: _State) -> _State:
-    own, past = from_input.chunk(3, dim=-1), from_hidden.chunk(3, dim=-1)
-    reset, keep = (own[0] + past[0]).sigmoid(), (own[1] + past[1]).sigmoid()
-    return (torch.lerp((own[2] + reset * past[2]).tanh(), state[0], keep),)
+    now, past = from_input.chunk(3, dim=-1), from_hidden.chunk(3, dim=-1)
+    reset, keep = (now[0] + past[0]).sigmoid(), (now[1] + past[1]).sigmoid()
+    return (torch.lerp((now[2] + reset * past[2]).tanh(), state[0], keep),)
 
 
 STEPS: dict[Any, Callable[[Tensor, Tensor, _State], _State]] = {torch.lstm: _lstm_step, torch.gru: _gru_step}

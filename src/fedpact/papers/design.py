@@ -12,7 +12,7 @@ from fedpact.evolution import Game, assign, end_state, steering, thresholds
 from fedpact.evolution.branches import Change
 from fedpact.evolution.hull import lower_hull
 from fedpact.evolution.settling import settling
-from fedpact.evolution.steering import Target
+from fedpact.evolution.steering import ShareBound
 from fedpact.papers.evolve import game_for
 from fedpact.planning.results import PrivacyPlan
 from fedpact.records import Record, Tabular
@@ -28,7 +28,7 @@ class Goal(Record):
     tier: str | None = None
 
 
-class Offer(Record):
+class ConstantPool(Record):
     """A pool_scale, and what came of running the game forward with it."""
 
     pool_scale: float
@@ -70,15 +70,15 @@ class Design(Tabular):
 
     format: int = 1
     goal: Goal
-    from_start: Offer | None
+    from_start: ConstantPool | None
     for_whole_owners: float | None
     """The least pool_scale found, from that of `from_start` up, at which a plan's whole owners meet the goal too."""
-    from_every_start: Offer | None
+    from_every_start: ConstantPool | None
     schedule: Schedule | None
     """A large pool for a while and a smaller one afterwards, where that ends cheaper."""
     unreachable: str | None
     """Why no constant pool reaches the goal from the start."""
-    nearest: Offer | None
+    nearest: ConstantPool | None
     tipping_points: tuple[TippingPoint, ...]
     privacy: PrivacyPlan
 
@@ -87,7 +87,7 @@ class Design(Tabular):
 
 
 def goal_of(tier: str | None, share: float | None, max_noise: float | None, max_loss: float | None) -> Goal:
-    """The one goal among the command's options."""
+    """The one goal among the arguments of `design`."""
     bounds = {"share": 1.0 if tier and share is None else share, "noise": max_noise, "loss": max_loss}
     given = [(measure, bound) for measure, bound in bounds.items() if bound is not None]
     if len(given) != 1 or (share is not None and tier is None):
@@ -98,14 +98,14 @@ def goal_of(tier: str | None, share: float | None, max_noise: float | None, max_
     return Goal(measure=measure, bound=bound, tier=tier)
 
 
-def target_of(goal: Goal, game: Game, names: list[str]) -> Target:
+def bound_of(goal: Goal, game: Game, names: list[str]) -> ShareBound:
     """`goal` as weights on the tiers, which have these `names`."""
     if goal.tier is None:
-        return Target(game.sigma if goal.measure == "noise" else game.tier_loss, goal.bound, at_most=True)
+        return ShareBound(game.sigma if goal.measure == "noise" else game.tier_loss, goal.bound, at_most=True)
     if goal.tier not in names:
         raise InputError(f"There is no tier {goal.tier!r}. {suggest(goal.tier, names)}")
     tier = names.index(goal.tier)
-    return Target(np.eye(1, game.tiers, tier)[0], goal.bound, at_most=False, tier=tier)
+    return ShareBound(np.eye(1, game.tiers, tier)[0], goal.bound, at_most=False, tier=tier)
 
 
 def cheapest_pool(scenario: Scenario, goal: Goal, start: Sequence[float] | None) -> Design:
@@ -114,12 +114,12 @@ def cheapest_pool(scenario: Scenario, goal: Goal, start: Sequence[float] | None)
     if section and section.pool_scale is None and section.a is None and not scenario.market:
         scenario = load(scenario, {"privacy.pool_scale": 0})
     privacy, game, first = game_for(scenario, start)
-    target = target_of(goal, game, [tier.name for tier in privacy.tiers])
+    target = bound_of(goal, game, [tier.name for tier in privacy.tiers])
 
-    def offer(pool_scale: float, origin: Floats) -> Offer:
+    def offer(pool_scale: float, origin: Floats) -> ConstantPool:
         offered = game.with_pool_scale(pool_scale)
         settled = settling(offered, origin)
-        return Offer(
+        return ConstantPool(
             pool_scale=pool_scale,
             a=pool_scale / (game.noise_weight * game.clients**2) if section and section.a is not None else None,
             base_reward=_least_base_reward(offered, settled.end),
@@ -167,7 +167,7 @@ def _least_base_reward(game: Game, shares: Floats) -> float:
     return max(0.0, float((game.cost - game.rate(shares) / game.sigma)[shares > 0].max()))
 
 
-def _why_unreachable(game: Game, start: Floats, target: Target) -> str:
+def _why_unreachable(game: Game, start: Floats, target: ShareBound) -> str:
     used = np.flatnonzero(start)
     if target.tier is None:
         if target.weights.min() <= target.bound:

@@ -74,7 +74,7 @@ class Outcomes:
 
 @dataclass(frozen=True)
 class Sliders:
-    """Its outcomes are worked out only when a renderer calls for them."""
+    """Two settings for a reader to move. Their outcomes are worked out only when a renderer calls for them."""
 
     value_label: str
     outcomes: Callable[[], Outcomes]

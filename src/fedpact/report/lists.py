@@ -83,7 +83,9 @@ def _outlook(plan: Plan, outlook: Outlook) -> ReportSection:
 
 def _price_list(plan: Plan, owner: OwnerPlan) -> list[Block]:
     prices = {(line.samples, line.tier): line.price for line in owner.price_list or ()}
-    taken = next((own.tier for own in plan.privacy.owners if own.name == owner.name), None) if plan.privacy else None
+    taken = (
+        next((other.tier for other in plan.privacy.owners if other.name == owner.name), None) if plan.privacy else None
+    )
     tiers = list(dict.fromkeys(tier for _, tier in prices))
 
     def cell(samples: int, tier: str | None) -> str:
@@ -103,12 +105,12 @@ def appraisal_section(market: MarketPlan) -> Iterator[ReportSection]:
     rows = [
         [
             name,
-            *(percent(share) if own.epsilon else "stated" for share in (max(0, own.agreement), own.shift)),
-            percent(own.useful),
+            *(percent(share) if found.epsilon else "stated" for share in (max(0, found.agreement), found.shift)),
+            percent(found.useful),
         ]
-        for name, own in known
+        for name, found in known
     ]
-    spent = max(own.epsilon or 0 for _, own in known)
+    spent = max(found.epsilon or 0 for _, found in known)
     words = (
         f"Each owner answered one private query for ε = {spent:g}, whether or not it sells. Labels count as sound "
         "as far as they fit the publisher's model. So data that is right where that model is wrong looks poor."

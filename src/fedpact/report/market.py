@@ -61,7 +61,7 @@ def pay_chart(plan: Plan) -> Iterator[Chart]:
 
 
 def outsiders(market: MarketPlan) -> Iterator[Folded]:
-    """Those who stay out, in one line."""
+    """The owners who stay out, in one line."""
     if out := [owner for owner in market.owners if owner.excluded]:
         summary = f"{listing([owner.name for owner in out], 3)} {'stays' if len(out) == 1 else 'stay'} out."
         yield Folded(summary, [f"{owner.name} stays out. {owner.excluded}" for owner in out[:MOST_ROWS]])

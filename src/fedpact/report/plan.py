@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 
 from fedpact.planning.results import Plan, PrivacyPlan
+from fedpact.report.asosa import iterations_section
 from fedpact.report.document import Document, ReportSection, ReportTable
 from fedpact.report.forecast import frontier_section, sensitivity_section
 from fedpact.report.formatting import epsilon, listing, measure, money, points, scored
 from fedpact.report.lists import appraisal_section, sale_sections
 from fedpact.report.market import budget_section, owners_section
-from fedpact.report.privacy import drift_section, tiers_section
+from fedpact.report.privacy import tiers_section
+from fedpact.report.privacy_game import drift_section
 from fedpact.report.verdict import alone_section, tuned_section, verdict_words
 from fedpact.report.what_if import what_if_section
-from fedpact.report.workers import iterations_section, workers_section
+from fedpact.report.workers import workers_section
 from fedpact.scenario import Scenario
 
 _ONE_STEP = " But it allows one local step in a round, which does harm unless training.tune sets the rest."

@@ -29,7 +29,7 @@ class _Deal:
 
 
 def what_if_section(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
-    """There is none for a plan that was not chosen among others by their gain."""
+    """Sliders for the value and the cap, if the plan was chosen among other deals by its gain."""
     market, publisher = plan.market, scenario.publisher
     if not (market and publisher and publisher.value) or publisher.target_accuracy:
         return

@@ -1,4 +1,4 @@
-"""The sections of a report about workers and ASOSA."""
+"""The section of a report about workers."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -8,7 +8,7 @@ import numpy as np
 from fedpact.planning.results import CrewPlan, MarketPlan
 from fedpact.report import charts
 from fedpact.report.document import Block, Chart, ReportSection, ReportTable
-from fedpact.report.formatting import amount, listing, number
+from fedpact.report.formatting import amount, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,26 +61,3 @@ def _learning(curves: dict[str, tuple[float, ...]], axes: "Axes") -> None:
     charts.lines(axes, progress, {n: np.interp(progress, np.linspace(0, 1, len(c)), c) for n, c in curves.items()})
     axes.set_ylim(-0.25, 1)
     charts.label_axes(axes, "Training done", "Reward, of the pay on offer", percent="xy")
-
-
-def iterations_section(market: MarketPlan, currency: str) -> ReportSection:
-    """The budget, samples, prices and profits at each step of ASOSA, for the first 12 owners."""
-    steps = market.iterations
-    names = [owner.name for owner in market.owners][:12]
-
-    def draw(what: str, label: str, axes: "Axes") -> None:
-        values = np.array([getattr(step, what) for step in steps]).reshape(len(steps), -1)
-        charts.lines(axes, range(1, len(steps) + 1), dict(zip(names, values.T, strict=False)))
-        axes.locator_params(axis="x", integer=True)
-        charts.label_axes(axes, "Iteration", label)
-
-    moves = [
-        f"{listing(who)} {verb} at step {count}"
-        for count, step in enumerate(steps, 1)
-        for verb, who in (("left", step.left), ("came back", step.returned))
-        if who
-    ]
-    panels = {"budget": f"Budget ({currency})", "samples": "Samples", "prices": "Average cost", "utilities": "Profit"}
-    blocks: list[Block] = [f"ASOSA settled in {len(steps)} steps. {listing(moves)}{'.' if moves else ''}".strip()]
-    blocks += [Chart(f"{label} at each step.", partial(draw, what, label), 2.4) for what, label in panels.items()]
-    return ReportSection("How ASOSA settled", blocks)

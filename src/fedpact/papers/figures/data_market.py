@@ -17,6 +17,7 @@ def _falls(values: Floats) -> bool:
 
 
 def fig2(setting: Setting) -> Finding:
+    """The publisher's utility against its budget, and against the total data."""
     publisher, costs = Planner(Job(setting.scenario())).stages.publisher, Costs([0.2] * 4, fixed_cost=4)
     best = best_budget(publisher, costs)
     budgets, totals = best.budget * np.linspace(0.05, 4, 396), best.total * np.linspace(0.05, 4, 396)
@@ -48,6 +49,7 @@ def fig2(setting: Setting) -> Finding:
 
 
 def fig3(setting: Setting) -> Finding:
+    """What changes as one owner's cost rises."""
     publisher, prices = Planner(Job(setting.scenario())).stages.publisher, np.linspace(0.2, 0.29, 19)
     outcomes = [best_budget(publisher, Costs([price, 0.2, 0.2, 0.2], fixed_cost=4)) for price in prices]
     columns = {

@@ -52,6 +52,7 @@ def _slightly_better(appo: Floats, impala: Floats) -> tuple[bool, str]:
 
 
 def fig4(setting: Setting) -> Finding:
+    """The reward of twenty workers as they learn by IMPALA and by APPO."""
     curves = {(case, name): _learning_curves(setting, case, name) for case in CASES for name in ("IMPALA", "APPO")}
     checks = [
         Check.of_cases(f"{name}'s reward converges.", {case: _converges(curves[case, name]) for case in CASES}, FATIGUE)
@@ -84,6 +85,7 @@ def fig4(setting: Setting) -> Finding:
 
 
 def training(setting: Setting) -> Finding:
+    """The test accuracy of P2's two networks, on parts of the data that ASOSA buys."""
     from fedpact.publisher.training_run import TrainingRun  # imports PyTorch
 
     base, rows, checks, notes = setting.scenario(), [], [], []

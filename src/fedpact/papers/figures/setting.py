@@ -31,7 +31,7 @@ class Setting:
         crews = np.random.default_rng(seed).integers(5, 21, owners)
         scenario = Scenario(
             seed=seed,
-            publisher={"value": 1000},
+            publisher={"value": 1000, "baseline": "none"},
             accuracy={"curve": "log", "alpha": 0.1, "beta": 0.5},
             market={
                 "owners": [
@@ -39,6 +39,7 @@ class Setting:
                 ],
                 "solver": "asosa",
             },
+            training={"tune": False, "warm_start": False},
             workers={"yield_mean": 1, "supply_episodes": 20, "updates": 40} if self.quick else {"yield_mean": 10},
         )
         return load(scenario, {"workers.fatigue_steepness": _STEEPNESS[case], **self.overrides})

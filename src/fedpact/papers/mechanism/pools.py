@@ -32,7 +32,7 @@ class PoolGrid:
 
     @property
     def scales(self) -> list[float]:
-        """Those that were tried so far."""
+        """The pool scales that were tried so far."""
         return list(self._assignments)
 
     def choices(self, scale: float, accepted: Bools | None = None) -> TierChoices:

@@ -19,7 +19,7 @@ class Stages:
 
     @cached_property
     def publisher(self) -> Publisher:
-        """It values data by the curve without noise."""
+        """The publisher of P2's market, who values data by the curve without noise."""
         objective = self.tender.objective
         return Publisher(objective.value, self.tender.model.gain_curve, objective.max_budget)
 

@@ -1,1 +1,1 @@
-"""The documents of `evolve` and `design`."""
+"""The documents of `evolve`, `design` and `reproduce`."""

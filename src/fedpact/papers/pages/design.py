@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fedpact.evolution.branches import branches
-from fedpact.papers.design import Design, Goal, Offer, target_of
+from fedpact.papers.design import ConstantPool, Design, Goal, bound_of
 from fedpact.papers.mechanism.game import played_game
 from fedpact.report import charts
 from fedpact.report.document import Chart, Document, ReportSection, ReportTable
@@ -47,7 +47,7 @@ def _value(goal: Goal, value: float) -> str:
     return f"a {'mean σ' if goal.measure == 'noise' else 'loss'} of {number(value)}"
 
 
-def _scale(offer: Offer) -> str:
+def _scale(offer: ConstantPool) -> str:
     return f"pool_scale = {offer.pool_scale:.6g}" + (f" (a = {offer.a:.6g})" if offer.a is not None else "")
 
 
@@ -84,7 +84,7 @@ def _answer(result: Design) -> Iterator[str]:
 def _draw(result: Design, axes: "Axes") -> None:
     game = played_game(result.privacy)
     goal = result.goal
-    weights = target_of(goal, game, [tier.name for tier in result.privacy.tiers]).weights
+    weights = bound_of(goal, game, [tier.name for tier in result.privacy.tiers]).weights
     scales = [point.pool_scale for point in result.tipping_points] or [game.pool_scale or 1.0]
     entries = {}
     for branch in branches(game, max(scales) * 1.2):

@@ -10,7 +10,7 @@ from fedpact.papers.pages.phase import phase_chart
 from fedpact.report import charts
 from fedpact.report.document import Block, Chart, Document, ReportSection, ReportTable
 from fedpact.report.formatting import mix, number, percent
-from fedpact.report.privacy import equilibria_table
+from fedpact.report.privacy_game import equilibria_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -82,6 +82,7 @@ def _worker_choices(setting: Setting) -> dict[str, object]:
 
 
 def fig5(setting: Setting) -> Finding:
+    """Each owner's samples, price and utility at each step of ASOSA."""
     courses = {case: _search(setting, case)[1] for case in CASES}
     rows = [
         {
@@ -118,6 +119,7 @@ def fig5(setting: Setting) -> Finding:
 
 
 def fig6(setting: Setting) -> Finding:
+    """The publisher's budget and utility at each step of ASOSA."""
     rows, cases = [], {}
     for case in CASES:
         stages, course = _search(setting, case)
@@ -161,6 +163,7 @@ def _growth(means: Floats, counts: Sequence[int]) -> tuple[bool, str]:
 
 
 def fig7(setting: Setting) -> Finding:
+    """ASOSA against fixed and random prices, as the number of owners grows."""
     counts, seeds = ((4, 8), range(2)) if setting.quick else (range(4, 21, 2), range(5))
     markets, names = list(product(CASES, counts, seeds)), ("asosa", *_RIVALS)
     found, unsettled = defaultdict(list), dict.fromkeys(CASES, 0)
