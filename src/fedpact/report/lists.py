@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from fedpact.forecast.versioned.versions import newest_forecaster
 from fedpact.mechanisms.lists.records import Outlook, Spread
 from fedpact.planning.results import MarketPlan, OwnerPlan, Plan
 from fedpact.report.document import Block, ReportSection, ReportTable
@@ -106,7 +107,7 @@ def appraisal_section(market: MarketPlan) -> Iterator[ReportSection]:
         [
             name,
             *(percent(share) if found.epsilon else "stated" for share in (max(0, found.agreement), found.shift)),
-            percent(found.useful),
+            percent(newest_forecaster().unlike.useful(found)),
         ]
         for name, found in known
     ]

@@ -111,7 +111,10 @@ def training(setting: Setting) -> Finding:
         for part in _PARTS:
             room = min(1, 1200 / sum(owner.samples for owner in contract.owners)) if setting.quick else 1
             owners = [p.model_copy(update={"samples": max(1, int(p.samples * part * room))}) for p in contract.owners]
-            scores.append(TrainingRun(job.task, contract.model_copy(update={"owners": owners})).dry_run())
+            score = TrainingRun(job.task, contract.model_copy(update={"owners": owners})).dry_run()
+            if score is None:
+                raise scenario.problem("the networks cannot be scored. Give training.dataset test rows.")
+            scores.append(score)
             rows.append(
                 {
                     "model": f"{model.upper()} on {dataset}",
