@@ -116,7 +116,7 @@ def test_an_owners_bid_never_reaches_its_own_list_and_it_never_loses(kind, owner
 
 
 def test_the_search_finds_the_gain_from_lying_under_the_papers_rules_alone():
-    result = fedpact.compare(EXAMPLES / "market.toml", seeds=1)
+    result = fedpact.compare(fedpact.load(EXAMPLES / "market.toml", {"market.draw_costs": False}), seeds=1)
     gains = {row.name: row.false_bid_gain for row in result.mechanisms}
     assert [gains[kind] for kind in KINDS] == [0, 0, 0]
     assert gains["posted-price"] == pytest.approx(79.8, abs=0.1)
@@ -277,7 +277,7 @@ def test_owners_with_workers_bid_their_supply_curve(tmp_path):
 
 
 def test_compare_draws_costs_and_ranks_by_the_trained_model():
-    scenario = small({"market.uncertainty": 0.5, "training.rounds": 2}, "AB", privacy=False)
+    scenario = small({"market.draw_costs": True, "training.rounds": 2}, "AB", privacy=False)
     result = fedpact.compare(scenario, seeds=2, train=True)
     rows = {row.name: row for row in result.mechanisms}
     assert (result.trained, result.costs_drawn) == (True, True)

@@ -92,9 +92,6 @@ class TuningBasis:
         )
 
 
-typical_rows = TuningBasis.assumed  # until `Job` takes a `TuningBasis`
-
-
 def local_learning_rate(geometry: Geometry, steps: int) -> float:
     """Small enough for an owner's steps to point as one gradient does. The publisher's step sets the pace."""
     return rounded(1 / (geometry.curvature * steps))

@@ -13,7 +13,6 @@ from fedpact.scenario.schema import Scenario
 
 def tuned_settings(scenario: Scenario, basis: TuningBasis, samples: float, owners: int) -> dict[str, dict[str, Any]]:
     """The chosen keys of `[training]` and `[privacy]`, for a federation of up to so many `samples` and `owners`."""
-    basis = basis if isinstance(basis, TuningBasis) else TuningBasis.measured(basis)  # until `Job` gives one
     training, privacy, fixed = scenario.training, scenario.privacy, _fixed_keys(scenario)
     chosen: dict[str, dict[str, Any]] = {"training": {}, "privacy": {}}
 

@@ -29,12 +29,6 @@ class StepRule(Record):
     first_fit: AloneSettings | None
     """How the publisher fits a model to its rows. None if it has no rows."""
 
-    @staticmethod
-    def of(basis, training, noise):  # type: ignore[no-untyped-def]  # until `Job` takes a `TuningBasis`
-        """See `TuningBasis.step_rule`."""
-        kind = __import__("fedpact.forecast.tuning", fromlist=["TuningBasis"]).TuningBasis
-        return (basis if isinstance(basis, kind) else kind.measured(basis)).step_rule(training, noise)
-
     def effective_samples(self, profile: Profile) -> Floats:
         """How many samples without noise would say as much as the federation's."""
         return 1 / (1 / profile.samples + self.dimension * self.noise_variance(profile) / self.energy)
