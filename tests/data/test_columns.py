@@ -12,7 +12,7 @@ from PIL import Image
 from table_files import rows, scenario_of, written
 
 import fedpact
-from fedpact.data.private import read_owner_file
+from fedpact.data.owner_file import read_owner_file
 from fedpact.data.sources import read_source
 from fedpact.scenario.datasets import load_dataset
 from fedpact.tables import read_table
@@ -64,7 +64,7 @@ def test_what_is_noticed_of_private_rows_is_told_and_not_kept(tmp_path, caplog):
 @pytest.mark.parametrize(("most", "read"), [(100, [2]), (1, [0.5, 2])])
 def test_a_percentage_is_a_bad_row_unless_the_column_holds_fractions(tmp_path, most, read):
     encoder = load_dataset(scenario_of(rows(x=np.linspace(0, most, 120)), tmp_path / "d.csv")).encoder
-    found = read_owner_file(written(tmp_path / "own.csv", "x,label\n50%,no\n2,yes"), "label", encoder, None)
+    found = read_owner_file(written(tmp_path / "own.csv", "x,label\n50%,no\n2,yes"), encoder, "label", private=True)
     assert (found.examples.features[:, 0].tolist(), len(found.faults)) == (read, 2 - len(read))
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow.parquet
 import pytest
 import torch
+from cohorts import accepted
 from helpers import ROOT, small, unsynced
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,11 +23,13 @@ from fedpact.algorithms.sgd.local_steps import TensorExamples
 from fedpact.data.columns import Column
 from fedpact.data.dataset import Examples
 from fedpact.data.encoding import Encoder
-from fedpact.data.private import read_owner_file
+from fedpact.data.owner_file import read_owner_file
 from fedpact.data.selection import chosen_rows
 from fedpact.flower.client import Client
 from fedpact.models.vetting import learner_for
 from fedpact.scenario.datasets import load_dataset
+from fedpact.tables import FileKeys
+from fedpact.targets import Classes
 
 FRONT_DOOR = runpy.run_path(ROOT / "benchmarks/front_door.py")
 ENCODER = Encoder(
@@ -54,7 +57,7 @@ def test_rows_are_chosen_at_the_public_rate_even_if_all_are_alike():
 
 def rows_of(path, lines):
     path.write_bytes(b"\r\n".join([b"city,x,label", *lines]))
-    found = read_owner_file(path, "label", ENCODER, None)
+    found = read_owner_file(path, ENCODER, "label", private=True)
     return np.column_stack(
         [np.nan_to_num(found.examples.features, nan=-1), found.examples.labels]
     ).tolist(), found.faults
@@ -80,13 +83,16 @@ def test_a_bad_row_is_left_out_and_named(tmp_path, line):
     assert (len(rows), "row 3" in fault) == (2, True)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_an_owners_file_as_people_save_it(tmp_path, encoding):
-    text = "sep=;\nOur export\n\nLabel;X;City\n0;1,234;Genève\n1;7;Oslo\n"
-    (tmp_path / "d.csv").write_text(text, encoding=encoding)
-    found = read_owner_file(tmp_path / "d.csv", "label", ENCODER, None)
+@pytest.mark.parametrize(
+    ("encoding", "stated"), [("utf-8-sig", None), ("utf-16", None), ("cp1252", "cp1252"), ("utf-8-sig", "cp1252")]
+)
+def test_an_owners_file_as_people_save_it(tmp_path, encoding, stated):
+    path, text = tmp_path / "d.csv", "sep=;\nOur export\n\nLabel;X;City\n0;1,234;Genève\n1;7;Oslo\n"
+    path.write_text(text, encoding=encoding)
+    found = read_owner_file(path, ENCODER, "label", FileKeys(encoding=stated), private=True)
     assert (found.examples.features.tolist(), found.faults) == ([[1, 0, 1.234], [0, 1, 7]], [])
-    assert read_owner_file(tmp_path / "d.csv", "label", ENCODER, ".").examples.features[0, 2] == 1234
+    found = read_owner_file(path, ENCODER, "label", FileKeys(encoding=stated, decimal="."), private=True)
+    assert found.examples.features[0, 2] == 1234
 
 
 def mixed_table(path, extra, **training):
@@ -97,11 +103,16 @@ def mixed_table(path, extra, **training):
     return load_dataset(small({"training.dataset": path, "training.decimal": "."} | keys))
 
 
-@pytest.mark.parametrize("row", [b'\nOslo,"0,5",1,A', b"\nZ\xfcrich,1,1,A", b"\nOslo,1,01,A"])
+@pytest.mark.parametrize("row", [b'\nOslo,"0,5",1,A', "\nZürich,1,1,A".encode(), b"\nOslo,1,01,A"])
 def test_in_a_simulation_no_private_cell_changes_another_row(tmp_path, row):
     without, within = mixed_table(tmp_path / "a.csv", b""), mixed_table(tmp_path / "b.csv", row)
     assert within.encoder == without.encoder
     assert within.owners.take(slice(-1)).fingerprint() == without.owners.fingerprint()
+
+
+def test_in_a_simulation_a_private_byte_does_not_choose_the_encoding(tmp_path):
+    with pytest.raises(fedpact.InputError, match=r"row 73 is not text in UTF-8.*training\.encoding"):
+        mixed_table(tmp_path / "a.csv", b"\nZ\xfcrich,1,1,A")
 
 
 def test_in_a_simulation_an_open_quote_is_refused(tmp_path):
@@ -127,7 +138,7 @@ def tokens():
 @pytest.mark.parametrize("unit", ["record", "client"])
 def test_a_record_on_which_the_model_fails_has_a_zero_gradient(unit):
     store = TensorExamples(torch.tensor([[0, 1], [2, 3], [4, 0], [99, 1]]), torch.tensor([0, 1, 1, 0]))
-    learner = learner_for(tokens(), store.features[:3], store.labels[:3], 2, private=True)
+    learner = learner_for(tokens(), store.features[:3], store.labels[:3], Classes(("0", "1")), private=True)
     rule = private_local(unit, 0, steps=1, rate=1, clip=1e3)
     without, within = (len(rows) * updates(learner, store, [rows], rule) for rows in (range(3), range(4)))
     assert without.any()
@@ -149,9 +160,12 @@ def token_owner(folder, features, unit="record"):
             "training.model": tokens,
         }
     )
-    path = fedpact.deploy(scenario, folder, address="127.0.0.1:9092").owners["A"]
+
+    def write(place, path):
+        np.savez(path.with_name("data.npz"), features=np.array(features), labels=np.zeros(len(features)))
+
+    path = accepted(folder, scenario, write)["A"]
     path.with_name("my_module.py").write_text(f"from torch import nn\n{inspect.getsource(tokens)}build = tokens")
-    np.savez(path.with_name("data.npz"), features=np.array(features), labels=np.zeros(len(features)))
     return path
 
 
@@ -202,7 +216,7 @@ def test_the_real_count_does_not_scale_an_update(tmp_path):
 
 def test_a_header_that_spans_lines_still_leaves_each_row_to_itself(tmp_path):
     (tmp_path / "d.csv").write_text('city,"note\n(free)",x,label\nOslo,"a,1,0\nlabel,,2,1\nOslo,5",3,0\n')
-    found = read_owner_file(tmp_path / "d.csv", "label", ENCODER, None)
+    found = read_owner_file(tmp_path / "d.csv", ENCODER, "label", private=True)
     assert (found.examples.features[:, 2].tolist(), len(found.faults)) == ([2, 3], 1)
 
 
@@ -210,6 +224,6 @@ def test_in_a_parquet_file_neither_minus_zero_nor_an_impossible_date_reaches_ano
     days = pyarrow.array([0, 1, -800_000], pyarrow.int32()).cast(pyarrow.date32())
     table = pyarrow.table({"city": ["Oslo"] * 3, "x": [-0.0, 0.0, 1.0], "label": [0, 1, 1], "born": days})
     pyarrow.parquet.write_table(table, tmp_path / "d.parquet")
-    found = read_owner_file(tmp_path / "d.parquet", "label", ENCODER, None)
+    found = read_owner_file(tmp_path / "d.parquet", ENCODER, "label", private=True)
     assert np.signbit(found.examples.features[:, 2]).tolist() == [True, False]
     assert "row 4" in found.faults[0]

@@ -1,16 +1,35 @@
-import shutil
+"""A user's table, arrays and model, from the files to the payouts."""
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import ROOT, cli, cli_json, small
+from helpers import cli, cli_json, small
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from torch.utils.data import TensorDataset
 
 import fedpact
 from fedpact.scenario.datasets import load_dataset
 
+SCENARIO = """
+[publisher]
+baseline = "none"
+max_budget = 2000
+
+[market]
+solver = "exact"
+
+[privacy]
+sample_rate = 0.25
+leak_price = 10
+tiers = [{ name = "open", epsilon = 8 }, { name = "guarded", epsilon = 5 }, { name = "strict", epsilon = 2 }]
+
+[training]
+tune = false
+warm_start = false
+local_steps = 5
+learning_rate = 1.0
+"""
 MODEL = """
 from torch import nn
 
@@ -47,7 +66,7 @@ def own(dataset, **training):
 def test_a_table_and_a_model_of_ones_own_go_to_verified_payouts(frame, tmp_path):
     frame.to_csv(tmp_path / "loans.csv")
     (tmp_path / "mine.py").write_text(MODEL)
-    shutil.copytree(ROOT / "tests/released/starters", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "scenario.toml").write_text(SCENARIO)
     owners = ", ".join(f"{{name = '{name}', unit_cost = 0.1}}" for name in "ABCD")
     settings = [
         "training.dataset=loans.csv",

@@ -7,14 +7,16 @@ import pandas as pd
 import pytest
 import torch
 from clipping import clipped, clipped_by_a_loop
+from cohorts import accepted
 from kymatio.scattering2d.frontend.torch_frontend import ScatteringTorch2D
+from networks import classes
 from PIL import Image
 from safetensors.numpy import load_file
 from sklearn.datasets import load_digits
 
 import fedpact
 from fedpact import batches
-from fedpact.data.private import read_owner_file
+from fedpact.data.owner_file import read_owner_file
 from fedpact.data.selection import chosen_rows
 from fedpact.features import extracting, pretrained
 from fedpact.features.scattering import scattering
@@ -28,7 +30,6 @@ MINILM, RESNET = "sentence-transformers/all-MiniLM-L6-v2", "timm/resnet18.a1_in1
 
 def scenario(dataset, rows=60, **training):
     return fedpact.Scenario(
-        format=2,
         publisher={"name": "P", "purpose": "To try."},
         market={"solver": "agreed", "owners": [{"name": name, "rows": rows, "agreed_pay": 5} for name in "AB"]},
         privacy={"tiers": [{"name": "open", "epsilon": 8}]},
@@ -80,7 +81,8 @@ def test_a_real_owner_trains_on_a_folder_of_images(tmp_path, features, caplog):
     assert (fedpact.load_model(tmp_path / "run").predict(files) == [file.parent.name for file in files]).mean() > 0.9
     (photos / "A/digit 0/cut.png").write_bytes(files[0].read_bytes()[:40])
     shutil.move(photos / "A", tmp_path / "A")
-    path = fedpact.deploy(scenario(photos, features=features), tmp_path / "fed", address="a:1").owners["A"]
+    sale = scenario(photos, features=features)
+    path = accepted(tmp_path, sale, lambda _, file: shutil.copytree(tmp_path / "A", file.with_name("data")))["A"]
     assert fedpact.check(path.parent, data=tmp_path / "A").rows == 60
     assert len(Client(path, data=tmp_path / "A")._examples) == 60 and "cut.png" in caplog.text
 
@@ -95,7 +97,7 @@ def test_features_are_those_by_hand_are_kept_and_do_not_sway_the_choice_of_rows(
     table[:50].to_csv(tmp_path / "all.csv")
     table[1:50].to_csv(tmp_path / "fewer.csv")
     whole, fewer = (
-        read_owner_file(tmp_path / f"{name}.csv", "label", encoder, None).examples for name in ("all", "fewer")
+        read_owner_file(tmp_path / f"{name}.csv", encoder, "label", private=True).examples for name in ("all", "fewer")
     )
     tokens = AutoTokenizer.from_pretrained(MINILM)(table.review[7], return_tensors="pt")
     by_hand = AutoModel.from_pretrained(MINILM)(**tokens).last_hidden_state[0].mean(0).detach().numpy()
@@ -107,7 +109,9 @@ def test_features_are_those_by_hand_are_kept_and_do_not_sway_the_choice_of_rows(
         return np.zeros((1, 384))
 
     monkeypatch.setattr(extracting, "network_of", lambda _: only_a_blank)
-    assert (read_owner_file(tmp_path / "all.csv", "label", encoder, None).examples.features == whole.features).all()
+    assert (
+        read_owner_file(tmp_path / "all.csv", encoder, "label", private=True).examples.features == whole.features
+    ).all()
     with pytest.raises(fedpact.InputError, match="pins"):
         pretrained.network_of(encoder.extractor.model_copy(update={"sha256": "0" * 64}))
     with pytest.raises(fedpact.InputError, match="hf download"):
@@ -130,7 +134,7 @@ def test_lora_with_attention_masks_gives_what_a_loop_does():
     module, labels = lora(2).train(), torch.randint(2, (6,))
     tokens = torch.randint(1000, 2000, (6, 32)) * (torch.arange(32) < torch.tensor([[3], [9], [16], [20], [32], [32]]))
     expected = clipped_by_a_loop(module, tokens, labels, 0.01, attention_mask=tokens > 0)
-    path = learner_for(module, tokens, labels, 2, private=True)
+    path = learner_for(module, tokens, labels, classes(2), private=True)
     assert path.vectorised and not path.copied
     assert (clipped(path, tokens, labels, 0.01) - expected).norm() < 1e-3 * expected.norm()
 
@@ -158,7 +162,7 @@ def test_resnet_with_frozen_batch_norm_gives_what_a_loop_does():
     module = timm.create_model(f"hf-hub:{RESNET}", pretrained=True, num_classes=3).eval()
     images, labels = torch.randn(3, 3, 32, 32), torch.tensor([0, 1, 2])
     expected = clipped_by_a_loop(module, images, labels, 0.1)
-    path = learner_for(module, images, labels, 3, private=True)
+    path = learner_for(module, images, labels, classes(3), private=True)
     assert not path.copied and (clipped(path, images, labels, 0.1) - expected).norm() < 1e-3 * expected.norm()
 
 

@@ -10,7 +10,7 @@ from table_files import market, rows, scenario_of, written
 
 import fedpact
 from fedpact.data.encoding import Encoder
-from fedpact.data.private import read_owner_file
+from fedpact.data.owner_file import read_owner_file
 from fedpact.scenario.datasets import load_dataset
 
 
@@ -160,11 +160,11 @@ def test_dashes_are_signs_and_truth_values_have_one_meaning(tmp_path):
 
 def test_one_bad_row_does_not_refuse_an_owners_file(tmp_path):
     encoder = load_dataset(scenario_of(rows(), tmp_path / "d.csv")).encoder
-    found = read_owner_file(written(tmp_path / "own.csv", "x|label\n1|no\n---|yes\n"), "label", encoder, None)
+    found = read_owner_file(written(tmp_path / "own.csv", "x|label\n1|no\n---|yes\n"), encoder, "label", private=True)
     assert (len(found.examples), len(found.faults)) == (1, 1)
     np.savez(tmp_path / "own.npz", features=np.ones((2, 1)), label=[[1, 0], [np.nan, 1]])
     tagged = Encoder(shape=(1,), classes=(), tags=("0", "1"))
-    found = read_owner_file(tmp_path / "own.npz", "label", tagged, None)
+    found = read_owner_file(tmp_path / "own.npz", tagged, "label", private=True)
     assert (len(found.examples), len(found.faults)) == (1, 1)
 
 
@@ -174,7 +174,7 @@ def test_a_huge_column_leaves_a_small_one_scaled(tmp_path):
 
 
 def test_limits_are_checked_before_anything_is_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr("fedpact.tables.columns.MOST_CELLS", 300)
+    monkeypatch.setattr("fedpact.tables.stored.MOST_CELLS", 300)
     rows().to_parquet(tmp_path / "d.parquet")
     rows().to_csv(tmp_path / "d.csv", index=False)
     np.savez_compressed(tmp_path / "d.npz", features=np.zeros((300_000, 250), np.float32), label=np.zeros(300_000))

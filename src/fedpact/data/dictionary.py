@@ -11,7 +11,6 @@ from fedpact.data.encoding import Encoder
 from fedpact.records import Record
 
 FORMAT = 1
-DICTIONARY = "dictionary.json"
 ARRAY = "features"  # the one entry for data that is no table
 
 
@@ -59,11 +58,10 @@ def dictionary_of(data: Dataset, label_column: str, decimal: str | None) -> Dict
     """From the publisher's rows, or from the stated ranges if it has none."""
     encoder, rows = data.encoder, data.publisher.take(slice(5000))
     entries = list(_columns(encoder, rows.features))
-    is_regression = not (encoder.classes or encoder.tags)
-    if is_regression and len(rows):
-        entries.append(DictionaryEntry.of_numbers(label_column, rows.labels))
-    elif is_regression:
-        entries.append(_stated(label_column, encoder.label_centre, encoder.label_scale))
+    if not len(rows) and (ends := encoder.target.stated_range):
+        entries.append(_stated(label_column, *ends))
+    elif (amounts := encoder.target.amounts(rows.labels)) is not None:
+        entries.append(DictionaryEntry.of_numbers(label_column, amounts))
     return Dictionary(encoder=encoder, label_column=label_column, decimal=decimal, entries=entries)
 
 
@@ -84,12 +82,13 @@ def _columns(encoder: Encoder, features: Floats) -> Iterator[DictionaryEntry]:
             yield DictionaryEntry.of_numbers(column.name, features[:, place])
         else:
             assert encoder.centre
-            yield _stated(column.name, encoder.centre[place], encoder.scale[place])
+            centre, reach = encoder.centre[place], encoder.scale[place]
+            yield _stated(column.name, centre - reach, centre + reach)
         place += column.width
 
 
-def _stated(name: str, centre: float, reach: float) -> DictionaryEntry:
-    return DictionaryEntry(name=name, usual=[float(f"{end:.10g}") for end in (centre - reach, centre + reach)])
+def _stated(name: str, low: float, high: float) -> DictionaryEntry:
+    return DictionaryEntry(name=name, usual=[float(f"{end:.10g}") for end in (low, high)])
 
 
 def _two_digits(value: float) -> float:

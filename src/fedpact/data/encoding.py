@@ -48,6 +48,8 @@ class Encoder(Record):
     decimal: Literal[".", ","] | None = omitted_if(None)
     encoding: str | None = omitted_if(None)
     """With `decimal`, what the scenario stated of its files. They settle what a file to predict leaves open."""
+    shown_marks: tuple[tuple[str, str], ...] = omitted_if(())
+    """Separators, each with the decimal mark that the public rows show there, where its custom would not do."""
 
     @classmethod
     def fit(
@@ -56,15 +58,30 @@ class Encoder(Record):
         labels: NDArray[Any],
         classes: Sequence[str],
         *,
-        columns: Sequence[Column] | None = None,
         standardise: bool = True,
         scale: float | None = None,
         extractor: Extractor | None = None,
-        tags: Sequence[str] = (),
+    ) -> "Encoder":
+        """For public arrays. With no `classes`, the labels are numbers."""
+        blank = cls(shape=(), classes=classes, extractor=extractor)
+        return blank.fitted(features, labels, standardise=standardise, scale=scale)
+
+    def fitted(
+        self,
+        features: NDArray[Any],
+        labels: NDArray[Any],
+        *,
+        standardise: bool = True,
+        scale: float | None = None,
         as_numbers: bool = False,
     ) -> "Encoder":
+        """This encoder with the shape and the scaling of these public rows.
+
+        `scale` is one for all features. With `as_numbers`, tokens are scaled too.
+        """
+        columns, extractor = self.columns, self.extractor
         tokens = extractor is not None and extractor.kind == "tokens" and not as_numbers
-        facts: dict[str, Any] = {"extractor": extractor, "tokens": tokens, "tags": tags}
+        facts: dict[str, Any] = {"shape": features.shape[1:], "tokens": tokens, **self.target.fitted(labels).stored()}
         if standardise and not tokens:
             flat = features.reshape(len(features), -1)
             known = np.ma.masked_invalid(flat) if flat.dtype.kind == "f" else flat
@@ -86,8 +103,7 @@ class Encoder(Record):
                     facts["scale"][own] = [
                         _spread_of_all(flat[:, own]) * math.sqrt(column.text / _TEXT_WEIGHT)
                     ] * column.text
-        encoder = cls(shape=features.shape[1:], columns=columns, classes=classes, **facts)
-        return encoder.with_target(encoder.target.fitted(labels))
+        return Encoder(**dict(self) | facts)
 
     @property
     def target(self) -> Target:
@@ -109,15 +125,8 @@ class Encoder(Record):
 
     def refitted(self, features: NDArray[Any], labels: NDArray[Any]) -> "Encoder":
         """For the same columns and classes, centred and scaled by these rows."""
-        return Encoder.fit(
-            features,
-            labels,
-            self.classes,
-            columns=self.columns,
-            extractor=self.extractor,
-            tags=self.tags,
-            as_numbers=True,
-        )
+        blank = Encoder(shape=(), columns=self.columns, extractor=self.extractor, **self.target.stored())
+        return blank.fitted(features, labels, as_numbers=True)
 
     def reads_like(self, other: "Encoder") -> bool:
         """Whether both take the same parts of a file, however they scale them."""

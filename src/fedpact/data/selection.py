@@ -34,10 +34,7 @@ def chosen_rows(examples: Examples, name: str, samples: int, declared_rows: int)
 
 
 def shuffled_rows(held: int, samples: int) -> Ints:
-    """Exactly `samples` of `held` rows. One row more changes many, so no ε covers this choice.
-
-    It serves runs without privacy, and runs of format 1 that began with it.
-    """
+    """Exactly `samples` of `held` rows. One row more changes many, so it serves only owners who add no noise."""
     return np.sort(np.random.default_rng(0).permutation(held)[:samples])
 
 

@@ -1,8 +1,8 @@
-"""Read the user's own data: tables, folders of files, arrays and PyTorch data sets."""
+"""Open the user's data: tables, folders of files, arrays and PyTorch data sets."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,10 @@ from numpy.typing import NDArray
 from fedpact.arrays import Ints
 from fedpact.batches import batches, new_array, take_rows
 from fedpact.data.arrays import read_arrays
-from fedpact.data.columns import tabulate
 from fedpact.data.dataset import row_keys
-from fedpact.data.encoding import Encoder
 from fedpact.errors import InputError
 from fedpact.features import images
-from fedpact.features.extracting import content_hash, extract
+from fedpact.features.extracting import content_hash
 from fedpact.names import tidy_name
 from fedpact.tables import Cell, FileKeys, Table, as_cell, as_text, frame_table, plain_name, read_table
 
@@ -49,18 +47,6 @@ class SourceRows:
         """Whether the body is the paths of images."""
         return not isinstance(self.body, Table) and self.body.dtype == object
 
-    def numbers(self, encoder: Encoder, decimal: str | None = None, *, apart: bool = False) -> NDArray[Any]:
-        """The features that `encoder` takes. With `apart`, no cell settles how another is read."""
-        self.check_kind(table=encoder.columns is not None)
-        if isinstance(self.body, Table):
-            table = replace(self.body, decimal=decimal, cells_apart=True) if apart else self.body
-            return tabulate(table, encoder.columns or (), encoder.extractor)
-        if encoder.extractor:
-            return extract(encoder.extractor, self.body)
-        if self.are_files:
-            raise InputError(f"{self.origin} holds images, but the model takes arrays. Give an .npz file.")
-        return self.body
-
     def where(self, row: int) -> str:
         """The place of a row, for messages."""
         if isinstance(self.body, Table):
@@ -90,38 +76,20 @@ class SourceRows:
             else:
                 yield repr(facts).encode() + self.body[row].astype("<f8").tobytes()
 
-    def by_custom(self) -> "SourceRows":
-        """For rows that no public ones show the decimal mark of. One that could be either is then read as is usual."""
-        return replace(self, body=replace(self.body, by_custom=True)) if isinstance(self.body, Table) else self
-
     def reading_notes(self) -> tuple[str, ...]:
         """What had to be assumed or passed over."""
         return (*self.notes, *(self.body.notes if isinstance(self.body, Table) else ()))
 
-    def keys(self, encoder: Encoder) -> NDArray[np.uint64] | None:
+    def keys(self) -> NDArray[np.uint64]:
         """`Examples.keys`, which do not depend on who is named as a row's owner."""
-        return row_keys(replace(self, row_owners=[""] * len(self.labels)).contents()) if encoder.extractor else None
+        return row_keys(replace(self, row_owners=[""] * len(self.labels)).contents())
 
-    def tag_bits(self, row: int, tags: Sequence[str]) -> int:
-        """A row's several labels as the bits of one number."""
-        own = tags_in(self.labels[row])
-        for tag in own:
-            if tag not in tags:
-                raise self.unknown_class(row, tag)
-        return sum(1 << tags.index(tag) for tag in own)
-
-    def check_kind(self, *, table: bool) -> None:
-        """Refuse arrays for a model that takes a table, and the other way round."""
-        if isinstance(self.body, Table) != table:
-            wanted = "a table" if table else "arrays"
-            raise InputError(f"{self.origin} is not of the kind that the model takes. Give {wanted}.")
-
-    def unknown_class(self, row: int, label: str) -> InputError:
-        """The error for a label that is not among the classes."""
-        return InputError(
-            f"{self.where(row)} has the class {label!r}, which the publisher does not know. The list of classes is "
-            "public, so state it as training.classes, or mend the label."
-        )
+    def as_private(self, public: "SourceRows | None" = None) -> "SourceRows":
+        """These rows, of which none may settle how another is read. The `public` rows of their file may."""
+        if not isinstance(self.body, Table):
+            return self
+        shown = public.body if public and isinstance(public.body, Table) else self.body.take([])
+        return replace(self, body=replace(self.body, open_rows=shown))
 
 
 def _rows_of(table: Table) -> Iterator[tuple[str, ...]]:
@@ -130,20 +98,27 @@ def _rows_of(table: Table) -> Iterator[tuple[str, ...]]:
         yield from zip(*(some.texts(place) for place in range(len(table.keys))), strict=True)
 
 
-def tags_in(label: Cell) -> set[str]:
-    """The labels in one cell, with semicolons or bars between them."""
-    return {tag for part in re.split("[;|]", as_text(label)) if (tag := part.strip())}
-
-
 def read_source(
-    source: Any, label: str, owner: str, sole_owner: str = "", *, private: bool = False, keys: FileKeys = _NO_KEYS
+    source: Any,
+    label: str,
+    owner: str,
+    sole_owner: str = "",
+    *,
+    private: bool = False,
+    keys: FileKeys = _NO_KEYS,
+    faults: list[str] | None = None,
 ) -> Iterator[SourceRows]:
-    """`label` and `owner` name the columns. `sole_owner` owns all of `source`, whatever its rows say."""
+    """`label` and `owner` name the columns. `sole_owner` owns all of `source`, whatever its rows say.
+
+    The other arguments are those of `read_table`.
+    """
     if isinstance(source, Mapping):
         for name, part in source.items():
-            yield from read_source(part, label, owner, plain_name(tidy_name(str(name))), private=private, keys=keys)
+            holder = plain_name(tidy_name(str(name)))
+            yield from read_source(part, label, owner, holder, private=private, keys=keys, faults=faults)
     elif isinstance(source, str | Path):
-        yield from _read_path(Path(source), label, owner, sole_owner, private, keys)
+        table_in = partial(read_table, required=[label], private=private, keys=keys, faults=faults)
+        yield from _read_path(Path(source), label, owner, sole_owner, table_in)
     elif hasattr(source, "columns"):
         yield _of_table(frame_table(source, sole_owner or "the data frame", [label]), label, owner, sole_owner)
     elif isinstance(source, tuple) and len(source) == 2 and hasattr(source[0], "shape"):
@@ -187,7 +162,7 @@ def _of_images(folder: Path, files: list[Path], sole_owner: str) -> SourceRows:
 
 
 def _read_path(
-    path: Path, label: str, owner: str, sole_owner: str, private: bool, keys: FileKeys
+    path: Path, label: str, owner: str, sole_owner: str, table_in: Callable[[Path], Table]
 ) -> Iterator[SourceRows]:
     pictures = image_files(path) if path.is_dir() else []
     if pictures and (sole_owner or not _holds_tables(path, pictures)):
@@ -205,12 +180,12 @@ def _read_path(
             if one.stem == other.stem
         ]
         for file in files:
-            parts = _read_path(file, label, owner, sole_owner or plain_name(tidy_name(file.stem)), private, keys)
+            parts = _read_path(file, label, owner, sole_owner or plain_name(tidy_name(file.stem)), table_in)
             yield from (replace(part, notes=(*part.notes, *notes)) for part in parts)
     elif path.suffix.lower() == ".npz":
         yield _of_npz(path, label, owner, sole_owner)
     else:
-        yield _of_table(read_table(path, [label], private=private, keys=keys), label, owner, sole_owner)
+        yield _of_table(table_in(path), label, owner, sole_owner)
 
 
 def _of_table(table: Table, label: str, owner: str, sole_owner: str) -> SourceRows:

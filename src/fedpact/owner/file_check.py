@@ -4,20 +4,20 @@ import difflib
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from fedpact.arrays import Floats
-from fedpact.data.columns import category_places
 from fedpact.data.dictionary import Dictionary, DictionaryEntry
-from fedpact.data.private import OwnerRows, read_owner_file
+from fedpact.data.owner_file import OwnerRows, OwnerSource
+from fedpact.data.schema import Schema
 from fedpact.errors import InputError
-from fedpact.owner.files import OwnerFile
+from fedpact.owner.encoding_check import encoding_advice
 from fedpact.records import Record, Tabular
-from fedpact.tables import FileKeys, Table, column_key, read_rows_apart
+from fedpact.tables import Faults, FileKeys, Table, category_places, column_key
+from fedpact.tables.text import UNDECODED
 
 _OTHER_UNIT = 8  # times as large or as small
 _FAR_BELOW_A_RANGE = 50
@@ -57,68 +57,73 @@ class FileCheck(Tabular):
         """Raise for any error, and for any doubt unless the owner goes on `anyway`."""
         stops = [f for f in self.findings if f.severity == "error" or (f.severity == "doubt" and not anyway)]
         if stops:
-            overrule = "\nIf the file is right as it is, add --anyway." * all(f.severity == "doubt" for f in stops)
+            overrule = "\nIf the file is right as it is, give `anyway=True`." * all(
+                f.severity == "doubt" for f in stops
+            )
             raise InputError("\n".join(["Nothing was sent.", *(f.message for f in stops)]) + overrule)
 
 
 def check_file(
-    path: Path, dictionary: Dictionary, declared: int | None, own: OwnerFile | None
+    path: Path, dictionary: Dictionary, declared: int | None, keys: Any = None, *, private: bool = True
 ) -> tuple[OwnerRows | None, list[FileFinding]]:
-    """The file's usable rows, if it can be read, and what is wrong with it. `declared` is its public size.
+    """The file's usable rows, if it can be read, and what is wrong with it. It is read as training will read it.
 
-    Once the owner has its `own` settings, the file is read by them, as training will read it.
+    Args:
+        path: The owner's file.
+        dictionary: What the publisher's data looks like.
+        declared: The file's public size, if it has one.
+        keys: What the owner states about the file. By default, the publisher's decimal mark.
+        private: Whether the owner adds noise. Without it a bad row is an error, since training would refuse it.
     """
+    keys = getattr(keys, "file_keys", keys) or FileKeys(decimal=dictionary.decimal)
     findings: list[FileFinding] = []
-    keys = own.file_keys if own else FileKeys()
-    if own:
-        dictionary = dictionary.model_copy(update={"label_column": own.label_column, "decimal": own.decimal})
     try:
-        if dictionary.encoder.columns and path.suffix.lower() != ".npz" and not path.is_dir():
-            findings += _table_findings(read_rows_apart(path, dictionary.label_column, [], keys), dictionary)
+        source = OwnerSource.open(path, dictionary.label_column, keys, private=private)
+        if isinstance(table := source.rows.body, Table) and dictionary.encoder.columns:
+            findings += _encoding_findings(table, dictionary)
+            findings += _table_findings(table, dictionary)
         if any(finding.severity == "error" for finding in findings):
             return None, findings
-        rows = read_owner_file(path, dictionary.label_column, dictionary.encoder, dictionary.decimal, keys)
+        rows = source.read(dictionary.encoder, faults := Faults(refuses=False))
     except InputError as error:
         return None, [*findings, FileFinding(severity="error", kind="file", message=str(error))]
+    for column, words in (faults.guesses | faults.misreads).items():
+        findings.append(FileFinding(severity="doubt", kind="units", column=column, message=words))
     if not (dictionary.encoder.columns or dictionary.encoder.extractor):
         arrays = rows.examples.features[:200].ravel(), rows.examples.labels
         findings += [found for pair in zip(dictionary.entries, arrays, strict=False) for found in _unit_findings(*pair)]
-    return rows, [*findings, *_row_findings(path, rows, declared)]
+    return rows, [*findings, *_row_findings(path, rows, declared, private=private)]
+
+
+def _encoding_findings(table: Table, dictionary: Dictionary) -> Iterator[FileFinding]:
+    """A doubt if it reaches more than one row in the columns that are read, and else a note."""
+    categories = (name for entry in dictionary.entries for name in entry.categories or ())
+    if advice := encoding_advice(table, {*categories, *dictionary.encoder.target.names}):
+        columns = {dictionary.label_column, *(entry.name for entry in dictionary.entries if table.has(entry.name))}
+        reached = {row for column in columns for row, text in enumerate(table.texts(column)) if not text.isascii()}
+        if table.encoding and table.encoding.lower().startswith("utf"):  # what could be decoded is right
+            reached = {row for row, _ in table.undecoded(columns)}
+        effect = f"That spoils {len(reached):,} of {len(table):,} rows." if reached else "No column in use is affected."
+        yield FileFinding(severity="doubt" if len(reached) > 1 else "note", kind="file", message=f"{advice} {effect}")
 
 
 def _table_findings(table: Table, dictionary: Dictionary) -> Iterator[FileFinding]:
-    apart = replace(table, decimal=dictionary.decimal, cells_apart=True, by_custom=True)
+    table = Schema.of(dictionary.encoder).applied_to(table)
     yield from (FileFinding(severity="note", kind="file", message=note) for note in table.notes)
     spare = sorted(set(table.keys) - {column_key(entry.name) for entry in dictionary.entries})
+    numeric = [entry.name for entry in dictionary.entries if entry.usual and table.has(entry.name)]
     for entry in dictionary.entries:
-        if column_key(entry.name) not in table.keys:
+        if not table.has(entry.name):
             close = difflib.get_close_matches(column_key(entry.name), spare, 1)
             mend = f"Rename {close[0]!r} if it is that one, or add it." if close else "Add it."
+            mend = "Its header is in another encoding." if close and UNDECODED in close[0] else mend
             words = f"{table.path} has no column {entry.name!r}. {mend}"
             yield FileFinding(severity="error", kind="missing-column", column=entry.name, message=words)
         elif entry.categories is not None:
-            yield from _category_findings(entry, table.texts(entry.name))
+            yield from _category_findings(entry, [text for text in table.texts(entry.name) if UNDECODED not in text])
         elif entry.kind == "number":
-            numbers = apart.column_numbers(entry.name, (), unit_fault=lambda _: None, faults={})
+            numbers = table.column_numbers(entry.name, numeric, unit_fault=lambda _: None, faults=Faults(refuses=False))
             yield from _unit_findings(entry, numbers)
-            yield from _mark_findings(table, dictionary, entry.name, numbers)
-
-
-def _mark_findings(table: Table, dictionary: Dictionary, name: str, read: Floats) -> Iterator[FileFinding]:
-    """Training reads each cell by itself. Here the whole file may be looked at, to see whether that is right."""
-    if dictionary.decimal:
-        return
-    numeric = [entry.name for entry in dictionary.entries if entry.usual and table.has(entry.name)]
-    unsettled: dict[int, str] = {}
-    whole = table.column_numbers(name, numeric, unit_fault=lambda _: None, faults=unsettled)
-    if rows := sorted(
-        {*np.flatnonzero(np.abs(whole - read) > 0).tolist(), *(row for row in unsettled if np.isfinite(read[row]))}
-    ):
-        words = (
-            f"{table.where(rows[0], name)} could mean two numbers, and would be read as {read[rows[0]]:g}. "
-            "Write numbers without thousands separators, and with other than three decimals."
-        )
-        yield FileFinding(severity="doubt", kind="units", column=name, message=words)
 
 
 def _category_findings(entry: DictionaryEntry, texts: list[str]) -> Iterator[FileFinding]:
@@ -164,19 +169,17 @@ def _unit_findings(entry: DictionaryEntry, values: Floats) -> Iterator[FileFindi
         yield FileFinding(severity="doubt" if outside > 0.8 else "note", kind="units", column=entry.name, message=words)
 
 
-def _row_findings(path: Path, rows: OwnerRows, declared: int | None) -> Iterator[FileFinding]:
+def _row_findings(path: Path, rows: OwnerRows, declared: int | None, *, private: bool) -> Iterator[FileFinding]:
     usable = len(rows.examples)
     if rows.faults:
-        words = "\n  ".join(
-            [f"{len(rows.faults):,} rows cannot be used, and are left out:", *rows.faults[:_MOST_NAMED]]
-        )
-        yield FileFinding(
-            severity="doubt" if len(rows.faults) > max(1, usable / 10) else "note", kind="bad-rows", message=words
-        )
+        fate = "are left out" if private else "with no noise that is refused. Mend them"
+        words = "\n  ".join([f"{len(rows.faults):,} rows cannot be used, and {fate}:", *rows.faults[:_MOST_NAMED]])
+        severity: Severity = "doubt" if len(rows.faults) > max(1, usable / 10) else "note"
+        yield FileFinding(severity=severity if private else "error", kind="bad-rows", message=words)
     if declared and usable != declared:
         words = (
             f"{path} has {usable:,} usable rows, and is declared to have {declared:,}. "
-            f"{'Add rows, or bid' if usable < declared else 'Bid'} with --rows and the number that you make public."
+            f"{'Add rows, or bid' if usable < declared else 'Bid'} with `rows=` and the number that you make public."
         )
         yield FileFinding(
             severity="doubt" if usable < _ENOUGH_ROWS * declared else "note", kind="few-rows", message=words

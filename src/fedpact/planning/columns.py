@@ -2,25 +2,27 @@
 
 from collections.abc import Iterator
 
-from fedpact.data.choosing import COUNTS_ROWS, IGNORED
 from fedpact.data.columns import MOST_CATEGORIES, Column
 from fedpact.data.dates import example_of
+from fedpact.data.inference import COUNTS_ROWS, IGNORED
 from fedpact.planning.results import ColumnReading
 from fedpact.scenario.job import Job
 
 
-def _has_own_data(job: Job) -> bool:
+def _has_user_data(job: Job) -> bool:
     training = job.scenario.training
     return training.dataset is not None and not isinstance(training.dataset, str)
 
 
 def column_readings(job: Job) -> list[ColumnReading]:
     """None for arrays, images and named data sets."""
-    if not _has_own_data(job) or not (encoder := job.dataset.encoder).columns:
+    if not _has_user_data(job) or not (encoder := job.dataset.encoder).columns:
         return []
-    names = encoder.classes or encoder.tags
+    names = encoder.target.names
     label = ColumnReading(
-        name=job.scenario.training.label_column, read_as="label", detail=_some(names) if names else "a number"
+        name=job.scenario.training.label_column,
+        read_as="label",
+        detail=_some(names) if names else encoder.target.wording,
     )
     left_out = [ColumnReading(name=name, read_as="left out", detail=why) for name, why in job.dataset.left_out.items()]
     return [*map(_reading, encoder.columns), label, *left_out]
@@ -46,13 +48,13 @@ def _some(names: tuple[str, ...]) -> str:
 def reading_notes(job: Job) -> Iterator[str]:
     """What was assumed or left out as tables were read."""
     yield from job.scenario.market.table_notes if job.scenario.market else ()
-    if not _has_own_data(job):
+    if not _has_user_data(job):
         return
     data = job.dataset
     yield from data.notes
-    if data.encoder.classes and len(set(data.test.labels.tolist())) == 1:
-        only = data.encoder.classes[data.test.labels[0]]
-        yield f"All test rows have the class {only!r}, so no score on them means much. Add test rows of the others."
+    tested = [name for name, count in data.encoder.target.class_counts(data.test.labels).items() if count]
+    if len(tested) == 1:
+        yield f"All test rows have the class {tested[0]!r}, so no score on them means much. Add test rows of others."
     if unasked := [f"{name}, as {why}" for name, why in data.left_out.items() if why not in (IGNORED, COUNTS_ROWS)]:
         yield (
             f"These columns are not used: {'; '.join(unasked[:10])}. See training.read_as and training.ignore_columns."

@@ -7,23 +7,24 @@ from typing import Any
 import numpy as np
 
 from fedpact.arrays import apportion
-from fedpact.data.choosing import Reading
 from fedpact.data.dataset import Dataset
 from fedpact.data.extractors import FeatureKeys, with_features
 from fedpact.data.named import NAMES, load_named, with_publisher_rows
 from fedpact.data.partition import partition
+from fedpact.data.reading import Reading
+from fedpact.data.splitting import PUBLISHER
 from fedpact.data.stated import load_stated
-from fedpact.data.strata import strata_of
-from fedpact.data.user_data import PUBLISHER, load_own
+from fedpact.data.user_data import load_user_data
 from fedpact.errors import SettingError, suggest
 from fedpact.scenario.schema import Scenario
 from fedpact.tables import plain_name
+from fedpact.targets import Classes
 
 _DEALING_STREAM = 2**31 + 2  # of random numbers, apart from training's
 _LAST_READ: dict[tuple[Any, ...], Dataset] = {}
 
 
-def load_dataset(scenario: Scenario, *, rows_apart: bool = True) -> Dataset:
+def load_dataset(scenario: Scenario) -> Dataset:
     """The scenario's data. The last files that were read are kept, for as long as they do not change."""
     training, source = scenario.training, scenario.training.dataset
     if source is None:
@@ -33,7 +34,7 @@ def load_dataset(scenario: Scenario, *, rows_apart: bool = True) -> Dataset:
     reading = _reading(scenario)
     if training.columns:
         if isinstance(source, str) and source in NAMES:
-            raise scenario.problem(f"training.columns is for a table of your own, and {source} is none. Remove it.")
+            raise scenario.problem(f"training.columns is for a table of yours, and {source} is none. Remove it.")
         try:
             return _with_its_owners(
                 scenario, load_stated(None if isinstance(source, str) else source, training.columns, reading)
@@ -41,7 +42,7 @@ def load_dataset(scenario: Scenario, *, rows_apart: bool = True) -> Dataset:
         except SettingError as error:
             raise scenario.problem(str(error)) from None
     private, named = scenario.privacy is not None, isinstance(source, str) and source in NAMES
-    if named and training.task != "classification":
+    if named and training.task != Classes.task:
         raise scenario.problem(f"{source} has classes. Leave training.task out.")
     # Planning and training ask several times, and reading is slow. An object in memory may have changed unseen.
     place = training.data_dir if named else source
@@ -51,16 +52,15 @@ def load_dataset(scenario: Scenario, *, rows_apart: bool = True) -> Dataset:
         training.data_dir,
         reading,
         private,
-        rows_apart,
         *((file.stat().st_mtime_ns, file.stat().st_size) for file in files),
     )
     if not isinstance(source, str | Path):
-        return _with_its_owners(scenario, load_own(source, reading, private=private, rows_apart=rows_apart))
+        return _with_its_owners(scenario, load_user_data(source, reading, private=private))
     if (data := _LAST_READ.get(key)) is None:
         data = (
             with_features(load_named(str(source), training.data_dir), reading.features)
             if named
-            else load_own(source, reading, private=private, rows_apart=rows_apart)
+            else load_user_data(source, reading, private=private)
         )
         _LAST_READ.clear()
         _LAST_READ[key] = data
@@ -79,7 +79,7 @@ def _reading(scenario: Scenario) -> Reading:
         file=training.file_keys("training"),
         read_as=tuple(training.read_as.items()),
         features=FeatureKeys(**{field.name: getattr(training, field.name) for field in fields(FeatureKeys)}),
-        finds_text=scenario.format >= 2,
+        find_text=training.find_text,
     )
 
 
@@ -120,7 +120,7 @@ def dealt_if_needed(scenario: Scenario, data: Dataset) -> Dataset:
     sizes = [int(share if size is None else size) for size in stated]
     sizes = sizes if sum(sizes) <= len(pool) else apportion(len(pool), sizes)
     concentration = training.concentration if training.partition == "dirichlet" else None
-    held = partition(strata_of(pool.labels, data), sizes, rng, concentration)
+    held = partition(data.strata(pool.labels), sizes, rng, concentration)
     labels = pool.labels.copy()
     for owner, rows in zip(market.owners, held, strict=True):
         spoiled = rows[rng.random(len(rows)) < owner.label_noise]

@@ -13,6 +13,7 @@ import numpy as np
 Cell = str | float
 Row = tuple[int, Sequence[Cell]]
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"})
+_SPREADSHEET_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"})
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]00?")
 _SAVED_BY_NUMPY = re.compile(r"-?\d\.\d{6,}e[+-]\d\d")
 _WITH_UNIT = re.compile(
@@ -93,26 +94,23 @@ def is_missing(cell: Cell) -> bool:
     return isinstance(cell, str) and cell.casefold() in MISSING
 
 
+def is_spreadsheet_error(cell: Cell) -> bool:
+    """Whether it is what a formula that failed leaves, such as `#REF!`."""
+    return isinstance(cell, str) and cell.upper() in _SPREADSHEET_ERRORS
+
+
 def mostly_numbers(cells: Sequence[Cell]) -> bool:
     """Whether more than half of the filled cells, among the first 2,000, can be read as numbers."""
     filled = [cell for cell in cells[:2000] if not is_missing(cell)]
     return 2 * sum(bool(readings_of(cell)) for cell in filled) > len(filled)
 
 
-def lone_number(cell: Cell, decimal: str | None, delimiter: str) -> float | None:
-    """A cell's number, with no look at any other cell. None if it is no number, or could be two.
-
-    Unless `decimal` is stated, `1,234` has a decimal comma between semicolons and none between commas, and `1.234` has
-    a decimal point unless it stands between semicolons.
-    """
-    readings = readings_of(cell)
-    if len(set(readings.values())) <= 1:
-        return next(iter(readings.values()), None)
-    return readings.get(decimal or customary_mark(str(cell), delimiter) or "")
-
-
 def customary_mark(text: str, delimiter: str) -> str | None:
-    """What a number that could be two usually has for its decimal mark, between these separators."""
+    """What a number that could be two usually has for its decimal mark, between these separators.
+
+    `1,234` has a decimal comma between semicolons and none between commas. `1.234` has a decimal point unless it stands
+    between semicolons.
+    """
     return {";": ",", ",": "."}.get(delimiter) if "," in text else None if delimiter == ";" else "."
 
 

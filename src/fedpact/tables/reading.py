@@ -1,32 +1,30 @@
 """Find the table in a file."""
 
-import csv
 import difflib
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fedpact import events
 from fedpact.errors import InputError
 from fedpact.tables.cells import Cell, Row, as_cell, as_text, column_key
-from fedpact.tables.columns import check_size, of_rows, tidy_cells
-from fedpact.tables.layouts import DELIMITERS, FileKeys, Layout, QuoteError, declared_delimiter, kind_of, text_layouts
+from fedpact.tables.delimited import QuoteError, text_layouts
+from fedpact.tables.layouts import HEADER_WITHIN, FileKeys, Layout, kind_of
+from fedpact.tables.stored import check_size, of_rows
 from fedpact.tables.table import Table
-from fedpact.tables.text import is_unicode, lines_apart
+from fedpact.tables.text import UNDECODED
 from fedpact.tables.typed import TypedColumns, frame_columns, parquet_columns
 from fedpact.tables.workbooks import sheet_layouts
 
-_HEADER_WITHIN = 50  # rows
 _MOST_BLANK_HEADERS = 100  # in a run
 _NO_KEYS = FileKeys()
-log = logging.getLogger("fedpact")
 
 
 def read_table(
@@ -37,45 +35,44 @@ def read_table(
     keys: FileKeys = _NO_KEYS,
     titles: bool = True,
     private: bool = False,
+    faults: list[str] | None = None,
 ) -> Table:
-    """The table whose header is the first row that has all `required` columns. Only `titles` may stand above it.
+    """The table whose header is the first row that has all `required` columns.
 
-    In a `private` one, each line is decoded by itself, and what is noticed of its rows is logged and not kept.
+    Args:
+        path: Delimited text, a workbook or Parquet.
+        required: The columns that it must have.
+        optional: Others that are known, so that a unit in their header is set aside.
+        keys: What is stated about the file.
+        titles: Whether other rows may stand above the header.
+        private: Whether a row may be private. A merged cell then fills no other row.
+        faults: With this list, a row that cannot be split into cells is left out and named there, and not refused.
+            If the file is `private` too, no row decides whether or how another is read.
     """
     if (kind := kind_of(path)) == "parquet":
-        return _without_empty_rows(_of_columns(path, parquet_columns(path, None), required, optional))
-    layouts = (
-        sheet_layouts(path, keys, None, private=private) if kind == "workbook" else text_layouts(path, keys, private)
-    )
-    table = _find_table(path, layouts, required, optional, _HEADER_WITHIN if titles else 1, private=private)
+        table = _of_parquet(path, required, optional, faults)
+    else:
+        layouts = (
+            sheet_layouts(path, keys, faults, private=private)
+            if kind == "workbook"
+            else text_layouts(path, keys, partial(_has_columns, required), faults if private else None)
+        )
+        table, row_notes = _find_table(path, layouts, required, optional, HEADER_WITHIN if titles else 1, faults)
+        if private and faults is None:  # a simulation keeps a table's notes in its plan
+            for note in row_notes:
+                events.warn(note)
+        else:
+            table = replace(table, notes=(*table.notes, *row_notes))
     return replace(table, decimal=keys.decimal, section=keys.section)
 
 
-def read_rows_apart(path: Path, column: str, faults: list[str], keys: FileKeys = _NO_KEYS) -> Table:
-    """The table that has `column`. A line of text is one row, and a bad row is left out and named in `faults`."""
-    if (kind := kind_of(path)) == "parquet":
-        bad: dict[int, str] = {}
-        table = _without_empty_rows(_of_columns(path, parquet_columns(path, bad), [column], ()), may_be_empty=True)
-        faults += bad.values()
-        return table.take(np.flatnonzero(~np.isin(table.row_numbers - 2, list(bad))))
-    if kind == "workbook":
-        return _find_table(path, sheet_layouts(path, keys, faults, private=True), [column], (), _HEADER_WITHIN, faults)
-    first_lines = list(islice(lines_apart(path, keys.encoding), 20 * _HEADER_WITHIN))
-    delimiters = declared_delimiter("".join(first_lines[:1])) or DELIMITERS
-    headers = [(found, delimiter) for delimiter in delimiters if (found := _header(first_lines, delimiter, column))]
-    if not headers:
-        read_table(path, [column], keys=keys, private=True)  # its error says which columns there are
-        raise InputError(f"{path} has no column {column!r}. Add a header row that has it.")
-    # The header that ends first settles the separator, so no row below it can.
-    header, delimiter = min(headers, key=lambda candidate: candidate[0][0])
-    lines = islice(enumerate(lines_apart(path, keys.encoding), 1), header[0], None)
-    rows = chain([header], _rows_of_lines(path, lines, delimiter, faults))
-    layout = Layout(delimiter, rows)
-    if not keys.encoding and not is_unicode(path):
-        layout.notes.append(
-            f"Lines of {path.name} that are not UTF-8 were read as Windows-1252. If that is wrong, save it as UTF-8."
-        )
-    return _find_table(path, [layout], [column], (), 1, faults)
+def _of_parquet(path: Path, required: Sequence[str], optional: Sequence[str], faults: list[str] | None) -> Table:
+    if faults is None:
+        return _without_empty_rows(_of_columns(path, parquet_columns(path, None), required, optional))
+    bad: dict[int, str] = {}
+    table = _without_empty_rows(_of_columns(path, parquet_columns(path, bad), required, optional), may_be_empty=True)
+    faults += bad.values()
+    return table.take(np.flatnonzero(~np.isin(table.row_numbers - 2, list(bad))))
 
 
 def frame_table(frame: Any, name: str, required: Sequence[str], *, every_row: bool = False) -> Table:
@@ -102,40 +99,15 @@ def _without_empty_rows(table: Table, *, may_be_empty: bool = False) -> Table:
     return table if filled.all() else table.take(np.flatnonzero(filled))
 
 
-def _header(lines: list[str], delimiter: str, column: str) -> Row | None:
-    """The first row that names `column`, with the line on which it ends. Its cells may span lines."""
-    reader, key = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), column_key(column)
-    with suppress(csv.Error):
-        for cells in islice(filter(any, map(tidy_cells, reader)), _HEADER_WITHIN):
-            if any(column_key(_without_unit(cell, {key})) == key for cell in cells):
-                return reader.line_num, cells
-    return None
-
-
-def _rows_of_lines(path: Path, lines: Iterable[tuple[int, str]], delimiter: str, faults: list[str]) -> Iterator[Row]:
-    for number, line in lines:
-        try:
-            # A quote that is left open would take the empty second line in.
-            cells, _ = csv.reader([line, ""], delimiter=delimiter, skipinitialspace=True)
-        except (csv.Error, ValueError):
-            faults.append(
-                f"{path}, row {number} has a quote that is not closed, or a huge cell. Keep a row to one line."
-            )
-            continue
-        if any(tidy := tidy_cells(cells)):
-            yield number, tidy
-
-
 def _find_table(
     path: Path,
     layouts: Iterable[Layout],
     required: Sequence[str],
     optional: Sequence[str],
     within: int,
-    faults: list[str] | None = None,
-    *,
-    private: bool = False,
-) -> Table:
+    faults: list[str] | None,
+) -> tuple[Table, list[str]]:
+    """The table of the first layout that has the header, and the notes that depend on its rows."""
     wanted, nearest, bad_quote = set(map(column_key, required)), list[str](), None
     for layout in layouts:
         headers, above = None, list[Row]()
@@ -150,10 +122,7 @@ def _find_table(
             bad_quote = bad_quote or error
         if headers is not None:
             layout.signs.clear()  # those so far were in titles
-            table = _under_header(path, layout, headers, row, above, faults)
-            for note in layout.row_notes if private else ():
-                log.warning("%s", note)
-            return table if private else replace(table, notes=(*table.notes, *layout.row_notes))
+            return _under_header(path, layout, headers, row, above, faults), layout.row_notes
     raise bad_quote if bad_quote and not nearest else _no_header(path, required, nearest)
 
 
@@ -182,7 +151,14 @@ def _under_header(
         notes=tuple(layout.notes),
         written_headers=tuple(map(as_text, header[1][: len(headers)])),
         shown_signs=layout.signs,
+        encoding=layout.encoding,
     )
+
+
+def _has_columns(required: Sequence[str], cells: Sequence[Cell]) -> bool:
+    """Whether a row names them all, with or without a unit."""
+    wanted = set(map(column_key, required))
+    return wanted <= {column_key(_without_unit(as_text(cell), wanted)) for cell in cells}
 
 
 def _headers(path: Path, cells: Sequence[Cell], required: Sequence[str], optional: Sequence[str]) -> list[str] | None:
@@ -204,6 +180,8 @@ def _no_header(path: Path, required: Sequence[str], nearest: list[str]) -> Input
     missing = next((key for key in map(column_key, required) if key not in nearest), column_key(required[0]))
     if any("\0" in key for key in nearest):
         return InputError(f"{path} is not text in UTF-8, or is no table at all. Save it as CSV in UTF-8, or as .xlsx.")
+    if any(UNDECODED in key for key in nearest):
+        return InputError(f"{path} has no column {missing!r}, and its header is in another encoding. Save it as UTF-8.")
     if close := difflib.get_close_matches(missing, nearest, 1, 0.75):
         return InputError(f"{path} has no column {missing!r}. Did you mean {close[0]!r}? Make the two names agree.")
     hint = f" Its columns seem to be: {', '.join(repr(key[:60]) for key in nearest[:12])}." if nearest else ""

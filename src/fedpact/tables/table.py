@@ -1,17 +1,19 @@
 """The rows under a header, and their columns as text or numbers."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedpact.arrays import Floats, Ints
 from fedpact.errors import InputError
 from fedpact.tables.cells import MISSING, Cell, as_text, column_key, customary_mark
-from fedpact.tables.columns import StoredColumn
+from fedpact.tables.faults import Faults
+from fedpact.tables.stored import CellReadings, StoredColumn
 
 _SUMMARY = re.compile(
     r"(grand |sub-?)?(totals?|totale|totaal|total général|total general|sum|suma|summe|razem|合計|合计|总计|итого"
@@ -43,10 +45,14 @@ class Table:
     delimiter: str
     decimal: str | None = None
     """The decimal mark, if it is stated."""
-    cells_apart: bool = False
-    """Whether the rows are private, so that no cell may settle how another is read."""
+    open_rows: "Table | None" = None
+    """The rows of its file that may show the decimal mark. By default all of the table's, so none may be private."""
     by_custom: bool = False
-    """Whether such a cell, if it could mean two numbers, is read as is usual with this separator."""
+    """Whether a number that could be two, and that nothing settles, is read as is usual. Otherwise it is a bad cell."""
+    usual_decimal: str | None = None
+    """The mark that is usual. By default the separator tells it."""
+    encoding: str | None = None
+    """That in which a text file was read."""
     notes: tuple[str, ...] = ()
     """What had to be assumed or passed over to read it."""
     written_headers: tuple[str, ...] = ()
@@ -132,45 +138,79 @@ class Table:
         beside: Sequence[str],
         blanks: Iterable[str] = MISSING,
         unit_fault: UnitFault = no_unit,
-        faults: dict[int, str] | None = None,
+        faults: Faults | None = None,
     ) -> Floats:
-        """One column as numbers. A bad cell raises, or with `faults` is named there by its row.
+        """One column as numbers. A bad cell goes to `faults`, and by default raises.
 
-        `1,234` and `1.234` each have two readings. A stated `decimal` settles them, or else the other numbers of their
-        column, or else those of the columns `beside` it. Failing all three, they are bad cells.
+        `1,234` and `1.234` each have two readings. A stated `decimal` settles them, or else the `open_rows` of their
+        column, or else those of the columns `beside` it. Failing all three, they are bad cells unless `by_custom`.
         """
-        found = self.column(column).readings(frozenset(blanks))
+        found, faults = self.column(column).readings(frozenset(blanks)), faults or Faults()
         numbers = np.where(np.isnan(found.point), found.comma, found.point)
         bad = dict.fromkeys(np.flatnonzero(np.isnan(numbers) & ~found.missing).tolist(), no_unit(""))
         for unit, rows in found.units.items():
             bad |= dict.fromkeys(rows.tolist(), fault) if (fault := unit_fault(unit)) else {}
-        two_ways = np.flatnonzero(np.abs(found.point - found.comma) > 0)
-        mark = self.decimal
-        if len(two_ways) and not (mark or self.cells_apart):
-            marks = found.marks or self.decimal_marks(beside)
-            mark = marks.pop() if len(marks) == 1 else None
-        if mark:
-            numbers[two_ways] = (found.point if mark == "." else found.comma)[two_ways]
-        for row, text in (
-            zip(two_ways.tolist(), self.take(two_ways).texts(column), strict=True) if len(two_ways) and not mark else ()
-        ):
-            if self.by_custom and (usual := customary_mark(text, self.delimiter)):
-                numbers[row] = (found.point if usual == "." else found.comma)[row]
-                continue
-            low, high = sorted((found.point[row], found.comma[row]), key=abs)
-            stating = f' Or state the mark, as {self.section}.decimal = "." or ",".' if self.section else ""
-            bad[row] = f"could mean {low:g} or {high:g}. Write {low:.4f} or {high:.0f}.{stating}"
-        rows_to_name = sorted(bad)[: 1 if faults is None else None]
+        if len(two_ways := found.two_ways):
+            marks = self._marks_of(two_ways, column, beside, found, faults)
+            numbers[two_ways] = np.where(marks == ",", found.comma[two_ways], found.point[two_ways])
+            bad |= {row: self._could_be_two(found, row) for row in two_ways[marks == ""].tolist()}
+        rows_to_name = sorted(bad)[: 1 if faults.refuses else None]
         for row, text in zip(rows_to_name, self.take(rows_to_name).texts(column) if bad else (), strict=True):
-            self.bad_cell(row, column, f"{text[:80]!r} {bad[row]}", faults)
+            faults.add(row, f"{self.where(row, column)}: {text[:80]!r} {bad[row]}")
         return numbers
 
-    def bad_cell(self, row: int, column: str, fault: str, faults: dict[int, str] | None) -> None:
-        """Raise `InputError` for it, or with `faults` keep the first fault of its row there."""
-        words = f"{self.where(row, column)}: {fault}"
-        if faults is None:
-            raise InputError(words)
-        faults.setdefault(row, words)
+    def _marks_of(
+        self, rows: Ints, column: str, beside: Sequence[str], found: CellReadings, faults: Faults
+    ) -> NDArray[np.str_]:
+        """The decimal mark of each of these cells, which have two readings. "" where nothing settles it."""
+        if self.decimal:
+            return np.full(len(rows), self.decimal)
+        whole = found.marks or self.decimal_marks(beside)
+        shown = whole
+        if self.open_rows is not None:
+            shown = self.open_rows.decimal_marks([column]) or self.open_rows.decimal_marks(beside)
+        if shown or not self.by_custom:
+            marks = np.full(len(rows), min(shown) if len(shown) == 1 else "")
+        elif self.usual_decimal:
+            marks = np.full(len(rows), self.usual_decimal)
+        else:
+            marks = np.array([customary_mark(text, self.delimiter) or "" for text in self.take(rows).texts(column)])
+        # All rows are looked at for a word to whoever holds them, and never for a number.
+        contradicted = len(whole) == 1
+        doubtful = (marks != min(whole)) if contradicted else np.full(len(rows), not (shown or self.usual_decimal))
+        for place in np.flatnonzero(doubtful & (marks != ""))[:1].tolist():
+            row = int(rows[place])
+            read = (found.comma if marks[place] == "," else found.point)[row]
+            others = f", though other numbers there have the decimal mark {min(whole)!r}" if contradicted else ""
+            (faults.misreads if contradicted else faults.guesses)[column] = (
+                f"{self.where(row, column)} could mean two numbers, and is read as {read:g}{others}. Write numbers "
+                f"without thousands separators, and with other than three decimals.{self._stating_the_mark}"
+            )
+        return marks
+
+    def _could_be_two(self, found: CellReadings, row: int) -> str:
+        low, high = sorted((found.point[row], found.comma[row]), key=abs)
+        return f"could mean {low:g} or {high:g}. Write {low:.4f} or {high:.0f}.{self._stating_the_mark}"
+
+    @property
+    def _stating_the_mark(self) -> str:
+        return f' Or state the mark, as {self.section}.decimal = "." or ",".' if self.section else ""
+
+    def undecoded(self, columns: Iterable[str]) -> Iterator[tuple[int, str]]:
+        """Each cell of these columns with bytes that are no text in the file's encoding: its row, and its fault."""
+        for column in columns:
+            for row in self.column(column).undecoded().tolist():
+                yield row, f"{self.where(row, column)} is not text in {self.encoding}. Save the file as UTF-8."
+
+    def follows_custom(self, columns: Sequence[str]) -> bool:
+        """Whether the columns have the decimal mark that is usual with the separator, and custom settles each cell."""
+        if self.decimal_marks(columns) - {"," if self.delimiter == ";" else "."}:
+            return False
+        for column in () if self.delimiter == "," else columns:  # between commas it settles all
+            two_ways = self.take(self.column(column).readings().two_ways)
+            if not all(customary_mark(text, self.delimiter) for text in two_ways.texts(column)):
+                return False
+        return True
 
     def decimal_marks(self, columns: Iterable[str]) -> set[str]:
         """The marks that the columns' unambiguous numbers have."""

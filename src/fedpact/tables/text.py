@@ -5,7 +5,7 @@ import math
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import charset_normalizer
 
@@ -14,6 +14,10 @@ from fedpact.errors import InputError
 MAX_BYTES = 512 * 2**20
 MOST_NESTING = 20
 WESTERN = "cp1252"
+UNDECODED = "\uffff"  # no character. Python's own stand-in is one, and real texts have it.
+_MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+
+codecs.register_error(__name__, lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end))
 
 
 def read_bytes(path: Path, count: int = -1) -> bytes:
@@ -29,57 +33,41 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
 
 def read_text(path: Path) -> str:
     """A file's text, decoded as UTF-8, UTF-16 or Windows-1252."""
-    return str(_decoded(path))
+    return str(_decoded(path, WESTERN, ""))
 
 
-def encoding_of(path: Path, mend: str) -> str:
-    """That in which `read_text` would read it. `mend` is added to the message if there is none."""
-    match = _decoded(path, mend)
-    return {"utf_8": "utf-8-sig", "ascii": "utf-8-sig"}.get(match.encoding, match.encoding)
+def encoding_of(path: Path, usual: str, mend: str) -> str:
+    """UTF-8, UTF-16, or else the `usual` one. All of the file decides that. `mend` ends the message if none fits."""
+    return "utf-8" if (found := _decoded(path, usual, mend).encoding) in ("ascii", "utf_8") else found
 
 
-def _decoded(path: Path, mend: str = "") -> charset_normalizer.CharsetMatch:
-    if (match := _match(read_bytes(path), ["utf_8", "utf_16", WESTERN])) is None:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8{mend}.")
+def _decoded(path: Path, usual: str, mend: str) -> charset_normalizer.CharsetMatch:
+    # With one character to judge by, the first encoding that decodes it all wins. Given more, ™ in UTF-8 looks odd.
+    match = charset_normalizer.from_bytes(
+        read_bytes(path),
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        cp_isolation=["utf_8", "utf_16", codecs.lookup(usual).name],
+    ).best()
+    if match is None:
+        name = "Windows-1252" if usual == WESTERN else usual
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or {name}. Save it as UTF-8{mend}.")
     return match
 
 
-def _match(content: bytes, encodings: list[str]) -> charset_normalizer.CharsetMatch | None:
-    # With one character to judge by, the first encoding that decodes it all wins. Given more, ™ in UTF-8 looks odd.
-    return charset_normalizer.from_bytes(
-        content, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=encodings
-    ).best()
+def marked_encoding(path: Path) -> str | None:
+    """That which a file states itself, by a mark before its first line."""
+    return next((encoding for mark, encoding in _MARKS.items() if read_bytes(path, len(mark)) == mark), None)
 
 
-def lines_of(path: Path, encoding: str) -> Iterator[str]:
-    """With their endings."""
+def lines_of(path: Path, encoding: str, *, strict: bool) -> Iterator[str]:
+    """With their endings. Bytes that are no text in `encoding` raise if it is `strict`, or become `UNDECODED`."""
     try:
-        with path.open(encoding=encoding, newline="") as file:
+        with path.open(encoding=encoding, errors="strict" if strict else __name__, newline="") as file:
             yield from (line.removeprefix("\ufeff") for line in file)
     except (UnicodeError, LookupError) as error:
-        raise InputError(f"{path} is not text in {encoding}. State its own encoding, or save it as UTF-8.") from error
-
-
-def lines_apart(path: Path, encoding: str | None) -> Iterator[str]:
-    """Each line decoded by itself, so that a byte in one private row cannot change the text of another."""
-    if read_bytes(path, 2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        encoding = "utf-16"
-    with path.open(encoding=encoding or "latin-1", errors="replace", newline="") as file:
-        for line in file:
-            if encoding or line.isascii():
-                yield line.removeprefix("\ufeff")
-            else:
-                content = line.encode("latin-1")
-                yield (
-                    content.decode(errors="replace")
-                    if (match := _match(content, ["utf_8", WESTERN])) is None
-                    else str(match)
-                )
-
-
-def is_unicode(path: Path) -> bool:
-    """Whether every line is UTF-8, or the file is marked as UTF-16."""
-    return not any("\ufffd" in line for line in lines_apart(path, "utf-8"))
+        raise InputError(f"{path} is not text in {encoding}. State its encoding, or save it as UTF-8.") from error
 
 
 def parse_toml(text: str, origin: object) -> dict[str, Any]:

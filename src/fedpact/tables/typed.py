@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedpact.errors import InputError
-from fedpact.tables.columns import StoredColumn, check_size, of_values, release_unused
+from fedpact.tables.stored import StoredColumn, check_size, of_values, release_unused
 
 _VALUES_AT_ONCE = 50_000
 

@@ -1,6 +1,7 @@
 """All that depends on the kind of label."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
@@ -8,10 +9,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.arrays import Floats, Ints
+from fedpact.errors import InputError
+from fedpact.tables import Cell, natural_order
+from fedpact.tables.table import UnitFault
 
 Array = NDArray[Any]
 LossName = Literal["softmax", "sigmoid", "squared"]
 Cuts = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class PublicLabels:
+    """What a target is inferred from: the cells of the label's `column` in the public rows, and the stated `names`."""
+
+    column: str
+    publisher: Sequence[Cell]
+    test: Sequence[Cell]
+    names: tuple[str, ...] | None = None
+    test_is_stated: bool = False
+    """Whether the user chose the test rows. A name that only those have is then likelier wrong than rare."""
+
+
+@dataclass(frozen=True)
+class LabelCells:
+    """The labels of some rows, to be read."""
+
+    column: str
+    cells: Sequence[Cell]
+    numbers: Callable[[UnitFault], Floats]
+    """Reads them as any column of numbers is read, with NaN for a missing one."""
+    bad: Callable[[int, str], None]
+    """Takes a bad row's index, and what is wrong as the rest of a sentence that starts with the row."""
+
+    def lacking(self, row: int) -> None:
+        """Report a row with no label."""
+        self.bad(row, f"has no {self.column}. Give one, or remove the row.")
+
+    def unknown(self, row: int, name: str) -> None:
+        """Report a row whose label is none of the target's names."""
+        self.bad(
+            row,
+            f"has the class {name!r}, which the publisher does not know. The list of classes is public, so state it as "
+            "training.classes, or mend the label.",
+        )
 
 
 @dataclass(frozen=True)
@@ -44,6 +84,34 @@ class Target(ABC):
         """How many outputs a model has."""
         return len(self.names) or 1
 
+    # Parsing
+
+    @classmethod
+    def class_of(cls, cell: Cell) -> str:
+        """What rows are grouped by as they are split, before any is read. "" if they have no classes."""
+        return ""
+
+    @classmethod
+    def refuse_unfit(cls, cells: Sequence[Cell], column: str) -> None:
+        """Raise `InputError` if these labels, of which none is private, must be meant for another task."""
+        return
+
+    @classmethod
+    @abstractmethod
+    def infer(cls, public: PublicLabels) -> Self:
+        """The target that can `read`. Its shares and its scaling come with `fitted`."""
+
+    @classmethod
+    @abstractmethod
+    def stated(cls, column: str, values: Sequence[Any] | None, names: tuple[str, ...] | None) -> Self:
+        """The target where no row is public, from the label's `values` in `training.columns` and the stated `names`."""
+
+    @abstractmethod
+    def read(self, labels: LabelCells) -> Array:
+        """Each row's label, from its cell alone. That of a bad row means nothing."""
+
+    # What a model learns
+
     @abstractmethod
     def stored(self) -> dict[str, Any]:
         """The fields of an `Encoder` that hold it."""
@@ -63,6 +131,15 @@ class Target(ABC):
     @abstractmethod
     def flipped(self, encoded: Array) -> Array:
         """Encoded labels that are all wrong, for a simulated cheat."""
+
+    def amounts(self, labels: Array) -> Floats | None:
+        """The labels, if they are amounts in a unit that an owner could get wrong."""
+        return None
+
+    @property
+    def stated_range(self) -> tuple[float, float] | None:
+        """Of labels that are amounts, in a target that was `stated`."""
+        return None
 
     # The link
 
@@ -155,3 +232,13 @@ class Target(ABC):
     def scaled(self, deviations: Floats) -> Self:
         """This target after the encoded labels were found to have these `deviations`."""
         return self
+
+
+def refuse_strangers(test: set[str], publisher: set[str]) -> None:
+    """Raise `InputError` if the test rows have names that the publisher's lack."""
+    if strangers := sorted(test - publisher, key=natural_order):
+        known = sorted(publisher, key=natural_order)
+        raise InputError(
+            f"Only the test rows have the class {', '.join(map(repr, strangers[:10]))}, and the publisher's have "
+            f"{', '.join(map(repr, known[:10]))}. Spell them alike, or state training.classes if they differ."
+        )

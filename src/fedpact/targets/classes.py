@@ -1,14 +1,31 @@
 """A label that is one of several classes."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
 from fedpact.arrays import Floats, Ints
-from fedpact.targets.base import Array, Cuts, Target
+from fedpact.errors import InputError, SettingError
+from fedpact.tables import (
+    Cell,
+    as_text,
+    category_places,
+    is_missing,
+    mostly_numbers,
+    natural_order,
+    plain_name,
+    readings_of,
+)
+from fedpact.tables.cells import is_spreadsheet_error
+from fedpact.targets.base import Array, Cuts, LabelCells, PublicLabels, Target, refuse_strangers
 from fedpact.targets.metrics import area_under_curve, average_precision, first_largest
+
+MOST_CLASSES = 1000
 
 
 @dataclass(frozen=True)
@@ -25,6 +42,62 @@ class Classes(Target):
     def rarest(self) -> int:
         """The place of the class that the fewest public rows have."""
         return int(np.argmin(self.shares))
+
+    @classmethod
+    def class_of(cls, cell: Cell) -> str:
+        return as_text(cell)
+
+    @classmethod
+    def refuse_unfit(cls, cells: Sequence[Cell], column: str) -> None:
+        """Labels that nearly all differ are no classes."""
+        distinct = sorted(set(map(as_text, set(cells))))
+        if len(distinct) > MOST_CLASSES or (len(distinct) > max(20, len(cells) / 5) and mostly_numbers(distinct)):
+            raise InputError(
+                f"{column} has {len(distinct):,} different values, too many for classes. Set training.task = "
+                '"regression", or name another training.label_column.'
+            )
+
+    @classmethod
+    def infer(cls, public: PublicLabels) -> Self:
+        names = public.names or _class_names({*public.publisher, *public.test})
+        if len(names) > MOST_CLASSES:
+            raise InputError(f"training.classes has {len(names):,}, and the limit is {MOST_CLASSES:,}. Merge some.")
+        if not names:
+            raise InputError(f"None of the publisher's rows has a {public.column}. Give each one.")
+        if len(names) == 1:
+            raise InputError(f"The publisher's rows have the one class {names[0]!r}. Add rows of another.")
+        if public.names:
+            return cls(names)
+        for one, other in pairwise(sorted(names, key=str.casefold)):
+            if one.casefold() == other.casefold():
+                raise InputError(
+                    f"{public.column} has both {one!r} and {other!r}. Spell them alike, or state training.classes if "
+                    "they differ."
+                )
+        if public.test_is_stated:
+            places = category_places([as_text(cell) for cell in set(public.publisher)], names)
+            refuse_strangers(set(names), {names[place] for place in places[places >= 0]})
+        return cls(names)
+
+    @classmethod
+    def stated(cls, column: str, values: Sequence[Any] | None, names: tuple[str, ...] | None) -> Self:
+        if not (names := names or tuple(value for value in values or () if isinstance(value, str))):
+            raise SettingError('training.classes is missing. With no public rows, state them, such as ["0", "1"].')
+        return cls(names, (1 / len(names),) * len(names))
+
+    def read(self, labels: LabelCells) -> Array:
+        spelled = {cell: as_text(cell) for cell in set(labels.cells)}
+        texts = [spelled[cell] for cell in labels.cells]
+        places = category_places(texts, self.names)
+        strange = np.flatnonzero(places < 0)
+        bare = [re.sub(r"^0+(?=[0-9]+$)", "", texts[row]) for row in strange]  # 01 where the class is 1
+        places[strange] = category_places(bare, self.names)
+        for row in np.flatnonzero(places < 0).tolist():
+            if is_missing(texts[row]) or is_spreadsheet_error(texts[row]):
+                labels.lacking(row)
+            else:
+                labels.unknown(row, texts[row])
+        return places
 
     def stored(self) -> dict[str, Any]:
         return {"classes": self.names, "class_shares": self.shares}
@@ -131,6 +204,19 @@ class Classes(Target):
     def centred(self, means: Floats, error: float) -> Self:
         shares = means.clip(min=max(error, 1e-4))
         return replace(self, shares=tuple((shares / shares.sum()).tolist()))
+
+
+def _class_names(cells: set[Cell]) -> tuple[str, ...]:
+    """As they are written. But 1.0 is 1 if all are whole numbers, or if both spellings are there.
+
+    Among words, `NA` and `none` may be classes. Among numbers they are gaps.
+    """
+    texts = {text for text in map(as_text, cells) if text and not is_spreadsheet_error(text)}
+    if all(is_missing(text) or readings_of(text) for text in texts):
+        texts = {text for text in texts if not is_missing(text)}
+    whole = all(re.fullmatch(r"-?\d+", plain_name(text)) for text in texts)
+    names = {plain_name(text) if whole or plain_name(text) in texts else text for text in texts}
+    return tuple(sorted(names, key=natural_order))
 
 
 def _share_right(metric: str, decided: Array, encoded: Array) -> Floats:

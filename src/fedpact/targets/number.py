@@ -1,12 +1,18 @@
 """A label that is a number."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from fedpact.arrays import Floats
-from fedpact.targets.base import Array, Target
+from fedpact.errors import SettingError
+from fedpact.tables import is_missing, unit_fault, unit_of
+from fedpact.tables.cells import is_spreadsheet_error
+from fedpact.tables.units import MAGNITUDES, is_money
+from fedpact.targets.base import Array, LabelCells, PublicLabels, Target
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,32 @@ class Number(Target):
     unit: str | None = None
     """What stands beside the labels in the public rows."""
 
+    @classmethod
+    def infer(cls, public: PublicLabels) -> Self:
+        """Its unit is what stands beside most of the labels, if anything."""
+        units = Counter(unit_of(cell)[1] for cell in (*public.publisher, *public.test))
+        bare = units.pop("", 0)
+        unit = units.most_common(1)[0][0] if units.total() > bare else None
+        return cls(unit=None if unit and unit.lower() in MAGNITUDES else unit)
+
+    @classmethod
+    def stated(cls, column: str, values: Sequence[Any] | None, names: tuple[str, ...] | None) -> Self:
+        if values is None or isinstance(values[0], str):
+            raise SettingError(f"training.columns needs the range of {column}. Add it.")
+        return cls(centre=(values[0] + values[1]) / 2, scale=(values[1] - values[0]) / 2)
+
+    def read(self, labels: LabelCells) -> Array:
+        for row, cell in enumerate(labels.cells):
+            if is_missing(cell) or is_spreadsheet_error(cell):
+                labels.lacking(row)
+        return labels.numbers(self._unit_fault)
+
+    def _unit_fault(self, unit: str) -> str | None:
+        """`$` and `USD` may be the same."""
+        if self.unit and is_money(self.unit) and is_money(unit) and self.unit.isalpha() != unit.isalpha():
+            return None
+        return unit_fault(self.unit, unit)
+
     def stored(self) -> dict[str, Any]:
         return {"label_centre": self.centre, "label_scale": self.scale, "label_unit": self.unit}
 
@@ -38,6 +70,13 @@ class Number(Target):
 
     def flipped(self, encoded: Array) -> Array:
         return -encoded
+
+    def amounts(self, labels: Array) -> Floats:
+        return labels
+
+    @property
+    def stated_range(self) -> tuple[float, float]:
+        return self.centre - self.scale, self.centre + self.scale
 
     def expected(self, outputs: Array) -> Array:
         return outputs.astype(np.float64) * self.scale + self.centre

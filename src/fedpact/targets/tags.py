@@ -1,5 +1,7 @@
 """A label that is any number of tags: several labels for one row."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -7,7 +9,9 @@ import numpy as np
 from scipy import special
 
 from fedpact.arrays import Floats
-from fedpact.targets.base import Array, Target
+from fedpact.errors import InputError, SettingError
+from fedpact.tables import Cell, as_text, natural_order
+from fedpact.targets.base import Array, LabelCells, PublicLabels, Target, refuse_strangers
 from fedpact.targets.classes import Classes
 
 MOST_TAGS = 52  # the bits that a float holds exactly
@@ -23,6 +27,29 @@ class Tags(Target):
     dtype = np.int64
     wording = "any of"
     one_per_row = False
+
+    @classmethod
+    def infer(cls, public: PublicLabels) -> Self:
+        known, tested = (set[str]().union(*map(_tags_in, set(cells))) for cells in (public.publisher, public.test))
+        names = public.names or tuple(sorted(known | tested, key=natural_order))
+        if not 2 <= len(names) <= MOST_TAGS:
+            raise InputError(f"The publisher's rows have {len(names):,} different labels. Give 2 to {MOST_TAGS}.")
+        if public.test_is_stated and not public.names:
+            refuse_strangers(tested, known)
+        return cls(names)
+
+    @classmethod
+    def stated(cls, column: str, values: Sequence[Any] | None, names: tuple[str, ...] | None) -> Self:
+        raise SettingError("training.columns is for one label in a row. Give the publisher some rows instead.")
+
+    def read(self, labels: LabelCells) -> Array:
+        bits = {name: 1 << place for place, name in enumerate(self.names)}
+        found = np.zeros(len(labels.cells), dtype=self.dtype)
+        for row, tags in enumerate(map(_tags_in, labels.cells)):
+            if strangers := tags - bits.keys():
+                labels.unknown(row, min(strangers))
+            found[row] = sum(bits.get(tag, 0) for tag in tags)
+        return found
 
     def stored(self) -> dict[str, Any]:
         return {"tags": self.names, "class_shares": self.shares}
@@ -68,3 +95,8 @@ class Tags(Target):
     def centred(self, means: Floats, error: float) -> Self:
         least = min(max(error, 1e-4), 0.5)
         return replace(self, shares=tuple(means.clip(least, 1 - least).tolist()))
+
+
+def _tags_in(cell: Cell) -> set[str]:
+    """They have semicolons or bars between them."""
+    return {tag for part in re.split("[;|]", as_text(cell)) if (tag := part.strip())}

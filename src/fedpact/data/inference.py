@@ -1,41 +1,59 @@
-"""Choose how the inputs are read, by the publisher's rows, and tell which columns are left out."""
+"""Infer a `Schema` from public rows, and tell which columns are left out."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
-from fedpact.data.columns import Column, is_prose
-from fedpact.data.extractors import FeatureKeys
+from fedpact.data.column_kinds import infer_column, is_prose
+from fedpact.data.columns import Column
+from fedpact.data.reading import Reading
+from fedpact.data.schema import Schema
+from fedpact.data.sources import SourceRows
 from fedpact.errors import InputError
 from fedpact.features.extracting import extract
 from fedpact.features.extractor import Extractor
-from fedpact.tables import Cell, FileKeys, Table, as_text, column_key, is_missing
+from fedpact.tables import Cell, Table, as_text, column_key, is_missing
+from fedpact.targets.base import PublicLabels
 
 IGNORED = "training.ignore_columns lists it"
 COUNTS_ROWS = "it numbers the rows"
+_ROWS_FOR_A_MARK = 1000
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How to read the rows. The fields come from a scenario's `[training]` section."""
+def infer_schema(
+    publisher: Sequence[SourceRows], test: Sequence[SourceRows], reading: Reading, *, test_is_stated: bool
+) -> tuple[Schema, dict[str, str]]:
+    """The schema, and why each column that is no input is left out.
 
-    label_column: str = "label"
-    owner_column: str = "owner"
-    ignore_columns: tuple[str, ...] = ()
-    task: str = "classification"
-    classes: tuple[str, ...] | None = None
-    holdout: float | None = None
-    standardise: bool | None = None
-    file: FileKeys = field(default_factory=FileKeys)
-    read_as: tuple[tuple[str, str], ...] = ()
-    features: FeatureKeys = field(default_factory=FeatureKeys)
-    finds_text: bool = False
-    """Whether a column of free text is an input unasked, which it is not in format 1."""
-    as_released: bool = False
-    """For a run that the first release began, which must go on with the same inputs."""
+    The `publisher`'s rows settle the inputs. The `test` rows count too for the label and for the decimal mark.
+    """
+    labels = ([label for part in parts for label in part.labels] for parts in (publisher, test))
+    target = reading.target_kind.infer(
+        PublicLabels(reading.label_column, next(labels), next(labels), reading.classes, test_is_stated)
+    )
+    if not isinstance(first := publisher[0].body, Table):
+        return Schema(target, None, reading.features.for_images(first), reading.file.decimal), {}
+    columns, extractor, left_out = _choose_columns(_tables(publisher), reading)
+    marks = {} if reading.file.decimal else _shown_marks(_tables([*publisher, *test]), columns)
+    return Schema(target, tuple(columns), extractor, reading.file.decimal, marks), left_out
 
 
-def choose_columns(ours: Sequence[Table], reading: Reading) -> tuple[list[Column], Extractor | None, dict[str, str]]:
+def _tables(sources: Sequence[SourceRows]) -> list[Table]:
+    return [part.body for part in sources if isinstance(part.body, Table)]
+
+
+def _shown_marks(public: Sequence[Table], columns: Sequence[Column]) -> dict[str, str]:
+    """By separator: the one decimal mark that the files with it show, unless custom reads them rightly anyway."""
+    shown, unusual = defaultdict[str, set[str]](set), set()
+    for whole in public:
+        table = whole.take(range(min(len(whole), _ROWS_FOR_A_MARK)))
+        numeric = [column.name for column in columns if column.is_numeric and table.has(column.name)]
+        shown[table.delimiter] |= table.decimal_marks(numeric)
+        if not table.follows_custom(numeric):
+            unusual.add(table.delimiter)
+    return {delimiter: min(shown[delimiter]) for delimiter in sorted(unusual) if len(shown[delimiter]) == 1}
+
+
+def _choose_columns(ours: Sequence[Table], reading: Reading) -> tuple[list[Column], Extractor | None, dict[str, str]]:
     """From the publisher's tables: the inputs, the extractor for their text, and why each other column is left out."""
     first, stated = ours[0], {column_key(name): kind for name, kind in reading.read_as}
     left_out = dict.fromkeys(map(column_key, reading.ignore_columns), IGNORED)
@@ -48,21 +66,17 @@ def choose_columns(ours: Sequence[Table], reading: Reading) -> tuple[list[Column
             left_out[f"column {place + 1}"] = COUNTS_ROWS if _counts_rows(first, place) else "it has no header"
     columns, prose = {}, []
     for name in names:
-        if (
-            (name == "index" or name.startswith("unnamed:"))
-            and name not in stated
-            and (reading.as_released or _counts_rows(first, name))
-        ):
+        if (name == "index" or name.startswith("unnamed:")) and name not in stated and _counts_rows(first, name):
             left_out[name] = COUNTS_ROWS
             continue
         cells: list[Cell] = [cell for table in ours if table.has(name) for cell in table.cells(name)]
         kind = stated.get(name)
-        columns[name] = Column.fit(name, cells, "category" if kind == "text" else kind, as_released=reading.as_released)
+        columns[name] = infer_column(name, cells, "category" if kind == "text" else kind)
         if kind == "text" or (kind is None and columns[name].categories is not None and is_prose(cells)):
             prose.append(name)
         if columns[name].categories == ():
             left_out[name] = "it is empty" if all(map(is_missing, cells)) else "none of its values occurs twice"
-    if not reading.finds_text and reading.features.are_raw and any(c.categories != () for c in columns.values()):
+    if not reading.find_text and reading.features.are_raw and any(c.categories != () for c in columns.values()):
         prose = [name for name in prose if name in stated]
     if not prose and not reading.features.are_raw:
         raise InputError(

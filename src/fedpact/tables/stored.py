@@ -12,6 +12,7 @@ import numpy as np
 from fedpact.arrays import Floats, Ints
 from fedpact.errors import InputError
 from fedpact.tables.cells import MISSING, Cell, Row, as_cell, readings_of, unit_of
+from fedpact.tables.text import UNDECODED
 
 MOST_CELLS = 100_000_000
 MOST_COLUMNS = 20_000
@@ -43,6 +44,11 @@ class CellReadings:
     missing: Any
     units: dict[str, Ints]
     """The cells that have each unit."""
+
+    @property
+    def two_ways(self) -> Ints:
+        """The cells whose number depends on the mark."""
+        return np.flatnonzero(np.abs(self.point - self.comma) > 0)
 
     @property
     def marks(self) -> set[str]:
@@ -80,6 +86,13 @@ class StoredColumn:
 
         has_text = False if self.texts is None else compute.binary_length(self.texts).to_numpy() > 0
         return has_text | (False if self.values is None else ~np.isnan(self.values))
+
+    def undecoded(self) -> Ints:
+        """The places of the cells with bytes that were no text."""
+        import pyarrow.compute as compute
+
+        marks = [] if self.texts is None else compute.match_substring(self.texts, UNDECODED)
+        return np.flatnonzero(marks)
 
     def percentages(self) -> Ints:
         """The places of the cells that end in %."""
