@@ -46,7 +46,7 @@ def flagged(scenario, plan, rounds):
     training_run = TrainingRun(job.task, contract_of(job, plan))
     owners = training_run.simulated_owners(scenario.cheats)
     for _ in range(rounds):
-        training_run.federation.train(owners, training_run.auditor)
+        training_run.federation.play(owners)
     return {flag.name for flag in flags_of(training_run.contract, training_run.federation.rounds)}
 
 

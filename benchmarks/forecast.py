@@ -11,9 +11,10 @@ import numpy as np
 from forecast_cases import case
 
 from fedpact import load
+from fedpact.algorithms.sgd.algorithm import GradientDescent
 from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.contract import OwnerContract
-from fedpact.federation.rounds import Federation
+from fedpact.federation.holdings import dealt
 from fedpact.planning.planner import Planner
 from fedpact.scenario.job import Job
 
@@ -38,11 +39,9 @@ class Case:
             OwnerContract(name="", samples=max(1, round(size)), noise=self.scenario.noise(self.job.tiers[tier].sigma))
             for size, tier in zip(samples, chosen, strict=True)
         ]
-        federation = Federation(self.task, self.job.training.model_copy(update={"seed": seed}), owners)
-        simulation = federation.simulation(
-            self.task.deal(self.task.data.owners, federation.sizes, seed), federation.sizes
-        )
-        return self.task.score(federation.finish(simulation), self.task.test)
+        examples = dealt(self.job.task, self.task.data.owners, [owner.samples for owner in owners], seed)
+        settings = self.job.training.model_copy(update={"seed": seed})
+        return self.task.score(GradientDescent.trained(self.task, settings, owners, examples), self.task.test)
 
 
 def forecast(numbers):

@@ -7,6 +7,7 @@ on ε that holds with 95% confidence. The bound must stay under the stated ε.
 """
 
 import logging
+import shutil
 import sys
 import tempfile
 from contextlib import nullcontext
@@ -14,7 +15,6 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import torch
 from scipy import stats
 from sklearn.datasets import load_breast_cancer
 
@@ -22,9 +22,11 @@ import fedpact
 from fedpact.data.selection import shuffled_rows
 from fedpact.federation.masks import from_words, grid_scale
 from fedpact.federation.randomness import SystemRandomSource
+from fedpact.federation.statistic import Query
 from fedpact.flower.client import Client
-from fedpact.flower.messages import Request, terms_of
-from fedpact.flower.sums import SumTerms
+from fedpact.flower.messages import Request, SumTerms, terms_of
+from fedpact.offers.folders import OwnerFolder
+from fedpact.owner.acceptance import accept
 from fedpact.owner.files import OwnerFile, read_file
 from fedpact.privacy.sharing import noise_share
 
@@ -46,16 +48,42 @@ NEIGHBOURS = {
 }
 
 
-def deploy(folder, samples=75, sample_rate=0.25, local_steps=10):
-    """North's folder. By default it has the terms of the manual's how-to."""
+def accepted(folder, **sections):
+    """Offer, bid, award and accept, for owners who each have `ROWS`. Returns each one's `owner.toml`."""
     TABLE[:170].assign(owner="publisher").to_csv(folder / "public.csv", index=False)
+    sections["training"] |= {"dataset": folder / "public.csv", "model": "linear", "rounds": 2}
+    sections["training"] |= {"tune": False, "warm_start": False}
     scenario = fedpact.Scenario(
+        publisher={"name": "The auditor", "purpose": "An audit.", "baseline": "none"},
         accuracy={"curve": "log", "alpha": 0.1, "beta": 1},
+        **sections,
+    )
+    offer = fedpact.offer(scenario, folder / "offer")
+    for sent in offer.owners.values():
+        (sent / "data.csv").write_bytes(b"\n".join([HEADER, *ROWS]))
+        shutil.copy(fedpact.bid(sent, data=sent / "data.csv").file, offer.bids)
+    for name, path in fedpact.deploy(
+        scenario, folder / "fed", address="127.0.0.1:9092", bids=offer.bids
+    ).owners.items():
+        owner = OwnerFolder.at(shutil.copytree(path.parent, offer.owners[name], dirs_exist_ok=True))
+        accept(owner, owner.award()[0], owner.path / "keys")
+    return [sent / "owner.toml" for sent in offer.owners.values()]
+
+
+def deploy(folder, samples=75, sample_rate=0.25, local_steps=10):
+    """North's file. By default it trains on a part of its rows, in several sampled steps."""
+    return accepted(
+        folder,
         market={"solver": "agreed", "owners": [{"name": "North", "rows": len(ROWS), "agreed_samples": samples}]},
         privacy={"sample_rate": sample_rate, "tiers": [{"name": "guarded", "epsilon": 4}]},
-        training={"dataset": folder / "public.csv", "model": "linear", "rounds": 2, "local_steps": local_steps},
-    )
-    return fedpact.deploy(scenario, folder / "fed", address="127.0.0.1:9092").owners["North"]
+        training={"local_steps": local_steps},
+    )[0]
+
+
+def request_to(client, attempt=0, shared=None, size=62):
+    """For the update of round 1, from a model of zeros."""
+    terms = terms_of(client.file.name, client.file.samples, client.file.rule)
+    return Request(1, attempt, terms, Query("update", {"parameters": np.zeros(size, np.float32)}), 0, shared).pack("")
 
 
 def observe(path, rows, rounds):
@@ -63,11 +91,11 @@ def observe(path, rows, rounds):
     path.with_name("data.csv").write_bytes(b"\n".join([HEADER, *rows]))
     client = Client(path)
     fresh = {account: account.read_bytes() for account in path.parent.glob("*.sqlite")}
-    request = Request(1, terms_of("North", client.file.samples, client.file.rule), torch.zeros(62), None, 0).pack("")
+    request = request_to(client)
     seen = []
     for _ in range(rounds):
         reply = client.answer(request)
-        seen.append(reply["arrays"]["update"].numpy() if "arrays" in reply else np.full(62, 1e6))
+        seen.append(reply["arrays"]["values"].numpy() if "arrays" in reply else np.full(62, 1e6))
         for account, content in fresh.items():  # each round stands for a world of its own
             account.write_bytes(content)
     return np.array(seen)
@@ -100,53 +128,43 @@ def audit(path, cases, rounds):
 
 
 def with_the_old_row_choice():
-    """The first release shuffled the rows anew whenever their number changed."""
+    """A faulty choice, which shuffles the rows anew whenever their number changes."""
     return mock.patch(
-        "fedpact.flower.client.chosen_rows", lambda examples, name, samples, rows: shuffled_rows(len(examples), samples)
+        "fedpact.owner.preparation.chosen_rows",
+        lambda examples, name, samples, rows: shuffled_rows(len(examples), samples),
     )
 
 
 def deploy_cohort(folder, size, colluders):
-    """The clients of a secure federation, in which each owner has `ROWS`. The first is the one under attack."""
-    TABLE[:170].assign(owner="publisher").to_csv(folder / "public.csv", index=False)
-    names = [f"owner {place}" for place in range(size)]
-    scenario = fedpact.Scenario(
-        accuracy={"curve": "log", "alpha": 0.1, "beta": 1},
-        market={"solver": "agreed", "owners": [{"name": name, "rows": len(ROWS), "agreed_pay": 0} for name in names]},
-        privacy={
-            "aggregation": "secure",
-            "colluders": colluders,
-            "sample_rate": 1,
-            "tiers": [{"name": "only", "epsilon": 4}],
-        },
-        training={"dataset": folder / "public.csv", "model": "linear", "rounds": 2},
+    """The owners' files of a secure federation. The first is the one under attack."""
+    owners = [{"name": f"owner {place}", "rows": len(ROWS), "agreed_pay": 0} for place in range(size)]
+    tiers = [{"name": "only", "epsilon": 4}]
+    return accepted(
+        folder,
+        market={"solver": "agreed", "owners": owners},
+        privacy={"aggregation": "secure", "colluders": colluders, "sample_rate": 1, "tiers": tiers},
+        training={},
     )
-    public = [fedpact.keys(name, folder / name).public for name in names]
-    paths = fedpact.deploy(scenario, folder / "fed", address="127.0.0.1:9092", keys=public).owners
-    return [(path, folder / name) for name, path in paths.items()]
 
 
 def observe_sums(cohort, colluders, rows, attempts):
     """The sums of real masked messages. The last owners collude: their noise is known, so they add none."""
     clients = []
-    for place, (path, keys) in enumerate(cohort):
+    for place, path in enumerate(cohort):
         path.with_name("data.csv").write_bytes(b"\n".join([HEADER, *(ROWS if place else rows)]))
-        clients.append(Client(path, keys=keys))
-    fresh = {account: account.read_bytes() for path, _ in cohort for account in path.parent.glob("*.sqlite")}
+        clients.append(Client(path))
+    fresh = {account: account.read_bytes() for path in cohort for account in path.parent.glob("*.sqlite")}
     names, seen = [client.file.name for client in clients], []
     for attempt in attempts:
-        terms = SumTerms(attempt=attempt, query="update", cohort=names, colluders=colluders, bits=32)
+        terms = SumTerms(cohort=names, colluders=colluders, bits=32)
         total = np.zeros(62, np.uint32)
         for place, client in enumerate(clients):
-            request = Request(
-                1, terms_of(names[place], client.file.samples, client.file.rule), torch.zeros(62), None, 0
-            )
             with (
-                mock.patch.object(SystemRandomSource, "add_noise")
+                mock.patch.object(SystemRandomSource, "normal", return_value=0.0)
                 if place >= len(clients) - colluders
                 else nullcontext()
             ):
-                total += client.answer(terms.pack(request, ""))["arrays"]["masked"].numpy()
+                total += client.answer(request_to(client, attempt, terms))["arrays"]["values"].numpy()
         seen.append(from_words(total, grid_scale(len(clients), colluders)))
         for account, content in fresh.items():
             account.write_bytes(content)
@@ -158,7 +176,7 @@ def audit_cohort(folder, size, colluders, rounds):
     cohort = deploy_cohort(folder, size, colluders)
     base = observe_sums(cohort, colluders, ROWS, range(rounds))
     other = observe_sums(cohort, colluders, NEIGHBOURS["with a planted outlier"], range(rounds, 2 * rounds))
-    return read_file(cohort[0][0], OwnerFile).rule.noise.epsilon(1), proven_epsilon(other, base)
+    return read_file(cohort[0], OwnerFile).rule.noise.epsilon(1), proven_epsilon(other, base)
 
 
 def with_the_share_cut(factor):
@@ -175,9 +193,9 @@ def report(title, path, cases, rounds):
 def local(count, memory):
     with tempfile.TemporaryDirectory(dir=memory) as first, tempfile.TemporaryDirectory(dir=memory) as second:
         how_to = deploy(Path(first))
-        report("the how-to's terms", how_to, NEIGHBOURS, count)
+        report("sampled steps on a part of the rows", how_to, NEIGHBOURS, count)
         with with_the_old_row_choice():
-            report("the same with the old choice of rows", how_to, ["without the first row"], count)
+            report("the same with a shuffled choice of rows", how_to, ["without the first row"], count)
         hardest = deploy(Path(second), samples=len(ROWS), sample_rate=1, local_steps=1)
         report("every row in one step", hardest, ["with a planted outlier", "without an ordinary row"], count)
 

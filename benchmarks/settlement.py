@@ -11,8 +11,9 @@ from timing import best_time
 import fedpact
 from fedpact.algorithms.sgd.audits.coalitions import Coalitions
 from fedpact.algorithms.sgd.audits.shapley import exact_shapley, sampled_shapley
+from fedpact.federation.owners import Call
+from fedpact.federation.statistic import Query
 from fedpact.ledger.database import Ledger
-from fedpact.models.metrics import score
 from fedpact.planning.contract import contract_of
 from fedpact.publisher.training_run import TrainingRun
 from fedpact.scenario.job import Job
@@ -26,10 +27,17 @@ def third_round(owners):
     scenario = fedpact.load(CONSORTIUM, changes | {"training.partition": "dirichlet"})
     job = Job(scenario)
     training_run = TrainingRun(job.task, contract_of(job, fedpact.plan(scenario)))
-    simulated, task, server = training_run.simulated_owners(), training_run.task, training_run.federation.server
+    simulated, task, server = (
+        training_run.simulated_owners(),
+        training_run.algorithm.task,
+        training_run.algorithm.server,
+    )
     for _ in range(2):
-        training_run.federation.train(simulated)
-    sent, start, rows = list(simulated.replies(3, np.arange(owners), server)), server.parameters, task.public(2000)
+        training_run.federation.play(simulated)
+    query = Query("update", {"parameters": server.parameters.numpy()})
+    call = Call(3, query, training_run.algorithm.statistics()["update"], job.training.quota("update"))
+    sent = map(server.updates_of, simulated.replies(call, 0, np.arange(owners)))
+    start, rows = server.parameters, task.public(2000)
     steps, module = (
         torch.cat([part.values * server.weights[part.owners, None] for part in sent]),
         task.learner.module,
@@ -45,7 +53,11 @@ def third_round(owners):
 
     def batched():
         return Coalitions(
-            task.learner, start, steps, rows.features, lambda o: score("accuracy", o, rows.labels, task.encoder)
+            task.learner,
+            start,
+            steps,
+            rows.features,
+            lambda o: task.encoder.target.score("accuracy", o, rows.labels.numpy()),
         )
 
     return batched, loop

@@ -21,9 +21,10 @@ from timing import best_time
 from torch import nn
 
 import fedpact
-from fedpact.algorithms.sgd.task import LearningTask
+from fedpact.algorithms.sgd.algorithm import GradientDescent
 from fedpact.contract import OwnerContract
 from fedpact.data.named import load_named
+from fedpact.federation.holdings import simulated_rows
 from fedpact.federation.rounds import Federation
 from fedpact.scenario.job import Job
 
@@ -42,8 +43,8 @@ def scenario(training, privacy=None, owners=2):
 def federation_of(setting, noises, samples):
     job = Job(setting)
     owners = [OwnerContract(name=str(place), samples=samples, noise=noise) for place, noise in enumerate(noises)]
-    federation = Federation(LearningTask(job.task), job.training, owners)
-    return federation, federation.simulation(*federation.task.owned(owners, 0))
+    federation = Federation(GradientDescent(job.task, job.training, owners))
+    return federation, federation.simulation(*simulated_rows(job.task, owners, 0))
 
 
 def loop_round(module, store, owners, step, private):
@@ -84,10 +85,11 @@ def race(model, hidden, owners, private):
     training = {"model": model, "hidden": hidden, "learning_rate": 0.1}
     setting = scenario(training, {"sample_rate": BATCH / SAMPLES} if private else None)
     federation, simulation = federation_of(setting, [setting.noise(1) if private else None] * owners, SAMPLES)
-    ours, theirs = best_time(lambda: federation.train(simulation), 5, time.process_time)[0], {}
+    task = federation.algorithm.task
+    ours, theirs = best_time(lambda: federation.play(simulation), 5, time.process_time)[0], {}
     for mode in ("hooks", "ghost", "expanded weights") if private else ("loop",):
-        module = copy.deepcopy(federation.task.learner.module).train()
-        work = (module, simulation.store, owners, stepper(module, mode), private)
+        module = copy.deepcopy(task.learner.module).train()
+        work = (module, task.encoded(simulation.holdings.examples), owners, stepper(module, mode), private)
         theirs[mode] = best_time(lambda work=work: loop_round(*work), 3, time.process_time)[0]
     best = min(theirs, key=theirs.get)
     name = f"{model} of {hidden}, {owners} owners, {'DP-SGD' if private else 'FedAvg'}"
@@ -118,7 +120,8 @@ def population():
 
 def trained(setting, noises, samples, part):
     federation, simulation = federation_of(setting, noises, samples)
-    model, task = federation.finish(simulation), federation.task
+    federation.finish(simulation)
+    model, task = federation.algorithm.server.model, federation.algorithm.task
     return [task.score(model, getattr(task, name)) for name in part]
 
 

@@ -1,6 +1,7 @@
 """Secure aggregation in a plan and a simulation."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ import torch
 from helpers import digit_owners, payouts, stop_after, training_run
 
 import fedpact
+from fedpact.algorithms.sgd.algorithm import GradientDescent
 from fedpact.api import DEMO
+from fedpact.federation.rounds import Federation
 from fedpact.ledger.database import Ledger
 from fedpact.privacy.accounting import gaussian_epsilon
 from fedpact.scenario.job import Job
@@ -19,11 +22,11 @@ pytestmark = pytest.mark.slow
 def first_steps(scenario, count):
     """The model's change in round 1 under so many seeds, and the run."""
     run = training_run(scenario)
-    owners, steps = run.simulated_owners(), []
+    owners, task, steps = run.simulated_owners(), run.algorithm.task, []
     for seed in range(count):
-        federation = type(run.federation)(run.task, run.contract.training, run.contract.owners)
-        federation.train(type(owners)(**vars(owners) | {"seed": seed}))
-        steps.append(federation.server.parameters - run.task.learner.initial())
+        algorithm = GradientDescent(task.spec, run.contract.training, run.contract.owners, task)
+        Federation(algorithm).play(replace(owners, seed=seed))
+        steps.append(algorithm.server.parameters - task.learner.initial())
     return torch.stack(steps).double(), run
 
 

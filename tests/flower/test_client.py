@@ -2,59 +2,52 @@
 
 import json
 import runpy
-import shutil
 import tomllib
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from cohorts import accepted
 from grids import Grid, load_and_validate
 from helpers import HOSTILE, ROOT, small
+from messages import ask_alone, request_to, values
 
 import fedpact
 from fedpact.data.named import load_named
-from fedpact.flower import client as clients
 from fedpact.flower.client import Client
 from fedpact.flower.keys import flower_form
-from fedpact.flower.messages import Request, note, terms_of
+from fedpact.flower.messages import note
 
 
-def deploy(folder, scenario, declare=True):
-    declared = {f"market.owners.{place}.rows": 600 for place in range(4)} if declare else None
-    deployment, rows = (
-        fedpact.deploy(fedpact.load(scenario, declared), folder, address="fl.example.org:9092"),
-        load_named("digits").owners,
-    )
-    for place, path in enumerate(deployment.owners.values()):
-        own = rows.take(slice(200 * place, 200 * place + 600))
-        np.savez(path.with_name("data.npz"), features=own.features, labels=own.labels)
-    return deployment
+def deploy(folder, scenario):
+    """Each owner's accepted `owner.toml`."""
+
+    def write(place, path):
+        rows = load_named("digits").owners.take(slice(200 * place, 200 * place + 600))
+        np.savez(path.with_name("data.npz"), features=rows.features, labels=rows.labels)
+
+    return accepted(folder, scenario, write, rows=600)
 
 
 @pytest.fixture
 def path(tmp_path):
-    return deploy(tmp_path, small(names=HOSTILE)).owners[HOSTILE[0]]
+    return deploy(tmp_path, small(names=HOSTILE))[HOSTILE[0]]
 
 
 def ask(client, number=1, start=0.0, **changes):
-    terms = terms_of(client.file.name, client.file.samples, client.file.rule) | changes
-    return client.answer(Request(number, terms, torch.full((650,), start), None, 0).pack("nonce"))
-
-
-def update(reply):
-    return reply["arrays"]["update"].numpy()
+    return ask_alone(client, number, model=np.full(650, start, np.float32), **changes)
 
 
 def test_only_the_noised_update_and_the_public_facts_leave(path):
     client = Client(path)
     reply = ask(client)
     assert {key: list(record) for key, record in reply.items()} == {
-        "facts": ["name", "round", "samples"],
-        "arrays": ["update"],
+        "facts": ["name", "round", "attempt"],
+        "arrays": ["values"],
     }
-    assert dict(reply["facts"]) == {"name": HOSTILE[0], "round": 1, "samples": client.file.samples}
-    class_sums = update(reply)[:640].reshape(10, 64).sum(axis=0) / np.sqrt(10)
+    assert dict(reply["facts"]) == {"name": HOSTILE[0], "round": 1, "attempt": 0}
+    class_sums = values(reply)[:640].reshape(10, 64).sum(axis=0) / np.sqrt(10)
     assert 0.6 < class_sums.std() / client.file.rule.deviation(client.file.samples) < 1.5
 
 
@@ -76,15 +69,15 @@ def test_noise_follows_no_seed(path):
     for _ in range(2):
         np.random.seed(0)  # noqa: NPY002
         torch.manual_seed(0)
-        updates.append(update(ask(Client(path))))
+        updates.append(values(ask(Client(path))))
         for account in path.parent.glob("*.sqlite"):
             account.unlink()
     assert not np.isclose(*updates, atol=1e-7).all()
 
 
 def test_the_account_survives_restarts_and_stops_at_max_epsilon(path):
-    first = update(ask(Client(path)))
-    assert (update(ask(Client(path))) == first).all()
+    first = values(ask(Client(path)))
+    assert (values(ask(Client(path))) == first).all()
     assert Client(path).rounds == 1
     for start in (0.1, 0.2, 0.3):  # the same round with other models is no repeat
         assert "arrays" in ask(Client(path), start=start)
@@ -93,7 +86,9 @@ def test_the_account_survives_restarts_and_stops_at_max_epsilon(path):
     assert client.rounds == 4
     assert client.epsilon <= client.file.privacy.max_epsilon < client.file.rule.noise.epsilon(5)
     path.write_text(path.read_text().replace("sigma = 1.0", "sigma = 3.0").replace("sigma = 2.0", "sigma = 3.0"))
-    assert Client(path).epsilon == client.epsilon  # other settings forget nothing
+    assert fedpact.account(path).epsilon == client.epsilon  # other settings forget nothing
+    with pytest.raises(fedpact.InputError, match="differs from the contract"):
+        Client(path)
 
 
 def test_a_round_is_stored_before_training_and_an_error_tells_nothing(path, monkeypatch):
@@ -103,32 +98,45 @@ def test_a_round_is_stored_before_training_and_an_error_tells_nothing(path, monk
         seen.append(client.rounds)
         raise ValueError("a private value")
 
-    monkeypatch.setattr(clients, "local_updates", fail)
+    monkeypatch.setattr("fedpact.algorithms.sgd.update.local_updates", fail)
     assert {key: dict(record) for key, record in ask(client).items()} == {"failure": {"text": ""}}
     assert seen == [1]
 
 
-def test_a_begun_deployment_of_format_1_keeps_its_rows_and_any_other_chooses_each_alone(path, caplog):
-    stored = ROOT / "tests/stored/format-1"
-    path.write_text((stored / "owner.toml").read_text(encoding="utf-8"), encoding="utf-8")
-    assert len(Client(path)._store.labels) == 600
-    assert "State rows" in caplog.text
-    shutil.copy(stored / "account.sqlite", path.parent)
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"query": "score"}, "does not allow"),
+        ({"arrays": {}}, "missing"),
+        ({"model": np.zeros(651, np.float32)}, "wrong shape"),
+        ({"model": np.zeros(650)}, "wrong type"),
+        ({"model": np.zeros(650, np.complex64)}, "wrong type"),
+        ({"arrays": {"parameters": np.zeros(650, np.float32), "correction": np.zeros((9, 650), np.float32)}}, "shape"),
+    ],
+)
+def test_a_query_that_does_not_fit_is_refused_for_nothing(path, change, reason):
     client = Client(path)
-    old = np.sort(np.random.default_rng(0).permutation(600)[: client.file.samples])
-    assert client._store.labels.tolist() == np.load(path.with_name("data.npz"))["labels"][old].tolist()
-    assert (client.rounds, "does not cover" in caplog.text) == (1, True)
+    assert reason in note(ask_alone(client, **change), "refusal")
+    assert client.rounds == 0
+
+
+def test_a_request_of_another_release_is_named(path):
+    client = Client(path)
+    content = request_to(client).pack("")
+    del content["facts"]["protocol"]
+    assert "another release" in note(client.answer(content), "refusal")
 
 
 def run_app(tmp_path, limit=None, alter=None):
     """The deployment's own Flower app, on a grid in memory."""
     scenario = tmp_path / "scenario.toml"
-    scenario.write_text((ROOT / "tests/stored/format-1/scenario.toml").read_text())
-    deployment = deploy(tmp_path / "fed", scenario, declare=False)
+    stored = (ROOT / "tests/stored/format-1/scenario.toml").read_text()
+    scenario.write_text(stored.replace("[publisher]", '[publisher]\nname = "Harbour"\npurpose = "A test."'))
+    paths = deploy(tmp_path, scenario)
     assert load_and_validate(tmp_path / "fed/app/pyproject.toml")[0]["project"]["name"] == "fedpact-app"
     app = runpy.run_path(tmp_path / "fed/app/fedpact_app.py")
     keys, nodes = tomllib.loads((tmp_path / "fed/publisher/publisher.toml").read_text())["keys"], []
-    for name, path in deployment.owners.items():
+    for name, path in paths.items():
         context = SimpleNamespace(node_config={"owner": str(path)})
         nodes.append(
             (name, flower_form(name, keys[name]), lambda message, context=context: app["client"](message, context))
@@ -147,7 +155,7 @@ def run_app(tmp_path, limit=None, alter=None):
 def test_the_app_runs_and_an_owner_stops_at_its_own_limit(tmp_path):
     path = run_app(tmp_path, limit=3)
     (kept,) = path.parent.glob("statement-*.json")
-    told = json.loads(kept.read_text())
+    told = json.loads(json.loads(kept.read_text())["body"])["statement"]
     assert 0 < told["rounds"] == Client(path).rounds < 4
     assert told["epsilon"] == Client(path).epsilon <= 3
     assert fedpact.verify(tmp_path / "fed/run", statement=kept).ok
@@ -155,8 +163,8 @@ def test_the_app_runs_and_an_owner_stops_at_its_own_limit(tmp_path):
 
 def test_without_a_quorum_the_run_stops_and_says_why(tmp_path):
     def enlarge(reply):
-        array = reply.content["arrays"]["update"]
-        reply.content["arrays"]["update"] = type(array)(array.numpy() * 1e6)
+        array = reply.content["arrays"]["values"]
+        reply.content["arrays"]["values"] = type(array)(array.numpy() * 1e6)
         return reply
 
     with pytest.raises(fedpact.FedpactError, match=r"Round 1 has no quorum.*far longer"):

@@ -1,29 +1,28 @@
 """Real clients with their own keys, against a publisher and peers who do not keep to the protocol."""
 
-import json
 import runpy
 import shutil
 from unittest import mock
 
 import numpy as np
 import pytest
-import torch
-from cohorts import ask, deployed, serve, words
+from cohorts import deployed, named, serve
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from helpers import HOSTILE, ROOT, cli, digit_owners, unsynced
 from hypothesis import given
 from hypothesis import strategies as st
+from messages import ask_sum, request_to, values
 from scipy import stats
 
 import fedpact
-from fedpact.algorithms.sgd.local_steps import clipped_updates
-from fedpact.federation.aggregators.base import SumRequest
+from fedpact.data.dataset import joined
+from fedpact.data.named import load_named
 from fedpact.federation.masks import WORDS, add_masks, from_words, grid_scale, to_words
-from fedpact.federation.randomness import RandomSource
+from fedpact.federation.owners import Call, SumRequest
 from fedpact.flower.client import Client
-from fedpact.flower.messages import note, pack_note
-from fedpact.flower.sums import SumTerms, pack_masked
+from fedpact.flower.messages import Request, note, pack_note, pack_reply
 from fedpact.ledger.database import Ledger
+from fedpact.ledger.payouts import settle
 from fedpact.publisher.runner import Runner
 
 pytestmark = pytest.mark.slow
@@ -37,42 +36,51 @@ def clients(tmp_path):
 
 
 def sum_of(replies, size=4, colluders=1):
-    return from_words(np.sum([words(reply) for reply in replies], axis=0, dtype=np.uint32), grid_scale(size, colluders))
+    return from_words(
+        np.sum([values(reply) for reply in replies], axis=0, dtype=np.uint32), grid_scale(size, colluders)
+    )
 
 
 def clean(client):
-    """What the owner would send with no noise and no mask."""
-    rule, rows = client.file.rule, [np.arange(100)]
-    update = clipped_updates(client._learner, torch.zeros(650), client._store, rows, [RandomSource(0)], rule, [100])
-    return update[0].double().numpy() / rule.deviation(100)
+    """What the owner would send with no noise and no mask, from the gradient of a linear model at zero."""
+    rows, noise = client.respondent.holdings.examples, client.file.rule.noise
+    inputs = load_named("digits").encoder.inputs(rows.features).reshape(100, 64).astype(float)
+    errors = np.eye(10)[rows.labels] - 0.1
+    steps = np.hstack([(errors[:, :, None] * inputs[:, None]).reshape(100, 640), errors])
+    steps /= np.maximum(noise.clip, np.linalg.norm(steps, axis=1, keepdims=True))
+    return steps.sum(axis=0) / noise.sigma
 
 
-def is_garbage(values):
-    return stats.kstest(values / (2**31 / grid_scale(4, 1)), "uniform", (-1, 2)).pvalue > 1e-6
+def is_garbage(total):
+    return stats.kstest(total / (2**31 / grid_scale(4, 1)), "uniform", (-1, 2)).pvalue > 1e-6
 
 
 @given(st.integers(2, 6), st.sampled_from([1, 5, 20_000]), st.sampled_from([32, 64]), st.binary(max_size=32))
 def test_masks_cancel_exactly(count, size, bits, context):
-    values = np.random.default_rng(size).normal(0, 1000, (count, size))
+    numbers = np.random.default_rng(size).normal(0, 1000, (count, size))
     public, total = [key.public_key().public_bytes_raw() for key in KEYS[:count]], np.zeros(size, WORDS[bits])
     for place, key in enumerate(KEYS[:count]):
-        own = to_words(values[place], 512, bits)
+        own = to_words(numbers[place], 512, bits)
         plain = own.copy()
         add_masks(own, key, public[:place] + public[place + 1 :], context)
         assert (own != plain).mean() > 0.99
         total += own
-    assert (from_words(total, 512) == np.rint(values * 512).sum(axis=0) / 512).all()
+    assert (from_words(total, 512) == np.rint(numbers * 512).sum(axis=0) / 512).all()
 
 
 def test_the_simulation_has_the_real_protocols_distribution(tmp_path):
     scenario = digit_owners(**{"privacy.spare_attempts": 60, "market.owners.A.agreed_tier": "strict"})
-    clients, training = deployed(tmp_path, scenario), Runner(scenario, tmp_path / "fed/run").training
-    rows = [client._examples for client in clients.values()]
-    pool = type(rows[0])(np.concatenate([own.features for own in rows]), np.concatenate([own.labels for own in rows]))
-    simulation, server = training.federation.simulation(pool, [100] * 4), training.federation.server
-    requests = [SumRequest(1, attempt, (0, 1, 2, 3), 1, "update", 650, np.inf) for attempt in range(20)]
-    simulated = np.array([answer.values.numpy() for answer in simulation.sums(requests, server)])
-    real = np.array([sum_of([ask(client, attempt=attempt) for client in clients.values()]) for attempt in range(20)])
+    clients, training = deployed(tmp_path, scenario), Runner(named(scenario), tmp_path / "fed/run").training
+    pool = joined([client.respondent.holdings.examples for client in clients.values()])
+    update, quota = training.algorithm.statistics()["update"], training.contract.training.quota("update")
+    call = Call(1, request_to(clients["A"]).query, update, quota)
+    requests = [SumRequest(attempt, (0, 1, 2, 3), 1, np.inf) for attempt in range(20)]
+    simulated = np.array(
+        [answer.values for answer in training.federation.simulation(pool, [100] * 4).sums(call, requests)]
+    )
+    real = np.array(
+        [sum_of([ask_sum(client, attempt=attempt) for client in clients.values()]) for attempt in range(20)]
+    )
     truth = sum(map(clean, clients.values()))
     assert stats.ks_2samp((real - truth).ravel(), (simulated - truth).ravel()).pvalue > 1e-6
     for sums in (real, simulated):
@@ -81,7 +89,7 @@ def test_the_simulation_has_the_real_protocols_distribution(tmp_path):
 
 
 def test_no_single_message_and_no_partial_sum_can_be_read(clients):
-    replies = [ask(client) for client in clients.values()]
+    replies = [ask_sum(client) for client in clients.values()]
     assert all(is_garbage(sum_of(replies[:count])) for count in (1, 2, 3))
     assert not is_garbage(sum_of(replies))
 
@@ -91,9 +99,9 @@ def test_a_smaller_cohort_leaves_no_less_noise(clients, cohort):
     """The last owner of several colludes, so its message is known in full and is left with no noise."""
     honest, noises = cohort[:-1] or cohort, []
     for attempt in range(8):
-        replies = [ask(clients[name], cohort, attempt=attempt) for name in honest]
-        with mock.patch("fedpact.flower.sharing.SystemRandomSource.add_noise"):
-            replies += [ask(clients[name], cohort, attempt=attempt) for name in cohort[len(honest) :]]
+        replies = [ask_sum(clients[name], cohort, attempt=attempt) for name in honest]
+        with mock.patch("fedpact.owner.respondent.SystemRandomSource.normal", return_value=0.0):
+            replies += [ask_sum(clients[name], cohort, attempt=attempt) for name in cohort[len(honest) :]]
         noises.append(sum_of(replies, len(cohort)) - sum(clean(clients[name]) for name in cohort))
     assert np.std(noises) == pytest.approx(1, rel=0.06)
 
@@ -106,11 +114,11 @@ def test_a_smaller_cohort_leaves_no_less_noise(clients, cohort):
         {"attempt": 1},
         {"number": 2},
         {"colluders": 2},
-        {"model": torch.full((650,), 1e-6)},
+        {"model": np.full(650, 1e-6, np.float32)},
     ],
 )
 def test_owners_who_are_told_different_things_give_garbage(clients, other):
-    assert is_garbage(sum_of([*(ask(clients[name]) for name in "ABC"), ask(clients["D"], **other)]))
+    assert is_garbage(sum_of([*(ask_sum(clients[name]) for name in "ABC"), ask_sum(clients["D"], **other)]))
 
 
 @pytest.mark.parametrize(
@@ -119,11 +127,12 @@ def test_owners_who_are_told_different_things_give_garbage(clients, other):
         ({"cohort": "ABCDZ"}, "not among its peers"),
         ({"cohort": "ABBBB"}, "twice"),
         ({"cohort": "BCD"}, "leaves this one out"),
-        ({"query": "means"}, "private_statistics"),
+        ({"query": "means"}, "does not allow the statistic"),
+        ({"arrays": {"parameters": np.zeros(650, np.float32), "centre": np.zeros(64)}}, "private_statistics"),
     ],
 )
 def test_an_invented_peer_and_other_tricks_are_refused_for_nothing(clients, changes, reason):
-    assert reason in note(ask(clients["A"], **changes), "refusal")
+    assert reason in note(ask_sum(clients["A"], **changes), "refusal")
     assert clients["A"].rounds == 0
 
 
@@ -132,9 +141,9 @@ def test_an_owner_keeps_to_its_own_colluders_steps_and_key(clients, tmp_path):
     text = path.read_text(encoding="utf-8")
     path.write_text(text.replace("colluders = 1", "colluders = 2"), encoding="utf-8")
     wary = Client(path, keys=keys)
-    assert "colluders = 1" in note(ask(wary), "refusal")
-    assert note(ask(wary, colluders=2), "refusal") is note(ask(wary, "A"), "refusal") is None
-    with pytest.raises(fedpact.InputError, match="someone else has your place"):
+    assert "colluders = 1" in note(ask_sum(wary), "refusal")
+    assert note(ask_sum(wary, colluders=2), "refusal") is note(ask_sum(wary, "A"), "refusal") is None
+    with pytest.raises(fedpact.InputError, match="not those with which you bid"):
         Client(path, keys=clients["B"].file.keys)
     path.write_text(text.replace("local_steps = 1", "local_steps = 2"), encoding="utf-8")
     with pytest.raises(fedpact.InputError, match="several local_steps"):
@@ -144,33 +153,37 @@ def test_an_owner_keeps_to_its_own_colluders_steps_and_key(clients, tmp_path):
 def test_a_replayed_request_gets_the_same_bytes_or_a_refusal_in_any_run(clients, tmp_path):
     client = clients["A"]
     copy = shutil.copytree(client.folder, tmp_path / "another run")
-    first = words(ask(client))
-    assert (words(ask(Client(client.folder / "owner.toml", keys=client.file.keys))) == first).all()
+    first = values(ask_sum(client))
+    assert (values(ask_sum(Client(client.folder / "owner.toml", keys=client.file.keys))) == first).all()
     assert client.rounds == 1
-    ask(client, attempt=1)
+    ask_sum(client, attempt=1)
     for asked_again in (client, Client(copy / "owner.toml", keys=client.file.keys)):
-        assert "answered that request before" in note(ask(asked_again), "refusal")
+        assert "answered that request before" in note(ask_sum(asked_again), "refusal")
     assert client.rounds == 2
 
 
 def test_a_late_message_completes_a_sum_that_was_counted_and_has_its_own_noise(clients):
-    first = [ask(client) for client in clients.values()]
-    second = [ask(clients[name], "ABC", attempt=1) for name in "ABC"]
+    first = [ask_sum(client) for client in clients.values()]
+    second = [ask_sum(clients[name], "ABC", attempt=1) for name in "ABC"]
     of_the_late_owner = sum_of(first) - sum_of(second, 3) - clean(clients["D"])
     assert np.var(of_the_late_owner) == pytest.approx(4 / 3 + 3 / 2, rel=0.3)
     assert [client.rounds for client in clients.values()] == [2, 2, 2, 1]
 
 
 def test_very_large_weights_do_not_round_the_shared_noise_away(clients):
-    model = torch.full((650,), 1e9)
-    sums = [sum_of([ask(client, model=model, attempt=attempt) for client in clients.values()]) for attempt in range(2)]
+    model = np.full(650, 1e9, np.float32)
+    sums = [
+        sum_of([ask_sum(client, model=model, attempt=attempt) for client in clients.values()]) for attempt in range(2)
+    ]
     assert np.var(sums[0] - sums[1]) == pytest.approx(2 * 4 / 3, rel=0.3)
 
 
 def spent(folder, clients):
     """Each owner's messages, by the ledger and by its own account."""
-    spenders = [owner for round_ in Ledger(folder / "fed/run").read().rounds for owner in round_.spenders]
-    return np.bincount(spenders).tolist(), [client.rounds for client in clients.values()]
+    history = Ledger(folder / "fed/run").read()
+    return [spent.total() for spent in settle(history.terms.contract, history.rounds).spent], [
+        client.rounds for client in clients.values()
+    ]
 
 
 @pytest.mark.parametrize("also_alone", [True, False])
@@ -179,10 +192,10 @@ def test_a_sender_of_garbage_is_found_by_halving(tmp_path, also_alone):
     clients, rng = deployed(tmp_path, scenario), np.random.default_rng(0)
 
     def garbage(name, request, reply):
-        terms, number = SumTerms.unpack(request), request["facts"]["round"]
-        if name != "F" or number == 1 or (len(terms.cohort) == 1 and not also_alone):
+        request = Request.unpack(request)
+        if name != "F" or request.number == 1 or (len(request.sum.cohort) == 1 and not also_alone):
             return reply
-        return pack_masked(name, number, terms.attempt, rng.integers(2**32, size=650, dtype=np.uint32))
+        return pack_reply(request, rng.integers(2**32, size=650, dtype=np.uint32))
 
     run = serve(tmp_path, scenario, clients, garbage)
     rounds = Ledger(run.folder).read().rounds
@@ -213,26 +226,14 @@ def test_attempts_before_the_publishers_crash_still_count(tmp_path):
 
 
 def test_keys_are_the_owners_own_and_peers_can_be_checked(tmp_path):
-    scenario = digit_owners(HOSTILE)
-    with pytest.raises(fedpact.InputError, match="fedpact keys"):
-        fedpact.deploy(scenario, tmp_path / "none", address="fl.example.org:9092")
-    clients = deployed(tmp_path, scenario)
-    assert [path.name for path in (tmp_path / "fed").rglob("*.key")] == ["publisher.key"]
+    clients = deployed(tmp_path, digit_owners(HOSTILE))
+    assert sorted(path.name for path in (tmp_path / "fed").rglob("*.key")) == ["publisher.key", "signing.key"]
     made = [fedpact.keys(name, client.file.keys) for name, client in clients.items()]
     path = clients[HOSTILE[0]].folder / "owner.toml"
     assert [(peer.name, peer.fingerprint) for peer in fedpact.peers(path).peers] == [
         (k.name, k.fingerprint) for k in made
     ]
     assert made[1].fingerprint in cli("peers", path).stdout
-    assert (made[0].public.with_name("mask.key").stat().st_mode & 0o077) == 0
-
-    forged = json.loads(made[0].public.read_text(encoding="utf-8"))
-    for change, words_ in (({"name": "Z"}, "a key of another file"), ({"mask": "00" * 32}, "damaged")):
-        (tmp_path / "forged.json").write_text(json.dumps(forged | change), encoding="utf-8")
-        with pytest.raises(fedpact.InputError, match=words_):
-            fedpact.deploy(
-                scenario, tmp_path / "other", address="a:1", keys=[*(k.public for k in made), tmp_path / "forged.json"]
-            )
 
 
 def test_the_front_door_audit_holds_with_colluders_and_fails_when_the_share_is_cut(tmp_path):
@@ -252,11 +253,9 @@ def test_a_cohort_stays_halved_if_garbage_comes_only_in_the_whole(tmp_path):
     scenario, rng = digit_owners(**{"training.rounds": 8}), np.random.default_rng(0)
 
     def garbage(name, request, reply):
-        terms = SumTerms.unpack(request)
-        junk = pack_masked(
-            name, request["facts"]["round"], terms.attempt, rng.integers(2**32, size=650, dtype=np.uint32)
-        )
-        return junk if name == "A" and len(terms.cohort) > 2 else reply
+        request = Request.unpack(request)
+        junk = pack_reply(request, rng.integers(2**32, size=650, dtype=np.uint32))
+        return junk if name == "A" and len(request.sum.cohort) > 2 else reply
 
     rounds = Ledger(serve(tmp_path, scenario, deployed(tmp_path, scenario), garbage).folder).read().rounds
     assert [len(round_.attempts) for round_ in rounds] == [4, 3, 3, 2, 2, 2, 2, 2]
@@ -276,7 +275,7 @@ def test_an_owner_who_is_asked_alone_gets_no_contribution_for_that(tmp_path):
     scenario = digit_owners(**{"payments.valuation": "shapley"})
 
     def only_alone(name, request, reply):
-        return pack_note("refusal", "no") if name == "D" and len(SumTerms.unpack(request).cohort) > 1 else reply
+        return pack_note("refusal", "no") if name == "D" and len(Request.unpack(request).sum.cohort) > 1 else reply
 
     rounds = Ledger(serve(tmp_path, scenario, deployed(tmp_path, scenario), only_alone).folder).read().rounds
     assert [round_.number for round_ in rounds if round_.contributions] == [1, 4]

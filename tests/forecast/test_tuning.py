@@ -28,7 +28,7 @@ def test_nothing_that_is_tuned_depends_on_an_owners_rows(monkeypatch, tmp_path):
         monkeypatch.setenv("FEDPACT_CACHE", str(tmp_path / str(place)))
         runs.append(training_run(scenario))
     assert runs[0].contract == runs[1].contract
-    assert runs[0].task.card == runs[1].task.card
+    assert runs[0].algorithm.card == runs[1].algorithm.card
 
 
 def test_stated_settings_are_kept_and_the_chosen_ones_are_trained():
@@ -74,9 +74,9 @@ def test_the_result_is_the_mean_of_the_last_models():
     run = training_run(fedpact.load(DEMO, {"training.rounds": 8, "training.average": 0.5}))
     owners, models = run.simulated_owners(), []
     for _ in range(8):
-        run.federation.train(owners)
-        models.append(run.federation.server.parameters)
-    assert torch.allclose(run.federation.server.model, torch.stack(models[4:]).mean(dim=0), atol=1e-5)
+        run.federation.play(owners)
+        models.append(run.algorithm.server.parameters)
+    assert torch.allclose(run.algorithm.server.model, torch.stack(models[4:]).mean(dim=0), atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["sgd", "adam"])
@@ -156,7 +156,7 @@ def test_with_class_weights_the_clip_still_bounds_a_record():
     run = training_run(
         rare_class(**{"training.class_weights": True, "privacy.sample_rate": 1, "training.local_steps": 1})[0]
     )
-    task, rule = run.task, run.federation.local[0]
+    task, rule = run.algorithm.task, run.contract.training.local(run.contract.owners[0].noise)
     rule = replace(rule, noise=replace(rule.noise, sigma=0))
     store = task.encoded(task.data.owners.take(slice(100)))
 

@@ -3,7 +3,8 @@
 import shutil
 
 import pytest
-from helpers import ROOT, cli, cli_json
+from cohorts import accepted
+from helpers import ROOT, cli, cli_json, small
 from opacus.accountants import PRVAccountant
 
 import fedpact
@@ -67,13 +68,13 @@ def owner_file(tmp_path, name, **keys):
     return tmp_path / name
 
 
-def test_an_owner_is_told_before_it_joins_that_a_contract_does_not_fit(data, tmp_path):
-    path = owner_file(tmp_path, "owner.toml")
-    shutil.copy(ROOT / "tests/stored/format-2/model.json", tmp_path)
+def test_an_owner_is_told_before_it_joins_that_a_contract_does_not_fit(tmp_path):
+    path = accepted(tmp_path, small(), rows=100)["A"]
+    data = path.with_name("data.npz")
     whole = fedpact.account(path, data=data).contract
     assert (whole.rounds, whole.fits) == (4, True)
     assert 0 < fedpact.account(path, data=data, limit=0.8 * whole.epsilon).contract.rounds_that_fit < 4
-    refused = cli("join", path, "--data", data)
+    refused = cli("join", path, "--data", data, "--accept")
     assert (refused.exit_code, "past its limit" in refused.stderr) == (2, True)
     lowered = refused.stderr.split("max_epsilon = ")[1].strip().rstrip(".")
     path.write_text(path.read_text(encoding="utf-8").replace("max_epsilon = ", f"max_epsilon = {lowered} # "), "utf-8")
@@ -107,7 +108,7 @@ def test_a_copy_of_the_data_is_noticed(data, tmp_path, caplog):
     copy = shutil.copy(data, tmp_path / "copy.csv")
     for path in (data, data, copy):
         warn_of_copies(path, Account(beside(path)))
-    assert caplog.text.count("--merge") == 1
+    assert caplog.text.count("`merge=`") == 1
 
 
 def test_a_contracts_count_outlives_its_data_file_and_shows_in_the_datas_account(data, tmp_path):

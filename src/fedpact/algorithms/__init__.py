@@ -1,1 +1,20 @@
-"""What a federation can compute."""
+"""The algorithms that `training.algorithm` can name."""
+
+import pkgutil
+
+from fedpact.errors import InputError
+from fedpact.federation.algorithm import Algorithm
+
+# By reference, so that only the one in use is imported.
+ALGORITHMS = {
+    "fedavg": "fedpact.algorithms.sgd.algorithm:GradientDescent",
+    "fedprox": "fedpact.algorithms.sgd.algorithm:GradientDescent",
+    "scaffold": "fedpact.algorithms.sgd.algorithm:GradientDescent",
+}
+
+
+def algorithm_named(name: str) -> type[Algorithm]:
+    """Only an installed one is found, so a name in a contract never brings code with it."""
+    if name not in ALGORITHMS:
+        raise InputError(f"This fedpact has no algorithm {name!r}. Upgrade it to the publisher's release.")
+    return pkgutil.resolve_name(ALGORITHMS[name])

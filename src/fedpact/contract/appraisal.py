@@ -20,8 +20,3 @@ class Appraisal(Record):
     """The standard error of the agreement that was found."""
     epsilon: float | None = None
     """What the query spent. None if the publisher stated the quality."""
-
-    @property
-    def useful(self) -> float:
-        """What one of its rows is worth, in rows like the publisher's."""
-        return max(0.0, self.agreement) ** 2 * (1 - self.shift / 2)

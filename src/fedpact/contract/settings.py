@@ -1,20 +1,21 @@
 """How a federation trains: the settings that all owners share, and those of one owner."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fedpact.arrays import Floats
+from fedpact.formats.statistic_lists import with_statistics
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import Shares
 from fedpact.records import Record, omitted_if
 
-SCALING_QUERIES = 2
-SCORE_QUERIES = 4
 LocalOptimizer = Literal["sgd", "momentum", "adam"]
 
 
@@ -89,7 +90,18 @@ class SecureTerms(Record):
     @property
     def extra_releases(self) -> int:
         """All that an owner may release beside one update in every round."""
-        return self.spare_attempts + (SCALING_QUERIES + SCORE_QUERIES) * self.private_statistics
+        return self.spare_attempts + 6 * self.private_statistics
+
+
+class Quota(Record):
+    """A statistic that a contract allows, how often, and at what share of its ε."""
+
+    statistic: str
+    count: int = Field(default=1, ge=1, le=100_000)
+    share: float = Field(default=1.0, ge=1e-3, le=1e3)
+    """One release takes as much of the budget as so many of the share 1 would, as its noise is σ/√share."""
+    when: Literal["each round", "once", "at the end"] = "each round"
+    """`count` is for each round, or else for the run. Room is kept for those at the end. Missing one costs no pay."""
 
 
 class TrainingSettings(Record):
@@ -100,7 +112,7 @@ class TrainingSettings(Record):
     learning_rate: float
     local_steps: int
     batch_size: int
-    algorithm: Literal["fedavg", "fedprox", "scaffold"]
+    algorithm: str
     proximal: float
     weighting: Literal["noise", "size"]
     aggregation: str = "local"
@@ -113,6 +125,31 @@ class TrainingSettings(Record):
     warm_start: WarmStart | None = None
     secure: SecureTerms | None = None
     local_optimizer: LocalOptimizer = omitted_if("sgd")
+    statistics: Annotated[tuple[Quota, ...], Field(min_length=1)] = omitted_if((Quota(statistic="update"),))
+    """All that an owner answers. By default, one update in each round."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, stored: Any) -> Any:
+        return with_statistics(stored)
+
+    @model_validator(mode="after")
+    def _lists_each_statistic_once(self) -> Self:
+        if len({quota.statistic for quota in self.statistics}) < len(self.statistics):
+            raise ValueError("lists a statistic twice")
+        return self
+
+    def quota(self, statistic: str) -> Quota:
+        """It raises `LookupError` for a statistic that is not allowed."""
+        for quota in self.statistics:
+            if quota.statistic == statistic:
+                return quota
+        raise LookupError(f"its contract does not allow the statistic {statistic!r:.40}")
+
+    @property
+    def has_one_release_a_round(self) -> bool:
+        """Whether a round's record need list no attempts, as each owner who was asked got just one request."""
+        return not self.secure and [(quota.count, quota.when) for quota in self.statistics] == [(1, "each round")]
 
     @property
     def planned_rounds(self) -> int:
@@ -122,12 +159,20 @@ class TrainingSettings(Record):
     @property
     def planned_releases(self) -> Shares:
         """The messages that a tier's ε allows each owner."""
-        return {1.0: self.most_releases}
+        planned = Counter[float]()
+        for quota in self.statistics:
+            planned[quota.share] += quota.count * (self.planned_rounds if quota.when == "each round" else 1)
+        planned[max(planned)] += self.secure.spare_attempts if self.secure else 0
+        return planned
 
     @property
     def most_releases(self) -> int:
         """How many those are."""
-        return self.planned_rounds + (self.secure.extra_releases if self.secure else 0)
+        return sum(self.planned_releases.values())
+
+    def is_audit_round(self, number: int) -> bool:
+        """Whether the round's updates are only measured, and do not move the model."""
+        return number == 1 and bool(self.warm_start and self.warm_start.audit_round)
 
     def open_weight(self, noisier: Any) -> Any:
         """The mean weight of a round, if an open one has `noisier` times the variance and counts that much less."""
@@ -144,6 +189,12 @@ class TrainingSettings(Record):
             noise=noise,
             optimizer=self.local_optimizer,
         )
+
+    def owner_weights(self, owners: Sequence[tuple[int, Noise | None]]) -> Floats:
+        """`weights`, from each owner's samples and noise."""
+        sigmas = [noise.sigma if noise else 1.0 for _, noise in owners]
+        deviations = [self.local(noise).deviation(samples) for samples, noise in owners if self.secure]
+        return self.weights([samples for samples, _ in owners], sigmas, deviations)
 
     def weights(self, samples: ArrayLike, sigma: ArrayLike | None, deviation: ArrayLike = 1.0) -> Floats:
         """Each update's share in the mean, with owners on the last axis: by samples/σ², or by samples alone.

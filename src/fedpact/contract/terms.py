@@ -1,14 +1,17 @@
 """What the publisher and each owner are bound to. Money is in whole minor units."""
 
+import math
 from typing import Literal
 
 from pydantic import Field
+from scipy import special
 
 from fedpact.contract.appraisal import Appraisal
 from fedpact.contract.settings import TrainingSettings
 from fedpact.privacy import Noise
 from fedpact.records import Record, omitted_if
 
+ROUNDING = 1e-5  # of a norm: well above what float32 loses
 AuditPolicy = Literal["withhold", "report", "off"]
 
 
@@ -58,6 +61,24 @@ class UpdateBounds(Record):
     """The part of it that is added last, and that no later step can undo."""
     reach: float | None
     """The greatest length that clipping allows, before noise."""
+
+    @classmethod
+    def of(cls, noise: Noise | None, samples: int, declared_rows: int | None) -> "UpdateBounds":
+        """For an owner with this contract."""
+        if noise is None:
+            return cls(deviation=0, fresh_deviation=0, reach=None)
+        privacy = noise.mechanism
+        return cls(
+            deviation=privacy.deviation(samples),
+            fresh_deviation=privacy.last_deviation(samples),
+            reach=privacy.reach(samples, declared_rows or samples),
+        )
+
+    def longest(self, size: int, level: float) -> float:
+        """The length that `size` honest numbers pass with the chance `level`. Without privacy nothing bounds it."""
+        if self.reach is None:
+            return math.inf
+        return float(self.reach + self.deviation * math.sqrt(special.chdtri(size, level))) * (1 + ROUNDING)
 
 
 class AuditTerms(Record):

@@ -8,6 +8,7 @@ from fedpact.contract import Contract
 from fedpact.ledger.payouts import settle
 from fedpact.money import to_major
 from fedpact.parallel import one_thread
+from fedpact.publisher.training_run import TrainingRun, baseline_of
 from fedpact.scenario import Scenario, load
 from fedpact.scenario.job import Job
 
@@ -24,9 +25,9 @@ class DryRun:
 class DryRunResult:
     """The test score, the pay and the names of the flagged owners."""
 
-    accuracy: float
-    """Of the model that a run would save."""
-    federated: float
+    accuracy: float | None
+    """Of the model that a run would save. None if it is unknown."""
+    federated: float | None
     baseline: float
     """What the publisher's gain is counted from."""
     pay: dict[str, dict[str, float]]
@@ -36,18 +37,15 @@ class DryRunResult:
 
 def dry_run(portable: Scenario, task: DryRun) -> DryRunResult:
     """`portable` holds its own data and code."""
-    from fedpact.publisher.model_choice import Fitted, choose_model
-    from fedpact.publisher.training_run import TrainingRun  # imports PyTorch
-
     job = Job(load(portable, task.overrides))
     seeded = task.contract.training.model_copy(update={"seed": job.scenario.seed})
     with one_thread(), job.naming_errors():
         run = TrainingRun(job.task, task.contract.model_copy(update={"training": seeded}))
         accuracy = federated = run.dry_run(job.scenario.cheats)
         baseline = job.scenario.baseline if isinstance(job.scenario.baseline, float) else 0.0
-        if job.scenario.baseline != "none" and len(run.task.data.test):
-            choice = choose_model(job, Fitted(run.task, run.federation.server.model))
-            accuracy, baseline = choice.model.test_score(), choice.alone() or 0.0
+        if job.scenario.baseline != "none":
+            outcome = run.algorithm.result(run.federation.rounds, baseline_of(job))
+            accuracy, baseline = outcome.accuracy, baseline if outcome.alone is None else outcome.alone
     pay = {}
     for rule, part in {"papers": 0.0, "blend": job.scenario.payments.blend, "contribution": 1.0}.items():
         settled = settle(_with_rule(run.contract, part), run.federation.rounds)

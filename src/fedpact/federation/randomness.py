@@ -1,13 +1,13 @@
-"""An owner's randomness for one round: its batches and its noise."""
+"""An owner's randomness for one release: its sample of rows and its noise."""
 
 import math
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from scipy.special import ndtri
 
 from fedpact.arrays import Floats
 
@@ -28,21 +28,25 @@ class RandomSource:
 
     def normal(self, count: int) -> Floats:
         """`count` draws from the standard normal distribution."""
-        values = torch.zeros(1, count, dtype=torch.float64)
-        self.add_noise([self], values, torch.ones(1))
-        return values[0].numpy()
+        return self.normals([self], count)[0].astype(np.float64)
 
     @classmethod
-    def add_noise(cls, sources: Sequence["RandomSource"], values: Tensor, deviations: Tensor) -> None:
-        """Add Normal(0, deviations[o]²) to row o of `values`, in place, by Box and Muller's method."""
-        size = values.shape[1]
-        half = (size + 1) // 2
+    def normals(cls, sources: Sequence["RandomSource"], count: int) -> NDArray[Any]:
+        """A row of `count` standard normal draws from each of `sources`, by Box and Muller's method."""
+        half = (count + 1) // 2
         words = np.stack([source.words(half) for source in sources]).view(np.int32)
-        radius, angle = torch.from_numpy(words).to(values.device, torch.float32).split(half, dim=1)
-        radius.abs_().add_(0.5).mul_(2.0**-31).log_().mul_(-2 * deviations[:, None] ** 2).sqrt_()
-        angle.mul_(math.pi * 2.0**-31)
-        values[:, :half].addcmul_(radius, angle.cos())
-        values[:, half:].addcmul_(radius[:, : size - half], angle.sin_()[:, : size - half])
+        radius, angle = words[:, :half].astype(np.float32), words[:, half:].astype(np.float32)
+        np.abs(radius, out=radius)
+        radius += 0.5
+        radius *= 2.0**-31
+        np.log(radius, out=radius)
+        radius *= -2
+        np.sqrt(radius, out=radius)
+        angle *= math.pi * 2.0**-31
+        draws = words.view(np.float32)  # the words are used up, and their memory is in the cache
+        np.multiply(np.cos(angle), radius, out=draws[:, :half])
+        np.multiply(np.sin(angle, out=angle), radius, out=draws[:, half:])
+        return draws[:, :count]
 
 
 class SystemRandomSource(RandomSource):
@@ -56,8 +60,7 @@ class SystemRandomSource(RandomSource):
         return np.frombuffer(os.urandom(8 * count), dtype=np.uint64)
 
     @classmethod
-    def add_noise(cls, sources: Sequence[RandomSource], values: Tensor, deviations: Tensor) -> None:
-        # Double precision reaches 8.2 deviations, and the sum of two draws hides the gaps between floats.
-        uniform = np.stack([source.uniform(2, values.shape[1]) for source in sources]).clip(min=2.0**-53)
-        normal = torch.special.ndtri(torch.from_numpy(uniform)).sum(dim=1).to(values.device) / math.sqrt(2)
-        values.copy_(values + normal * deviations[:, None])
+    def normals(cls, sources: Sequence[RandomSource], count: int) -> NDArray[Any]:
+        """Double precision reaches 8.2 deviations, and the sum of two draws hides the gaps between floats."""
+        uniform = np.stack([source.uniform(2, count) for source in sources]).clip(min=2.0**-53)
+        return ndtri(uniform).sum(axis=1) / math.sqrt(2)

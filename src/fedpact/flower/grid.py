@@ -8,30 +8,27 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import httpx
 import numpy as np
-import torch
 from flwr.app import Message, MessageType, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
+from numpy.typing import DTypeLike, NDArray
 
-from fedpact.algorithms.sgd.audits.evidence import update_bounds
-from fedpact.algorithms.sgd.server import Absence, Server, Updates
-from fedpact.algorithms.sgd.statistics import SCALING_KEYS
 from fedpact.arrays import Ints
 from fedpact.contract import Contract
 from fedpact.errors import FedpactError, InputError
-from fedpact.federation.aggregators.base import CohortSum, Owners, SumRequest
 from fedpact.federation.allowance import AT_LIMIT
 from fedpact.federation.masks import WORDS, from_words, grid_scale, word_bits
+from fedpact.federation.owners import Absence, Call, CohortSum, Owners, Replies, SumRequest
+from fedpact.federation.statistic import UnfitError
 from fedpact.flower import journal
 from fedpact.flower.consents import Consents
-from fedpact.flower.messages import Request, UnfitError, note, pack_note, pack_result, terms_of, unpack_update
+from fedpact.flower.messages import Request, SumTerms, note, pack_note, pack_result, terms_of, unpack_reply
 from fedpact.flower.runtime import POLL
-from fedpact.flower.sums import SumTerms, unpack_masked
 from fedpact.identity.signatures import Signed
-from fedpact.ledger.flags import longest_update
 from fedpact.ledger.records import Attempt
 from fedpact.ledger.statements import STATEMENTS, file_name
 from fedpact.offers.statements import write_results
@@ -39,7 +36,7 @@ from fedpact.offers.statements import write_results
 _LOST = (ErrorCode.MESSAGE_UNAVAILABLE, ErrorCode.REPLY_MESSAGE_UNAVAILABLE, ErrorCode.NODE_UNAVAILABLE)
 _ABSURD = 10  # times the longest honest update. Less than that is for the audits to flag.
 _FAREWELL = 30  # seconds
-Answer = RecordDict | str
+Reply = RecordDict | str
 """A node's reply, or why there is none."""
 
 
@@ -82,31 +79,31 @@ class Nodes(Owners):
         deadline = time.monotonic() + max(60, self._limits.timeout)
         self._watch(lambda: len(self._online) < len(self._owner_of), deadline)
 
-    def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates | Absence]:
+    def replies(self, call: Call, attempt: int, asked: Ints) -> Iterator[Replies | Absence]:
         """Ask all at once, and check each answer."""
-        requests = {owner: self._request(number, owner, server) for owner in asked.tolist()}
-        contents = {owner: request.pack(secrets.token_hex()) for owner, request in requests.items()}
-        answers = self._train(contents)
-        return iter([self._judge(owner, request, answers.get(owner)) for owner, request in requests.items()])
+        # A single release is sent again as it was. Of several, a crash could have an earlier one made anew.
+        if not self._contract.training.has_one_release_a_round:
+            noted = Attempt(cohort=asked.tolist(), query=call.query.statistic)
+            journal.note_attempts(self._folder, call.number, attempt, [noted])
+        requests = {owner: self._request(call, attempt, owner) for owner in asked.tolist()}
+        answers = self._ask_all(requests)
+        return iter([self._judge(call, owner, request, answers.get(owner)) for owner, request in requests.items()])
 
-    def sums(self, requests: Sequence[SumRequest], server: Server) -> Iterator[CohortSum]:
+    def sums(self, call: Call, requests: Sequence[SumRequest]) -> Iterator[CohortSum]:
         """Ask all cohorts at once, and add up the masked words of each."""
-        number, contents = requests[0].number, {}
-        attempts = [Attempt(cohort=request.cohort, query=request.query) for request in requests]
-        journal.note_attempts(self._folder, number, requests[0].attempt, attempts)
-        calls = [(request, self._sum_terms(request, server)) for request in requests]
-        for request, terms in calls:
-            for owner in request.cohort:
-                contents[owner] = terms.pack(self._request(number, owner, server), secrets.token_hex())
-        answers = self._train(contents)
-        found = [self._added(request, terms, answers, server) for request, terms in calls]
+        attempts = [Attempt(cohort=request.cohort, query=call.query.statistic) for request in requests]
+        journal.note_attempts(self._folder, call.number, requests[0].attempt, attempts)
+        cohorts = [self._cohort_requests(call, request) for request in requests]
+        answers = self._ask_all({owner: request for cohort in cohorts for owner, request in cohort.items()})
+        found = [_added(cohort, answers, call.size) for cohort in cohorts]
         refusals = [tuple(absence.owner for absence in total.absent if absence.declined) for total in found]
         if any(refusals):
             known = [one.model_copy(update={"declined": who}) for one, who in zip(attempts, refusals, strict=True)]
-            journal.note_attempts(self._folder, number, requests[0].attempt, known)
+            journal.note_attempts(self._folder, call.number, requests[0].attempt, known)
         return iter(found)
 
-    def _train(self, contents: Mapping[int, RecordDict]) -> dict[int, Answer]:
+    def _ask_all(self, requests: Mapping[int, Request]) -> dict[int, Reply]:
+        contents = {owner: request.pack(secrets.token_hex()) for owner, request in requests.items()}
         for owner, content in contents.items():
             self._consents.ask(owner, content)
         answers = self._exchange(contents, MessageType.TRAIN, self._limits.timeout)
@@ -132,35 +129,18 @@ class Nodes(Owners):
                 f"Round {number} has no quorum. {reasons} Finished rounds are kept, and the same command resumes."
             )
 
-    def _request(self, number: int, owner: int, server: Server) -> Request:
-        own, correction = self._contract.owners[owner], server.corrections(np.array([owner]))
-        terms = terms_of(own.name, own.samples, self._contract.training.local(own.noise))
-        return Request(number, terms, server.parameters, None if correction is None else correction[0], owner)
+    def _request(self, call: Call, attempt: int, owner: int, shared: SumTerms | None = None) -> Request:
+        party = self._contract.owners[owner]
+        terms = terms_of(party.name, party.samples, self._contract.training.local(party.noise))
+        return Request(call.number, attempt, terms, call.query.to(np.array([owner])), owner, shared)
 
-    def _sum_terms(self, request: SumRequest, server: Server) -> SumTerms:
-        return SumTerms(
-            attempt=request.attempt,
-            query=request.query,
-            cohort=[self._contract.names[owner] for owner in request.cohort],
+    def _cohort_requests(self, call: Call, request: SumRequest) -> dict[int, Request]:
+        shared = SumTerms(
+            cohort=[self._contract.owners[owner].name for owner in request.cohort],
             colluders=request.colluders,
-            bits=word_bits(request.longest, request.size, grid_scale(len(request.cohort), request.colluders)),
-            scaling=server.encoder.model_dump(include=set(SCALING_KEYS)) if server.encoder else None,
+            bits=word_bits(request.longest, call.size, grid_scale(len(request.cohort), request.colluders)),
         )
-
-    def _added(self, request: SumRequest, terms: SumTerms, answers: Mapping[int, Answer], server: Server) -> CohortSum:
-        total, absent = np.zeros(request.size, WORDS[terms.bits]), []
-        for owner in request.cohort:
-            answer = _content_or_absence(owner, answers.get(owner))
-            try:
-                if isinstance(answer, RecordDict):
-                    total += unpack_masked(answer, self._request(request.number, owner, server), terms, request.size)
-                else:
-                    absent.append(answer)
-            except UnfitError as error:
-                absent.append(Absence(owner, str(error)))
-        if absent:
-            return CohortSum(None, absent)
-        return CohortSum(torch.from_numpy(from_words(total, grid_scale(len(request.cohort), request.colluders))))
+        return {owner: self._request(call, request.attempt, owner, shared) for owner in request.cohort}
 
     def send_statements(self, folder: Path) -> None:
         """Send each connected owner its statement from the run's `folder`, and the model if its contract gives that."""
@@ -171,25 +151,19 @@ class Nodes(Owners):
             contents = [pack_note("statement", path.read_text(encoding="utf-8")) for path in paths]
         self._exchange(dict(enumerate(contents)), MessageType.QUERY, min(_FAREWELL, self._limits.timeout))
 
-    def _judge(self, owner: int, request: Request, answer: RecordDict | str | None) -> Updates | Absence:
-        if isinstance(content := _content_or_absence(owner, answer), Absence):
-            return content
-        try:
-            update = unpack_update(content, request)
-        except UnfitError as error:
-            return Absence(owner, str(error))
-        own = self._contract.owners[owner]
-        rule = self._contract.training.local(own.noise)
-        longest = longest_update(update_bounds(own.noise, own.samples, own.rows), len(update), 1e-12)
-        if request.correction is not None:
-            longest += rule.learning_rate * rule.local_steps * float(request.correction.norm())
-        if rule.optimizer != "adam" and float(update.double().norm()) > _ABSURD * longest:
+    def _judge(self, call: Call, owner: int, request: Request, answer: Reply | None) -> Replies | Absence:
+        values = _values_or_absence(owner, answer, request, call.size, call.statistic.dtype)
+        if isinstance(values, Absence):
+            return values
+        party = self._contract.owners[owner]
+        longest = call.statistic.longest(party, party.noise and party.noise.for_share(call.quota.share), request.query)
+        if math.sqrt(np.einsum("n,n", values, values, dtype=np.float64)) > _ABSURD * longest:
             return Absence(owner, "its update was far longer than its clip and noise allow")
-        digest = hashlib.sha256(update.numpy().tobytes()).digest()
-        if rule.noise and digest in self._seen:  # fresh noise never repeats
+        digest = hashlib.sha256(values.tobytes()).digest()
+        if party.noise and digest in self._seen:  # fresh noise never repeats
             return Absence(owner, "its update was a repeat")
         self._seen.add(digest)
-        return Updates(np.array([owner]), update[None].to(request.model.device))
+        return Replies(np.array([owner]), values[None])
 
     def _exchange(self, contents: Mapping[int, RecordDict], kind: str, timeout: float) -> dict[int, RecordDict | str]:
         """The answers that come in time. Each owner has a thread, as a stalled upload blocks whoever reads it."""
@@ -236,7 +210,25 @@ class Nodes(Owners):
         return None
 
 
-def _content_or_absence(owner: int, answer: Answer | None) -> RecordDict | Absence:
+def _added(requests: Mapping[int, Request], answers: Mapping[int, Reply], size: int) -> CohortSum:
+    """`requests` are those to one cohort."""
+    terms = next(iter(requests.values())).sum
+    assert terms
+    total, absent = np.zeros(size, WORDS[terms.bits]), []
+    for owner, request in requests.items():
+        words = _values_or_absence(owner, answers.get(owner), request, size, total.dtype)
+        if isinstance(words, Absence):
+            absent.append(words)
+        else:
+            total += words
+    return (
+        CohortSum(None, absent) if absent else CohortSum(from_words(total, grid_scale(len(requests), terms.colluders)))
+    )
+
+
+def _values_or_absence(
+    owner: int, answer: Reply | None, request: Request, size: int, dtype: DTypeLike
+) -> NDArray[Any] | Absence:
     if not isinstance(answer, RecordDict):
         return Absence(owner, answer or "no update came within the timeout")
     if note(answer, "limit") is not None:
@@ -245,4 +237,7 @@ def _content_or_absence(owner: int, answer: Answer | None) -> RecordDict | Absen
         return Absence(owner, f"it refused, as {''.join(filter(str.isprintable, why[:200]))}", declined=True)
     if note(answer, "failure") is not None:
         return Absence(owner, "its training failed")
-    return answer
+    try:
+        return unpack_reply(answer, request, size, dtype)
+    except UnfitError as error:
+        return Absence(owner, str(error))

@@ -1,111 +1,114 @@
 """What passes between the publisher and an owner."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-import torch
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
-from numpy.typing import NDArray
-from torch import Tensor
+from numpy.typing import DTypeLike, NDArray
+from pydantic import Field
 
 from fedpact.contract import LocalTraining
+from fedpact.federation.statistic import Query, UnfitError
 from fedpact.identity.signatures import Signed
+from fedpact.records import Record
 
-MALFORMED = (LookupError, TypeError, ValueError, EOFError, MemoryError)
+PROTOCOL = 2
+_MALFORMED = (LookupError, TypeError, ValueError, EOFError, MemoryError, OverflowError, RecursionError)
 _HEADER = 256  # bytes that NumPy's format may add to an array
-
-
-class UnfitError(Exception):
-    """A message cannot be used. Its text is the reason, and holds nothing private."""
+_QUERY_TYPES = tuple(map(np.dtype, ("<f4", "<f8", "<i8")))
+_SHARED_TERMS = ("unit", "clip", "sample_rate", "learning_rate")
 
 
 def terms_of(name: str, samples: int, rule: LocalTraining) -> dict[str, Any]:
-    """What both sides must agree on before an update is made."""
-    own = asdict(rule)
-    noise = own.pop("noise") or {"sigma": 0}
+    """What both sides must agree on before anything is released."""
+    steps = asdict(rule)
+    noise = steps.pop("noise") or {"sigma": 0}
     noise.pop("appraisal_sigma", None)  # it is past, and no part of training
-    if own["optimizer"] == "sgd":  # the first release knows no other
-        del own["optimizer"]
-    return {"name": name, "samples": samples} | noise | own
+    return {"name": name, "samples": samples} | noise | steps
 
 
-def read_array(content: RecordDict, key: str, size: int, kind: np.dtype[Any]) -> NDArray[Any]:
-    """An array of just that size and type."""
-    array = content.array_records["arrays"][key]
-    if len(array.data) > kind.itemsize * size + _HEADER:
-        raise UnfitError(f"its {key} was oversized")
-    values = array.numpy()
-    if values.shape != (size,) or values.dtype != kind:
-        raise UnfitError(f"its {key} had the wrong shape or type")
-    if not np.isfinite(values).all():
-        raise UnfitError(f"its {key} was not finite")
-    return values.copy()
+class SumTerms(Record):
+    """What makes a request one for a secure sum. Every member of the cohort must be told the same."""
 
-
-def _vector(content: RecordDict, key: str, size: int) -> Tensor:
-    return torch.from_numpy(read_array(content, key, size, np.dtype(np.float32)))
-
-
-def _arrays(**tensors: Tensor | None) -> ArrayRecord:
-    return ArrayRecord({key: Array(value.cpu().numpy()) for key, value in tensors.items() if value is not None})
+    cohort: tuple[str, ...]
+    colluders: int = Field(ge=1, le=2**31)
+    bits: Literal[32, 64]
 
 
 @dataclass(frozen=True)
 class Request:
-    """The publisher's call for one owner's update in one round."""
+    """One query to one owner, in round `number`."""
 
     number: int
+    attempt: int
+    """Its place among the round's attempts."""
     terms: dict[str, Any]
-    model: Tensor
-    correction: Tensor | None
+    query: Query
     place: int
     """The owner's place in the contract. It seeds the batches of an owner who adds no noise."""
+    sum: SumTerms | None = None
 
     def pack(self, nonce: str) -> RecordDict:
         """The `nonce` keeps other nodes from guessing the message's ID, with which they could answer it."""
-        facts = ConfigRecord(
-            {"round": self.number, "terms": json.dumps(self.terms), "place": self.place, "nonce": nonce}
-        )
-        return RecordDict({"facts": facts, "arrays": _arrays(model=self.model, correction=self.correction)})
+        facts: dict[str, Any] = {"protocol": PROTOCOL, "round": self.number, "attempt": self.attempt}
+        facts |= {"statistic": self.query.statistic, "terms": json.dumps(self.terms), "place": self.place}
+        facts |= {"nonce": nonce, "sum": self.sum.model_dump_json() if self.sum else ""}
+        arrays = {name: Array(np.asarray(array)) for name, array in self.query.arrays.items()}
+        return RecordDict({"facts": ConfigRecord(facts), "query": ArrayRecord(arrays)})
 
     @classmethod
-    def unpack(cls, content: RecordDict, size: int) -> "Request":
-        """The request in `content`, for a model of `size` parameters."""
+    def unpack(cls, content: RecordDict) -> "Request":
+        """The request in `content`, whatever a publisher has put there."""
         try:
             facts: Any = content.config_records["facts"]
-            corrected = "correction" in content.array_records["arrays"]
-            model, correction = (
-                _vector(content, "model", size),
-                _vector(content, "correction", size) if corrected else None,
-            )
-            return cls(
-                abs(int(facts["round"])), dict(json.loads(facts["terms"])), model, correction, abs(int(facts["place"]))
-            )
-        except MALFORMED:
+            if facts.get("protocol") != PROTOCOL:
+                raise UnfitError("it is from another release of fedpact, and both sides need the same")
+            arrays = {name: array.numpy().copy() for name, array in content.array_records["query"].items()}
+            for name, array in arrays.items():
+                if array.dtype not in _QUERY_TYPES or not np.isfinite(array).all():
+                    raise UnfitError(f"its {name!r:.40} was not finite, or had the wrong type")
+            number, attempt, place = (abs(int(facts[key])) for key in ("round", "attempt", "place"))
+            shared = SumTerms.model_validate_json(facts["sum"]) if facts["sum"] else None
+            query = Query(str(facts["statistic"]), arrays)
+            return cls(number, attempt, dict(json.loads(facts["terms"])), query, place, shared)
+        except _MALFORMED:
             raise UnfitError("it was malformed") from None
 
+    def context(self, federation: str, keys: list[str]) -> bytes:
+        """A hash of all that the members of a sum share. `keys` are their public ones, as this owner knows them."""
+        assert self.sum
+        shared = [self.terms.get(key) for key in _SHARED_TERMS]
+        facts = [federation, self.number, self.attempt, self.sum.model_dump(), keys, shared, self.query.sha256()]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).digest()
 
-def pack_update(name: str, number: int, samples: int, update: Tensor) -> RecordDict:
-    """An owner's answer. All but the update is public."""
-    facts = ConfigRecord({"name": name, "round": number, "samples": samples})
-    return RecordDict({"facts": facts, "arrays": _arrays(update=update)})
+
+def pack_reply(request: Request, values: NDArray[Any]) -> RecordDict:
+    """An owner's answer: noised numbers, or masked words. All else in it repeats the request."""
+    facts = ConfigRecord({"name": request.terms["name"], "round": request.number, "attempt": request.attempt})
+    return RecordDict({"facts": facts, "arrays": ArrayRecord({"values": Array(values)})})
 
 
-def unpack_update(content: RecordDict, request: Request) -> Tensor:
-    """The update in `content`, if it answers `request`."""
+def unpack_reply(content: RecordDict, request: Request, size: int, dtype: DTypeLike) -> NDArray[Any]:
+    """The values in `content`, if they answer `request` and have just that size and type."""
     try:
-        facts = content.config_records["facts"]
+        facts, array = content.config_records["facts"], content.array_records["arrays"]["values"]
         if facts["name"] != request.terms["name"]:
             raise UnfitError("its node claimed another name")
-        if facts["round"] != request.number:
-            raise UnfitError("its update was for another round")
-        if facts["samples"] != request.terms["samples"]:
-            raise UnfitError("its sample count was not the agreed one")
-        return _vector(content, "update", len(request.model))
-    except MALFORMED:
+        if (facts["round"], facts["attempt"]) != (request.number, request.attempt):
+            raise UnfitError("its update was for another round or attempt")
+        if len(array.data) > np.dtype(dtype).itemsize * size + _HEADER:
+            raise UnfitError("its update was oversized")
+        values = array.numpy()
+    except _MALFORMED:
         raise UnfitError("its reply was malformed") from None
+    if values.shape != (size,) or values.dtype != dtype:
+        raise UnfitError("its update had the wrong shape or type")
+    if not np.isfinite(values).all():
+        raise UnfitError("its update was not finite")
+    return values.copy()
 
 
 def pack_result(statement: Signed, model: bytes | None) -> RecordDict:

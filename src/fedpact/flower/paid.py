@@ -15,6 +15,7 @@ from flwr.serverapp.strategy import Result, Strategy
 from fedpact.ledger.records import Round
 from fedpact.names import tidy_name
 from fedpact.publisher.recorder import plan_and_contract, recording
+from fedpact.publisher.run_folder import scenario_for
 from fedpact.scenario import load
 from fedpact.scenario.job import Job
 from fedpact.scenario.loading import Source
@@ -34,12 +35,12 @@ class Paid(Strategy):
         if self._scenario.privacy or self._scenario.payments.chosen_valuation:
             raise self._scenario.problem(
                 "a wrapped strategy is paid by samples alone, as fedpact sees neither its noise nor its model. Remove "
-                "[privacy] and [payments], or use fedpact deploy."
+                "[privacy] and [payments], or use `deploy()`."
             )
 
     def start(self, grid: Grid, initial_arrays: ArrayRecord, num_rounds: int = 3, *args: Any, **options: Any) -> Result:
         """Run the wrapped strategy's own loop for the rounds that the folder lacks, and pay."""
-        job = Job(load(self._scenario, {"training.rounds": num_rounds}))
+        job = Job(scenario_for(load(self._scenario, {"training.rounds": num_rounds}), self._out))
         with recording(self._out, job.scenario, *plan_and_contract(job, self._out), {}) as self._recorder:
             self._done, self._arrays = len(self._recorder.rounds), initial_arrays
             if self._recorder.checkpoint:

@@ -1,60 +1,51 @@
 """An owner's side of a secure sum. Its own file sets its share of the noise, and no request can lower that."""
 
-import math
-from collections.abc import Callable
-
 import numpy as np
 from flwr.app import RecordDict
-from torch import Tensor
 
+from fedpact.arrays import Floats
 from fedpact.errors import InputError
 from fedpact.federation.masks import WORDS, add_masks, grid_scale, to_words
-from fedpact.federation.randomness import SystemRandomSource
-from fedpact.flower.messages import Request, UnfitError
-from fedpact.flower.sums import SumTerms, pack_masked
-from fedpact.identity.keys import MaskKey
-from fedpact.owner.account import Account, Use
+from fedpact.federation.statistic import UnfitError
+from fedpact.flower.messages import Request, SumTerms, pack_reply
+from fedpact.identity import Identity
 from fedpact.owner.files import OwnerFile
+from fedpact.owner.respondent import Respondent
 from fedpact.privacy.sharing import noise_share
 
 
 class CohortMember:
-    """Checks a request against the owner's file, and noises and masks the answer."""
+    """Checks a request against the owner's file, and masks the answer."""
 
-    def __init__(self, own: OwnerFile, account: Account, use: Use) -> None:
-        assert own.secure
-        self._name, self._sharing, self._account, self._use = own.name, own.secure, account, use
-        self._key = MaskKey(own.keys)
-        self._peers = {peer.name: peer.key for peer in own.secure.peers}
-        if self._peers.get(own.name) != self._key.public:
+    def __init__(self, file: OwnerFile) -> None:
+        assert file.secure
+        self._name, self._sharing, self._identity = file.name, file.secure, Identity(file.keys)
+        self._peers = {peer.name: peer.key for peer in file.secure.peers}
+        if self._peers.get(file.name) != self._identity.public.mask:
             raise InputError(
-                f"The key that the publisher lists for {own.name} is not the one in {own.keys}. Give --keys the right "
-                "folder. If it is the right one, do not join: someone else has your place."
+                f"The key that the publisher lists for {file.name} is not the one in {file.keys}. Give `keys=` the "
+                "right folder. If it is the right one, do not join: someone else has your place."
             )
 
-    def answer(self, request: Request, terms: SumTerms, part: Callable[[], Tensor]) -> RecordDict:
-        """`part` gives the owner's part of the sum, scaled so that noise of variance 1 covers it."""
+    def answer(self, request: Request, terms: SumTerms, respondent: Respondent) -> RecordDict:
+        """This owner's message for the sum that `terms` describe."""
         self._check(terms)
-        keys = [self._peers[name] for name in terms.cohort]
-        context = terms.context(request, self._sharing.federation, keys)
+        keys, identity = [self._peers[name] for name in terms.cohort], self._identity
+        context = request.context(self._sharing.federation, keys)
 
         def claim() -> None:
             # Two messages under one mask would show their difference, which has only this owner's shares of noise.
-            if not self._key.claim(context):
+            if not identity.claim_mask(context):
                 raise UnfitError("it has answered that request before")
 
-        def message() -> bytes:
-            values = part()[None]
-            deviation = math.sqrt(noise_share(len(keys), terms.colluders))
-            SystemRandomSource.add_noise([SystemRandomSource()], values, values.new_tensor([deviation]))
-            words = to_words(values[0].numpy(), grid_scale(len(keys), terms.colluders), terms.bits)
-            add_masks(
-                words, self._key.private, [bytes.fromhex(key) for key in keys if key != self._key.public], context
-            )
+        def mask(noised: Floats) -> bytes:
+            words = to_words(noised, grid_scale(len(keys), terms.colluders), terms.bits)
+            others = [bytes.fromhex(key) for key in keys if key != identity.public.mask]
+            add_masks(words, identity.mask_key, others, context)
             return words.tobytes()
 
-        sent = self._account.release(self._use, context.hex(), message, claim)
-        return pack_masked(self._name, request.number, terms.attempt, np.frombuffer(sent, WORDS[terms.bits]))
+        sent = respondent.in_a_sum(request.query, context.hex(), noise_share(len(keys), terms.colluders), mask, claim)
+        return pack_reply(request, np.frombuffer(sent, WORDS[terms.bits]))
 
     def _check(self, terms: SumTerms) -> None:
         if strangers := [name for name in terms.cohort if name not in self._peers]:
@@ -65,5 +56,3 @@ class CohortMember:
             raise UnfitError(
                 f"the request has colluders = {terms.colluders}, and its own file {self._sharing.colluders}"
             )
-        if (terms.query != "update" or terms.scaling) and not self._sharing.private_statistics:
-            raise UnfitError("its own file does not allow private_statistics")

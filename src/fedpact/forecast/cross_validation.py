@@ -3,9 +3,11 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from fedpact.algorithms.sgd.alone import fit_alone, fit_path
@@ -17,8 +19,9 @@ from fedpact.data.dataset import joined
 from fedpact.data.partition import folds, validation_rows
 from fedpact.federation.task import TaskSpec
 from fedpact.forecast.publisher_rows import AloneFit, Geometry, OwnRows
-from fedpact.models.learner import Batch, losses
-from fedpact.models.metrics import guessing, score, standard_error
+from fedpact.models.learner import Batch
+from fedpact.models.losses import LOSSES
+from fedpact.targets import standard_error
 
 _ENOUGH_SCORED = {"regression": 2000, "network": 400}  # rows, after which no further fold is fitted
 _STEPS = (5, 10, 20, 40, 80, 160, 320, 640)
@@ -49,7 +52,7 @@ def measure_own_rows(spec: TaskSpec, *, geometry: bool) -> OwnRows:
     elif geometry:
         tasks = [_fold_task(spec, fit.rows) for fit in fits]
         fits = [
-            _Fold(fit.rows, task, fit_alone(task, regression.settings, task.own_rows))
+            _Fold(fit.rows, task, fit_alone(task, regression.settings, task.training_rows))
             for fit, task in zip(fits, tasks, strict=False)
         ]
     return OwnRows(
@@ -64,10 +67,10 @@ def measure_own_rows(spec: TaskSpec, *, geometry: bool) -> OwnRows:
     )
 
 
-def held_out_outputs(spec: TaskSpec) -> tuple[Ints, Tensor]:
+def held_out_outputs(spec: TaskSpec) -> tuple[Ints, NDArray[Any]]:
     """Some of the rows, with the outputs for each of a model that was tuned and fitted on the others."""
     _, fits = _cross_validated(spec)
-    return np.concatenate([fit.rows for fit in fits]), _held_out(fits)[0]
+    return np.concatenate([fit.rows for fit in fits]), _held_out(fits)[0].numpy()
 
 
 def _fold_task(spec: TaskSpec, fold: Ints) -> LearningTask:
@@ -86,7 +89,7 @@ def _paths(spec: TaskSpec) -> list[list[AloneSettings]]:
 
 def _cross_validated(spec: TaskSpec) -> tuple[AloneFit, list[_Fold]]:
     """The settings with the least loss on held-out rows. A loss tells them apart with fewer rows than a score."""
-    labels = spec.dataset.publisher.labels
+    labels, target = spec.dataset.publisher.labels, spec.dataset.encoder.target
     parts = folds(labels, min(5, len(labels)), np.random.default_rng(1))
     enough = _ENOUGH_SCORED["regression" if spec.is_linear else "network"]
     parts = parts[: min(-(-enough // len(parts[0])), 5 if spec.is_linear else 3)]
@@ -94,39 +97,37 @@ def _cross_validated(spec: TaskSpec) -> tuple[AloneFit, list[_Fold]]:
     tried = []
     for path in _paths(spec):
         path_losses: list[float] = []
-        fitted = zip(*(fit_path(task, path, task.own_rows) for task in tasks), strict=True)
+        fitted = zip(*(fit_path(task, path, task.training_rows) for task in tasks), strict=True)
         for settings, models in zip(path, fitted, strict=True):
             fits = list(itertools.starmap(_Fold, zip(parts, tasks, models, strict=True)))
-            path_losses.append(float(losses(*_held_out(fits)).double().mean().nan_to_num(np.inf)))
+            path_losses.append(float(LOSSES[target.loss].each(*_held_out(fits)).double().mean().nan_to_num(np.inf)))
             tried.append((path_losses[-1], settings, fits))
             tried = [min(tried, key=lambda entry: entry[0])]
             if path_losses[-1] > 1.01 * min(path_losses):
                 break
     _, settings, fits = tried[0]
-    outputs, truth = _held_out(fits)
-    first = fits[0].task
-    error = standard_error(lambda rows: score(spec.metric, outputs[rows], truth[rows], first.encoder), len(truth))
+    outputs, truth = (part.numpy() for part in _held_out(fits))
+    error = standard_error(lambda rows: target.score(spec.metric, outputs[rows], truth[rows]), len(truth))
     seen = [fit.task.score(fit.parameters, fit.task.public(2000)) for fit in fits]
     fit = AloneFit(settings=settings, score=_score(fits), error=error, training_score=np.nan_to_num(np.mean(seen)))
     return _allowing_for_few_rows(fit, spec, truth), fits
 
 
 def _guessing(spec: TaskSpec) -> float:
-    encoder = spec.dataset.encoder
-    if spec.metric == "balanced_accuracy":
-        return 0.5 if encoder.tags else 1 / encoder.outputs
-    return guessing(spec.metric, torch.from_numpy(encoder.targets(spec.dataset.publisher.labels)), encoder)
+    target = spec.dataset.encoder.target
+    if spec.metric == "balanced_accuracy":  # even for classes that these rows lack
+        return target.chance(spec.metric)
+    return target.guessing(spec.metric, target.encode(spec.dataset.publisher.labels))
 
 
-def _allowing_for_few_rows(fit: AloneFit, spec: TaskSpec, truth: Tensor) -> AloneFit:
+def _allowing_for_few_rows(fit: AloneFit, spec: TaskSpec, truth: NDArray[Any]) -> AloneFit:
     """A few rows can all be right by luck, and say nothing of a class that they lack."""
-    encoder, expected, seen = spec.dataset.encoder, fit.score, fit.training_score
+    target, expected, seen = spec.dataset.encoder.target, fit.score, fit.training_score
     least_error = 1 / len(truth)
-    if encoder.classes:
-        counts = truth.bincount(minlength=encoder.outputs)
-        missing = float((counts == 0).float().mean())
+    if counts := list(target.class_counts(truth).values()):
+        missing = counts.count(0) / len(counts)
         if spec.metric != "accuracy":  # the other metrics rest on the rarest class
-            least_error = 1 / max(2, int(counts.min())) / encoder.outputs
+            least_error = 1 / max(2, min(counts)) / len(counts)
             seen = 1.0 if missing else seen
         expected *= 1 - missing if spec.metric == "balanced_accuracy" else 1
         least_error = max(least_error, missing / 2)
@@ -141,19 +142,19 @@ def _held_out(fits: Sequence[_Fold]) -> tuple[Tensor, Tensor]:
 
 
 def _score(fits: Sequence[_Fold]) -> float:
-    return float(score(fits[0].task.metric, *_held_out(fits), fits[0].task.encoder))
+    return fits[0].task.score_of(*_held_out(fits))
 
 
 def _learning_curve(fits: Sequence[_Fold], whole: AloneFit) -> list[tuple[int, float]]:
     """Paired pilots: every size is scored on the same rows, so most of the sampling error cancels between them."""
-    rng, rows = np.random.default_rng(2), len(fits[0].task.own_rows)
+    rng, rows = np.random.default_rng(2), len(fits[0].task.training_rows)
     curve, full_score = [], _score(fits)
     for parts in (4, 2):
-        splits = [folds(fit.task.own_rows.labels, parts, rng) for fit in fits]
+        splits = [folds(fit.task.training_rows.labels, parts, rng) for fit in fits]
         scores = []
         for part in range(2):
             smaller = [
-                replace(fit, parameters=fit_alone(fit.task, whole.settings, fit.task.own_rows.take(split[part])))
+                replace(fit, parameters=fit_alone(fit.task, whole.settings, fit.task.training_rows.take(split[part])))
                 for fit, split in zip(fits, splits, strict=True)
             ]
             scores.append(_score(smaller))
@@ -173,13 +174,16 @@ def _geometry(fits: Sequence[_Fold]) -> Geometry:
         directions = torch.nn.functional.normalize(gradients, dim=1)
         squares.append((directions @ directions.T)[apart].square())
     moved = (fits[0].parameters - learner.initial())[: learner.trainable]
-    encoder, seen = fits[0].task.encoder, fits[0].task.public(2000)
-    outputs = learner.outputs(fits[0].parameters, seen.features)
+    target, seen = fits[0].task.encoder.target, fits[0].task.public(2000)
+    has_classes = target.loss == "softmax"
+    outputs = learner.outputs(fits[0].parameters, seen.features).cpu().numpy()
     every_norm = torch.cat(norms).numpy()
     return Geometry(
         gradient_norms=np.quantile(every_norm, np.linspace(0.025, 0.975, 20)).tolist(),
-        large_gradient_norm=_wrong_norm(fits[0], count) if encoder.classes else np.quantile(every_norm, 0.95),
-        separable=len(encoder.classes) > 2 and bool(score("accuracy", outputs, seen.labels, encoder) > 0.995),
+        large_gradient_norm=_wrong_norm(fits[0], count) if has_classes else np.quantile(every_norm, 0.95),
+        separable=has_classes
+        and target.width > 2
+        and bool(target.score("accuracy", outputs, seen.labels.cpu().numpy()) > 0.995),
         mean_gradient_norm=float(torch.cat(products).mean().nan_to_num().clamp(min=0).sqrt()),
         dimension=1 / max(1 / learner.trainable, float(torch.cat(squares).mean().nan_to_num())),
         parameters=learner.trainable,
@@ -218,7 +222,7 @@ def _curvature(fit: _Fold) -> float:
     """By power iteration, with differences of gradients in place of products with the Hessian."""
     learner, step = fit.task.learner, 0.05
     # Where the fitted rows are told apart perfectly their loss is flat, but the owners' rows will not be.
-    rows = fit.task.encoded(joined([fit.task.own_rows.take(slice(100)), fit.task.data.test.take(slice(300))]))
+    rows = fit.task.encoded(joined([fit.task.training_rows.take(slice(100)), fit.task.data.test.take(slice(300))]))
     batch = Batch(rows.features[None], rows.labels[None], _weights(rows)[None] / len(rows.labels))
 
     def gradient(at: Tensor) -> Tensor:

@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from fedpact.algorithms.sgd.algorithm import ONE_PLAIN_OWNER, GradientDescent
 from fedpact.algorithms.sgd.alone import first_model
 from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.contract import OwnerContract
 from fedpact.data.partition import folds
 from fedpact.errors import FedpactError
 from fedpact.events import Stage, advance
-from fedpact.federation.rounds import ONE_PLAIN_OWNER, Federation
+from fedpact.federation.holdings import dealt
 from fedpact.federation.task import TaskSpec
 from fedpact.forecast.design import FederationDesign, Trial
 from fedpact.forecast.profile import Profile
@@ -47,15 +48,15 @@ def run_pilot(context: PilotContext, trial: Trial) -> float | None:
             noise = replace(design.noise, sigma=trial.sigmas[place], local_steps=trial.steps[place])
         owners.append(OwnerContract(name=str(place), samples=size, noise=noise))
     settings = design.settings_for(design.profile(trial.sizes, trial.sigmas, trial.steps))
-    federation = Federation(task, settings.model_copy(update={"seed": trial.seed}), owners)
+    settings = settings.model_copy(update={"seed": trial.seed})
     # The rows to score on are set aside first, so that a skewed deal does not skew them too.
     public = task.data.publisher
     order = np.random.default_rng([trial.seed, 1]).permutation(len(public))
     pool, unseen = np.split(order, [max(sum(trial.sizes), len(public) // 2)])
-    simulation = federation.simulation(task.deal(public.take(pool), trial.sizes, trial.seed), trial.sizes)
+    examples = dealt(task.spec, public.take(pool), trial.sizes, trial.seed)
     with one_thread():
         try:
-            model = federation.finish(simulation)
+            model = GradientDescent.trained(task, settings, owners, examples)
         except FedpactError:
             return None
         scored = task.validation.take(unseen)
@@ -97,13 +98,13 @@ def _harm_levels(design: FederationDesign, own: OwnRows) -> list[Profile]:
 
 
 def _score_with_own_rows(task: LearningTask, design: FederationDesign, profile: Profile, seed: int) -> float:
-    size, noise = len(task.own_rows), None
+    size, noise = len(task.training_rows), None
     if design.noise:
         noise = replace(design.noise, local_steps=round(float(profile.steps)))
         noise = replace(noise, sigma=noise.sigma * float(profile.noise / noise.mechanism.deviation(size)))
     settings = design.settings_for(profile).model_copy(update={"seed": seed} | ONE_PLAIN_OWNER)
-    federation = Federation(task, settings, [OwnerContract(name="pilot", samples=size, noise=noise)])
+    owner = OwnerContract(name="pilot", samples=size, noise=noise)
     try:
-        return task.score(federation.finish(federation.simulation(task.own_rows, [size])), task.test)
+        return task.score(GradientDescent.trained(task, settings, [owner], task.training_rows), task.test)
     except FedpactError:
         return np.nan

@@ -78,7 +78,9 @@ class Ledger:
             _append(database, round_)
             database.execute("REPLACE INTO checkpoint VALUES (1, ?)", (checkpoint,))
 
-    def close(self, payouts: Sequence[Payout], workers: Sequence[WorkerPayout], model: bytes) -> None:
+    def close(
+        self, payouts: Sequence[Payout], workers: Sequence[WorkerPayout], model: bytes | None, *, early: bool = False
+    ) -> None:
         """Record the payments and the hash of the saved `model`."""
         marks = ", ".join(f":{column}" for column in Payout.model_fields)
         with self._transaction() as database:
@@ -87,7 +89,8 @@ class Ledger:
             wages = ((payout.owner, payout.worker, payout.amount) for payout in workers)
             database.executemany("INSERT INTO worker_payments VALUES (?, ?, ?)", wages)
             paid, withheld = sum(p.amount for p in payouts), sum(p.withheld for p in payouts)
-            _append(database, Close(paid=paid, withheld=withheld, model_sha256=hashlib.sha256(model).hexdigest()))
+            digest = None if model is None else hashlib.sha256(model).hexdigest()
+            _append(database, Close(paid=paid, withheld=withheld, model_sha256=digest, early=early))
 
     def head(self) -> str:
         """The last hash of the chain."""
@@ -153,7 +156,7 @@ def _append(database: sqlite3.Connection, entry: Entry) -> None:
 
 def _entry(body: str, version: int) -> Entry:
     if version == 1 and (stored := json.loads(body))["kind"] == "terms":
-        return ledger_1.upgraded(stored)
+        return Terms.model_validate(ledger_1.upgraded(stored))
     return _ENTRY.validate_json(body)
 
 

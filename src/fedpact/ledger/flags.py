@@ -9,14 +9,15 @@ from scipy import special
 
 from fedpact.arrays import Floats
 from fedpact.contract import Appraisal, AuditTerms, Contract, UpdateBounds
+from fedpact.contract.terms import ROUNDING
 from fedpact.ledger.records import Evidence, Flag, Round
 
 FALSE_ALARMS = 1e-3
 """The chance that a run flags any honest owner, under the tests' assumptions."""
 WINDOW = 5
+MOST_INSPECTED = 1000  # owners
 _TESTS = 5
 _MEMORY = 100  # the earlier updates that a new one is compared with
-_ROUNDING = 1e-5  # of a norm: well above what float32 loses
 _WEAKEST_SIGNAL = 1 / 3  # of the energy of the publisher's own update: skewed data can move the model less
 _GOOD_LABELS, _FAMILIAR = 0.6, 0.3
 _LIKE_NOISE = 1e-4  # the chance that noise is taken for signal
@@ -76,7 +77,7 @@ def _too_noisy(updates: _Updates) -> Iterator[tuple[int, str]]:
         return
     quiet = updates.column("quiet")
     sizes = np.maximum(updates.column("norm"), [1 + round_.model_norm for round_ in updates.rounds])
-    energy = quiet / (deviation**2 + (_ROUNDING * sizes) ** 2)
+    energy = quiet / (deviation**2 + (ROUNDING * sizes) ** 2)
     for window in (WINDOW, len(quiet)):
         counts = directions * _sums(np.ones(len(quiet)), window)
         for place in np.flatnonzero(special.chdtrc(counts, _sums(energy, window)) < updates.level)[:1]:
@@ -88,21 +89,14 @@ def _too_noisy(updates: _Updates) -> Iterator[tuple[int, str]]:
             )
 
 
-def longest_update(bounds: UpdateBounds, size: int, level: float) -> float:
-    """Clipping bounds an update's data, and χ² its noise. Without privacy nothing does."""
-    if bounds.reach is None:
-        return np.inf
-    return float(bounds.reach + bounds.deviation * np.sqrt(special.chdtri(size, level))) * (1 + _ROUNDING)
-
-
 def _too_long(updates: _Updates) -> Iterator[tuple[int, str]]:
-    norms, most = updates.column("norm"), longest_update(updates.bounds, updates.audit.parameters, updates.level)
+    norms, most = updates.column("norm"), updates.bounds.longest(updates.audit.parameters, updates.level)
     for place in np.flatnonzero(norms > most)[:1]:
         yield place, f"Its update has a length of {norms[place]:.4g}. Its clip and its tier's noise allow {most:.4g}."
 
 
 def _moved(round_: Round) -> bool:
-    return bool(np.linalg.norm(round_.step) > _ROUNDING * round_.model_norm)
+    return bool(np.linalg.norm(round_.step) > ROUNDING * round_.model_norm)
 
 
 def _zeros(updates: _Updates) -> Iterator[tuple[int, str]]:

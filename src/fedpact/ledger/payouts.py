@@ -24,8 +24,8 @@ class Settlement:
     contributions: dict[int, Contribution]
     missed: Counter[int]
     """The rounds that an owner was asked for and did not give."""
-    spent: Counter[int]
-    """The messages that count against its ε."""
+    spent: list[Counter[float]]
+    """The releases that count against its ε, by their shares."""
     epsilons: list[float | None]
     by_contribution: float
     """The part of the data pay that really went by contribution."""
@@ -44,7 +44,12 @@ def settle(contract: Contract, rounds: Sequence[Round]) -> Settlement:
 
     asked = Counter(place for round_ in rounds for place in round_.asked)
     missed = Counter(place for round_ in rounds for place in round_.dropped)
-    spent = Counter(place for round_ in rounds for place in round_.spenders)
+    spent = [Counter[float]() for _ in contract.owners]
+    for round_ in rounds:
+        for statistic, senders in round_.releases(contract.training):
+            share = contract.training.quota(statistic).share
+            for place in senders:
+                spent[place][share] += 1
     held = {flag.name for flag in flags} if contract.audit_policy == "withhold" else set()
     payouts = []
     for place, owner in enumerate(contract.owners):

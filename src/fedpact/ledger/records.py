@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from fedpact.contract import Contract
+from fedpact.contract import Contract, TrainingSettings
 from fedpact.identity.signatures import Signed
 from fedpact.records import Record, omitted_if
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Evidence(Record):
@@ -68,10 +68,11 @@ class Terms(Record):
 
 
 class Attempt(Record):
-    """One request for a secure sum. Whatever comes of it, it counts against every member who did not decline."""
+    """One request to a cohort. Whatever comes of it, it counts against every member who did not decline."""
 
     cohort: tuple[int, ...]
     query: str = "update"
+    """The statistic's name."""
     outcome: Literal["summed", "incomplete", "impossible", "interrupted"] = "interrupted"
     declined: tuple[int, ...] = ()
 
@@ -102,19 +103,18 @@ class Round(Record):
     """The sketch of the model's change."""
     model_norm: float = 0.0
     attempts: tuple[Attempt, ...] = omitted_if(())
-    """Under secure aggregation, all that was asked in this round."""
+    """All that was asked in this round, unless the contract has one release a round."""
     accuracy_error: float | None = omitted_if(None)
     """The standard error of an `accuracy` that comes from a private sum."""
     acceptances: dict[int, Signed] = omitted_if({})
     """Each owner's signed acceptance of its contract, in the first round that had it."""
 
-    @property
-    def spenders(self) -> list[int]:
-        """An owner for each message that may have left it. Each counts against its ε."""
-        if self.attempts:
-            return [owner for attempt in self.attempts for owner in attempt.senders]
+    def releases(self, settings: TrainingSettings) -> list[tuple[str, list[int]]]:
+        """Each statistic that was asked, with the owners from whom it may have left. That counts against their ε."""
+        if self.attempts or not (settings.secure or settings.has_one_release_a_round):
+            return [(attempt.query, attempt.senders) for attempt in self.attempts]
         declined = set(self.declined)
-        return [owner for owner in self.asked if owner not in declined]
+        return [(settings.statistics[0].statistic, [owner for owner in self.asked if owner not in declined])]
 
 
 class Close(Record):
@@ -124,7 +124,10 @@ class Close(Record):
     paid: int
     """In minor units."""
     withheld: int
-    model_sha256: str
+    model_sha256: str | None
+    """None only for a run that was closed `early`, without its data."""
+    early: bool = omitted_if(False)
+    """Whether the run was closed before its last round."""
 
 
 class Payout(Record):

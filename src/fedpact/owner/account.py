@@ -12,6 +12,7 @@ from pathlib import Path
 
 from fedpact.errors import InputError
 from fedpact.files import durable_database
+from fedpact.formats import account_1
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import Releases, Shares, composed_epsilon
 from fedpact.privacy.mechanism import as_shares
@@ -131,12 +132,6 @@ class Account:
         own = (entry for entry in self.entries() if entry.contract == contract)
         return sum(entry.count for entry in own if not entry.purpose.startswith(APPRAISAL))
 
-    def began_in_format_1(self, contract: str) -> bool:
-        """Whether a release under `contract` was migrated. Those alone have no time."""
-        with self._transaction() as database:
-            query = "SELECT 1 FROM releases WHERE contract = ? AND time IS NULL"
-            return bool(database.execute(query, (contract,)).fetchone())
-
     def merge(self, other: "Account") -> None:
         """Count `other`'s releases here too, each once. Its limit holds here too, unless there is one."""
         with other._transaction() as database:
@@ -202,11 +197,10 @@ def _create(database: sqlite3.Connection, migrating: bool) -> None:
         database.execute(statement)
     database.execute("INSERT INTO settings VALUES (?, NULL, ?)", (own, DEFAULT_DELTA))
     if migrating:
-        for request, stored, sent in database.execute("SELECT * FROM spent ORDER BY rowid").fetchall():
+        for request, stored, sent in account_1.take_releases(database):
             row = secrets.token_hex(16)
-            _insert(database, row, Use(own, "training, recorded by an earlier release", _noise(stored)), request, None)
+            _insert(database, row, Use(own, account_1.PURPOSE, _noise(stored)), request, None)
             database.execute("UPDATE releases SET sent = ? WHERE id = ?", (sent, row))
-        database.execute("DROP TABLE spent")
     database.execute(f"PRAGMA user_version = {FORMAT}")
 
 

@@ -1,22 +1,24 @@
 """Find an owner's account, and say what it has spent and whether a contract still fits."""
 
 import hashlib
-import logging
 import math
 import os
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from fedpact.errors import InputError
+from fedpact.events import warn
 from fedpact.files import cache_folder, write_whole
-from fedpact.owner.account import Account, Entry, Use, beside, contract_epsilon, planned, total_epsilon
+from fedpact.offers.folders import OFFER, OwnerFolder
+from fedpact.owner.account import APPRAISAL, Account, Entry, Use, beside, contract_epsilon, planned, total_epsilon
 from fedpact.owner.files import OwnerFile, read_owner
+from fedpact.privacy.accounting import Shares
+from fedpact.privacy.mechanism import as_shares
 from fedpact.records import Record, Tabular
 from fedpact.tables import read_bytes
-
-log = logging.getLogger("fedpact")
 
 
 class Spending(Record):
@@ -81,30 +83,46 @@ def open_account(own: OwnerFile) -> tuple[Account, Use]:
     return account, Use(own.contract or own_id, f"training as {own.name} for {own.publisher}", own.rule.noise, limit)
 
 
-def prospect(account: Account, use: Use, rounds: int) -> Prospect:
-    """For a contract of `rounds` rounds in all, of which the account may hold some."""
-    entries, (limit, delta) = account.entries(), account.limit()
-    wanted = range(1, rounds - account.rounds(use.contract) + 1)
-    left = bisect_right(wanted, use.max_epsilon, key=lambda more: contract_epsilon(entries + planned(use, more), use))
+def prospect(account: Account, use: Use, releases: int | Shares) -> Prospect:
+    """For a contract of so many `releases` in all, of which the account may hold some."""
+    entries, (limit, delta), remaining = account.entries(), account.limit(), _remaining(account, use, releases)
+
+    def with_more(count: int) -> list[Entry]:
+        return entries + planned(use, Counter(remaining[:count]))
 
     def after(more: int) -> float:
-        return total_epsilon(entries + planned(use, more), delta)
+        return total_epsilon(with_more(more), delta)
 
+    wanted = range(1, len(remaining) + 1)
+    left = bisect_right(wanted, use.max_epsilon, key=lambda more: contract_epsilon(with_more(more), use))
     fitting = left if limit is None else bisect_right(range(1, left + 1), limit, key=after)
     return Prospect(rounds=left, epsilon=_finite(after(left)), fits=fitting == left, rounds_that_fit=fitting)
 
 
-def refuse_unless_it_fits(account: Account, use: Use, own: OwnerFile) -> None:
+def _remaining(account: Account, use: Use, releases: int | Shares) -> list[float]:
+    """The share of each release that is planned and not yet made, the largest first."""
+    entries, left = (
+        [entry for entry in account.entries() if entry.contract == use.contract],
+        Counter(as_shares(releases)),
+    )
+    for share in left:
+        noise = use.noise and use.noise.for_share(share)
+        left[share] -= sum(e.count for e in entries if e.noise == noise and not e.purpose.startswith(APPRAISAL))
+    return sorted(left.elements(), reverse=True)
+
+
+def refuse_unless_it_fits(account: Account, use: Use, releases: int | Shares) -> None:
     """Tell the owner where the contract would leave its account, and raise if that is past its lifetime limit."""
-    found, (limit, _) = prospect(account, use, own.releases), account.limit()
+    found, (limit, _) = prospect(account, use, releases), account.limit()
     reached = "no guarantee at all" if found.epsilon is None else f"ε = {found.epsilon:.4g}"
     if found.fits:
         within = "It has no lifetime limit." if limit is None else f"That is within its limit of {limit:g}."
-        log.warning("With this contract, the account %s will stand at %s. %s", account.path, reached, within)
+        warn(f"With this contract, the account {account.path} will stand at {reached}. {within}")
         return
-    mend = "Stay out, or raise the limit with `fedpact account --limit`."
+    mend = "Stay out, or raise the limit with `account()` and its `limit=`."
     if found.rounds_that_fit:
-        partly = contract_epsilon(account.entries() + planned(use, found.rounds_that_fit), use) * 1.00001
+        part = Counter(_remaining(account, use, releases)[: found.rounds_that_fit])
+        partly = contract_epsilon(account.entries() + planned(use, part), use) * 1.00001
         mend += f" Or give {found.rounds_that_fit:,} of {found.rounds:,} rounds, with max_epsilon = {partly:.6g}."
     raise InputError(f"This contract would take {account.path} to {reached}, past its limit of {limit:g}. {mend}")
 
@@ -117,10 +135,9 @@ def warn_of_copies(data: Path, account: Account) -> None:
         if first is None or not first.exists():
             write_whole(note, str(account.path.resolve()).encode())
         elif {e.contract for e in Account(first).entries()} - {e.contract for e in account.entries()}:
-            log.warning(
-                "%s is a copy of data that has the account %s, and the ε of the two adds up. Join with --data and the "
-                "original file, or count both here with: fedpact account %s --merge %s",
-                *(data, first, account.path, first),
+            warn(
+                f"{data} is a copy of data that has the account {first}, and the ε of the two adds up. Join with the "
+                f"original file, or count both here: call `account()` on {account.path}, with `merge=` {first}."
             )
 
 
@@ -134,7 +151,7 @@ def show_account(
     if not (0 < (1 if limit is None else limit) <= 1e6 and 1e-12 <= (0.5 if delta is None else delta) < 1):
         raise InputError("Give a limit above 0 and at most 1,000,000, and a delta from 1e-12 up to 1.")
     if data and path.suffix != ".toml":
-        raise InputError("--data goes with an owner.toml. For a data file's account, name that file alone.")
+        raise InputError("`data=` goes with an owner.toml. For a data file's account, name that file alone.")
     if wrong := [other for other in merge if other.suffix != ".sqlite"]:
         raise InputError(f"{wrong[0]} is no account. Name a file that ends in .sqlite.")
     own = read_owner(path, data) if path.suffix == ".toml" else None
@@ -154,8 +171,13 @@ def show_account(
         delta=delta,
         limit=limit,
         spending=[_spending([e for e in entries if e.contract == contract], delta) for contract in contracts],
-        contract=prospect(account, use, own.releases) if own else None,
+        contract=prospect(account, use, _planned_releases(path, own)) if own else None,
     )
+
+
+def _planned_releases(path: Path, file: OwnerFile) -> int | Shares:
+    """An earlier release's unsigned deployment has them in the owner's file alone."""
+    return OwnerFolder.at(path).terms.training.planned_releases if path.with_name(OFFER).exists() else file.releases
 
 
 def _spending(entries: list[Entry], delta: float) -> Spending:

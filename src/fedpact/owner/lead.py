@@ -1,16 +1,19 @@
 """Whether the joint model beats one trained on an owner's rows alone. The answer stays with the owner."""
 
-import torch
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from fedpact.arrays import Bools
 from fedpact.data.dataset import Dataset, Examples
-from fedpact.data.encoding import Encoder
 from fedpact.federation.task import TaskSpec
 from fedpact.forecast.cross_validation import held_out_outputs
 from fedpact.forecast.publisher_rows import FEWEST_OWN_ROWS
-from fedpact.models.metrics import score, standard_error
 from fedpact.models.predictor import Predictor
 from fedpact.parallel import one_thread
 from fedpact.scores import ScoreInterval
+from fedpact.targets import Target, standard_error
 
 
 def lead_over_own(joint: Predictor, rows: Examples) -> tuple[float, ScoreInterval] | None:
@@ -22,15 +25,15 @@ def lead_over_own(joint: Predictor, rows: Examples) -> tuple[float, ScoreInterva
     none = rows.take(slice(0))
     spec = TaskSpec(Dataset(none, rows, none, ours), None, metric, "cpu", None, private=False, seed=0).as_regression()
     with one_thread():
-        scored, own_outputs = held_out_outputs(spec)
-    joint_outputs = joint.outputs_of(rows.features[scored])
+        scored, alone_outputs = held_out_outputs(spec)
+    joint_outputs = np.asarray(joint.outputs_of(rows.features[scored]))
 
-    def score_of(outputs: torch.Tensor, encoder: Encoder, used: torch.Tensor) -> float:
-        labels = torch.from_numpy(encoder.targets(rows.labels[scored]))
-        return float(score(metric, outputs[used], labels[used], encoder))
+    def score_of(outputs: NDArray[Any], target: Target, used: Bools) -> float:
+        return float(target.score(metric, outputs[used], target.encode(rows.labels[scored])[used]))
 
-    def lead(used: torch.Tensor) -> float:
-        return score_of(joint_outputs, theirs, used) - score_of(own_outputs, ours, used)
+    def lead(used: Bools) -> float:
+        return score_of(joint_outputs, theirs.target, used) - score_of(alone_outputs, ours.target, used)
 
-    every = torch.ones(len(scored), dtype=torch.bool)
-    return score_of(own_outputs, ours, every), ScoreInterval.around(lead(every), standard_error(lead, len(scored)))
+    every = np.ones(len(scored), dtype=bool)
+    alone = score_of(alone_outputs, ours.target, every)
+    return alone, ScoreInterval.around(lead(every), standard_error(lead, len(scored)))

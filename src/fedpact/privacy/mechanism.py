@@ -74,6 +74,11 @@ class Noise:
         """The noise of a release that takes `share` times as much of the budget as a round does."""
         return self if share == 1 else replace(self, sigma=self.sigma / math.sqrt(share))
 
+    def for_unit_vectors(self) -> "Noise":
+        """The same guarantee for one step whose vectors are no longer than 1, with no learning rate."""
+        sigma = self.mechanism.releases(1).sigma
+        return replace(self, sigma=sigma, local_steps=1, clip=1.0, learning_rate=1.0)
+
     def _releases(self, rounds: int | Shares) -> list[Releases]:
         return [
             *(self.for_share(share).mechanism.releases(count) for share, count in as_shares(rounds).items()),
@@ -142,15 +147,8 @@ class PrivacyMechanism(ABC):
         """What `rounds` rounds let out."""
 
     @abstractmethod
-    def pooled(self, vectors: "Tensor", sampled: "Tensor") -> "Tensor":
-        """One vector from a row for each record, of which none is longer than 1. `sampled` marks a Poisson sample.
-
-        With noise of variance 1 added, it is a release like one step of training.
-        """
-
-    @abstractmethod
-    def pooled_weight(self, samples: int) -> float:
-        """What `pooled` is expected to give for so many records whose vectors are all 1."""
+    def divisor(self, samples: int, used: int) -> float:
+        """What the sum of the vectors of so many `used` records is divided by, to be released as their mean."""
 
     def record_releases(self, rounds: int) -> Releases:
         """The same, measured against one record, which is how an account adds all mechanisms up."""
@@ -200,11 +198,8 @@ class RecordLevel(PrivacyMechanism):
         most = min(draws, binom.isf(1e-12, draws, noise.sample_rate))
         return noise.learning_rate * noise.clip * most / (noise.sample_rate * samples)
 
-    def pooled(self, vectors: "Tensor", sampled: "Tensor") -> "Tensor":
-        return vectors[sampled].sum(dim=0) / self.noise.sigma
-
-    def pooled_weight(self, samples: int) -> float:
-        return self.noise.sample_rate * samples / self.noise.sigma
+    def divisor(self, samples: int, used: int) -> float:
+        return self.noise.sample_rate * samples  # the number used is private
 
     def releases(self, rounds: int) -> Releases:
         return Releases(self.noise.sigma, self.noise.sample_rate, rounds * self.noise.local_steps)
@@ -235,11 +230,8 @@ class ClientLevel(PrivacyMechanism):
     def reach(self, samples: int, rows: int) -> float:
         return self.noise.update_bound
 
-    def pooled(self, vectors: "Tensor", sampled: "Tensor") -> "Tensor":
-        return vectors.sum(dim=0) / max(1, len(vectors)) * self.pooled_weight(1)
-
-    def pooled_weight(self, samples: int) -> float:
-        return self.noise.update_bound / self.noise.sigma
+    def divisor(self, samples: int, used: int) -> float:
+        return max(1, used)  # so the mean is no longer than 1, whatever the data
 
     def releases(self, rounds: int) -> Releases:
         return Releases(self.noise.sigma / self.noise.update_bound, 1.0, rounds)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from fedpact.contract import Contract
 from fedpact.data.dataset import PRIVATE_PARTS
+from fedpact.events import warn
 from fedpact.files import cache_folder, write_whole
 from fedpact.ledger.database import Ledger
 from fedpact.ledger.payouts import Settlement, payouts_csv, settle, settle_workers
@@ -22,8 +22,6 @@ from fedpact.planning.results import Plan
 from fedpact.publisher import run_folder as files
 from fedpact.scenario import Scenario
 from fedpact.scenario.job import Job
-
-log = logging.getLogger("fedpact")
 
 
 def plan_and_contract(job: Job, folder: Path) -> tuple[Plan, Contract]:
@@ -46,8 +44,8 @@ class Recorder:
 
     @property
     def rounds_left(self) -> int:
-        """Until the contract is fulfilled."""
-        return self.contract.training.rounds - len(self.rounds)
+        """Until the contract is fulfilled. A closed run has none."""
+        return 0 if self.closed else self.contract.training.rounds - len(self.rounds)
 
     def add_round(self, round_: Round, checkpoint: bytes) -> None:
         """Record a round and the state after it."""
@@ -55,15 +53,16 @@ class Recorder:
         self.rounds.append(round_)
         self.checkpoint = checkpoint
 
-    def close(self, model: bytes) -> tuple[Settlement, str]:
+    def close(self, model: bytes | None) -> tuple[Settlement, str]:
         """Pay, unless that is done, and write the files that are missing. Returns the ledger's head too."""
         ledger, contract = Ledger(self.folder), self.contract
         settled = settle(contract, self.rounds)
         if not self.closed:
-            ledger.close(settled.payouts, settle_workers(contract), model)
+            ledger.close(settled.payouts, settle_workers(contract), model, early=self.rounds_left > 0)
         head = ledger.head()
         # The user may have added to the payouts, and a later release might write the others in other bytes.
-        self._restore(files.MODEL, model)
+        if model is not None:
+            self._restore(files.MODEL, model)
         self._restore(files.PAYOUTS, payouts_csv(contract, settled.payouts))
         for place, statement in enumerate(statements(contract, settled, head)):
             name = f"{STATEMENTS}/{file_name(place, statement.name)}"
@@ -76,11 +75,9 @@ class Recorder:
         found = path.read_bytes() if path.exists() else b""
         if name == files.MODEL and found and not content.startswith(found):
             closed_with = Ledger(self.folder).read().close
-            if closed_with and hashlib.sha256(found).hexdigest() != closed_with.model_sha256:
+            if closed_with and closed_with.model_sha256 not in (None, hashlib.sha256(found).hexdigest()):
                 aside = path.replace(path.with_name(f"{name}.{hashlib.sha256(found).hexdigest()[:8]}.changed"))
-                log.warning(
-                    "%s was not the run's model. It is now %s, and the model is written again.", path, aside.name
-                )
+                warn(f"{path} was not the run's model. It is now {aside.name}, and the model is written again.")
                 found = b""
         if found != content and (content.startswith(found) or not found.strip(b"\0 \r\n\xef\xbb\xbf")):
             write_whole(path, content)
@@ -112,7 +109,10 @@ def recording(
         private = {key: value for key, value in fingerprints.items() if key in PRIVATE_PARTS}
         if changed or _owners_rows_changed(folder, private, begun=history.terms is not None):
             what = "model" if {"model", "frozen weights"} & set(changed) else "data"
-            raise scenario.problem(f"the {what} has changed since the run in {folder} began. Use another folder.")
+            raise scenario.problem(
+                f"the {what} has changed since the run in {folder} began, or is now read otherwise. Use another "
+                "folder. `verify()` and `close()` can do without the scenario."
+            )
         write_whole(folder / files.PLAN, json.dumps(terms.plan, indent=2, ensure_ascii=False).encode())
         yield Recorder(folder, terms.contract, history.rounds, history.checkpoint, history.close is not None)
 

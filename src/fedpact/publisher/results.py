@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
+from fedpact.federation.algorithm import Saved
 from fedpact.ledger.records import Flag
 from fedpact.planning.results import Plan
-from fedpact.records import Record, Tabular
+from fedpact.records import Record, Tabular, omitted_if
 from fedpact.scores import ScoreInterval
-
-Saved = Literal["federated", "alone"]
 
 
 class OwnerResult(Record):
@@ -42,8 +40,8 @@ class Run(Tabular):
 
     format: int = 1
     plan: Plan
-    accuracy: float
-    """The saved model's score in the plan's metric, on the test set."""
+    accuracy: float | None
+    """The saved model's score in the plan's metric, on the test set. None if it is unknown, or there is no model."""
     interval: ScoreInterval | None = None
     """That score, with the 90% interval that the test set's size leaves."""
     alone: float | None = None
@@ -54,6 +52,8 @@ class Run(Tabular):
     """With a baseline, "alone" if the validation rows show the federation's model to be the worse one."""
     scores: dict[str, float]
     """Every metric that fits the task, on the test set."""
+    estimates: dict[str, float | None] = omitted_if({})
+    """What an algorithm found that gives numbers, and no model."""
     paid: float
     withheld: float
     flags: tuple[Flag, ...]

@@ -4,29 +4,34 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
+import numpy as np
+import safetensors.numpy
+
 from fedpact.contract import Contract
+from fedpact.data.dataset import Examples
+from fedpact.data.named import NAMES
 from fedpact.errors import InputError
-from fedpact.events import Stage, advance
-from fedpact.federation.aggregators.base import Owners
+from fedpact.events import RoundEnded, Stage, advance, emit
+from fedpact.federation.algorithm import Outcome
+from fedpact.federation.owners import Owners
+from fedpact.formats.unfinished_runs import began_under_old_rules
+from fedpact.ledger.database import History
 from fedpact.ledger.records import SaleProof
-from fedpact.parallel import one_thread
 from fedpact.planning.results import Plan
-from fedpact.publisher.model_choice import Fitted, choose_model
 from fedpact.publisher.recorder import Recorder, plan_and_contract, recording
 from fedpact.publisher.results import Run
-from fedpact.publisher.run_folder import history_for
+from fedpact.publisher.run_folder import history_for, scenario_for
 from fedpact.publisher.summary import summarise
-from fedpact.publisher.training_run import TrainingRun
+from fedpact.publisher.training_run import TrainingRun, baseline_of
 from fedpact.scenario import Scenario
 from fedpact.scenario.job import Job
-
-_LEAST_THREADED_WORK = 1e7  # parameters times samples. Below it, waking threads takes longer than they save.
 
 
 class Runner:
     """The run that `folder` has begun, or else a new one. Making it does not touch the folder.
 
-    A new run that is `awarded` takes that plan, and not the one that the scenario would give.
+    A new run that is `awarded` takes that plan, and not the one that the scenario would give. One that is opened
+    `to_close` it need not be fit to train on.
     """
 
     def __init__(
@@ -34,31 +39,38 @@ class Runner:
         scenario: Scenario,
         folder: Path,
         awarded: tuple[Plan, Contract, SaleProof] | None = None,
+        *,
+        to_close: bool = False,
     ) -> None:
-        terms = history_for(scenario, folder).terms
-        job = Job(scenario, rows_apart=terms is None or terms.format > 1)
-        self.job, self.folder = job, folder
-        self.proof = terms.proof if terms else None
+        self.job = job = Job(scenario_for(scenario, folder))
+        history = history_for(job.scenario, folder)
+        if not to_close:
+            _refuse_old_rules(history, folder)
+        self.folder, self.proof = folder, history.terms.proof if history.terms else None
         if awarded:
             self.plan, contract, self.proof = awarded
         else:
             self.plan, contract = plan_and_contract(job, folder)
         with job.naming_errors():
             self.training = TrainingRun(job.task, contract)
-        self.contract, self.card = self.training.contract, self.training.task.card
+        self.contract, self.card = self.training.contract, self.training.algorithm.card
 
     def simulation(self) -> AbstractContextManager[Owners]:
         """The engine that has all owners in this process."""
         if self.proof:
-            raise InputError(f"{self.folder} holds contracts with real owners. Train it with `fedpact serve`.")
+            raise InputError(f"{self.folder} holds contracts with real owners. Train it with `serve()`.")
         with self.job.naming_errors():
             return nullcontext(self.training.simulated_owners(self.job.scenario.cheats))
 
+    def owners_rows(self) -> list[Examples]:
+        """What each owner of a simulation answers from."""
+        with self.job.naming_errors():
+            return self.training.owners_rows()
+
     def recording(self) -> AbstractContextManager[Recorder]:
         """The folder's ledger, with this run's terms in it."""
-        return recording(
-            self.folder, self.job.scenario, self.plan, self.contract, self.training.task.fingerprints(), self.proof
-        )
+        fingerprints = self.training.algorithm.fingerprints()
+        return recording(self.folder, self.job.scenario, self.plan, self.contract, fingerprints, self.proof)
 
     def carry_out(
         self,
@@ -68,24 +80,48 @@ class Runner:
         simulated: bool = False,
     ) -> Run:
         """The `engine` reaches the owners. It is entered if rounds remain, and left once the folder is whole."""
-        federation, task = self.training.federation, self.training.task
-        total = self.contract.training.rounds
+        federation = self.training.federation
         with self.recording() as recorder, ExitStack() as stack:
             federation.resume(recorder.rounds, recorder.checkpoint)
             if recorder.rounds_left:
-                advance(Stage.TRAINING, len(recorder.rounds), total)
+                advance(Stage.TRAINING, len(recorder.rounds), self.contract.training.rounds)
                 owners = stack.enter_context(engine)
-                if task.card.builtin and task.learner.size * sum(federation.sizes) < _LEAST_THREADED_WORK:
-                    stack.enter_context(one_thread())
+                stack.enter_context(self.training.algorithm.working())
                 while recorder.rounds_left:
-                    round_, checkpoint = federation.record(owners, self.training.auditor)
-                    recorded = {owner for earlier in recorder.rounds for owner in earlier.acceptances}
-                    new = {owner: signed for owner, signed in owners.acceptances().items() if owner not in recorded}
-                    recorder.add_round(round_.model_copy(update={"acceptances": new}), checkpoint)
-                    advance(Stage.TRAINING, len(recorder.rounds), total)
-            choice = choose_model(self.job, Fitted(task, federation.server.model))
-            settled, head = recorder.close(choice.model.task.model_file(choice.model.parameters))
-            result = summarise(self.job.scenario, self.plan, self.training, choice, settled, head, self.folder)
+                    self._add_round(recorder, owners)
+            outcome = self.training.algorithm.result(federation.rounds, baseline_of(self.job))
+            settled, head = recorder.close(_result_file(outcome))
+            result = summarise(self.job.scenario, self.plan, recorder, outcome, settled, head)
             result = result.model_copy(update={"simulated": simulated})
             report(self.job.scenario, result)
             return result
+
+    def close(self) -> None:
+        """Save the result of the rounds so far, and pay."""
+        with self.recording() as recorder:
+            self.training.federation.resume(recorder.rounds, recorder.checkpoint)
+            recorder.close(_result_file(self.training.algorithm.result(recorder.rounds, baseline_of(self.job))))
+
+    def _add_round(self, recorder: Recorder, owners: Owners) -> None:
+        round_, checkpoint = self.training.federation.record(owners)
+        recorded = {owner for earlier in recorder.rounds for owner in earlier.acceptances}
+        new = {owner: signed for owner, signed in owners.acceptances().items() if owner not in recorded}
+        recorder.add_round(round_.model_copy(update={"acceptances": new}), checkpoint)
+        absent = {self.contract.owners[owner].name: reason for owner, reason in round_.dropped.items()}
+        emit(RoundEnded(round_.number, round_.accuracy, absent))
+        advance(Stage.TRAINING, round_.number, self.contract.training.rounds)
+
+
+def _result_file(outcome: Outcome) -> bytes:
+    """The model, or else the estimates that are known, so that the ledger's close has their hash."""
+    known = {name: np.array(value, np.float64) for name, value in outcome.estimates.items() if value is not None}
+    return outcome.model_file or safetensors.numpy.save(known)
+
+
+def _refuse_old_rules(history: History, folder: Path) -> None:
+    terms = history.terms
+    if terms and not history.close and began_under_old_rules(terms.format, terms.scenario, NAMES):
+        raise InputError(
+            f"The run in {folder} began under fedpact 0.1, whose choice of rows no ε covers, so it is not trained on. "
+            "Pay for it with `close()`, and run the scenario in a new folder."
+        )

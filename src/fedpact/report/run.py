@@ -9,25 +9,9 @@ from fedpact.ledger.records import Flag
 from fedpact.publisher.results import Run
 from fedpact.publisher.run_folder import REPORT
 from fedpact.report import charts
-from fedpact.report.document import (
-    METRICS,
-    MOST_ROWS,
-    Chart,
-    Document,
-    Folded,
-    ReportSection,
-    ReportTable,
-    amount,
-    epsilon,
-    listing,
-    measure,
-    money,
-    number,
-    percent,
-    points,
-    save_page,
-    scored,
-)
+from fedpact.report.document import MOST_ROWS, Chart, Document, Folded, ReportSection, ReportTable
+from fedpact.report.formatting import METRICS, amount, epsilon, listing, measure, money, number, percent, points, scored
+from fedpact.report.html import save_page
 from fedpact.report.plan import assumptions, forecast_words, plan_sections
 from fedpact.report.verdict import lead_words, outcome_words
 from fedpact.scenario import Scenario
@@ -43,24 +27,8 @@ def write_report(scenario: Scenario, run: Run) -> None:
 
 def run_document(scenario: Scenario, run: Run) -> Document:
     """What happened, and then the plan behind it and each owner's pay."""
-    plan, trained = run.plan, run.accuracy_by_round[-1] if run.accuracy_by_round else run.accuracy
-    interval = ""
-    if run.interval and run.saved == "federated":
-        interval = (
-            f" (90% interval {scored(plan.metric, run.interval.low)} to {scored(plan.metric, run.interval.high)})"
-        )
-    forecast = f"The forecast was {forecast_words(plan)}." if plan.forecast.accuracy is not None else ""
-    if plan.forecast.low is not None and plan.forecast.high is not None:
-        inside = plan.forecast.low <= trained <= plan.forecast.high
-        forecast += f" The result is {'inside' if inside else 'outside'} that interval."
-    answer = [
-        *outcome_words(scenario, run),
-        f"For {money(run.paid, plan.currency)}, the federation trained a model with "
-        f"{measure(plan.metric, trained)} on test examples that it never saw{interval}.",
-        *lead_words(run),
-        *filter(None, [forecast]),
-        *_who_trained(run),
-    ]
+    plan = run.plan
+    answer = [*outcome_words(scenario, run), *_what_came_of_it(run), *_who_trained(run)]
     if not plan.privacy:
         answer.append("No noise was added, so this run gives no privacy guarantee.")
     if run.flags:
@@ -68,7 +36,7 @@ def run_document(scenario: Scenario, run: Run) -> Document:
         answer.append(
             f"Audits flagged {names}." + f" {money(run.withheld, plan.currency)} is withheld." * (run.withheld > 0)
         )
-    sections = [] if scenario.training.columns else [_accuracy(run)]
+    sections = [_accuracy(run)] if run.scores and not scenario.training.columns else list(_estimates(run))
     sections += [replace(section, in_terminal=False) for section in plan_sections(scenario, plan)]
     sections += [
         *_contributions(scenario, run),
@@ -77,6 +45,36 @@ def run_document(scenario: Scenario, run: Run) -> Document:
         assumptions(scenario, simulated=run.simulated),
     ]
     return Document("Federation report", answer, sections, [*run.notes, *plan.notes])
+
+
+def _what_came_of_it(run: Run) -> Iterator[str]:
+    plan, trained = run.plan, run.accuracy_by_round[-1] if run.accuracy_by_round else run.accuracy
+    paid = money(run.paid, plan.currency)
+    if trained is None:
+        result = f"estimated {listing(list(run.estimates))}" if run.estimates else "trained a model of unknown score"
+        yield f"For {paid}, the federation {result}."
+        return
+    interval = ""
+    if run.interval and run.saved == "federated":
+        interval = (
+            f" (90% interval {scored(plan.metric, run.interval.low)} to {scored(plan.metric, run.interval.high)})"
+        )
+    yield (
+        f"For {paid}, the federation trained a model with {measure(plan.metric, trained)} on test examples that it "
+        f"never saw{interval}."
+    )
+    yield from lead_words(run)
+    if plan.forecast.accuracy is not None:
+        forecast = f"The forecast was {forecast_words(plan)}."
+        if plan.forecast.low is not None and plan.forecast.high is not None:
+            inside = plan.forecast.low <= trained <= plan.forecast.high
+            forecast += f" The result is {'inside' if inside else 'outside'} that interval."
+        yield forecast
+
+
+def _estimates(run: Run) -> Iterator[ReportSection]:
+    if rows := [[name, "unknown" if value is None else number(value)] for name, value in run.estimates.items()]:
+        yield ReportSection("Estimates", [ReportTable(["Of", "Estimate"], rows)])
 
 
 def _who_trained(run: Run) -> Iterator[str]:

@@ -72,7 +72,8 @@ def verify(folder: Path, kept: Statement | None, sale_problems: Callable[[Histor
     except (ArithmeticError, LookupError, ValueError):
         return Verification(ok=False, problems=(*problems, "No payouts follow from the ledger's terms."))
     due = settled.payouts
-    if not problems and len(history.rounds) != contract.training.rounds:
+    is_whole = len(history.rounds) == contract.training.rounds
+    if not problems and not (0 < len(history.rounds) < contract.training.rounds if history.close.early else is_whole):
         problems.append(
             f"The ledger has {len(history.rounds):,} rounds, but its terms have {contract.training.rounds:,}."
         )
@@ -131,7 +132,7 @@ def _payment_problems(history: History, contract: Contract, due: list[Payout]) -
 def _file_problems(folder: Path, terms: Terms, close: Close) -> Iterator[str]:
     """An auditor need not be given the model or the plan. If they are there, they must be this run's."""
     model, plan = folder / "model.safetensors", folder / "plan.json"
-    if model.is_file() and hashlib.sha256(model.read_bytes()).hexdigest() != close.model_sha256:
+    if close.model_sha256 and model.is_file() and hashlib.sha256(model.read_bytes()).hexdigest() != close.model_sha256:
         yield f"{model.name} is not the model that the ledger closed with."
     try:
         if plan.is_file() and json.loads(read_text(plan)) != terms.plan:

@@ -5,8 +5,7 @@ from scipy import stats
 from torch import nn
 
 import fedpact
-from fedpact.algorithms.sgd.server import Updates
-from fedpact.federation.aggregators.base import Owners
+from fedpact.federation.owners import Owners, Replies
 from fedpact.ledger.flags import flags_of
 
 STRONG = {"privacy.tiers": [{"name": "open", "sigma": 1.0}], "training.rounds": 5}
@@ -106,14 +105,14 @@ def test_a_multiple_of_the_models_last_change_is_a_replay():
     class Copycat(Owners):
         sums = honest.sums
 
-        def replies(self, number, asked, server):
-            models.append(server.parameters)
-            yield from honest.replies(number, asked[asked > 0] if number > 1 else asked, server)
-            if number > 1:
-                yield Updates(asked[:1], 0.7 * (models[-1] - models[-2])[None])
+        def replies(self, call, attempt, asked):
+            models.append(call.query.arrays["parameters"])
+            yield from honest.replies(call, attempt, asked[asked > 0] if call.number > 1 else asked)
+            if call.number > 1:
+                yield Replies(asked[:1], 0.7 * (models[-1] - models[-2])[None])
 
     for _ in range(2):
-        run.federation.train(Copycat(), run.auditor)
+        run.federation.play(Copycat())
     assert flags(run) == {("A", "replay")}
 
 

@@ -66,7 +66,9 @@ def test_batched_coalitions_equal_models_loaded_one_by_one(model):
     learner, rows = task.learner, task.public(50)
     start, steps = learner.initial(), torch.randn(3, learner.size, generator=torch.Generator().manual_seed(0)) / 20
     members = np.array(list(itertools.product([False, True], repeat=3)))
-    found = Coalitions(learner, start, steps, rows.features, lambda outputs: outputs.square().mean(dim=(1, 2)))(members)
+    found = Coalitions(learner, start, steps, rows.features, lambda outputs: np.square(outputs).mean(axis=(1, 2)))(
+        members
+    )
     for coalition, value in zip(members, found, strict=True):
         learner.module.load_state_dict(learner.named(start + steps[coalition].sum(dim=0)))
         assert value == pytest.approx(learner.module(rows.features).square().mean().item(), rel=1e-4)

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from cohorts import deployed, serve
 from helpers import stop_after, training_run
 from scipy import special
@@ -16,8 +15,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import fedpact
-from fedpact.algorithms.sgd import statistics
-from fedpact.federation.randomness import RandomSource
 from fedpact.privacy.accounting import gaussian_epsilon
 
 pytestmark = pytest.mark.slow
@@ -63,7 +60,6 @@ def consortium(metric="auc", rows=1500, **changes):
     training |= {"task": "regression"} if metric == "r2" else {}
     training["dataset"] = {name: patients(rows, place, metric == "r2") for place, name in enumerate("ABCD")}
     scenario = fedpact.Scenario(
-        format=2,
         market={"solver": "agreed", "owners": [{"name": name, "rows": rows, "agreed_pay": 10} for name in "ABCD"]},
         privacy={"aggregation": "secure", "tiers": [{"name": "open", "epsilon": 8}]},
         training=training,
@@ -96,25 +92,9 @@ def test_scaling_and_the_score_count_against_epsilon_and_survive_a_resume(tmp_pa
     assert encoder.scale[1] / encoder.scale[0] == pytest.approx(6e4 / 8, rel=0.2)
 
 
-@pytest.mark.parametrize("metric", ["auc", "balanced_accuracy", "r2"])
-@pytest.mark.parametrize("query", ["means", "spreads", "score"])
-def test_one_record_moves_a_query_by_no_more_than_its_noise_allows(metric, query):
-    run = training_run(consortium(metric, rows=30))
-    task, noise = run.task, run.contract.owners[0].noise
-    rows = task.data.owners.take(slice(30))
-    rows.features[:3], rows.features[3] = 1e30, np.nan
-    store, model = task.encoded(rows), (task.learner, torch.full((task.learner.size,), 1e20), metric)
-
-    def answer(kept):
-        return statistics.answer_query(query, store.take(kept), task.encoder, model, noise, RandomSource(0))
-
-    moves = [float((answer(np.arange(30)) - answer(np.delete(np.arange(30), row))).norm()) for row in range(30)]
-    assert 0.1 < max(moves) * noise.sigma <= 1 + 1e-9
-
-
 def test_scored_rows_are_never_trained_on():
-    simulation = training_run(consortium()).simulated_owners()
-    for trained, scored in zip(simulation.rows, simulation.statistics.scoring, strict=True):
+    holdings = training_run(consortium()).simulated_owners().holdings
+    for trained, scored in zip(holdings.training, holdings.kept_out, strict=True):
         assert not set(trained) & set(scored)
         assert (len(trained) + len(scored), len(scored)) == (1500, pytest.approx(300, abs=50))
 

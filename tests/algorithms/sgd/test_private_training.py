@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import small
-from networks import examples, learner, model, private_local, updates
+from networks import classes, examples, learner, model, private_local, updates
 from scipy import stats
 from torch import nn
 
@@ -10,11 +10,12 @@ import fedpact
 from fedpact.algorithms.sgd import local_steps as local
 from fedpact.algorithms.sgd.local_steps import TensorExamples
 from fedpact.federation.randomness import RandomSource, SystemRandomSource
-from fedpact.models import layered
+from fedpact.models import dense
 from fedpact.models.builtin import Builtin
 from fedpact.models.learner import Batch
 from fedpact.planning.contract import contract_of
 from fedpact.privacy import mechanism
+from fedpact.targets import Number
 
 UNITS, KINDS = ["record", "client"], ["mlp", "cnn", "odd", "recurrent"]
 
@@ -22,7 +23,7 @@ UNITS, KINDS = ["record", "client"], ["mlp", "cnn", "odd", "recurrent"]
 @pytest.mark.parametrize("source", [RandomSource(0), SystemRandomSource()], ids=["seeded", "entropy"])
 def test_noise_is_normal_and_independent(source):
     values = torch.zeros(2, 200_001)
-    source.add_noise([source, source], values, torch.tensor([1.0, 3.0]))
+    local.add_noise([source, source], values, torch.tensor([1.0, 3.0]))
     assert stats.kstest(values[0], "norm").pvalue > 1e-7
     assert values.std(dim=1).tolist() == pytest.approx([1, 3], rel=0.01)
     assert abs(np.corrcoef(values[0, :100_000] ** 2, values[0, 100_001:] ** 2)[0, 1]) < 0.02
@@ -107,7 +108,7 @@ def test_a_model_keeps_nothing_of_one_record_for_the_next(as_tensor):
 def test_huge_weights_do_not_round_the_noise_away():
     # The clipped step ends on the border between two floats, so noise must decide on which side it falls.
     store, gap = TensorExamples(torch.zeros(1, 1), torch.zeros(1)), 2.0**-4
-    path = layered.DenseLearner(Builtin("linear", 1, (1, 1))((1,), 1), 1)
+    path = dense.DenseLearner(Builtin("linear", 1, (1, 1))((1,), 1), Number())
     rule = private_local("record", 0.01, steps=1, rate=1, clip=gap / 2, learning_rate=1)
     start, sources = torch.tensor([0, 1.5 * 2**19]), [RandomSource(0, owner) for owner in range(400)]
     moves = local.local_updates(path, start, store, [np.arange(1)] * 400, sources, rule)[:, 1]
@@ -161,7 +162,7 @@ def audited_epsilon(unit, sigma, trials=4000):
     features = torch.zeros(9, 2)
     features[:8, 0], features[8, 1] = 1, 1000  # only the planted record touches the second input
     store = TensorExamples(features, torch.zeros(9, dtype=torch.int64))
-    path = layered.DenseLearner(Builtin("linear", 1, (1, 1))((2,), 2), 2)
+    path = dense.DenseLearner(Builtin("linear", 1, (1, 1))((2,), 2), classes(2))
     rule = private_local(unit, sigma, steps=2, rate=0.5, clip=1, learning_rate=1e-6)
     # Counts are public, so the planted record replaces one that does not touch that input.
     without, within = (
@@ -182,14 +183,14 @@ def test_a_planted_record_shows_no_more_than_epsilon_unless_a_guard_is_off(unit,
     sigma = private_local(unit, 1, steps=2, rate=0.5, clip=1, learning_rate=1e-6).noise.calibrated(3, 1).sigma
     assert 0.3 < audited_epsilon(unit, sigma) < 3
     assert audited_epsilon(unit, 0) > 3
-    monkeypatch.setattr(layered, "clip_factors", lambda norms, bound: torch.ones_like(norms))
+    monkeypatch.setattr(dense, "clip_factors", lambda norms, bound: torch.ones_like(norms))
     monkeypatch.setattr(mechanism, "clip_rows", lambda vectors, bound: vectors)
     assert audited_epsilon(unit, sigma) > 3
 
 
 @pytest.mark.parametrize("clip", [1e-4, 1e-8])
 def test_tiny_errors_on_huge_inputs_do_not_slip_past_the_clip(clip):
-    path = layered.DenseLearner(Builtin("mlp", 32, (1, 1))((4,), 2), 2)
+    path = dense.DenseLearner(Builtin("mlp", 32, (1, 1))((4,), 2), classes(2))
     start = torch.zeros(path.size)
     _, hidden_bias, _, output_bias = path.named(start).values()
     hidden_bias += 1.5e19 / 32**0.5

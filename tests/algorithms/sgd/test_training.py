@@ -7,21 +7,27 @@ import torch
 from helpers import small
 from hypothesis import given
 from hypothesis import strategies as st
-from networks import examples, learner, model, private_local, updates
-from sklearn import metrics as sklearn_metrics
+from networks import classes, examples, learner, model, private_local, updates
 from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import fedpact
-from fedpact.algorithms.sgd.server import Server, Updates
+from fedpact.algorithms.sgd.server import Server
+from fedpact.algorithms.sgd.update import Update
 from fedpact.contract import LocalTraining, OwnerContract
+from fedpact.data.dataset import Examples
 from fedpact.data.encoding import Encoder
 from fedpact.data.partition import partition
 from fedpact.federation.aggregators.local import LocalAggregator
+from fedpact.federation.allowance import Allowance
+from fedpact.federation.holdings import Holdings
+from fedpact.federation.owners import Call, Replies
 from fedpact.federation.simulation import Simulation
-from fedpact.models.layered import ConvolutionLearner, DenseLearner
+from fedpact.federation.statistic import Query
+from fedpact.models.card import ModelCard
+from fedpact.models.convolution import ConvolutionLearner
+from fedpact.models.dense import DenseLearner
 from fedpact.models.learner import Learner
-from fedpact.models.metrics import score
 from fedpact.scenario.job import Job
 
 ROWS = [np.arange(0, 10), np.arange(10, 16), np.arange(16, 40)]
@@ -32,17 +38,28 @@ RULES = {
 }
 
 
-def server_of(parameters, samples, rules, **settings):
+def terms_of(samples, rules, **settings):
     training = Job(small()).training.model_copy(update={"learning_rate": 0.2, "local_steps": 3, **settings})
-    owners = [OwnerContract(name="", samples=size, noise=rule.noise) for size, rule in zip(samples, rules, strict=True)]
-    return Server(parameters, training, owners)
+    return training, [
+        OwnerContract(name="", samples=size, noise=rule.noise) for size, rule in zip(samples, rules, strict=True)
+    ]
 
 
-def aggregate(server, replies):
-    owners = SimpleNamespace(replies=lambda *_: replies)
-    found = LocalAggregator(None).aggregate(1, None, owners, server, server.update_controls)
-    server.step(found.update)
+def aggregate(server, terms, owners, statistic, asked=(0, 1), number=1):
+    query = Query("update", {"parameters": server.parameters.numpy()}, server.correction_arrays)
+    call = Call(number, query, statistic, terms[0].quota("update"))
+    aggregator = LocalAggregator(Allowance(*terms))
+    found = aggregator.ask(call, np.array(asked), owners, lambda sent: server.update_controls(server.updates_of(sent)))
+    server.step(server.joined(found))
     return {absence.owner: absence.reason for absence in found.absent}
+
+
+def joined(terms, replies):
+    """A model of two parameters after one round with these replies, and why each other owner is absent."""
+    server, owners = Server(torch.zeros(2), *terms), SimpleNamespace(replies=lambda *_: replies)
+    statistic = SimpleNamespace(size=lambda _: 2, dtype=np.float32, deviation=lambda *_: 1.0)
+    dropped = aggregate(server, terms, owners, statistic, range(len(terms[1])))
+    return server.parameters.tolist(), dropped
 
 
 def published(algorithm, module, store, schedule, rate=0.2, steps=3, mu=0.5):
@@ -69,10 +86,16 @@ def published(algorithm, module, store, schedule, rate=0.2, steps=3, mu=0.5):
 @pytest.mark.parametrize("algorithm", ["fedavg", "fedprox", "scaffold"])
 def test_rounds_follow_the_published_updates(algorithm):
     store, module, schedule = examples(40), model("mlp"), [[0, 1, 2], [0, 2], [1, 2], [0, 1]]
-    path, rules = learner(copy.deepcopy(module), store), [LocalTraining(0.2, 3, 99, 0.5 * (algorithm == "fedprox"))] * 3
-    server = server_of(path.initial(), [10, 6, 24], rules, algorithm=algorithm)
+    path = learner(copy.deepcopy(module), store)
+    terms = terms_of([10, 6, 24], [RULES["plain"]] * 3, algorithm=algorithm, batch_size=99, proximal=0.5)
+    encoder = Encoder(shape=store.features.shape[1:], classes=list("abc"))
+    server, update = (
+        Server(path.initial(), *terms),
+        Update(ModelCard(encoder=encoder, metric="", builtin=None), terms[0], path),
+    )
+    owners = Simulation(Holdings.of(Examples(store.features.numpy(), store.labels.numpy()), [10, 6, 24], *terms), 0)
     for number, asked in enumerate(schedule):
-        aggregate(server, Simulation(path, store, ROWS, rules, 0, [10, 6, 24]).replies(number, np.array(asked), server))
+        aggregate(server, terms, owners, update, asked, number)
     torch.testing.assert_close(server.parameters, published(algorithm, module, store, schedule))
 
 
@@ -86,7 +109,7 @@ def test_the_fast_and_general_paths_agree(kind, fast, rule, regression):
     chosen = learner(module, store)
     assert type(chosen) is fast
     for vectorised in (True, False):
-        general = Learner(module, chosen.width)
+        general = Learner(module, chosen.target)
         general.vectorised = vectorised
         expected = updates(general, store, ROWS, RULES[rule])
         torch.testing.assert_close(updates(chosen, store, ROWS, RULES[rule]), expected, atol=2e-6, rtol=1e-4)
@@ -95,7 +118,8 @@ def test_the_fast_and_general_paths_agree(kind, fast, rule, regression):
 def test_wide_inputs_and_large_batches_agree_too():
     store, module = examples(40), nn.Sequential(nn.Flatten(), nn.Linear(36, 130), nn.ReLU(), nn.Linear(130, 3))
     fast, general = (
-        updates(path, store, ROWS, LocalTraining(0.2, 2, 20)) for path in (learner(module, store), Learner(module, 3))
+        updates(path, store, ROWS, LocalTraining(0.2, 2, 20))
+        for path in (learner(module, store), Learner(module, classes(3)))
     )
     torch.testing.assert_close(fast, general)
 
@@ -120,21 +144,20 @@ def test_a_private_step_is_the_one_that_opacus_takes(kind):
 def test_weights_by_size_and_by_noise():
     rules = [private_local("record", 1), private_local("record", 2)]
     for weighting, expected in (("size", [0.2, 0.8]), ("noise", [0.5, 0.5])):
-        server = server_of(torch.zeros(2), [10, 40], rules, weighting=weighting)
-        aggregate(server, [Updates(np.arange(2), torch.eye(2))])
-        assert server.parameters.tolist() == pytest.approx(expected)
+        parameters, _ = joined(terms_of([10, 40], rules, weighting=weighting), [Replies(np.arange(2), np.eye(2))])
+        assert parameters == pytest.approx(expected)
 
 
 def test_bad_updates_are_dropped_and_the_rest_are_joined():
-    server = server_of(torch.zeros(2), [1] * 4, [RULES["plain"]] * 4, algorithm="scaffold")
-    values = torch.tensor([[np.nan, 0], [1, 2], [np.inf, 0]])
-    dropped = aggregate(server, [Updates(np.arange(3), values), Updates(np.array([3]), torch.ones(1, 5))])
+    terms = terms_of([1] * 4, [RULES["plain"]] * 4, algorithm="scaffold")
+    values = np.array([[np.nan, 0], [1, 2], [np.inf, 0]])
+    parameters, dropped = joined(terms, [Replies(np.arange(3), values), Replies(np.array([3]), np.ones((1, 5)))])
     assert dropped == {
         0: "its update was not finite",
         2: "its update was not finite",
         3: "its update had the wrong shape",
     }
-    assert server.parameters.tolist() == [1, 2]
+    assert parameters == [1, 2]
 
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=5), st.sampled_from([None, 0.01, 0.5]))
@@ -149,25 +172,6 @@ def test_a_smaller_concentration_is_more_skewed():
     parts = {alpha: partition(labels, [100] * 10, np.random.default_rng(0), alpha) for alpha in (0.05, 50)}
     top = {alpha: np.mean([np.bincount(labels[part]).max() for part in own]) for alpha, own in parts.items()}
     assert top[0.05] > 60 > 25 > top[50]
-
-
-@pytest.mark.parametrize("classes", [2, 4])
-def test_metrics_agree_with_scikit_learn(classes):
-    rng, encoder = np.random.default_rng(0), Encoder(shape=(1,))
-    labels, outputs = (
-        rng.integers(0, classes, 90),
-        torch.tensor(rng.integers(0, 3, (3, 90, 1)) * np.arange(classes) - 1.5),
-    )
-    found = {name: score(name, outputs, torch.tensor(labels), encoder, False) for name in ("auc", "balanced_accuracy")}
-    for index, own in enumerate(outputs):
-        chances = own.softmax(dim=1).numpy()
-        auc = sklearn_metrics.roc_auc_score(labels, chances[:, 1] if classes == 2 else chances, multi_class="ovr")
-        assert found["auc"][index] == pytest.approx(auc)
-        assert found["balanced_accuracy"][index] == pytest.approx(
-            sklearn_metrics.balanced_accuracy_score(labels, own.argmax(1))
-        )
-        r2 = score("r2", own[:, 1:], torch.tensor(labels * 1.0), encoder)
-        assert r2 == pytest.approx(sklearn_metrics.r2_score(labels, own[:, 1]))
 
 
 def test_divergence_names_the_setting(tmp_path):

@@ -13,7 +13,7 @@ from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.contract import AloneSettings, LocalTraining
 from fedpact.data.dataset import Examples
 from fedpact.federation.randomness import RandomSource
-from fedpact.models.ridge import ridge_path
+from fedpact.models.ridge import ridge_fits
 
 _BATCH = 64
 
@@ -26,7 +26,7 @@ def fit_alone(task: LearningTask, settings: AloneSettings, rows: Examples) -> Te
 @lru_cache(maxsize=1)
 def first_model(task: LearningTask, settings: AloneSettings) -> Tensor:
     """Where a warm start begins. It is kept, as pilots begin there again and again."""
-    return fit_alone(task, settings, task.own_rows)
+    return fit_alone(task, settings, task.training_rows)
 
 
 def fit_path(task: LearningTask, path: Sequence[AloneSettings], rows: Examples) -> Iterator[Tensor]:
@@ -40,7 +40,7 @@ def _regressions(task: LearningTask, penalties: Sequence[float], rows: Examples)
     encoder, whitening = task.encoder, task.encoder.whitening
     inputs = encoder.model_copy(update={"whitening": None}).inputs(rows.features).reshape(len(rows), -1)
     weights = np.array(encoder.class_weights)[rows.labels] if encoder.class_weights else None
-    for slopes, biases in ridge_path(inputs, encoder.targets(rows.labels), len(encoder.classes), penalties, weights):
+    for slopes, biases in ridge_fits(encoder.target, inputs, encoder.target.encode(rows.labels), penalties, weights):
         flat = np.append(whitening.weights_for(slopes) if whitening else slopes, biases)
         yield torch.from_numpy(flat).to(task.spec.device, torch.float32)
 

@@ -31,7 +31,7 @@ class TensorExamples:
     @classmethod
     def of(cls, examples: Examples, encoder: Encoder, device: str = "cpu") -> "TensorExamples":
         """Encode `examples`, and put them on `device`."""
-        arrays = encoder.inputs(examples.features), encoder.targets(examples.labels)
+        arrays = encoder.inputs(examples.features), encoder.target.encode(examples.labels)
         features, labels = (torch.from_numpy(array).to(device) for array in arrays)
         return cls(
             features, labels, torch.tensor(encoder.class_weights, device=device) if encoder.class_weights else None
@@ -51,6 +51,13 @@ class TensorExamples:
             self.labels.new_zeros(count, *self.labels.shape[1:]),
             self.class_weights,
         )
+
+
+def add_noise(sources: Sequence[RandomSource], values: Tensor, deviations: Tensor) -> None:
+    """Add Normal(0, deviations[o]²) from `sources[o]` to row o of `values`, in place. It is rounded just once."""
+    values.addcmul_(
+        torch.from_numpy(sources[0].normals(sources, values.shape[1])).to(values.device), deviations[:, None]
+    )
 
 
 def local_updates(
@@ -74,7 +81,7 @@ def local_updates(
     parameters = start.expand(len(rows), -1).clone()
     step = torch.empty_like(parameters)
     deviations = start.new_tensor([rule.deviation(count) for count in samples])
-    add_noise = partial(sources[0].add_noise, sources)
+    noised = partial(add_noise, sources)
     seeds = [int(source.words(1)[0]) for source in sources]
     optimizer = OwnerOptimizer(rule.optimizer, rate)
     with learner.training(seeds[0]):
@@ -86,7 +93,7 @@ def local_updates(
                 # The step is treated apart: added to very large weights, its noise would be lost to rounding.
                 _sum_gradients(step.zero_(), learner, parameters, parts, privacy.example_clip if privacy else None)
                 if privacy:
-                    privacy.privatise_step(step, deviations, add_noise)
+                    privacy.privatise_step(step, deviations, noised)
                 optimizer.adjust(step[:, moved])  # after the noise, so it costs no ε
                 parameters += step
             if pull is not None:
@@ -95,7 +102,7 @@ def local_updates(
                 parameters[:, moved].sub_(corrections[:, moved], alpha=rate)
     updates = parameters.sub_(start)
     if privacy:
-        privacy.privatise_update(updates, deviations, add_noise)
+        privacy.privatise_update(updates, deviations, noised)
     return updates
 
 

@@ -1,4 +1,4 @@
-"""The publisher's own part in a federation with a warm start."""
+"""The publisher's part in a federation with a warm start."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from fedpact.federation.randomness import RandomSource
 _STREAM = 2**31  # of random numbers, apart from every owner's
 
 
-class OwnUpdates:
+class PublisherUpdates:
     """The publisher trains as an owner with the given `rule` does, but adds no noise.
 
     Its gradients are clipped like the owners', so that both pull towards the same model.
@@ -24,7 +24,7 @@ class OwnUpdates:
         assert settings.warm_start
         self._task, self._start, self._seed = task, settings.warm_start, settings.seed
         self._rule = replace(rule, noise=rule.noise and replace(rule.noise, sigma=0.0))
-        self._store = task.encoded(task.own_rows)
+        self._store = task.encoded(task.training_rows)
 
     @property
     def first_model(self) -> Tensor:
@@ -32,9 +32,9 @@ class OwnUpdates:
         return first_model(self._task, self._start.fit).clone()
 
     def mixed(self, update: Tensor | None, number: int, parameters: Tensor) -> Tensor | None:
-        """The owners' joined `update` in round `number`, with the publisher's own."""
+        """The owners' joined `update` in round `number`, with the publisher's."""
         if update is None:
             return None
         rows, source = np.arange(len(self._store.labels)), RandomSource(self._seed, number, _STREAM)
-        (own,) = local_updates(self._task.learner, parameters, self._store, [rows], [source], self._rule)
-        return update.lerp(own, self._start.share)
+        (ours,) = local_updates(self._task.learner, parameters, self._store, [rows], [source], self._rule)
+        return update.lerp(ours, self._start.share)

@@ -1,4 +1,4 @@
-"""The publisher's part of a round: check the updates, and move the model."""
+"""The global model, and how a round's updates move it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,10 +9,11 @@ from torch import Tensor
 from fedpact.algorithms.sgd.optimizers import ServerOptimizer
 from fedpact.arrays import Ints
 from fedpact.contract import OwnerContract, TrainingSettings
-from fedpact.data.encoding import Encoder
 from fedpact.errors import SettingError
+from fedpact.federation.aggregators.base import Answer
+from fedpact.federation.owners import Replies
+from fedpact.federation.statistic import Arrays
 
-NOT_FINITE = "its update was not finite"
 _MOST_CONTROLS = 200_000_000  # float32 values, below SQLite's limit for a checkpoint
 
 
@@ -22,15 +23,6 @@ class Updates:
 
     owners: Ints
     values: Tensor
-
-
-@dataclass(frozen=True)
-class Absence:
-    """An owner whose update did not arrive. Unless it `declined`, the round counts against its ε."""
-
-    owner: int
-    reason: str
-    declined: bool = False
 
 
 class Server:
@@ -57,11 +49,8 @@ class Server:
             settings.weight_decay,
         )
         self._mean: Tensor | None = None
-        self.encoder: Encoder | None = None
-        """What owners encode their rows with, where that is settled during the run."""
-        sigmas = [owner.noise.sigma if owner.noise else 1.0 for owner in owners]
-        deviations = [settings.local(owner.noise).deviation(owner.samples) for owner in owners if settings.secure]
-        weights = settings.weights([owner.samples for owner in owners], sigmas, deviations)
+        self._open_weight = settings.open_weight
+        weights = settings.owner_weights([(owner.samples, owner.noise) for owner in owners])
         self.weights = torch.from_numpy(weights).to(parameters)
         self._controls: Tensor | None = None
         self._control: Tensor | None = None
@@ -84,16 +73,21 @@ class Server:
             return None
         return self._control - self._controls[owners]
 
-    def screen(self, sent: Updates) -> tuple[Updates | None, list[Absence]]:
-        """The updates that can be used, and the reason for each of the others."""
-        owners, updates = sent.owners, sent.values
-        if updates.shape != (len(owners), len(self.parameters)):
-            return None, [Absence(owner, "its update had the wrong shape") for owner in owners.tolist()]
-        finite = torch.linalg.vector_norm(updates, dim=1).isfinite().cpu().numpy()
-        if finite.all():
-            return sent, []
-        usable = Updates(owners[finite], updates[finite]) if finite.any() else None
-        return usable, [Absence(owner, NOT_FINITE) for owner in owners[~finite].tolist()]
+    def correction_arrays(self, owners: Ints) -> Arrays:
+        """`corrections`, for a query."""
+        corrections = self.corrections(owners)
+        return {} if corrections is None else {"correction": corrections.cpu().numpy()}
+
+    def updates_of(self, replies: Replies) -> Updates:
+        """The replies on the model's device."""
+        return Updates(replies.owners, torch.from_numpy(replies.values).to(self.parameters))
+
+    def joined(self, answer: Answer) -> Tensor | None:
+        """A round's update. A sum of several cohorts has more noise than one would, and counts that much less."""
+        if answer.mean is None:
+            return None
+        step = min(1.0, 1 / answer.extra_variance / self._open_weight(answer.extra_variance))
+        return torch.from_numpy(answer.mean * step).to(self.parameters)
 
     def update_controls(self, sent: Updates) -> None:
         """Under SCAFFOLD, derive the senders' new control variates from their updates."""
@@ -118,16 +112,13 @@ class Server:
     def state(self) -> dict[str, Tensor]:
         """All that a checkpoint must hold."""
         state = {"parameters": self.parameters, "controls": self._controls, "mean": self._mean, **self._optimizer.state}
-        if self.encoder:
-            state["encoder"] = torch.frombuffer(bytearray(self.encoder.model_dump_json().encode()), dtype=torch.uint8)
         return {name: value for name, value in state.items() if value is not None}
 
-    def restore(self, saved: dict[str, Tensor]) -> None:
+    def restore(self, saved: Arrays) -> None:
         """Go back to what `state` gave."""
-        state = {name: value.to(self.parameters) for name, value in saved.items()}
+        state = {name: torch.tensor(array).to(self.parameters) for name, array in saved.items()}
         self.parameters = state["parameters"]
         self._controls = state.get("controls")
         self._mean = state.get("mean")
-        self.encoder = Encoder.model_validate_json(saved["encoder"].numpy().tobytes()) if "encoder" in saved else None
         self._optimizer.state = {name: state[name] for name in self._optimizer.state}
         self._join_controls()

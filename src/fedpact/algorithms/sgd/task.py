@@ -1,8 +1,6 @@
 """The publisher's means of training: the encoded data, the model and its score."""
 
 import hashlib
-import logging
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,23 +8,19 @@ import torch
 from torch import Tensor
 
 from fedpact.algorithms.sgd.local_steps import TensorExamples
-from fedpact.contract import OwnerContract
 from fedpact.data.dataset import Dataset, Examples
 from fedpact.data.encoding import Encoder
-from fedpact.data.partition import partition, validation_rows
-from fedpact.data.selection import chosen_rows, shuffled_rows
+from fedpact.data.partition import validation_rows
 from fedpact.errors import SettingError
 from fedpact.federation.task import TaskSpec
 from fedpact.models.building import build_model, layer_names, own_code, rebuilt_weights
 from fedpact.models.builtin import Builtin
 from fedpact.models.card import FrozenWeights, ModelCard
-from fedpact.models.metrics import score
 from fedpact.models.modules import weights_hash
 from fedpact.models.predictor import model_file
 from fedpact.models.scaling import OutputScaling, fit_scaling
 from fedpact.models.vetting import learner_for
 
-log = logging.getLogger("fedpact")
 _MOST_SCALING_ROWS = 2000
 
 
@@ -36,22 +30,25 @@ def _probe_rows(data: Dataset) -> Examples:
         return data.publisher.take(slice(8))
     encoder, rng = data.encoder, np.random.default_rng(0)
     features = np.array(encoder.centre) + rng.uniform(-1, 1, (8, *encoder.shape)) * encoder.scale
-    return Examples(features, np.arange(8) % encoder.outputs if encoder.classes else rng.normal(size=8))
+    return Examples(features, encoder.target.made_up(8, rng))
 
 
 class LearningTask:
     """A `TaskSpec` with its model built and vetted, and its public rows on the training device.
 
-    `own_rows` are those that the publisher may train on.
+    `training_rows` are those that the publisher may train on.
     """
 
     def __init__(self, spec: TaskSpec) -> None:
         self.spec, self.data, self.metric = spec, spec.dataset, spec.metric
-        self.own_rows = self._validation_rows = spec.dataset.publisher
+        self.training_rows = self._validation_rows = spec.dataset.publisher
         if spec.warm_start:
-            kept_out = validation_rows(self.own_rows.labels)
-            self.own_rows, self._validation_rows = self.own_rows.without(kept_out), self.own_rows.take(kept_out)
-        encoder = spec.dataset.encoder.whitened(self.own_rows.features) if spec.whiten else spec.dataset.encoder
+            kept_out = validation_rows(self.training_rows.labels)
+            self.training_rows, self._validation_rows = (
+                self.training_rows.without(kept_out),
+                self.training_rows.take(kept_out),
+            )
+        encoder = spec.dataset.encoder.whitened(self.training_rows.features) if spec.whiten else spec.dataset.encoder
         self.encoder = encoder.balanced() if spec.balance_classes else encoder
         if spec.device != "cpu" and int(spec.device[5:] or 0) >= torch.cuda.device_count():
             raise SettingError(f'training.device is {spec.device!r}, but PyTorch finds no such GPU. Use "cpu".')
@@ -62,10 +59,12 @@ class LearningTask:
             ModelCard(encoder=self.encoder, metric=self.metric, builtin=builtin, layers=layers),
             module,
         )
+        self.first_card = self._card
+        """As owners have it: before any private scaling, and with no hash of frozen weights."""
         self._public: dict[int, TensorExamples] = {}
         self.probe = probe = self.encoded(_probe_rows(self.data))
         self.learner = learner_for(
-            module, probe.features, probe.labels, self.encoder.outputs, private=spec.private, loss=spec.loss
+            module, probe.features, probe.labels, self.encoder.target, private=spec.private, loss=spec.loss
         )
 
     @cached_property
@@ -115,42 +114,11 @@ class LearningTask:
             self._public[most] = self.encoded(self._validation_rows.take(rows))
         return self._public[most]
 
-    def deal(self, pool: Examples, sizes: Sequence[int], seed: int) -> Examples:
-        """Examples from one pool, owner after owner."""
-        if sum(sizes) > len(pool):
-            raise SettingError(
-                f"the plan needs {sum(sizes):,} samples, but training.dataset has {len(pool):,} for owners. "
-                "Lower publisher.max_budget or agreed_samples, give owners a capacity, or use a larger data set."
-            )
-        strata = pool.labels if self.encoder.classes else pool.labels.argsort().argsort() * 10 // len(pool)
-        return pool.take(np.concatenate(partition(strata, sizes, np.random.default_rng(seed), self.spec.concentration)))
-
-    def owned(self, owners: Sequence[OwnerContract], seed: int) -> tuple[Examples, list[int]]:
-        """What these owners train on, owner after owner, and how many of those rows are each one's."""
-        data, sizes = self.data, [owner.samples for owner in owners]
-        if data.owner_rows is None:
-            return self.deal(data.owners, sizes, seed), sizes
-        picks = []
-        for owner in owners:
-            rows = np.asarray(data.owner_rows.get(owner.name, ()), dtype=np.int64)
-            if len(rows) and owner.noise and owner.rows:
-                picks.append(rows[chosen_rows(data.owners.take(rows), owner.name, owner.samples, owner.rows)])
-                if len(rows) != owner.rows:  # for the log alone, as the real count is private
-                    log.warning("%s declares %d rows, and has %d.", owner.name, owner.rows, len(rows))
-            elif len(rows) >= owner.samples:
-                picks.append(rows[shuffled_rows(len(rows), owner.samples)])
-            else:
-                raise SettingError(
-                    f"{owner.name} is to bring {owner.samples:,} samples, but training.dataset has {len(rows):,} for "
-                    "it. Add rows."
-                )
-        return data.owners.take(np.concatenate(picks)), [len(own) for own in picks]
-
     def scaling(self, parameters: Tensor, rows: TensorExamples | None = None) -> OutputScaling | None:
         """What undoes class weights and, if the task asks for that, calibrates the model on the validation `rows`."""
         weights = self.encoder.class_weights
         known = OutputScaling(factor=1, offsets=(-np.log(weights or np.ones(self.encoder.outputs))).tolist())
-        if self.spec.scale_outputs and self.encoder.classes:
+        if self.spec.scale_outputs and self.encoder.target.loss == "softmax":
             rows = rows or self.public(_MOST_SCALING_ROWS)
             if (outputs := self.learner.outputs(parameters, rows.features)).isfinite().all():
                 return fit_scaling(outputs, rows.labels, known)
@@ -164,7 +132,11 @@ class LearningTask:
     def score(self, parameters: Tensor, rows: TensorExamples, scaling: OutputScaling | None = None) -> float:
         """The task's metric. NaN if the model's outputs are not finite."""
         outputs = self.outputs(parameters, rows, scaling)
-        return float(score(self.metric, outputs, rows.labels, self.encoder)) if outputs.isfinite().all() else np.nan
+        return self.score_of(outputs, rows.labels) if outputs.isfinite().all() else np.nan
+
+    def score_of(self, outputs: Tensor, labels: Tensor) -> float:
+        """The task's metric for one model's `outputs` and encoded `labels`."""
+        return float(self.encoder.target.score(self.metric, outputs.cpu().numpy(), labels.cpu().numpy()))
 
     def model_file(self, parameters: Tensor) -> bytes:
         """The model with its preprocessing, ready to save."""

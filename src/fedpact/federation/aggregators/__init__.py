@@ -1,7 +1,7 @@
-"""The ways of joining updates that `privacy.aggregation` can name."""
+"""The ways of joining owners' answers that `privacy.aggregation` can name."""
 
-# By reference, so that reading a scenario does not import PyTorch.
-AGGREGATORS = {
-    "local": "fedpact.federation.aggregators.local:LocalAggregator",
-    "secure": "fedpact.federation.aggregators.secure:SecureAggregator",
-}
+from fedpact.federation.aggregators.base import Aggregator
+from fedpact.federation.aggregators.local import LocalAggregator
+from fedpact.federation.aggregators.secure import SecureAggregator
+
+AGGREGATORS: dict[str, type[Aggregator]] = {"local": LocalAggregator, "secure": SecureAggregator}

@@ -1,94 +1,77 @@
 """What every aggregator is asked, and what it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
-from fedpact.algorithms.sgd.server import Absence, Server, Updates
-from fedpact.arrays import Ints
+from fedpact.arrays import Floats, Ints
 from fedpact.federation.allowance import Allowance
-from fedpact.identity.signatures import Signed
+from fedpact.federation.owners import Absence, Call, Owners, Replies
 from fedpact.ledger.records import Attempt
-
-Query = Literal["update", "means", "spreads", "score"]
-
-
-@dataclass(frozen=True)
-class SumRequest:
-    """A call for the sum of a cohort's messages. Each is scaled so that noise of variance 1 gives its sender's ε."""
-
-    number: int
-    attempt: int
-    """Its place among the round's requests."""
-    cohort: tuple[int, ...]
-    colluders: int
-    query: Query
-    size: int
-    longest: float
-    """No honest sum is longer."""
+from fedpact.privacy import Noise
 
 
 @dataclass(frozen=True)
-class CohortSum:
-    """The answer to a `SumRequest`. With anyone `absent`, the masks do not cancel and there are no `values`."""
+class Answer:
+    """The owners' answers to one query, joined."""
 
-    values: Tensor | None
-    absent: list[Absence] = field(default_factory=list)
-
-
-class Owners(ABC):
-    """A run's owners, wherever they are: simulated, cheating, or on a Flower grid."""
-
-    @abstractmethod
-    def replies(self, number: int, asked: Ints, server: Server) -> Iterator[Updates | Absence]:
-        """Round `number`'s answer from each of `asked`."""
-
-    @abstractmethod
-    def sums(self, requests: Sequence[SumRequest], server: Server) -> Iterator[CohortSum]:
-        """The answer to each of `requests`, whose cohorts do not overlap."""
-
-    def interrupted_attempts(self, number: int) -> list[Attempt]:
-        """What was asked in round `number` before the publisher last stopped."""
-        return []
-
-    def acceptances(self) -> dict[int, Signed]:
-        """The signed acceptances of their contracts that owners have sent."""
-        return {}
-
-    def unreachable(self) -> set[int]:
-        """Those who are known not to be there now."""
-        return set()
-
-    def check_quorum(self, number: int, asked: int, absent: Sequence[Absence]) -> None:
-        """Raise if the round should not count without the `absent` ones."""
-        return
-
-
-@dataclass(frozen=True)
-class Aggregate:
-    """A round's joined update, or None if no update could be used, and who is missing from it."""
-
-    update: Tensor | None
+    mean: NDArray[Any] | None
+    """Of the persons' clipped vectors, with owners weighted as the contract says. None if nobody answered."""
     absent: list[Absence]
+    error: float | None = None
+    """The deviation of the noise on each of its numbers."""
+    weight: float = 0.0
+    """The sum of the senders' weights, by which several answers to one query are averaged."""
+    extra_variance: float = 1.0
+    """Its noise's variance, as a multiple of that in one secure sum over the same senders."""
 
 
 class Aggregator(ABC):
-    """Turns one round into one update of the model."""
+    """Turns one query into one answer, and keeps a record of each request that it took."""
 
     def __init__(self, allowance: Allowance) -> None:
         self.allowance = allowance
         self.attempts: list[Attempt] = []
-        """This round's, if an owner can be asked more than once in it."""
+        """This round's."""
+        self._known: dict[tuple[str, str], Floats] = {}
 
     def begin(self, number: int, owners: Owners) -> None:
-        """Round `number` starts."""
-        return
+        """Round `number` starts. What was asked in it before a crash still counts."""
+        self.attempts = owners.interrupted_attempts(number)
+        for attempt in self.attempts:
+            self.allowance.spend(attempt.query, attempt.senders)
 
     @abstractmethod
-    def aggregate(
-        self, number: int, asked: Ints, owners: Owners, server: Server, observe: Callable[[Updates], None]
-    ) -> Aggregate:
-        """Ask the owners, and join their answers. Each single update that the publisher may see goes to `observe`."""
+    def ask(self, call: Call, asked: Ints, owners: Owners, seen: Callable[[Replies], None] | None) -> Answer:
+        """Ask, and join the answers. Each single reply that the publisher may look at goes to `seen`."""
+
+    def deviations(self, call: Call) -> Floats:
+        """The noise on each number of each owner's release."""
+        return self._for_each_owner(
+            call, "deviation", lambda noise, samples, _: call.statistic.deviation(noise, samples)
+        )
+
+    def reaches(self, call: Call) -> Floats:
+        """The greatest length of each owner's release, before noise."""
+        return self._for_each_owner(call, "reach", lambda *terms: call.statistic.bounds(*terms).reach)
+
+    def _for_each_owner(self, call: Call, what: str, of: Callable[[Noise | None, int, int | None], Any]) -> Floats:
+        """Many owners have the same terms, and every round asks again."""
+        if (key := (call.query.statistic, what)) not in self._known:
+            kinds = [
+                (o.noise and o.noise.for_share(call.quota.share), o.samples, o.rows) for o in self.allowance.owners
+            ]
+            found = {kind: of(*kind) for kind in set(kinds)}
+            self._known[key] = np.array([found[kind] for kind in kinds])
+        return self._known[key]
+
+    def record(self, call: Call, cohort: Sequence[int], outcome: str, absent: Iterable[Absence] = ()) -> None:
+        """Count one request against every member of the `cohort` who did not decline it."""
+        declined = sorted(absence.owner for absence in absent if absence.declined)
+        attempt = Attempt(cohort=cohort, query=call.query.statistic, outcome=outcome, declined=declined)
+        self.attempts.append(attempt)
+        self.allowance.spend(attempt.query, attempt.senders)

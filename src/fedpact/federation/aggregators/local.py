@@ -1,29 +1,52 @@
-"""Each owner adds all of its own noise, so the publisher may see every update."""
+"""Each owner adds all of its own noise, so the publisher may see every reply."""
 
+import math
 from collections.abc import Callable
 
-import torch
+import numpy as np
 
-from fedpact.algorithms.sgd.server import Absence, Server, Updates
 from fedpact.arrays import Ints
-from fedpact.federation.aggregators.base import Aggregate, Aggregator, Owners
+from fedpact.federation.aggregators.base import Aggregator, Answer
+from fedpact.federation.allowance import Allowance
+from fedpact.federation.owners import Absence, Call, Owners, Replies
+
+NOT_FINITE = "its update was not finite"
 
 
 class LocalAggregator(Aggregator):
-    """The weighted mean of the usable updates. They are added as they come, so memory does not grow with owners."""
+    """The weighted mean of the usable replies. They are added as they come, so memory does not grow with owners."""
 
-    def aggregate(
-        self, number: int, asked: Ints, owners: Owners, server: Server, observe: Callable[[Updates], None]
-    ) -> Aggregate:
-        total, weight, absent = torch.zeros_like(server.parameters), 0.0, []
-        for reply in owners.replies(number, asked, server):
-            if isinstance(reply, Absence):
-                absent.append(reply)
-                continue
-            usable, refused = server.screen(reply)
+    def __init__(self, allowance: Allowance) -> None:
+        super().__init__(allowance)
+        self._weights = allowance.settings.owner_weights([(owner.samples, owner.noise) for owner in allowance.owners])
+
+    def ask(self, call: Call, asked: Ints, owners: Owners, seen: Callable[[Replies], None] | None) -> Answer:
+        asked, size = asked[self.allowance.able(call.quota)[asked]], call.size
+        total, absent = np.zeros(size, call.statistic.dtype), list[Absence]()
+        weights, senders = self._weights.astype(total.dtype), np.zeros(len(self._weights), dtype=bool)
+        for reply in owners.replies(call, len(self.attempts), asked) if len(asked) else ():
+            usable, refused = (None, [reply]) if isinstance(reply, Absence) else _screened(reply, size)
             absent += refused
             if usable:
-                observe(usable)
-                total.addmv_(usable.values.T, server.weights[usable.owners])
-                weight += float(server.weights[usable.owners].sum())
-        return Aggregate(total / weight if weight else None, absent)
+                if seen:
+                    seen(usable)
+                total += np.einsum("o,on->n", weights[usable.owners], usable.values)
+                senders[usable.owners] = True
+        self.record(call, asked.tolist(), "summed", absent)
+        if not senders.any():
+            return Answer(None, absent)
+        weight = float(self._weights[senders].sum())
+        variance = float(np.square(self._weights * self.deviations(call))[senders].sum())
+        return Answer(total / weight, absent, math.sqrt(variance) / weight, weight)
+
+
+def _screened(sent: Replies, size: int) -> tuple[Replies | None, list[Absence]]:
+    """The replies that can be used, and the reason for each of the others."""
+    owners, values = sent.owners, sent.values
+    if values.shape != (len(owners), size):
+        return None, [Absence(owner, "its update had the wrong shape") for owner in owners.tolist()]
+    finite = np.isfinite(np.einsum("on,on->o", values, values))
+    if finite.all():
+        return sent, []
+    usable = Replies(owners[finite], values[finite]) if finite.any() else None
+    return usable, [Absence(owner, NOT_FINITE) for owner in owners[~finite].tolist()]

@@ -1,5 +1,7 @@
 """What the publisher measures in a round, from updates that are already noised: evidence and contributions."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,23 +12,28 @@ from fedpact.algorithms.sgd.audits.coalitions import Coalitions
 from fedpact.algorithms.sgd.audits.evidence import EvidenceMeter
 from fedpact.algorithms.sgd.audits.shapley import leave_one_out, shapley
 from fedpact.algorithms.sgd.server import Server, Updates
-from fedpact.contract import Valuation
+from fedpact.algorithms.sgd.task import LearningTask
+from fedpact.contract import OwnerContract, TrainingSettings, Valuation
 from fedpact.errors import SettingError
-from fedpact.federation.rounds import Federation
+from fedpact.ledger.flags import MOST_INSPECTED
 from fedpact.ledger.records import Contribution, Evidence
-from fedpact.models.metrics import score
-
-MOST_INSPECTED = 1000  # owners
 
 
 class Auditor:
-    """The `Observer` of a run. It gathers evidence with `audits`, and contributions with a `valuation`."""
+    """Sees the single updates of a run. It gathers evidence with `audits`, and contributions with a `valuation`."""
 
-    def __init__(self, federation: Federation, valuation: Valuation | None, *, audits: bool) -> None:
-        self._task, self._seed, self._valuation = federation.task, federation.settings.seed, valuation
-        self._federation = federation
-        self.meter = EvidenceMeter(federation) if audits else None
-        if valuation and len(federation.owners) > MOST_INSPECTED:
+    def __init__(
+        self,
+        task: LearningTask,
+        settings: TrainingSettings,
+        owners: Sequence[OwnerContract],
+        valuation: Valuation | None,
+        *,
+        audits: bool,
+    ) -> None:
+        self._task, self._settings, self._valuation = task, settings, valuation
+        self.meter = EvidenceMeter(task, settings, owners) if audits else None
+        if valuation and len(owners) > MOST_INSPECTED:
             raise SettingError(
                 f'contribution is measured for at most {MOST_INSPECTED:,} owners. Set payments.rule = "papers", '
                 "and leave payments.valuation out."
@@ -43,7 +50,7 @@ class Auditor:
         """Measure some updates, and keep them if contributions are wanted."""
         if self.meter:
             self._evidence |= self.meter.measure(sent, corrections)
-        secure = self._federation.settings.secure
+        secure = self._settings.secure
         all_are_seen = not secure or self._number in secure.open_rounds  # one owner alone would get the credit of all
         if self._valuation and all_are_seen:
             self._kept.append(sent)
@@ -66,10 +73,10 @@ class Auditor:
         task = self._task
         owners = np.concatenate([sent.owners for sent in self._kept])
         order, rows = owners.argsort(), task.public(valuation.validation_rows)
-        if self._federation.is_audit_round(self._number):  # the untrained model has seen none of the publisher's rows
+        if self._settings.is_audit_round(self._number):  # the untrained model has seen none of the publisher's rows
             rows = task.encoded(task.data.publisher.take(slice(valuation.validation_rows)))
         weights = server.weights[owners[order]]
-        settings = self._federation.settings
+        settings = self._settings
         # An update moves the model by this multiple of itself, once momentum has run its course.
         effect = settings.server_learning_rate / (1 - settings.momentum) if settings.server_optimizer == "sgd" else 1.0
         effect *= 1 - settings.warm_start.share if settings.warm_start else 1
@@ -78,9 +85,9 @@ class Auditor:
             self._start,
             torch.cat([sent.values for sent in self._kept])[order] * (effect * weights / weights.sum())[:, None],
             rows.features,
-            lambda outputs: score(task.metric, outputs, rows.labels, task.encoder),
+            partial(task.encoder.target.score, task.metric, encoded=rows.labels.cpu().numpy()),
         )
-        rng = np.random.default_rng([self._seed, self._number, 1])
+        rng = np.random.default_rng([settings.seed, self._number, 1])
         if valuation.method == "shapley":
             found = shapley(worth, len(owners), valuation.permutations, rng)
         else:

@@ -11,7 +11,6 @@ from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.arrays import Ints
 from fedpact.contract import Appraisal, LocalTraining
 from fedpact.data.partition import folds
-from fedpact.data.strata import strata_of, stratum_shares
 from fedpact.models.learner import Batch
 
 _FEWEST_ROWS, _MOST_ROWS = 30, 600
@@ -21,11 +20,11 @@ class ClaimMeter:
     """For owners who take one step with this `rule` from the model `start`."""
 
     def __init__(self, task: LearningTask, start: Tensor, rule: LocalTraining) -> None:
-        self._task, self._start, self._shares = task, start, stratum_shares(task.data)
+        self._task, self._start, self._shares = task, start, task.encoder.target.stratum_shares
         self._clip = rule.noise.mechanism.example_clip if rule.noise else None
         self._step = -rule.learning_rate
         rows = task.data.publisher.take(slice(_MOST_ROWS))
-        self._store, self._strata = task.encoded(rows), strata_of(rows.labels, task.data)
+        self._store, self._strata = task.encoded(rows), task.data.strata(rows.labels)
         # Two halves, so that the luck of few rows does not pass for signal.
         self._right, self._random = zip(
             *map(self._pulls, folds(self._strata, 2, np.random.default_rng(0))), strict=True

@@ -1,13 +1,15 @@
 """Score the models that sets of owners would have made in a round."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from fedpact.arrays import Bools, Floats
-from fedpact.models.layered import DenseLearner
+from fedpact.models.dense import DenseLearner
 from fedpact.models.learner import Learner
 
 _VALUES_AT_ONCE = 600_000  # hidden activations: few enough to stay in the cache
@@ -21,7 +23,7 @@ class Coalitions:
     """
 
     def __init__(
-        self, learner: Learner, start: Tensor, steps: Tensor, features: Tensor, score: Callable[[Tensor], Tensor]
+        self, learner: Learner, start: Tensor, steps: Tensor, features: Tensor, score: Callable[[NDArray[Any]], Floats]
     ) -> None:
         self._learner = learner
         self._features = features
@@ -38,8 +40,8 @@ class Coalitions:
         # Every coalition has `start`, which is the first of the parts.
         rows = torch.from_numpy(np.insert(members, 0, True, axis=1)).to(self._parts)
         size = 1 if self._first is None else max(1, _VALUES_AT_ONCE // self._first[0].numel())
-        scores = torch.cat([self._score(self._outputs(chunk)) for chunk in rows.split(size)])
-        return scores.nan_to_num(0, 0, 0).cpu().numpy()
+        scores = [self._score(self._outputs(chunk).cpu().numpy()) for chunk in rows.split(size)]
+        return np.nan_to_num(np.concatenate(scores), posinf=0, neginf=0)
 
     def _outputs(self, rows: Tensor) -> Tensor:
         if self._first is None:

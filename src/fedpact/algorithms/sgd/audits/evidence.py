@@ -1,6 +1,7 @@
 """Reduce each update to the few numbers that audits judge."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,27 +12,14 @@ from torch import Tensor
 from fedpact.algorithms.sgd.audits.claims import ClaimMeter
 from fedpact.algorithms.sgd.local_steps import local_updates
 from fedpact.algorithms.sgd.server import Updates
-from fedpact.contract import AuditTerms, LocalTraining, UpdateBounds
+from fedpact.algorithms.sgd.task import LearningTask
+from fedpact.contract import AuditTerms, LocalTraining, OwnerContract, TrainingSettings, UpdateBounds
 from fedpact.federation.randomness import RandomSource
-from fedpact.federation.rounds import Federation
 from fedpact.ledger.flags import WINDOW
 from fedpact.ledger.records import Evidence
 from fedpact.models.learner import Batch
-from fedpact.privacy import Noise
 
 _SKETCH, _GROUPS, _ROWS, _FEWEST_ROWS = 16, 16, 128, 20
-
-
-def update_bounds(noise: Noise | None, samples: int, rows: int | None) -> UpdateBounds:
-    """What an honest update of an owner with this contract is like."""
-    if noise is None:
-        return UpdateBounds(deviation=0, fresh_deviation=0, reach=None)
-    privacy = noise.mechanism
-    return UpdateBounds(
-        deviation=privacy.deviation(samples),
-        fresh_deviation=privacy.last_deviation(samples),
-        reach=privacy.reach(samples, rows or samples),
-    )
 
 
 def _rounded(values: Tensor) -> list[float]:
@@ -41,15 +29,14 @@ def _rounded(values: Tensor) -> list[float]:
 class EvidenceMeter:
     """Measures each update's length, its energy where no gradient points, and its energy where data does."""
 
-    def __init__(self, federation: Federation) -> None:
-        self._federation, self._rules = federation, federation.local
-        self._learner = federation.task.learner
-        self._rows = federation.task.public(3 * _ROWS) if len(federation.task.data.publisher) else federation.task.probe
-        if federation.settings.warm_start:  # signal is then measured at the untrained model, which has seen no row
-            rows = federation.task.data.publisher
-            self._rows = federation.task.encoded(
-                rows.take(np.random.default_rng(0).permutation(len(rows))[: 3 * _ROWS])
-            )
+    def __init__(self, task: LearningTask, settings: TrainingSettings, owners: Sequence[OwnerContract]) -> None:
+        self._task, self._settings, self._owners = task, settings, owners
+        self._rules = [settings.local(owner.noise) for owner in owners]
+        self._learner = task.learner
+        self._rows = task.public(3 * _ROWS) if len(task.data.publisher) else task.probe
+        if settings.warm_start:  # signal is then measured at the untrained model, which has seen no row
+            rows = task.data.publisher
+            self._rows = task.encoded(rows.take(np.random.default_rng(0).permutation(len(rows))[: 3 * _ROWS]))
         first, rng = self._learner.initial(), np.random.default_rng(0)
         self._signs = torch.from_numpy(rng.choice([-1.0, 1.0], len(first))).to(first)
         self._quiet = self._quiet_layer(first + torch.from_numpy(rng.normal(0, 0.01, len(first))).to(first))
@@ -59,8 +46,8 @@ class EvidenceMeter:
 
     def terms(self) -> AuditTerms:
         """What the flags will hold this evidence against."""
-        kinds = [(owner.noise, owner.samples, owner.rows) for owner in self._federation.owners]
-        bounds = {kind: update_bounds(*kind) for kind in set(kinds)}
+        kinds = [(owner.noise, owner.samples, owner.rows) for owner in self._owners]
+        bounds = {kind: UpdateBounds.of(*kind) for kind in set(kinds)}
         return AuditTerms(
             parameters=self._learner.size,
             quiet_directions=self._class_sums(self._learner.initial()[None]).shape[1],
@@ -117,17 +104,12 @@ class EvidenceMeter:
         """
         self._basis, self._expected, third = None, {}, len(self._rows.labels) // 3
         self._claims = self._claim_meter(start) if number == 1 else None
-        settings = self._federation.settings
-        early = (
-            self._federation.is_audit_round(number)
-            if settings.warm_start
-            else number <= WINDOW / settings.participation
-        )
+        settings = self._settings
+        early = settings.is_audit_round(number) if settings.warm_start else number <= WINDOW / settings.participation
         if third < _FEWEST_ROWS or not early:
             return 0
         labels, noise = self._rows.labels[:third], self._rules[0].noise
-        labels = labels.sum(dim=1) if labels.ndim > 1 else labels
-        strata = labels.argsort().argsort() * 4 // third if labels.is_floating_point() else labels % _GROUPS
+        strata = torch.from_numpy(self._task.encoder.target.groups(labels.cpu().numpy(), 4) % _GROUPS)
         clip = noise.mechanism.example_clip if noise else None
         gradients = self._gradients(start, strata == strata.unique()[:, None], clip)
         self._basis = torch.linalg.qr(gradients.T).Q
@@ -142,15 +124,14 @@ class EvidenceMeter:
         return self._basis.shape[1]
 
     def _claim_meter(self, start: Tensor) -> ClaimMeter | None:
-        federation = self._federation
-        untrained = federation.is_audit_round(1) or not federation.settings.warm_start
-        measurable = all(ClaimMeter.can_measure(federation.task, rule) for rule in set(self._rules))
-        appraised = any(owner.appraisal for owner in federation.owners)
-        return ClaimMeter(federation.task, start, self._rules[0]) if untrained and measurable and appraised else None
+        untrained = self._settings.is_audit_round(1) or not self._settings.warm_start
+        measurable = all(ClaimMeter.can_measure(self._task, rule) for rule in set(self._rules))
+        appraised = any(owner.appraisal for owner in self._owners)
+        return ClaimMeter(self._task, start, self._rules[0]) if untrained and measurable and appraised else None
 
     def _against_claim(self, owner: int, update: Tensor, rule: LocalTraining) -> dict[str, Any]:
         """An owner who said that its data is poor or different is not expected to show the publisher's signal."""
-        terms, expected = self._federation.owners[owner], self._expected.get(rule.local_steps, 0)
+        terms, expected = self._owners[owner], self._expected.get(rule.local_steps, 0)
         if not (claim := terms.appraisal):
             return {"expected": expected}
         shown = self._claims and self._claims.agreement(update, claim, rule.deviation(terms.samples), terms.samples)

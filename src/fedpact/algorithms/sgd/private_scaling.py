@@ -1,0 +1,104 @@
+"""The inputs' centre and scale from two private sums, for a publisher that has no rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedpact.arrays import Bools, Floats
+from fedpact.data.dataset import Examples
+from fedpact.data.encoding import Encoder
+from fedpact.data.whitening import MEAN_NORM
+from fedpact.federation.algorithm import OpenRound
+from fedpact.federation.statistic import Arrays, Query, Statistic, UnfitError
+from fedpact.models.card import ModelCard
+
+_SETTLED = ("centre", "scale", "class_shares", "label_centre", "label_scale")
+"""The fields of an `Encoder` that the sums settle."""
+_DEVIATIONS_PER_SPREAD = 1.25  # for a normal distribution, whose spread is its mean distance from the mean
+
+
+def scaling_arrays(encoder: Encoder) -> Arrays:
+    """Its scaling, for a query."""
+    return {key: np.array(getattr(encoder, key), dtype=np.float64) for key in _SETTLED}
+
+
+def encoder_at(card: ModelCard, query: Query) -> Encoder:
+    """The card's encoder with the query's scaling, if it has one. Any is safe, as each row is scaled alone."""
+    if "centre" not in query.arrays:
+        return card.encoder
+    scaling = {key: query.array(key, *like.shape) for key, like in scaling_arrays(card.encoder).items()}
+    if any((scaling[key] <= 0).any() for key in ("scale", "class_shares", "label_scale")):
+        raise UnfitError("its scaling does not fit the model")
+    fields = {key: tuple(map(float, values)) if values.ndim else float(values) for key, values in scaling.items()}
+    return card.encoder.model_copy(update=fields)
+
+
+def _numeric(encoder: Encoder) -> Bools:
+    """For each input, whether it is a number and no category's mark."""
+    return np.array([not column.categories for column in encoder.columns or () for _ in column.categories or [0]])
+
+
+class Means(Statistic):
+    """A row's inputs and label, each within −1 to 1."""
+
+    @staticmethod
+    def divisor(encoder: Encoder) -> float:
+        """What keeps a vector within 1, since each column adds at most 1 to its square."""
+        return math.sqrt(1 + len(encoder.columns or ()))
+
+    def size(self, query: Query) -> int:
+        encoder = encoder_at(self.card, query)
+        return math.prod(encoder.shape) + encoder.outputs
+
+    def vectors(self, rows: Examples, query: Query) -> NDArray[Any]:
+        encoder = encoder_at(self.card, query)
+        parts = self._parts(encoder, encoder.inputs(rows.features), encoder.target.encode(rows.labels))
+        return np.concatenate(parts, axis=1, dtype=np.float32).clip(-1, 1) / np.float32(self.divisor(encoder))
+
+    def _parts(self, encoder: Encoder, inputs: NDArray[Any], labels: NDArray[Any]) -> list[NDArray[Any]]:
+        return [inputs, encoder.target.moments(labels)]
+
+
+class Spreads(Means):
+    """How far each of a row's numbers lies from the query's centre."""
+
+    @staticmethod
+    def divisor(encoder: Encoder) -> float:
+        """Categories have no spread, and take no room."""
+        return math.sqrt(1 + _numeric(encoder).sum())
+
+    def _parts(self, encoder: Encoder, inputs: NDArray[Any], labels: NDArray[Any]) -> list[NDArray[Any]]:
+        return [np.abs(inputs) * _numeric(encoder), encoder.target.distances(labels)]
+
+
+def settled(encoder: Encoder, round_: OpenRound) -> Encoder:
+    """`encoder`, centred and scaled by the owners' rows. Where they give no answer, its stated ranges have to do."""
+    for statistic, apply in (("means", _centred), ("spreads", _scaled)):
+        answer = round_.ask(Query(statistic, scaling_arrays(encoder)))
+        if answer.mean is None or answer.error is None:
+            break
+        encoder = apply(encoder, answer.mean, answer.error)
+    return encoder
+
+
+def _centred(encoder: Encoder, means: Floats, error: float) -> Encoder:
+    """`error` is the deviation of the noise on each of the `means`."""
+    divisor, inputs = Means.divisor(encoder), math.prod(encoder.shape)
+    means = (means * divisor).clip(-1, 1)
+    shifts = np.where(_numeric(encoder), means[:inputs], means[:inputs].clip(min=0))
+    centre = tuple((np.array(encoder.centre) + shifts * encoder.scale).tolist())
+    target = encoder.target.centred(means[inputs:], error * divisor)
+    return encoder.model_copy(update={"centre": centre}).with_target(target)
+
+
+def _scaled(encoder: Encoder, spreads: Floats, error: float) -> Encoder:
+    """Rows become about `MEAN_NORM` long. No spread counts as below its own noise, which would blow its column up."""
+    divisor, numeric = Spreads.divisor(encoder), _numeric(encoder)
+    deviations = _DEVIATIONS_PER_SPREAD * (spreads * divisor).clip(min(max(2 * error * divisor, 1e-4), 1), 1)
+    columns = len(encoder.columns or ())
+    length = math.sqrt(numeric.sum() + (columns - numeric.sum()) / 2)
+    scale = np.where(numeric, deviations[: len(numeric)], 1) * encoder.scale * length / MEAN_NORM
+    target = encoder.target.scaled(deviations[len(numeric) :])
+    return encoder.model_copy(update={"scale": tuple(scale.tolist())}).with_target(target)

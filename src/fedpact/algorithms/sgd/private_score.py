@@ -1,0 +1,122 @@
+"""A model's score from private sums over rows that owners kept out of training, for a publisher that has no rows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import isotonic_regression
+from torch import Tensor
+
+from fedpact.algorithms.sgd.private_scaling import encoder_at
+from fedpact.algorithms.sgd.task import LearningTask
+from fedpact.arrays import Floats
+from fedpact.contract import OwnerContract
+from fedpact.data.dataset import Examples
+from fedpact.federation.aggregators.base import Answer
+from fedpact.federation.algorithm import Baseline, Outcome
+from fedpact.federation.statistic import Query, Statistic
+from fedpact.ledger.records import Round
+from fedpact.models.card import ModelCard
+from fedpact.models.learner import Learner
+from fedpact.scores import LOPSIDED, ScoreInterval
+
+_RANKING = ("auc", "average_precision")
+_EDGES = (-3, -2, -1.3, -0.6, 0, 0.6, 1.3, 2, 3, 4.5)  # of the evidence for the rarer class, as log odds
+_LARGEST_SQUARE = 6.0  # of a scaled label or error. Beyond it one counts as no larger.
+_MOSTLY_NOISE = 0.05  # as a score's standard error
+
+
+class Score(Statistic):
+    """The cell that a row falls into, by its label and the model's output. For r², its squared error and label."""
+
+    rows = "kept out"
+
+    def __init__(self, card: ModelCard, learner: Learner) -> None:
+        super().__init__(card)
+        self._learner = learner
+
+    def size(self, query: Query) -> int:
+        query.array("parameters", self._learner.size)
+        sizes = {"accuracy": 2, "r2": 2, "balanced_accuracy": 2 * encoder_at(self.card, query).outputs}
+        return sizes.get(self.card.metric, 2 * (len(_EDGES) + 1))
+
+    def vectors(self, rows: Examples, query: Query) -> NDArray[Any]:
+        encoder, metric = encoder_at(self.card, query), self.card.metric
+        parameters = torch.from_numpy(query.arrays["parameters"]).to(self._learner.initial())
+        inputs = torch.from_numpy(encoder.inputs(rows.features)).to(parameters.device)
+        outputs = self._learner.outputs_apart(parameters, inputs).nan_to_num(0, 0, 0).cpu().numpy()
+        target = encoder.target
+        labels = target.encode(rows.labels)
+        if metric == "r2":
+            squares = np.square([outputs[:, 0] - labels, labels]).T
+            return squares.clip(max=_LARGEST_SQUARE) / _LARGEST_SQUARE / math.sqrt(2)
+        if metric in _RANKING:
+            rare = int(np.argmin(target.shares))
+            prior = math.log(target.shares[rare]) - math.log(target.shares[1 - rare])
+            evidence = outputs[:, rare] - outputs[:, 1 - rare] - prior
+            cells = (evidence[:, None] > np.array(_EDGES)).sum(axis=1) + (len(_EDGES) + 1) * (labels == rare)
+        else:
+            cells = (target.decide(outputs, metric) == labels) + 2 * labels * (metric == "balanced_accuracy")
+        return cells[:, None] == np.arange(self.size(query))
+
+
+def score_of(metric: str, answers: Sequence[Answer], owners: Sequence[OwnerContract]) -> tuple[float, float] | None:
+    """The score and its standard error, from several answers to one query. None if nobody answered."""
+    given = [(a.mean, a.error, a.weight) for a in answers if a.mean is not None and a.error is not None]
+    if not given:
+        return None
+    means, errors, weights = map(np.array, zip(*given, strict=True))
+    weights = weights / weights.sum()
+    cells, noise = weights @ means, owners[0].noise
+    rate = (noise.mechanism.sample_rate if noise else None) or 1.0
+    # What one row adds to a cell's variance. Each answer has a new sample of the same rows.
+    row = (1 + (1 / rate - 1) / len(given)) / sum(owner.samples for owner in owners)
+    deviations, rng = np.sqrt(np.square(weights * errors).sum() + row * cells.clip(min=0)), np.random.default_rng(0)
+    others = [_score(metric, cells + deviations * rng.normal(size=len(cells))) for _ in range(400)]
+    return _score(metric, cells), float(np.std(others))
+
+
+def _score(metric: str, cells: Floats) -> float:
+    tiny = 1e-12
+    if metric == "r2":
+        return float(np.clip(1 - cells[0] / max(cells[1], tiny), -1, 1))
+    if metric not in _RANKING:
+        wrong, right = cells.clip(min=tiny).reshape(-1, 2).T
+        return float((right / (right + wrong)).mean())
+    # Noise is left in single bins, and only the totals from the top are made to rise. That keeps it from adding bias.
+    common, rare = (isotonic_regression(np.cumsum(part[::-1])).x.clip(min=tiny) for part in cells.reshape(2, -1))
+    recall = np.append(0, rare / rare[-1])
+    if metric == "auc":
+        return float(np.trapezoid(recall, np.append(0, common / common[-1])))
+    precision = rare / (rare + common)
+    return float(np.trapezoid(np.append(precision[0], precision), recall))
+
+
+def outcome(task: LearningTask, model: Tensor, last: Round, baseline: Baseline) -> Outcome:
+    """For a run with no test rows, whose `last` round has the score if anyone answered."""
+    file, notes, stated = task.model_file(model), _notes(task, last), baseline.stated_score
+    if last.accuracy is None or last.accuracy_error is None:
+        return Outcome(model_file=file, notes=notes)
+    return Outcome(
+        model_file=file,
+        accuracy=last.accuracy,
+        interval=ScoreInterval.around(last.accuracy, last.accuracy_error),
+        alone=stated,
+        lead=None if stated is None else ScoreInterval.around(last.accuracy - stated, last.accuracy_error),
+        scores={task.metric: last.accuracy},
+        notes=notes,
+    )
+
+
+def _notes(task: LearningTask, last: Round) -> Iterator[str]:
+    if (last.accuracy_error or 0) > _MOSTLY_NOISE:
+        yield "The score is mostly noise, so do not rely on it. It needs more rows, or a larger ε."
+    if task.metric == "accuracy" and (share := max(task.encoder.target.shares)) > LOPSIDED:
+        yield f'Always naming the commonest class is right about {share:.0%} of the time. Set training.metric = "auc".'
+    if last.accuracy is None:
+        yield "No owner answered the query for the score, so that is unknown."
+    else:
+        yield "The score is a private sum over rows that owners kept out of training. Its interval counts the noise."

@@ -1,0 +1,39 @@
+"""Close a run before its last round, and pay."""
+
+from pathlib import Path
+
+from fedpact.errors import InputError
+from fedpact.events import warn
+from fedpact.ledger.database import History, Ledger
+from fedpact.publisher.recorder import Recorder
+from fedpact.publisher.run_folder import claimed
+from fedpact.publisher.runner import Runner
+from fedpact.scenario import Scenario
+
+
+def close_run(folder: Path, scenario: Scenario | None) -> None:
+    """With its `scenario`, the model of the last round is saved too. A run that is closed already stays as it is."""
+    history = _closable(folder, has_scenario=scenario is not None)
+    if scenario and not history.close:
+        Runner(scenario, folder, to_close=True).close()
+        return
+    with claimed(folder):
+        history = _closable(folder, has_scenario=scenario is not None)  # another process may have gone on meanwhile
+        assert history.terms
+        recorder = Recorder(folder, history.terms.contract, history.rounds, None, history.close is not None)
+        recorder.close(None)
+    if not history.close:
+        warn("No model was saved, as that needs `scenario=`. Its weights stay in the ledger.")
+
+
+def _closable(folder: Path, *, has_scenario: bool) -> History:
+    history = Ledger(folder).read()
+    if history.fault:
+        raise InputError(f"The ledger in {folder} cannot be trusted. {history.fault} Restore it from a copy.")
+    if history.terms is None:
+        raise InputError(f"{folder} holds no run. Name the folder that has its ledger.")
+    if not history.rounds:
+        raise InputError(f"The run in {folder} has no finished round, so nothing is owed. Leave it, and begin anew.")
+    if history.terms.proof and not (has_scenario or history.close):
+        raise InputError(f"The signed contracts in {folder} may promise the model, which needs `scenario=`. Give that.")
+    return history

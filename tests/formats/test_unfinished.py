@@ -1,0 +1,69 @@
+"""Runs that earlier releases left unfinished go on, or else are closed and paid."""
+
+import shutil
+
+import pandas as pd
+import pytest
+from helpers import ROOT, cli, edit_ledger, payouts, small, stop_after
+from safetensors.numpy import load, load_file
+
+import fedpact
+from fedpact.ledger.database import Ledger
+
+
+def stored(name, tmp_path):
+    return shutil.copytree(ROOT / "tests/stored" / name, tmp_path / "stored")
+
+
+def test_a_run_of_format_1_on_a_named_data_set_resumes(tmp_path):
+    folder = stored("format-1", tmp_path)
+    assert fedpact.run(folder / "scenario.toml", folder / "unfinished").accuracy > 0.8
+    assert fedpact.verify(folder / "unfinished").ok
+
+
+@pytest.mark.parametrize("name", ["no-format", "no-rows"])
+def test_a_run_of_format_2_ends_as_its_release_ended_it(name, tmp_path):
+    folder = stored(f"format-2/{name}", tmp_path)
+    run, released = (fedpact.run(folder / "scenario.toml", folder / part) for part in ("unfinished", "run"))
+    assert payouts(folder / "unfinished") == payouts(folder / "run")
+    assert (run.accuracy, run.owners) == (pytest.approx(released.accuracy, abs=1e-5), released.owners)
+    ours, theirs = (load_file(folder / part / "model.safetensors") for part in ("unfinished", "run"))
+    assert ours["1.weight"] == pytest.approx(theirs["1.weight"], abs=1e-5)
+    assert fedpact.verify(folder / "unfinished").ok
+
+
+@pytest.mark.parametrize("with_scenario", [True, False])
+def test_a_run_on_the_first_releases_choice_of_rows_is_closed_and_paid_but_not_trained_on(tmp_path, with_scenario):
+    folder = stored("format-1/own-rows", tmp_path)
+    scenario, run = folder / "scenario.toml", folder / "unfinished"
+    before = Ledger(run).read()
+    refused = cli("run", scenario, "--out", run)
+    assert (refused.exit_code, "fedpact close" in refused.stderr, Ledger(run).head()) == (2, True, before.head)
+    closed = fedpact.close(run, scenario=scenario if with_scenario else None)
+    due = sum(owner.pay.data + owner.pay.pool + owner.pay.base for owner in before.terms.contract.owners) / 100
+    assert (closed.ok, closed.rounds, closed.paid, due > 0) == (True, len(before.rounds), due, True)
+    assert fedpact.close(run).head == closed.head == fedpact.verify(run).head
+    assert (run / "model.safetensors").exists() == with_scenario != bool(closed.warnings)
+    if with_scenario:
+        weights = load_file(run / "model.safetensors")["1.weight"].ravel()
+        assert (weights == load(before.checkpoint)["parameters"][: len(weights)]).all()
+        assert len(fedpact.load_model(run).predict(pd.read_csv(folder / "rows.csv")[:3])) == 3
+
+
+def test_an_unsigned_deployment_is_closed_and_paid(tmp_path):
+    folder = stored("format-2/unsigned", tmp_path)
+    assert fedpact.close(folder / "fed", scenario=folder / "scenario.toml").paid == 50
+    assert [row["rounds"] for row in payouts(folder / "fed/run")] == ["1", "1"]
+
+
+def test_a_closed_run_takes_no_more_rounds_and_one_without_rounds_owes_nothing(tmp_path):
+    for rounds in (0, 2):
+        with pytest.raises(KeyboardInterrupt):
+            fedpact.run(small(), tmp_path / str(rounds), progress=stop_after(rounds))
+    with pytest.raises(fedpact.InputError, match="nothing is owed"):
+        fedpact.close(tmp_path / "0")
+    head = fedpact.close(tmp_path / "2", scenario=small()).head
+    run = fedpact.run(small(), tmp_path / "2")
+    assert (run.head, "The run was closed after 2 of 4 rounds." in run.notes) == (head, True)
+    edit_ledger(tmp_path / "2", """UPDATE records SET body = replace(body, ',"early":true', '')""")
+    assert not fedpact.verify(tmp_path / "2").ok
