@@ -17,9 +17,9 @@ from fedpact.offers.awards import offered_noise
 from fedpact.offers.records import SET_AFTER_THE_SALE, AwardNotice, Invitation, OfferTerms, PriceList
 from fedpact.offers.sale import SignedSale
 from fedpact.offers.statements import roster_of
-from fedpact.planning import papers
 from fedpact.planning.contract import contract_of
 from fedpact.planning.description import market_plan
+from fedpact.planning.papers import game_plan
 from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
 from fedpact.publisher.offer import publisher_rows_hash
@@ -73,7 +73,7 @@ def awarded_plan(job: Job, sale: SignedSale) -> Plan:
     if offered and not offered.market:
         if game is None:
             raise FedpactError(f"{_NO_YES} Make a new offer.")
-        return papers.game_plan(job, planner.tender, game)
+        return game_plan(job, planner.tender, game)
 
     awards = {name: _award(invitation, sale.terms) for name, invitation in taken.items()}
     agreed = {name: award for name, award in awards.items() if taken[name].was_agreed}
