@@ -16,6 +16,7 @@ from fedpact.report.formatting import epsilon
 from fedpact.report.market import pay_chart, profits
 from fedpact.report.run import run_document
 from fedpact.report.terminal import show
+from fedpact.report.verdict import verdict_words
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 OFFLINE = [
@@ -122,3 +123,8 @@ def test_names_stay_text_in_the_terminal(run):
 
 def test_epsilon_is_never_rounded_down():
     assert [epsilon(value) for value in (2.8901, 3.0, 7.99996, 0.10001)] == ["2.9", "3", "8", "0.101"]
+
+
+def test_a_gain_that_was_only_assumed_has_no_interval():
+    first = next(verdict_words(fedpact.plan(small({"publisher.baseline": 0.5}, privacy=False))))
+    assert "should add" in first and "(" not in first
