@@ -17,6 +17,7 @@ import torch
 from timing import best_time
 from torch import nn
 
+from fedpact.algorithms.sgd.local_steps import add_noise
 from fedpact.federation.randomness import RandomSource
 from fedpact.models.builtin import Builtin
 from fedpact.models.learner import Batch
@@ -93,7 +94,7 @@ def our_step(module, features, labels):
         change = torch.zeros_like(parameters)
         with learner.training(0):
             learner.add_gradients(change, parameters, batch, 1.0)
-        RandomSource.add_noise([RandomSource(0)], change, torch.tensor([1e-4]))
+        add_noise([RandomSource(0)], change, torch.tensor([1e-4]))
         parameters.add_(change)
 
     return step

@@ -20,7 +20,7 @@ COMMANDS = typer.main.get_command(app).commands
         ("Give `unit_cost=`, `tier_costs=` or `refuses=`.", "Give --unit-cost, --tier-cost or --refuse."),
         ("If it's right, add `anyway=True`. That's all.", "If it's right, add --anyway. That's all."),
         ("The owners' `rows=` and the publishers' too", "The owners' --rows and the publishers' too"),
-        ("`load_model()`, `print()`, `progress=`, `scenario=`, join() and data=", None),
+        ("`load_model()`, `print()`, `progress=`, `listener=`, join() and data=", None),
         ("The column '`data=`' and \"it's `run()`\" of ['`rows=`']", None),
         ("'A' lacks 'B'. Give `data=`, not 'C'.", "'A' lacks 'B'. Give --data, not 'C'."),
     ],

@@ -3,12 +3,13 @@
 from fedpact.api.experiments import compare, stress, sweep
 from fedpact.api.papers import design, evolve, reproduce
 from fedpact.api.plans import calibrate, plan
-from fedpact.api.runs import load_model, run, verify
+from fedpact.api.runs import close, load_model, run, verify
 from fedpact.api.starters import DEMO, demo, init
 
 __all__ = [
     "DEMO",
     "calibrate",
+    "close",
     "compare",
     "demo",
     "design",

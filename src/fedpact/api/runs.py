@@ -1,4 +1,4 @@
-"""The public functions that make a run on this machine, check one, and load its model."""
+"""The public functions that make a run on this machine, close or check one, and load its model."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -7,8 +7,12 @@ from fedpact.api.observed import observed
 from fedpact.errors import InputError, suggest
 from fedpact.events import Progress
 from fedpact.files import Location
+from fedpact.ledger.database import Ledger
+from fedpact.offers.folders import RUN
+from fedpact.publisher.closing import close_run
 from fedpact.publisher.results import Run
 from fedpact.publisher.run_folder import MODEL
+from fedpact.publisher.runner import Runner
 from fedpact.report.run import write_report
 from fedpact.scenario.loading import Source, load
 from fedpact.verify.folders import verify_folder
@@ -41,8 +45,6 @@ def run(
         run = fedpact.run("scenario.toml", "run")
         print(run.accuracy, run.paid)
     """
-    from fedpact.publisher.runner import Runner  # imports PyTorch
-
     if engine not in _ENGINES:
         raise InputError(f"There is no engine {engine!r}. {suggest(engine, _ENGINES)}")
     runner = Runner(load(scenario), Path(out))
@@ -51,6 +53,27 @@ def run(
 
         return runner.carry_out(local(runner), write_report)
     return runner.carry_out(runner.simulation(), write_report, simulated=True)
+
+
+@observed
+def close(run: Location, *, scenario: Source | None = None) -> Verification:
+    """End an unfinished run for good, pay for it, and verify it.
+
+    An owner who gave every round that it was asked for gets its whole pay. This is the way out for a run that cannot
+    be trained on. A run that is closed already stays as it is.
+
+    Args:
+        run: The run's folder, or that of its deployment.
+        scenario: The run's scenario. With it, the model of the last round is saved too. Signed contracts need it.
+
+    Example:
+        print(fedpact.close("run", scenario="scenario.toml").paid)
+    """
+    folder = Path(run)
+    if not Ledger(folder).path.exists() and Ledger(folder / RUN).path.exists():
+        folder /= RUN
+    close_run(folder, None if scenario is None else load(scenario))
+    return verify_folder(folder)
 
 
 @observed

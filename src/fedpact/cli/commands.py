@@ -115,6 +115,24 @@ def run(
 
 
 @app.command()
+def close(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    scenario: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The run's scenario, to save the last round's model too.")
+    ] = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """End an unfinished run for good, and pay for it."""
+    with working():
+        if settings and not scenario:
+            raise InputError("--set changes a scenario. Give --scenario too.")
+        result = fedpact.close(folder, scenario=scenario_from(scenario, settings) if scenario else None)
+    answer(result, verification_document(result), as_json)
+    raise typer.Exit(0 if result.ok else 1)
+
+
+@app.command()
 def verify(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
     statement: Annotated[

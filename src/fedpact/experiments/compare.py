@@ -164,7 +164,7 @@ def _trained(job: Job, planner: Planner) -> dict[str, Any]:
         done = dry_run(job.scenario, DryRun(contract_of(job, plan)))
     except FedpactError as error:
         return {"problem": f"It was not trained. {error}", **dict.fromkeys(_UTILITIES)}
-    if done.accuracy is None or done.baseline is None:
+    if done.accuracy is None:
         return {"problem": _UNSCORED, "total_pay": plan.total_pay, "losers": [], **dict.fromkeys(_UTILITIES)}
     ours = planner.tender.objective.value * (done.accuracy - done.baseline) - plan.total_pay
     nets = (

@@ -15,7 +15,7 @@ from fedpact.models.layer_gradients import ExampleGradients
 from fedpact.models.losses import LOSSES, Loss
 from fedpact.models.per_example import ExamplesDifferError, example_gradients
 from fedpact.privacy.clipping import clip_factors, clip_rows
-from fedpact.targets import Classes, Number, Target
+from fedpact.targets import Target
 
 _GRADIENT_VALUES = 8_000_000  # per-example gradient entries in memory at once
 
@@ -27,15 +27,6 @@ class Batch:
     features: Tensor
     labels: Tensor
     weights: Tensor
-
-
-def losses(outputs: Tensor, labels: Tensor) -> Tensor:
-    """Each example's cross-entropy, summed over its labels if it has several, or else half its squared error."""
-    if labels.ndim == outputs.ndim:
-        return (functional.softplus(outputs) - outputs * labels).sum(dim=-1)
-    if labels.is_floating_point():
-        return (outputs[:, 0] - labels).square() / 2
-    return functional.cross_entropy(outputs, labels, reduction="none")
 
 
 class Learner:
@@ -53,13 +44,11 @@ class Learner:
     def __init__(
         self,
         module: nn.Module,
-        target: Target | int,
+        target: Target,
         statistics: Sequence[str] = (),
         forgetful: bool = False,
         loss: Loss | None = None,
     ) -> None:
-        if isinstance(target, int):  # until all callers give a target
-            target = Number() if target == 1 else Classes(names=tuple(map(str, range(target))))
         self.module, self.target, self.width, self.vectorised = module, target, target.width, True
         self._loss, self._padding = loss or LOSSES[target.loss].each, modules.padding_token(module)
         self._pristine_loss = copy.deepcopy(self._loss) if forgetful else self._loss

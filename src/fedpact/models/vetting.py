@@ -16,7 +16,7 @@ from fedpact.models.dense import DenseLearner
 from fedpact.models.learner import Learner
 from fedpact.models.losses import Loss
 from fedpact.models.stacks import layers_of
-from fedpact.targets import Classes, Number, Tags, Target
+from fedpact.targets import Target
 
 _RESHAPING = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Clone")
 _VALUES_AT_ONCE = 48_000_000  # that a pass keeps for the backward one
@@ -31,7 +31,7 @@ def learner_for(
     module: nn.Module,
     features: Tensor,
     labels: Tensor,
-    target: Target | int,
+    target: Target,
     *,
     private: bool,
     loss: Loss | None = None,
@@ -40,9 +40,6 @@ def learner_for(
 
     With `private`, a model that mixes the examples of a batch or keeps statistics of them is an `InputError`.
     """
-    if isinstance(target, int):  # until all callers give a target
-        names = tuple(map(str, range(target)))
-        target = Tags(names) if labels.ndim > 1 else Number() if labels.is_floating_point() else Classes(names)
     modules.mark_frozen_batch_norms(module)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)

@@ -4,19 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fedpact.files import Location
-from fedpact.report.formatting import METRICS as METRICS
-from fedpact.report.formatting import amount as amount
-from fedpact.report.formatting import epsilon as epsilon
-from fedpact.report.formatting import listing as listing
-from fedpact.report.formatting import measure as measure
-from fedpact.report.formatting import mix as mix
-from fedpact.report.formatting import money as money
-from fedpact.report.formatting import number as number
-from fedpact.report.formatting import percent as percent
-from fedpact.report.formatting import points as points
-from fedpact.report.formatting import scored as scored
-
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -100,11 +87,3 @@ class Document:
     answer: Sequence[str]
     sections: Sequence[ReportSection]
     notes: Sequence[str] = ()
-
-
-def save_page(document: Document, path: Location | None) -> None:
-    """Write it as HTML, if there is a `path`."""
-    if path is not None:
-        from fedpact.report import html  # imports Matplotlib
-
-        html.save_page(document, path)
