@@ -175,10 +175,9 @@ def token_owner(folder, features, unit="record"):
 def test_an_owner_is_told_of_a_bad_token_and_the_publisher_is_not(tmp_path, caplog, features, unit):
     client = Client(token_owner(tmp_path, features, unit))
     assert f"row {len(features) - 1} makes the model fail" in caplog.text
-    request = FRONT_DOOR["Request"](1, FRONT_DOOR["terms_of"]("A", 4, client.file.rule), torch.zeros(29), None, 0)
-    reply = client.answer(request.pack(""))
-    assert dict(reply["facts"]) == {"name": "A", "round": 1, "samples": 4}
-    assert reply["arrays"]["update"].numpy().all()
+    reply = client.answer(FRONT_DOOR["request_to"](client, size=29))
+    assert dict(reply["facts"]) == {"name": "A", "round": 1, "attempt": 0}
+    assert reply["arrays"]["values"].numpy().all()
 
 
 def test_a_run_folder_has_nothing_of_the_owners_rows_before_noise(tmp_path):

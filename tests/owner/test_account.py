@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from cohorts import accepted
-from helpers import ROOT, cli, cli_json, small
+from helpers import ROOT, cli, cli_json, digit_owners
 from opacus.accountants import PRVAccountant
 
 import fedpact
@@ -69,7 +69,7 @@ def owner_file(tmp_path, name, **keys):
 
 
 def test_an_owner_is_told_before_it_joins_that_a_contract_does_not_fit(tmp_path):
-    path = accepted(tmp_path, small(), rows=100)["A"]
+    path = accepted(tmp_path, digit_owners(**{"privacy.spare_attempts": 0, "training.rounds": 4}))["A"]
     data = path.with_name("data.npz")
     whole = fedpact.account(path, data=data).contract
     assert (whole.rounds, whole.fits) == (4, True)

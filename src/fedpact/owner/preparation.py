@@ -10,9 +10,8 @@ from fedpact.algorithms import algorithm_named
 from fedpact.contract import OwnerContract, TrainingSettings
 from fedpact.data.dataset import Examples
 from fedpact.data.encoding import Encoder
-from fedpact.data.private import OwnerRows, read_owner_file
+from fedpact.data.owner_file import OwnerRows, read_owner_file
 from fedpact.data.selection import chosen_rows, shuffled_rows
-from fedpact.data.user_data import load_owner_file
 from fedpact.errors import InputError
 from fedpact.events import warn
 from fedpact.federation.algorithm import OwnerSetup
@@ -87,12 +86,12 @@ def _narrowed(settings: TrainingSettings, file: OwnerFile) -> TrainingSettings:
 
 def _chosen_rows(file: OwnerFile, encoder: Encoder) -> OwnerRows:
     """Under privacy, whatever the rows are like can only lead to a warning here."""
+    found = read_owner_file(file.data, encoder, file.label_column, file.file_keys, private=file.privacy is not None)
     if not file.privacy:
-        examples = load_owner_file(file.data, file.label_column, encoder, file.file_keys)
+        examples = found.examples
         if len(examples) < file.samples:
             raise InputError(f"{file.data} has {len(examples):,} rows, but {file.samples:,} are promised. Add rows.")
         return OwnerRows(examples.take(shuffled_rows(len(examples), file.samples)), [], [])
-    found = read_owner_file(file.data, file.label_column, encoder, file.decimal, file.file_keys)
     count, declared = len(found.examples), file.rows or file.samples
     if count != declared:
         warn(

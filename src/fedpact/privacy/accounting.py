@@ -36,7 +36,18 @@ class Releases(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def gaussian_epsilon(sigma: float, delta: float, releases: int = 1) -> float:
-    """ε on the exact Gaussian curve, after `releases` independent releases."""
+    """ε on the exact Gaussian curve, after `releases` independent releases.
+
+    Args:
+        sigma: The deviation of the noise, per unit of sensitivity.
+        delta: δ of the guarantee.
+        releases: How many there are.
+
+    Example:
+        from fedpact.privacy import gaussian_epsilon
+
+        print(gaussian_epsilon(sigma=5, delta=1e-5, releases=10))
+    """
     from dp_accounting import gaussian_mechanism  # takes a second to import
 
     if not releases:
@@ -47,13 +58,36 @@ def gaussian_epsilon(sigma: float, delta: float, releases: int = 1) -> float:
 
 
 def gaussian_sigma(epsilon: float, delta: float, releases: int = 1) -> float:
-    """The least σ whose `releases` releases stay within ε."""
+    """The least σ whose `releases` releases stay within ε.
+
+    Args:
+        epsilon: The guarantee over all releases.
+        delta: δ of the guarantee.
+        releases: How many there are.
+
+    Example:
+        from fedpact.privacy import gaussian_sigma
+
+        print(gaussian_sigma(epsilon=3, delta=1e-5, releases=10))
+    """
     return least_sigma(lambda sigma: gaussian_epsilon(sigma, delta, releases), epsilon, 1e-10)
 
 
 @lru_cache(maxsize=4096)
 def sampled_epsilon(sigma: float, delta: float, rate: float, steps: int) -> float:
-    """ε of `steps` DP-SGD steps with Poisson sampling, for one record added or removed. It is an upper bound."""
+    """ε of `steps` DP-SGD steps with Poisson sampling, for one record added or removed. It is an upper bound.
+
+    Args:
+        sigma: The deviation of the noise, per unit of sensitivity.
+        delta: δ of the guarantee.
+        rate: The chance that a record is in a step.
+        steps: How many there are.
+
+    Example:
+        from fedpact.privacy import sampled_epsilon
+
+        print(sampled_epsilon(sigma=1.5, delta=1e-5, rate=0.05, steps=100))
+    """
     return composed_epsilon([Releases(sigma, rate, steps)], delta)
 
 
@@ -139,6 +173,17 @@ def printed_sigma(epsilon: float, delta: float, rounds: int = 1, sensitivity: fl
     """P1's Eq. 2, σ = sensitivity·√(2T·ln(1.25/δ))/ε, where P1 takes sensitivity = 2·clip/samples.
 
     For comparison only. It wastes noise at small ε, and at large ε it promises more than it gives.
+
+    Args:
+        epsilon: The guarantee that is asked of the formula.
+        delta: δ of the guarantee.
+        rounds: T.
+        sensitivity: How far one record can move a round's update.
+
+    Example:
+        from fedpact.privacy import printed_sigma
+
+        print(printed_sigma(epsilon=1, delta=1e-5, rounds=30))
     """
     return sensitivity * math.sqrt(2 * rounds * math.log(1.25 / delta)) / epsilon
 
