@@ -28,7 +28,7 @@ def data_notes(job: Job) -> Iterator[str]:
     if scenario.training.publisher_rows not in (None, len(data.publisher)):
         yield f"training.publisher_rows is for named data sets alone. Here the publisher has {len(data.publisher):,}."
     target = data.encoder.target
-    counts = target.class_counts(data.publisher.labels)
+    counts = target.class_counts(data.publisher.labels) if scenario.training.is_gradient_descent else {}
     if counts and scenario.training.chosen_metric == "accuracy" and (share := max(target.shares)) > LOPSIDED:
         yield f'Always naming the commonest class is right {share:.0%} of the time. Set training.metric = "auc".'
     rare = [name for name, count in counts.items() if count < _FEW_OF_A_CLASS] if len(data.publisher) else []
@@ -49,6 +49,8 @@ def forecast_notes(
     job: Job, model: AccuracyModel, forecast: Forecast, samples: Floats, tiers: Ints | None
 ) -> Iterator[str]:
     """About what the forecast rests on."""
+    if not (model.stated or model.calibration or job.scenario.training.is_gradient_descent):
+        return
     if not model.stated and job.scenario.training.columns:
         yield "There is no forecast and no verdict, as the publisher has no rows to measure them on."
     elif not model.stated and not model.calibration:
@@ -164,7 +166,11 @@ def _secure_notes(job: Job, section: Privacy, privacy: PrivacyPlan) -> Iterator[
         )
     if "weighting" in job.scenario.training.model_fields_set:
         yield "training.weighting is not used: shared noise weighs each owner by its samples over its σ."
-    if job.scenario.payments.audit != "off" and not privacy.secure.open_rounds:
+    if (
+        job.scenario.payments.audit != "off"
+        and job.scenario.training.is_gradient_descent
+        and not privacy.secure.open_rounds
+    ):
         yield "No round is open, so the audits have nothing to read."
 
 

@@ -60,11 +60,13 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 def as_stored(scenario: Scenario) -> dict[str, Any]:
-    """The scenario with all its defaults, for the ledger."""
+    """The scenario for the ledger, with every default spelled out, even those that depend on other keys."""
     stored = scenario.model_dump(mode="json")
-    stored["training"]["local_steps"] = scenario.training_settings().local_steps  # secure aggregation has its own
+    stored["training"]["local_steps"] = scenario.training_settings().local_steps
     stored["training"] |= {"tune": scenario.tunes, "warm_start": scenario.starts_warm}
     stored["publisher"] = (stored["publisher"] or PublisherSection().model_dump()) | {"baseline": scenario.baseline}
+    if scenario.privacy:
+        stored["privacy"]["sample_rate"] = scenario.noise(1.0).sample_rate
     if scenario.market and isinstance(scenario.solver, str):
         stored["market"]["solver"] = scenario.solver
     return stored

@@ -89,9 +89,9 @@ class Job:
 
     @cached_property
     def own_rows(self) -> OwnRows | None:
-        """What the publisher's rows tell. None if it has no data, or too few rows and no need of them."""
+        """What the publisher's rows tell. None if no model is trained on any, or too few are there and not needed."""
         scenario = self.scenario
-        if scenario.training.dataset is None or scenario.training.columns:
+        if scenario.training.dataset is None or scenario.training.columns or not scenario.training.is_gradient_descent:
             return None
         trains_on_them = scenario.tunes or scenario.starts_warm
         if (count := len(self.dataset.publisher)) >= FEWEST_OWN_ROWS:

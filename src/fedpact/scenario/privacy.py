@@ -77,7 +77,7 @@ class Privacy(Section):
     clip: Positive = 1
     """The greatest norm of a gradient."""
     sample_rate: Fraction = 0.05
-    """The chance that a record is in a step's batch, for unit "record"."""
+    """The chance that a record is in a step's batch, for unit "record". Outside gradient descent, 1 by default."""
     aggregation: Literal[tuple(AGGREGATORS)] = "local"  # type: ignore[valid-type]
     """Under "local", each owner adds all of its noise. Under "secure", owners share it and only their sum is seen."""
     colluders: Count = 1

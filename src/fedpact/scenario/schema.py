@@ -91,6 +91,24 @@ class Scenario(Section):
         return self
 
     @model_validator(mode="after")
+    def _fits_its_algorithm(self) -> Self:
+        training = self.training
+        if training.is_gradient_descent:
+            return self
+        steps = [tier.local_steps or 1 for tier in (self.privacy.tiers if self.privacy else ())]
+        steps.append(training.local_steps if "local_steps" in training.model_fields_set else 1)
+        for_gradients = {
+            "training.tune": training.tune,
+            "training.warm_start": training.warm_start,
+            "local_steps above 1": max(steps) > 1,
+            'the baseline "own-rows"': self.baseline == "own-rows",
+            "market.appraisal": self.market and self.market.appraisal,
+        }
+        if key := next((key for key, stated in for_gradients.items() if stated), None):
+            raise ValueError(f"has {key}, which is for gradient descent and not for {training.algorithm}. Remove it.")
+        return self
+
+    @model_validator(mode="after")
     def _is_sound(self) -> Self:
         if self.privacy and self._is_secure:
             check_secure(self.privacy, self.training, self.payments)
@@ -123,14 +141,19 @@ class Scenario(Section):
     def _is_secure(self) -> bool:
         return self.privacy is not None and self.privacy.aggregation == "secure"
 
+    @property
+    def _local_steps(self) -> int:
+        """Shared noise covers a record for one step only, and outside gradient descent there are no more."""
+        shared = self.privacy is not None and self._is_secure and self.privacy.unit == "record"
+        return 1 if shared or not self.training.is_gradient_descent else self.training.local_steps
+
     def training_settings(self) -> TrainingSettings:
         """The keys of all sections that go into a contract."""
-        more: dict[str, Any] = {"seed": self.seed}
+        more: dict[str, Any] = {"seed": self.seed, "local_steps": self._local_steps}
         if privacy := self.privacy:
             more["aggregation"] = privacy.aggregation
             if self._is_secure:
                 more["secure"] = secure_terms(privacy, self.training, self.payments)
-                more |= {"local_steps": 1} if privacy.unit == "record" else {}
         return self.training.settings(**more)
 
     @property
@@ -144,7 +167,7 @@ class Scenario(Section):
         stated = self.publisher.baseline if self.publisher else None
         if stated is not None:
             return stated
-        return "own-rows" if self._has_public_rows else "none"
+        return "own-rows" if self._can_train_alone else "none"
 
     @property
     def solver(self) -> Any:
@@ -169,17 +192,21 @@ class Scenario(Section):
 
     @property
     def tunes(self) -> bool:
-        """`training.tune`. By default it is on wherever there is something to train."""
-        return self.training.dataset is not None if self.training.tune is None else self.training.tune
+        """`training.tune`. By default it is on wherever a model is trained."""
+        return self._trains_a_model if self.training.tune is None else self.training.tune
 
     @property
     def starts_warm(self) -> bool:
         """`training.warm_start`. By default it is on if the publisher has rows."""
-        return self._has_public_rows if self.training.warm_start is None else self.training.warm_start
+        return self._can_train_alone if self.training.warm_start is None else self.training.warm_start
 
     @property
-    def _has_public_rows(self) -> bool:
-        return self.training.dataset is not None and not self.training.columns
+    def _trains_a_model(self) -> bool:
+        return self.training.dataset is not None and self.training.is_gradient_descent
+
+    @property
+    def _can_train_alone(self) -> bool:
+        return self._trains_a_model and not self.training.columns
 
     @property
     def max_epsilons(self) -> dict[str, float]:
@@ -192,14 +219,14 @@ class Scenario(Section):
         section, training = self.privacy, self.training
         if section is None:
             raise self.problem("has no [privacy] section. Add one.")
-        steps = local_steps or (1 if self._is_secure and section.unit == "record" else training.local_steps)
+        samples_rows = training.is_gradient_descent or "sample_rate" in section.model_fields_set
         return Noise(
             section.unit,
             sigma,
-            steps,
+            local_steps or self._local_steps,
             section.clip,
             section.delta,
-            section.sample_rate,
+            section.sample_rate if samples_rows else 1.0,
             training.learning_rate,
             self.appraisal_sigma,
         )

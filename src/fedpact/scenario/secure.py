@@ -30,14 +30,14 @@ def check_secure(privacy: Privacy, training: Training, payments: Payments) -> No
 
 def secure_terms(privacy: Privacy, training: Training, payments: Payments) -> SecureTerms:
     """Open rounds are spread evenly from the first, in which an owner's data shows most."""
-    share = privacy.open_rounds
+    share, audited = privacy.open_rounds, payments.audit != "off" and training.is_gradient_descent
     if share is None:
-        share = _FOR_CONTRIBUTIONS if payments.chosen_valuation else _FOR_AUDITS * (payments.audit != "off")
+        share = _FOR_CONTRIBUTIONS if payments.chosen_valuation else _FOR_AUDITS * audited
     count = math.ceil(round(share * training.rounds, 9))
     spare = max(_FEWEST_SPARE, math.ceil(training.planned_rounds / 10))
     return SecureTerms(
         colluders=privacy.colluders,
         spare_attempts=spare if privacy.spare_attempts is None else privacy.spare_attempts,
         open_rounds=(1 + np.arange(count) * training.rounds // max(count, 1)).tolist(),
-        private_statistics=training.columns is not None,
+        private_statistics=training.columns is not None and training.is_gradient_descent,
     )

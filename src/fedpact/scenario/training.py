@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema, model_validator
 
+from fedpact.algorithms import ALGORITHMS, algorithm_named
 from fedpact.contract import TrainingSettings
 from fedpact.contract.settings import LocalOptimizer
 from fedpact.data.named import NAMES
@@ -68,6 +69,12 @@ def _folder_or_name(value: str, info: ValidationInfo) -> str:
     return str(folder) if value not in ("raw", "scattering") and folder.is_dir() else value
 
 
+def _algorithm(name: str) -> str:
+    if name not in ALGORITHMS:
+        raise ValueError(f"is {name!r}. {suggest(name, ALGORITHMS)}")
+    return name
+
+
 _BelowOne = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -124,8 +131,8 @@ class Training(TableKeys):
     """Whiten inputs by the publisher's rows. By default, for "linear" and "mlp" under `tune` or `warm_start`."""
     class_weights: bool = False
     """Weigh examples so that every class counts as much as the rarest."""
-    algorithm: Literal["fedavg", "fedprox", "scaffold"] = "fedavg"
-    """How owners step and how their updates are joined."""
+    algorithm: Annotated[str, AfterValidator(_algorithm), WithJsonSchema({"enum": [*ALGORITHMS]})] = "fedavg"
+    """What the federation computes. "fedavg", "fedprox" and "scaffold" are kinds of gradient descent."""
     proximal: Positive = 0.01
     """FedProx's μ: the pull towards the round's global model."""
     weighting: Literal["noise", "size"] = "noise"
@@ -187,6 +194,11 @@ class Training(TableKeys):
         return self
 
     @property
+    def is_gradient_descent(self) -> bool:
+        """Whether local steps, tuning, pilots and audits apply to the `algorithm`."""
+        return algorithm_named(self.algorithm).is_gradient_descent
+
+    @property
     def target(self) -> type[Target]:
         """The kind of label that `task` names."""
         return TARGETS[self.task]
@@ -212,5 +224,7 @@ class Training(TableKeys):
         return self.settings().planned_rounds
 
     def settings(self, **more: Any) -> TrainingSettings:
-        """The keys that go into a contract, with `more` from other sections."""
-        return TrainingSettings(**dict(self) | {"warm_start": None} | more)
+        """The keys that go into a contract, with `more` from other sections and the algorithm's statistics."""
+        keys = dict(self) | {"warm_start": None} | more
+        quotas = algorithm_named(self.algorithm).quotas(TrainingSettings(**keys))
+        return TrainingSettings(**keys, statistics=tuple(quotas))
