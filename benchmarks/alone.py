@@ -13,19 +13,16 @@ import warnings
 import numpy as np
 import pandas as pd
 import tasks
-import torch
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeCV
 
 import fedpact
 from fedpact import market
 from fedpact.api import DEMO
 from fedpact.contract import Contract, OwnerContract
-from fedpact.models.metrics import score
 from fedpact.papers.mechanism.pools import PoolGrid
 from fedpact.planning.contract import contract_of
 from fedpact.planning.planner import Planner
-from fedpact.publisher.model_choice import Fitted, choose_model
-from fedpact.publisher.training_run import TrainingRun
+from fedpact.publisher.training_run import TrainingRun, baseline_of
 from fedpact.scenario.job import Job
 
 SIZES = (100, 300, 1000, 2000)
@@ -58,8 +55,8 @@ def train(job, contract):
     """The saved model's test score, and that of going alone."""
     run = TrainingRun(job.task, contract)
     run.dry_run()
-    choice = choose_model(job, Fitted(run.task, run.federation.server.model))
-    return choice.model.test_score(), choice.alone()
+    outcome = run.algorithm.result(run.federation.rounds, baseline_of(job))
+    return outcome.accuracy, outcome.alone
 
 
 def contract_for(job, samples, tiers):
@@ -77,7 +74,7 @@ def scikit_learn(data, metric, pooled):
     """The test score of its cross-validated regression, on the publisher's rows or on all rows."""
     parts = [data.publisher, data.owners] if pooled else [data.publisher]
     inputs = np.concatenate([data.encoder.inputs(part.features).reshape(len(part), -1) for part in parts])
-    labels = np.concatenate([data.encoder.targets(part.labels) for part in parts])
+    labels = np.concatenate([data.encoder.target.encode(part.labels) for part in parts])
     test = data.encoder.inputs(data.test.features).reshape(len(data.test), -1)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -93,8 +90,8 @@ def scikit_learn(data, metric, pooled):
 
 
 def _score(data, metric, outputs):
-    labels = torch.from_numpy(data.encoder.targets(data.test.labels))
-    return float(score(metric, torch.from_numpy(outputs).clamp(min=-700), labels, data.encoder))
+    target = data.encoder.target
+    return float(target.score(metric, np.maximum(outputs, -700), target.encode(data.test.labels)))
 
 
 def gap(names):

@@ -1,4 +1,4 @@
-"""What the first release stored. These files are never made again: every later release must open them."""
+"""What earlier releases stored. These files are never made again: every later release must open them."""
 
 import json
 import shutil
@@ -10,7 +10,7 @@ from sklearn.datasets import load_breast_cancer, load_digits
 
 import fedpact
 from fedpact.flower.journal import attempts_in
-from fedpact.identity.keys import Fingerprint, read_public_keys
+from fedpact.identity.keys import read_public
 from fedpact.owner.files import OwnerFile, PublisherFile, read_file
 from fedpact.workers import Crew, collect
 from fedpact.workers.store import load_policy
@@ -53,9 +53,9 @@ def test_a_policy_plays(stored):
 
 
 def test_a_deployment_and_an_account_open(stored):
-    own = read_file(stored / "owner.toml", OwnerFile)
-    assert own.name in read_file(stored / "publisher.toml", PublisherFile).keys
-    assert fedpact.account(own.account).epsilon == own.rule.noise.epsilon(1)
+    owner = read_file(stored / "owner.toml", OwnerFile)
+    assert owner.name in read_file(stored / "publisher.toml", PublisherFile).keys
+    assert fedpact.account(owner.account).epsilon == owner.rule.noise.epsilon(1)
 
 
 def test_format_2_verifies_resumes_and_keeps_its_account(tmp_path):
@@ -94,8 +94,8 @@ def test_a_secure_auction_of_format_2_verifies_resumes_and_predicts(tmp_path):
     )
     calibration = fedpact.Calibration.model_validate_json((stored / "calibration.json").read_bytes())
     assert (calibration.format, calibration.surface.own.rows) == (2, 30)
-    sent = read_public_keys([stored / "public.json"])["A"]
-    assert fedpact.peers(stored / "owner.toml").peers[0] == Fingerprint.of("A", sent.mask)
+    sent = read_public(stored / "public.json")
+    assert fedpact.peers(stored / "owner.toml").peers[0].fingerprint == sent.fingerprint
     assert attempts_in(stored, 8)[0].senders == [0, 1, 2]
 
 

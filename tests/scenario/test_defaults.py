@@ -5,6 +5,8 @@ import pytest
 from helpers import EXAMPLES, cli_json
 
 import fedpact
+from fedpact.algorithms import ALGORITHMS
+from fedpact.publisher.run_folder import as_stored, changes_since
 from fedpact.scenario.job import Job
 from fedpact.scenario.privacy import Bound
 
@@ -127,3 +129,41 @@ def test_each_owners_file_is_found_beside_the_scenario(tmp_path):
         training.dataset = { A = "a.csv", publisher = "ours.csv" }
     """)
     assert Job(fedpact.load(tmp_path / "s.toml")).rows_held == {"A": 40}
+
+
+@pytest.fixture
+def median(monkeypatch):
+    monkeypatch.setitem(ALGORITHMS, "median", "median:Median")
+    return changed({"training.algorithm": "median"})
+
+
+def test_the_defaults_of_gradient_descent_are_off_for_other_algorithms(median):
+    assert meaning(median)[:4] == ("none", "auction", False, False)
+    assert (median.noise(1).local_steps, median.noise(1).sample_rate) == (1, 1)
+    assert fedpact.load(median, {"privacy.sample_rate": 0.05}).noise(1).sample_rate == 0.05
+    assert fedpact.load(median, {"privacy.aggregation": "secure"}).training_settings().secure.open_rounds == ()
+    assert changes_since(as_stored(median), median) == []
+    with pytest.raises(fedpact.InputError, match=r"\[accuracy\] is missing.*for gradient descent alone"):
+        fedpact.plan(median)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        {"training.tune": True},
+        {"training.warm_start": True},
+        {"training.local_steps": 2},
+        {"privacy.tiers.open.local_steps": 2},
+        {"publisher.baseline": "own-rows"},
+        {"market.appraisal": 1},
+    ],
+    ids=str,
+)
+def test_its_keys_are_refused_for_them(median, key):
+    with pytest.raises(fedpact.InputError, match="for gradient descent and not for median"):
+        fedpact.load(median, key)
+
+
+def test_an_unknown_algorithm_gets_a_hint():
+    with pytest.raises(fedpact.InputError, match=r"training\.algorithm is 'fedprocs'.*'fedprox'"):
+        changed({"training.algorithm": "fedprocs"})

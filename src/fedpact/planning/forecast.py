@@ -67,7 +67,8 @@ def needed_calibration(job: Job, compute: Compute) -> Calibration | None:
     if not wanted:
         return None
     if not job.mechanism.buys and not scenario.calibration.measurements:
-        has_rows = scenario.training.dataset is not None and len(job.dataset.publisher) >= FEWEST_ROWS
+        trains = scenario.training.is_gradient_descent and scenario.training.dataset is not None
+        has_rows = trains and len(job.dataset.publisher) >= FEWEST_ROWS
         has_rows = has_rows or (job.design.starts_warm and job.design.step_rule is not None)
         return calibration_of(job, compute) if has_rows else None
     return calibration_of(job, compute, f"{wanted[-1]} is missing. Add it, or to have it measured,")
@@ -78,6 +79,8 @@ def calibration_of(job: Job, compute: Compute, need: str = "there is nothing to 
     section, source = job.scenario.calibration, job.scenario.training.dataset
     if section.measurements:
         return from_measurements(job.design, section.measurements)
+    if not job.scenario.training.is_gradient_descent:
+        raise SettingError(f"{need} give calibration.measurements, as pilots are for gradient descent alone.")
     if source is None:
         raise SettingError(f"{need} give training.dataset or calibration.measurements.")
     plan = PilotPlan(section.pilots, section.largest_pilot, _settings(job), source if isinstance(source, str) else None)

@@ -35,7 +35,7 @@ _TYPICAL_SAMPLES = 10_000  # tuned for, where nothing says how many there can be
 class Job:
     """One use of a scenario. Its data and its code are loaded when they are first needed, and only once."""
 
-    def __init__(self, scenario: Scenario, *, rows_apart: bool = True) -> None:
+    def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.owners: tuple[Owner, ...] = scenario.market.owners if scenario.market else ()
 
