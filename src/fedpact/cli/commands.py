@@ -23,6 +23,8 @@ from fedpact.report.run import run_document
 from fedpact.report.verification import verification_document
 from fedpact.scenario.schema import json_schema
 
+__all__ = ["app"]  # with every command added
+
 app.add_typer(experiments.app)
 app.add_typer(offers.app)
 app.add_typer(federation.app)
