@@ -20,6 +20,7 @@ def stored(tmp_path):
     return shutil.copytree(STORED / "format-2/no-format", tmp_path / "stored")
 
 
+@pytest.mark.slow
 def test_a_file_without_a_format_line_opens_its_finished_run(stored):
     assert fedpact.load(stored / "scenario.toml").tunes
     assert fedpact.run(stored / "scenario.toml", stored / "run").head == HEAD
@@ -27,6 +28,7 @@ def test_a_file_without_a_format_line_opens_its_finished_run(stored):
     assert (check.ok, check.paid) == (True, 199.24)
 
 
+@pytest.mark.slow
 def test_a_file_without_a_format_line_resumes_its_unfinished_run(stored):
     run = fedpact.run(stored / "scenario.toml", stored / "unfinished")
     assert (run.saved, run.plan.tuned) == ("federated", {})

@@ -1,5 +1,6 @@
 """What earlier releases stored. These files are never made again: every later release must open them."""
 
+import hashlib
 import json
 import shutil
 
@@ -95,7 +96,8 @@ def test_a_secure_auction_of_format_2_verifies_resumes_and_predicts(tmp_path):
     calibration = fedpact.Calibration.model_validate_json((stored / "calibration.json").read_bytes())
     assert (calibration.format, calibration.surface.own.rows) == (2, 30)
     sent = read_public(stored / "public.json")
-    assert fedpact.peers(stored / "owner.toml").peers[0].fingerprint == sent.fingerprint
+    shown_then = hashlib.sha256(bytes.fromhex(sent.mask) + b"A").digest()[:16].hex(" ", 2)
+    assert fedpact.peers(stored / "owner.toml").peers[0].fingerprint == shown_then
     assert attempts_in(stored, 8)[0].senders == [0, 1, 2]
 
 

@@ -94,6 +94,7 @@ def test_overrides_come_before_the_upgrade_of_a_file(tmp_path):
     assert meaning(fedpact.load(path, stated)) == (0.5, "vcg", True, False, False, True)
 
 
+@pytest.mark.slow
 def test_the_command_line_brings_the_old_plan_back():
     command = ["plan", EXAMPLES / "market.toml", "--set", "market.solver="]
     assert cli_json(*command)["market"]["solver"] == "auction"
