@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from dataclasses import replace
 from email.utils import formatdate
 from pathlib import Path
 
@@ -20,7 +21,6 @@ import httpx
 import numpy as np
 import psutil
 import pytest
-import torch
 from cohorts import accepted
 from flwr.supercore.inflatable.inflatable_utils import push_objects
 from flwr.supernode.runtime import run_clientapp
@@ -32,7 +32,7 @@ import fedpact
 from fedpact.flower import keys, runtime
 from fedpact.flower.client import Client
 from fedpact.flower.journal import attempts_in
-from fedpact.flower.messages import pack_update
+from fedpact.flower.messages import Request, pack_reply
 from fedpact.flower.node import attend
 from fedpact.identity import Identity
 from fedpact.identity.signatures import read_signed
@@ -233,7 +233,7 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start, mon
         if "facts" not in message.content:
             return reply
         numbers.append(number := message.content["facts"]["round"])
-        honest = sent.setdefault(number, torch.from_numpy(reply.content["arrays"]["update"].numpy()))
+        honest = sent.setdefault(number, reply.content["arrays"]["values"].numpy())
         if number == 1:
             strangers_are_kept_out()
             kill_c_after(1)
@@ -255,7 +255,9 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start, mon
             monkeypatch.setattr(run_clientapp, "push_objects", upload_after_the_reply_is_discarded)
         wrong = {2: ("R", honest[:3]), 3: ("R", honest.repeat(1000)), 4: ("A", honest), 5: ("R", sent[1])}
         if number in wrong:
-            reply.content = pack_update(wrong[number][0], 1 if number == 5 else number, 100, wrong[number][1])
+            name, values = wrong[number]
+            asked = replace(Request.unpack(message.content), terms={"name": name}, number=1 if number == 5 else number)
+            reply.content = pack_reply(asked, values)
         return reply
 
     def spent(name):
@@ -277,7 +279,7 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start, mon
         {3: "its update had the wrong shape or type"},
         {3: "its update was oversized"},
         {3: "its node claimed another name"},
-        {3: "its update was for another round"},
+        {3: "its update was for another round or attempt"},
         {2: late, 3: late},
     ]
     assert numbers == [1, "kept out", 2, 3, 4, 5, 5, 6]

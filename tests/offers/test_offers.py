@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import cli
+from median import Median
 from sales import BIDS, NAMES, Lenders, loans, rewrite
 
 import fedpact
 from fedpact import InputError
+from fedpact.algorithms import ALGORITHMS
 from fedpact.flower.client import Client
 from fedpact.identity import Identity
 from fedpact.identity.signatures import read_signed
@@ -87,6 +89,15 @@ def test_check_tells_which_encoding_it_assumed(offered, tmp_path, encoding, told
     loans(200, 1).assign(branch="Łódź").to_csv(tmp_path / "rows.csv", index=False, encoding=encoding)
     found = fedpact.check(offered.of("North"), data=tmp_path / "rows.csv")
     assert (found.ok, any("Windows-1252" in finding.message for finding in found.findings)) == (True, told)
+
+
+def test_a_bid_reads_the_file_in_the_stated_encoding(offered, tmp_path):
+    folder, rows = shutil.copytree(offered.of("North"), tmp_path / "north"), loans(200, 1)
+    rows.to_csv(tmp_path / "rows.csv", index=False, encoding="cp500")
+    assert not fedpact.check(folder, data=tmp_path / "rows.csv").ok
+    assert cli("bid", folder, "--data", tmp_path / "rows.csv", "--unit-cost", 1, "--encoding", "cp500").exit_code == 0
+    with pytest.raises(InputError, match="no encoding"):
+        fedpact.check(folder, data=tmp_path / "rows.csv", encoding="klingon")
 
 
 def test_a_bid_keeps_to_the_account_and_a_second_spends_nothing(tmp_path):
@@ -267,6 +278,29 @@ def test_agreed_terms_under_secure_aggregation_need_only_a_yes(tmp_path):
     run = sale.train()
     assert run.paid == 210 and Ledger(run.folder).read().rounds[-1].attempts[0].cohort == (0, 1, 2)
     assert fedpact.verify(run.folder).ok and fedpact.verify(sale.of("East")).ok and sale.join("East").model is None
+
+
+def test_an_algorithm_that_trains_no_model_is_offered_as_what_it_is(tmp_path, monkeypatch):
+    monkeypatch.setitem(ALGORITHMS, "median", "median:Median")
+    owners = [{"name": name, "rows": 200, "agreed_tier": "open", "agreed_pay": 70} for name in NAMES]
+    training = {"algorithm": "median", "task": "regression", "label_column": "rate", "rounds": 3}
+    market = {"market": {"solver": "agreed", "owners": owners}, "accuracy": None}
+    sale = Lenders(tmp_path, **market, **{f"training.{key}": value for key, value in training.items()})
+    page = offer_text(sale.of("North"))
+    assert "model" not in page and all(f"“{name}”" in page for name in ("median", *Median.STATISTICS))
+    sale.award(dict.fromkeys(NAMES, {}))  # noqa: RUF024
+    run, result = sale.train(), sale.join("North")
+    assert (result.estimates, result.rounds, result.lead) == (run.estimates, 3, None)
+    assert f"{run.estimates['median']:,.6g}" in cli("join", sale.of("North"), "--data", sale.data("North")).stdout
+    found = fedpact.verify(sale.of("North"))
+    assert (found.problems, found.notes) == ((), ())
+    monkeypatch.delitem(ALGORITHMS, "median")
+    with pytest.raises(InputError, match="no algorithm 'median'"):
+        fedpact.check(sale.of("North"), data=sale.data("North"))
+
+
+def offer_text(folder):
+    return (folder / "offer.html").read_text().split("<body")[1]
 
 
 def resigned(sale, name, file, kind, **changes):

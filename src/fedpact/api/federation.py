@@ -13,7 +13,7 @@ from fedpact.events import Progress
 from fedpact.files import Location
 from fedpact.identity.keys import OwnerKeys, Peers
 from fedpact.offers.folders import KEYS, OwnerFolder
-from fedpact.owner.bids import BidResult, OwnerCosts, make_bid, make_pick, make_refusal
+from fedpact.owner.bids import BidResult, Declaration, make_bid, make_pick, make_refusal
 from fedpact.owner.budget import PrivacyAccount, show_account
 from fedpact.owner.file_check import FileCheck
 from fedpact.owner.files import OWNER, peers_of
@@ -60,19 +60,20 @@ def offer(
 
 
 @observed
-def check(folder: Location, *, data: Location, rows: int | None = None) -> FileCheck:
+def check(folder: Location, *, data: Location, rows: int | None = None, encoding: str | None = None) -> FileCheck:
     """Hold an owner's file against an offer. Nothing is sent.
 
     Args:
         folder: The folder that the publisher sent.
         data: The owner's data file.
         rows: How many rows it will declare, if not as many as the offer says.
+        encoding: That of a text file, if it is not UTF-8.
 
     Example:
         for finding in fedpact.check("north", data="north.csv").findings:
             print(finding.severity, finding.message)
     """
-    return joining.check(Path(folder), Path(data), rows)
+    return joining.check(Path(folder), Path(data), rows, encoding)
 
 
 @observed
@@ -87,6 +88,7 @@ def bid(
     refuses: Sequence[str] = (),
     capacity: int | None = None,
     rows: int | None = None,
+    encoding: str | None = None,
     pick: int | None = None,
     decline: bool = False,
     keys: Location | None = None,
@@ -106,6 +108,7 @@ def bid(
         refuses: The tiers that it will not take.
         capacity: The most rows that it will train on.
         rows: How many rows it declares. That number becomes public.
+        encoding: That of a text file, if it is not UTF-8. For training, put it into `owner.toml` too.
         pick: Under a menu, for an owner who stated no costs: the number of a line of its list, or 0 to stay out.
         decline: Say no, and take back any earlier bid. It needs no data.
         keys: A folder that `keys` wrote. By default, keys are made in `folder`.
@@ -125,8 +128,8 @@ def bid(
     if data is None:
         raise InputError("A bid needs your data file, to check it. Give `data=`, or say no with `decline=True`.")
     refused = [refuses] if isinstance(refuses, str) else refuses
-    costs = OwnerCosts(unit_cost, fixed_cost, leak_price, tier_costs or {}, refused, capacity, rows)
-    return make_bid(sent, Path(data).absolute(), costs, key_folder, anyway=anyway)
+    said = Declaration(unit_cost, fixed_cost, leak_price, tier_costs or {}, refused, capacity, rows, encoding)
+    return make_bid(sent, Path(data).absolute(), said, key_folder, anyway=anyway)
 
 
 @observed

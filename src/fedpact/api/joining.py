@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from fedpact.data.private import read_owner_file
+from fedpact.data.owner_file import read_owner_file
 from fedpact.errors import InputError
 from fedpact.ledger.statements import Statement
 from fedpact.offers.folders import MODEL, OwnerFolder
@@ -13,7 +13,7 @@ from fedpact.owner.account import contract_epsilon
 from fedpact.owner.bids import check_offer
 from fedpact.owner.budget import open_account
 from fedpact.owner.file_check import FileCheck
-from fedpact.owner.membership import Membership
+from fedpact.owner.membership import Membership, estimates_in
 from fedpact.publisher.run_folder import REPORT
 from fedpact.report.document import Document
 from fedpact.report.html import save_page
@@ -23,12 +23,12 @@ from fedpact.user_code import import_object
 CONTRACT_PAGE = "contract.html"
 
 
-def check(path: Path, data: Path, rows: int | None) -> FileCheck:
+def check(path: Path, data: Path, rows: int | None, encoding: str | None) -> FileCheck:
     """Hold `data` against the offer at `path`. Once the owner has its settings, the file is read by them."""
     folder = OwnerFolder.at(path)
     owner_file = folder.path / files.OWNER
     settings = files.read_file(owner_file, files.OwnerFile) if owner_file.exists() else None
-    return check_offer(folder, data.absolute(), rows, settings)[0]
+    return check_offer(folder, data.absolute(), rows, settings, encoding)[0]
 
 
 def join(
@@ -90,17 +90,23 @@ def _left_out(folder: OwnerFolder, award: AwardNotice) -> Membership:
 
 
 def _finished(folder: OwnerFolder, settings: files.OwnerFile) -> Membership:
-    from fedpact.models.predictor import read_model  # imports PyTorch
-    from fedpact.owner.lead import lead_over_own
-
     told, (account, use) = folder.statements()[-1], open_account(settings)
     spent = contract_epsilon(account.entries(), use) if use.noise else None
     result = Membership(rounds=told.statement.rounds, epsilon=spent, statement=told.statement)
     if not (model := folder.path / MODEL).exists():
         return result
+    if (estimates := estimates_in(model)) is not None:
+        return result.model_copy(update={"model": model, "estimates": estimates})
+    from fedpact.models.predictor import read_model  # imports PyTorch
+    from fedpact.owner.lead import lead_over_own
+
     joint = read_model(model, import_object(settings.training.model, folder.path) if settings.training.model else None)
     rows = read_owner_file(
-        settings.data, settings.label_column, joint.card.encoder, settings.decimal, settings.file_keys
+        settings.data,
+        joint.card.encoder,
+        settings.label_column,
+        settings.file_keys,
+        private=settings.privacy is not None,
     ).examples
     alone, lead = lead_over_own(joint, rows) or (None, None)
     return result.model_copy(update={"model": model, "metric": joint.card.metric, "alone": alone, "lead": lead})

@@ -18,6 +18,7 @@ from fedpact.report.owner import bid_document, check_document, price_table
 app = typer.Typer()
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that the publisher sent.")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Your file's, if it is not UTF-8. Such as cp1252.")]
 Rows = Annotated[int | None, typer.Option(metavar="N", help="How many rows you declare. This becomes public.")]
 
 
@@ -44,11 +45,12 @@ def check(
     folder: Folder,
     data: Annotated[Path, typer.Option(metavar="FILE", help="Your data file.")],
     rows: Rows = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Hold an owner's file against an offer. It sends nothing."""
     with working():
-        result = fedpact.check(folder, data=data, rows=rows)
+        result = fedpact.check(folder, data=data, rows=rows, encoding=encoding)
     answer(result, check_document(result), as_json)
     raise typer.Exit(0 if result.ok else 2)
 
@@ -69,6 +71,7 @@ def bid(
     ] = None,
     capacity: Annotated[int | None, typer.Option(metavar="N", help="The most rows that you will train on.")] = None,
     rows: Rows = None,
+    encoding: Encoding = None,
     pick: Annotated[
         int | None, typer.Option(metavar="LINE", help="Under a menu: take this line, or 0 for none.")
     ] = None,
@@ -98,6 +101,7 @@ def bid(
                 refuses=refuse or (),
                 capacity=capacity,
                 rows=rows,
+                encoding=encoding,
                 pick=pick,
                 decline=decline,
                 keys=keys,

@@ -77,6 +77,7 @@ def write_deployment(runner: Runner, folder: Path, address: str, seats: Mapping[
             seed=training.seed,
             keys=KEYS,
             secure=training.secure,
+            extra_releases=training.most_releases - training.planned_rounds,
             federation=federation,
             peers=peers,
         )

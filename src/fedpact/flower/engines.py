@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 
 import cloudpickle
-import numpy as np
 from flwr.serverapp import Grid
 
 from fedpact.errors import FedpactError, InputError
@@ -124,11 +123,8 @@ def local(runner: Runner) -> AbstractContextManager[Nodes]:
             f"the engine flower takes at most {MOST_LOCAL_OWNERS} owners, and no [cheats]. Use the simulation."
         )
     out, model = runner.folder, runner.job.model
-    with runner.job.naming_errors():
-        examples, sizes = runner.training.task.owned(runner.contract.owners, runner.contract.training.seed)
     handovers = [
-        LocalData(runner.contract.training, examples.take(rows), model, runner.job.task.loss)
-        for rows in np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+        LocalData(runner.contract.training, rows, model, runner.job.task.loss) for rows in runner.owners_rows()
     ]
 
     @contextmanager

@@ -36,7 +36,7 @@ def join(
     client = Client(path, handed, data, key_folder)
     owner = Identity(client.file.keys)
     warn_of_copies(client.file.data, client.account)
-    refuse_unless_it_fits(client.account, client.use, client.file)
+    refuse_unless_it_fits(client.account, client.use, client.settings.planned_releases)
 
     if client.file.secure:
         listed = "".join(f"\n  {peer.fingerprint}  {peer.name}" for peer in peers_of(path).peers)
@@ -44,7 +44,7 @@ def join(
 
     def reply(message: Message) -> Message:
         answer = client.reply(message)
-        advance(Stage.ROUNDS_GIVEN, rounds := client.rounds, max(rounds, client.file.rounds))
+        advance(Stage.ROUNDS_GIVEN, rounds := client.rounds, max(rounds, client.settings.most_releases))
         return answer
 
     try:
@@ -53,8 +53,7 @@ def join(
                 attend(client.folder, client.file.publisher, reply, lambda: client.statement is None, owner)
     except Timeout:
         raise FedpactError(f"{client.file.name} has joined already, from {client.folder}. Stop that first.") from None
-    rounds = client.statement.rounds if client.file.secure else client.rounds  # its account counts attempts
-    return Membership(rounds=rounds, epsilon=client.epsilon, statement=client.statement)
+    return Membership(rounds=client.statement.rounds, epsilon=client.epsilon, statement=client.statement)
 
 
 def attend(

@@ -84,13 +84,3 @@ class Peers(Tabular):
 
     def _rows(self) -> Sequence[Record]:
         return self.peers
-
-
-class MaskKey:  # until flower/sharing.py takes an Identity
-    """An owner's private key for masks."""
-
-    def __init__(self, folder: Path) -> None:
-        from fedpact.identity import Identity
-
-        identity = Identity(folder)
-        self.private, self.public, self.claim = identity.mask_key, identity.public.mask, identity.claim_mask

@@ -43,8 +43,9 @@ def write_results(deployment: Path, run: Path) -> list[tuple[Signed, bytes | Non
     history, publisher, results = Ledger(run).read(), Identity(deployment / folders.PUBLISHER), []
     assert history.terms
     roster = {name: place for place, name in enumerate(roster_of(history.terms.contract))}
-    model = read_bytes(run / MODEL)
-    for due in due_statements(history):
+    every = list(due_statements(history))
+    model = read_bytes(run / MODEL) if any(due.model for due in every) else b""
+    for due in every:
         name, signed = due.statement.name, publisher.sign(due)
         folder = deployment / folders.RESULTS / folders.folder_name(roster[name], name)
         signed.write(folder / folders.statement_name(signed))

@@ -23,11 +23,6 @@ class _CardsEncoder(Record):
     encoder: Encoder
 
 
-def is_from_an_offer(folder: Path) -> bool:
-    """Either file is enough, so that leaving one out cannot spare a contract its checks."""
-    return (folder / folders.OFFER).exists() or (folder / folders.AWARD).exists()
-
-
 def _setting_problems(folder: OwnerFolder, award: AwardNotice, settings: OwnerFile) -> Iterator[str]:
     """`owner.toml` decides what leaves the machine, so it must say what the contract does. It may be stricter."""
     contract, terms = award.contract, folder.terms

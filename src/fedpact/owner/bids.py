@@ -1,15 +1,16 @@
 """An owner's answer to an offer: its check, its appraisal, its bid and its pick."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
+from fedpact.algorithms import algorithm_named
 from fedpact.data.dataset import Examples
-from fedpact.data.private import OwnerRows
+from fedpact.data.owner_file import OwnerRows
 from fedpact.errors import InputError, suggest
 from fedpact.identity import Identity
 from fedpact.identity.signatures import read_signed
@@ -23,11 +24,13 @@ from fedpact.owner.budget import account_of, warn_of_copies
 from fedpact.owner.file_check import FileCheck, FileFinding, check_file
 from fedpact.owner.files import OwnerFile
 from fedpact.records import Result
+from fedpact.scenario.table_keys import Encoding
+from fedpact.tables import FileKeys
 
 
 @dataclass(frozen=True)
-class OwnerCosts:
-    """What an owner says of itself. The fields are the arguments of `bid`."""
+class Declaration:
+    """What an owner says of its costs and its file. The fields are the arguments of `bid`."""
 
     unit_cost: float | None = None
     fixed_cost: float = 0.0
@@ -36,6 +39,7 @@ class OwnerCosts:
     refuses: Sequence[str] = ()
     capacity: int | None = None
     rows: int | None = None
+    encoding: str | None = None
 
 
 class BidResult(Result):
@@ -61,19 +65,35 @@ class BidResult(Result):
 
 
 def check_offer(
-    folder: OwnerFolder, data: Path, rows: int | None = None, settings: OwnerFile | None = None
+    folder: OwnerFolder,
+    data: Path,
+    rows: int | None = None,
+    settings: OwnerFile | None = None,
+    encoding: str | None = None,
 ) -> tuple[FileCheck, OwnerRows | None]:
-    """The file against the dictionary, and the privacy account against each tier."""
-    bid = folder.bid()
+    """The file against the dictionary, and the privacy account against each tier.
+
+    The file is read as training will read it: by the owner's `settings` once it has those, or in that `encoding`.
+    """
+    terms, bid = folder.terms, folder.bid()
+    algorithm_named(terms.training.algorithm)  # an owner who lacks it must spend nothing on an appraisal
     declared = rows or (bid[1].rows if bid else None) or folder.invitation.rows
-    found, findings = check_file(data, folder.terms.dictionary, declared, settings)
+    dictionary, keys = terms.dictionary, FileKeys(decimal=terms.dictionary.decimal)
+    if settings:
+        dictionary, keys = dictionary.model_copy(update={"label_column": settings.label_column}), settings.file_keys
+    keys = replace(keys, encoding=_known(encoding)) if encoding else keys
+    found, findings = check_file(data, dictionary, declared, keys, private=bool(terms.tiers))
     tiers, lacking = _room(folder, data)
-    if found and found.faults and not folder.terms.tiers:
-        words = "With no noise on offer, a bad row is not left out but refused. Mend those rows."
-        findings.append(FileFinding(severity="error", kind="bad-rows", message=words))
     findings += lacking
     ok = all(finding.severity == "note" for finding in findings)
     return FileCheck(ok=ok, rows=len(found.examples) if found else 0, findings=findings, tiers=tiers), found
+
+
+def _known(encoding: str) -> str:
+    try:
+        return TypeAdapter(Encoding).validate_python(encoding)
+    except ValidationError:
+        raise InputError(f"{encoding!r} is no encoding of text. Give `encoding=` one such as cp1252.") from None
 
 
 def _offered_tiers(folder: OwnerFolder) -> list[str | None]:
@@ -112,15 +132,15 @@ def _appraisal_use(folder: OwnerFolder) -> Use:
     return Use(folder.contract_id, f"{APPRAISAL} for {folder.terms.publisher}", folder.terms.appraisal.noise)
 
 
-def make_bid(folder: OwnerFolder, data: Path, costs: OwnerCosts, keys: Path, *, anyway: bool) -> BidResult:
+def make_bid(folder: OwnerFolder, data: Path, said: Declaration, keys: Path, *, anyway: bool) -> BidResult:
     """Bid, or say yes to fixed terms. All that can be refused is refused before the appraisal spends anything."""
     terms, invitation, earlier = folder.terms, folder.invitation, _earlier_bid(folder)
     declared = earlier.rows if earlier and earlier.rows else invitation.rows
-    if (rows := declared if costs.rows is None else costs.rows) is None:
+    if (rows := declared if said.rows is None else said.rows) is None:
         raise InputError("The offer does not say how many rows you have. Give `rows=`. That number becomes public.")
     if earlier and earlier.counts and rows != earlier.rows:
         raise InputError(f"Your appraisal was for {earlier.rows:,} rows, and is answered once. Leave `rows=` out.")
-    checked, found = check_offer(folder, data, rows)
+    checked, found = check_offer(folder, data, rows, encoding=said.encoding)
     checked.refuse_unless_fit(anyway=anyway)
     assert found
     owner = _owner(folder, keys)
@@ -130,10 +150,10 @@ def make_bid(folder: OwnerFolder, data: Path, costs: OwnerCosts, keys: Path, *, 
             owner,
             earlier,
             rows=rows,
-            capacity=rows if costs.capacity is None else costs.capacity,
-            unit_cost=_unit_cost(folder, costs),
-            fixed_cost=costs.fixed_cost,
-            tier_costs=_tier_costs(folder, costs, list(checked.tiers)),
+            capacity=rows if said.capacity is None else said.capacity,
+            unit_cost=_unit_cost(folder, said),
+            fixed_cost=said.fixed_cost,
+            tier_costs=_tier_costs(folder, said, list(checked.tiers)),
         )
     except ValidationError as error:
         argument = str(error.errors()[0]["loc"][0]).replace("tier_costs", "leak_price=` or `tier_costs")
@@ -193,28 +213,28 @@ def _next_bid(folder: OwnerFolder, owner: Identity, earlier: SignedBid | None, *
     )
 
 
-def _unit_cost(folder: OwnerFolder, costs: OwnerCosts) -> float | None:
-    if costs.unit_cost is None and (costs.fixed_cost or costs.leak_price or costs.tier_costs):
+def _unit_cost(folder: OwnerFolder, said: Declaration) -> float | None:
+    if said.unit_cost is None and (said.fixed_cost or said.leak_price or said.tier_costs):
         return 0.0
-    if costs.unit_cost is None and folder.terms.mechanism in ("auction", "vcg") and not folder.invitation.agreed:
+    if said.unit_cost is None and folder.terms.mechanism in ("auction", "vcg") and not folder.invitation.agreed:
         raise InputError(
             "An auction needs your costs. Give `unit_cost=`, and if you have them `fixed_cost=` and `leak_price=`."
         )
-    return costs.unit_cost
+    return said.unit_cost
 
 
-def _tier_costs(folder: OwnerFolder, costs: OwnerCosts, fitting: list[str]) -> dict[str, float]:
+def _tier_costs(folder: OwnerFolder, said: Declaration, fitting: list[str]) -> dict[str, float]:
     terms = folder.terms
-    for name in (*costs.tier_costs, *costs.refuses):
+    for name in (*said.tier_costs, *said.refuses):
         if name not in terms.tiers:
             raise InputError(
                 f"There is no tier {name!r}. {suggest(name, terms.tiers) if terms.tiers else 'Leave it out.'}"
             )
     releases = terms.training.planned_releases
     return {
-        name: costs.tier_costs.get(name, costs.leak_price * terms.tiers[name].leakage(releases))
+        name: said.tier_costs.get(name, said.leak_price * terms.tiers[name].leakage(releases))
         for name in fitting
-        if name not in costs.refuses
+        if name not in said.refuses
     }
 
 

@@ -2,6 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
+import safetensors
+from pydantic import Field
+
+from fedpact.errors import InputError
 from fedpact.ledger.statements import Statement
 from fedpact.records import Result
 from fedpact.scores import ScoreInterval
@@ -16,7 +21,9 @@ class Membership(Result):
     """Under this contract. `account` has the sum over all."""
     statement: Statement
     model: Path | None = None
-    """The trained model, if the contract gives it."""
+    """The run's result, if the contract gives it: a trained model, or an algorithm's estimates."""
+    estimates: dict[str, float] = Field(default_factory=dict)
+    """Those estimates, by name."""
     report: Path | None = None
     """The owner's page."""
     metric: str | None = None
@@ -24,3 +31,15 @@ class Membership(Result):
     """The cross-validated score of a regression on the owner's rows alone."""
     lead: ScoreInterval | None = None
     """The trained model's score on the same rows, less `alone`."""
+
+
+def estimates_in(path: Path) -> dict[str, float] | None:
+    """The numbers in a run's result. None if it is a model, which has a card beside its weights."""
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            if "fedpact" in (file.metadata() or {}):
+                return None
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  It is no dictionary.
+    except (safetensors.SafetensorError, TypeError) as error:
+        raise InputError(f"{path} is not a result that fedpact saved. Ask the publisher for it again.") from error
+    return {name: float(array.item()) for name, array in arrays.items() if array.size == 1 and np.isfinite(array)}

@@ -43,16 +43,18 @@ def award_summary(result: Deployment, next_step: str) -> Document:
         return Document("", answer, [ReportSection("Send each its list", [table, words])])
     invited, sections = len(result.owners) + len(result.left_out), []
     if plan.market and plan.market.no_deal:
-        answer = f"No deal. {plan.market.no_deal}"
+        outcome = f"No deal. {plan.market.no_deal}"
     else:
-        answer = f"This commits {money(plan.total_pay, plan.currency)} to {len(result.owners):,} of {invited:,} owners."
+        outcome = (
+            f"This commits {money(plan.total_pay, plan.currency)} to {len(result.owners):,} of {invited:,} owners."
+        )
         sections.append(ReportSection("In", [_members(result, plan)]))
     why_out = {owner.name: owner.excluded for owner in plan.market.owners} if plan.market else {}
     if out := [f"{name}: {why_out.get(name) or 'It did not say yes.'}" for name in result.left_out]:
         sections.append(ReportSection("Out", out))
     steps = [f"Send every owner, in or out, its folder from {result.folder / 'owners'}."]
     steps += [f"Then: {next_step}"] * bool(result.owners)
-    return Document("", [answer], [*sections, ReportSection("Next", steps)], plan.notes)
+    return Document("", [outcome], [*sections, ReportSection("Next", steps)], plan.notes)
 
 
 def _members(result: Deployment, plan: Plan) -> ReportTable:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fedpact.contract import Pay
+from fedpact.algorithms import algorithm_named
+from fedpact.contract import Pay, Quota
 from fedpact.data.dictionary import DictionaryEntry
 from fedpact.offers.records import Invitation, OfferTerms
 from fedpact.privacy import Noise
@@ -13,6 +14,12 @@ from fedpact.report.document import Block, Document, ReportSection, ReportTable
 from fedpact.report.formatting import amount, epsilon, listing, money
 from fedpact.report.html import render
 
+_RELEASES = {
+    "update": "update of the model",
+    "means": "sum for your columns' centres",
+    "spreads": "sum for your columns' scales",
+    "score": "count for the model's score",
+}
 _PRICES = {
     "auction": (
         "You state your costs. An auction then gives each of your lines a price, made from the other owners' bids."
@@ -42,10 +49,10 @@ def offer_page(terms: OfferTerms, invitation: Invitation, fingerprint: str, comm
 def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str, commands: OwnersCommands) -> Document:
     """All that is signed, in words."""
     fixed = invitation.agreed
-    pay = f"{money(fixed.price, terms.currency)} for {fixed.samples:,} rows" if fixed else ""
+    pay = f"and offers {money(fixed.price, terms.currency)} for {fixed.samples:,} rows" if fixed else "for pay"
+    work = "train a model" if _trains_a_model(terms) else f"compute a joint result by “{terms.training.algorithm}”"
     answer = [
-        f"{terms.publisher} asks {invitation.name} to help train a model{f', and offers {pay}' if pay else ', for pay'}"
-        ". Your rows stay on your machine.",
+        f"{terms.publisher} asks {invitation.name} to help {work}, {pay}. Your rows stay on your machine.",
         f"The purpose: {terms.purpose}",
         f"A {'yes' if fixed else 'bid'} does not bind you to train. You see your contract first, and training starts "
         "only when you accept it.",
@@ -81,11 +88,11 @@ def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str, 
 def _data(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     dictionary, encoder = terms.dictionary, terms.dictionary.encoder
     if encoder.columns:
-        yield "The model learns from these columns of your table. It uses no other."
+        yield "These columns of your table are used, and no other."
     elif encoder.extractor:
-        yield "The model learns from your images. Put them into a folder for each class."
+        yield "Your images are used. Put them into a folder for each class."
     else:
-        yield f"The model learns from an .npz file of arrays, in which each example has the shape {encoder.shape}."
+        yield f"Your file is an .npz of arrays, in which each example has the shape {encoder.shape}."
     rows = [[entry.name, _contents(entry)] for entry in dictionary.entries]
     if (target := encoder.target).names:
         rows.append([dictionary.label_column, f"{target.wording} {listing(target.names, 30)}"])
@@ -95,7 +102,8 @@ def _data(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
         if invitation.rows
         else ""
     )
-    yield f"It predicts {dictionary.label_column}.{size}"
+    role = "What the model predicts" if _trains_a_model(terms) else "The label"
+    yield f"{role} is “{dictionary.label_column}”.{size}"
 
 
 def _contents(entry: DictionaryEntry) -> str:
@@ -111,7 +119,7 @@ def _protection(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     tiers = {name: terms.tiers[name] for name in names if name}
     if not tiers:
         yield (
-            "No noise is added in training. The publisher may be able to work out some of your rows from your updates."
+            "No noise is added in training. The publisher may be able to work out some of your rows from what you send."
         )
         return
     first, releases = next(iter(tiers.values())), terms.training.planned_releases
@@ -146,7 +154,6 @@ def _best_guess(noise: Noise, releases: Shares) -> str:
 def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     training, secure = terms.training, terms.training.secure
     said = "answer: yes or no" if invitation.agreed else "bid: costs, tiers"
-    noised = "noised " * bool(terms.tiers)
     rows = [[f"Your {said}, declared rows and public keys", "The publisher and its auditor"]]
     if terms.appraisal and invitation.appraised:
         spent = epsilon(terms.appraisal.noise.epsilon(1))
@@ -163,18 +170,16 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     seen = "The publisher"
     if secure:
         seen = (
-            "The publisher sees only the sum over owners. It sees your own update, with all of your noise, in "
+            "The publisher sees only the sum over owners. It sees your answer by itself, with all of your noise, in "
             f"{len(secure.open_rounds):,} open rounds, or if it asks you alone"
         )
-    rows.append([f"A {noised}update of the model, in each of up to {training.planned_rounds:,} rounds", seen])
-    if secure and secure.private_statistics:
-        rows.append(["Noised sums for your columns' scale and for the model's score", "The publisher, as a sum"])
+    rows += [[_release_words(quota, terms), seen] for quota in training.statistics]
     if secure:
         rows.append(["Your name and public keys", "The other owners with a contract"])
     rows.append(["Your network address, and when you answer", "The publisher"])
     rows.append(
         [
-            "The trained model, which has learned from your updates",
+            f"The {_product(terms)}, which is made from your answers",
             "All owners in a round, and whomever the publisher gives it",
         ]
     )
@@ -188,6 +193,22 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
         yield f"Code from the publisher runs on your rows: {listing(code)}. Have it read first."
     if (extractor := terms.dictionary.encoder.extractor) and extractor.sha256:
         yield f"Your machine turns your data into numbers with the public model {extractor.source}, which you download."
+
+
+def _release_words(quota: Quota, terms: OfferTerms) -> str:
+    what = _RELEASES.get(quota.statistic, f"sum over your rows, for the statistic “{quota.statistic}”")
+    times = "once" if quota.count == 1 else f"{quota.count:,} times"
+    if quota.when == "each round":
+        times += f" in each of up to {terms.training.planned_rounds:,} rounds"
+    return f"One {'noised ' * bool(terms.tiers)}{what}, {times}"
+
+
+def _trains_a_model(terms: OfferTerms) -> bool:
+    return algorithm_named(terms.training.algorithm).is_gradient_descent
+
+
+def _product(terms: OfferTerms) -> str:
+    return "trained model" if _trains_a_model(terms) else "joint result"
 
 
 def _pricing(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
@@ -253,9 +274,8 @@ def withholding_words(terms: OfferTerms, invitation: Invitation) -> Iterator[str
 def reward_words(terms: OfferTerms) -> Iterator[str]:
     """What an owner has at the end."""
     yield f"A signed statement of your pay in {terms.currency} and of your ε. The publisher makes the payment itself."
-    if terms.shares_model:
-        yield (
-            "The trained model, if you give a round and are not flagged. Your page compares it with one of your own."
-        )
-    else:
-        yield "You do not get the trained model."
+    if not terms.shares_model:
+        yield f"You do not get the {_product(terms)}."
+        return
+    compared = " Your page compares it with a model of your rows alone." * _trains_a_model(terms)
+    yield f"The {_product(terms)}, if you give a round and are not flagged.{compared}"

@@ -88,8 +88,8 @@ def contract_document(folder: OwnerFolder, award: AwardNotice, address: str, pee
             f"{epsilon(contract.noise.epsilon(terms.training.planned_releases))} in all."
         )
     answer = [
-        f"{terms.publisher} pays {contract.name} {money(line.price, terms.currency)} to train on {line.samples:,} "
-        f"rows, for up to {terms.training.planned_rounds:,} rounds, at {address}.",
+        f"{terms.publisher} pays {contract.name} {money(line.price, terms.currency)} to take part with "
+        f"{line.samples:,} rows, for up to {terms.training.planned_rounds:,} rounds, at {address}.",
         protection,
         f"The purpose: {terms.purpose}",
     ]
@@ -116,7 +116,7 @@ def membership_document(result: Membership, folder: OwnerFolder) -> Document:
         return Document(f"Result for {told.name}", answer, list(_list_section(folder, award[1])))
     spent = "with no privacy noise" if result.epsilon is None else f"and spent ε = {epsilon(result.epsilon)}"
     paid = money(float(told.amount), told.currency)
-    answer = [f"You trained in {result.rounds:,} rounds, {spent}. You are paid {paid}."]
+    answer = [f"You took part in {result.rounds:,} rounds, {spent}. You are paid {paid}."]
     statement = [*told.why, *(flag.evidence for flag in told.flags), f"The publisher's ledger ends in {told.head}."]
     sections = [ReportSection("The publisher's statement", statement)]
     if result.lead and result.alone is not None and result.metric:
@@ -124,14 +124,18 @@ def membership_document(result: Membership, folder: OwnerFolder) -> Document:
         verdict = "beats" if lead.low > 0 else "is worse than" if lead.high < 0 else "is about as good as"
         answer.append(f"The joint model {verdict} one trained on your rows alone.")
         words = [
-            f"On your rows, it has {measure(result.metric, result.alone + lead.accuracy)}, and your own has "
+            f"On your rows, it has {measure(result.metric, result.alone + lead.accuracy)}, and yours has "
             f"{measure(result.metric, result.alone)}. It is {'ahead' if lead.accuracy >= 0 else 'behind'} by "
             f"{with_interval(result.metric, lead)}.",
-            "Your own is a tuned regression, scored on rows that it was not fitted to. The joint model has trained on "
+            "Yours is a tuned regression, scored on rows that it was not fitted to. The joint model has trained on "
             "some of the same rows, which flatters it a little. This comparison has not left your machine.",
         ]
-        sections.append(ReportSection("Beside your own model", words))
+        sections.append(ReportSection("Beside a model of your rows alone", words))
     if award:
         sections += [replace(section, in_terminal=False) for section in _list_section(folder, award[1])]
-    answer += [f"The model is in {result.model.name}. Load it in Python with load_model."] if result.model else []
+    if result.estimates:
+        rows = [[name, f"{value:,.6g}"] for name, value in result.estimates.items()]
+        sections.insert(0, ReportSection("The joint result", [ReportTable(["Estimate", "Value"], rows)]))
+    elif result.model and result.metric:
+        answer.append(f"The model is in {result.model.name}. Load it in Python with load_model.")
     return Document(f"Result for {told.name}", answer, sections)

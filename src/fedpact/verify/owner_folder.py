@@ -14,7 +14,7 @@ from fedpact.offers.statements import gets_model
 from fedpact.owner.account import Account
 from fedpact.tables import read_bytes
 from fedpact.verify.awards import award_or_statement
-from fedpact.verify.run_folder import Verification
+from fedpact.verify.result import Verification
 
 _LIMIT = "Whether your prices follow from the commitment takes the others' bids. An auditor can check that."
 
@@ -28,9 +28,9 @@ def verify_owner_folder(path: Path, other: Signed | None) -> Verification:
         folder.bid()
         accepted = folder.acceptance(signed) if signed else None
     except InputError as error:
-        return Verification(ok=False, problems=(str(error),))
+        return Verification.failed(str(error))
     if award is None:
-        return Verification(ok=False, problems=(f"{path} has no {folders.AWARD} yet. Ask the publisher for it.",))
+        return Verification.failed(f"{path} has no {folders.AWARD} yet. Ask the publisher for it.")
     problems = list(award_problems(folder, award))
     page = folder.path / folders.OFFER_PAGE
     if page.exists() and sha256(read_bytes(page)) != folder.invitation.page:
@@ -42,15 +42,16 @@ def verify_owner_folder(path: Path, other: Signed | None) -> Verification:
         problems.append("There is no statement yet. Use `join()` again, or ask the publisher for your results.")
     last = told[-1].statement if told else None
     problems += _statement_problems(folder, award, told[-1]) if told else ()
+    nothing = None if award.contract and accepted else 0  # until the statement comes, the pay is not known
     return Verification(
         ok=not problems,
         problems=problems,
-        paid=last.amount if last else 0,
-        withheld=last.withheld if last else 0,
+        paid=last.amount if last else nothing,
+        withheld=last.withheld if last else nothing,
         flags=last.flags if last else (),
         currency=folder.terms.currency,
         owners=1,
-        rounds=last.rounds if last else 0,
+        rounds=last.rounds if last else nothing,
         head=last.head if last else None,
         notes=[*(_round_notes(folder, told[-1]) if told else ()), *[_LIMIT] * bool(award.price_list)],
     )
@@ -91,6 +92,7 @@ def _statement_problems(folder: OwnerFolder, award: AwardNotice, told: SignedSta
 def _round_notes(folder: OwnerFolder, told: SignedStatement) -> Iterator[str]:
     """An answer can be lost on its way, so this proves nothing by itself."""
     if (path := folder.path / folders.ACCOUNT).exists():
-        sent = Account(path).rounds(folder.contract_id)
-        if sent > told.statement.rounds < told.asked:
-            yield f"Your account has {sent:,} answers sent, and you are paid for {told.statement.rounds:,}. Ask why."
+        sent, quotas = Account(path).rounds(folder.contract_id), folder.terms.training.statistics
+        paid_for = sum(quota.count * (told.statement.rounds if quota.when == "each round" else 1) for quota in quotas)
+        if sent > paid_for and told.statement.rounds < told.asked:
+            yield f"Your account has {sent:,} answers sent, more than your paid rounds need. Ask why."
