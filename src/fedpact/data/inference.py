@@ -47,6 +47,9 @@ def _shown_marks(public: Sequence[Table], columns: Sequence[Column]) -> dict[str
     for whole in public:
         table = whole.take(range(min(len(whole), _ROWS_FOR_A_MARK)))
         numeric = [column.name for column in columns if column.is_numeric and table.has(column.name)]
+        if table.delimiter == "," and any("." in table.decimal_marks([name]) for name in numeric):
+            shown[","].add(".")  # no other column can change the result, and a wide table has many
+            continue
         shown[table.delimiter] |= table.decimal_marks(numeric)
         if not table.follows_custom(numeric):
             unusual.add(table.delimiter)

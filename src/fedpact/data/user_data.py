@@ -145,6 +145,7 @@ def simulated_examples(private: SourceRows, schema: Schema, reading: Reading) ->
         raise InputError(words)
     for words in list(faults.guesses.values())[:1]:
         events.warn(words)
+    examples.labels[[cell == 0 for cell in private.labels]] += 0  # a run's fingerprint has a typed −0 as 0
     return examples
 
 
