@@ -134,11 +134,6 @@ class Encoder(Record):
             getattr(self, key) == getattr(other, key) for key in ("shape", "columns", "classes", "tags", "extractor")
         )
 
-    @property
-    def rarest_class(self) -> int:
-        """Among the publisher's rows."""
-        return int(np.argmin(self.class_shares))
-
     def inputs(self, features: NDArray[Any]) -> NDArray[Any]:
         """What the model takes."""
         return in_batches(self._inputs, features)
@@ -169,9 +164,6 @@ class Encoder(Record):
         """This encoder with weights that make every class count as much as the rarest."""
         weights = tuple(min(self.class_shares) / share for share in self.class_shares)
         return self.model_copy(update={"class_weights": weights})
-
-    def targets(self, labels: NDArray[Any]) -> NDArray[Any]:
-        return self.target.encode(labels)
 
 
 def _spread_of_all(flat: NDArray[Any]) -> float:

@@ -9,9 +9,7 @@ import numpy as np
 from fedpact import events
 from fedpact.data.columns import unknown_categories
 from fedpact.data.dataset import Dataset, Examples, joined
-from fedpact.data.encoding import Encoder
 from fedpact.data.inference import infer_schema
-from fedpact.data.owner_file import read_owner_file
 from fedpact.data.reading import Reading
 from fedpact.data.schema import Schema
 from fedpact.data.sources import NOT_TAGS, SourceRows, read_source
@@ -161,11 +159,3 @@ def _warn_of_unknown_categories(data: Dataset) -> None:
                 "rows lack. The model learns nothing from those. Spell them as the publisher does: "
                 f"{', '.join(map(repr, (column.categories or ())[:12]))}."
             )
-
-
-load_own = load_user_data
-
-
-def load_owner_file(source: Any, label_column: str, encoder: Encoder, keys: FileKeys) -> Examples:
-    """The former name of `read_owner_file` without noise."""
-    return read_owner_file(source, encoder, label_column, keys, private=False).examples

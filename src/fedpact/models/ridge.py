@@ -24,14 +24,6 @@ def ridge_fits(
     return _FITS[target.loss](inputs, encoded, target.width, penalties, weights)
 
 
-def ridge_path(
-    inputs: NDArray[Any], labels: NDArray[Any], classes: int, penalties: Sequence[float], weights: Floats | None = None
-) -> Fits:
-    """`ridge_fits` by the number of classes."""
-    fit = _sigmoid if labels.ndim == 2 else _softmax if classes else _squared
-    return fit(inputs, labels, classes, penalties, weights)
-
-
 def _squared(
     inputs: NDArray[Any], labels: NDArray[Any], width: int, penalties: Sequence[float], weights: Floats | None
 ) -> Fits:

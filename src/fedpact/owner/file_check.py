@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -64,7 +64,7 @@ class FileCheck(Tabular):
 
 
 def check_file(
-    path: Path, dictionary: Dictionary, declared: int | None, keys: Any = None, *, private: bool = True
+    path: Path, dictionary: Dictionary, declared: int | None, keys: FileKeys | None = None, *, private: bool
 ) -> tuple[OwnerRows | None, list[FileFinding]]:
     """The file's usable rows, if it can be read, and what is wrong with it. It is read as training will read it.
 
@@ -75,7 +75,7 @@ def check_file(
         keys: What the owner states about the file. By default, the publisher's decimal mark.
         private: Whether the owner adds noise. Without it a bad row is an error, since training would refuse it.
     """
-    keys = getattr(keys, "file_keys", keys) or FileKeys(decimal=dictionary.decimal)
+    keys = keys or FileKeys(decimal=dictionary.decimal)
     findings: list[FileFinding] = []
     try:
         source = OwnerSource.open(path, dictionary.label_column, keys, private=private)
