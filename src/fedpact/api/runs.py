@@ -16,7 +16,7 @@ from fedpact.publisher.runner import Runner
 from fedpact.report.run import write_report
 from fedpact.scenario.loading import Source, load
 from fedpact.verify.folders import verify_folder
-from fedpact.verify.run_folder import Verification
+from fedpact.verify.result import Verification
 
 if TYPE_CHECKING:
     from fedpact.models.predictor import Predictor

@@ -3,7 +3,7 @@
 from fedpact.report.document import Document, ReportSection
 from fedpact.report.formatting import money
 from fedpact.report.run import flag_sections
-from fedpact.verify.run_folder import Verification
+from fedpact.verify.result import Verification
 
 _MOST_PROBLEMS = 50
 
