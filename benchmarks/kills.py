@@ -14,12 +14,11 @@ from pathlib import Path
 import torch
 
 import fedpact
+from fedpact.api import DEMO
 from fedpact.ledger.database import Ledger
 
 CHEAT = "City Archive"
-SCENARIO = fedpact.load(
-    "tests/released/starters/demo.toml", {"payments.rule": "blend", "cheats": {CHEAT: "extra-noise"}}
-)
+SCENARIO = fedpact.load(DEMO, {"payments.rule": "blend", "training.rounds": 20, "cheats": {CHEAT: "extra-noise"}})
 
 
 def killed(folder, after):

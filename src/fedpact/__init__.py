@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from fedpact.api import (
     calibrate,
+    close,
     compare,
     demo,
     design,
@@ -35,7 +36,7 @@ from fedpact.publisher.deployment import Deployment
 from fedpact.publisher.offer import OfferResult
 from fedpact.publisher.results import Run
 from fedpact.scenario import Scenario, load
-from fedpact.verify.run_folder import Verification
+from fedpact.verify.result import Verification
 
 __version__ = version("fedpact")
 __all__ = [
@@ -65,6 +66,7 @@ __all__ = [
     "bid",
     "calibrate",
     "check",
+    "close",
     "compare",
     "demo",
     "deploy",

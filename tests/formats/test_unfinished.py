@@ -67,3 +67,14 @@ def test_a_closed_run_takes_no_more_rounds_and_one_without_rounds_owes_nothing(t
     assert (run.head, "The run was closed after 2 of 4 rounds." in run.notes) == (head, True)
     edit_ledger(tmp_path / "2", """UPDATE records SET body = replace(body, ',"early":true', '')""")
     assert not fedpact.verify(tmp_path / "2").ok
+
+
+@pytest.mark.slow
+def test_a_signed_run_that_is_closed_early_gives_each_owner_its_statement_and_the_model(tmp_path):
+    folder = stored("format-2/open-sale", tmp_path)
+    with pytest.raises(fedpact.InputError, match="may promise the model"):
+        fedpact.close(folder / "fed")
+    assert fedpact.close(folder / "fed", scenario=folder / "scenario.toml").paid == 350.56
+    shutil.copytree(folder / "fed/results/1-north", folder / "north", dirs_exist_ok=True)
+    told = fedpact.verify(folder / "north")
+    assert (told.ok, told.paid, told.rounds) == (True, 124.5, 1)

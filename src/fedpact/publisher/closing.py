@@ -5,6 +5,8 @@ from pathlib import Path
 from fedpact.errors import InputError
 from fedpact.events import warn
 from fedpact.ledger.database import History, Ledger
+from fedpact.offers.folders import PUBLISHER
+from fedpact.offers.statements import write_results
 from fedpact.publisher.recorder import Recorder
 from fedpact.publisher.run_folder import claimed
 from fedpact.publisher.runner import Runner
@@ -16,9 +18,15 @@ def close_run(folder: Path, scenario: Scenario | None) -> None:
     history = _closable(folder, has_scenario=scenario is not None)
     if scenario and not history.close:
         Runner(scenario, folder, to_close=True).close()
-        return
+    else:
+        _close_ledger(folder, has_scenario=scenario is not None)
+    if history.terms and history.terms.proof and (folder.parent / PUBLISHER).is_dir():
+        write_results(folder.parent, folder)
+
+
+def _close_ledger(folder: Path, *, has_scenario: bool) -> None:
     with claimed(folder):
-        history = _closable(folder, has_scenario=scenario is not None)  # another process may have gone on meanwhile
+        history = _closable(folder, has_scenario=has_scenario)  # another process may have gone on meanwhile
         assert history.terms
         recorder = Recorder(folder, history.terms.contract, history.rounds, None, history.close is not None)
         recorder.close(None)
