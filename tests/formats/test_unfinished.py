@@ -32,28 +32,28 @@ def test_a_run_of_format_2_ends_as_its_release_ended_it(name, tmp_path):
     assert fedpact.verify(folder / "unfinished").ok
 
 
-@pytest.mark.parametrize("with_scenario", [True, False])
-def test_a_run_on_the_first_releases_choice_of_rows_is_closed_and_paid_but_not_trained_on(tmp_path, with_scenario):
+def test_a_run_on_the_first_releases_choice_of_rows_is_closed_and_paid_but_not_trained_on(tmp_path):
     folder = stored("format-1/own-rows", tmp_path)
     scenario, run = folder / "scenario.toml", folder / "unfinished"
     before = Ledger(run).read()
     refused = cli("run", scenario, "--out", run)
     assert (refused.exit_code, "fedpact close" in refused.stderr, Ledger(run).head()) == (2, True, before.head)
-    closed = fedpact.close(run, scenario=scenario if with_scenario else None)
+    with pytest.raises(fedpact.InputError, match="can do without the scenario"):  # its holdout was another one
+        fedpact.close(run, scenario=scenario)
+    closed = fedpact.close(run)
     due = sum(owner.pay.data + owner.pay.pool + owner.pay.base for owner in before.terms.contract.owners) / 100
     assert (closed.ok, closed.rounds, closed.paid, due > 0) == (True, len(before.rounds), due, True)
     assert fedpact.close(run).head == closed.head == fedpact.verify(run).head
-    assert (run / "model.safetensors").exists() == with_scenario != bool(closed.warnings)
-    if with_scenario:
-        weights = load_file(run / "model.safetensors")["1.weight"].ravel()
-        assert (weights == load(before.checkpoint)["parameters"][: len(weights)]).all()
-        assert len(fedpact.load_model(run).predict(pd.read_csv(folder / "rows.csv")[:3])) == 3
+    assert ("No model was saved" in closed.warnings[0], Ledger(run).read().checkpoint) == (True, before.checkpoint)
 
 
 def test_an_unsigned_deployment_is_closed_and_paid(tmp_path):
     folder = stored("format-2/unsigned", tmp_path)
     assert fedpact.close(folder / "fed", scenario=folder / "scenario.toml").paid == 50
     assert [row["rounds"] for row in payouts(folder / "fed/run")] == ["1", "1"]
+    weights = load_file(folder / "fed/run/model.safetensors")["1.weight"].ravel()
+    assert (weights == load(Ledger(folder / "fed/run").read().checkpoint)["parameters"][: len(weights)]).all()
+    assert len(fedpact.load_model(folder / "fed/run").predict(pd.read_csv(folder / "rows.csv")[:3])) == 3
 
 
 def test_a_closed_run_takes_no_more_rounds_and_one_without_rounds_owes_nothing(tmp_path):
