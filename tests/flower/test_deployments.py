@@ -128,7 +128,7 @@ def test_the_how_to(page, tmp_path, monkeypatch, start):
     if page.name == "secure.md":  # its owners are not started, which the last test here does
         peers = fedpact.peers("north").peers
         assert [peer.name for peer in peers] == ["North", "South", "East", "West"]
-        assert peers[0].fingerprint == fedpact.keys("North", "keys-north").fingerprint
+        assert peers[0].fingerprint == fedpact.keys("North", "north/keys").fingerprint
     else:
         assert fedpact.check("north", data="north.csv").ok
         assert all(fedpact.verify(name).ok for name in ("north", "south"))

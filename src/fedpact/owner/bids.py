@@ -20,7 +20,7 @@ from fedpact.offers.awards import profit
 from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import Pick, PriceList, SignedBid
 from fedpact.owner.account import APPRAISAL, Account, LimitError, Use, beside, planned, total_epsilon
-from fedpact.owner.budget import account_of, warn_of_copies
+from fedpact.owner.budget import account_of, open_account, prospect, refuse_unless_it_fits, warn_of_copies
 from fedpact.owner.file_check import FileCheck, FileFinding, check_file
 from fedpact.owner.files import OwnerFile
 from fedpact.records import Result
@@ -84,7 +84,7 @@ def check_offer(
     keys = replace(keys, encoding=_known(encoding)) if encoding else keys
     found, findings = check_file(data, dictionary, declared, keys, private=bool(terms.tiers))
     tiers, lacking = _room(folder, data)
-    findings += lacking
+    findings += _room_for_contract(folder, data, settings) if settings and found else lacking
     ok = all(finding.severity == "note" for finding in findings)
     return FileCheck(ok=ok, rows=len(found.examples) if found else 0, findings=findings, tiers=tiers), found
 
@@ -108,7 +108,7 @@ def _room(folder: OwnerFolder, data: Path) -> tuple[dict[str, float], list[FileF
         return fitting, []
     account, _ = account_of(data, folder.path / folders.ACCOUNT)
     limit, delta = account.limit()
-    if limit is None or account.rounds(folder.contract_id):  # once it trains, each round is checked
+    if limit is None or account.rounds(folder.contract_id):  # once it trains, its tier is settled
         return fitting, []
     entries = account.entries()
     if terms.appraisal and folder.invitation.appraised and not any(e.contract == folder.contract_id for e in entries):
@@ -125,6 +125,18 @@ def _room(folder: OwnerFolder, data: Path) -> tuple[dict[str, float], list[FileF
     words = f"The data's lifetime limit is ε = {limit:g}, and {', '.join(past.values())}. {mend} with `account()`."
     finding = FileFinding(severity="error" if none_left else "note", kind="account", message=words)
     return {tier: epsilon for tier, epsilon in fitting.items() if tier not in past}, [finding]
+
+
+def _room_for_contract(folder: OwnerFolder, data: Path, settings: OwnerFile) -> list[FileFinding]:
+    """Once it has a contract, an owner may make that fit by a lower `max_epsilon`, and give fewer rounds."""
+    account, use = open_account(settings.model_copy(update={"data": data, "account": folder.path / folders.ACCOUNT}))
+    releases = folder.terms.training.planned_releases
+    try:
+        if not prospect(account, use, releases).fits:
+            refuse_unless_it_fits(account, use, releases)
+    except InputError as error:
+        return [FileFinding(severity="error", kind="account", message=str(error))]
+    return []
 
 
 def _appraisal_use(folder: OwnerFolder) -> Use:
