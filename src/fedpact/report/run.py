@@ -198,7 +198,7 @@ def _payouts(run: Run) -> ReportSection:
     folded = [Folded(f"{listing([o.name for o in out], 3)} stayed out.", spent_out[:MOST_ROWS])] if out else []
     proof = (
         "Amounts are rounded so that they add up exactly, which can move the last digit. Anyone with "
-        f"the run's folder can recompute them with “fedpact verify”. The ledger ends in {run.head}."
+        f"the run's folder can verify them. The ledger ends in {run.head}."
     )
     return ReportSection(
         "What each owner is paid", [ReportTable(["Owner", *spent, *keys, f"Paid ({currency})"], rows), *folded, proof]
