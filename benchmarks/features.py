@@ -28,7 +28,7 @@ def federation(rows, seed=0, **training):
     owners = [{"name": f"owner {number}", "agreed_samples": rows} for number in range(10)]
     privacy = {"aggregation": "secure", "tiers": [{"name": "only", "epsilon": 3}]}
     return fedpact.Scenario(
-        format=2, seed=seed, market={"solver": "agreed", "owners": owners}, privacy=privacy, training=training
+        seed=seed, market={"solver": "agreed", "owners": owners}, privacy=privacy, training=training
     )
 
 

@@ -143,7 +143,15 @@ def test_lora_with_attention_masks_gives_what_a_loop_does():
 def test_a_lora_run_saves_no_frozen_weight_and_takes_raw_text(tmp_path):
     table, plain = reviews(100), {"tune": False, "warm_start": False, "rounds": 1, "local_steps": 1}
     own = scenario(table, 30, model=lora, tokenizer=MINILM, max_tokens=16, **plain)
-    own = fedpact.load(own, {"format": 1, "training.dataset": table.drop(table.index[table.owner == "publisher"][8:])})
+    own = fedpact.load(
+        own,
+        {
+            "training.tune": False,
+            "training.warm_start": False,
+            "publisher.baseline": "none",
+            "training.dataset": table.drop(table.index[table.owner == "publisher"][8:]),
+        },
+    )
     run = fedpact.run(own, tmp_path)
     assert sum(value.size for value in load_file(tmp_path / "model.safetensors").values()) < 20_000
     test = table[table.owner == "test"]

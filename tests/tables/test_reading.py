@@ -188,7 +188,7 @@ def test_limits_are_checked_before_anything_is_unpacked(tmp_path, monkeypatch):
     [
         ({"accuracy.exponent": 1000}, "at most 10"),
         ({"currency": "YEN"}, "JPY"),
-        ({"currency": "QQQ", "format": 2}, "QQQ"),
+        ({"currency": "QQQ"}, "QQQ"),
         ({"training.model": "cnn", "training.channels": [2048, 4096]}, "limit is 50,000,000"),
     ],
 )

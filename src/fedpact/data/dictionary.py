@@ -1,4 +1,4 @@
-"""What the publisher's data looks like, so that an owner can hold its own file against that."""
+"""What the publisher's data looks like, so that an owner can hold its file against that."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -22,7 +22,7 @@ class DictionaryEntry(Record):
     """Unless it has `categories`."""
     categories: tuple[str, ...] | None = None
     others: float = 0.0
-    """The share of the publisher's own cells that are in none of them."""
+    """The share of the publisher's cells that are in none of them."""
     usual: tuple[float, float] | None = None
     """Nearly all numbers lie between these."""
     size: float | None = None

@@ -99,9 +99,9 @@ class Encoder(Record):
             ).tolist()
             for column, end in zip(columns or (), np.cumsum([c.width for c in columns or ()]).tolist(), strict=True):
                 if column.text:  # one scale for all of a text's features, or rare words would outweigh the rest
-                    own = slice(end - column.text, end)
-                    facts["scale"][own] = [
-                        _spread_of_all(flat[:, own]) * math.sqrt(column.text / _TEXT_WEIGHT)
+                    words = slice(end - column.text, end)
+                    facts["scale"][words] = [
+                        _spread_of_all(flat[:, words]) * math.sqrt(column.text / _TEXT_WEIGHT)
                     ] * column.text
         return Encoder(**dict(self) | facts)
 

@@ -117,7 +117,7 @@ class Schema:
         return inputs
 
     def applied_to(self, table: Table) -> Table:
-        """`table`, with the decimal mark for the numbers that its own file leaves open."""
+        """`table`, with the decimal mark for the numbers that its file leaves open."""
         return replace(table, by_custom=True, usual_decimal=self.decimal or self.shown_marks.get(table.delimiter))
 
     def _refuse_unfit(self, table: Table, width: int) -> None:

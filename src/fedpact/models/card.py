@@ -17,7 +17,7 @@ FORMAT = 2
 
 
 class FrozenWeights(Record):
-    """Weights that a file leaves out, as the model's own code loads them."""
+    """Weights that a file leaves out, as the model's code loads them."""
 
     keys: tuple[str, ...]
     sha256: str
@@ -31,9 +31,9 @@ class ModelCard(Record):
     encoder: Encoder
     metric: str
     builtin: Builtin | None
-    """None for the user's own model, whose code is not stored."""
+    """None for a model of the user's, whose code is not stored."""
     layers: tuple[str, ...] | None = None
-    """The kinds of layer in the user's own model."""
+    """The kinds of layer in a model of the user's."""
     scaling: OutputScaling | None = omitted_if(None)
     frozen: FrozenWeights | None = omitted_if(None)
 

@@ -98,7 +98,7 @@ def _raw_examples(examples: Any, encoder: Encoder) -> Any:
 
 
 def read_model(path: Path, model: Any = None) -> Predictor:
-    """Load what `model_file` wrote. The file holds no code, so a user's own `model` must be passed again."""
+    """Load what `model_file` wrote. The file holds no code, so a `model` of the user's must be passed again."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             card = read_format(path, ModelCard, file.metadata()["fedpact"], FORMAT)
@@ -114,8 +114,8 @@ def read_model(path: Path, model: Any = None) -> Predictor:
         )
     card.check_frozen(module, f"those that {path} was trained with")
     try:
-        own = module.state_dict()
-        module.load_state_dict({key: own[key] for key in (card.frozen.keys if card.frozen else ())} | state)
+        built = module.state_dict()
+        module.load_state_dict({key: built[key] for key in (card.frozen.keys if card.frozen else ())} | state)
     except RuntimeError as error:
         raise InputError(f"{path} was saved from another model. Pass the one that was trained. {error}") from error
     return Predictor(module.eval(), card)

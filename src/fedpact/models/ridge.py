@@ -1,4 +1,4 @@
-"""Logistic or linear regression with a penalty on the weights: the publisher's simplest model of its own."""
+"""Logistic or linear regression with a penalty on the weights: the simplest model that the publisher fits alone."""
 
 import warnings
 from collections.abc import Iterator, Sequence

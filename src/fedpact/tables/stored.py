@@ -129,7 +129,8 @@ class StoredColumn:
         for code, (_, unit) in enumerate(parts):
             if unit:
                 units.setdefault(unit, []).append(code)
-        return CellReadings(point, comma, missing, {unit: others[np.isin(codes, own)] for unit, own in units.items()})
+        rows = {unit: others[np.isin(codes, having)] for unit, having in units.items()}
+        return CellReadings(point, comma, missing, rows)
 
 
 def release_unused() -> None:

@@ -110,8 +110,8 @@ class Table:
         for row, text in enumerate(self.texts(column)):
             if row > 1 and _SUM_WORD.search(text.casefold()):
                 sums = (np.nancumsum(values[row - 1 :: -1][:_MOST_ADDED])[1:] for values in amounts.values())
-                own = [(values[row], above) for values, above in zip(amounts.values(), sums, strict=True)]
-                matches = [np.isclose(above, value, rtol=1e-9, atol=0) for value, above in own if value > 0]
+                pairs = [(values[row], above) for values, above in zip(amounts.values(), sums, strict=True)]
+                matches = [np.isclose(above, value, rtol=1e-9, atol=0) for value, above in pairs if value > 0]
                 if matches and np.all(matches, axis=0).any():
                     raise InputError(f"{self.where(row, column)}: {text!r} adds up the rows above it. {_TOTAL_MEND}")
 

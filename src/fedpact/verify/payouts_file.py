@@ -22,7 +22,7 @@ _MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
 def csv_problems(path: Path, contract: Contract, due: list[Payout]) -> Iterator[str]:
     """Each way in which the file differs from what is `due`."""
     if not path.exists():
-        raise InputError(f"{path} is missing. The run's own `fedpact run` command writes it again.")
+        raise InputError(f"{path} is missing. Repeat the `run()` that made the folder, which writes it again.")
     table = read_table(path, ["name", "amount"], titles=False)
     columns = [column for column in (*AMOUNTS, "rounds") if column in table.keys]
     written = {column: table.cells(column) for column in (*columns, "currency") if table.has(column)}
