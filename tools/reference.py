@@ -66,7 +66,7 @@ def commands():
                 p.help,
             ]
             for p in command.params
-            if p.param_type_name == "option" and p.name not in ("as_json", "settings")
+            if p.param_type_name == "option" and not p.hidden and p.name not in ("as_json", "settings")
         ]
         yield f"### `{' '.join(['fedpact', name, *arguments])}`\n\n{command.help}\n" + (
             "\n" + table(["option", "default", "meaning"], options) if options else ""

@@ -63,7 +63,7 @@ def owners(*unit_costs, **keys):
 
 @pytest.fixture
 def no_files(monkeypatch):
-    monkeypatch.setattr("fedpact.papers.figures.reproduce._files", lambda finding: ())
+    monkeypatch.setattr("fedpact.papers.figures.reproduce.figure_files", lambda finding: ())
 
 
 @pytest.mark.usefixtures("no_files")
