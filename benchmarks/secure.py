@@ -34,7 +34,7 @@ def score(training, owners, epsilon, seed, audit="withhold", **privacy):
     market = {"solver": "agreed", "owners": [{"name": str(i), "agreed_samples": size} for i in range(owners)]}
     privacy["tiers"] = [{"name": "only", "epsilon": epsilon}]
     sections = {"market": market, "privacy": privacy, "training": training, "payments": {"audit": audit}}
-    job = Job(fedpact.Scenario(format=2, seed=seed, **sections))
+    job = Job(fedpact.Scenario(seed=seed, **sections))
     return train(job, contract_of(job, Planner(job).plan()))
 
 
@@ -95,7 +95,6 @@ def no_rows():
         training = {"dataset": owned.assign(owner=np.resize(names, len(owned))), "columns": columns, "metric": metric}
         training |= {"task": "regression"} if metric == "r2" else {"classes": sorted(set(map(str, whole.label)))}
         scenario = fedpact.Scenario(
-            format=2,
             market={"solver": "agreed", "owners": [{"name": name, "agreed_pay": 0} for name in names]},
             privacy={"aggregation": "secure", "tiers": [{"name": "only", "epsilon": 3}]},
             training=training,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedpact.contract import Quota
-from fedpact.federation.algorithm import Algorithm, Outcome
+from fedpact.federation.algorithm import Algorithm, AlgorithmResult
 from fedpact.federation.statistic import Query, Statistic
 
 
@@ -48,4 +48,4 @@ class Median(Algorithm):
         self.middle, self.reach = state["search"]
 
     def result(self, rounds, baseline):
-        return Outcome(estimates={"median": float(self.middle)})
+        return AlgorithmResult(estimates={"median": float(self.middle)})

@@ -65,7 +65,7 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AlgorithmResult:
     """What a run hands over. The fields from `accuracy` to `scores` are those of `Run`, for a model."""
 
     estimates: Mapping[str, float | None] = field(default_factory=dict)
@@ -108,7 +108,7 @@ class Algorithm(ABC):
         """Go back to what `state` gave."""
 
     @abstractmethod
-    def result(self, rounds: Sequence[Round], baseline: Baseline) -> Outcome:
+    def result(self, rounds: Sequence[Round], baseline: Baseline) -> AlgorithmResult:
         """What the finished `rounds` have come to."""
 
     @property

@@ -46,10 +46,10 @@ def model_identity(spec: TaskSpec) -> str:
     """A built-in model's name, or a hash of the user's model: its code, its layers and its first weights."""
     if isinstance(spec.model, Builtin):
         return spec.model.kind
-    from fedpact.models.building import build_model, own_code  # imports PyTorch
+    from fedpact.models.building import build_model, user_forwards  # imports PyTorch
 
     module = build_model(spec.model, spec.dataset.encoder, 0)
-    digest = hashlib.sha256(repr((module, own_code(module))).encode())
+    digest = hashlib.sha256(repr((module, user_forwards(module))).encode())
     for parameter in module.parameters():
         with suppress(ValueError, RuntimeError):  # a lazy layer has no weights yet
             digest.update(np.append(parameter.detach().cpu().numpy(), parameter.requires_grad).tobytes())

@@ -23,7 +23,7 @@ def layer_names(module: nn.Module) -> tuple[str, ...]:
     return tuple(type(part).__name__.removeprefix("Lazy") for part in module.modules())
 
 
-def own_code(module: nn.Module) -> list[str]:
+def user_forwards(module: nn.Module) -> list[str]:
     """The source of each `forward` that is not PyTorch's own."""
     sources = []
     for part in module.modules():

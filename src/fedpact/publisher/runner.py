@@ -12,7 +12,7 @@ from fedpact.data.dataset import Examples
 from fedpact.data.named import NAMES
 from fedpact.errors import InputError
 from fedpact.events import RoundEnded, Stage, advance, emit
-from fedpact.federation.algorithm import Outcome
+from fedpact.federation.algorithm import AlgorithmResult
 from fedpact.federation.owners import Owners
 from fedpact.formats.unfinished_runs import began_under_old_rules
 from fedpact.ledger.database import History
@@ -112,7 +112,7 @@ class Runner:
         advance(Stage.TRAINING, round_.number, self.contract.training.rounds)
 
 
-def _result_file(outcome: Outcome) -> bytes:
+def _result_file(outcome: AlgorithmResult) -> bytes:
     """The model, or else the estimates that are known, so that the ledger's close has their hash."""
     known = {name: np.array(value, np.float64) for name, value in outcome.estimates.items() if value is not None}
     return outcome.model_file or safetensors.numpy.save(known)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fedpact.contract import Contract
-from fedpact.federation.algorithm import Outcome
+from fedpact.federation.algorithm import AlgorithmResult
 from fedpact.ledger.flags import MOST_INSPECTED
 from fedpact.ledger.payouts import AMOUNTS, Settlement, payouts_csv, settle_workers
 from fedpact.ledger.records import Round
@@ -24,7 +24,7 @@ def summarise(
     scenario: Scenario,
     plan: Plan,
     recorder: Recorder,
-    outcome: Outcome,
+    outcome: AlgorithmResult,
     settled: Settlement,
     head: str,
 ) -> Run:

@@ -12,7 +12,7 @@ from fedpact.data.dataset import Examples
 from fedpact.data.encoding import Encoder
 from fedpact.errors import FedpactError
 from fedpact.federation.aggregators.local import NOT_FINITE
-from fedpact.federation.algorithm import Algorithm, Baseline, Findings, OpenRound, Outcome, OwnerSetup
+from fedpact.federation.algorithm import Algorithm, AlgorithmResult, Baseline, Findings, OpenRound, OwnerSetup
 from fedpact.federation.owners import Owners, Replies
 from fedpact.federation.rounds import Federation
 from fedpact.federation.simulation import Simulation
@@ -185,7 +185,7 @@ class GradientDescent(Algorithm):
         if "encoder" in state:
             self._adopt(Encoder.model_validate_json(state["encoder"].tobytes()))
 
-    def result(self, rounds: Sequence[Round], baseline: Baseline) -> Outcome:
+    def result(self, rounds: Sequence[Round], baseline: Baseline) -> AlgorithmResult:
         from fedpact.algorithms.sgd import private_score
         from fedpact.algorithms.sgd.diagnosis import Diagnosis
         from fedpact.algorithms.sgd.model_choice import Fitted, choose_model

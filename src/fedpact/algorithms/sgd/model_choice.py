@@ -11,7 +11,7 @@ from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.arrays import Bools
 from fedpact.data.dataset import Examples
 from fedpact.data.partition import validation_rows
-from fedpact.federation.algorithm import Baseline, Outcome, Saved
+from fedpact.federation.algorithm import AlgorithmResult, Baseline, Saved
 from fedpact.parallel import one_thread
 from fedpact.scores import Z90, ScoreInterval
 from fedpact.targets import standard_error
@@ -63,11 +63,11 @@ class ModelChoice:
         rival = self.alone if self.baseline.stated_score is None else self.baseline.stated_score
         return None if rival is None else _on_test_rows(self.federated, rival)
 
-    def outcome(self, recorded_score: float | None, notes: Iterable[str]) -> Outcome:
+    def outcome(self, recorded_score: float | None, notes: Iterable[str]) -> AlgorithmResult:
         """`recorded_score` is the federation's in the ledger, which another machine may round otherwise."""
         model, task, stated = self.model, self.model.task, self.baseline.stated_score
         outputs = task.outputs(model.parameters, task.test).cpu().numpy()
-        return Outcome(
+        return AlgorithmResult(
             model_file=task.model_file(model.parameters),
             accuracy=model.test_score() if recorded_score is None or self.saved == "alone" else recorded_score,
             interval=self.interval(),

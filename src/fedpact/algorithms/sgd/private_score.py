@@ -16,7 +16,7 @@ from fedpact.arrays import Floats
 from fedpact.contract import OwnerContract
 from fedpact.data.dataset import Examples
 from fedpact.federation.aggregators.base import Answer
-from fedpact.federation.algorithm import Baseline, Outcome
+from fedpact.federation.algorithm import AlgorithmResult, Baseline
 from fedpact.federation.statistic import Query, Statistic
 from fedpact.ledger.records import Round
 from fedpact.models.card import ModelCard
@@ -95,12 +95,12 @@ def _score(metric: str, cells: Floats) -> float:
     return float(np.trapezoid(np.append(precision[0], precision), recall))
 
 
-def outcome(task: LearningTask, model: Tensor, last: Round, baseline: Baseline) -> Outcome:
+def outcome(task: LearningTask, model: Tensor, last: Round, baseline: Baseline) -> AlgorithmResult:
     """For a run with no test rows, whose `last` round has the score if anyone answered."""
     file, notes, stated = task.model_file(model), _notes(task, last), baseline.stated_score
     if last.accuracy is None or last.accuracy_error is None:
-        return Outcome(model_file=file, notes=notes)
-    return Outcome(
+        return AlgorithmResult(model_file=file, notes=notes)
+    return AlgorithmResult(
         model_file=file,
         accuracy=last.accuracy,
         interval=ScoreInterval.around(last.accuracy, last.accuracy_error),

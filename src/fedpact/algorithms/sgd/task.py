@@ -13,7 +13,7 @@ from fedpact.data.encoding import Encoder
 from fedpact.data.partition import validation_rows
 from fedpact.errors import SettingError
 from fedpact.federation.task import TaskSpec
-from fedpact.models.building import build_model, layer_names, own_code, rebuilt_weights
+from fedpact.models.building import build_model, layer_names, rebuilt_weights, user_forwards
 from fedpact.models.builtin import Builtin
 from fedpact.models.card import FrozenWeights, ModelCard
 from fedpact.models.modules import weights_hash
@@ -85,7 +85,7 @@ class LearningTask:
     def fingerprints(self) -> dict[str, str]:
         """Of the data, and of the model's layout and code. First weights vary with PyTorch, so they are left out."""
         layout = [(name, tuple(value.shape)) for name, value in self.learner.named(self.learner.initial()).items()]
-        model = layout if self.card.builtin else (layout, self.card.layers, own_code(self.learner.module))
+        model = layout if self.card.builtin else (layout, self.card.layers, user_forwards(self.learner.module))
         frozen = {"frozen weights": self._frozen.sha256} if self._frozen else {}
         return self.data.fingerprints() | frozen | {"model": hashlib.sha256(repr(model).encode()).hexdigest()}
 

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+from networks import classes
 from torch import nn
 from torch.nn import functional
 
@@ -43,7 +44,7 @@ def test_one_record_moves_the_sum_by_at_most_the_clip(model, loss):
 
     def clipped_sum(first):
         torch.manual_seed(1)
-        learner = learner_for(model(4, 2), rows[1:9], labels[1:9], 2, private=True, loss=loss and loss())
+        learner = learner_for(model(4, 2), rows[1:9], labels[1:9], classes(2), private=True, loss=loss and loss())
         at = learner.initial()[None]
         into, batch = torch.zeros_like(at), Batch(rows[None, first:], labels[None, first:], torch.ones(1, 61 - first))
         with learner.training(0):
@@ -71,7 +72,7 @@ def test_more_unlike_examples_than_the_stack_is_deep_all_count():
         gradient = torch.cat([piece.flatten() for piece in pieces])
         expected += gradient * min(1, clip / gradient.norm())
 
-    learner = learner_for(model, rows[:8], labels[:8], 2, private=True)
+    learner = learner_for(model, rows[:8], labels[:8], classes(2), private=True)
     at, limit = learner.initial()[None], sys.getrecursionlimit()
     into = torch.zeros_like(at)
     sys.setrecursionlimit(len(inspect.stack(0)) + count // 2)
