@@ -41,6 +41,11 @@ class OwnersCommands:
     verify: str
 
 
+def row_count(samples: int) -> str:
+    """So many rows, in words."""
+    return "one row" if samples == 1 else f"{samples:,} rows"
+
+
 def offer_page(terms: OfferTerms, invitation: Invitation, fingerprint: str, commands: OwnersCommands) -> bytes:
     """The offer as HTML. `fingerprint` is the publisher's."""
     return render(offer_document(terms, invitation, fingerprint, commands)).encode()
@@ -49,7 +54,7 @@ def offer_page(terms: OfferTerms, invitation: Invitation, fingerprint: str, comm
 def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str, commands: OwnersCommands) -> Document:
     """All that is signed, in words."""
     fixed = invitation.agreed
-    pay = f"and offers {money(fixed.price, terms.currency)} for {fixed.samples:,} rows" if fixed else "for pay"
+    pay = f"and offers {money(fixed.price, terms.currency)} for {row_count(fixed.samples)}" if fixed else "for pay"
     work = "train a model" if _trains_a_model(terms) else f"compute a joint result by “{terms.training.algorithm}”"
     answer = [
         f"{terms.publisher} asks {invitation.name} to help {work}, {pay}. Your rows stay on your machine.",
@@ -153,7 +158,7 @@ def _best_guess(noise: Noise, releases: Shares) -> str:
 
 def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     training, secure = terms.training, terms.training.secure
-    said = "answer: yes or no" if invitation.agreed else "bid: costs, tiers"
+    said = "answer: yes or no, any costs that you state" if invitation.agreed else "bid: costs, tiers"
     rows = [[f"Your {said}, declared rows and public keys", "The publisher and its auditor"]]
     if terms.appraisal and invitation.appraised:
         spent = epsilon(terms.appraisal.noise.epsilon(1))
@@ -200,7 +205,7 @@ def _release_words(quota: Quota, terms: OfferTerms) -> str:
     times = "once" if quota.count == 1 else f"{quota.count:,} times"
     if quota.when == "each round":
         times += f" in each of up to {terms.training.planned_rounds:,} rounds"
-    return f"One {'noised ' * bool(terms.tiers)}{what}, {times}"
+    return f"A {'noised ' * bool(terms.tiers)}{what}, {times}"
 
 
 def _trains_a_model(terms: OfferTerms) -> bool:
@@ -215,7 +220,7 @@ def _pricing(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     if fixed := invitation.agreed:
         tier = f", in the tier “{fixed.tier}”" if fixed.tier else ""
         source = "The terms are agreed" if invitation.was_agreed else "The publisher has set these terms"
-        yield f"{source}: {money(fixed.price, terms.currency)} for {fixed.samples:,} rows{tier}."
+        yield f"{source}: {money(fixed.price, terms.currency)} for {row_count(fixed.samples)}{tier}."
         yield from pay_parts(terms, invitation.pay) if invitation.pay else ()
         yield "You say yes or no, and need not state your costs. No other owner's answer changes these terms."
         return

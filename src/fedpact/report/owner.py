@@ -13,7 +13,7 @@ from fedpact.owner.file_check import FileCheck
 from fedpact.owner.membership import Membership
 from fedpact.report.document import Document, ReportSection, ReportTable
 from fedpact.report.formatting import amount, epsilon, listing, measure, money
-from fedpact.report.offer import pay_parts, reward_words, withholding_words
+from fedpact.report.offer import pay_parts, reward_words, row_count, withholding_words
 from fedpact.report.verdict import with_interval
 
 _HEADINGS = {"error": "Must be mended", "doubt": "Mend, or overrule with `anyway=True`", "note": "Good to know"}
@@ -36,7 +36,7 @@ def bid_document(result: BidResult, folder: OwnerFolder, *, is_pick: bool) -> Do
     """What to send, and what that has spent."""
     answer = [f"Send {result.file} to the publisher, and nothing else."]
     if line := result.picked:
-        answer.append(f"It says yes to {money(line.price, folder.terms.currency)} for {line.samples:,} rows.")
+        answer.append(f"It says yes to {money(line.price, folder.terms.currency)} for {row_count(line.samples)}.")
     elif is_pick or result.declines:
         answer.append("It says no.")
     if is_pick:
@@ -89,7 +89,7 @@ def contract_document(folder: OwnerFolder, award: AwardNotice, address: str, pee
         )
     answer = [
         f"{terms.publisher} pays {contract.name} {money(line.price, terms.currency)} to take part with "
-        f"{line.samples:,} rows, for up to {terms.training.planned_rounds:,} rounds, at {address}.",
+        f"{row_count(line.samples)}, for up to {terms.training.planned_rounds:,} rounds, at {address}.",
         protection,
         f"The purpose: {terms.purpose}",
     ]

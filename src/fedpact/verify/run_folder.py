@@ -16,7 +16,7 @@ from fedpact.tables import read_text
 from fedpact.verify.payments import payment_problems
 from fedpact.verify.payouts_file import csv_problems
 from fedpact.verify.price_lists import sale_problems
-from fedpact.verify.result import Verification as Verification
+from fedpact.verify.result import Verification
 from fedpact.verify.signatures import bidder_notes, signature_problems
 from fedpact.verify.statements import statement_problems
 
