@@ -84,7 +84,7 @@ def test_a_real_owner_trains_on_a_folder_of_images(tmp_path, features, caplog):
     sale = scenario(photos, features=features)
     path = accepted(tmp_path, sale, lambda _, file: shutil.copytree(tmp_path / "A", file.with_name("data")))["A"]
     assert fedpact.check(path.parent, data=tmp_path / "A").rows == 60
-    assert len(Client(path, data=tmp_path / "A")._examples) == 60 and "cut.png" in caplog.text
+    assert len(Client(path, data=tmp_path / "A").respondent.holdings.examples) == 60 and "cut.png" in caplog.text
 
 
 @pytest.mark.slow
@@ -146,8 +146,6 @@ def test_a_lora_run_saves_no_frozen_weight_and_takes_raw_text(tmp_path):
     own = fedpact.load(
         own,
         {
-            "training.tune": False,
-            "training.warm_start": False,
             "publisher.baseline": "none",
             "training.dataset": table.drop(table.index[table.owner == "publisher"][8:]),
         },
