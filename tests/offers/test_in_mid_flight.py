@@ -56,3 +56,13 @@ def test_an_unsigned_deployment_opens_but_is_not_trained(tmp_path):
         assert refused.exit_code == 2 and "no signed offer" in refused.stderr and "close" in refused.stderr
     assert fedpact.account(north / "owner.toml").epsilon == pytest.approx(4.184843382668598)
     assert "unfinished" in fedpact.verify(folder / "fed").problems[0]
+
+
+@pytest.mark.slow
+def test_a_sale_that_is_closed_early_gives_each_owner_proof(tmp_path):
+    folder = stored("open-sale", tmp_path)
+    assert fedpact.close(folder / "fed/run", scenario=folder / "scenario.toml").ok
+    shutil.copytree(folder / "fed/results/1-north", folder / "north", dirs_exist_ok=True)
+    result, found = fedpact.join(folder / "north"), fedpact.verify(folder / "north")
+    assert (result.rounds, result.model.exists(), found.problems) == (1, True, ())
+    assert payouts(folder / "fed/run")[0]["amount"] == str(result.statement.amount)

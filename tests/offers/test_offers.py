@@ -53,7 +53,7 @@ def copy(finished, tmp_path):
         (lambda t: t.assign(rate=None), "empty", "doubt", "Fill it"),
         (lambda t: t.assign(label=t.label.str.upper()), "bad-rows", "doubt", "'BAD'"),
         (lambda t: t.assign(label=["?", *t.label[1:]]), "bad-rows", "note", "row 2"),
-        (lambda t: t[:100], "few-rows", "doubt", "--rows"),
+        (lambda t: t[:100], "few-rows", "doubt", "`rows=`"),
     ],
 )
 def test_check_names_each_fault_and_its_mend(offered, tmp_path, mangle, kind, severity, mend):

@@ -14,12 +14,12 @@ ACCEPTANCE = "acceptance"
 
 
 class Consents:
-    """For the run in `folder`. If its contracts came from no offer, none is needed."""
+    """For the run in `folder`. A simulation with processes has no signed contracts, and needs none."""
 
     def __init__(self, folder: Path) -> None:
-        self.given: dict[int, Signed] = {}
-        self._keys: dict[int, str] = {}
         history = Ledger(folder).read()
+        self.given = {owner: signed for round_ in history.rounds for owner, signed in round_.acceptances.items()}
+        self._keys: dict[int, str] = {}
         if history.terms and history.terms.proof:
             bids, self._owners = sale_in(history.terms.proof).bids, history.terms.contract.owners
             self._keys = {place: bids[owner.name][0].key for place, owner in enumerate(self._owners)}

@@ -152,10 +152,12 @@ class OwnerFile(Section):
     @property
     def rule(self) -> LocalTraining:
         """How the owner trains."""
-        own, tier = self.training, self.privacy
-        shared = own.model_dump(include={"local_steps", "learning_rate"})
+        steps, tier = self.training, self.privacy
+        shared = steps.model_dump(include={"local_steps", "learning_rate"})
         noise = Noise(**tier.model_dump(exclude={"max_epsilon"}), **shared) if tier else None
-        return LocalTraining(own.learning_rate, own.local_steps, own.batch_size, own.proximal, noise, own.optimizer)
+        return LocalTraining(
+            steps.learning_rate, steps.local_steps, steps.batch_size, steps.proximal, noise, steps.optimizer
+        )
 
 
 class PublisherFile(Section):
@@ -187,8 +189,8 @@ def read_file(path: Path, kind: type[File]) -> File:
 
 def read_owner(path: Path, data: Path | None = None, keys: Path | None = None, *, needs_data: bool = True) -> OwnerFile:
     """An owner's file, with `data` and `keys` in place of the data file and the folder that it names."""
-    own = read_file(path, OwnerFile)
-    data = (data or own.data).absolute()
+    settings = read_file(path, OwnerFile)
+    data = (data or settings.data).absolute()
     has_images = data.is_dir() and bool(image_files(data))
     if data.is_dir() and not has_images and len(found := data_files(data)) == 1:
         (data,) = found
@@ -196,7 +198,7 @@ def read_owner(path: Path, data: Path | None = None, keys: Path | None = None, *
         raise InputError(
             f"{data} is not a file, nor a folder of images by class. Name your data file with `data=`, or in {path}."
         )
-    return own.model_copy(update={"data": data, "keys": (keys or own.keys).absolute()})
+    return settings.model_copy(update={"data": data, "keys": (keys or settings.keys).absolute()})
 
 
 def file_hashes(folder: Path, settings: OwnerFile) -> dict[str, str]:
