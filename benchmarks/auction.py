@@ -22,8 +22,8 @@ import fedpact
 from fedpact import market
 from fedpact.experiments.false_bids import best_false_bid
 from fedpact.mechanisms import Allocation, Award
-from fedpact.mechanisms.lists.mechanism import ListOffer
 from fedpact.mechanisms.lists.pricing import awards_of
+from fedpact.mechanisms.price_lists import ListOffer
 from fedpact.planning.contract import contract_of
 from fedpact.planning.planner import Planner
 from fedpact.scenario.job import Job

@@ -22,7 +22,7 @@ import fedpact
 from fedpact.algorithms.sgd.local_steps import TensorExamples
 from fedpact.data.columns import Column
 from fedpact.data.dataset import Examples
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.data.owner_file import read_owner_file
 from fedpact.data.selection import chosen_rows
 from fedpact.flower.client import Client

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from fedpact.data.columns import Column
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.data.new_rows import read_new_rows
 from fedpact.data.owner_file import read_owner_file
 from fedpact.data.reading import Reading

@@ -31,12 +31,12 @@ from sklearn.datasets import load_breast_cancer
 import fedpact
 from fedpact.flower import keys, runtime
 from fedpact.flower.client import Client
-from fedpact.flower.journal import attempts_in
 from fedpact.flower.messages import Request, pack_reply
 from fedpact.flower.node import attend
 from fedpact.identity import Identity
 from fedpact.identity.signatures import read_signed
 from fedpact.ledger.database import Ledger
+from fedpact.ledger.journal import attempts_in
 from fedpact.offers.records import SignedStatement
 
 

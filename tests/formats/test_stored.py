@@ -10,8 +10,8 @@ from helpers import ROOT, payouts
 from sklearn.datasets import load_breast_cancer, load_digits
 
 import fedpact
-from fedpact.flower.journal import attempts_in
 from fedpact.identity.keys import read_public
+from fedpact.ledger.journal import attempts_in
 from fedpact.owner.files import OwnerFile, PublisherFile, read_file
 from fedpact.workers import Crew, collect
 from fedpact.workers.store import load_policy

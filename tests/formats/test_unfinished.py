@@ -1,13 +1,21 @@
 """Runs that earlier releases left unfinished go on, or else are closed and paid."""
 
+import hashlib
+import json
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, cli, edit_ledger, payouts, small, stop_after
+import safetensors.torch
+import torch
+from cohorts import deployed, named, serve
+from helpers import ROOT, cli, digit_owners, edit_ledger, payouts, small, stop_after
+from messages import ask_alone, values
 from safetensors.numpy import load, load_file
 
 import fedpact
+from fedpact.flower.messages import pack_note
 from fedpact.ledger.database import Ledger
 
 
@@ -44,6 +52,8 @@ def test_a_run_on_the_first_releases_choice_of_rows_is_closed_and_paid_but_not_t
     due = sum(owner.pay.data + owner.pay.pool + owner.pay.base for owner in before.terms.contract.owners) / 100
     assert (closed.ok, closed.rounds, closed.paid, due > 0) == (True, len(before.rounds), due, True)
     assert fedpact.close(run).head == closed.head == fedpact.verify(run).head
+    (run / "model.safetensors").write_bytes(b"any")
+    assert "does not vouch" in fedpact.verify(run).notes[0]
     assert ("No model was saved" in closed.warnings[0], Ledger(run).read().checkpoint) == (True, before.checkpoint)
 
 
@@ -65,7 +75,7 @@ def test_a_closed_run_takes_no_more_rounds_and_one_without_rounds_owes_nothing(t
     head = fedpact.close(tmp_path / "2", scenario=small()).head
     run = fedpact.run(small(), tmp_path / "2")
     assert (run.head, "The run was closed after 2 of 4 rounds." in run.notes) == (head, True)
-    edit_ledger(tmp_path / "2", """UPDATE records SET body = replace(body, ',"early":true', '')""")
+    edit_ledger(tmp_path / "2", """UPDATE records SET body = json_remove(body, '$.unfinished') WHERE position = 3""")
     assert not fedpact.verify(tmp_path / "2").ok
 
 
@@ -78,3 +88,29 @@ def test_a_signed_run_that_is_closed_early_gives_each_owner_its_statement_and_th
     shutil.copytree(folder / "fed/results/1-north", folder / "north", dirs_exist_ok=True)
     told = fedpact.verify(folder / "north")
     assert (told.ok, told.paid, told.rounds) == (True, 124.5, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("aggregation", ["local", "secure"])
+def test_closing_counts_the_unfinished_round_and_those_who_stopped_it_gain_nothing(tmp_path, aggregation):
+    scenario = named(digit_owners(**{"privacy.aggregation": aggregation, "training.local_steps": 1}))
+    clients = deployed(tmp_path, scenario)
+    for name in "BCD":
+        answer = clients[name].answer
+        clients[name].answer = lambda request, answer=answer: (
+            answer(request) if request["facts"]["round"] == 1 else pack_note("refusal", "no")
+        )
+    with pytest.raises(fedpact.FedpactError, match="no quorum"):
+        serve(tmp_path, scenario, clients)
+    assert fedpact.close(tmp_path / "fed", scenario=scenario).ok
+    told = [json.loads(path.read_text()) for path in sorted((tmp_path / "fed/run/statements").glob("*.json"))]
+    assert [statement["amount"] for statement in told] == ["60.00", "10.00", "10.00", "10.00"]
+    assert [statement["epsilon"] for statement in told] == [client.epsilon for client in clients.values()]
+    assert told[0]["epsilon"] > told[1]["epsilon"]
+
+
+def test_a_request_that_release_2_answered_gets_the_same_reply(tmp_path):
+    client = deployed(tmp_path, digit_owners("A", **{"privacy.aggregation": "local"}))["A"]
+    name = f"2 {hashlib.sha256(safetensors.torch.save({'model': torch.zeros(650)})).hexdigest()}"
+    client.account.release(client.use, name, np.ones(650, np.float32).tobytes)
+    assert (values(ask_alone(client, 2)).tolist(), client.rounds) == ([1] * 650, 1)

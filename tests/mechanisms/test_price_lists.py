@@ -15,7 +15,7 @@ from fedpact.api import DEMO
 from fedpact.experiments.false_bids import best_false_bid
 from fedpact.ledger.database import Ledger, chain
 from fedpact.mechanisms.lists import search
-from fedpact.mechanisms.lists.mechanism import ListOffer
+from fedpact.mechanisms.price_lists import ListOffer
 from fedpact.planning.planner import Planner
 from fedpact.scenario.job import Job
 

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegressionCV
 import fedpact
 from fedpact.api import DEMO
 from fedpact.data.named import load_named, with_publisher_rows
-from fedpact.mechanisms.lists.mechanism import _kept
+from fedpact.mechanisms.price_lists import _kept
 from fedpact.mechanisms.registry import MECHANISMS
 
 pytestmark = pytest.mark.slow

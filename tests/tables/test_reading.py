@@ -9,7 +9,7 @@ from helpers import EXAMPLES, cli, small
 from table_files import market, rows, scenario_of, written
 
 import fedpact
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.data.owner_file import read_owner_file
 from fedpact.scenario.datasets import load_dataset
 

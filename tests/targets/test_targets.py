@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.targets import TARGETS, Classes, Number, Tags, standard_error
 
 KINDS = [Classes(("a", "b", "c"), (0.5, 0.3, 0.2)), Tags(("x", "y"), (0.2, 0.7)), Number(centre=3, scale=2, unit="kg")]

@@ -101,7 +101,7 @@ class Quota(Record):
     share: float = Field(default=1.0, ge=1e-3, le=1e3)
     """One release takes as much of the budget as so many of the share 1 would, as its noise is σ/√share."""
     when: Literal["each round", "once", "at the end"] = "each round"
-    """`count` is for each round, or else for the run. Room is kept for those at the end. Missing one costs no pay."""
+    """`count` is for each round, or else for just one. Room is kept for those at the end. Missing one costs no pay."""
 
 
 class TrainingSettings(Record):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fedpact.arrays import Ints
 from fedpact.batches import batches, stack_rows, take_rows
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 
 PRIVATE_PARTS = ("owners", "holdings")
 """The keys of `Dataset.fingerprints` that must not leave the machine."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedpact.arrays import Floats
 from fedpact.data.dataset import Dataset
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.records import Record
 
 FORMAT = 1

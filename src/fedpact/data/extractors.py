@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.data.dataset import Dataset, Examples, row_keys
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.errors import InputError
 from fedpact.features import images
 from fedpact.features.extracting import content_hash, extract

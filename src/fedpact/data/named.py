@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fedpact.data.dataset import Dataset, Examples, joined
 from fedpact.data.downloads import download
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.errors import FedpactError, InputError
 from fedpact.events import Stage, advance
 from fedpact.files import cache_folder

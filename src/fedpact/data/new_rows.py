@@ -9,7 +9,7 @@ import numpy as np
 from fedpact import events
 from fedpact.arrays import Floats
 from fedpact.data.columns import unknown_categories
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.data.schema import Schema
 from fedpact.errors import InputError
 from fedpact.tables import Faults, FileKeys, Table, frame_table, read_table

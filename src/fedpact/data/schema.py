@@ -12,7 +12,7 @@ from fedpact.arrays import Floats, Ints
 from fedpact.batches import new_array
 from fedpact.data.columns import Column
 from fedpact.data.dataset import Examples
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.data.sources import SourceRows
 from fedpact.errors import InputError
 from fedpact.features import images

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedpact.data.columns import Column
 from fedpact.data.dataset import Dataset, Examples, joined
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.data.reading import Reading
 from fedpact.data.schema import Schema
 from fedpact.data.sources import read_source

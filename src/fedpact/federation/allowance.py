@@ -62,8 +62,8 @@ class Allowance:
         return int(((self._asked < self._most_asked) & ~self.may_be_asked()).sum())
 
     def willing(self) -> Bools:
-        """Whether one more round stays within each owner's `max_epsilon`."""
-        return self._within_max_epsilon(self._one_round)
+        """Whether one more round, and all that is kept for the end, stay within each owner's `max_epsilon`."""
+        return self._within_max_epsilon(self._one_round + self._reserve)
 
     def able(self, quota: Quota) -> Bools:
         """Whether each owner has room for one more release of this kind, beside those that are kept for the end."""

@@ -110,9 +110,10 @@ class _OpenRound:
         allowance, name = self.aggregator.allowance, query.statistic
         quota = allowance.settings.quota(name)
         self.counts[name] = self.counts.get(name, 0) + 1
-        if self.counts[name] > quota.count:
-            raise FedpactError(f"The contract allows {name} {quota.count} times in a round. Mend the algorithm.")
         is_regular = quota.when == "each round"
+        earlier = (attempt.query for round_ in allowance.rounds for attempt in round_.attempts)
+        if self.counts[name] > quota.count or (not is_regular and name in earlier):
+            raise FedpactError(f"{name} is asked more often than the contract allows. Mend the algorithm's quotas.")
         asked = self.asked if is_regular else np.arange(len(allowance.owners))
         answer = self.aggregator.ask(Call(self.number, query, self.statistics[name], quota), asked, self.owners, seen)
         if quota.when != "at the end":

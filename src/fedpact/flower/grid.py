@@ -24,11 +24,11 @@ from fedpact.federation.allowance import AT_LIMIT
 from fedpact.federation.masks import WORDS, from_words, grid_scale, word_bits
 from fedpact.federation.owners import Absence, Call, CohortSum, Owners, Replies, SumRequest
 from fedpact.federation.statistic import UnfitError
-from fedpact.flower import journal
 from fedpact.flower.consents import Consents
 from fedpact.flower.messages import Request, SumTerms, note, pack_note, pack_result, terms_of, unpack_reply
 from fedpact.flower.runtime import POLL
 from fedpact.identity.signatures import Signed
+from fedpact.ledger import journal
 from fedpact.ledger.records import Attempt
 from fedpact.ledger.statements import STATEMENTS, file_name
 from fedpact.offers.statements import write_results
@@ -81,13 +81,14 @@ class Nodes(Owners):
 
     def replies(self, call: Call, attempt: int, asked: Ints) -> Iterator[Replies | Absence]:
         """Ask all at once, and check each answer."""
-        # A single release is sent again as it was. Of several, a crash could have an earlier one made anew.
-        if not self._contract.training.has_one_release_a_round:
-            noted = Attempt(cohort=asked.tolist(), query=call.query.statistic)
-            journal.note_attempts(self._folder, call.number, attempt, [noted])
+        noted = Attempt(cohort=asked.tolist(), query=call.query.statistic)
+        journal.note_attempts(self._folder, call.number, attempt, [noted])
         requests = {owner: self._request(call, attempt, owner) for owner in asked.tolist()}
         answers = self._ask_all(requests)
-        return iter([self._judge(call, owner, request, answers.get(owner)) for owner, request in requests.items()])
+        found = [self._judge(call, owner, request, answers.get(owner)) for owner, request in requests.items()]
+        if declined := tuple(reply.owner for reply in found if isinstance(reply, Absence) and reply.declined):
+            journal.note_attempts(self._folder, call.number, attempt, [noted.model_copy(update={"declined": declined})])
+        return iter(found)
 
     def sums(self, call: Call, requests: Sequence[SumRequest]) -> Iterator[CohortSum]:
         """Ask all cohorts at once, and add up the masked words of each."""
@@ -116,7 +117,8 @@ class Nodes(Owners):
         return self._consents.given
 
     def interrupted_attempts(self, number: int) -> list[Attempt]:
-        return journal.attempts_in(self._folder, number)
+        # A round's only release is sent again as it was. Of several, a crash can have an earlier one made anew.
+        return [] if self._contract.training.has_one_release_a_round else journal.attempts_in(self._folder, number)
 
     def unreachable(self) -> set[int]:
         return set(self._owner_of.values()) - set(self._online)
@@ -124,6 +126,7 @@ class Nodes(Owners):
     def check_quorum(self, number: int, asked: int, absent: Sequence[Absence]) -> None:
         missing = [absence for absence in absent if absence.reason != AT_LIMIT]
         if asked - len(missing) < math.ceil(round(self._limits.quorum * asked, 9)):
+            journal.note_absences(self._folder, number, {absence.owner: absence.reason for absence in absent})
             reasons = " ".join(f"{self._contract.names[absence.owner]}: {absence.reason}." for absence in missing[:5])
             raise FedpactError(
                 f"Round {number} has no quorum. {reasons} Finished rounds are kept, and the same command resumes."

@@ -12,7 +12,7 @@ import numpy as np
 from fedpact.arrays import Bools, Floats, Ints
 from fedpact.contract import Appraisal
 from fedpact.data.dataset import Dataset, Examples
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.data.partition import folds
 from fedpact.data.whitening import Whitening
 from fedpact.forecast.versioned.appraisal import CELL, FAR, OUTSIDE, HeldOutAnswers

@@ -10,7 +10,7 @@ import numpy as np
 
 from fedpact.arrays import Floats
 from fedpact.contract import AloneSettings, TrainingSettings, WarmStart
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.forecast.profile import Profile
 from fedpact.forecast.publisher_rows import Geometry, OwnRows
 from fedpact.forecast.versioned.step_rule import StepRule

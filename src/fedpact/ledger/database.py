@@ -79,7 +79,11 @@ class Ledger:
             database.execute("REPLACE INTO checkpoint VALUES (1, ?)", (checkpoint,))
 
     def close(
-        self, payouts: Sequence[Payout], workers: Sequence[WorkerPayout], model: bytes | None, *, early: bool = False
+        self,
+        payouts: Sequence[Payout],
+        workers: Sequence[WorkerPayout],
+        model: bytes | None,
+        unfinished: Round | None = None,
     ) -> None:
         """Record the payments and the hash of the saved `model`."""
         marks = ", ".join(f":{column}" for column in Payout.model_fields)
@@ -90,7 +94,7 @@ class Ledger:
             database.executemany("INSERT INTO worker_payments VALUES (?, ?, ?)", wages)
             paid, withheld = sum(p.amount for p in payouts), sum(p.withheld for p in payouts)
             digest = None if model is None else hashlib.sha256(model).hexdigest()
-            _append(database, Close(paid=paid, withheld=withheld, model_sha256=digest, early=early))
+            _append(database, Close(paid=paid, withheld=withheld, model_sha256=digest, unfinished=unfinished))
 
     def head(self) -> str:
         """The last hash of the chain."""

@@ -31,8 +31,12 @@ class Settlement:
     """The part of the data pay that really went by contribution."""
 
 
-def settle(contract: Contract, rounds: Sequence[Round]) -> Settlement:
-    """Each owner's pay and ε. An owner that misses rounds is paid for the share of them that it gave."""
+def settle(contract: Contract, rounds: Sequence[Round], unfinished: Round | None = None) -> Settlement:
+    """Each owner's pay and ε. An owner that misses rounds is paid for the share of them that it gave.
+
+    A run that was closed early has an `unfinished` round, whose releases count. An owner who was absent from that, or
+    who gave no round at all, has missed all rounds that were left. So nobody gains by bringing a run to a stop.
+    """
     contributions, flags = _contributions(rounds), flags_of(contract, rounds)
     merits = [0.0] * len(contract.owners)
     for place, found in contributions.items():
@@ -44,8 +48,12 @@ def settle(contract: Contract, rounds: Sequence[Round]) -> Settlement:
 
     asked = Counter(place for round_ in rounds for place in round_.asked)
     missed = Counter(place for round_ in rounds for place in round_.dropped)
+    for place in range(len(contract.owners)):
+        if unfinished and (place in unfinished.dropped or asked[place] == missed[place]):
+            left = max(0, contract.training.planned_rounds - asked[place])
+            asked[place], missed[place] = asked[place] + left, missed[place] + left
     spent = [Counter[float]() for _ in contract.owners]
-    for round_ in rounds:
+    for round_ in [*rounds, unfinished] if unfinished else rounds:
         for statistic, senders in round_.releases(contract.training):
             share = contract.training.quota(statistic).share
             for place in senders:

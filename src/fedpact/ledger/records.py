@@ -125,9 +125,9 @@ class Close(Record):
     """In minor units."""
     withheld: int
     model_sha256: str | None
-    """None only for a run that was closed `early`, without its data."""
-    early: bool = omitted_if(False)
-    """Whether the run was closed before its last round."""
+    """None only for a run that was closed early, without its data."""
+    unfinished: Round | None = omitted_if(None)
+    """For a run that was closed early: the round that it stopped in, as far as that got."""
 
 
 class Payout(Record):

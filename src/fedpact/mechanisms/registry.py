@@ -6,7 +6,7 @@ from fedpact.errors import InputError
 from fedpact.market.baselines import BASELINES
 from fedpact.mechanisms.agreed import AgreedTerms
 from fedpact.mechanisms.base import DirectMechanism
-from fedpact.mechanisms.lists.mechanism import PriceLists
+from fedpact.mechanisms.price_lists import PriceLists
 from fedpact.papers.mechanism.solvers import Asosa, DealAdapter, ExactPlan
 
 MECHANISMS: dict[str, DirectMechanism] = {

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.errors import InputError
 from fedpact.models.builtin import Builtin
 from fedpact.models.modules import copy_of, frozen_weights

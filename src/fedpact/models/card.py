@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import model_validator
 
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.errors import InputError
 from fedpact.models.builtin import Builtin
 from fedpact.models.scaling import OutputScaling

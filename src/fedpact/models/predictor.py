@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.data.new_rows import read_new_rows
 from fedpact.errors import InputError
 from fedpact.features.extracting import extract

@@ -27,7 +27,7 @@ def due_statements(history: History) -> Iterator[SignedStatement]:
     assert history.terms.proof
     assert history.close
     contract, offer = history.terms.contract, history.terms.proof.offer
-    terms, settled = offer.opened(OfferTerms), settle(contract, history.rounds)
+    terms, settled = offer.opened(OfferTerms), settle(contract, history.rounds, history.close.unfinished)
     for place, statement in enumerate(statements(contract, settled, history.head)):
         yield SignedStatement(
             offer=offer.sha256,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.errors import InputError
 from fedpact.formats.reading import read_format
 from fedpact.identity.signatures import Signed

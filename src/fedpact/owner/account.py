@@ -132,6 +132,11 @@ class Account:
         own = (entry for entry in self.entries() if entry.contract == contract)
         return sum(entry.count for entry in own if not entry.purpose.startswith(APPRAISAL))
 
+    def sent(self, contract: str, request: str) -> bytes | None:
+        """The contract's last release, if that answered `request`."""
+        with self._transaction() as database:
+            return _sent(database, contract, request)
+
     def merge(self, other: "Account") -> None:
         """Count `other`'s releases here too, each once. Its limit holds here too, unless there is one."""
         with other._transaction() as database:
@@ -153,9 +158,8 @@ class Account:
         `check` is called for a release that is new and within the limits. If it raises, nothing is spent.
         """
         with self._transaction() as database:
-            query = "SELECT sent FROM releases WHERE contract = ? AND request = ? AND sent NOT NULL"
-            if known := database.execute(query, (use.contract, request)).fetchone():
-                return known[0]
+            if (known := _sent(database, use.contract, request)) is not None:
+                return known
             after = _entries(database) + planned(use, 1)
             limit, delta = _limit(database)
             if contract_epsilon(after, use) > use.max_epsilon:
@@ -211,6 +215,11 @@ def _insert(database: sqlite3.Connection, row: str, use: Use, request: str, time
         f"INSERT INTO releases ({_COLUMNS}, request) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (row, time, use.contract, use.purpose, *released, noise, request),
     )
+
+
+def _sent(database: sqlite3.Connection, contract: str, request: str) -> bytes | None:
+    query = "SELECT sent FROM releases WHERE contract = ? AND request = ? AND sent NOT NULL"
+    return (database.execute(query, (contract, request)).fetchone() or [None])[0]
 
 
 def _limit(database: sqlite3.Connection) -> tuple[float | None, float]:

@@ -9,7 +9,7 @@ import numpy as np
 from fedpact.algorithms import algorithm_named
 from fedpact.contract import OwnerContract, TrainingSettings
 from fedpact.data.dataset import Examples
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.data.owner_file import OwnerRows, read_owner_file
 from fedpact.data.selection import chosen_rows, shuffled_rows
 from fedpact.errors import InputError

@@ -14,6 +14,7 @@ from fedpact.federation.holdings import Holdings
 from fedpact.federation.randomness import RandomSource, SystemRandomSource
 from fedpact.federation.simulation import reply_source
 from fedpact.federation.statistic import Query, Statistic, UnfitError
+from fedpact.formats.requests_1 import earlier_name
 from fedpact.owner.account import Account, Use
 
 _ONLY_OWNER = np.zeros(1, dtype=np.int64)
@@ -46,7 +47,9 @@ class Respondent:
             group = self.holdings.group(_ONLY_OWNER, statistic, quota, [source])
             return statistic.released(group, query).astype(statistic.dtype).tobytes()
 
-        request = f"{number} {attempt} {query.sha256()}"
+        request, earlier = f"{number} {attempt} {query.sha256()}", earlier_name(number, query.arrays)
+        if query.statistic == "update" and earlier and (sent := self._account.sent(self._use.contract, earlier)):
+            return np.frombuffer(sent, statistic.dtype)
         return np.frombuffer(self._account.release(self._use_for(quota), request, answer), statistic.dtype)
 
     def in_a_sum(

@@ -10,8 +10,8 @@ from fedpact.errors import FedpactError, InputError
 from fedpact.identity import Identity
 from fedpact.mechanisms import Allocation, Award
 from fedpact.mechanisms.analysis import Analysis, GamePlan
-from fedpact.mechanisms.lists.mechanism import allocation_of
 from fedpact.mechanisms.lists.pricing import Sale, price_lists
+from fedpact.mechanisms.price_lists import allocation_of
 from fedpact.offers import folders
 from fedpact.offers.awards import offered_noise
 from fedpact.offers.records import SET_AFTER_THE_SALE, AwardNotice, Invitation, OfferTerms, PriceList

@@ -28,7 +28,7 @@ def _close_ledger(folder: Path, *, has_scenario: bool) -> None:
     with claimed(folder):
         history = _closable(folder, has_scenario=has_scenario)  # another process may have gone on meanwhile
         assert history.terms
-        recorder = Recorder(folder, history.terms.contract, history.rounds, None, history.close is not None)
+        recorder = Recorder(folder, history.terms.contract, history.rounds, None, history.close)
         recorder.close(None)
     if not history.close:
         warn("No model was saved, as that needs `scenario=`. Its weights stay in the ledger.")

@@ -15,8 +15,8 @@ from fedpact.files import write_whole
 from fedpact.identity import Identity
 from fedpact.identity.signatures import sha256
 from fedpact.mechanisms import Award
-from fedpact.mechanisms.lists.mechanism import ListOffer, PriceLists
 from fedpact.mechanisms.lists.records import PriceLine
+from fedpact.mechanisms.price_lists import ListOffer, PriceLists
 from fedpact.models.builtin import Builtin
 from fedpact.offers import folders
 from fedpact.offers.records import AppraisalTerms, Commitment, Invitation, OfferTerms, named_lines

@@ -13,8 +13,9 @@ from fedpact.data.dataset import PRIVATE_PARTS
 from fedpact.events import warn
 from fedpact.files import cache_folder, write_whole
 from fedpact.ledger.database import Ledger
+from fedpact.ledger.journal import unfinished_round
 from fedpact.ledger.payouts import Settlement, payouts_csv, settle, settle_workers
-from fedpact.ledger.records import Round, SaleProof, Terms
+from fedpact.ledger.records import Close, Round, SaleProof, Terms
 from fedpact.ledger.statements import STATEMENTS, file_name, statements
 from fedpact.planning.contract import contract_of
 from fedpact.planning.planner import Planner
@@ -40,12 +41,12 @@ class Recorder:
     contract: Contract
     rounds: list[Round]
     checkpoint: bytes | None
-    closed: bool
+    closed_with: Close | None
 
     @property
     def rounds_left(self) -> int:
         """Until the contract is fulfilled. A closed run has none."""
-        return 0 if self.closed else self.contract.training.rounds - len(self.rounds)
+        return 0 if self.closed_with else self.contract.training.rounds - len(self.rounds)
 
     def add_round(self, round_: Round, checkpoint: bytes) -> None:
         """Record a round and the state after it."""
@@ -56,9 +57,12 @@ class Recorder:
     def close(self, model: bytes | None) -> tuple[Settlement, str]:
         """Pay, unless that is done, and write the files that are missing. Returns the ledger's head too."""
         ledger, contract = Ledger(self.folder), self.contract
-        settled = settle(contract, self.rounds)
-        if not self.closed:
-            ledger.close(settled.payouts, settle_workers(contract), model, early=self.rounds_left > 0)
+        unfinished = self.closed_with and self.closed_with.unfinished
+        if self.rounds_left:
+            unfinished = unfinished_round(self.folder, len(self.rounds) + 1)
+        settled = settle(contract, self.rounds, unfinished)
+        if not self.closed_with:
+            ledger.close(settled.payouts, settle_workers(contract), model, unfinished)
         head = ledger.head()
         # The user may have added to the payouts, and a later release might write the others in other bytes.
         if model is not None:
@@ -114,7 +118,7 @@ def recording(
                 "folder. `verify()` and `close()` can do without the scenario."
             )
         write_whole(folder / files.PLAN, json.dumps(terms.plan, indent=2, ensure_ascii=False).encode())
-        yield Recorder(folder, terms.contract, history.rounds, history.checkpoint, history.close is not None)
+        yield Recorder(folder, terms.contract, history.rounds, history.checkpoint, history.close)
 
 
 def _owners_rows_changed(folder: Path, fingerprints: dict[str, str], begun: bool) -> bool:

@@ -205,7 +205,7 @@ def _release_words(quota: Quota, terms: OfferTerms) -> str:
     times = "once" if quota.count == 1 else f"{quota.count:,} times"
     if quota.when == "each round":
         times += f" in each of up to {terms.training.planned_rounds:,} rounds"
-    return f"A {'noised ' * bool(terms.tiers)}{what}, {times}"
+    return f"A {'noised ' * bool(terms.tiers)}{what}, planned {times}"
 
 
 def _trains_a_model(terms: OfferTerms) -> bool:

@@ -41,7 +41,7 @@ def verify_run_folder(folder: Path, statement: Statement | None, signed: Signed 
         )
     contract, problems = history.terms.contract, list(_length_problems(history))
     try:
-        settled = settle(contract, history.rounds)
+        settled = settle(contract, history.rounds, history.close.unfinished)
     except (ArithmeticError, LookupError, ValueError):
         return Verification.failed(*problems, "No payouts follow from the ledger's terms.")
     due = settled.payouts
@@ -64,7 +64,7 @@ def verify_run_folder(folder: Path, statement: Statement | None, signed: Signed 
         owners=len(contract.owners),
         rounds=len(history.rounds),
         head=history.head,
-        notes=bidder_notes(history),
+        notes=(*bidder_notes(history), *_model_notes(folder, history.close)),
     )
 
 
@@ -75,8 +75,13 @@ def _length_problems(history: History) -> Iterator[str]:
     found, planned = len(history.rounds), history.terms.contract.training.rounds
     if history.fault:
         yield history.fault
-    elif not (0 < found < planned if history.close.early else found == planned):
+    elif not (0 < found < planned if history.close.unfinished else found == planned):
         yield f"The ledger has {found:,} rounds, but its terms have {planned:,}."
+
+
+def _model_notes(folder: Path, close: Close) -> Iterator[str]:
+    if close.model_sha256 is None and (folder / MODEL).is_file():
+        yield f"The run was closed without a model, so its ledger does not vouch for {MODEL}."
 
 
 def _file_problems(folder: Path, terms: Terms, close: Close) -> Iterator[str]:

@@ -16,7 +16,7 @@ from fedpact.algorithms.sgd.server import Server
 from fedpact.algorithms.sgd.update import Update
 from fedpact.contract import LocalTraining, OwnerContract
 from fedpact.data.dataset import Examples
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.data.partition import partition
 from fedpact.federation.aggregators.local import LocalAggregator
 from fedpact.federation.allowance import Allowance

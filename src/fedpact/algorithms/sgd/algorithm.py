@@ -9,7 +9,7 @@ import numpy as np
 
 from fedpact.contract import AuditTerms, OwnerContract, Quota, TrainingSettings, Valuation
 from fedpact.data.dataset import Examples
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.errors import FedpactError
 from fedpact.federation.aggregators.local import NOT_FINITE
 from fedpact.federation.algorithm import Algorithm, AlgorithmResult, Baseline, Findings, OpenRound, OwnerSetup

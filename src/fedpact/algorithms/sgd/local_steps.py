@@ -13,7 +13,7 @@ from fedpact.arrays import Ints
 from fedpact.batches import take_rows
 from fedpact.contract import LocalTraining
 from fedpact.data.dataset import Examples
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.federation.randomness import RandomSource
 from fedpact.models.learner import Batch, Learner
 

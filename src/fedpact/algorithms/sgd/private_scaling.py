@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fedpact.arrays import Bools, Floats
 from fedpact.data.dataset import Examples
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.data.whitening import MEAN_NORM
 from fedpact.federation.algorithm import OpenRound
 from fedpact.federation.statistic import Arrays, Query, Statistic, UnfitError

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fedpact.algorithms.sgd.local_steps import TensorExamples
 from fedpact.data.dataset import Dataset, Examples
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.data.partition import validation_rows
 from fedpact.errors import SettingError
 from fedpact.federation.task import TaskSpec

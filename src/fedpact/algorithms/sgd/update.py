@@ -16,7 +16,7 @@ from fedpact.algorithms.sgd.local_steps import TensorExamples, clipped_updates, 
 from fedpact.algorithms.sgd.private_scaling import encoder_at
 from fedpact.contract import OwnerContract, TrainingSettings
 from fedpact.data.dataset import Examples
-from fedpact.data.encoding import Encoder
+from fedpact.data.encoder import Encoder
 from fedpact.data.selection import failing_rows
 from fedpact.federation.statistic import Group, Query, Statistic, UnfitError
 from fedpact.models.card import ModelCard
