@@ -57,7 +57,7 @@ class Recorder:
     def close(self, model: bytes | None) -> tuple[Settlement, str]:
         """Pay, unless that is done, and write the files that are missing. Returns the ledger's head too."""
         ledger, contract = Ledger(self.folder), self.contract
-        unfinished = self.closed_with and self.closed_with.unfinished
+        unfinished = self.closed_with.unfinished if self.closed_with else None
         if self.rounds_left:
             unfinished = unfinished_round(self.folder, len(self.rounds) + 1)
         settled = settle(contract, self.rounds, unfinished)
