@@ -10,6 +10,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _CACHE = tempfile.TemporaryDirectory()
     os.environ["FEDPACT_CACHE"] = _CACHE.name
+# No test may touch the user's own home. This one serves fixtures of a wider scope than `_new_home`.
+_HOME = tempfile.TemporaryDirectory()
+os.environ["FEDPACT_HOME"] = _HOME.name
 
 settings.register_profile(
     "quick",
@@ -38,3 +41,8 @@ def brief_training_alone(monkeypatch, tmp_path_factory):
     """For a test of something else, in which tuning the publisher's own network would take most of the time."""
     monkeypatch.setattr("fedpact.forecast.cross_validation._STEPS", (5, 10))
     monkeypatch.setenv("FEDPACT_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def _new_home(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("FEDPACT_HOME", str(tmp_path_factory.mktemp("home")))

@@ -86,6 +86,8 @@ class SecureTerms(Record):
     """In these, each owner answers by itself, with all of its noise."""
     private_statistics: bool = False
     """Whether the inputs' scaling and the model's score come from private sums, as the publisher has no rows."""
+    confirmed_peers: bool = omitted_if(False)
+    """Whether an owner must have confirmed all of its peers before it accepts."""
 
     @property
     def extra_releases(self) -> int:
@@ -125,6 +127,9 @@ class TrainingSettings(Record):
     warm_start: WarmStart | None = None
     secure: SecureTerms | None = None
     local_optimizer: LocalOptimizer = omitted_if("sgd")
+    person_column: str | None = omitted_if(None)
+    """The rows of one value in it are one person, and ε is for that person. With None, it is for one row."""
+    owners_per_person: Annotated[int, Field(ge=1, le=1000)] = omitted_if(1)
     statistics: Annotated[tuple[Quota, ...], Field(min_length=1)] = omitted_if((Quota(statistic="update"),))
     """All that an owner answers. By default, one update in each round."""
 

@@ -43,6 +43,8 @@ class Noise:
     learning_rate: float
     appraisal_sigma: float | None = None
     """The noise of an appraisal that the owner answered before it trained. Every ε includes that."""
+    owners_per_person: int = 1
+    """Every ε counts each release so many times, as other owners may make one of the same person."""
 
     @property
     def mechanism(self) -> "PrivacyMechanism":
@@ -82,7 +84,7 @@ class Noise:
     def _releases(self, rounds: int | Shares) -> list[Releases]:
         return [
             *(self.for_share(share).mechanism.releases(count) for share, count in as_shares(rounds).items()),
-            *([Releases(self.appraisal_sigma, 1.0, 1)] if self.appraisal_sigma else []),
+            *([Releases(self.appraisal_sigma, 1.0, self.owners_per_person)] if self.appraisal_sigma else []),
         ]
 
     def rounds_within(self, epsilon: float, most: int) -> int:
@@ -202,7 +204,9 @@ class RecordLevel(PrivacyMechanism):
         return self.noise.sample_rate * samples  # the number used is private
 
     def releases(self, rounds: int) -> Releases:
-        return Releases(self.noise.sigma, self.noise.sample_rate, rounds * self.noise.local_steps)
+        return Releases(
+            self.noise.sigma, self.noise.sample_rate, rounds * self.noise.local_steps * self.noise.owners_per_person
+        )
 
     def least_sigma(self, epsilon: float, rounds: int) -> float:
         _, rate, steps = self.releases(rounds)
@@ -234,14 +238,18 @@ class ClientLevel(PrivacyMechanism):
         return max(1, used)  # so the mean is no longer than 1, whatever the data
 
     def releases(self, rounds: int) -> Releases:
-        return Releases(self.noise.sigma / self.noise.update_bound, 1.0, rounds)
+        return Releases(self.noise.sigma / self.noise.update_bound, 1.0, rounds * self.noise.owners_per_person)
 
     def record_releases(self, rounds: int) -> Releases:
         # One record can turn the clipped update round, which moves it by twice its bound.
-        return Releases(self.noise.sigma / self.noise.update_bound / 2, 1.0, rounds)
+        return Releases(self.noise.sigma / self.noise.update_bound / 2, 1.0, rounds * self.noise.owners_per_person)
 
     def least_sigma(self, epsilon: float, rounds: int) -> float:
-        return gaussian_sigma(epsilon, self.noise.delta, rounds) * self.noise.update_bound * (1 + 1e-12)
+        return (
+            gaussian_sigma(epsilon, self.noise.delta, self.releases(rounds).steps)
+            * self.noise.update_bound
+            * (1 + 1e-12)
+        )
 
     def leakage(self, rounds: int | Shares) -> float:
         return self.noise.update_bound**2 / (2 * self.noise.sigma**2)

@@ -82,6 +82,10 @@ class Privacy(Section):
     """Under "local", each owner adds all of its noise. Under "secure", owners share it and only their sum is seen."""
     colluders: Count = 1
     """Under "secure": ε holds against the publisher together with any so many owners."""
+    confirmed_peers: bool = False
+    """Under "secure": whether an owner must confirm every peer's fingerprint before it can accept its contract."""
+    owners_per_person: Annotated[Count, Field(le=1000)] = 1
+    """At how many owners one person may be. Each ε then holds for a person who is at so many."""
     open_rounds: Annotated[float, Field(ge=0, le=1)] | None = None
     """Under "secure": the share of rounds with local noise. By default 0.05 for audits, and 0.25 for contributions."""
     spare_attempts: Annotated[Whole, Field(le=MAX_ROUNDS)] | None = None

@@ -151,7 +151,7 @@ class Scenario(Section):
         """The keys of all sections that go into a contract."""
         more: dict[str, Any] = {"seed": self.seed, "local_steps": self._local_steps}
         if privacy := self.privacy:
-            more["aggregation"] = privacy.aggregation
+            more |= {"aggregation": privacy.aggregation, "owners_per_person": privacy.owners_per_person}
             if self._is_secure:
                 more["secure"] = secure_terms(privacy, self.training, self.payments)
         return self.training.settings(**more)
@@ -229,6 +229,7 @@ class Scenario(Section):
             section.sample_rate if samples_rows else 1.0,
             training.learning_rate,
             self.appraisal_sigma,
+            section.owners_per_person,
         )
 
     def problem(self, message: str) -> InputError:

@@ -39,5 +39,6 @@ def secure_terms(privacy: Privacy, training: Training, payments: Payments) -> Se
         colluders=privacy.colluders,
         spare_attempts=spare if privacy.spare_attempts is None else privacy.spare_attempts,
         open_rounds=(1 + np.arange(count) * training.rounds // max(count, 1)).tolist(),
+        confirmed_peers=privacy.confirmed_peers,
         private_statistics=training.columns is not None and training.is_gradient_descent,
     )

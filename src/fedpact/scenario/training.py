@@ -91,6 +91,8 @@ class Training(TableKeys):
     """Your own data: the column to predict."""
     owner_column: str = "owner"
     """Your own data: the column that names each row's owner, or "publisher" or "test"."""
+    person_column: str | None = None
+    """Your own data: the column that tells whose row each is. The rows of one value are one person, whom ε protects."""
     classes: Annotated[tuple[str, ...], Field(min_length=2)] | None = None
     """Your own data: the classes. By default, those in the publisher's and the test rows."""
     columns: Annotated[dict[str, _Column], Field(min_length=1)] | None = None
