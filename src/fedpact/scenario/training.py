@@ -93,6 +93,8 @@ class Training(TableKeys):
     """Your own data: the column that names each row's owner, or "publisher" or "test"."""
     person_column: str | None = None
     """Your own data: the column that tells whose row each is. The rows of one value are one person, whom ε protects."""
+    rows_per_person: Annotated[float, Field(ge=1, le=10_000)] | None = None
+    """About how many rows a person has. It changes no ε. By default as in the publisher's rows, or else 1."""
     classes: Annotated[tuple[str, ...], Field(min_length=2)] | None = None
     """Your own data: the classes. By default, those in the publisher's and the test rows."""
     columns: Annotated[dict[str, _Column], Field(min_length=1)] | None = None
@@ -185,6 +187,8 @@ class Training(TableKeys):
             raise ValueError(f"has class_weights, which are not for {self.task}. Leave them out.")
         if self.columns and (not self.target.one_per_row or self.features != "raw" or self.tokenizer):
             raise ValueError("has columns, which take neither features nor several labels. Give the publisher rows.")
+        if self.rows_per_person and self.person_column is None:
+            raise ValueError("has rows_per_person, but no person_column. Name that column, or leave the number out.")
         if self.tokenizer and (self.features != "raw" or self.model in MODELS):
             raise ValueError("has a tokenizer, which is for a model of your own. Give that, or name features instead.")
         if self.local_optimizer != "sgd" and not {"local_steps", "learning_rate"} <= self.model_fields_set:
