@@ -1,10 +1,17 @@
 """A party's home: all that it trusts, apart from all that it is sent."""
 
 import os
+import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
+
+from fedpact.errors import InputError
+from fedpact.files import write_whole
+
+_SECRET_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -25,3 +32,13 @@ class Home:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         (self.path / name).mkdir(mode=0o700, exist_ok=True)
         return self.path / name
+
+    def simulation_secret(self) -> bytes:
+        """What the noise of this party's simulations is drawn from. It is made when it is first needed."""
+        path = self.folder("secrets") / "simulations.key"
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                write_whole(path, secrets.token_bytes(_SECRET_BYTES))
+        if len(secret := path.read_bytes()) != _SECRET_BYTES:
+            raise InputError(f"{path} is damaged. Delete it, and a new one is made. Runs still resume, with new noise.")
+        return secret

@@ -106,6 +106,10 @@ class Contract(Record):
     audit_policy: AuditPolicy = "off"
     audit: AuditTerms | None = None
     """None if no audits are run."""
+    repeatable: bool = omitted_if(False)
+    """Whether it is for a simulation with a stated seed or imagined owners, which guarantees nothing."""
+    nonce: str | None = omitted_if(None)
+    """For a simulation with secret noise: what keeps that apart from the noise of all other runs."""
 
     @property
     def names(self) -> list[str]:

@@ -11,7 +11,7 @@ from fedpact.arrays import Floats, Ints
 from fedpact.contract import Quota
 from fedpact.federation.statistic import Query, Statistic
 from fedpact.identity.signatures import Signed
-from fedpact.ledger.records import Attempt
+from fedpact.ledger.records import Attempt, Round
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class SumRequest:
     cohort: tuple[int, ...]
     colluders: int
     longest: float
-    """No honest sum is longer."""
+    """No honest sum is longer, whichever peers the members have confirmed."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,8 @@ class CohortSum:
 
     values: Floats | None
     absent: list[Absence] = field(default_factory=list)
+    confirmed: tuple[int, ...] = ()
+    """How many of the others each member has confirmed. Empty if each has confirmed them all."""
 
 
 class Owners(ABC):
@@ -76,6 +78,10 @@ class Owners(ABC):
     @abstractmethod
     def sums(self, call: Call, requests: Sequence[SumRequest]) -> Iterator[CohortSum]:
         """The answer to each of `requests`, whose cohorts do not overlap."""
+
+    def follow(self, rounds: Sequence[Round]) -> None:
+        """Take in the `rounds` so far, before the next one."""
+        return
 
     def interrupted_attempts(self, number: int) -> list[Attempt]:
         """What was asked in round `number` before the publisher last stopped."""

@@ -1,11 +1,13 @@
 """An owner's randomness for one release: its sample of rows and its noise."""
 
+import hmac
 import math
 import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
@@ -64,3 +66,22 @@ class SystemRandomSource(RandomSource):
         """Double precision reaches 8.2 deviations, and the sum of two draws hides the gaps between floats."""
         uniform = np.stack([source.uniform(2, count) for source in sources]).clip(min=2.0**-53)
         return ndtri(uniform).sum(axis=1) / math.sqrt(2)
+
+
+class SecretRandomSource(SystemRandomSource):
+    """As good as the system's to anyone without the `secret`. With it, each `stream` can be repeated."""
+
+    def __init__(self, secret: bytes, *stream: int) -> None:
+        key = hmac.digest(secret, " ".join(map(str, stream)).encode(), "sha256")
+        self._cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor()
+
+    def words(self, count: int) -> NDArray[np.uint64]:
+        """`count` uniform 64-bit integers."""
+        return np.frombuffer(self._cipher.update(bytes(8 * count)), dtype="<u8")
+
+
+def secret_for(secret: bytes, *facts: bytes) -> bytes:
+    """A secret for just these `facts`. Noise that served two sets of rows would show their difference."""
+    for fact in facts:
+        secret = hmac.digest(secret, fact, "sha256")
+    return secret

@@ -31,9 +31,10 @@ class Federation:
         self.rounds = self._allowance.rounds
         self._aggregator = AGGREGATORS[self.settings.aggregation](self._allowance)
 
-    def simulation(self, examples: Examples, counts: Sequence[int]) -> Simulation:
+    def simulation(self, examples: Examples, counts: Sequence[int], secret: bytes | None = None) -> Simulation:
         """The owners in this process. `examples` are theirs, owner after owner, and `counts` how many each has."""
-        return Simulation(Holdings.of(examples, counts, self.settings, self.owners), self.settings.seed)
+        holdings = Holdings.of(examples, counts, self.settings, self.owners)
+        return Simulation(holdings, self.settings.seed, self.settings.owners_per_person, secret)
 
     def play(self, owners: Owners) -> Round:
         """The next round."""
@@ -43,6 +44,7 @@ class Federation:
         # Owners whose ε went on attempts have given all that they could, so they count towards the quorum.
         expected = int(willing.sum()) + allowance.exhausted()
         open_round = _OpenRound(number, asked[willing], expected, owners, self._aggregator, self._statistics)
+        owners.follow(self.rounds)
         self._aggregator.begin(number, owners)
         findings = self.algorithm.play(open_round) or {}
         open_round.check_quorum()

@@ -3,14 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from fedpact.arrays import Floats, Ints
 from fedpact.federation.holdings import Holdings
 from fedpact.federation.owners import Call, CohortSum, Owners, Replies, SumRequest
-from fedpact.federation.randomness import RandomSource
+from fedpact.federation.randomness import RandomSource, SecretRandomSource
 from fedpact.privacy.sharing import noise_share
 
 _NOISE_STREAM = 2**31 + 1  # of random numbers, apart from every owner's and the publisher's
@@ -18,15 +18,25 @@ _NOISE_STREAM = 2**31 + 1  # of random numbers, apart from every owner's and the
 
 @dataclass(frozen=True)
 class Simulation(Owners):
-    """Honest owners with seeded randomness."""
+    """Honest owners, who have confirmed all their peers. Their randomness is from the `secret`, or else the `seed`."""
 
     holdings: Holdings
     seed: int
+    owners_per_person: int = 1
+    secret: bytes | None = field(default=None, repr=False)
+
+    def source(self, *stream: int) -> RandomSource:
+        """The randomness of one `stream`, such as a round and an owner."""
+        return SecretRandomSource(self.secret, *stream) if self.secret else RandomSource(self.seed, *stream)
+
+    def share(self, request: SumRequest) -> float:
+        """The variance that each member adds to the sum."""
+        return float(noise_share(len(request.cohort), request.colluders, self.owners_per_person))
 
     def replies(self, call: Call, attempt: int, asked: Ints) -> Iterator[Replies]:
         """A few owners at a time, so that memory does not grow with their number."""
         for owners in self._batches(call, asked):
-            sources = [reply_source(self.seed, call.number, owner, attempt) for owner in owners.tolist()]
+            sources = [self.source(*_reply_stream(call.number, owner, attempt)) for owner in owners.tolist()]
             group = self.holdings.group(owners, call.statistic, call.quota, sources)
             yield Replies(owners, call.statistic.released(group, call.query.to(owners)))
 
@@ -38,12 +48,12 @@ class Simulation(Owners):
         """What some `members` of the cohort add to its sum. Their shares of noise are drawn as one."""
         total = np.zeros(call.size)
         for owners in self._batches(call, np.array(members, dtype=np.int64)):
-            sources = [RandomSource(self.seed, call.number, owner, request.attempt) for owner in owners.tolist()]
+            sources = [self.source(call.number, owner, request.attempt) for owner in owners.tolist()]
             group = self.holdings.group(owners, call.statistic, call.quota, sources)
             scales = [1 / call.statistic.deviation(group.noise, samples) for samples in group.samples]
             total += np.einsum("o,on->n", scales, call.statistic.means(group, call.query))
-        variance = len(members) * noise_share(len(request.cohort), request.colluders)
-        source = RandomSource(self.seed, call.number, _NOISE_STREAM, request.attempt)
+        variance = len(members) * self.share(request)
+        source = self.source(call.number, _NOISE_STREAM, request.attempt)
         return total + math.sqrt(variance) * source.normal(len(total))
 
     def _batches(self, call: Call, asked: Ints) -> Iterator[Ints]:
@@ -61,4 +71,8 @@ class Simulation(Owners):
 
 def reply_source(seed: int, number: int, owner: int, attempt: int) -> RandomSource:
     """The seeded stream of one owner's reply in round `number`."""
-    return RandomSource(seed, number, owner, attempt) if attempt else RandomSource(seed, number, owner)
+    return RandomSource(seed, *_reply_stream(number, owner, attempt))
+
+
+def _reply_stream(number: int, owner: int, attempt: int) -> tuple[int, ...]:
+    return (number, owner, attempt) if attempt else (number, owner)

@@ -5,7 +5,7 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,22 +20,36 @@ from numpy.typing import DTypeLike, NDArray
 from fedpact.arrays import Ints
 from fedpact.contract import Contract
 from fedpact.errors import FedpactError, InputError
+from fedpact.events import warn
 from fedpact.federation.allowance import AT_LIMIT
 from fedpact.federation.masks import WORDS, from_words, grid_scale, word_bits
 from fedpact.federation.owners import Absence, Call, CohortSum, Owners, Replies, SumRequest
 from fedpact.federation.statistic import UnfitError
 from fedpact.flower.consents import Consents
-from fedpact.flower.messages import Request, SumTerms, note, pack_note, pack_result, terms_of, unpack_reply
+from fedpact.flower.messages import (
+    REFUSED,
+    Request,
+    SumTerms,
+    confirmed_in,
+    note,
+    pack_note,
+    pack_result,
+    terms_of,
+    unpack_reply,
+)
 from fedpact.flower.runtime import POLL
+from fedpact.flower.withholding import STOPPED, stopped_owners
 from fedpact.identity.signatures import Signed
 from fedpact.ledger import journal
-from fedpact.ledger.records import Attempt
+from fedpact.ledger.records import Attempt, Round
 from fedpact.ledger.statements import STATEMENTS, file_name
 from fedpact.offers.statements import write_results
+from fedpact.privacy.sharing import noise_ratio
 
 _LOST = (ErrorCode.MESSAGE_UNAVAILABLE, ErrorCode.REPLY_MESSAGE_UNAVAILABLE, ErrorCode.NODE_UNAVAILABLE)
 _ABSURD = 10  # times the longest honest update. Less than that is for the audits to flag.
 _FAREWELL = 30  # seconds
+_NOT_ACCEPTED = "it sent no signed acceptance of its contract"
 Reply = RecordDict | str
 """A node's reply, or why there is none."""
 
@@ -73,11 +87,16 @@ class Nodes(Owners):
         self._folder = folder
         self._seen: set[bytes] = set()
         self._consents = Consents(folder)
+        self._stopped: set[int] = set()
+        self._warned = False
 
     def gather(self) -> None:
         """Wait for all owners to connect, for the timeout or at least a minute."""
         deadline = time.monotonic() + max(60, self._limits.timeout)
         self._watch(lambda: len(self._online) < len(self._owner_of), deadline)
+
+    def follow(self, rounds: Sequence[Round]) -> None:
+        self._stopped = set() if self._consents.shares_model else stopped_owners(rounds)
 
     def replies(self, call: Call, attempt: int, asked: Ints) -> Iterator[Replies | Absence]:
         """Ask all at once, and check each answer."""
@@ -88,6 +107,7 @@ class Nodes(Owners):
         found = [self._judge(call, owner, request, answers.get(owner)) for owner, request in requests.items()]
         if declined := tuple(reply.owner for reply in found if isinstance(reply, Absence) and reply.declined):
             journal.note_attempts(self._folder, call.number, attempt, [noted.model_copy(update={"declined": declined})])
+        self._stop(reply for reply in found if isinstance(reply, Absence))
         return iter(found)
 
     def sums(self, call: Call, requests: Sequence[SumRequest]) -> Iterator[CohortSum]:
@@ -101,17 +121,38 @@ class Nodes(Owners):
         if any(refusals):
             known = [one.model_copy(update={"declined": who}) for one, who in zip(attempts, refusals, strict=True)]
             journal.note_attempts(self._folder, call.number, requests[0].attempt, known)
+        for request, total in zip(requests, found, strict=True):
+            self._stop(total.absent)
+            self._tell_cost(request, total.confirmed)
         return iter(found)
 
+    def _stop(self, absent: Iterable[Absence]) -> None:
+        """The rest of a round, such as the score of the final model, is not for those who gave nothing to it."""
+        if not self._consents.shares_model:
+            self._stopped |= {absence.owner for absence in absent}
+
+    def _tell_cost(self, request: SumRequest, confirmed: Sequence[int]) -> None:
+        terms = request.colluders, self._contract.training.owners_per_person
+        if confirmed and not self._warned and (ratio := noise_ratio(confirmed, *terms)) > 1.001:
+            self._warned = True
+            members = zip(request.cohort, confirmed, strict=True)
+            names = [self._contract.names[owner] for owner, count in members if count < len(confirmed) - 1]
+            warn(
+                f"{len(names):,} of {len(confirmed):,} owners have not confirmed all their peers, such as {names[0]}. "
+                f"They add more noise, so a sum has {ratio:.2f} times what the plan forecast. Ask them to confirm."
+            )
+
     def _ask_all(self, requests: Mapping[int, Request]) -> dict[int, Reply]:
-        contents = {owner: request.pack(secrets.token_hex()) for owner, request in requests.items()}
-        for owner, content in contents.items():
-            self._consents.ask(owner, content)
-        answers = self._exchange(contents, MessageType.TRAIN, self._limits.timeout)
-        for owner, answer in answers.items():
-            if isinstance(answer, RecordDict) and not self._consents.take(owner, answer):
-                answers[owner] = "it sent no signed acceptance of its contract"
-        return answers
+        """A query holds the model, so an owner is sent one only after its acceptance has come."""
+        answers: dict[int, Reply] = dict.fromkeys(self._stopped & set(requests), STOPPED)
+        asked = [owner for owner in requests if owner not in answers]
+        calls = {owner: call for owner in asked if (call := self._consents.request(owner)) is not None}
+        signed = self._exchange(calls, MessageType.TRAIN, self._limits.timeout)
+        for owner in calls:
+            if not (isinstance(reply := signed.get(owner), RecordDict) and self._consents.take(owner, reply)):
+                answers[owner] = _NOT_ACCEPTED
+        contents = {owner: requests[owner].pack(secrets.token_hex()) for owner in asked if owner not in answers}
+        return answers | self._exchange(contents, MessageType.TRAIN, self._limits.timeout)
 
     def acceptances(self) -> dict[int, Signed]:
         return self._consents.given
@@ -224,20 +265,22 @@ def _added(requests: Mapping[int, Request], answers: Mapping[int, Reply], size: 
             absent.append(words)
         else:
             total += words
-    return (
-        CohortSum(None, absent) if absent else CohortSum(from_words(total, grid_scale(len(requests), terms.colluders)))
-    )
+    if absent:
+        return CohortSum(None, absent)
+    confirmed = tuple(confirmed_in(reply) for owner in requests if isinstance(reply := answers[owner], RecordDict))
+    values = from_words(total, grid_scale(len(requests), terms.colluders))
+    return CohortSum(values, confirmed=confirmed if min(confirmed) < len(requests) - 1 else ())
 
 
 def _values_or_absence(
     owner: int, answer: Reply | None, request: Request, size: int, dtype: DTypeLike
 ) -> NDArray[Any] | Absence:
     if not isinstance(answer, RecordDict):
-        return Absence(owner, answer or "no update came within the timeout")
+        return Absence(owner, answer or "no update came within the timeout", answer in (STOPPED, _NOT_ACCEPTED))
     if note(answer, "limit") is not None:
         return Absence(owner, AT_LIMIT, declined=True)
     if (why := note(answer, "refusal")) is not None:
-        return Absence(owner, f"it refused, as {''.join(filter(str.isprintable, why[:200]))}", declined=True)
+        return Absence(owner, REFUSED + "".join(filter(str.isprintable, why[:200])), declined=True)
     if note(answer, "failure") is not None:
         return Absence(owner, "its training failed")
     try:

@@ -16,10 +16,11 @@ from fedpact.identity.signatures import Signed
 from fedpact.records import Record
 
 PROTOCOL = 2
+REFUSED = "it refused, as "
 _MALFORMED = (LookupError, TypeError, ValueError, EOFError, MemoryError, OverflowError, RecursionError)
 _HEADER = 256  # bytes that NumPy's format may add to an array
 _QUERY_TYPES = tuple(map(np.dtype, ("<f4", "<f8", "<i8")))
-_SHARED_TERMS = ("unit", "clip", "sample_rate", "learning_rate")
+_SHARED_TERMS = ("unit", "clip", "sample_rate", "learning_rate", "owners_per_person")
 
 
 def terms_of(name: str, samples: int, rule: LocalTraining) -> dict[str, Any]:
@@ -85,9 +86,10 @@ class Request:
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).digest()
 
 
-def pack_reply(request: Request, values: NDArray[Any]) -> RecordDict:
-    """An owner's answer: noised numbers, or masked words. All else in it repeats the request."""
+def pack_reply(request: Request, values: NDArray[Any], confirmed: int = 0) -> RecordDict:
+    """An owner's answer: noised numbers, or masked words and how many of the cohort it has `confirmed`."""
     facts = ConfigRecord({"name": request.terms["name"], "round": request.number, "attempt": request.attempt})
+    facts["confirmed"] = confirmed
     return RecordDict({"facts": facts, "arrays": ArrayRecord({"values": Array(values)})})
 
 
@@ -99,6 +101,8 @@ def unpack_reply(content: RecordDict, request: Request, size: int, dtype: DTypeL
             raise UnfitError("its node claimed another name")
         if (facts["round"], facts["attempt"]) != (request.number, request.attempt):
             raise UnfitError("its update was for another round or attempt")
+        if facts["confirmed"] not in range(len(request.sum.cohort) if request.sum else 1):
+            raise UnfitError("it claimed to have confirmed more peers than its cohort has")
         if len(array.data) > np.dtype(dtype).itemsize * size + _HEADER:
             raise UnfitError("its update was oversized")
         values = array.numpy()
@@ -109,6 +113,12 @@ def unpack_reply(content: RecordDict, request: Request, size: int, dtype: DTypeL
     if not np.isfinite(values).all():
         raise UnfitError("its update was not finite")
     return values.copy()
+
+
+def confirmed_in(reply: RecordDict) -> int:
+    """How many of its cohort the sender of a `reply` has confirmed. `unpack_reply` checks it."""
+    facts: Any = reply.config_records["facts"]
+    return int(facts["confirmed"])
 
 
 def pack_result(statement: Signed, model: bytes | None) -> RecordDict:

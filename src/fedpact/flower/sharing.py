@@ -1,4 +1,7 @@
-"""An owner's side of a secure sum. Its own file sets its share of the noise, and no request can lower that."""
+"""An owner's side of a secure sum. The peers that it has confirmed set its share of the noise, and no request can."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from flwr.app import RecordDict
@@ -9,29 +12,39 @@ from fedpact.federation.masks import WORDS, add_masks, grid_scale, to_words
 from fedpact.federation.statistic import UnfitError
 from fedpact.flower.messages import Request, SumTerms, pack_reply
 from fedpact.identity import Identity
-from fedpact.owner.files import OwnerFile
 from fedpact.owner.respondent import Respondent
-from fedpact.privacy.sharing import noise_share
+from fedpact.privacy.sharing import noise_share_with
 
 
+@dataclass(frozen=True)
 class CohortMember:
-    """Checks a request against the owner's file, and masks the answer."""
+    """Checks a request against the owner's contract, and masks the answer."""
 
-    def __init__(self, file: OwnerFile) -> None:
-        assert file.secure
-        self._name, self._sharing, self._identity = file.name, file.secure, Identity(file.keys)
-        self._peers = {peer.name: peer.key for peer in file.secure.peers}
-        if self._peers.get(file.name) != self._identity.public.mask:
+    name: str
+    identity: Identity
+    federation: str
+    peers: Mapping[str, str]
+    """The mask key of every owner in the contract, this one too."""
+    confirmed: Collection[str]
+    """Those of `peers` whose keys the owner has compared with them."""
+    colluders: int
+    owners_per_person: int = 1
+
+    def __post_init__(self) -> None:
+        if self.peers.get(self.name) != self.identity.public.mask:
             raise InputError(
-                f"The key that the publisher lists for {file.name} is not the one in {file.keys}. Give `keys=` the "
-                "right folder. If it is the right one, do not join: someone else has your place."
+                f"The key that the publisher lists for {self.name} is not the one in this home. Use the home that "
+                "you bid from. If this is that home, do not join: someone else has your place."
             )
+        if len(set(self.peers.values())) < len(self.peers):
+            raise InputError("The publisher lists one key for two owners. Do not join, and tell the publisher.")
 
     def answer(self, request: Request, terms: SumTerms, respondent: Respondent) -> RecordDict:
         """This owner's message for the sum that `terms` describe."""
         self._check(terms)
-        keys, identity = [self._peers[name] for name in terms.cohort], self._identity
-        context = request.context(self._sharing.federation, keys)
+        keys, identity = [self.peers[name] for name in terms.cohort], self.identity
+        context = request.context(self.federation, keys)
+        confirmed = sum(name in self.confirmed for name in terms.cohort if name != self.name)
 
         def claim() -> None:
             # Two messages under one mask would show their difference, which has only this owner's shares of noise.
@@ -44,15 +57,14 @@ class CohortMember:
             add_masks(words, identity.mask_key, others, context)
             return words.tobytes()
 
-        sent = respondent.in_a_sum(request.query, context.hex(), noise_share(len(keys), terms.colluders), mask, claim)
-        return pack_reply(request, np.frombuffer(sent, WORDS[terms.bits]))
+        share = noise_share_with(confirmed, len(keys), terms.colluders, self.owners_per_person)
+        sent = respondent.in_a_sum(request.query, context.hex(), share, mask, claim)
+        return pack_reply(request, np.frombuffer(sent, WORDS[terms.bits]), confirmed)
 
     def _check(self, terms: SumTerms) -> None:
-        if strangers := [name for name in terms.cohort if name not in self._peers]:
+        if strangers := [name for name in terms.cohort if name not in self.peers]:
             raise UnfitError(f"the cohort has {strangers[0]!r:.40}, who is not among its peers")
-        if len(set(terms.cohort)) < len(terms.cohort) or self._name not in terms.cohort:
+        if len(set(terms.cohort)) < len(terms.cohort) or self.name not in terms.cohort:
             raise UnfitError("the cohort names an owner twice, or leaves this one out")
-        if terms.colluders < self._sharing.colluders and len(terms.cohort) > 1:
-            raise UnfitError(
-                f"the request has colluders = {terms.colluders}, and its own file {self._sharing.colluders}"
-            )
+        if terms.colluders < self.colluders and len(terms.cohort) > 1:
+            raise UnfitError(f"the request has colluders = {terms.colluders}, and its contract {self.colluders}")

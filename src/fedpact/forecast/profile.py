@@ -89,5 +89,5 @@ def shared_variance(training: TrainingSettings, owners: Any) -> Any:
     """The variance of the noise among so many `owners`, as a share of what they would add under local noise."""
     if not training.secure:
         return 1.0
-    share = noise_share(training.participation * owners, training.secure.colluders)
+    share = noise_share(training.participation * owners, training.secure.colluders, training.owners_per_person)
     return share / training.open_weight(1 / share)

@@ -75,6 +75,8 @@ class Attempt(Record):
     """The statistic's name."""
     outcome: Literal["summed", "incomplete", "impossible", "interrupted"] = "interrupted"
     declined: tuple[int, ...] = ()
+    confirmed: tuple[int, ...] = omitted_if(())
+    """How many of the others each member had confirmed, unless each had confirmed them all."""
 
     @property
     def senders(self) -> list[int]:

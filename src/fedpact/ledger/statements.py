@@ -24,7 +24,7 @@ class Statement(Record):
     rounds: int
     tier: str | None
     epsilon: float | None
-    """Spent over the rounds in which an update may have left it."""
+    """Spent over the rounds in which an update may have left it. None if there is no guarantee."""
     epsilon_replaced: float | None = None
     """The same for one record, or a client's whole data, replaced by another."""
     delta: float | None = None
@@ -49,14 +49,15 @@ def statements(contract: Contract, settled: Settlement, head: str) -> Iterator[S
     payouts = {payout.name: payout for payout in settled.payouts}
     for place, owner in enumerate(contract.owners):
         payout, contribution = payouts[owner.name], settled.contributions.get(place)
+        noise = None if contract.repeatable else owner.noise
         yield Statement(
             name=owner.name,
             samples=owner.samples,
             rounds=payout.rounds,
             tier=owner.tier,
-            epsilon=settled.epsilons[place],
-            epsilon_replaced=owner.noise.epsilon_replaced(settled.spent[place]) if owner.noise else None,
-            delta=owner.noise.delta if owner.noise else None,
+            epsilon=settled.epsilons[place] if noise else None,
+            epsilon_replaced=noise.epsilon_replaced(settled.spent[place]) if noise else None,
+            delta=noise.delta if noise else None,
             contribution=contribution.value if contribution else None,
             currency=contract.currency,
             amount=to_major(payout.amount, contract.decimals),
@@ -90,3 +91,5 @@ def _why(
         yield f"You gave {payout.rounds:,} of the {payout.rounds + missed:,} rounds asked, and are paid for those."
     if payout.withheld:
         yield f"All of it, {money(payout.withheld)}, is withheld because of the flags below. Nobody else receives it."
+    if contract.repeatable:
+        yield "This is a simulation with a stated seed or with imagined owners, so it gives no privacy guarantee."

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fedpact.contract import Appraisal
+from fedpact.federation.randomness import SecretRandomSource, secret_for
 from fedpact.forecast.appraisal import AppraisalQuery, Appraiser, appraisal_query
 from fedpact.forecast.versioned.unlike import OwnersData
 from fedpact.scenario.job import Job
@@ -53,8 +54,12 @@ def _simulated_answers(job: Job) -> dict[str, Appraisal]:
         # Each owner and ε has a stream to itself, so that its answer stays the same in every what-if.
         stream = int.from_bytes(hashlib.sha256(f"{epsilon!r} {owner.name}".encode()).digest()[:8])
         counts = query.counts(data.owners.take(rows))
-        noised = counts + np.random.default_rng([scenario.seed, stream]).normal(0, sigma, len(counts))
-        found[owner.name] = appraiser.appraisal(noised, sigma, declared, epsilon)
+        if job.secret:
+            secret = secret_for(job.secret, b"appraisal", counts.tobytes(), repr(sigma).encode())
+            noise = SecretRandomSource(secret, stream).normal(len(counts))
+        else:
+            noise = np.random.default_rng([scenario.seed, stream]).standard_normal(len(counts))
+        found[owner.name] = appraiser.appraisal(counts + sigma * noise, sigma, declared, epsilon)
         if scenario.cheats.get(owner.name) == "false-appraisal":
             found[owner.name] = Appraisal(agreement=1, epsilon=epsilon)
     return found

@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field
 from scipy.special import expit, ndtr
 
 from fedpact.privacy.accounting import Releases, Shares, composed_epsilon, gaussian_sigma, least_sigma, sampled_sigma
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 Unit = Literal["record", "client"]
 AddNoise = Callable[["Tensor", "Tensor"], None]
 """Adds Gaussian noise to each owner's row, in place, with a deviation for each."""
+_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def _is_one(value: float) -> bool:
+    return value == 1
 
 
 def as_shares(rounds: int | Shares) -> Shares:
@@ -35,16 +41,18 @@ class Noise:
     """
 
     unit: Unit
-    sigma: float
-    local_steps: int
-    clip: float
-    delta: float
-    sample_rate: float
-    learning_rate: float
-    appraisal_sigma: float | None = None
+    sigma: _Positive
+    local_steps: Annotated[int, Field(ge=1)]
+    clip: _Positive
+    delta: Annotated[float, Field(gt=0, lt=1)]
+    sample_rate: Annotated[float, Field(gt=0, le=1)]
+    learning_rate: _Positive
+    appraisal_sigma: _Positive | None = None
     """The noise of an appraisal that the owner answered before it trained. Every ε includes that."""
-    owners_per_person: int = 1
+    owners_per_person: Annotated[int, Field(ge=1, le=1000, exclude_if=_is_one)] = 1
     """Every ε counts each release so many times, as other owners may make one of the same person."""
+    rows_per_person: Annotated[float, Field(ge=1, le=10_000, exclude_if=_is_one)] = 1.0
+    """How many of the contract's samples one person stands for. It scales a release and its noise alike."""
 
     @property
     def mechanism(self) -> "PrivacyMechanism":
@@ -184,9 +192,8 @@ class RecordLevel(PrivacyMechanism):
 
     def deviation(self, samples: Any) -> Any:
         noise = self.noise
-        return (
-            noise.learning_rate * noise.sigma * noise.clip * np.sqrt(noise.local_steps) / (noise.sample_rate * samples)
-        )
+        on_the_sum = noise.learning_rate * noise.sigma * noise.clip * np.sqrt(noise.local_steps)
+        return on_the_sum / (noise.sample_rate * samples) * noise.rows_per_person
 
     def last_deviation(self, samples: int) -> float:
         return self.deviation(samples) / self.noise.local_steps**0.5
@@ -198,7 +205,7 @@ class RecordLevel(PrivacyMechanism):
         chosen = binom.isf(1e-12, rows, samples / rows) if rows > samples else samples
         draws = chosen * noise.local_steps
         most = min(draws, binom.isf(1e-12, draws, noise.sample_rate))
-        return noise.learning_rate * noise.clip * most / (noise.sample_rate * samples)
+        return noise.learning_rate * noise.clip * most / (noise.sample_rate * samples) * noise.rows_per_person
 
     def divisor(self, samples: int, used: int) -> float:
         return self.noise.sample_rate * samples  # the number used is private

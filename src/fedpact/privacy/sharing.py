@@ -11,6 +11,7 @@ A peer that an owner has not confirmed may be the publisher. An owner who has co
 of c − t of them, and adds the rest itself. It never needs more than all of its own noise.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,17 @@ def noise_share_with(confirmed: int, cohort: int, colluders: int, owners_per_per
     return max(share, min(1.0, owners_per_person - max(0, confirmed - colluders) * share))
 
 
-def sum_variance(cohort: Any, colluders: int, owners_per_person: int = 1) -> Any:
-    """The variance of the noise in their sum. One trusted curator would need 1, and local noise has `cohort`."""
+def sum_variance(cohort: Any, colluders: int, owners_per_person: int = 1, confirmed: Sequence[int] = ()) -> Any:
+    """The variance of the noise in their sum. One trusted curator would need 1, and local noise has `cohort`.
+
+    `confirmed` has a count for each member, unless each has confirmed all the others.
+    """
+    if confirmed:
+        return sum(noise_share_with(count, cohort, colluders, owners_per_person) for count in confirmed)
     return cohort * noise_share(cohort, colluders, owners_per_person)
+
+
+def noise_ratio(confirmed: Sequence[int], colluders: int, owners_per_person: int = 1) -> float:
+    """The deviation of a sum whose members have `confirmed` so many, as a multiple of that with all confirmed."""
+    terms = len(confirmed), colluders, owners_per_person
+    return float(sum_variance(*terms, confirmed) / sum_variance(*terms)) ** 0.5

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -26,11 +27,14 @@ from fedpact.scenario.job import Job
 
 
 def plan_and_contract(job: Job, folder: Path) -> tuple[Plan, Contract]:
-    """Those of the run that `folder` has begun, or else new ones. The folder is not touched."""
+    """Those of the run that `folder` has begun, or else new ones for a simulation. The folder is not touched."""
     if terms := files.history_for(job.scenario, folder).terms:
         return Plan.model_validate(terms.plan), terms.contract
     plan = Planner(job).plan()
-    return plan, contract_of(job, plan)
+    contract = contract_of(job, plan)
+    if not job.scenario.privacy:
+        return plan, contract
+    return plan, contract.model_copy(update={"nonce": secrets.token_hex(16)} if job.secret else {"repeatable": True})
 
 
 @dataclass

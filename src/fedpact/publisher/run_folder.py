@@ -61,15 +61,25 @@ def claimed(folder: Path) -> Iterator[None]:
 
 def as_stored(scenario: Scenario) -> dict[str, Any]:
     """The scenario for the ledger, with every default spelled out, even those that depend on other keys."""
-    stored = scenario.model_dump(mode="json")
+    stored = without_folders(scenario.model_dump(mode="json"))
     stored["training"]["local_steps"] = scenario.training_settings().local_steps
     stored["training"] |= {"tune": scenario.tunes, "warm_start": scenario.starts_warm}
     stored["publisher"] = (stored["publisher"] or PublisherSection().model_dump()) | {"baseline": scenario.baseline}
+    if "seed" not in scenario.model_fields_set:
+        del stored["seed"]
     if scenario.privacy:
         stored["privacy"]["sample_rate"] = scenario.noise(1.0).sample_rate
     if scenario.market and isinstance(scenario.solver, str):
         stored["market"]["solver"] = scenario.solver
     return stored
+
+
+def without_folders(keys: dict[str, Any]) -> dict[str, Any]:
+    """A scenario's `keys` with only the name of each file. Others read them, and a path tells of the publisher."""
+    for section, key in (location.split(".") for location in _LOCATIONS):
+        if isinstance(value := keys.get(section, {}).get(key), str) and Path(value).is_absolute():
+            keys[section][key] = f"./{Path(value).name}"
+    return keys
 
 
 def scenario_for(scenario: Scenario, folder: Path) -> Scenario:

@@ -1,5 +1,6 @@
 """Plan, train and pay, from wherever the folder's ledger stopped."""
 
+import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
@@ -14,7 +15,9 @@ from fedpact.errors import InputError
 from fedpact.events import RoundEnded, Stage, advance, emit
 from fedpact.federation.algorithm import AlgorithmResult
 from fedpact.federation.owners import Owners
+from fedpact.federation.randomness import secret_for
 from fedpact.formats.unfinished_runs import began_under_old_rules
+from fedpact.home import Home
 from fedpact.ledger.database import History
 from fedpact.ledger.records import SaleProof
 from fedpact.planning.results import Plan
@@ -60,7 +63,13 @@ class Runner:
         if self.proof:
             raise InputError(f"{self.folder} holds contracts with real owners. Train it with `serve()`.")
         with self.job.naming_errors():
-            return nullcontext(self.training.simulated_owners(self.job.scenario.cheats))
+            return nullcontext(self.training.simulated_owners(self.job.scenario.cheats, self._secret()))
+
+    def _secret(self) -> bytes | None:
+        if not self.contract.nonce:
+            return None
+        rows = json.dumps(self.training.algorithm.fingerprints(), sort_keys=True)
+        return secret_for(Home.current().simulation_secret(), self.contract.nonce.encode(), rows.encode())
 
     def owners_rows(self) -> list[Examples]:
         """What each owner of a simulation answers from."""

@@ -11,6 +11,7 @@ from fedpact.ledger.payouts import AMOUNTS, Settlement, payouts_csv, settle_work
 from fedpact.ledger.records import Round
 from fedpact.money import to_major
 from fedpact.planning.results import Plan
+from fedpact.privacy.sharing import noise_ratio
 from fedpact.publisher.recorder import Recorder
 from fedpact.publisher.results import OwnerResult, Run
 from fedpact.publisher.run_folder import PAYOUTS
@@ -74,6 +75,13 @@ def _attempt_notes(contract: Contract, rounds: Sequence[Round]) -> Iterator[str]
     attempts = [attempt for round_ in rounds for attempt in round_.attempts]
     if failed := sum(attempt.outcome != "summed" and len(attempt.cohort) > 1 for attempt in attempts):
         yield f"{failed:,} of the requests for a sum failed. Each counts against its cohort's ε."
+    if contract.training.secure and (partly := [attempt for attempt in attempts if attempt.confirmed]):
+        terms = contract.training.secure.colluders, contract.training.owners_per_person
+        ratio = max(noise_ratio(attempt.confirmed, *terms) for attempt in partly)
+        yield (
+            f"Not all owners had confirmed their peers, so {len(partly):,} of the sums had up to {ratio:.2f} times "
+            "the noise that was planned. Ask owners to confirm, or set privacy.confirmed_peers."
+        )
     last_used = max((round_.number for round_ in rounds if len(round_.asked) > len(round_.dropped)), default=0)
     if failed and last_used < len(rounds):
         yield f"Those used up the owners' ε, so training ended in round {last_used}. Raise privacy.spare_attempts."
@@ -107,6 +115,11 @@ def _owner_notes(contract: Contract, rounds: Sequence[Round], settled: Settlemen
     if len(missed) > _MOST_NAMED:
         yield f"The ledger has {len(missed) - _MOST_NAMED:,} more such cases."
     training = contract.training
+    if contract.repeatable:
+        yield (
+            "This simulation has a stated seed or imagined owners, so it guarantees no privacy. Each ε is what a real "
+            "owner would spend."
+        )
     asked = Counter(owner for round_ in rounds for owner in round_.asked)
     counts = [spent.total() for spent in settled.spent] if training.has_one_release_a_round else asked.values()
     stopped = sum(count == training.planned_rounds for count in counts)

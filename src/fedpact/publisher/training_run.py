@@ -32,11 +32,11 @@ class TrainingRun:
         examples, counts = simulated_rows(self.algorithm.spec, self.contract.owners, self.contract.training.seed)
         return [examples.take(rows) for rows in np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])]
 
-    def simulated_owners(self, cheats: Mapping[str, str] | None = None) -> Owners:
-        """All owners in this process. `cheats` names those who cheat, and how."""
+    def simulated_owners(self, cheats: Mapping[str, str] | None = None, secret: bytes | None = None) -> Owners:
+        """All owners in this process. `cheats` says who cheats, and how. Without a `secret`, noise is seeded."""
         contract, names = self.contract, self.contract.names
         honest = self.federation.simulation(
-            *simulated_rows(self.algorithm.spec, contract.owners, contract.training.seed)
+            *simulated_rows(self.algorithm.spec, contract.owners, contract.training.seed), secret
         )
         for name in cheats or ():
             if name not in names:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fedpact.planning.results import Plan, PrivacyPlan
+from fedpact.publisher.run_folder import without_folders
 from fedpact.report.asosa import iterations_section
 from fedpact.report.document import Document, ReportSection, ReportTable
 from fedpact.report.forecast import frontier_section, sensitivity_section
@@ -175,14 +176,17 @@ def assumptions(scenario: Scenario, *, simulated: bool = True) -> ReportSection:
     if privacy := scenario.privacy:
         noise = "Each owner drew its noise on its own machine."
         if simulated:
-            noise = "A simulation seeds its noise, so the guarantee does not hold against someone who knows the seed."
+            noise = (
+                "A simulation gives that guarantee only on named owners' rows, and only if no seed is stated: its "
+                "noise is then secret."
+            )
         subject = "any one record" if privacy.unit == "record" else "an owner's whole data"
         blocks.append(
             f"ε bounds what an owner's updates reveal about {subject}, "
             f"over the whole run, at δ = {privacy.delta:g}. Contracted counts are public. {noise}"
         )
     blocks.append("The scenario states these settings. All others are tuned, or have their defaults.")
-    stated = scenario.model_dump(mode="json", exclude_none=True, exclude_unset=True)
+    stated = without_folders(scenario.model_dump(mode="json", exclude_none=True, exclude_unset=True))
     rows = []
     for section, values in stated.items():
         for key, value in values.items() if isinstance(values, dict) else [("", values)]:

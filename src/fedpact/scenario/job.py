@@ -18,6 +18,7 @@ from fedpact.forecast.design import FederationDesign
 from fedpact.forecast.publisher_rows import FEWEST_OWN_ROWS, OwnRows
 from fedpact.forecast.store import own_rows_of
 from fedpact.forecast.tuning import TuningBasis
+from fedpact.home import Home
 from fedpact.mechanisms import DirectMechanism
 from fedpact.mechanisms.registry import MECHANISMS, adapted, name_of
 from fedpact.models.builtin import MODELS, Builtin
@@ -236,6 +237,12 @@ class Job:
     def declared_rows(self) -> dict[str, int]:
         """The public size of each owner's file: as it states it, or else as it is found now."""
         return self.rows_held | {owner.name: owner.rows for owner in self.owners if owner.rows is not None}
+
+    @cached_property
+    def secret(self) -> bytes | None:
+        """What a simulation draws its noise from. None if a seed is stated, or the owners are imagined."""
+        is_seeded = "seed" in self.scenario.model_fields_set or not self.rows_held
+        return None if is_seeded else Home.current().simulation_secret()
 
     @cached_property
     def capacities(self) -> list[float]:

@@ -30,7 +30,7 @@ class Scenario(Section):
     format: Whole = FORMAT
     """It may be left out. A scenario that says 1 is given the keys that state fedpact 0.1's defaults."""
     seed: Whole = 0
-    """Fixes every random choice of a simulation."""
+    """Fixes every random choice of a simulation. If it is not stated, the noise on named owners' rows is secret."""
     currency: Currency = "USD"
     """An ISO 4217 code. It sets the smallest amount that is paid."""
     custom_currency: bool = False
@@ -230,6 +230,7 @@ class Scenario(Section):
             training.learning_rate,
             self.appraisal_sigma,
             section.owners_per_person,
+            (training.rows_per_person or 1.0) if section.unit == "record" else 1.0,
         )
 
     def problem(self, message: str) -> InputError:

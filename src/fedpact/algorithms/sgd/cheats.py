@@ -12,9 +12,7 @@ from fedpact.algorithms.sgd.local_steps import add_noise, local_updates
 from fedpact.algorithms.sgd.update import Update
 from fedpact.arrays import Ints
 from fedpact.federation.owners import Absence, Call, CohortSum, Owners, Replies, SumRequest
-from fedpact.federation.randomness import RandomSource
 from fedpact.federation.simulation import Simulation
-from fedpact.privacy.sharing import noise_share
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class WithCheats(Owners):
             return CohortSum(None, [Absence(owner, "it dropped out", declined=True) for owner in gone])
         cheating = cheating if isinstance(call.statistic, Update) else []
         total = self.honest.partial_sum(call, request, [owner for owner in request.cohort if owner not in cheating])
-        share = noise_share(len(request.cohort), request.colluders)
+        share = self.honest.share(request)
         for owner in cheating:
             deviation = call.statistic.deviation(holdings.noises[owner], holdings.samples[owner])
             total += self._update(owner, call, share)[0].astype(np.float64) / deviation
@@ -76,7 +74,7 @@ class WithCheats(Owners):
             store = replace(store, labels=store.labels[np.random.default_rng(owner).permutation(len(rows))])
         elif cheat == "extra-noise" and rule.noise:
             rule = replace(rule, noise=replace(rule.noise, sigma=2 * rule.noise.sigma))
-        source = RandomSource(self.honest.seed, number, owner)
+        source = self.honest.source(number, owner)
         update = local_updates(learner, start, store, [rows], [source], rule, corrections, [samples])
         if cheat == "pure-noise" or (cheat == "extra-noise" and not rule.noise):
             # With no tier's noise to copy, it takes the size of its update.

@@ -89,7 +89,7 @@ class Diagnosis:
             each = [settings.local(owner.noise).deviation(owner.samples) for owner in self.owners]
             joined = float(np.linalg.norm(settings.owner_weights([(o.samples, o.noise) for o in self.owners]) * each))
             if settings.secure:
-                joined *= noise_share(len(each), settings.secure.colluders) ** 0.5
+                joined *= noise_share(len(each), settings.secure.colluders, settings.owners_per_person) ** 0.5
             noise = replace(noise, sigma=noised * noise.sigma * joined / noise.mechanism.deviation(len(rows)))
         try:
             model = self.trial(OwnerContract(name="publisher", samples=len(rows), noise=noise), rows)

@@ -69,9 +69,18 @@ class Aggregator(ABC):
             self._known[key] = np.array([found[kind] for kind in kinds])
         return self._known[key]
 
-    def record(self, call: Call, cohort: Sequence[int], outcome: str, absent: Iterable[Absence] = ()) -> None:
+    def record(
+        self,
+        call: Call,
+        cohort: Sequence[int],
+        outcome: str,
+        absent: Iterable[Absence] = (),
+        confirmed: Sequence[int] = (),
+    ) -> None:
         """Count one request against every member of the `cohort` who did not decline it."""
         declined = sorted(absence.owner for absence in absent if absence.declined)
-        attempt = Attempt(cohort=cohort, query=call.query.statistic, outcome=outcome, declined=declined)
+        attempt = Attempt(
+            cohort=cohort, query=call.query.statistic, outcome=outcome, declined=declined, confirmed=confirmed
+        )
         self.attempts.append(attempt)
         self.allowance.spend(attempt.query, attempt.senders)

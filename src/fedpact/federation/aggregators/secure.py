@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from scipy import special
@@ -44,41 +44,43 @@ class SecureAggregator(Aggregator):
 
     def ask(self, call: Call, asked: Ints, owners: Owners, seen: Callable[[Replies], None] | None) -> Answer:
         """An owner's mean stands in a sum with the weight 1/deviation, since it was scaled to noise of variance 1."""
-        deviations, colluders = self.deviations(call), self._terms.colluders
+        deviations = self.deviations(call)
         total, weight, variance, senders = np.zeros(call.size), 0.0, 0.0, 0
-        for cohort, part in self._sums(call, asked, owners):
+        for cohort, part, noise in self._sums(call, asked, owners):
             if seen and len(cohort) == 1:
                 seen(Replies(np.array(cohort), (part * deviations[cohort[0]]).astype(call.statistic.dtype)[None]))
             total += part
             weight += float((1 / deviations[list(cohort)]).sum())
-            variance += float(sum_variance(len(cohort), colluders))
+            variance += noise
             senders += len(cohort)
         absent = [self._absent[owner] for owner in asked.tolist() if owner in self._absent]
         if not senders:
             return Answer(None, absent)
-        extra_variance = float(variance / sum_variance(senders, colluders))
+        extra_variance = variance / self._variance(senders)
         return Answer(total / weight, absent, math.sqrt(variance) / weight, weight, extra_variance)
 
-    def _sums(self, call: Call, asked: Ints, owners: Owners) -> Iterator[tuple[Cohort, Floats]]:
+    def _sums(self, call: Call, asked: Ints, owners: Owners) -> Iterator[tuple[Cohort, Floats, float]]:
+        """Each sum that came about, with the variance of its noise."""
         is_open = call.quota.when == "each round" and call.number in self._terms.open_rounds
         apart = set(asked.tolist()) if is_open else self._apart
         cohorts = self._trusted_parts(tuple(owner for owner in asked.tolist() if owner not in apart))
         cohorts += [(owner,) for owner in asked.tolist() if owner in apart]
         while cohorts := self._able(call, cohorts):
             requests = [
-                SumRequest(place, cohort, self._terms.colluders, self._longest(call, cohort))
+                SumRequest(place, cohort, self._terms.colluders, self._longest(call, cohort, len(cohort)))
                 for place, cohort in enumerate(cohorts, len(self.attempts))
             ]
             cohorts = []
             for request, answer in zip(requests, owners.sums(call, requests), strict=True):
                 cohort, values = request.cohort, answer.values
+                variance = self._variance(len(cohort), answer.confirmed)
                 self._absent |= {absence.owner: absence for absence in answer.absent}
                 if values is None:
                     self.record(call, cohort, "incomplete", answer.absent)
                     cohorts.append(cohort)
-                elif math.sqrt(np.einsum("n,n", values, values)) <= request.longest:
-                    self.record(call, cohort, "summed")
-                    yield cohort, values
+                elif math.sqrt(np.einsum("n,n", values, values)) <= self._longest(call, cohort, variance):
+                    self.record(call, cohort, "summed", confirmed=answer.confirmed)
+                    yield cohort, values, variance
                 else:
                     self.record(call, cohort, "impossible")
                     if len(cohort) == 1:
@@ -97,9 +99,12 @@ class SecureAggregator(Aggregator):
         able[list(self._absent)] = False
         return [members for cohort in cohorts if (members := tuple(owner for owner in cohort if able[owner]))]
 
-    def _longest(self, call: Call, cohort: Cohort) -> float:
+    def _variance(self, cohort: int, confirmed: Sequence[int] = ()) -> float:
+        return float(sum_variance(cohort, self._terms.colluders, self.allowance.settings.owners_per_person, confirmed))
+
+    def _longest(self, call: Call, cohort: Cohort, variance: float) -> float:
         """Clipping bounds the data, and χ² the noise."""
-        noise = math.sqrt(sum_variance(len(cohort), self._terms.colluders) * special.chdtri(call.size, 1e-12))
+        noise = math.sqrt(variance * special.chdtri(call.size, 1e-12))
         members = list(cohort)
         return float((self.reaches(call)[members] / self.deviations(call)[members]).sum()) + _NOISE_MARGIN * noise
 
