@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from fedpact.errors import InputError, suggest
@@ -32,10 +33,24 @@ def import_object(reference: str, folder: Path) -> Any:
         raise InputError(f"{reference} cannot be imported: {error!r}. Mend it, or put it at {file}.") from error
     finally:
         sys.path.remove(str(folder.absolute()))
+    return function_in(module, module_name, name)
+
+
+def function_in(module: ModuleType, module_name: str, name: str) -> Any:
+    """The function or class of that `name`. `module_name` is for the message if there is none."""
     if not callable(found := getattr(module, name, None)):
         public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         raise InputError(f"{module_name} has no function {name!r}. {suggest(name, public)}")
     return found
+
+
+def refuse_if_importable(folder: Path) -> None:
+    """Refuse a received `folder` that is on Python's path, where any file in it could stand in for a library."""
+    if folder.resolve() in (Path(entry).resolve() for entry in sys.path):
+        raise InputError(
+            f"Python imports from {folder.resolve()}, so a file that the publisher put there could run. Start Python "
+            "in another folder, and keep your own scripts out of this one."
+        )
 
 
 def import_torchvision() -> None:

@@ -1,13 +1,15 @@
 """Images from files or arrays, in the one form that each extractor takes."""
 
+import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from fedpact.errors import InputError
+from fedpact.tables import read_bytes
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _MOST_PIXELS = 80_000_000
@@ -22,10 +24,14 @@ def opened(image: Any) -> Image.Image:
     if isinstance(image, Image.Image):
         return _plain(image)
     try:
-        with Image.open(Path(image)) as file:
+        with Image.open(io.BytesIO(read_bytes(Path(image)))) as file:
             if file.width * file.height > _MOST_PIXELS:
                 raise ValueError(f"it has over {_MOST_PIXELS:,} pixels")
             return _plain(ImageOps.exif_transpose(file))
+    except InputError:
+        raise
+    except UnidentifiedImageError:
+        raise InputError(f"{image} cannot be read as an image. Save it again, or remove it.") from None
     except Exception as error:  # each of Pillow's decoders has errors of its own
         raise InputError(f"{image} cannot be read as an image ({error}). Save it again, or remove it.") from error
 

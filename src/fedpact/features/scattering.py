@@ -25,13 +25,22 @@ _VALUES_AT_ONCE = 24_000  # pixels of one batch: few enough for its 64 second-or
 def scattering(images: Tensor) -> Tensor:
     """From (images, channels, height, width) to (images, 81·channels, height/4, width/4)."""
     count, channels, height, width = images.shape
-    rows, columns = ((side // 4 + 2) * 4 for side in (height, width))
+    rows, columns = _padded(height), _padded(width)
     pads = [(extra + odd) // 2 for extra in (columns - width, rows - height) for odd in (0, 1)]
     planes = functional.pad(images.float(), pads, mode="reflect").flatten(0, 1)
     maps = [
         _maps(part.permute(1, 2, 0).contiguous()) for part in planes.split(max(1, _VALUES_AT_ONCE // (rows * columns)))
     ]
     return torch.cat(maps).unflatten(0, (count, channels)).flatten(1, 2)
+
+
+def images_at_once(channels: int, height: int, width: int) -> int:
+    """How many such images `scattering` takes in one pass."""
+    return max(1, _VALUES_AT_ONCE // (channels * _padded(height) * _padded(width)))
+
+
+def _padded(side: int) -> int:
+    return (side // 4 + 2) * 4
 
 
 def normalised(maps: Tensor) -> Tensor:

@@ -17,7 +17,9 @@ from torch import Tensor, nn
 from fedpact.data.encoder import Encoder
 from fedpact.data.new_rows import read_new_rows
 from fedpact.errors import InputError
+from fedpact.features import model_files
 from fedpact.features.extracting import extract
+from fedpact.features.extractor import PlacedExtractor
 from fedpact.formats.reading import read_format
 from fedpact.models.building import build_model, layer_names
 from fedpact.models.card import FORMAT, ModelCard
@@ -35,6 +37,8 @@ class Predictor:
 
     module: nn.Module
     card: ModelCard
+    pretrained: Path | None = None
+    """The folder of its pretrained model, if that lies beside its file."""
 
     @property
     def classes(self) -> tuple[str | int, ...]:
@@ -69,6 +73,9 @@ class Predictor:
 
     def _outputs(self, examples: Any) -> Tensor:
         encoder = self.card.encoder
+        if encoder.extractor and self.pretrained:
+            placed = PlacedExtractor(**dict(encoder.extractor), folder=self.pretrained)
+            encoder = encoder.model_copy(update={"extractor": placed})
         if encoder.extractor and (raw := _raw_examples(examples, encoder)) is not None:
             return self.outputs_of(extract(encoder.extractor, raw, keep=False))
         if encoder.columns:
@@ -118,4 +125,5 @@ def read_model(path: Path, model: Any = None) -> Predictor:
         module.load_state_dict({key: built[key] for key in (card.frozen.keys if card.frozen else ())} | state)
     except RuntimeError as error:
         raise InputError(f"{path} was saved from another model. Pass the one that was trained. {error}") from error
-    return Predictor(module.eval(), card)
+    beside = path.parent / model_files.FOLDER
+    return Predictor(module.eval(), card, beside.absolute() if beside.is_dir() else None)

@@ -10,10 +10,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from fedpact.tables.text import UNDECODED
+
 Cell = str | float
 Row = tuple[int, Sequence[Cell]]
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"})
 _SPREADSHEET_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"})
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")  # no library takes a text that holds one
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]00?")
 _SAVED_BY_NUMPY = re.compile(r"-?\d\.\d{6,}e[+-]\d\d")
 _WITH_UNIT = re.compile(
@@ -50,7 +53,8 @@ def as_cell(value: object) -> Cell:
     if isinstance(value, datetime) and value == value:  # as a CSV file has it
         return str(value).removesuffix(" 00:00:00")
     is_empty = value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas is slow to import
-    return "" if is_empty else unicodedata.normalize("NFC", str(value).strip())
+    text = "" if is_empty else str(value).strip()
+    return text if text.isascii() else _HALF_A_CHARACTER.sub(UNDECODED, unicodedata.normalize("NFC", text))
 
 
 def column_key(header: Cell) -> str:

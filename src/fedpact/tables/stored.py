@@ -51,6 +51,11 @@ class CellReadings:
         return np.flatnonzero(np.abs(self.point - self.comma) > 0)
 
     @property
+    def telling(self) -> Any:
+        """Marks the cells that are a number with one of the two marks alone."""
+        return np.isnan(self.point) != np.isnan(self.comma)
+
+    @property
     def marks(self) -> set[str]:
         """Those that some cell can only have."""
         lacks_point, lacks_comma = np.isnan(self.point), np.isnan(self.comma)

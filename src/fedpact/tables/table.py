@@ -186,7 +186,17 @@ class Table:
                 f"{self.where(row, column)} could mean two numbers, and is read as {read:g}{others}. Write numbers "
                 f"without thousands separators, and with other than three decimals.{self._stating_the_mark}"
             )
+            is_settled = bool(shown or self.usual_decimal)
+            if (doubtful & (marks != "")).sum() == 1 or (is_settled and self._rows_with_a_mark(column, beside) == 1):
+                faults.lone.add(column)
         return marks
+
+    def _rows_with_a_mark(self, column: str, beside: Sequence[str]) -> int:
+        """How many rows show a decimal mark: in the column, or if none does there, in those beside it."""
+        telling = self.column(column).readings().telling
+        if not telling.any():
+            telling = np.any([self.column(other).readings().telling for other in beside], axis=0)
+        return int(telling.sum())
 
     def _could_be_two(self, found: CellReadings, row: int) -> str:
         low, high = sorted((found.point[row], found.comma[row]), key=abs)

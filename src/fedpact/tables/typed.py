@@ -84,7 +84,9 @@ def _of_arrow(path: Path, column: Any, faults: dict[int, str] | None) -> StoredC
 
     if pyarrow.types.is_dictionary(column.type):
         for chunk in column.chunks:
-            lengths = np.array([len(str(value)) for value in chunk.dictionary.to_pylist()] or [0])
+            is_text = pyarrow.types.is_string(chunk.type.value_type)  # as bytes, one bad value does not raise here
+            values = (chunk.dictionary.view(pyarrow.binary()) if is_text else chunk.dictionary).to_pylist()
+            lengths = np.array([len(value if isinstance(value, bytes) else str(value)) for value in values] or [0])
             check_size(path, len(column), 1, int(lengths[chunk.indices.fill_null(0).to_numpy()].sum()))
     return of_values(python_values(column, 0), path)
 

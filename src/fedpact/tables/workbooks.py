@@ -15,6 +15,8 @@ from fedpact.tables.cells import Cell, Row, as_cell
 from fedpact.tables.layouts import FileKeys, Layout
 
 _MOST_UNPACKED = 2**31  # bytes
+_BROKEN = "broken"
+_UNREADABLE = {"f": "is a formula with no stored result", _BROKEN: "holds a value that cannot be read"}
 
 
 @contextmanager
@@ -69,7 +71,10 @@ def _rows(path: Path, book: Any, sheet: Any, layout: Layout, faults: list[str] |
 
     class Parser(WorkSheetParser):  # type: ignore[misc]
         def parse_cell(self, element: Any) -> dict[str, Any]:
-            cell = super().parse_cell(element)
+            try:
+                cell = super().parse_cell(element)
+            except (ValueError, LookupError, OverflowError):  # such as letters where a number is stored
+                return {"row": self.row_counter, "column": self.col_counter, "value": None, "data_type": _BROKEN}
             lacks_result = (
                 cell["value"] is None and cell["data_type"] != "str" and element.find(FORMULA_TAG) is not None
             )
@@ -80,12 +85,14 @@ def _rows(path: Path, book: Any, sheet: Any, layout: Layout, faults: list[str] |
         parser = Parser(source, sheet._shared_strings, data_only=True, epoch=book.epoch, **formats)
         for number, stored in parser.parse():
             cells = [
-                ReadOnlyCell(sheet, **cell) for cell in stored if cell["value"] is not None or cell["data_type"] == "f"
+                ReadOnlyCell(sheet, **cell)
+                for cell in stored
+                if cell["value"] is not None or cell["data_type"] in _UNREADABLE
             ]
-            if formula := next((cell for cell in cells if cell.data_type == "f"), None):
+            if bad := next((cell for cell in cells if cell.data_type in _UNREADABLE), None):
                 fault = (
-                    f"{path}, cell {formula.coordinate} is a formula with no stored result. Open the workbook in "
-                    "a spreadsheet program, and save it."
+                    f"{path}, cell {bad.coordinate} {_UNREADABLE[bad.data_type]}. Open the workbook in a spreadsheet "
+                    "program, and save it."
                 )
                 if faults is None:
                     raise InputError(fault)
