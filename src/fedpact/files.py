@@ -1,6 +1,7 @@
 """Where files are kept, and how they are written so that a crash loses nothing."""
 
 import os
+import secrets
 import sqlite3
 import sys
 from collections.abc import Iterable
@@ -25,9 +26,10 @@ def cache_folder(kind: str) -> Path:
 def write_whole(path: Path, content: bytes) -> None:
     """Write a file so that a crash or a power cut leaves either the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
+    # Nobody can guess the name, so a link that came with a received folder cannot lead the writing elsewhere.
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
-        with partial.open("wb") as file:
+        with partial.open("xb") as file:
             file.write(content)
             file.flush()
             _sync(file.fileno())
