@@ -18,7 +18,8 @@ from fedpact.api import (
     sweep,
     verify,
 )
-from fedpact.api.federation import account, bid, check, deploy, join, keys, offer, peers, serve
+from fedpact.api.account import account
+from fedpact.api.federation import bid, check, deploy, join, keys, offer, peers, serve
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.events import listening
 from fedpact.experiments.results import Comparison, Stress, Sweep
