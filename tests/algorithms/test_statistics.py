@@ -22,6 +22,7 @@ from fedpact.privacy import Noise
 from fedpact.scenario.job import Job
 
 ROWS = 12
+PERSONS = np.array([0, 1, 0, 2, 0, 0, 1, 0, 3, 0, 4, 0])
 REGISTERED = {reference: name for name, reference in reversed(ALGORITHMS.items())} | {"median:Median": "fedavg"}
 CASES = [
     (reference, metric, unit)
@@ -31,12 +32,14 @@ CASES = [
 
 
 @cache
-def asked(reference, metric, unit):
+def asked(reference, metric, unit, persons=False):
     """A table, and each call that the algorithm makes in two rounds, with and without public rows."""
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"age": rng.uniform(0, 99, 60), "ward": rng.choice(["east", "west"], 60)})
     table["label"] = rng.uniform(0, 9, 60) if metric == "r2" else rng.choice(["no", "yes"], 60)
     columns = {"age": [0, 99], "ward": ["east", "west"], "label": [0, 9] if metric == "r2" else ["no", "yes"]}
+    by_person = {"person_column": "id", "rows_per_person": 2.5} if persons else {}
+    table = table.assign(id=[*PERSONS, *range(100, 160 - ROWS)]) if persons else table
     kind, calls = resolve_name(reference), {}
     publics = [{"dataset": {"A": table[:ROWS], "publisher": table[ROWS:]}}]
     publics += [{"dataset": {"A": table[:ROWS]}, "columns": columns}] * kind.is_gradient_descent
@@ -46,7 +49,7 @@ def asked(reference, metric, unit):
             fedpact.Scenario(
                 market={"solver": "agreed", "owners": [{"name": "A", "agreed_pay": 1}]},
                 privacy={"aggregation": "secure", "unit": unit, "sample_rate": 1, "tiers": [{"name": "t", "sigma": 3}]},
-                training=training | public | ({"task": "regression"} if metric == "r2" else {}),
+                training=training | public | by_person | ({"task": "regression"} if metric == "r2" else {}),
             )
         )
         terms = job.training.model_copy(update={"algorithm": REGISTERED[reference]})
@@ -110,6 +113,56 @@ def test_a_release_is_the_sum_of_vectors_that_each_come_from_one_row(reference):
         released = mean_of(statistic, query, examples, range(ROWS), noise) / statistic.deviation(noise, ROWS)
         assert released == pytest.approx(clipped.sum(axis=0) / noise.sigma, abs=1e-5)
         assert released.any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("reference", "metric", "unit"), [case for case in CASES if case[2] == "record"])
+@settings(max_examples=8)
+@given(person=st.integers(0, 4), cell=WILD, alike=st.booleans(), size=st.sampled_from([1, -3, 1e20]))
+def test_one_person_moves_a_release_by_no_more_than_its_noise_covers(
+    reference, metric, unit, person, cell, alike, size
+):
+    theirs = np.flatnonzero(person == PERSONS)
+    for call, examples, noise in asked(reference, metric, unit, persons=True):
+        features, labels, statistic = examples.features.copy(), examples.labels.copy(), call.statistic
+        features[theirs[0], 0] = cell
+        if alike:  # then all of its rows pull one way
+            features[theirs], labels[theirs] = features[theirs[0]], labels[theirs[0]]
+        wild = replace(examples, features=features, labels=labels)
+        arrays = {name: a if "scale" in name or "shares" in name else a * size for name, a in call.query.arrays.items()}
+        query, everyone = Query(call.query.statistic, arrays), np.arange(ROWS)
+        with_it, without, alone, but_one_row = (
+            mean_of(statistic, query, wild, rows, noise)
+            for rows in (everyone, np.delete(everyone, theirs), theirs, np.delete(everyone, theirs[0]))
+        )
+        covered = statistic.deviation(noise, ROWS) / noise.mechanism.releases(1).sigma
+        assert np.linalg.norm(with_it - without) <= covered * (1 + 1e-4)
+        assert np.linalg.norm(with_it - but_one_row) <= covered * (1 + 1e-4)
+        assert with_it - without == pytest.approx(alone, abs=1e-4 * covered)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reference", REGISTERED)
+def test_a_persons_vector_is_the_mean_of_its_rows_clipped_ones(reference):
+    for call, examples, noise in asked(reference, "auc", "record", persons=True):
+        statistic, query = call.statistic, call.query
+        vectors = np.array(statistic.vectors(examples, query), dtype=float)
+        clipped = pd.DataFrame(vectors / np.maximum(1, np.linalg.norm(vectors, axis=1, keepdims=True)))
+        released = mean_of(statistic, query, examples, range(ROWS), noise) / statistic.deviation(noise, ROWS)
+        assert released == pytest.approx(clipped.groupby(PERSONS).mean().sum().to_numpy() / noise.sigma, abs=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reference", REGISTERED)
+def test_a_sampled_release_takes_all_rows_of_a_person_or_none(reference):
+    theirs, count = np.flatnonzero(PERSONS == 0), 200
+    for call, examples, noise in asked(reference, "auc", "record", persons=True):
+        whole = mean_of(call.statistic, call.query, examples, theirs, noise)
+        sources, sampled = list(map(RandomSource, range(count))), replace(noise, sample_rate=0.25)
+        means = call.statistic.means(Group(examples, [theirs] * count, [ROWS] * count, sources, sampled), call.query)
+        taken = means.any(axis=1)
+        assert 30 < taken.sum() < 70
+        assert means[taken] == pytest.approx(np.tile(4 * whole, (taken.sum(), 1)), abs=1e-5)
 
 
 class Careless(Statistic):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fedpact.arrays import Ints
 from fedpact.batches import batches, stack_rows, take_rows
 from fedpact.data.encoder import Encoder
+from fedpact.data.persons import Persons
 
 PRIVATE_PARTS = ("owners", "holdings")
 """The keys of `Dataset.fingerprints` that must not leave the machine."""
@@ -24,22 +25,35 @@ class Examples:
     labels: NDArray[Any]
     keys: NDArray[np.uint64] | None = None
     """For computed features: a hash of what each row came from. Their last digits vary with the rest of a batch."""
+    persons: Persons | None = None
+    """None if each row stands for itself."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Ints | slice) -> "Examples":
         """Those `rows` alone."""
-        return Examples(
-            take_rows(self.features, rows), self.labels[rows], None if self.keys is None else self.keys[rows]
-        )
+        return self._with_features(take_rows(self.features, rows), rows)
 
     def shrink_to(self, rows: Ints) -> "Examples":
         """`take` for rising `rows`, with no second copy of the features. These examples are overwritten."""
         features = self.features[: len(rows)]
         for part in batches(len(rows), features[:1].size):
             features[part] = self.features[rows[part]]
-        return Examples(features, self.labels[rows], None if self.keys is None else self.keys[rows])
+        return self._with_features(features, rows)
+
+    def _with_features(self, features: NDArray[Any], rows: Ints | slice) -> "Examples":
+        keys, persons = (None if hashes is None else hashes[rows] for hashes in (self.keys, self.persons))
+        return Examples(features, self.labels[rows], keys, persons)
+
+    @property
+    def person_count(self) -> int:
+        """How many persons these rows are of."""
+        return len(self) if self.persons is None else len(np.unique(self.persons))
+
+    def as_rows(self) -> "Examples":
+        """With each row for itself, as public rows are trained on."""
+        return self if self.persons is None else replace(self, persons=None)
 
     def without(self, rows: Ints) -> "Examples":
         """All but those `rows`."""
@@ -49,6 +63,7 @@ class Examples:
         """A plain hash of all rows."""
         digest = hashlib.sha256(np.ascontiguousarray(self.features if self.keys is None else self.keys).data)
         digest.update(np.ascontiguousarray(self.labels).data)
+        digest.update(b"" if self.persons is None else self.persons.tobytes())
         return digest.hexdigest()
 
 
@@ -56,9 +71,15 @@ def joined(parts: Sequence[Examples]) -> Examples:
     """The rows of all `parts`, one after the other."""
     if len(parts) == 1:
         return parts[0]
-    keys = [part.keys for part in parts if part.keys is not None]
     features, labels = stack_rows([part.features for part in parts]), np.concatenate([part.labels for part in parts])
-    return Examples(features, labels, np.concatenate(keys) if len(keys) == len(parts) else None)
+    keys, persons = joined_hashes([part.keys for part in parts]), joined_hashes([part.persons for part in parts])
+    return Examples(features, labels, keys, persons)
+
+
+def joined_hashes(parts: Sequence[NDArray[np.uint64] | None]) -> NDArray[np.uint64] | None:
+    """None unless all `parts` have theirs."""
+    given = [part for part in parts if part is not None]
+    return np.concatenate(given) if len(given) == len(parts) else None
 
 
 def row_keys(contents: Iterable[bytes]) -> NDArray[np.uint64]:
@@ -84,6 +105,8 @@ class Dataset:
     """The columns of its tables that are no input, each with the reason."""
     notes: tuple[str, ...] = ()
     """What had to be assumed to read its files."""
+    repeated_ids: tuple[str, ...] = ()
+    """What was seen of each column that looks like a person's ID, and that the scenario does not explain."""
 
     def public_part(self) -> "Dataset":
         """The publisher's rows alone."""

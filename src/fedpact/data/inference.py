@@ -15,6 +15,7 @@ from fedpact.tables import Cell, Table, as_text, column_key, is_missing
 from fedpact.targets.base import PublicLabels
 
 IGNORED = "training.ignore_columns lists it"
+NAMES_PERSONS = "it tells whose row each is"
 COUNTS_ROWS = "it numbers the rows"
 _ROWS_FOR_A_MARK = 1000
 
@@ -60,6 +61,7 @@ def _choose_columns(ours: Sequence[Table], reading: Reading) -> tuple[list[Colum
     """From the publisher's tables: the inputs, the extractor for their text, and why each other column is left out."""
     first, stated = ours[0], {column_key(name): kind for name, kind in reading.read_as}
     left_out = dict.fromkeys(map(column_key, reading.ignore_columns), IGNORED)
+    left_out |= {column_key(reading.person_column): NAMES_PERSONS} if reading.person_column else {}
     skipped = {column_key(reading.label_column), column_key(reading.owner_column), *left_out}
     names = sorted(key for key in first.keys if key and key not in skipped)
     if twice := [name for name, count in Counter(names).items() if count > 1]:

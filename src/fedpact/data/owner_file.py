@@ -8,7 +8,7 @@ from fedpact.data.encoder import Encoder
 from fedpact.data.schema import Schema
 from fedpact.data.sources import SourceRows, read_source
 from fedpact.errors import InputError
-from fedpact.tables import Faults, FileKeys
+from fedpact.tables import Faults, FileKeys, column_key
 
 _NO_KEYS = FileKeys()
 
@@ -31,12 +31,20 @@ class OwnerSource:
     faults: list[str]
 
     @classmethod
-    def open(cls, path: Path, label_column: str, keys: FileKeys, *, private: bool) -> "OwnerSource":
+    def open(
+        cls, path: Path, label_column: str, keys: FileKeys, *, private: bool, person_column: str | None = None
+    ) -> "OwnerSource":
         """If it is `private`, no row decides whether or how another is read."""
         faults: list[str] = []
-        rows, *others = read_source(path, label_column, "", "owner", private=private, keys=keys, faults=faults)
+        rows, *others = read_source(
+            path, label_column, "", "owner", person=person_column, private=private, keys=keys, faults=faults
+        )
         if others:
             raise InputError(f"{path} holds several tables. Name the one that is yours.")
+        if person_column is not None:
+            if column_key(person_column) == column_key(label_column):
+                raise InputError(f"{person_column!r} is the label. Name the column that tells whose row each is.")
+            rows.refuse_unless_it_has_persons(person_column)
         return cls(rows.as_private() if private else rows, label_column, faults)
 
     def read(self, encoder: Encoder, faults: Faults) -> OwnerRows:
@@ -49,7 +57,13 @@ class OwnerSource:
 
 
 def read_owner_file(
-    path: Path, encoder: Encoder, label_column: str, keys: FileKeys = _NO_KEYS, *, private: bool
+    path: Path,
+    encoder: Encoder,
+    label_column: str,
+    keys: FileKeys = _NO_KEYS,
+    *,
+    private: bool,
+    person_column: str | None = None,
 ) -> OwnerRows:
     """An owner's rows as examples.
 
@@ -60,5 +74,7 @@ def read_owner_file(
         keys: What the owner states about the file.
         private: Whether the owner adds noise. A bad row is then left out and named, since it must not show in whether
             the owner joins. Otherwise the first one raises, as does any fault of the whole file.
+        person_column: The column that tells whose row each is. With None, each row stands for itself.
     """
-    return OwnerSource.open(path, label_column, keys, private=private).read(encoder, Faults(refuses=not private))
+    source = OwnerSource.open(path, label_column, keys, private=private, person_column=person_column)
+    return source.read(encoder, Faults(refuses=not private))

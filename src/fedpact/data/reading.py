@@ -13,6 +13,7 @@ class Reading:
 
     label_column: str = "label"
     owner_column: str = "owner"
+    person_column: str | None = None
     ignore_columns: tuple[str, ...] = ()
     task: str = "classification"
     classes: tuple[str, ...] | None = None
@@ -22,6 +23,11 @@ class Reading:
     read_as: tuple[tuple[str, str], ...] = ()
     features: FeatureKeys = field(default_factory=FeatureKeys)
     find_text: bool = True
+
+    @property
+    def explained(self) -> tuple[str, ...]:
+        """The columns of which the scenario says what they are."""
+        return self.label_column, self.owner_column, *self.ignore_columns, *dict(self.read_as)
 
     @property
     def target_kind(self) -> type[Target]:

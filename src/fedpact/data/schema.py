@@ -13,6 +13,7 @@ from fedpact.batches import new_array
 from fedpact.data.columns import Column
 from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder
+from fedpact.data.persons import NOBODY
 from fedpact.data.sources import SourceRows
 from fedpact.errors import InputError
 from fedpact.features import images
@@ -70,6 +71,8 @@ class Schema:
             wanted = "arrays" if self.columns is None else "a table"
             raise InputError(f"{source.origin} is not of the kind that the model takes. Give {wanted}.")
         labels = self._labels(source, label_column, faults)
+        for row in () if source.persons is None else np.flatnonzero(source.persons == NOBODY).tolist():
+            faults.add(row, f"{source.where(row)} names no person. Give its person's ID.")
         if isinstance(source.body, Table):
             features = self.inputs(source.body, faults)
             usable = _usable(source, faults)
@@ -81,7 +84,10 @@ class Schema:
             features = self._of_arrays(source.take(usable) if faults.by_row else source)
         if self.shape is not None and features.shape[1:] != self.shape:
             raise InputError(f"{source.origin} has features of shape {features.shape[1:]}, not {self.shape}.")
-        return Examples(features, labels[usable], source.take(usable).keys() if self.extractor else None), usable
+        keys = source.take(usable).keys() if self.extractor else None
+        return Examples(
+            features, labels[usable], keys, None if source.persons is None else source.persons[usable]
+        ), usable
 
     def inputs(self, table: Table, faults: Faults, *, keep: bool = True) -> Floats:
         """A table's features, with NaN where a number is missing. With `keep`, those of texts are cached."""

@@ -1,4 +1,4 @@
-"""Which of an owner's rows are used. Each row is decided alone, so adding or removing one changes no other."""
+"""Which of an owner's rows are used. Each person is decided alone, so adding or removing one changes no other."""
 
 import hashlib
 from collections import Counter
@@ -8,6 +8,7 @@ import numpy as np
 
 from fedpact.arrays import Bools, Floats, Ints
 from fedpact.data.dataset import Examples
+from fedpact.data.persons import Persons
 
 SCORING_SHARE = 0.2
 
@@ -23,6 +24,16 @@ def row_draws(rows: Iterable[bytes], key: str) -> Floats:
     return np.array(draws)
 
 
+def person_draws(persons: Persons, key: str) -> Floats:
+    """`row_draws` by a keyed hash of the person alone, which all of its rows share."""
+    distinct, place = np.unique(persons, return_inverse=True)
+    return row_draws((person.to_bytes(8) for person in distinct.tolist()), key)[place]
+
+
+def _draws(examples: Examples, key: str) -> Floats:
+    return row_draws(_contents(examples), key) if examples.persons is None else person_draws(examples.persons, key)
+
+
 def chosen_rows(examples: Examples, name: str, samples: int, declared_rows: int) -> Ints:
     """The rows that the owner `name` trains on. The rate samples/declared_rows is public, and the real count unused.
 
@@ -30,7 +41,7 @@ def chosen_rows(examples: Examples, name: str, samples: int, declared_rows: int)
     """
     if samples >= declared_rows:
         return np.arange(len(examples))
-    return np.flatnonzero(row_draws(_contents(examples), f"training {name}") < samples / declared_rows)
+    return np.flatnonzero(_draws(examples, f"training {name}") < samples / declared_rows)
 
 
 def shuffled_rows(held: int, samples: int) -> Ints:
@@ -51,7 +62,7 @@ def failing_rows(rows: Ints, attempt: Callable[[Ints], object]) -> Iterator[tupl
 
 def scoring_rows(examples: Examples, name: str) -> Bools:
     """Where the publisher has no rows: those that an owner keeps out of training, each with the same chance."""
-    return row_draws(_contents(examples), f"scoring {name}") < SCORING_SHARE
+    return _draws(examples, f"scoring {name}") < SCORING_SHARE
 
 
 def _contents(examples: Examples) -> Iterator[bytes]:

@@ -14,11 +14,12 @@ from fedpact.arrays import Ints
 from fedpact.batches import batches, new_array, take_rows
 from fedpact.data.arrays import read_arrays
 from fedpact.data.dataset import row_keys
-from fedpact.errors import InputError
+from fedpact.data.persons import Persons, persons_of
+from fedpact.errors import InputError, suggest
 from fedpact.features import images
 from fedpact.features.extracting import content_hash
 from fedpact.names import tidy_name
-from fedpact.tables import Cell, FileKeys, Table, as_cell, as_text, frame_table, plain_name, read_table
+from fedpact.tables import Cell, FileKeys, Table, as_cell, as_text, column_key, frame_table, plain_name, read_table
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".dat", ".tab", ".xlsx", ".xlsm", ".parquet", ".npz")
 _NO_KEYS = FileKeys()
@@ -41,6 +42,8 @@ class SourceRows:
     several_labels: bool = False
     """Whether its labels were a matrix. Each row's are then the places of its ones, with semicolons between."""
     notes: tuple[str, ...] = ()
+    persons: Persons | None = None
+    """None if no person column is named, or it has none of that name."""
 
     @property
     def are_files(self) -> bool:
@@ -63,6 +66,7 @@ class SourceRows:
             labels=[self.labels[row] for row in rows],
             row_owners=[self.row_owners[row] for row in rows],
             places=rows if self.places is None else self.places[rows],
+            persons=None if self.persons is None else self.persons[rows],
         )
 
     def contents(self) -> Iterator[bytes]:
@@ -84,6 +88,19 @@ class SourceRows:
         """`Examples.keys`, which do not depend on who is named as a row's owner."""
         return row_keys(replace(self, row_owners=[""] * len(self.labels)).contents())
 
+    def refuse_unless_it_has_persons(self, column: str) -> None:
+        """Raise `InputError` if its rows do not say whose they are."""
+        if self.persons is not None:
+            return
+        if isinstance(self.body, Table):
+            mend = suggest(column_key(column), self.body.keys)
+            raise InputError(f"{self.origin} has no column {column!r}, which is to tell whose row each is. {mend}")
+        kind = "A folder of images cannot tell that. " * self.are_files
+        raise InputError(
+            f"{self.origin} does not tell whose row each is, which the person column {column!r} asks for. {kind}"
+            f"Give an .npz file with the arrays features, labels and {column}."
+        )
+
     def as_private(self, public: "SourceRows | None" = None) -> "SourceRows":
         """These rows, of which none may settle how another is read. The `public` rows of their file may."""
         if not isinstance(self.body, Table):
@@ -104,23 +121,24 @@ def read_source(
     owner: str,
     sole_owner: str = "",
     *,
+    person: str | None = None,
     private: bool = False,
     keys: FileKeys = _NO_KEYS,
     faults: list[str] | None = None,
 ) -> Iterator[SourceRows]:
-    """`label` and `owner` name the columns. `sole_owner` owns all of `source`, whatever its rows say.
+    """`label`, `owner` and `person` name the columns. `sole_owner` owns all of `source`, whatever its rows say.
 
     The other arguments are those of `read_table`.
     """
     if isinstance(source, Mapping):
         for name, part in source.items():
             holder = plain_name(tidy_name(str(name)))
-            yield from read_source(part, label, owner, holder, private=private, keys=keys, faults=faults)
+            yield from read_source(part, label, owner, holder, person=person, private=private, keys=keys, faults=faults)
     elif isinstance(source, str | Path):
         table_in = partial(read_table, required=[label], private=private, keys=keys, faults=faults)
-        yield from _read_path(Path(source), label, owner, sole_owner, table_in)
+        yield from _read_path(Path(source), label, owner, sole_owner, person, table_in)
     elif hasattr(source, "columns"):
-        yield _of_table(frame_table(source, sole_owner or "the data frame", [label]), label, owner, sole_owner)
+        yield _of_table(frame_table(source, sole_owner or "the data frame", [label]), label, owner, sole_owner, person)
     elif isinstance(source, tuple) and len(source) == 2 and hasattr(source[0], "shape"):
         yield _of_arrays(sole_owner or "the arrays", np.asarray(source[0]), np.asarray(source[1]), sole_owner)
     else:
@@ -162,7 +180,7 @@ def _of_images(folder: Path, files: list[Path], sole_owner: str) -> SourceRows:
 
 
 def _read_path(
-    path: Path, label: str, owner: str, sole_owner: str, table_in: Callable[[Path], Table]
+    path: Path, label: str, owner: str, sole_owner: str, person: str | None, table_in: Callable[[Path], Table]
 ) -> Iterator[SourceRows]:
     pictures = image_files(path) if path.is_dir() else []
     if pictures and (sole_owner or not _holds_tables(path, pictures)):
@@ -180,15 +198,15 @@ def _read_path(
             if one.stem == other.stem
         ]
         for file in files:
-            parts = _read_path(file, label, owner, sole_owner or plain_name(tidy_name(file.stem)), table_in)
+            parts = _read_path(file, label, owner, sole_owner or plain_name(tidy_name(file.stem)), person, table_in)
             yield from (replace(part, notes=(*part.notes, *notes)) for part in parts)
     elif path.suffix.lower() == ".npz":
-        yield _of_npz(path, label, owner, sole_owner)
+        yield _of_npz(path, label, owner, sole_owner, person)
     else:
-        yield _of_table(table_in(path), label, owner, sole_owner)
+        yield _of_table(table_in(path), label, owner, sole_owner, person)
 
 
-def _of_table(table: Table, label: str, owner: str, sole_owner: str) -> SourceRows:
+def _of_table(table: Table, label: str, owner: str, sole_owner: str, person: str | None) -> SourceRows:
     row_owners = [sole_owner] * len(table)
     if not sole_owner and table.has(owner):
         table.refuse_totals(owner)
@@ -200,10 +218,11 @@ def _of_table(table: Table, label: str, owner: str, sole_owner: str) -> SourceRo
     notes = []
     if sole_owner.lower() == "publisher" and table.has(owner) and len(set(table.texts(owner))) > 1:
         notes.append(f"The column {owner} is not used. If it is an input, give training.owner_column another name.")
-    return SourceRows(str(table.path), table, table.cells(label), row_owners, notes=tuple(notes))
+    persons = persons_of(table.cells(person)) if person and table.has(person) else None
+    return SourceRows(str(table.path), table, table.cells(label), row_owners, notes=tuple(notes), persons=persons)
 
 
-def _of_npz(path: Path, label: str, owner: str, sole_owner: str) -> SourceRows:
+def _of_npz(path: Path, label: str, owner: str, sole_owner: str, person: str | None) -> SourceRows:
     arrays = read_arrays(path)
     features, labels, owners = (
         next((arrays[name] for name in names if name in arrays), None)
@@ -212,6 +231,10 @@ def _of_npz(path: Path, label: str, owner: str, sole_owner: str) -> SourceRows:
     if features is None or labels is None:
         raise InputError(f"{path} holds the arrays {', '.join(arrays)}. Name two of them features and {label}.")
     rows = _of_arrays(str(path), features, labels, sole_owner or ("" if owners is None else owners))
+    if person and (ids := arrays.pop(person.lower(), None)) is not None:
+        if ids.size != len(features):
+            raise InputError(f"{path} has {len(features):,} rows of features. Give as many in {person}.")
+        rows = replace(rows, persons=persons_of(list(map(as_cell, ids.ravel().tolist()))))
     unread = [name for name, array in arrays.items() if all(array is not used for used in (features, labels, owners))]
     return replace(rows, notes=(f"These arrays of {path.name} are not used: {', '.join(unread[:10])}.",) * bool(unread))
 

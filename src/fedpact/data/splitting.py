@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.arrays import Bools, Ints
-from fedpact.data.selection import row_draws
+from fedpact.data.dataset import joined_hashes
+from fedpact.data.persons import PersonGroups, Persons
+from fedpact.data.selection import person_draws, row_draws
 from fedpact.data.sources import SourceRows
 from fedpact.errors import InputError
 from fedpact.tables import plain_name
@@ -35,21 +37,26 @@ class Split(NamedTuple):
         part_of_row = np.fromiter(map(places.__getitem__, row_owners), np.int8, len(row_owners))
         return cls(*(np.flatnonzero(part_of_row == part) for part in range(3)))
 
-    def completed(self, classes: Sequence[str], holdout: float) -> "Split":
+    def completed(self, classes: Sequence[str], holdout: float, persons: Persons | None = None) -> "Split":
         """With rows for the publisher and for the test. `classes` has each row's, and none of the rows is private."""
         owners, publisher, test = self
         strata = np.unique(np.array(classes, dtype=object), return_inverse=True)[1]
         if not len(publisher):
-            publisher, owners = _set_aside(owners, strata, holdout)
+            publisher, owners = _set_aside(owners, strata, holdout, persons)
         if not len(test):
-            publisher, test = _set_aside(publisher, strata, 0.5)
+            publisher, test = _set_aside(publisher, strata, 0.5, persons)
         if min(len(publisher), len(test)) < 2:
             raise InputError("training.dataset leaves fewer than two rows for the publisher or the test. Add rows.")
         return Split(owners, publisher, test)
 
 
-def _set_aside(rows: Ints, strata: Ints, share: float) -> tuple[Ints, Ints]:
+def _set_aside(rows: Ints, strata: Ints, share: float, persons: Persons | None = None) -> tuple[Ints, Ints]:
     """`share` of each class, rounded up so that a rare one is there, and the rest. No scenario's seed moves it."""
+    if persons is not None:
+        by_person = PersonGroups.of(persons[rows])
+        places, _ = _set_aside(np.arange(len(by_person.sizes)), by_person.rarest(strata[rows]), share)
+        is_chosen = np.isin(by_person.place, places)
+        return rows[is_chosen], rows[~is_chosen]
     shuffled = np.random.default_rng(0).permutation(rows)
     groups = [shuffled[strata[shuffled] == stratum] for stratum in np.unique(strata[rows])]
     chosen = np.sort(np.concatenate([group[: math.ceil(share * len(group))] for group in groups] or [rows]))
@@ -57,18 +64,21 @@ def _set_aside(rows: Ints, strata: Ints, share: float) -> tuple[Ints, Ints]:
 
 
 def held_out(sources: Sequence[SourceRows], owned: Bools, share: float, kind: type[Target]) -> Bools:
-    """Which of the private rows that are `owned` are made public: each with the chance `share`.
+    """Which of the private rows that are `owned` are made public: each person's with the chance `share`.
 
-    So is one row of each class that would have none. Removing a row that stays private then changes no other.
+    So is one person of each class that would have none. Removing a person who stays private then changes no other.
     """
-    draws = row_draws((content for source in sources for content in source.contents()), "holdout")
+    if (persons := persons_in(sources)) is None:
+        draws = row_draws((content for source in sources for content in source.contents()), "holdout")
+    else:
+        draws = person_draws(persons, "holdout")
     public = owned & (draws < share)
     classes = [plain_name(kind.class_of(label)) for source in sources for label in source.labels]
     seen = {"", *(classes[row] for row in np.flatnonzero(public))}
     for row in np.flatnonzero(owned)[np.argsort(draws[owned])]:
         public[row] |= classes[row] not in seen
         seen.add(classes[row])
-    return public
+    return public if persons is None else owned & np.isin(persons, persons[public])
 
 
 def taken(sources: Sequence[SourceRows], rows: Ints) -> list[SourceRows]:
@@ -82,6 +92,11 @@ def taken(sources: Sequence[SourceRows], rows: Ints) -> list[SourceRows]:
 def owners_of(sources: Sequence[SourceRows]) -> Names:
     """Each row's owner. An array of fixed width would give every row the room of the longest name."""
     return np.array([name for part in sources for name in part.row_owners], dtype=object)
+
+
+def persons_in(sources: Sequence[SourceRows]) -> Persons | None:
+    """Each row's person, if a column tells that."""
+    return joined_hashes([part.persons for part in sources])
 
 
 def rows_by_owner(row_owners: Names) -> dict[str, Ints]:

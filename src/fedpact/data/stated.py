@@ -10,9 +10,8 @@ from fedpact.data.dataset import Dataset, Examples, joined
 from fedpact.data.encoder import Encoder
 from fedpact.data.reading import Reading
 from fedpact.data.schema import Schema
-from fedpact.data.sources import read_source
 from fedpact.data.splitting import PUBLISHER, TEST, owners_of, rows_by_owner
-from fedpact.data.user_data import refuse_private_encoding, simulated_examples
+from fedpact.data.user_data import read_sources, refuse_private_encoding, simulated_examples, unexplained_ids
 from fedpact.errors import SettingError
 from fedpact.tables import column_key
 
@@ -43,7 +42,7 @@ def load_stated(source: Any, stated: Stated, reading: Reading) -> Dataset:
     none = Examples(np.zeros((0, *encoder.shape)), np.zeros(0, dtype=encoder.target.dtype))
     if source is None:
         return Dataset(none, none, none, encoder, {})
-    parts = list(read_source(source, reading.label_column, reading.owner_column, private=True, keys=reading.file))
+    parts = read_sources(source, reading, private=True)
     row_owners = owners_of(parts)
     if not len(row_owners) or "" in row_owners:
         raise SettingError("training.dataset must say who owns each row. Add training.owner_column, or give a folder.")
@@ -52,4 +51,6 @@ def load_stated(source: Any, stated: Stated, reading: Reading) -> Dataset:
     for part in parts:
         refuse_private_encoding(part, reading.file)
     owned = joined([simulated_examples(part.as_private(), Schema.of(encoder), reading) for part in parts])
-    return Dataset(owned, none, none, encoder, rows_by_owner(row_owners))
+    return Dataset(
+        owned, none, none, encoder, rows_by_owner(row_owners), repeated_ids=unexplained_ids(parts, reading, stated)
+    )

@@ -1,6 +1,6 @@
 """Make a data set of the user's rows: split them, infer a schema from the public ones, and read all by that."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +10,22 @@ from fedpact import events
 from fedpact.data.columns import unknown_categories
 from fedpact.data.dataset import Dataset, Examples, joined
 from fedpact.data.inference import infer_schema
+from fedpact.data.persons import NOBODY
 from fedpact.data.reading import Reading
+from fedpact.data.repeated_ids import repeated_ids
 from fedpact.data.schema import Schema
 from fedpact.data.sources import NOT_TAGS, SourceRows, read_source
-from fedpact.data.splitting import HOLDOUT, PUBLISHER, Names, Split, held_out, owners_of, rows_by_owner, taken
+from fedpact.data.splitting import (
+    HOLDOUT,
+    PUBLISHER,
+    Names,
+    Split,
+    held_out,
+    owners_of,
+    persons_in,
+    rows_by_owner,
+    taken,
+)
 from fedpact.errors import InputError, suggest
 from fedpact.tables import Faults, FileKeys, Table, column_key
 from fedpact.tables.delimited import rows_not_in_utf8
@@ -28,7 +40,7 @@ def load_user_data(source: Any, reading: Reading, *, private: bool) -> Dataset:
     With `private`, no row of a named owner is made public unless `holdout` allows it, and none that stays private
     affects how another is read or split.
     """
-    sources = list(read_source(source, reading.label_column, reading.owner_column, private=private, keys=reading.file))
+    sources = read_sources(source, reading, private=private)
     tables = [part.body for part in sources if isinstance(part.body, Table)]
     _refuse_unfit(sources, tables, reading)
     row_owners = owners_of(sources)
@@ -43,7 +55,50 @@ def load_user_data(source: Any, reading: Reading, *, private: bool) -> Dataset:
     left_out = {**data.left_out, **dict.fromkeys(unshared, "the publisher's rows lack it")}
     notes = dict.fromkeys(note for part in sources for note in part.reading_notes())
     _warn_of_unknown_categories(data)
-    return replace(data, left_out=left_out, notes=tuple(notes))
+    unexplained = unexplained_ids(sources, reading) if private else ()
+    return replace(data, left_out=left_out, notes=tuple(notes), repeated_ids=unexplained)
+
+
+def read_sources(source: Any, reading: Reading, *, private: bool) -> list[SourceRows]:
+    """The parts of `source`. With a person column, each has its persons."""
+    label, owner, person = reading.label_column, reading.owner_column, reading.person_column
+    parts = list(read_source(source, label, owner, person=person, private=private, keys=reading.file))
+    if person is None:
+        return parts
+    if parts and all(part.persons is None for part in parts):
+        parts[0].refuse_unless_it_has_persons(person)
+    return list(_with_persons(parts, person))
+
+
+def _with_persons(parts: Sequence[SourceRows], column: str) -> Iterator[SourceRows]:
+    """A public row needs no ID, as no ε is about it. Without one it is a person to itself."""
+    first = 1
+    for part in parts:
+        owned = Split.stated(owners_of([part])).owners
+        if len(owned):
+            part.refuse_unless_it_has_persons(column)
+        persons = np.full(len(part.labels), NOBODY, np.uint64) if part.persons is None else part.persons.copy()
+        unnamed = np.setdiff1d(np.flatnonzero(persons == NOBODY), owned)
+        persons[unnamed] = first + np.arange(len(unnamed))
+        first += len(unnamed)
+        yield replace(part, persons=persons)
+
+
+def unexplained_ids(sources: Sequence[SourceRows], reading: Reading, inputs: Iterable[str] = ()) -> tuple[str, ...]:
+    """For `Dataset.repeated_ids`. `inputs` are the columns that the scenario states."""
+    found = () if reading.person_column else repeated_ids(sources, [*reading.explained, *inputs])
+    return tuple(
+        f"{repeated} Say what it is:\n"
+        f'  if it tells whose row each is, set training.person_column = "{repeated.column}"\n'
+        f'  if it is no person\'s ID, add "{repeated.column}" to training.ignore_columns\n'
+        "  if it is an input, "
+        + (
+            "state it in training.columns"
+            if inputs
+            else f'set training.read_as."{repeated.column}" = "category" or "number"'
+        )
+        for repeated in found
+    )
 
 
 def _refuse_unfit(sources: Sequence[SourceRows], tables: Sequence[Table], reading: Reading) -> None:
@@ -67,7 +122,7 @@ def _of_open_rows(sources: Sequence[SourceRows], row_owners: Names, reading: Rea
     labels = [label for part in sources for label in part.labels]
     kind.refuse_unfit(labels, reading.label_column)
     classes = {label: kind.class_of(label) for label in set(labels)}
-    split = stated.completed([classes[label] for label in labels], reading.holdout or HOLDOUT)
+    split = stated.completed([classes[label] for label in labels], reading.holdout or HOLDOUT, persons_in(sources))
     publisher, test = ([part for part in taken(sources, rows) if part.labels] for rows in (split.publisher, split.test))
     schema, left_out = infer_schema(publisher, test, reading, test_is_stated=len(stated.test) > 0)
 

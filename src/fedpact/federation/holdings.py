@@ -9,6 +9,7 @@ from fedpact.arrays import Ints
 from fedpact.contract import OwnerContract, Quota, TrainingSettings
 from fedpact.data.dataset import Examples
 from fedpact.data.partition import partition
+from fedpact.data.persons import is_roughly
 from fedpact.data.selection import chosen_rows, scoring_rows, shuffled_rows
 from fedpact.errors import SettingError
 from fedpact.events import warn
@@ -54,27 +55,32 @@ class Holdings:
 
 
 def dealt(spec: TaskSpec, pool: Examples, sizes: Sequence[int], seed: int) -> Examples:
-    """So many examples from one `pool` for each owner, one owner after the other."""
+    """For a trial: exactly so many examples from one `pool` for each owner, one owner after the other."""
+    return pool.take(np.concatenate(_dealt_rows(spec, pool.as_rows(), sizes, seed)))
+
+
+def _dealt_rows(spec: TaskSpec, pool: Examples, sizes: Sequence[int], seed: int) -> list[Ints]:
     if sum(sizes) > len(pool):
         raise SettingError(
             f"the plan needs {sum(sizes):,} samples, but training.dataset has {len(pool):,} for owners. "
             "Lower publisher.max_budget or agreed_samples, give owners a capacity, or use a larger data set."
         )
     strata = spec.dataset.encoder.target.groups(pool.labels, 10)
-    return pool.take(np.concatenate(partition(strata, sizes, np.random.default_rng(seed), spec.concentration)))
+    return partition(strata, sizes, np.random.default_rng(seed), spec.concentration, pool.persons)
 
 
 def simulated_rows(spec: TaskSpec, owners: Sequence[OwnerContract], seed: int) -> tuple[Examples, list[int]]:
     """What these owners answer from, one after the other, and how many of those rows each has."""
     data, sizes = spec.dataset, [owner.samples for owner in owners]
     if data.owner_rows is None:
-        return dealt(spec, data.owners, sizes, seed), sizes
+        picks = _dealt_rows(spec, data.owners, sizes, seed)
+        return data.owners.take(np.concatenate(picks)), [len(rows) for rows in picks]
     picks = []
     for owner in owners:
         rows, declared = np.asarray(data.owner_rows.get(owner.name, ()), dtype=np.int64), owner.rows or owner.samples
         if len(rows) and owner.noise:
             picks.append(rows[chosen_rows(data.owners.take(rows), owner.name, owner.samples, declared)])
-            if len(rows) != declared:
+            if not is_roughly(len(rows), declared):
                 warn(f"{owner.name} declares {declared} rows, and has {len(rows)}.")
         elif len(rows) >= owner.samples:
             picks.append(rows[shuffled_rows(len(rows), owner.samples)])

@@ -1,7 +1,8 @@
 """What an owner can be asked: a statistic gives a vector for each person, and the owner clips, sums and noises them.
 
 Adding or removing a person changes one clipped vector, and so moves the sum by at most 1. Gaussian noise then gives the
-ε of the contract. That holds for any statistic whose vector depends on its person and the query alone.
+ε of the contract. That holds for any statistic whose vector depends on its person and the query alone. A person
+with several rows has the mean of their clipped vectors, so a statistic itself knows only rows.
 """
 
 import hashlib
@@ -18,6 +19,7 @@ from fedpact.arrays import Floats, Ints
 from fedpact.batches import batches
 from fedpact.contract import OwnerContract, UpdateBounds
 from fedpact.data.dataset import Examples
+from fedpact.data.persons import PersonGroups
 from fedpact.events import warn
 from fedpact.federation.randomness import RandomSource
 from fedpact.models.card import ModelCard
@@ -75,6 +77,18 @@ class Group:
     noise: Noise | None
 
 
+def _sampled(group: Group, rows: Ints, source: RandomSource) -> tuple[Ints, Floats | None]:
+    """Those of an owner's `rows` that one release reads, and their weights if those are not all 1."""
+    noise, persons = group.noise, group.examples.persons
+    if noise is None or not (rate := noise.mechanism.sample_rate):
+        return rows, None
+    if persons is None:
+        return rows[source.uniform(len(rows)) < rate], None
+    groups = PersonGroups.of(persons[rows])
+    used = (source.uniform(len(groups.sizes)) < rate)[groups.place]
+    return rows[used], noise.rows_per_person * groups.weights[used]
+
+
 class Statistic(ABC):
     """Write `size` and `vectors`. The other methods are for a statistic that has a faster way, or another scale."""
 
@@ -98,11 +112,11 @@ class Statistic(ABC):
         """Each owner's sum of clipped vectors, over its public count. It has no noise yet, and must not leave."""
         size, mechanism = self.size(query), group.noise.mechanism if group.noise else None
         means, errors = np.zeros((len(group.rows), size)), list[Exception]()
-        for mean, rows, samples, source in zip(means, group.rows, group.samples, group.sources, strict=True):
-            if mechanism and mechanism.sample_rate:
-                rows = rows[source.uniform(len(rows)) < mechanism.sample_rate]
+        for mean, held, samples, source in zip(means, group.rows, group.samples, group.sources, strict=True):
+            rows, weights = _sampled(group, held, source)
             for part in batches(len(rows), size):
-                mean += self._clipped(group.examples.take(rows[part]), query, size, errors).sum(axis=0)
+                vectors = self._clipped(group.examples.take(rows[part]), query, size, errors)
+                mean += vectors.sum(axis=0) if weights is None else weights[part] @ vectors
             mean /= mechanism.divisor(samples, len(rows)) if mechanism else samples
         if errors:
             warn(f"The statistic {query.statistic} fails on some rows, which count as zero: {errors[0]!r}")

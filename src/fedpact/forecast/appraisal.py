@@ -2,7 +2,8 @@
 
 The publisher fits a regression to its own rows, and makes it public. Each of an owner's rows then adds to one cell of a
 table, by its label and by whether that model agrees, and to one more count if its inputs lie outside the publisher's
-range. So a row moves the answer by a vector no longer than 1, and Gaussian noise covers it.
+range. So a row moves the answer by a vector no longer than 1, and Gaussian noise covers it. A person's rows share
+one count.
 """
 
 import math
@@ -14,11 +15,12 @@ from fedpact.contract import Appraisal
 from fedpact.data.dataset import Dataset, Examples
 from fedpact.data.encoder import Encoder
 from fedpact.data.partition import folds
+from fedpact.data.persons import PersonGroups
 from fedpact.data.whitening import Whitening
 from fedpact.forecast.versioned.appraisal import CELL, FAR, OUTSIDE, HeldOutAnswers
 from fedpact.forecast.versioned.versions import forecaster_of, newest_version
 from fedpact.models.ridge import ridge_fits
-from fedpact.records import Record
+from fedpact.records import Record, omitted_if
 
 _MOST_ROWS = 2000
 _PRIOR_ROWS = 10  # a class's recall counts so many rows at the mean of all classes
@@ -69,33 +71,40 @@ class AppraisalQuery(Record):
         """An owner's answer before noise: for each stratum, the rows that agree and that do not; then the far ones."""
         predicted, lengths = self.read(rows)
         strata = self.encoder.target.strata(rows.labels, self.label_cuts)
-        cells = np.bincount(2 * strata + (predicted != strata), minlength=2 * self.strata)[: 2 * self.strata]
+        weights = _weights(rows)
+        cells = np.bincount(2 * strata + (predicted != strata), weights, 2 * self.strata)[: 2 * self.strata]
         inside = (self.usual_lengths[0] <= lengths) & (lengths <= self.usual_lengths[1])
-        return np.append(CELL * cells, FAR * (~inside).sum())
+        return np.append(CELL * cells, FAR * weights[~inside].sum())
+
+
+def _weights(rows: Examples) -> Floats:
+    return np.ones(len(rows)) if rows.persons is None else PersonGroups.of(rows.persons).weights
 
 
 def _inputs(encoder: Encoder, rows: Examples) -> Floats:
     return encoder.inputs(rows.features).reshape(len(rows), math.prod(encoder.shape)).astype(np.float64)
 
 
-def appraisal_query(data: Dataset, penalty: float) -> tuple[AppraisalQuery, "Appraiser"]:
+def appraisal_query(data: Dataset, penalty: float, rows_per_person: float = 1.0) -> tuple[AppraisalQuery, "Appraiser"]:
     """The query, and what its answers mean. Both are made from the publisher's rows alone."""
     rows = data.publisher.take(slice(_MOST_ROWS))
     predicted, lengths = np.zeros(len(rows), dtype=np.int64), np.zeros(len(rows))
-    for fold in folds(rows.labels, 5, np.random.default_rng(4)):
+    for fold in folds(rows.labels, 5, np.random.default_rng(4), rows.persons):
         predicted[fold], lengths[fold] = AppraisalQuery.fit(data, rows.without(fold), penalty).read(rows.take(fold))
     usual = tuple(np.quantile(lengths, [OUTSIDE / 2, 1 - OUTSIDE / 2]).tolist())
     query = AppraisalQuery.fit(data, rows, penalty).model_copy(update={"usual_lengths": usual})
     strata, count = data.strata(rows.labels), query.strata
     agrees: Bools = predicted == strata
-    seen = np.bincount(strata, minlength=count) + _PRIOR_ROWS
+    weights, persons = _weights(rows), rows.person_count
+    seen, overall = np.bincount(strata, weights, count) + _PRIOR_ROWS, np.average(agrees, weights=weights)
     return query, Appraiser(
         forecaster=newest_version(),
-        rows=len(rows),
+        rows=persons,
+        rows_per_person=rows_per_person,
         shares=data.encoder.target.stratum_shares.tolist(),
         seen=seen.tolist(),
-        recall=((np.bincount(strata, agrees, count) + _PRIOR_ROWS * agrees.mean()) / seen).tolist(),
-        chance=((np.bincount(predicted, minlength=count) + 1) / (len(rows) + count)).tolist(),
+        recall=((np.bincount(strata, agrees * weights, count) + _PRIOR_ROWS * overall) / seen).tolist(),
+        chance=((np.bincount(predicted, weights, count) + 1) / (persons + count)).tolist(),
     )
 
 
@@ -104,7 +113,10 @@ class Appraiser(HeldOutAnswers):
 
     forecaster: int = 1
     """The version of the arithmetic that it reads them by. An offer that names none has version 1."""
+    rows_per_person: float = omitted_if(1.0)
+    """An answer counts persons, and an owner declares rows."""
 
     def appraisal(self, noised: Floats, sigma: float, declared_rows: int, epsilon: float) -> Appraisal:
         """What an answer with noise of deviation `sigma` says."""
-        return forecaster_of(self.forecaster).appraisal.read(self, noised, sigma, declared_rows, epsilon)
+        persons = math.ceil(declared_rows / self.rows_per_person)
+        return forecaster_of(self.forecaster).appraisal.read(self, noised, sigma, persons, epsilon)

@@ -57,7 +57,7 @@ def measure_own_rows(spec: TaskSpec, *, geometry: bool) -> OwnRows:
         ]
     return OwnRows(
         rows=len(publisher),
-        training_rows=len(publisher) - len(validation_rows(publisher.labels)),
+        training_rows=len(publisher) - len(validation_rows(publisher)),
         guessing=_guessing(spec),
         regression=regression,
         own_kind=own_kind,
@@ -89,8 +89,8 @@ def _paths(spec: TaskSpec) -> list[list[AloneSettings]]:
 
 def _cross_validated(spec: TaskSpec) -> tuple[AloneFit, list[_Fold]]:
     """The settings with the least loss on held-out rows. A loss tells them apart with fewer rows than a score."""
-    labels, target = spec.dataset.publisher.labels, spec.dataset.encoder.target
-    parts = folds(labels, min(5, len(labels)), np.random.default_rng(1))
+    public, target = spec.dataset.publisher, spec.dataset.encoder.target
+    parts = folds(public.labels, min(5, public.person_count), np.random.default_rng(1), public.persons)
     enough = _ENOUGH_SCORED["regression" if spec.is_linear else "network"]
     parts = parts[: min(-(-enough // len(parts[0])), 5 if spec.is_linear else 3)]
     tasks = [_fold_task(spec, part) for part in parts]
@@ -107,7 +107,8 @@ def _cross_validated(spec: TaskSpec) -> tuple[AloneFit, list[_Fold]]:
                 break
     _, settings, fits = tried[0]
     outputs, truth = (part.numpy() for part in _held_out(fits))
-    error = standard_error(lambda rows: target.score(spec.metric, outputs[rows], truth[rows]), len(truth))
+    persons = None if public.persons is None else public.persons[np.concatenate(parts)]
+    error = standard_error(lambda rows: target.score(spec.metric, outputs[rows], truth[rows]), len(truth), persons)
     seen = [fit.task.score(fit.parameters, fit.task.public(2000)) for fit in fits]
     fit = AloneFit(settings=settings, score=_score(fits), error=error, training_score=np.nan_to_num(np.mean(seen)))
     return _allowing_for_few_rows(fit, spec, truth), fits
@@ -150,7 +151,7 @@ def _learning_curve(fits: Sequence[_Fold], whole: AloneFit) -> list[tuple[int, f
     rng, rows = np.random.default_rng(2), len(fits[0].task.training_rows)
     curve, full_score = [], _score(fits)
     for parts in (4, 2):
-        splits = [folds(fit.task.training_rows.labels, parts, rng) for fit in fits]
+        splits = [folds(own.labels, parts, rng, own.persons) for own in (fit.task.training_rows for fit in fits)]
         scores = []
         for part in range(2):
             smaller = [

@@ -10,7 +10,7 @@ from fedpact.algorithms.sgd.algorithm import ONE_PLAIN_OWNER, GradientDescent
 from fedpact.algorithms.sgd.alone import first_model
 from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.contract import OwnerContract
-from fedpact.data.partition import folds
+from fedpact.data.partition import folds, shuffled, with_their_persons
 from fedpact.errors import FedpactError
 from fedpact.events import Stage, advance
 from fedpact.federation.holdings import dealt
@@ -51,8 +51,10 @@ def run_pilot(context: PilotContext, trial: Trial) -> float | None:
     settings = settings.model_copy(update={"seed": trial.seed})
     # The rows to score on are set aside first, so that a skewed deal does not skew them too.
     public = task.data.publisher
-    order = np.random.default_rng([trial.seed, 1]).permutation(len(public))
-    pool, unseen = np.split(order, [max(sum(trial.sizes), len(public) // 2)])
+    order = shuffled(public, np.random.default_rng([trial.seed, 1]))
+    pool = with_their_persons(public, order[: max(sum(trial.sizes), len(public) // 2)])
+    if not len(unseen := order[len(pool) :]):
+        return None
     examples = dealt(task.spec, public.take(pool), trial.sizes, trial.seed)
     with one_thread():
         try:
@@ -73,7 +75,7 @@ def harm_of_step(spec: TaskSpec, design: FederationDesign, own: OwnRows) -> tupl
     rows, levels = spec.dataset.publisher.take(slice(_MOST_HARM_ROWS)), _harm_levels(design, own)
     lost = np.zeros((_HARM_FOLDS, len(levels)))
     with one_thread():
-        for fold, held_out in enumerate(folds(rows.labels, 5, np.random.default_rng(3))[:_HARM_FOLDS]):
+        for fold, held_out in enumerate(folds(rows.labels, 5, np.random.default_rng(3), rows.persons)[:_HARM_FOLDS]):
             task = LearningTask(spec.on(rows.without(held_out), rows.take(held_out)))
             before = task.score(first_model(task, own.own_kind.settings), task.test)
             for place, profile in enumerate(levels):

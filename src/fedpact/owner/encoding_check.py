@@ -27,8 +27,8 @@ def encoding_advice(table: Table, names: Iterable[str]) -> str | None:
         return None
     if _decodes(content, "utf-8"):
         return (
-            f"{table.path} is text in UTF-8, but is read as {table.encoding}, which garbles its letters. State no "
-            "encoding, neither by `encoding=` nor in owner.toml."
+            f"{table.path} is text in UTF-8, but is read as {table.encoding}, which garbles its letters. Give "
+            "`encoding=` utf-8."
         )
     telling = [name for name in names if not name.isascii()]
     known = {encoding: _found(telling, content, encoding) for encoding in (table.encoding, *_COMMON)}
@@ -42,7 +42,7 @@ def encoding_advice(table: Table, names: Iterable[str]) -> str | None:
     return (
         f"{table.path} is read as {_COMMON.get(table.encoding, table.encoding)}, but is not all in that encoding. "
         f'{seems}. Save it as UTF-8 (in Excel, "CSV UTF-8") or as .xlsx. Or give `encoding=` {likely} to '
-        f'`check()` and `bid()`, and put encoding = "{likely}" into your owner.toml once you have one.'
+        "`check()` and `bid()`."
     )
 
 

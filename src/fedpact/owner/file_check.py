@@ -12,6 +12,8 @@ import numpy as np
 from fedpact.arrays import Floats
 from fedpact.data.dictionary import Dictionary, DictionaryEntry
 from fedpact.data.owner_file import OwnerRows, OwnerSource
+from fedpact.data.persons import is_roughly, rough
+from fedpact.data.repeated_ids import repeated_ids
 from fedpact.data.schema import Schema
 from fedpact.errors import InputError
 from fedpact.owner.encoding_check import encoding_advice
@@ -21,8 +23,8 @@ from fedpact.tables.text import UNDECODED
 
 _OTHER_UNIT = 8  # times as large or as small
 _FAR_BELOW_A_RANGE = 50
-_ENOUGH_ROWS = 0.9  # of those declared
 _MOST_NAMED = 5
+_NEVER_EXACT = "That number is public, and an exact one would tell whether one person is in the file."
 
 Severity = Literal["error", "doubt", "note"]
 
@@ -31,7 +33,18 @@ class FileFinding(Record):
     """An "error" must be mended. A "doubt" stops `bid` and `join` unless it is overruled, and a "note" never."""
 
     severity: Severity
-    kind: Literal["file", "missing-column", "unknown-categories", "units", "empty", "bad-rows", "few-rows", "account"]
+    kind: Literal[
+        "file",
+        "missing-column",
+        "unknown-categories",
+        "units",
+        "empty",
+        "bad-rows",
+        "few-rows",
+        "persons",
+        "account",
+        "terms",
+    ]
     column: str | None = None
     message: str
 
@@ -64,7 +77,15 @@ class FileCheck(Tabular):
 
 
 def check_file(
-    path: Path, dictionary: Dictionary, declared: int | None, keys: FileKeys | None = None, *, private: bool
+    path: Path,
+    dictionary: Dictionary,
+    declared: int | None,
+    keys: FileKeys | None = None,
+    *,
+    private: bool,
+    person_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+    rows_per_person: float | None = None,
 ) -> tuple[OwnerRows | None, list[FileFinding]]:
     """The file's usable rows, if it can be read, and what is wrong with it. It is read as training will read it.
 
@@ -74,11 +95,14 @@ def check_file(
         declared: The file's public size, if it has one.
         keys: What the owner states about the file. By default, the publisher's decimal mark.
         private: Whether the owner adds noise. Without it a bad row is an error, since training would refuse it.
+        person_column: The column that tells whose row each is, by the contract or by the owner's own choice.
+        ignore_columns: Those of which the owner says that they are no person's ID.
+        rows_per_person: How many rows a person counts as, if the contract is for persons.
     """
     keys = keys or FileKeys(decimal=dictionary.decimal)
     findings: list[FileFinding] = []
     try:
-        source = OwnerSource.open(path, dictionary.label_column, keys, private=private)
+        source = OwnerSource.open(path, dictionary.label_column, keys, private=private, person_column=person_column)
         if isinstance(table := source.rows.body, Table) and dictionary.encoder.columns:
             findings += _encoding_findings(table, dictionary)
             findings += _table_findings(table, dictionary)
@@ -92,7 +116,23 @@ def check_file(
     if not (dictionary.encoder.columns or dictionary.encoder.extractor):
         arrays = rows.examples.features[:200].ravel(), rows.examples.labels
         findings += [found for pair in zip(dictionary.entries, arrays, strict=False) for found in _unit_findings(*pair)]
-    return rows, [*findings, *_row_findings(path, rows, declared, private=private)]
+    if private and person_column is None:
+        findings += _id_findings(source, ignore_columns)
+    findings += _bad_row_findings(rows, private=private)
+    if private and person_column:
+        findings += _person_count_findings(path, rows.examples.person_count, declared, rows_per_person)
+    elif declared:
+        findings += _row_count_findings(path, len(rows.examples), declared, private=private)
+    return rows, findings
+
+
+def _id_findings(source: OwnerSource, explained: Sequence[str]) -> Iterator[FileFinding]:
+    for repeated in repeated_ids([source.rows], [source.label_column, *explained]):
+        words = (
+            f"{repeated} If it tells whose row each is, give `person_column=` {repeated.column} for an ε by person. "
+            f"If it does not, give `ignore_columns=` {repeated.column}."
+        )
+        yield FileFinding(severity="doubt", kind="persons", column=repeated.column, message=words)
 
 
 def _encoding_findings(table: Table, dictionary: Dictionary) -> Iterator[FileFinding]:
@@ -169,18 +209,39 @@ def _unit_findings(entry: DictionaryEntry, values: Floats) -> Iterator[FileFindi
         yield FileFinding(severity="doubt" if outside > 0.8 else "note", kind="units", column=entry.name, message=words)
 
 
-def _row_findings(path: Path, rows: OwnerRows, declared: int | None, *, private: bool) -> Iterator[FileFinding]:
+def _bad_row_findings(rows: OwnerRows, *, private: bool) -> Iterator[FileFinding]:
     usable = len(rows.examples)
     if rows.faults:
         fate = "are left out" if private else "with no noise that is refused. Mend them"
         words = "\n  ".join([f"{len(rows.faults):,} rows cannot be used, and {fate}:", *rows.faults[:_MOST_NAMED]])
         severity: Severity = "doubt" if len(rows.faults) > max(1, usable / 10) else "note"
         yield FileFinding(severity=severity if private else "error", kind="bad-rows", message=words)
-    if declared and usable != declared:
-        words = (
-            f"{path} has {usable:,} usable rows, and is declared to have {declared:,}. "
-            f"{'Add rows, or bid' if usable < declared else 'Bid'} with `rows=` and the number that you make public."
-        )
-        yield FileFinding(
-            severity="doubt" if usable < _ENOUGH_ROWS * declared else "note", kind="few-rows", message=words
-        )
+
+
+def _row_count_findings(path: Path, usable: int, declared: int, *, private: bool) -> Iterator[FileFinding]:
+    """Without noise, all rows that are promised must be there, and no ε is about their number."""
+    seen = f"{path} has {usable:,} usable rows, and is declared to have {declared:,}."
+    if not is_roughly(usable, declared) or (usable < declared and not private):
+        number = f"{rough(usable)}, or another round number. {_NEVER_EXACT}" if private else f"{usable} at most."
+        words = f"{seen} {'Add rows, or bid' if usable < declared else 'Bid'} with `rows=` {number}"
+        yield FileFinding(severity="doubt" if usable < declared else "note", kind="few-rows", message=words)
+    elif private and usable == declared and int(float(f"{declared:.2g}")) != declared:
+        words = f"{seen} {_NEVER_EXACT} If it is not public yet, bid with `rows=` {rough(usable)}."
+        yield FileFinding(severity="note", kind="few-rows", message=words)
+
+
+def _person_count_findings(
+    path: Path, persons: int, declared: int | None, rows_per_person: float | None
+) -> Iterator[FileFinding]:
+    """An update is as long as the persons make it. Audits allow for a short one only if the contract is for persons."""
+    worth = persons * (rows_per_person or 1)
+    if is_roughly(worth, declared) if declared else rows_per_person:
+        return
+    each = "one row" if (rows_per_person or 1) == 1 else f"{rows_per_person:g} rows"
+    against = f", and is declared to have {declared:,} rows" if declared else ""
+    words = (
+        f"{path} has {persons:,} persons{against}. Under this offer a person counts as {each}, however many it has. "
+        f"Bid with `rows=` {rough(worth)}, or another round number. {_NEVER_EXACT}"
+    )
+    is_doubt = rows_per_person is None and worth < (declared or 0)
+    yield FileFinding(severity="doubt" if is_doubt else "note", kind="few-rows", message=words)

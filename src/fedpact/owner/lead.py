@@ -19,7 +19,7 @@ from fedpact.targets import Target, standard_error
 def lead_over_own(joint: Predictor, rows: Examples) -> tuple[float, ScoreInterval] | None:
     """The cross-validated score of a regression on `rows`, and the joint model's lead on the same ones."""
     theirs, metric = joint.card.encoder, joint.card.metric
-    if len(rows) < FEWEST_OWN_ROWS:
+    if rows.person_count < FEWEST_OWN_ROWS:
         return None
     ours = theirs.refitted(rows.features, rows.labels)
     none = rows.take(slice(0))
@@ -36,4 +36,5 @@ def lead_over_own(joint: Predictor, rows: Examples) -> tuple[float, ScoreInterva
 
     every = np.ones(len(scored), dtype=bool)
     alone = score_of(alone_outputs, ours.target, every)
-    return alone, ScoreInterval.around(lead(every), standard_error(lead, len(scored)))
+    persons = None if rows.persons is None else rows.persons[scored]
+    return alone, ScoreInterval.around(lead(every), standard_error(lead, len(scored), persons))

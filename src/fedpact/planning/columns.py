@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fedpact.data.columns import MOST_CATEGORIES, Column
 from fedpact.data.dates import example_of
-from fedpact.data.inference import COUNTS_ROWS, IGNORED
+from fedpact.data.inference import COUNTS_ROWS, IGNORED, NAMES_PERSONS
 from fedpact.planning.results import ColumnReading
 from fedpact.scenario.job import Job
 
@@ -55,7 +55,8 @@ def reading_notes(job: Job) -> Iterator[str]:
     tested = [name for name, count in data.encoder.target.class_counts(data.test.labels).items() if count]
     if len(tested) == 1:
         yield f"All test rows have the class {tested[0]!r}, so no score on them means much. Add test rows of others."
-    if unasked := [f"{name}, as {why}" for name, why in data.left_out.items() if why not in (IGNORED, COUNTS_ROWS)]:
+    asked = IGNORED, COUNTS_ROWS, NAMES_PERSONS
+    if unasked := [f"{name}, as {why}" for name, why in data.left_out.items() if why not in asked]:
         yield (
             f"These columns are not used: {'; '.join(unasked[:10])}. See training.read_as and training.ignore_columns."
         )

@@ -226,6 +226,8 @@ def privacy_plan(job: Job, game: GamePlan | None, owners: Sequence[OwnerTier]) -
         **dict(game) | {"tiers": tiers},
         unit=section.unit,
         delta=section.delta,
+        person_column=job.training.person_column,
+        owners_per_person=section.owners_per_person,
         owners=owners,
         secure=job.training.secure,
     )

@@ -37,6 +37,11 @@ def data_notes(job: Job) -> Iterator[str]:
             f"The publisher has {counts[name]} rows of the class {name!r}, too few for a forecast to rest on. "
             "Check its spelling, or add some."
         )
+    if scenario.training.person_column and not (scenario.training.rows_per_person or len(data.publisher)):
+        yield (
+            "training.rows_per_person is taken to be 1, as no public row tells it. If persons have several rows, state "
+            "about how many, or the steps are too short."
+        )
     if any(owner.label_noise for owner in job.owners):
         yield "label_noise spoils only rows that a simulation deals out, and none that the data gives to an owner."
     if scenario.market and data.owner_rows:

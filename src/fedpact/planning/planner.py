@@ -100,6 +100,8 @@ class Planner:
         """What to pay, who joins, how private they are, and what model to expect."""
         job = self.job
         _check_currency(job.scenario)
+        if self._answers is None:  # a sale among real owners is asked when its offer is made
+            job.refuse_unexplained_ids()
         if not job.owners:
             return population_plan(job, self.tender, self.stages)
 

@@ -1,7 +1,7 @@
 """A plan. Owners and tiers keep the scenario's order, and what cannot be known is None."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -132,6 +132,10 @@ class PrivacyPlan(GamePlan):
 
     unit: Literal["record", "client"]
     delta: float
+    person_column: str | None = omitted_if(None)
+    """The rows of one value in it are one person, whom each ε is for. With None, it is for one row."""
+    owners_per_person: Annotated[int, Field(ge=1)] = omitted_if(1)
+    """At how many owners each ε allows that person to be."""
     owners: tuple[OwnerTier, ...] = ()
     secure: SecureTerms | None = None
     """None under local noise."""

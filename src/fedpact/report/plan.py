@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fedpact.data.persons import protected
 from fedpact.planning.results import Plan, PrivacyPlan
 from fedpact.publisher.run_folder import without_folders
 from fedpact.report.asosa import iterations_section
@@ -180,9 +181,9 @@ def assumptions(scenario: Scenario, *, simulated: bool = True) -> ReportSection:
                 "A simulation gives that guarantee only on named owners' rows, and only if no seed is stated: its "
                 "noise is then secret."
             )
-        subject = "any one record" if privacy.unit == "record" else "an owner's whole data"
+        subject = protected(scenario.training.person_column, privacy.owners_per_person, privacy.unit)
         blocks.append(
-            f"ε bounds what an owner's updates reveal about {subject}, "
+            f"ε protects {subject}. It bounds what an owner's updates reveal "
             f"over the whole run, at δ = {privacy.delta:g}. Contracted counts are public. {noise}"
         )
     blocks.append("The scenario states these settings. All others are tuned, or have their defaults.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fedpact.data.persons import protected
 from fedpact.planning.results import PrivacyPlan
 from fedpact.report.document import Block, ReportSection, ReportTable
 from fedpact.report.formatting import amount, epsilon, listing, number
@@ -42,9 +43,11 @@ def _count(owners: int | None) -> str:
 
 def _neighbours(privacy: PrivacyPlan) -> Iterator[str]:
     """What exactly the ε is about."""
+    yield f"ε protects {protected(privacy.person_column, privacy.owners_per_person, privacy.unit)}."
     replaced = {o.tier: epsilon(o.epsilon_replaced) for o in privacy.owners if o.epsilon_replaced}
     if replaced:
-        relation, unit = "one record added to an owner's file or removed from it", "one record"
+        unit = "one person" if privacy.person_column else "one record"
+        relation = f"{unit} added to an owner's file or removed from it"
         if privacy.unit == "client":
             relation, unit = "an owner's update against an empty one", "an owner's whole data"
         figures = listing([f"{value} in “{tier}”" for tier, value in replaced.items()])

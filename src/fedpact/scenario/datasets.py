@@ -16,6 +16,7 @@ from fedpact.data.splitting import PUBLISHER
 from fedpact.data.stated import load_stated
 from fedpact.data.user_data import load_user_data
 from fedpact.errors import SettingError, suggest
+from fedpact.events import warn
 from fedpact.scenario.schema import Scenario
 from fedpact.tables import plain_name
 from fedpact.targets import Classes
@@ -29,6 +30,11 @@ def load_dataset(scenario: Scenario) -> Dataset:
     training, source = scenario.training, scenario.training.dataset
     if source is None:
         raise scenario.problem('training.dataset is missing. Name the data to train on, such as "digits".')
+    lacks_persons = (
+        source.owners.persons is None if isinstance(source, Dataset) else isinstance(source, str) and source in NAMES
+    )
+    if training.person_column and lacks_persons and not training.columns:
+        raise scenario.problem("training.person_column is for data of your own that has that column. Leave it out.")
     if isinstance(source, Dataset):
         return source
     reading = _reading(scenario)
@@ -76,6 +82,7 @@ def _reading(scenario: Scenario) -> Reading:
             key: getattr(training, key)
             for key in ("label_column", "owner_column", "ignore_columns", "task", "classes", "holdout", "standardise")
         },
+        person_column=training.person_column,
         file=training.file_keys("training"),
         read_as=tuple(training.read_as.items()),
         features=FeatureKeys(**{field.name: getattr(training, field.name) for field in fields(FeatureKeys)}),
@@ -102,6 +109,24 @@ def _with_its_owners(scenario: Scenario, data: Dataset) -> Dataset:
     return replace(data, owner_rows={spelled.get(name, name): rows for name, rows in data.owner_rows.items()})
 
 
+def warn_of_shared_persons(scenario: Scenario, data: Dataset) -> None:
+    """It depends on owners' rows, so it is told to whoever holds them all, and kept in no plan."""
+    owned, ours, test = data.owners.persons, data.publisher.persons, data.test.persons
+    if owned is None:
+        return
+    local = "If each numbers its own persons, so that these are different ones, nothing is wrong."
+    if scenario.privacy and data.owner_rows:
+        each = np.concatenate([np.unique(owned[rows]) for rows in data.owner_rows.values()])
+        if (most := int(np.unique(each, return_counts=True)[1].max())) > scenario.privacy.owners_per_person:
+            warn(f"One person's ID is at {most:,} owners. Set privacy.owners_per_person = {most}. {local}")
+    if ours is None or test is None:
+        return
+    if shared := len(np.intersect1d(owned, np.append(ours, test))):
+        warn(f"{shared:,} persons of the owners have public rows too, which no ε covers. {local}")
+    if shared := len(np.intersect1d(ours, test)):
+        warn(f"{shared:,} persons have rows of both the publisher and the test, which flatters the score. {local}")
+
+
 def deals_before_the_sale(scenario: Scenario) -> bool:
     """Whether owners must hold their rows before the plan, to be appraised or to have their labels spoiled."""
     return bool(scenario.market and (scenario.appraisal_sigma or any(o.label_noise for o in scenario.market.owners)))
@@ -120,7 +145,7 @@ def dealt_if_needed(scenario: Scenario, data: Dataset) -> Dataset:
     sizes = [int(share if size is None else size) for size in stated]
     sizes = sizes if sum(sizes) <= len(pool) else apportion(len(pool), sizes)
     concentration = training.concentration if training.partition == "dirichlet" else None
-    held = partition(data.strata(pool.labels), sizes, rng, concentration)
+    held = partition(data.strata(pool.labels), sizes, rng, concentration, pool.persons)
     labels = pool.labels.copy()
     for owner, rows in zip(market.owners, held, strict=True):
         spoiled = rows[rng.random(len(rows)) < owner.label_noise]

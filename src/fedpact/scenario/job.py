@@ -17,16 +17,17 @@ from fedpact.federation.task import TaskSpec
 from fedpact.forecast.design import FederationDesign
 from fedpact.forecast.publisher_rows import FEWEST_OWN_ROWS, OwnRows
 from fedpact.forecast.store import own_rows_of
-from fedpact.forecast.tuning import TuningBasis
+from fedpact.forecast.tuning import TuningBasis, rounded
 from fedpact.home import Home
 from fedpact.mechanisms import DirectMechanism
 from fedpact.mechanisms.registry import MECHANISMS, adapted, name_of
 from fedpact.models.builtin import MODELS, Builtin
 from fedpact.privacy import Noise
-from fedpact.scenario.datasets import deals_before_the_sale, dealt_if_needed, load_dataset
+from fedpact.scenario.datasets import deals_before_the_sale, dealt_if_needed, load_dataset, warn_of_shared_persons
 from fedpact.scenario.market import Owner
 from fedpact.scenario.schema import Scenario
 from fedpact.scenario.tiers import resolve_tiers
+from fedpact.scenario.training import MOST_ROWS_PER_PERSON
 from fedpact.scenario.tuned import tuned_settings, with_settings
 from fedpact.user_code import import_object
 
@@ -56,7 +57,14 @@ class Job:
         lone = [name for name, count in counts.items() if count == 1]
         for name in lone[:5]:  # now, since a plan's notes come only after the pilots
             warn(f"The class {name!r} has a single public row. Check its spelling.")
+        warn_of_shared_persons(self.scenario, data)
         return dealt_if_needed(self.scenario, self._with_tokens_kept(data))
+
+    def refuse_unexplained_ids(self) -> None:
+        """A new plan must state no ε for rows that may be of one person. A stored run keeps its plan."""
+        source = self.scenario.training.dataset
+        if source is not None and not isinstance(source, str) and (found := self.dataset.repeated_ids):
+            raise self.scenario.problem("\n".join(found[:3]))
 
     def _with_tokens_kept(self, data: Dataset) -> Dataset:
         """Integers that the model looks up in an embedding are not scaled."""
@@ -95,15 +103,31 @@ class Job:
         if scenario.training.dataset is None or scenario.training.columns or not scenario.training.is_gradient_descent:
             return None
         trains_on_them = scenario.tunes or scenario.starts_warm
-        if (count := len(self.dataset.publisher)) >= FEWEST_OWN_ROWS:
+        if (count := self.dataset.publisher.person_count) >= FEWEST_OWN_ROWS:
             with self.naming_errors():
                 return own_rows_of(self.task, geometry=trains_on_them)
         if trains_on_them or scenario.baseline == "own-rows":
             raise scenario.problem(
-                f"the publisher has {count} rows, and needs {FEWEST_OWN_ROWS} to train alone. Add rows, or set "
+                f"the publisher has {count} {'persons' if scenario.training.person_column else 'rows'}, and needs "
+                f"{FEWEST_OWN_ROWS} to train alone. Add rows, or set "
                 'publisher.baseline = "none", training.tune = false and training.warm_start = false.'
             )
         return None
+
+    @cached_property
+    def rows_per_person(self) -> float:
+        """As stated, or else as in the publisher's rows. It is public, so no owner's row has a say."""
+        training = self.scenario.training
+        if training.rows_per_person or not training.person_column or training.dataset is None:
+            return training.rows_per_person or 1.0
+        public = self.dataset.publisher
+        return min(rounded(len(public) / public.person_count), MOST_ROWS_PER_PERSON) if len(public) else 1.0
+
+    @cached_property
+    def _before_tuning(self) -> Scenario:
+        if self.rows_per_person == 1:
+            return self.scenario
+        return with_settings(self.scenario, {"training": {"rows_per_person": self.rows_per_person}})
 
     @property
     def _tuning_basis(self) -> TuningBasis | None:
@@ -120,7 +144,7 @@ class Job:
         offered = sum(self.capacities) if self.owners else each * self._owner_count if each else math.inf
         samples = min(offered, self.most_samples, sum(self.declared_rows.values()) if self.rows_held else math.inf)
         samples = samples if 0 < samples < math.inf else _TYPICAL_SAMPLES
-        return tuned_settings(scenario, basis, samples, self._owner_count)
+        return tuned_settings(self._before_tuning, basis, samples, self._owner_count)
 
     @property
     def tuned(self) -> dict[str, Any]:
@@ -130,7 +154,7 @@ class Job:
 
     @cached_property
     def _settled(self) -> Scenario:
-        return with_settings(self.scenario, self._tuned_keys)
+        return with_settings(self._before_tuning, self._tuned_keys)
 
     def noise(self, sigma: float, local_steps: int | None = None) -> Noise:
         """The privacy mechanism of a tier with this σ, under the stated and the tuned settings."""

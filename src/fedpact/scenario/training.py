@@ -28,8 +28,10 @@ from fedpact.scenario.fields import (
     code_or,
 )
 from fedpact.scenario.table_keys import TableKeys
+from fedpact.tables import column_key
 from fedpact.targets import TARGETS, Target
 
+MOST_ROWS_PER_PERSON = 10_000
 NO_ROWS = "(no rows)"
 """Stands for the data set of a publisher who states its columns, and has no file at all."""
 
@@ -93,7 +95,7 @@ class Training(TableKeys):
     """Your own data: the column that names each row's owner, or "publisher" or "test"."""
     person_column: str | None = None
     """Your own data: the column that tells whose row each is. The rows of one value are one person, whom ε protects."""
-    rows_per_person: Annotated[float, Field(ge=1, le=10_000)] | None = None
+    rows_per_person: Annotated[float, Field(ge=1, le=MOST_ROWS_PER_PERSON)] | None = None
     """About how many rows a person has. It changes no ε. By default as in the publisher's rows, or else 1."""
     classes: Annotated[tuple[str, ...], Field(min_length=2)] | None = None
     """Your own data: the classes. By default, those in the publisher's and the test rows."""
@@ -187,6 +189,13 @@ class Training(TableKeys):
             raise ValueError(f"has class_weights, which are not for {self.task}. Leave them out.")
         if self.columns and (not self.target.one_per_row or self.features != "raw" or self.tokenizer):
             raise ValueError("has columns, which take neither features nor several labels. Give the publisher rows.")
+        if self.person_column is not None:
+            others = ("", self.label_column, self.owner_column, *self.read_as, *(self.columns or ()))
+            if column_key(self.person_column) in map(column_key, others):
+                raise ValueError(
+                    "has a person_column that is empty, or also the label, the owner or an input. Give it a column to "
+                    "itself."
+                )
         if self.rows_per_person and self.person_column is None:
             raise ValueError("has rows_per_person, but no person_column. Name that column, or leave the number out.")
         if self.tokenizer and (self.features != "raw" or self.model in MODELS):

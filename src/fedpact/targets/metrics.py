@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedpact.arrays import Bools, Floats
 from fedpact.targets.base import Array
@@ -49,9 +50,16 @@ def _sorted_rows(values: Array, chosen: Bools) -> Array:
     return rows
 
 
-def standard_error(statistic: Callable[[Bools], Floats | float], rows: int) -> float:
-    """The jackknife's standard error of a `statistic`, which is called with a mask of the rows to use."""
-    groups = min(_GROUPS, rows)
-    group_of_row = np.random.default_rng(0).permutation(rows) % groups
+def standard_error(
+    statistic: Callable[[Bools], Floats | float], rows: int, persons: NDArray[np.uint64] | None = None
+) -> float:
+    """The jackknife's standard error of a `statistic`, which is called with a mask of the rows to use.
+
+    The rows of one of the `persons` are alike, so they are left out together.
+    """
+    place = np.arange(rows) if persons is None else np.unique(persons, return_inverse=True)[1]
+    count = int(place.max(initial=-1)) + 1
+    groups = min(_GROUPS, count)
+    group_of_row = (np.random.default_rng(0).permutation(count) % groups)[place]
     values = [float(statistic(group_of_row != group)) for group in range(groups)]
     return float(np.sqrt((groups - 1) * np.var(values)))

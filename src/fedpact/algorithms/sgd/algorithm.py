@@ -77,7 +77,7 @@ class GradientDescent(Algorithm):
         """The model of a whole run in memory, in which each owner has just its samples of `examples`, in turn."""
         algorithm = cls(task.spec, settings, owners, task)
         federation = Federation(algorithm)
-        federation.finish(federation.simulation(examples, [owner.samples for owner in owners]))
+        federation.finish(federation.simulation(examples.as_rows(), [owner.samples for owner in owners]))
         return algorithm.server.model
 
     @property
@@ -124,7 +124,9 @@ class GradientDescent(Algorithm):
         if self._publisher and number == 1 and not only_measured:
             server.parameters = self._publisher.first_model
         if self._lacks_rows and number == 1:
-            self._adopt(private_scaling.settled(self.spec.dataset.encoder, round_))
+            self._adopt(
+                private_scaling.settled(self.spec.dataset.encoder, round_, counted=bool(settings.person_column))
+            )
 
         def see(replies: Replies) -> None:
             updates = server.updates_of(replies)

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from fedpact.algorithms.sgd.optimizers import OwnerOptimizer
-from fedpact.arrays import Ints
+from fedpact.arrays import Floats, Ints
 from fedpact.batches import take_rows
 from fedpact.contract import LocalTraining
 from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder
+from fedpact.data.persons import PersonGroups, Persons
 from fedpact.federation.randomness import RandomSource
 from fedpact.models.learner import Batch, Learner
 
@@ -27,22 +28,23 @@ class TensorExamples:
     features: Tensor
     labels: Tensor
     class_weights: Tensor | None = None
+    persons: Persons | None = None
 
     @classmethod
     def of(cls, examples: Examples, encoder: Encoder, device: str = "cpu") -> "TensorExamples":
         """Encode `examples`, and put them on `device`."""
         arrays = encoder.inputs(examples.features), encoder.target.encode(examples.labels)
         features, labels = (torch.from_numpy(array).to(device) for array in arrays)
-        return cls(
-            features, labels, torch.tensor(encoder.class_weights, device=device) if encoder.class_weights else None
-        )
+        class_weights = torch.tensor(encoder.class_weights, device=device) if encoder.class_weights else None
+        return cls(features, labels, class_weights, examples.persons)
 
     def take(self, rows: Ints | slice) -> "TensorExamples":
         """Those `rows` alone."""
         features = (
             self.features[rows] if self.features.is_cuda else torch.from_numpy(take_rows(self.features.numpy(), rows))
         )
-        return TensorExamples(features, self.labels[rows], self.class_weights)
+        persons = None if self.persons is None else self.persons[rows]
+        return TensorExamples(features, self.labels[rows], self.class_weights, persons)
 
     def blank(self, count: int) -> "TensorExamples":
         """Examples of the same shape and type that are all zeros, and so hold nothing private."""
@@ -147,9 +149,17 @@ def _steps(
 ) -> Iterator[list[Callable[[], Batch]]]:
     """Each step's examples, in parts that are fetched when they are called for.
 
-    Their weights carry the step: minus the learning rate over the batch size.
+    Their weights carry the step: minus the learning rate over the batch size. A person's rows share one weight.
     """
-    drawn = [_draw(len(own), source, rule) for own, source in zip(rows, sources, strict=True)]
+    pairs, shares = zip(rows, sources, strict=True), list[Floats]()
+    if store.persons is None or not rule.sample_rate:
+        drawn = [_draw(len(own), source, rule) for own, source in pairs]
+    else:
+        drawn = []
+        for own, source in pairs:
+            picks, sizes, weights_of_picks = _draw_persons(PersonGroups.of(store.persons[own]), source, rule)
+            drawn.append((picks, sizes))
+            shares.append(weights_of_picks)
     counts = np.array([sizes for _, sizes in drawn])
     filled = np.arange(max(1, counts.max())) < counts[..., None]
     index = np.empty(filled.shape, dtype=np.int64)
@@ -159,7 +169,10 @@ def _steps(
     device = store.features.device
     if not len(store.labels):  # padding needs a row to point at
         store = store.blank(1)
-    weights = torch.from_numpy(filled * step_size[:, None, None]).to(device)
+    step_sizes = filled * step_size[:, None, None]
+    if shares:
+        step_sizes[filled] *= np.concatenate(shares)
+    weights = torch.from_numpy(step_sizes).to(device)
     picked = torch.from_numpy(index).to(device)
 
     def batch(step: int, part: slice) -> Batch:
@@ -186,3 +199,12 @@ def _draw(samples: int, source: RandomSource, rule: LocalTraining) -> tuple[Ints
     per_epoch = samples // size
     epochs = source.uniform(-(-rule.local_steps // per_epoch), samples).argsort(axis=1)
     return epochs[:, : per_epoch * size].ravel()[: rule.local_steps * size], np.full(rule.local_steps, size)
+
+
+def _draw_persons(groups: PersonGroups, source: RandomSource, rule: LocalTraining) -> tuple[Ints, Ints, Floats]:
+    """`_draw`, where a step takes all rows of a person or none, and then each example's weight."""
+    assert rule.noise
+    assert rule.sample_rate
+    sampled = (source.uniform(rule.local_steps, len(groups.sizes)) < rule.sample_rate)[:, groups.place]
+    picks = np.nonzero(sampled)[1]
+    return picks, sampled.sum(axis=1), rule.noise.rows_per_person * groups.weights[picks]

@@ -83,13 +83,13 @@ def _on_test_rows(model: Fitted, rival: Fitted | float) -> ScoreInterval:
     """No error in n rows leaves room for a rate of 3/n, though the rows then show no spread at all."""
     rows = model.task.data.test
     lead, error = _lead(model, rival, rows)
-    return ScoreInterval.around(lead, error or 3 / (Z90 * len(rows)))
+    return ScoreInterval.around(lead, error or 3 / (Z90 * rows.person_count))
 
 
 def choose_model(federated: Fitted, baseline: Baseline) -> ModelChoice:
     """Fit the publisher's model, and choose between the two if that must be beaten."""
     publisher = federated.task.data.publisher
-    kept_out = validation_rows(publisher.labels)
+    kept_out = validation_rows(publisher)
     worse = falls_short = False
     with one_thread():
         alone = _fitted_alone(federated.task, baseline, publisher)
@@ -121,5 +121,5 @@ def _lead(model: Fitted, rival: Fitted | float, rows: Examples) -> tuple[float, 
     def difference(used: Bools) -> float:
         return ours(used) - theirs(used)
 
-    error = standard_error(difference, len(rows)) if len(rows) > 1 else 1.0
+    error = standard_error(difference, len(rows), rows.persons) if rows.person_count > 1 else 1.0
     return difference(np.ones(len(rows), dtype=bool)), float(np.nan_to_num(error, nan=1))

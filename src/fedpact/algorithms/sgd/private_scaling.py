@@ -41,21 +41,29 @@ def _numeric(encoder: Encoder) -> Bools:
 
 
 class Means(Statistic):
-    """A row's inputs and label, each within −1 to 1."""
+    """A row's inputs and label, each within −1 to 1.
+
+    If they are `counted`, a 1 follows. The contract counts rows, so only that tells how many persons a sum is over.
+    """
+
+    def __init__(self, card: ModelCard, *, counted: bool = False) -> None:
+        super().__init__(card)
+        self._counted = counted
 
     @staticmethod
-    def divisor(encoder: Encoder) -> float:
+    def divisor(encoder: Encoder, *, counted: bool = False) -> float:
         """What keeps a vector within 1, since each column adds at most 1 to its square."""
-        return math.sqrt(1 + len(encoder.columns or ()))
+        return math.sqrt(1 + len(encoder.columns or ()) + counted)
 
     def size(self, query: Query) -> int:
         encoder = encoder_at(self.card, query)
-        return math.prod(encoder.shape) + encoder.outputs
+        return math.prod(encoder.shape) + encoder.outputs + self._counted
 
     def vectors(self, rows: Examples, query: Query) -> NDArray[Any]:
         encoder = encoder_at(self.card, query)
         parts = self._parts(encoder, encoder.inputs(rows.features), encoder.target.encode(rows.labels))
-        return np.concatenate(parts, axis=1, dtype=np.float32).clip(-1, 1) / np.float32(self.divisor(encoder))
+        values = np.concatenate([*parts, np.ones((len(rows), int(self._counted)))], axis=1, dtype=np.float32)
+        return values.clip(-1, 1) / np.float32(self.divisor(encoder, counted=self._counted))
 
     def _parts(self, encoder: Encoder, inputs: NDArray[Any], labels: NDArray[Any]) -> list[NDArray[Any]]:
         return [inputs, encoder.target.moments(labels)]
@@ -65,27 +73,32 @@ class Spreads(Means):
     """How far each of a row's numbers lies from the query's centre."""
 
     @staticmethod
-    def divisor(encoder: Encoder) -> float:
+    def divisor(encoder: Encoder, *, counted: bool = False) -> float:
         """Categories have no spread, and take no room."""
-        return math.sqrt(1 + _numeric(encoder).sum())
+        return math.sqrt(1 + _numeric(encoder).sum() + counted)
 
     def _parts(self, encoder: Encoder, inputs: NDArray[Any], labels: NDArray[Any]) -> list[NDArray[Any]]:
         return [np.abs(inputs) * _numeric(encoder), encoder.target.distances(labels)]
 
 
-def settled(encoder: Encoder, round_: OpenRound) -> Encoder:
+def settled(encoder: Encoder, round_: OpenRound, *, counted: bool = False) -> Encoder:
     """`encoder`, centred and scaled by the owners' rows. Where they give no answer, its stated ranges have to do."""
-    for statistic, apply in (("means", _centred), ("spreads", _scaled)):
-        answer = round_.ask(Query(statistic, scaling_arrays(encoder)))
-        if answer.mean is None or answer.error is None:
-            break
-        encoder = apply(encoder, answer.mean, answer.error)
-    return encoder
+    answer = round_.ask(Query("means", scaling_arrays(encoder)))
+    if answer.mean is None or answer.error is None:
+        return encoder
+    means, divisor, count = answer.mean, Means.divisor(encoder, counted=counted), 1.0
+    if counted:  # as a share of the contract's samples. One that is lost in the noise would blow the means up.
+        means, count = means[:-1], max(float(means[-1]), 3 * answer.error) * divisor
+    encoder = _centred(encoder, means / count, answer.error / count, divisor)
+    answer = round_.ask(Query("spreads", scaling_arrays(encoder)))
+    if answer.mean is None or answer.error is None:
+        return encoder
+    return _scaled(encoder, answer.mean / count, answer.error / count)
 
 
-def _centred(encoder: Encoder, means: Floats, error: float) -> Encoder:
+def _centred(encoder: Encoder, means: Floats, error: float, divisor: float) -> Encoder:
     """`error` is the deviation of the noise on each of the `means`."""
-    divisor, inputs = Means.divisor(encoder), math.prod(encoder.shape)
+    inputs = math.prod(encoder.shape)
     means = (means * divisor).clip(-1, 1)
     shifts = np.where(_numeric(encoder), means[:inputs], means[:inputs].clip(min=0))
     centre = tuple((np.array(encoder.centre) + shifts * encoder.scale).tolist())

@@ -74,6 +74,7 @@ def score_of(metric: str, answers: Sequence[Answer], owners: Sequence[OwnerContr
     rate = (noise.mechanism.sample_rate if noise else None) or 1.0
     # What one row adds to a cell's variance. Each answer has a new sample of the same rows.
     row = (1 + (1 / rate - 1) / len(given)) / sum(owner.samples for owner in owners)
+    row *= noise.rows_per_person if noise else 1
     deviations, rng = np.sqrt(np.square(weights * errors).sum() + row * cells.clip(min=0)), np.random.default_rng(0)
     others = [_score(metric, cells + deviations * rng.normal(size=len(cells))) for _ in range(400)]
     return _score(metric, cells), float(np.std(others))

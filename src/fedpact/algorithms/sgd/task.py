@@ -43,7 +43,7 @@ class LearningTask:
         self.spec, self.data, self.metric = spec, spec.dataset, spec.metric
         self.training_rows = self._validation_rows = spec.dataset.publisher
         if spec.warm_start:
-            kept_out = validation_rows(self.training_rows.labels)
+            kept_out = validation_rows(self.training_rows)
             self.training_rows, self._validation_rows = (
                 self.training_rows.without(kept_out),
                 self.training_rows.take(kept_out),
@@ -94,8 +94,8 @@ class LearningTask:
         self.encoder, self._card = encoder, self._card.model_copy(update={"encoder": encoder})
 
     def encoded(self, examples: Examples) -> TensorExamples:
-        """`examples` as the model takes them."""
-        return TensorExamples.of(examples, self.encoder, self.spec.device)
+        """Public `examples` as the model takes them."""
+        return TensorExamples.of(examples.as_rows(), self.encoder, self.spec.device)
 
     @cached_property
     def validation(self) -> TensorExamples:

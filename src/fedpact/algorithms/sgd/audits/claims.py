@@ -27,14 +27,14 @@ class ClaimMeter:
         self._store, self._strata = task.encoded(rows), task.data.strata(rows.labels)
         # Two halves, so that the luck of few rows does not pass for signal.
         self._right, self._random = zip(
-            *map(self._pulls, folds(self._strata, 2, np.random.default_rng(0))), strict=True
+            *map(self._pulls, folds(self._strata, 2, np.random.default_rng(0), rows.persons)), strict=True
         )
 
     @staticmethod
     def can_measure(task: LearningTask, rule: LocalTraining) -> bool:
         """After a second step, or a clip on the whole update, an update is no longer a mean of gradients."""
         plain = rule.local_steps == 1 and (rule.noise is None or rule.noise.unit == "record")
-        return plain and len(task.data.publisher) >= _FEWEST_ROWS
+        return plain and task.data.publisher.take(slice(_MOST_ROWS)).person_count >= _FEWEST_ROWS
 
     def _pulls(self, half: Ints) -> tuple[Tensor, Tensor]:
         """For each stratum: the update from its own rows, and from all rows if they had its labels."""

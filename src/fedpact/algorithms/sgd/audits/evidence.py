@@ -14,12 +14,14 @@ from fedpact.algorithms.sgd.local_steps import local_updates
 from fedpact.algorithms.sgd.server import Updates
 from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.contract import AuditTerms, LocalTraining, OwnerContract, TrainingSettings, UpdateBounds
+from fedpact.data.partition import shuffled
 from fedpact.federation.randomness import RandomSource
 from fedpact.ledger.flags import WINDOW
 from fedpact.ledger.records import Evidence
 from fedpact.models.learner import Batch
 
 _SKETCH, _GROUPS, _ROWS, _FEWEST_ROWS = 16, 16, 128, 20
+_MORE_ROWS_EACH = 3  # an honest owner's persons may have so many times the usual rows, which shortens its update
 
 
 def _rounded(values: Tensor) -> list[float]:
@@ -36,7 +38,7 @@ class EvidenceMeter:
         self._rows = task.public(3 * _ROWS) if len(task.data.publisher) else task.probe
         if settings.warm_start:  # signal is then measured at the untrained model, which has seen no row
             rows = task.data.publisher
-            self._rows = task.encoded(rows.take(np.random.default_rng(0).permutation(len(rows))[: 3 * _ROWS]))
+            self._rows = task.encoded(rows.take(shuffled(rows, np.random.default_rng(0))[: 3 * _ROWS]))
         first, rng = self._learner.initial(), np.random.default_rng(0)
         self._signs = torch.from_numpy(rng.choice([-1.0, 1.0], len(first))).to(first)
         self._quiet = self._quiet_layer(first + torch.from_numpy(rng.normal(0, 0.01, len(first))).to(first))
@@ -132,6 +134,7 @@ class EvidenceMeter:
     def _against_claim(self, owner: int, update: Tensor, rule: LocalTraining) -> dict[str, Any]:
         """An owner who said that its data is poor or different is not expected to show the publisher's signal."""
         terms, expected = self._owners[owner], self._expected.get(rule.local_steps, 0)
+        expected /= _MORE_ROWS_EACH**2 if self._settings.person_column else 1
         if not (claim := terms.appraisal):
             return {"expected": expected}
         shown = self._claims and self._claims.agreement(update, claim, rule.deviation(terms.samples), terms.samples)
