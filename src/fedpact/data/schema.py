@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from fedpact.data.persons import NOBODY
 from fedpact.data.sources import SourceRows
 from fedpact.errors import InputError
 from fedpact.features import images
-from fedpact.features.extracting import extract
+from fedpact.features.extracting import Failed, extract
 from fedpact.features.extractor import Extractor
 from fedpact.tables import Faults, Table, category_places
 from fedpact.tables.stored import of_values
@@ -80,8 +81,14 @@ class Schema:
         else:
             if source.are_files and not faults.refuses:  # otherwise the first bad image raises as it is used
                 _try_images(source.body, faults)
+            tried = _usable(source, faults)
+
+            def failed(place: int, why: str) -> None:
+                faults.add(row := int(tried[place]), f"{source.where(row)} {why}")
+
+            features = self._of_arrays(source.take(tried) if faults.by_row else source, failed)
             usable = _usable(source, faults)
-            features = self._of_arrays(source.take(usable) if faults.by_row else source)
+            features = features if len(usable) == len(tried) else features[np.isin(tried, usable)]
         if self.shape is not None and features.shape[1:] != self.shape:
             raise InputError(f"{source.origin} has features of shape {features.shape[1:]}, not {self.shape}.")
         keys = source.take(usable).keys() if self.extractor else None
@@ -114,7 +121,8 @@ class Schema:
                 continue
             write_waiting()
             block, texts = inputs[:, start : start + column.width], table.texts(column.name)
-            block[:] = extract(self.extractor, texts, keep=keep) if column.text and self.extractor else 0
+            failed = partial(_report_cell, table, column.name, faults)
+            block[:] = extract(self.extractor, texts, keep=keep, failed=failed) if column.text and self.extractor else 0
             if column.categories:
                 places = category_places(texts, column.categories)
                 block[np.flatnonzero(places >= 0), places[places >= 0]] = 1
@@ -148,10 +156,10 @@ class Schema:
             _report_undecoded(source.body, [column], faults)
         return self.target.read(LabelCells(column, source.labels, numbers, bad))
 
-    def _of_arrays(self, source: SourceRows) -> NDArray[Any]:
+    def _of_arrays(self, source: SourceRows, failed: Failed) -> NDArray[Any]:
         assert not isinstance(source.body, Table)
         if self.extractor:
-            return extract(self.extractor, source.body)
+            return extract(self.extractor, source.body, failed=failed)
         if source.are_files:
             raise InputError(f"{source.origin} holds images, but the model takes arrays. Give an .npz file.")
         return source.body
@@ -165,6 +173,10 @@ def _report_undecoded(table: Table, columns: list[str], faults: Faults) -> None:
     """Where bad rows are refused, such bytes have refused the file."""
     for row, words in () if faults.refuses else table.undecoded(columns):
         faults.add(row, words)
+
+
+def _report_cell(table: Table, column: str, faults: Faults, row: int, why: str) -> None:
+    faults.add(row, f"{table.where(row, column)} {why}")
 
 
 def _try_images(files: NDArray[Any], faults: Faults) -> None:

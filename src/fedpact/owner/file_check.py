@@ -24,6 +24,10 @@ from fedpact.tables.text import UNDECODED
 _OTHER_UNIT = 8  # times as large or as small
 _FAR_BELOW_A_RANGE = 50
 _MOST_NAMED = 5
+_FEWEST_TO_JUDGE = 3  # numbers, so that no single one is their median
+_YOURS_TO_DECIDE = (
+    "\nThis is yours to decide, and the publisher is not told of it. If the file is right as it is, give `anyway=True`."
+)
 _NEVER_EXACT = "That number is public, and an exact one would tell whether one person is in the file."
 
 Severity = Literal["error", "doubt", "note"]
@@ -70,9 +74,7 @@ class FileCheck(Tabular):
         """Raise for any error, and for any doubt unless the owner goes on `anyway`."""
         stops = [f for f in self.findings if f.severity == "error" or (f.severity == "doubt" and not anyway)]
         if stops:
-            overrule = "\nIf the file is right as it is, give `anyway=True`." * all(
-                f.severity == "doubt" for f in stops
-            )
+            overrule = _YOURS_TO_DECIDE * all(f.severity == "doubt" for f in stops)
             raise InputError("\n".join(["Nothing was sent.", *(f.message for f in stops)]) + overrule)
 
 
@@ -112,7 +114,8 @@ def check_file(
     except InputError as error:
         return None, [*findings, FileFinding(severity="error", kind="file", message=str(error))]
     for column, words in (faults.guesses | faults.misreads).items():
-        findings.append(FileFinding(severity="doubt", kind="units", column=column, message=words))
+        severity: Severity = "note" if column in faults.lone else "doubt"
+        findings.append(FileFinding(severity=severity, kind="units", column=column, message=words))
     if not (dictionary.encoder.columns or dictionary.encoder.extractor):
         arrays = rows.examples.features[:200].ravel(), rows.examples.labels
         findings += [found for pair in zip(dictionary.entries, arrays, strict=False) for found in _unit_findings(*pair)]
@@ -190,12 +193,13 @@ def _unit_findings(entry: DictionaryEntry, values: Floats) -> Iterator[FileFindi
     if len(values) and 1 - len(known) / len(values) > entry.missing + 0.5:
         words = f"{entry.name}: only {len(known):,} of {len(values):,} rows have a number. Fill it with plain numbers."
         yield FileFinding(severity="doubt", kind="empty", column=entry.name, message=words)
-    if entry.usual is None or not len(known):
+    if entry.usual is None or len(known) < _FEWEST_TO_JUDGE:
         return
     low, high = entry.usual
     outside = float(((known < low) | (known > high)).mean())
-    size = float(np.median(np.abs(known[known != 0]))) if known.any() else 0.0
-    ratio = size / (entry.size or max(-low, high) / 2 or 1.0)
+    sizes = np.sort(np.abs(known[known != 0]))
+    size = float(sizes[len(sizes) // 2]) if len(sizes) >= _FEWEST_TO_JUDGE else 0.0
+    ratio = min(abs(size / (entry.size or max(-low, high) / 2 or 1.0)), 1e300)
     limit = _FAR_BELOW_A_RANGE if entry.size is None and ratio < 1 else _OTHER_UNIT
     seen = (
         f"{entry.name}: your numbers are around {size:,.6g}, and the publisher's lie from {low:,.10g} to {high:,.10g}."
