@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -15,9 +16,9 @@ import fedpact
 from fedpact.data.named import load_named
 from fedpact.flower.deployment import write_app
 from fedpact.flower.runtime import free_port, listens
+from fedpact.home import Home
 from fedpact.ledger.database import Ledger
-from fedpact.offers.folders import OwnerFolder
-from fedpact.owner.acceptance import accept
+from fedpact.owner.acceptance import accept, awarded_at
 from fedpact.owner.files import PublisherFile, read_file
 from fedpact.processes import child_process
 
@@ -52,7 +53,7 @@ def main(grid, context):
 
 @client.train()
 def train(message, context):
-    data = np.load(Path(context.node_config["owner"]).with_name("data.npz"))
+    data = np.load(Path(context.node_config["owner"]) / "data.npz")
     x, y = torch.tensor(data["features"]) / 255, torch.tensor(data["labels"]).long()
     model.load_state_dict(message.content["arrays"].to_torch_state_dict())
     for rows in torch.randint(1000, (10, 50)):
@@ -68,16 +69,23 @@ def train(message, context):
 def deployed(root):
     (root / "s.toml").write_text(SCENARIO)
     port, rows = free_port(), load_named("fashion-mnist").owners
+    os.environ["FEDPACT_HOME"] = str(root / "home")
     offer = fedpact.offer(root / "s.toml", root / "offer")
     for place, folder in enumerate(offer.owners.values()):
         part = rows.take(slice(1000 * place, 1000 * place + 1000))
         np.savez(folder / "data.npz", features=part.features, labels=part.labels)
-        shutil.copy(fedpact.bid(folder, data=folder / "data.npz", rows=1000).file, offer.bids)
+        with mock.patch.dict(os.environ, home_of(folder)):
+            shutil.copy(fedpact.bid(folder, data=folder / "data.npz", rows=1000).file, offer.bids)
     awarded = fedpact.deploy(root / "s.toml", root / "fed", address=f"127.0.0.1:{port}", bids=offer.bids)
     for name, path in awarded.owners.items():
-        owner = OwnerFolder.at(shutil.copytree(path.parent, offer.owners[name], dirs_exist_ok=True))
-        accept(owner, owner.award()[0], owner.path / "keys")
-    return port, {name: folder / "owner.toml" for name, folder in offer.owners.items()}
+        folder = shutil.copytree(path.parent, offer.owners[name], dirs_exist_ok=True)
+        accept(awarded_at(folder, Home(folder.with_suffix(".home"))))
+    return port, offer.owners
+
+
+def home_of(folder):
+    """The environment of that folder's owner."""
+    return {"FEDPACT_HOME": str(folder.with_suffix(".home"))}
 
 
 def seconds_a_round(finished):
@@ -125,8 +133,9 @@ def stock(root, settings):
             flwr("supernode", "register", root / "key.pub")
             words = ["--superlink", address, "--root-certificates", certificate, "--host", "127.0.0.1"]
             words += ["--port", free_port(), "--node-config", f'owner="{owners[name]}"']
-            words += ["--auth-supernode-private-key", owners[name].with_name("keys") / "node.key"]
-            stack.enter_context(child_process("flower-supernode", words, root / "log", environment))
+            words += ["--auth-supernode-private-key", owners[name].with_suffix(".home") / "identity/node.key"]
+            own = environment | home_of(owners[name])
+            stack.enter_context(child_process("flower-supernode", words, root / "log", own))
         config = f'scenario="{root / "s.toml"}" deployment="{root / "fed"}"'
         flwr("run", root / "fedavg", "--run-config", config)
         theirs = seconds_a_round(lambda: len(list((root / "fed").glob("round *"))) - 1)
@@ -139,11 +148,10 @@ def stock(root, settings):
 
 def resident(root):
     with ExitStack() as stack:
-        for words in [
-            *(["join", path, "--accept"] for path in deployed(root)[1].values()),
-            ["serve", root / "s.toml", root / "fed"],
-        ]:
-            stack.enter_context(child_process("fedpact", words, root / "log"))
+        for path in deployed(root)[1].values():
+            words = ["join", path, "--accept", "--no-noise"]
+            stack.enter_context(child_process("fedpact", words, root / "log", home_of(path)))
+        stack.enter_context(child_process("fedpact", ["serve", root / "s.toml", root / "fed"], root / "log"))
         print(f"serve and join: {seconds_a_round(lambda: len(Ledger(root / 'fed/run').read().rounds)):.1f} s")
 
 

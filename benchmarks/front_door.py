@@ -7,6 +7,7 @@ on ε that holds with 95% confidence. The bound must stay under the stated ε.
 """
 
 import logging
+import os
 import shutil
 import sys
 import tempfile
@@ -25,10 +26,9 @@ from fedpact.federation.randomness import SystemRandomSource
 from fedpact.federation.statistic import Query
 from fedpact.flower.client import Client
 from fedpact.flower.messages import Request, SumTerms, terms_of
-from fedpact.offers.folders import OwnerFolder
-from fedpact.owner.acceptance import accept
-from fedpact.owner.files import OwnerFile, read_file
-from fedpact.privacy.sharing import noise_share
+from fedpact.home import Home
+from fedpact.owner.acceptance import accept, awarded_at
+from fedpact.privacy.sharing import noise_share_with
 
 DELTA = 1e-5
 TABLE = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0).rename(columns={"target": "label"})
@@ -49,7 +49,7 @@ NEIGHBOURS = {
 
 
 def accepted(folder, **sections):
-    """Offer, bid, award and accept, for owners who each have `ROWS`. Returns each one's `owner.toml`."""
+    """Offer, bid, award and accept, for owners who each have `ROWS`. Returns each one's `offer.json`."""
     TABLE[:170].assign(owner="publisher").to_csv(folder / "public.csv", index=False)
     sections["training"] |= {"dataset": folder / "public.csv", "model": "linear", "rounds": 2}
     sections["training"] |= {"tune": False, "warm_start": False}
@@ -59,15 +59,36 @@ def accepted(folder, **sections):
         **sections,
     )
     offer = fedpact.offer(scenario, folder / "offer")
-    for sent in offer.owners.values():
+    heard = {}
+    for name, sent in offer.owners.items():
         (sent / "data.csv").write_bytes(b"\n".join([HEADER, *ROWS]))
-        shutil.copy(fedpact.bid(sent, data=sent / "data.csv").file, offer.bids)
-    for name, path in fedpact.deploy(
-        scenario, folder / "fed", address="127.0.0.1:9092", bids=offer.bids
-    ).owners.items():
-        owner = OwnerFolder.at(shutil.copytree(path.parent, offer.owners[name], dirs_exist_ok=True))
-        accept(owner, owner.award()[0], owner.path / "keys")
-    return [sent / "owner.toml" for sent in offer.owners.values()]
+        with at_home(sent):
+            made = fedpact.bid(sent, data=sent / "data.csv")
+        heard[name] = made.fingerprint
+        shutil.copy(made.file, offer.bids)
+    awarded = fedpact.deploy(scenario, folder / "fed", address="127.0.0.1:9092", bids=offer.bids)
+    for name, path in awarded.owners.items():
+        sent = shutil.copytree(path.parent, offer.owners[name], dirs_exist_ok=True)
+        with at_home(sent):
+            if len(heard) > 1:
+                fedpact.peers(sent, confirm=heard)
+            accept(awarded_at(sent, Home.current()))
+    return [sent / "offer.json" for sent in offer.owners.values()]
+
+
+def at_home(sent):
+    """Act as the owner of the folder `sent`. Its home lies beside that."""
+    return mock.patch.dict(os.environ, FEDPACT_HOME=f"{sent} home")
+
+
+def client_of(path):
+    with at_home(path.parent):
+        return Client(awarded_at(path, Home.current()))
+
+
+def accounts_of(*paths):
+    """The bytes of these owners' accounts, by file."""
+    return {file: file.read_bytes() for path in paths for file in Path(f"{path.parent} home").rglob("*.sqlite")}
 
 
 def deploy(folder, samples=75, sample_rate=0.25, local_steps=10):
@@ -82,15 +103,15 @@ def deploy(folder, samples=75, sample_rate=0.25, local_steps=10):
 
 def request_to(client, attempt=0, shared=None, size=62):
     """For the update of round 1, from a model of zeros."""
-    terms = terms_of(client.file.name, client.file.samples, client.file.rule)
+    terms = terms_of(client.engagement.name, client.engagement.samples, client.engagement.rule)
     return Request(1, attempt, terms, Query("update", {"parameters": np.zeros(size, np.float32)}), 0, shared).pack("")
 
 
 def observe(path, rows, rounds):
     """The update of so many first rounds, a row each. A reply that is no update shows as a huge one."""
     path.with_name("data.csv").write_bytes(b"\n".join([HEADER, *rows]))
-    client = Client(path)
-    fresh = {account: account.read_bytes() for account in path.parent.glob("*.sqlite")}
+    client = client_of(path)
+    fresh = accounts_of(path)
     request = request_to(client)
     seen = []
     for _ in range(rounds):
@@ -124,7 +145,7 @@ def audit(path, cases, rounds):
     """The stated ε of one round, and the proven one for each of `cases`."""
     base = observe(path, ROWS, rounds)
     found = {case: proven_epsilon(observe(path, NEIGHBOURS[case], rounds), base) for case in cases}
-    return Client(path).file.rule.noise.epsilon(1), found
+    return client_of(path).engagement.rule.noise.epsilon(1), found
 
 
 def with_the_old_row_choice():
@@ -152,9 +173,9 @@ def observe_sums(cohort, colluders, rows, attempts):
     clients = []
     for place, path in enumerate(cohort):
         path.with_name("data.csv").write_bytes(b"\n".join([HEADER, *(ROWS if place else rows)]))
-        clients.append(Client(path))
-    fresh = {account: account.read_bytes() for path in cohort for account in path.parent.glob("*.sqlite")}
-    names, seen = [client.file.name for client in clients], []
+        clients.append(client_of(path))
+    fresh = accounts_of(*cohort)
+    names, seen = [client.engagement.name for client in clients], []
     for attempt in attempts:
         terms = SumTerms(cohort=names, colluders=colluders, bits=32)
         total = np.zeros(62, np.uint32)
@@ -176,11 +197,11 @@ def audit_cohort(folder, size, colluders, rounds):
     cohort = deploy_cohort(folder, size, colluders)
     base = observe_sums(cohort, colluders, ROWS, range(rounds))
     other = observe_sums(cohort, colluders, NEIGHBOURS["with a planted outlier"], range(rounds, 2 * rounds))
-    return read_file(cohort[0], OwnerFile).rule.noise.epsilon(1), proven_epsilon(other, base)
+    return client_of(cohort[0]).engagement.rule.noise.epsilon(1), proven_epsilon(other, base)
 
 
 def with_the_share_cut(factor):
-    return mock.patch("fedpact.flower.sharing.noise_share", lambda *cohort: noise_share(*cohort) / factor)
+    return mock.patch("fedpact.flower.sharing.noise_share_with", lambda *cohort: noise_share_with(*cohort) / factor)
 
 
 def report(title, path, cases, rounds):
@@ -210,4 +231,5 @@ def secure(count, memory):
 if __name__ == "__main__":
     logging.disable()
     in_memory = "/dev/shm" if Path("/dev/shm").is_dir() else None  # the account waits for the disk twice a round
-    {"local": local, "secure": secure}[sys.argv[1]](int(sys.argv[2]) if sys.argv[2:] else 4000, in_memory)
+    with tempfile.TemporaryDirectory() as os.environ["FEDPACT_HOME"]:  # the publisher's
+        {"local": local, "secure": secure}[sys.argv[1]](int(sys.argv[2]) if sys.argv[2:] else 4000, in_memory)

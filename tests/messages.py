@@ -8,7 +8,7 @@ from fedpact.flower.messages import Request, SumTerms, terms_of
 
 def request_to(client, number=1, attempt=0, query="update", model=None, shared=None, arrays=None, **terms):
     """By default for an update of the linear model of the digits, at zero."""
-    agreed = terms_of(client.file.name, client.file.samples, client.file.rule)
+    agreed = terms_of(client.engagement.name, client.engagement.samples, client.engagement.rule)
     arrays = {"parameters": np.zeros(650, np.float32) if model is None else model} if arrays is None else arrays
     return Request(number, attempt, agreed | terms, Query(query, arrays), 0, shared)
 

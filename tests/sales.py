@@ -8,10 +8,10 @@ from contextlib import closing, nullcontext, suppress
 import numpy as np
 import pandas as pd
 import pytest
-from cohorts import DirectNodes
+from cohorts import DirectNodes, at_home, client_of, home_of
 
 import fedpact
-from fedpact.flower.client import Client
+from fedpact.identity import Identity
 from fedpact.ledger.database import chain
 from fedpact.offers.statements import write_results
 from fedpact.publisher.runner import Runner
@@ -40,7 +40,10 @@ class Lenders:
             training={"dataset": folder / "ours.csv", "rounds": 2},
         )
         self.scenario = fedpact.load(scenario, changes)
-        self.offer = fedpact.offer(self.scenario, folder / "offer")
+        (folder / "offer").mkdir()
+        with self.as_publisher():
+            self.offer = fedpact.offer(self.scenario, folder / "offer")
+        self.home = home_of(folder / "offer")
         self.names = list(self.offer.owners)
         for seed, (name, path) in enumerate(self.offer.owners.items(), 1):
             shutil.copytree(path, self.of(name))
@@ -52,15 +55,31 @@ class Lenders:
     def data(self, name):
         return self.of(name) / "rows.csv"
 
+    def as_publisher(self):
+        return at_home(self.folder / "offer")
+
+    def as_owner(self, name):
+        return at_home(self.of(name))
+
+    def sign(self, record):
+        """As the publisher."""
+        return Identity.of(self.home).sign(record)
+
+    def account(self, name, **options):
+        with self.as_owner(name):
+            return fedpact.account(self.data(name), **options)
+
     def bid(self, name, **costs):
-        made = fedpact.bid(self.of(name), data=self.data(name), **costs)
+        with self.as_owner(name):
+            made = fedpact.bid(self.of(name), **{"data": self.data(name)} | costs)
         shutil.copy(made.file, self.offer.bids)
         return made
 
     def deploy(self, out="fed", **options):
-        result = fedpact.deploy(
-            self.scenario, self.folder / out, address="127.0.0.1:1", bids=self.offer.bids, **options
-        )
+        with self.as_publisher():
+            result = fedpact.deploy(
+                self.scenario, self.folder / out, address="127.0.0.1:1", bids=self.offer.bids, **options
+            )
         for name, file in (result.owners | result.left_out | result.waiting).items():
             for path in [file] if result.waiting else file.parent.iterdir():
                 shutil.copy(path, self.of(name))
@@ -73,24 +92,25 @@ class Lenders:
         return self.deploy()
 
     def join(self, name, **options):
-        return join_offline(self.of(name), data=self.data(name), **options)
+        return join_offline(self.of(name), **options)
 
-    def train(self, tamper=None, online=True, keys=None):
+    def train(self, tamper=None, online=True):
         clients = {}
         for name in self.deployment.owners:
-            kept = (keys or {}).get(name)
-            self.join(name, accept=True, keys=kept)
-            clients[name] = Client(self.of(name) / "owner.toml", data=self.data(name), keys=kept)
+            self.join(name, accept=True)
+            clients[name] = client_of(self.of(name))
         runner = Runner(self.scenario, self.folder / "fed/run")
         nodes = DirectNodes(runner, clients, tamper)
         run = runner.carry_out(nullcontext(nodes), write_report)
-        nodes.send_statements(run.folder) if online else write_results(self.folder / "fed", run.folder)
+        nodes.send_statements(run.folder, self.home) if online else write_results(
+            self.folder / "fed", run.folder, self.home
+        )
         return run
 
 
 def join_offline(folder, **options):
-    """All of `join` but the network."""
-    with pytest.MonkeyPatch.context() as patch:
+    """All of `join` but the network, from the folder's own home."""
+    with at_home(folder), pytest.MonkeyPatch.context() as patch:
         patch.setattr("fedpact.flower.node.join", _stop)
         with suppress(_Connects):
             return fedpact.join(folder, **options)

@@ -16,12 +16,13 @@ from contextlib import closing
 from dataclasses import replace
 from email.utils import formatdate
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import numpy as np
 import psutil
 import pytest
-from cohorts import accepted
+from cohorts import accepted, at_home, client_of, home_of
 from flwr.supercore.inflatable.inflatable_utils import push_objects
 from flwr.supernode.runtime import run_clientapp
 from helpers import ON_FLOWER, ROOT, blocks, cli, manual_pages, page_id, payouts, small, stop_after
@@ -30,14 +31,15 @@ from sklearn.datasets import load_breast_cancer
 
 import fedpact
 from fedpact.flower import keys, runtime
-from fedpact.flower.client import Client
 from fedpact.flower.messages import Request, pack_reply
 from fedpact.flower.node import attend
+from fedpact.home import Home
 from fedpact.identity import Identity
 from fedpact.identity.signatures import read_signed
 from fedpact.ledger.database import Ledger
 from fedpact.ledger.journal import attempts_in
 from fedpact.offers.records import SignedStatement
+from fedpact.owner.acceptance import awarded_at
 
 
 def flower_processes():
@@ -108,12 +110,15 @@ def follow(page, start):
         else:
             for line in re.findall(r"^for .*?^done$|^[^\n]+", code.replace("9092", port), re.MULTILINE | re.DOTALL):
                 words = [path for word in shlex.split(line, comments=True) for path in glob.glob(word) or [word]]  # noqa: PTH207
+                home = dict([words.pop(0).split("=")]) if words[0].startswith("FEDPACT_HOME=") else {}
                 if words == ["wait"]:
                     assert [process.wait(120) for process in background] == [0] * len(background)
                 elif words[-1] == "&":
-                    background.append(start(*words[1:-1]))
+                    with mock.patch.dict(os.environ, home):
+                        background.append(start(*words[1:-1]))
                 elif words[0] == "fedpact":
-                    result = cli(*words[1:])
+                    with mock.patch.dict(os.environ, home):
+                        result = cli(*words[1:])
                     assert result.exit_code == (2 if "# not fit" in line else 0), f"{line}: {result.output}"
                 else:
                     subprocess.run(["bash", "-ec", line], env=environment, check=True)
@@ -125,10 +130,12 @@ def follow(page, start):
 def test_the_how_to(page, tmp_path, monkeypatch, start):
     monkeypatch.chdir(tmp_path)
     follow(page, start)
+    monkeypatch.setenv("FEDPACT_HOME", "homes/north")
     if page.name == "secure.md":  # its owners are not started, which the last test here does
         peers = fedpact.peers("north").peers
         assert [peer.name for peer in peers] == ["North", "South", "East", "West"]
-        assert peers[0].fingerprint == fedpact.keys("North", "north/keys").fingerprint
+        assert peers[0].fingerprint == fedpact.keys().fingerprint
+        assert [peer.confirmed for peer in peers] == [True, True, False, False]
     else:
         assert fedpact.check("north", data="north.csv").ok
         assert all(fedpact.verify(name).ok for name in ("north", "south"))
@@ -152,7 +159,9 @@ def test_the_tutorials_six_steps_behind_a_proxy(tmp_path, monkeypatch, start):
     assert sorted(Ledger(Path("fed/run")).read().rounds[0].acceptances) == [0, 1]
     assert Path("south/model.safetensors").read_bytes() == Path("fed/run/model.safetensors").read_bytes()
     assert "The joint model" in Path("south/report.html").read_text()
-    assert [round(fedpact.account(f"{name}.csv").epsilon, 2) for name in ("south", "east")] == [3, 0.5]
+    for name, spent in [("south", 3), ("east", 0.5)]:
+        monkeypatch.setenv("FEDPACT_HOME", f"homes/{name}")
+        assert round(fedpact.account(f"{name}.csv").epsilon, 2) == spent
 
 
 @pytest.mark.parametrize(("ahead", "said"), [(8, "seconds ahead of"), (-400, "seconds behind"), (0, "does not take")])
@@ -165,7 +174,7 @@ def test_a_wrong_clock_is_not_blamed_on_the_key(tmp_path, monkeypatch, ahead, sa
     monkeypatch.setattr("fedpact.flower.node._REFUSALS", 0)
     (tmp_path / keys.CERTIFICATE).touch()
     with pytest.raises(fedpact.FedpactError, match=said):
-        attend(tmp_path, "127.0.0.1:1", None, None, Identity.create(tmp_path / "keys", "A"))
+        attend(tmp_path, "127.0.0.1:1", None, None, Identity.of(Home(tmp_path)))
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
@@ -183,6 +192,10 @@ def test_an_owner_that_stalled_until_its_task_was_ended_goes_on(caplog):
         assert heartbeat_refused.wait(10)
         runtime._answer_task(Refusing(), None)
     assert [record.message for record in caplog.records] == [runtime.UNDELIVERED]
+
+
+def node_log(path):
+    return "".join(log.read_text() for log in home_of(path).path.rglob("supernode.log"))
 
 
 def hundred_rows_of(table):
@@ -206,18 +219,26 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start, mon
     (tmp_path / "s.toml").write_text(SCENARIO)
     address = f"127.0.0.1:{runtime.free_port()}"
     files = accepted(tmp_path, tmp_path / "s.toml", hundred_rows_of(table), address=address)
-    running = {name: start("join", files[name], "--accept") for name in "ABC"}
-    running["publisher"], rogue, sent, numbers = start("serve", "s.toml", "fed"), Client(files["R"]), {}, []
+
+    def join(name):
+        with at_home(files[name]):
+            return start("join", files[name].parent, "--accept")
+
+    def sent_by_c():
+        return node_log(files["C"]).count("Sent successfully") - 1  # its first reply is its acceptance
+
+    running = {name: join(name) for name in "ABC"}
+    running["publisher"], rogue, sent, numbers = start("serve", "s.toml", "fed"), client_of(files["R"]), {}, []
 
     def kill_c_after(replies):
-        wait_for(lambda: files["C"].with_name("supernode.log").read_text().count("Sent successfully") >= replies)
+        wait_for(lambda: sent_by_c() >= replies)
         running["C"].kill()
         running["C"].wait()
 
     def strangers_are_kept_out():
         certificate = files["R"].with_name(keys.CERTIFICATE)
         with pytest.raises(httpx.HTTPStatusError):
-            runtime.check_admission(address, certificate, Identity.create(tmp_path / "stranger", "A").node_key, 0)
+            runtime.check_admission(address, certificate, Identity.of(Home(tmp_path / "stranger")).node_key, 0)
         trust = ssl.create_default_context(cafile=certificate)
         assert httpx.post(f"https://{address}/v1/control/start-run", verify=trust).status_code == 404
         numbers.append("kept out")
@@ -237,14 +258,9 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start, mon
         if number == 1:
             strangers_are_kept_out()
             kill_c_after(1)
-            running["C"] = start("join", files["C"], "--accept")
+            running["C"] = join("C")
         elif number == 5 and numbers.count(5) == 1:
-            wait_for(
-                lambda: (
-                    spent("C") == 5
-                    and files["C"].with_name("supernode.log").read_text().count("Sent successfully") >= 5
-                )
-            )
+            wait_for(lambda: spent("C") == 5 and sent_by_c() >= 5)
             running["publisher"].kill()
             running["publisher"].wait()
             running["publisher"] = start("serve", "s.toml", "fed", "--timeout", 12)
@@ -261,12 +277,13 @@ def test_owners_and_the_publisher_die_and_a_node_misbehaves(tmp_path, start, mon
         return reply
 
     def spent(name):
-        with closing(sqlite3.connect(files[name].with_name("data.csv.account.sqlite"))) as database:
-            return database.execute("SELECT count(*) FROM releases").fetchone()[0]
+        own = awarded_at(files[name], home_of(files[name]))
+        return own.account.rounds(own.use.contract)
 
     def keep_attending():
         while rogue.statement is None:
-            attend(files["R"].parent, address, misbehave, lambda: rogue.statement is None, Identity(rogue.file.keys))
+            own = rogue.engagement
+            attend(own.folder, address, misbehave, lambda: rogue.statement is None, Identity.of(own.home))
 
     thread = threading.Thread(target=keep_attending, daemon=True)
     thread.start()
@@ -303,13 +320,12 @@ def test_four_owners_with_their_own_keys_train_securely_and_one_is_killed_and_co
     files = accepted(tmp_path, tmp_path / "s.toml", hundred_rows_of(table), address=address)
 
     def join(name):
-        return start(
-            "join", f"{name}/contract/owner.toml", "--data", f"{name}/rows.csv", "--keys", f"{name}/keys", "--accept"
-        )
+        with at_home(files[name]):  # the folder and the data have moved since the bid
+            return start("join", f"{name}/contract/owner.toml", "--data", f"{name}/rows.csv", "--accept")
 
     for name in "ABCD":
-        contract = shutil.move(files[name].parent, tmp_path / name / "contract")
-        (contract / "keys").rename(tmp_path / name / "keys")
+        contract = shutil.copytree(files[name].parent, tmp_path / name / "contract")
+        files[name].with_name("data.csv").unlink()
         (contract / "data.csv").rename(tmp_path / name / "rows.csv")
     running = {name: join(name) for name in "ABCD"}
     publisher, ledger = start("serve", "s.toml", "fed", "--timeout", 15), Ledger(tmp_path / "fed/run")
@@ -318,7 +334,7 @@ def test_four_owners_with_their_own_keys_train_securely_and_one_is_killed_and_co
         return len(attempts_in(tmp_path / "fed/run", 2)) > 1
 
     wait_for(lambda: attempts_in(tmp_path / "fed/run", 1))
-    wait_for(lambda: (tmp_path / "D/contract/supernode.log").read_text().count("Sent successfully"))
+    wait_for(lambda: node_log(files["D"]).count("Sent successfully") >= 2)  # its acceptance and an update
     running["D"].kill()
     wait_for(asked_again)
     running["D"] = join("D")
@@ -332,13 +348,12 @@ def test_four_owners_with_their_own_keys_train_securely_and_one_is_killed_and_co
     for name in "ABCD":
         (statement,) = (tmp_path / name / "contract").glob("statement-*.json")
         assert fedpact.verify(tmp_path / "fed/run", statement=statement).ok
-        own, told = (
-            fedpact.account(tmp_path / name / "rows.csv").epsilon,
-            read_signed(statement, SignedStatement)[1].statement.epsilon,
-        )
+        with at_home(files[name]):
+            own = fedpact.account(tmp_path / name / "rows.csv").epsilon
+        told, home = read_signed(statement, SignedStatement)[1].statement.epsilon, home_of(files[name]).path
         assert own == pytest.approx(told) if name != "D" else own <= told <= 8
-        assert (tmp_path / name / "keys/mask.key").read_bytes().splitlines()[1] not in kept
-        with closing(sqlite3.connect(tmp_path / name / "rows.csv.account.sqlite")) as database:
+        assert (home / "identity/mask.key").read_bytes().splitlines()[1] not in kept
+        with closing(sqlite3.connect(next(home.rglob("*.sqlite")))) as database:
             (sent,) = database.execute("SELECT sent FROM releases WHERE sent NOT NULL").fetchone()
         assert sent[:64] not in kept
         assert np.abs(np.frombuffer(sent, np.int32)).mean() > 2**29  # what left was masked

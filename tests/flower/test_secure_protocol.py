@@ -6,9 +6,9 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from cohorts import deployed, named, serve
+from cohorts import client_of, deployed, home_of, named, serve
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
-from helpers import HOSTILE, ROOT, cli, digit_owners, unsynced
+from helpers import ROOT, digit_owners, unsynced
 from hypothesis import given
 from hypothesis import strategies as st
 from messages import ask_sum, request_to, values
@@ -23,6 +23,7 @@ from fedpact.flower.client import Client
 from fedpact.flower.messages import Request, note, pack_note, pack_reply
 from fedpact.ledger.database import Ledger
 from fedpact.ledger.payouts import settle
+from fedpact.owner.acceptance import awarded_at
 from fedpact.publisher.runner import Runner
 
 pytestmark = pytest.mark.slow
@@ -43,7 +44,7 @@ def sum_of(replies, size=4, colluders=1):
 
 def clean(client):
     """What the owner would send with no noise and no mask, from the gradient of a linear model at zero."""
-    rows, noise = client.respondent.holdings.examples, client.file.rule.noise
+    rows, noise = client.respondent.holdings.examples, client.engagement.rule.noise
     inputs = load_named("digits").encoder.inputs(rows.features).reshape(100, 64).astype(float)
     errors = np.eye(10)[rows.labels] - 0.1
     steps = np.hstack([(errors[:, :, None] * inputs[:, None]).reshape(100, 640), errors])
@@ -136,28 +137,24 @@ def test_an_invented_peer_and_other_tricks_are_refused_for_nothing(clients, chan
     assert clients["A"].rounds == 0
 
 
-def test_an_owner_keeps_to_its_own_colluders_steps_and_key(clients, tmp_path):
-    path, keys = clients["A"].folder / "owner.toml", clients["A"].file.keys
-    text = path.read_text(encoding="utf-8")
-    path.write_text(text.replace("colluders = 1", "colluders = 2"), encoding="utf-8")
-    wary = Client(path, keys=keys)
+def test_an_owner_keeps_to_its_own_colluders_and_home(clients):
+    folder, other = (clients[name].engagement.dealing.received.path for name in "AB")
+    wary = client_of(folder, colluders=2)
     assert "colluders = 1" in note(ask_sum(wary), "refusal")
     assert note(ask_sum(wary, colluders=2), "refusal") is note(ask_sum(wary, "A"), "refusal") is None
-    with pytest.raises(fedpact.InputError, match="not those with which you bid"):
-        Client(path, keys=clients["B"].file.keys)
-    path.write_text(text.replace("local_steps = 1", "local_steps = 2"), encoding="utf-8")
-    with pytest.raises(fedpact.InputError, match="several local_steps"):
-        Client(path, keys=keys)
+    with pytest.raises(fedpact.InputError, match="FEDPACT_HOME"):
+        awarded_at(folder, home_of(other))
 
 
 def test_a_replayed_request_gets_the_same_bytes_or_a_refusal_in_any_run(clients, tmp_path):
     client = clients["A"]
-    copy = shutil.copytree(client.folder, tmp_path / "another run")
+    folder = client.engagement.dealing.received.path
+    copy = shutil.copytree(folder, tmp_path / "another run")
     first = values(ask_sum(client))
-    assert (values(ask_sum(Client(client.folder / "owner.toml", keys=client.file.keys))) == first).all()
+    assert (values(ask_sum(client_of(folder))) == first).all()
     assert client.rounds == 1
     ask_sum(client, attempt=1)
-    for asked_again in (client, Client(copy / "owner.toml", keys=client.file.keys)):
+    for asked_again in (client, Client(awarded_at(copy, home_of(folder)))):
         assert "answered that request before" in note(ask_sum(asked_again), "refusal")
     assert client.rounds == 2
 
@@ -223,17 +220,6 @@ def test_attempts_before_the_publishers_crash_still_count(tmp_path):
     run = serve(tmp_path, scenario, clients, crash_once)
     assert spent(tmp_path, clients) == ([7] * 4, [7] * 4)
     assert [owner.epsilon for owner in run.owners] == [client.epsilon for client in clients.values()]
-
-
-def test_keys_are_the_owners_own_and_peers_can_be_checked(tmp_path):
-    clients = deployed(tmp_path, digit_owners(HOSTILE))
-    assert sorted(path.name for path in (tmp_path / "fed").rglob("*.key")) == ["publisher.key", "signing.key"]
-    made = [fedpact.keys(name, client.file.keys) for name, client in clients.items()]
-    path = clients[HOSTILE[0]].folder / "owner.toml"
-    assert [(peer.name, peer.fingerprint) for peer in fedpact.peers(path).peers] == [
-        (k.name, k.fingerprint) for k in made
-    ]
-    assert made[1].fingerprint in cli("peers", path).stdout
 
 
 def test_the_front_door_audit_holds_with_colluders_and_fails_when_the_share_is_cut(tmp_path):

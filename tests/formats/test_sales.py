@@ -14,6 +14,10 @@ from fedpact.forecast.appraisal import Appraiser
 from fedpact.forecast.versioned.versions import FORECASTERS
 from fedpact.mechanisms.lists.pricing import Sale
 from fedpact.mechanisms.lists.records import SaleRecord
+from fedpact.publisher.awards import awarded_plan
+from fedpact.publisher.bids import read_sale, take_bids
+from fedpact.scenario.job import Job
+from fedpact.scenario.loading import as_meant_for
 
 STORED = ROOT / "tests/stored/format-2"
 SALES = {
@@ -144,9 +148,11 @@ def test_a_new_sale_names_the_newest_forecast_and_an_older_release_says_so(impro
 @pytest.mark.slow
 def test_an_open_offer_is_awarded_by_the_forecast_that_it_committed_to(improved, tmp_path):
     folder = copied("open-offer", tmp_path)
-    fed = fedpact.deploy(folder / "scenario.toml", folder / "fed", address="127.0.0.1:1", bids=folder / "offer/bids")
-    assert [owner.payment for owner in fed.plan.market.owners] == [81.93, 81.93, 0, 0]
-    assert fed.plan.market.sale["terms"]["model"]["forecaster"] == 1
+    sale = read_sale(folder / "offer")
+    take_bids(sale, folder / "offer", [folder / "offer/bids"], ())
+    plan = awarded_plan(Job(as_meant_for(sale.commitment.scenario, fedpact.load(folder / "scenario.toml"))), sale)
+    assert [owner.payment for owner in plan.market.owners] == [81.93, 81.93, 0, 0]
+    assert plan.market.sale["terms"]["model"]["forecaster"] == 1
 
 
 @pytest.mark.slow

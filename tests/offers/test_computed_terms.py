@@ -6,12 +6,12 @@ from decimal import Decimal
 
 import pandas as pd
 import pytest
+from cohorts import on_queries
 from helpers import EXAMPLES, cli, payouts
-from sales import NAMES, Lenders, loans, rewrite
+from sales import NAMES, Lenders, join_offline, loans, rewrite
 
 import fedpact
 from fedpact import InputError
-from fedpact.identity import Identity
 from fedpact.identity.signatures import read_signed
 from fedpact.ledger.database import Ledger
 from fedpact.mechanisms import Allocation, Award, DirectMechanism
@@ -51,7 +51,7 @@ def finished(tmp_path_factory):
         asked.append(name)
         return None if (name, asked.count(name)) == ("South", 2) else reply
 
-    sale.run = sale.train(lose_one)
+    sale.run = sale.train(on_queries(lose_one))
     return sale
 
 
@@ -91,18 +91,18 @@ def test_a_cent_out_of_place_is_caught_by_the_owner_and_by_the_auditor(finished,
 
     award = json.loads(read_signed(copy / "owner 0/award.json", AwardNotice)[0].body)
     move(award["contract"]["pay"])
-    Identity(copy / "fed/publisher").sign(AwardNotice(**award)).write(copy / "owner 0/award.json")
+    finished.sign(AwardNotice(**award)).write(copy / "owner 0/award.json")
     with pytest.raises(InputError, match="not what you were offered"):
-        fedpact.join(copy / "owner 0", data=copy / "owner 0/rows.csv", accept=True)
+        join_offline(copy / "owner 0", accept=True)
     rewrite(copy / "fed/run", lambda records: move(records[0]["contract"]["owners"][0]["pay"]))
     assert "North: its contract is not what it was offered and answered." in fedpact.verify(copy / "fed").problems
 
 
-def test_an_owner_sees_that_a_statement_leaves_out_its_base_pay(copy):
+def test_an_owner_sees_that_a_statement_leaves_out_its_base_pay(finished, copy):
     (path,) = (copy / "owner 0").glob("statement-*")
     told = read_signed(path, SignedStatement)[1]
     less = told.statement.model_copy(update={"amount": told.statement.amount - Decimal("3.33")})
-    Identity(copy / "fed/publisher").sign(told.model_copy(update={"statement": less})).write(path)
+    finished.sign(told.model_copy(update={"statement": less})).write(path)
     assert "the contract gives" in fedpact.verify(copy / "owner 0").problems[0]
 
 
@@ -112,10 +112,11 @@ def test_a_users_mechanism_is_offered_beside_agreed_terms_and_a_no_can_be_taken_
     assert "may be nothing" in (sale.of("North") / "offer.html").read_text()
     assert "may be nothing" not in (sale.of("East") / "offer.html").read_text()
     shutil.copy(sale.bid("North", **NO).file, sale.offer.bids / "earlier.json")
-    assert not fedpact.account(sale.data("North")).spending
+    assert not sale.account("North").spending
     assert "below the costs" in sale.bid("North", unit_cost=1).notes[-1]
     shutil.copy(sale.bid("South").file, sale.offer.bids / "earlier too.json")
-    assert "It says no." in cli("bid", sale.of("South"), "--decline").stdout
+    with sale.as_owner("South"):
+        assert "It says no." in cli("bid", sale.of("South"), "--decline").stdout
     terms = sale.award({"North": YES, "South": NO, "East": YES}).terms
     assert {name: tuple(dict(line).values()) for name, line in terms.items()} == {
         "North": (150, "open", 77.77),
@@ -140,7 +141,8 @@ def test_a_no_to_an_auction_moves_prices_as_silence_does(tmp_path):
         sale.bid(name, unit_cost=0.4)
     silent = shutil.copytree(tmp_path / "offer", tmp_path / "silent")
     sale.bid("East", **NO)
-    without = fedpact.deploy(sale.scenario, tmp_path / "without", address="a:1", bids=silent / "bids")
+    with sale.as_publisher():
+        without = fedpact.deploy(sale.scenario, tmp_path / "without", address="a:1", bids=silent / "bids")
     assert sale.deploy().terms == without.terms != {}
     sale.train()
     assert all(fedpact.verify(folder).problems == () for folder in (tmp_path / "fed", sale.of("East")))

@@ -2,23 +2,24 @@
 
 import shutil
 from datetime import UTC, date, datetime
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
+from cohorts import at_home, client_of, home_of
 from helpers import cli
 from median import Median
-from sales import BIDS, NAMES, Lenders, loans, rewrite
+from sales import BIDS, NAMES, Lenders, join_offline, loans, rewrite
 
 import fedpact
 from fedpact import InputError
 from fedpact.algorithms import ALGORITHMS
-from fedpact.flower.client import Client
 from fedpact.identity import Identity
 from fedpact.identity.signatures import read_signed
 from fedpact.ledger.database import Ledger
 from fedpact.offers.folders import OwnerFolder
-from fedpact.offers.records import OfferTerms, SignedBid, SignedStatement
+from fedpact.offers.records import OfferTerms, SignedStatement
 from fedpact.privacy.accounting import gaussian_sigma
 
 pytestmark = pytest.mark.slow
@@ -78,10 +79,14 @@ def test_check_reads_the_sheet_that_training_will_read(copy):
     with pd.ExcelWriter(book) as writer:
         loans(200, 1).to_excel(writer, sheet_name="draft", index=False)
         loans(230, 2).to_excel(writer, sheet_name="final", index=False)
-    assert fedpact.check(folder, data=book).rows == 200
-    settings = (folder / "owner.toml").read_text()
-    (folder / "owner.toml").write_text(f'sheet = "final"\n{settings}')
-    assert fedpact.check(folder, data=book).rows == 230
+    with at_home(folder):
+        assert fedpact.check(folder, data=book).rows == 200
+        assert fedpact.check(folder, data=book, sheet="final").rows == 230
+    for kept in (folder, home_of(folder).path):
+        next(kept.rglob("statement-*")).unlink()
+    join_offline(folder, data=book, sheet="final", accept=True)
+    with at_home(folder):
+        assert fedpact.check(folder, data=book).rows == 230
 
 
 @pytest.mark.parametrize(("encoding", "told"), [("utf-8", False), ("utf-16", False), ("cp1250", True)])
@@ -102,23 +107,23 @@ def test_a_bid_reads_the_file_in_the_stated_encoding(offered, tmp_path):
 
 def test_a_bid_keeps_to_the_account_and_a_second_spends_nothing(tmp_path):
     sale = Lenders(tmp_path)
-    fedpact.account(sale.data("North"), limit=2)
+    sale.account("North", limit=2)
     with pytest.raises(InputError, match="lifetime limit"):
         sale.bid("North", unit_cost=1)
-    fedpact.account(sale.data("North"), limit=4)
+    sale.account("North", limit=4)
     first = sale.bid("North", unit_cost=9)
     counts = OwnerFolder.at(sale.of("North")).bid()[1].counts
     shutil.copy(first.file, sale.offer.bids / "earlier.json")
     loans(200, 9).to_csv(tmp_path / "mended.csv", index=False)
-    second = fedpact.bid(sale.of("North"), data=tmp_path / "mended.csv", unit_cost=0.1)
-    shutil.copy(second.file, sale.offer.bids)
+    second = sale.bid("North", data=tmp_path / "mended.csv", unit_cost=0.1)
     assert (list(first.tiers), second.number, OwnerFolder.at(sale.of("North")).bid()[1].counts) == (
         ["guarded"],
         2,
         counts,
     )
     for data in (sale.data("North"), tmp_path / "mended.csv"):
-        assert fedpact.account(data).epsilon == pytest.approx(0.5)
+        with sale.as_owner("North"):
+            assert fedpact.account(data).epsilon == pytest.approx(0.5)
     assert (list(sale.deploy().owners), list(sale.deployment.left_out)) == (["North"], ["South", "East"])
 
 
@@ -126,12 +131,13 @@ def test_a_real_appraisal_has_the_noise_of_its_epsilon(offered, tmp_path):
     answers = []
     for number in range(40):
         folder = shutil.copytree(offered.of("North"), tmp_path / str(number))
-        fedpact.bid(folder, data=folder / "rows.csv", unit_cost=1)
+        with at_home(folder), mock.patch("fedpact.api.joining.write_offer_page"):
+            fedpact.bid(folder, data=folder / "rows.csv", unit_cost=1)
         answers.append(OwnerFolder.at(folder).bid()[1].counts)
     assert np.sqrt(np.var(answers, axis=0, ddof=1).mean()) == pytest.approx(gaussian_sigma(0.5, 1e-5), rel=0.3)
 
 
-def test_altered_unknown_doubled_and_late_bids_are_refused_by_name(tmp_path, offered):
+def test_altered_unknown_doubled_and_late_bids_are_refused_by_name(tmp_path, offered, monkeypatch):
     sale = Lenders(tmp_path)
     twin = shutil.copytree(sale.of("North"), tmp_path / "twin")
     stranger = shutil.copytree(offered.of("South"), tmp_path / "stranger")
@@ -148,6 +154,9 @@ def test_altered_unknown_doubled_and_late_bids_are_refused_by_name(tmp_path, off
             sale.deploy()
         assert not (tmp_path / "fed").exists()
     (sale.offer.bids / "z.json").write_bytes(honest.replace("\n", "\r\n").encode("utf-8-sig"))
+    with pytest.raises(InputError, match="FEDPACT_HOME"):
+        fedpact.deploy(sale.scenario, tmp_path / "fed", address="a:1", bids=sale.offer.bids)
+    monkeypatch.setenv("FEDPACT_HOME", str(sale.home.path))
     with pytest.raises(InputError, match=r"publisher\.value was 20000"):
         fedpact.deploy(
             fedpact.load(sale.scenario, {"publisher.value": 9}), tmp_path / "fed", address="a:1", bids=sale.offer.bids
@@ -185,21 +194,15 @@ def test_each_owner_ends_with_proof_and_sees_no_other_bid(finished):
 def test_nothing_trains_before_the_owner_accepts_the_very_contract(tmp_path):
     sale = Lenders(tmp_path)
     sale.award()
-    own, data = sale.of("South"), sale.data("South")
-    asked = cli("join", own, "--data", data)
+    own, award = sale.of("South"), (sale.of("South") / "award.json").rename(tmp_path / "award.json")
+    with pytest.raises(InputError, match=r"no award\.json"):
+        client_of(own)
+    award.rename(own / "award.json")
+    with sale.as_owner("South"):
+        asked = cli("join", own)
     assert asked.exit_code == 2 and "(yours)" in asked.stderr and "--accept" in asked.stderr
     with pytest.raises(InputError, match="not accepted"):
-        Client(own / "owner.toml", data=data)
-    settings = (own / "owner.toml").read_text()
-    for old, new in [("sigma = ", "sigma = 0.01 #"), ("max_epsilon = ", "max_epsilon = 9 #"), ("contract = ", "#")]:
-        (own / "owner.toml").write_text(settings.replace(old, new))
-        with pytest.raises(InputError, match="differs from the contract"):
-            sale.join("South", accept=True)
-    (own / "owner.toml").write_text(settings)
-    award = (own / "award.json").rename(tmp_path / "award.json")
-    with pytest.raises(InputError, match=r"no award\.json"):
-        Client(own / "owner.toml", data=data)
-    award.rename(own / "award.json")
+        client_of(own)
     with pytest.raises(InputError, match="real owners"):
         fedpact.run(sale.scenario, tmp_path / "fed/run")
 
@@ -241,14 +244,14 @@ def test_a_publisher_who_departs_from_what_it_signed_is_caught(copy, change, sai
 
 
 @pytest.mark.parametrize(("changes", "said"), [({"amount": 1}, "the contract gives"), ({"head": "0"}, "two histories")])
-def test_an_owner_catches_a_wrong_statement_by_itself(copy, changes, said):
+def test_an_owner_catches_a_wrong_statement_by_itself(finished, copy, changes, said):
     (path,) = (copy / "owner 0").glob("statement-*")
     told = read_signed(path, SignedStatement)[1]
     wrong = SignedStatement(**told.model_dump() | {"statement": told.statement.model_dump() | changes})
-    Identity(copy / "fed/publisher").sign(wrong).write(path)
+    finished.sign(wrong).write(path)
     other = next((copy / "owner 1").glob("statement-*"))
     assert said in " ".join(fedpact.verify(copy / "owner 0", statement=other).problems)
-    Identity(copy / "owner 0/keys").sign(told).write(path)
+    Identity.of(home_of(copy / "owner 0")).sign(told).write(path)
     assert "another key" in fedpact.verify(copy / "owner 0").problems[0]
 
 
@@ -259,10 +262,9 @@ def test_under_a_menu_owners_pick_at_once_or_under_a_cap_in_turn(tmp_path, cap):
     while waiting:
         turns.append(len(waiting))
         for name in set(waiting) - {"East"}:
-            assert "Pick a line" in cli("bid", sale.of(name)).stdout
-            made = fedpact.bid(sale.of(name), pick=1)
-            picked[name] = made.picked.price
-            shutil.copy(made.file, sale.offer.bids)
+            with sale.as_owner(name):
+                assert "Pick a line" in cli("bid", sale.of(name)).stdout
+            picked[name] = sale.bid(name, pick=1).picked.price
         waiting = sale.deploy(without=[name for name in waiting if name == "East"]).waiting
     assert turns == ([1, 1, 1] if cap else [3])
     run = sale.train()
@@ -291,8 +293,9 @@ def test_an_algorithm_that_trains_no_model_is_offered_as_what_it_is(tmp_path, mo
     sale.award(dict.fromkeys(NAMES, {}))  # noqa: RUF024
     run, result = sale.train(), sale.join("North")
     assert (result.estimates, result.rounds, result.lead) == (run.estimates, 3, None)
-    assert f"{run.estimates['median']:,.6g}" in cli("join", sale.of("North"), "--data", sale.data("North")).stdout
-    found = fedpact.verify(sale.of("North"))
+    with sale.as_owner("North"):
+        assert f"{run.estimates['median']:,.6g}" in cli("join", sale.of("North"), "--data", sale.data("North")).stdout
+        found = fedpact.verify(sale.of("North"))
     assert (found.problems, found.notes) == ((), ())
     monkeypatch.delitem(ALGORITHMS, "median")
     with pytest.raises(InputError, match="no algorithm 'median'"):
@@ -303,32 +306,20 @@ def offer_text(folder):
     return (folder / "offer.html").read_text().split("<body")[1]
 
 
-def resigned(sale, name, file, kind, **changes):
-    """A file in an owner's folder, signed anew by the publisher."""
-    path = sale.of(name) / file
-    record = read_signed(path, kind)[1].model_copy(update=changes)
-    Identity(sale.folder / "offer/publisher").sign(record).write(path)
-
-
-def test_a_publisher_cannot_slip_other_terms_into_an_owners_folder(tmp_path):
+def test_a_contract_that_is_deployed_again_is_accepted_again(tmp_path):
     sale = Lenders(tmp_path)
-    first = sale.award()
+    sale.award()
     shutil.copy(sale.of("South") / "award.json", tmp_path / "earlier.json")
     sale.join("North", accept=True)
     sale.deploy("again")
     assert fedpact.verify(sale.of("North"), statement=tmp_path / "earlier.json").ok
-    own, settings = sale.of("North"), first.owners["North"].read_text()
-
-    (own / "owner.toml").write_text(settings.replace('label_column = "label"', 'label_column = "home"'))
-    with pytest.raises(InputError, match="label_column"):
-        sale.join("North", accept=True)
-    (own / "owner.toml").write_text(settings)
-    (own / "model.json").write_text((own / "model.json").read_text().replace('"income"', '"salary"'))
-    with pytest.raises(InputError, match="other columns"):
-        sale.join("North", accept=True)
-    resigned(sale, "South", OwnerFolder.at(sale.of("South")).file_for("bid").name, SignedBid, unit_cost=0.0)
-    with pytest.raises(InputError, match="another key"):
-        sale.join("South", accept=True)
+    with pytest.raises(InputError, match="not accepted"):
+        sale.join("North")
+    with pytest.raises(InputError, match="not accepted"):
+        client_of(sale.of("North"))
+    sale.join("North", accept=True)
+    certificate = client_of(sale.of("North")).engagement.folder / "publisher.crt"
+    assert certificate.read_bytes() == (tmp_path / "again/publisher/publisher.crt").read_bytes()
 
 
 def test_an_appraisal_for_other_classes_is_no_offer(offered):
@@ -336,3 +327,11 @@ def test_an_appraisal_for_other_classes_is_no_offer(offered):
     terms["appraisal"]["query"]["encoder"]["classes"] = ["bad"]
     with pytest.raises(ValueError, match="other columns or classes"):
         OfferTerms(**terms)
+
+
+def test_a_model_that_was_swapped_fails_verify_and_is_not_read(finished, copy):
+    model = copy / "owner 0/model.safetensors"
+    model.write_bytes(b"another model")
+    assert "model.safetensors" in fedpact.verify(copy / "owner 0").problems[0]
+    assert join_offline(copy / "owner 0").lead == finished.join("North").lead
+    assert model.read_bytes() == (copy / "fed/run/model.safetensors").read_bytes()

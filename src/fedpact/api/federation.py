@@ -5,36 +5,33 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fedpact.api import joining
 from fedpact.api.observed import observed
 from fedpact.errors import InputError
 from fedpact.events import Progress
 from fedpact.files import Location
+from fedpact.formats.peer_lists import stored_peers
+from fedpact.home import Home
 from fedpact.identity.keys import OwnerKeys, Peers
-from fedpact.offers.folders import KEYS, OwnerFolder
+from fedpact.offers.folders import old_owner_file
+from fedpact.owner.acceptance import engagement_in, kept_award, take_award
 from fedpact.owner.bids import BidResult, Declaration, make_bid, make_pick, make_refusal
-from fedpact.owner.budget import PrivacyAccount, show_account
+from fedpact.owner.choices import Consent
+from fedpact.owner.dealing import Dealing
 from fedpact.owner.file_check import FileCheck
-from fedpact.owner.files import OWNER, peers_of
-from fedpact.owner.keys import owner_keys
+from fedpact.owner.keys import home_keys, refuse_other_keys
 from fedpact.owner.membership import Membership
+from fedpact.owner.offer_check import check_offer
+from fedpact.owner.peers import ConfirmedPeers
 from fedpact.publisher.deployment import Deployment
 from fedpact.publisher.offer import OfferResult, make_offer
 from fedpact.publisher.results import Run
-from fedpact.publisher.run_folder import make_folder
-from fedpact.report.offer import OwnersCommands, offer_page
+from fedpact.report.offer import offer_page
 from fedpact.report.run import write_report
 from fedpact.scenario.job import Job
 from fedpact.scenario.loading import Source, load
-
-_OWNERS_STEPS = OwnersCommands(
-    check="fedpact check FOLDER --data FILE",
-    bid="fedpact bid FOLDER --data FILE",
-    decline="fedpact bid FOLDER --decline",
-    join="fedpact join FOLDER --data FILE",
-    verify="fedpact verify FOLDER",
-)
 
 
 @observed
@@ -48,7 +45,7 @@ def offer(
 
     Args:
         scenario: A scenario or its file. It needs `publisher.name` and `publisher.purpose`.
-        out: A new folder. It gets the publisher's keys, and a folder to send to each owner.
+        out: A new folder. It gets what the publisher has committed to, and a folder to send to each owner.
         closes: The last day for bids. Without it, they close when you deploy.
         progress: Called with the task, the steps done and all steps.
 
@@ -56,24 +53,45 @@ def offer(
         sent = fedpact.offer("loans.toml", "offer")
         print(sent.owners, sent.fingerprint)
     """
-    return make_offer(Job(load(scenario)), Path(out), closes, partial(offer_page, commands=_OWNERS_STEPS))
+    return make_offer(
+        Job(load(scenario)), Path(out), closes, partial(offer_page, commands=joining.OWNERS_STEPS), Home.current()
+    )
 
 
 @observed
-def check(folder: Location, *, data: Location, rows: int | None = None, encoding: str | None = None) -> FileCheck:
-    """Hold an owner's file against an offer. Nothing is sent.
+def check(
+    folder: Location,
+    *,
+    data: Location,
+    rows: int | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    person_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+    account: str | None = None,
+) -> FileCheck:
+    """Hold an owner's file against an offer, and write `offer.html` anew from what is signed. Nothing is sent.
 
     Args:
         folder: The folder that the publisher sent.
         data: The owner's data file.
-        rows: How many rows it will declare, if not as many as the offer says.
+        rows: About how many rows it will declare, if not as many as the offer says.
         encoding: That of a text file, if it is not UTF-8.
+        sheet: The one to read, in a workbook.
+        decimal: The file's decimal mark, if it is not the publisher's.
+        person_column: The rows of one value in this column are one person, and ε is then for that person.
+        ignore_columns: Columns whose values repeat, but are no person's ID.
+        account: The name of an account in the home, for other people than those of its main one.
 
     Example:
         for finding in fedpact.check("north", data="north.csv").findings:
             print(finding.severity, finding.message)
     """
-    return joining.check(Path(folder), Path(data), rows, encoding)
+    choices = _file_choices(data, encoding, sheet, decimal, person_column, ignore_columns, account)
+    dealing = Dealing.at(Path(folder), Home.current(), **choices)
+    joining.write_offer_page(dealing)
+    return check_offer(dealing, rows)[0]
 
 
 @observed
@@ -89,14 +107,23 @@ def bid(
     capacity: int | None = None,
     rows: int | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    person_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+    account: str | None = None,
+    max_epsilon: float | None = None,
     pick: int | None = None,
     decline: bool = False,
     keys: Location | None = None,
     anyway: bool = False,
+    accept: bool = False,
+    no_noise: bool = False,
 ) -> BidResult:
     """Answer an offer with one signed file. To say yes to fixed terms, give only `data`.
 
-    A line of a price list costs the owner fixed_cost + unit_cost·samples + leak_price·ε.
+    A line of a price list costs the owner fixed_cost + unit_cost·samples + leak_price·ε. The home keeps the bid,
+    and all that is said here about the file, for `join`.
 
     Args:
         folder: The folder that the publisher sent.
@@ -107,60 +134,71 @@ def bid(
         tier_costs: What a tier costs it, by name, in place of leak_price·ε.
         refuses: The tiers that it will not take.
         capacity: The most rows that it will train on.
-        rows: How many rows it declares. That number becomes public.
-        encoding: That of a text file, if it is not UTF-8. For training, put it into `owner.toml` too.
+        rows: About how many rows it has. That number becomes public, so it should not be the exact one.
+        encoding: That of a text file, if it is not UTF-8.
+        sheet: The one to read, in a workbook.
+        decimal: The file's decimal mark, if it is not the publisher's.
+        person_column: The rows of one value in this column are one person, and ε is then for that person.
+        ignore_columns: Columns whose values repeat, but are no person's ID.
+        account: The name of an account in the home, for other people than those of its main one.
+        max_epsilon: The most that it spends on this offer. Rounds past that are refused, and not paid.
         pick: Under a menu, for an owner who stated no costs: the number of a line of its list, or 0 to stay out.
         decline: Say no, and take back any earlier bid. It needs no data.
-        keys: A folder that `keys` wrote. By default, keys are made in `folder`.
+        keys: A folder that `keys` wrote. It is only held against the home's keys, which are the ones used.
         anyway: Go on although the check has doubts.
+        accept: Accept the code and the pretrained weights that the offer pins, if its appraisal needs them.
+        no_noise: Answer the appraisal of an offer whose training adds no noise.
 
     Example:
         print(fedpact.bid("north", data="north.csv", unit_cost=0.45, refuses=["open"]).file)
     """
-    sent = OwnerFolder.at(Path(folder))
-    key_folder = Path(keys) if keys else sent.path / KEYS
     if pick is not None and decline:
         raise InputError("Give `pick=` or `decline=True`, and not both. Line 0 of a list stays out.")
+    choices = _file_choices(data, encoding, sheet, decimal, person_column, ignore_columns, account)
+    dealing = Dealing.at(Path(folder), _home_with(keys), **choices, max_epsilon=max_epsilon)
     if pick is not None:
-        return make_pick(sent, pick, key_folder)
+        return make_pick(dealing, pick)
     if decline:
-        return make_refusal(sent, key_folder)
+        return make_refusal(dealing)
     if data is None:
         raise InputError("A bid needs your data file, to check it. Give `data=`, or say no with `decline=True`.")
-    refused = [refuses] if isinstance(refuses, str) else refuses
-    said = Declaration(unit_cost, fixed_cost, leak_price, tier_costs or {}, refused, capacity, rows, encoding)
-    return make_bid(sent, Path(data).absolute(), said, key_folder, anyway=anyway)
+    joining.write_offer_page(dealing)
+    said = Declaration(unit_cost, fixed_cost, leak_price, tier_costs or {}, _names(refuses), capacity, rows)
+    return make_bid(dealing, said, Consent(accept, anyway, no_noise))
 
 
 @observed
-def keys(name: str, out: Location) -> OwnerKeys:
-    """Make an owner's keys, or show the fingerprint of those that it has.
-
-    `bid` makes keys by itself. Make them first to keep one fingerprint for all offers.
+def keys(name: str | None = None, out: Location | None = None) -> OwnerKeys:
+    """Show the fingerprint of this home's keys, which are made unless they are there. It is the same in every offer.
 
     Args:
-        name: The owner's name in the publisher's roster.
-        out: A folder that stays with the owner.
+        name: A name to show with it. It is no part of the fingerprint.
+        out: A folder for a copy of the public halves. The private keys never leave the home.
 
     Example:
-        print(fedpact.keys("North", "my-keys").fingerprint)
-        fedpact.bid("north", data="north.csv", keys="my-keys")
+        print(fedpact.keys().fingerprint)
     """
-    make_folder(Path(out))
-    return owner_keys(name, Path(out))
+    return home_keys(Home.current(), name, Path(out) if out else None)
 
 
 @observed
-def peers(owner_file: Location) -> Peers:
-    """The owners with whom this one would share its noise, and their fingerprints. Confirm those with them.
+def peers(owner_file: Location, *, confirm: Mapping[str, str] | None = None, withdraw: Sequence[str] = ()) -> Peers:
+    """The owners with whom this one would share its noise. It counts only on those that it has confirmed.
 
     Args:
-        owner_file: The owner's `owner.toml`, or its folder.
+        owner_file: The owner's folder, with the award's files copied in.
+        confirm: By a peer's name, the fingerprint that it has read out, by a route that does not pass the publisher.
+        withdraw: The names of peers who are confirmed no more.
 
     Example:
-        print(fedpact.peers("north").to_frame())
+        print(fedpact.peers("north", confirm={"South": "3f2a 91c0 77de 0b14 5c68 e2a9 d403 8b7f"}).to_frame())
     """
-    return peers_of(Path(owner_file) / OWNER if Path(owner_file).is_dir() else Path(owner_file))
+    if not (confirm or withdraw) and (stored := old_owner_file(Path(owner_file))):
+        return stored_peers(stored)
+    dealing = Dealing.at(Path(owner_file), Home.current())
+    take_award(dealing)
+    ConfirmedPeers(dealing.home).change(kept_award(dealing)[1].peers, confirm or {}, _names(withdraw))
+    return engagement_in(dealing).listed_peers()
 
 
 @observed
@@ -193,8 +231,8 @@ def deploy(
     if not (answers := _paths(bids)):
         raise InputError(
             "A deployment follows a signed offer, under every mechanism. Add publisher.name and publisher.purpose to "
-            "the scenario, and send each owner its folder from `offer()`. Each answers with `bid()`, which also makes "
-            "its keys. Then give `bids=` the files that they send back."
+            "the scenario, and send each owner its folder from `offer()`. Each answers with `bid()`, which holds "
+            "its public keys. Then give `bids=` the files that they send back."
         )
     if _paths(keys):
         raise InputError("A bid holds its owner's keys. Leave `keys=` out.")
@@ -202,8 +240,7 @@ def deploy(
 
     first = answers[0].absolute()
     offered = Path(offer) if offer else first.parent.parent if first.is_file() else first.parent
-    silent_owners = [without] if isinstance(without, str) else without
-    return deploy_bids(load(scenario), Path(out), address, offered, answers, silent_owners)
+    return deploy_bids(load(scenario), Path(out), address, offered, answers, _names(without), Home.current())
 
 
 @observed
@@ -232,7 +269,7 @@ def serve(
     from fedpact.flower.engines import serve
     from fedpact.flower.grid import RoundLimits
 
-    return serve(load(scenario), Path(deployment), listen, RoundLimits(timeout, quorum), write_report)
+    return serve(load(scenario), Path(deployment), listen, RoundLimits(timeout, quorum), write_report, Home.current())
 
 
 @observed
@@ -242,51 +279,80 @@ def join(
     data: Location | None = None,
     keys: Location | None = None,
     accept: bool | Callable[[], bool] = False,
+    no_noise: bool = False,
     anyway: bool = False,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    person_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+    account: str | None = None,
+    max_epsilon: float | None = None,
+    colluders: int | None = None,
+    device: str | None = None,
     progress: Progress | None = None,
 ) -> Membership:
     """Check an owner's award, accept it, and train until the publisher sends the statement.
 
-    The contract is first written to `contract.html`. One that would pass the data's lifetime limit is refused.
+    The contract is first written to `contract.html`. One that would pass the account's lifetime limit is refused.
+    What was said about the file in `bid` or in an earlier `join` holds, unless it is said again here.
 
     Args:
-        owner_file: The owner's folder, with the award's files copied in, or the `owner.toml` there.
-        data: The data file, in place of the one that `owner.toml` names.
-        keys: The folder of keys that was given to `bid`, if any was.
+        owner_file: The owner's folder, with the award's files copied in.
+        data: The data file, in place of the one that it bid with.
+        keys: A folder that `keys` wrote. It is only held against the home's keys, which are the ones used.
         accept: Whether the owner accepts the contract, or a function that is asked once the page is written.
+        no_noise: Whether it also accepts a contract with no noise, which protects none of its rows.
         anyway: Go on although the check of the file has doubts.
+        encoding: That of a text file, if it is not UTF-8.
+        sheet: The one to read, in a workbook.
+        decimal: The file's decimal mark, if it is not the publisher's.
+        person_column: The rows of one value in this column are one person, and ε is then for that person.
+        ignore_columns: Columns whose values repeat, but are no person's ID.
+        account: The name of an account in the home, for other people than those of its main one.
+        max_epsilon: A lower limit than the contract's. Rounds past it are refused, and not paid.
+        colluders: More peers than the offer allows for who may help the publisher. Sums for fewer are refused.
+        device: Where PyTorch trains, such as "cuda". By default, on the CPU.
         progress: Called with the task, the steps done and all steps.
 
     Example:
         print(fedpact.join("north", data="north.csv", accept=True).statement.amount)
     """
-    places = Path(data) if data else None, Path(keys) if keys else None
-    return joining.join(Path(owner_file), *places, accept, anyway)
-
-
-@observed
-def account(
-    path: Location,
-    *,
-    limit: float | None = None,
-    delta: float | None = None,
-    merge: Sequence[Location] = (),
-    data: Location | None = None,
-) -> PrivacyAccount:
-    """The privacy that a data file has spent, and on what. For an owner's file, also whether its contract fits.
-
-    Args:
-        path: A data file, its account, or an `owner.toml`.
-        limit: Sets the lifetime limit on the data's ε.
-        delta: Sets the δ of that limit.
-        merge: Other accounts of the same data, to count here too.
-        data: With an `owner.toml`, the data file in place of the one that it names.
-
-    Example:
-        print(fedpact.account("north.csv", limit=6).epsilon)
-    """
-    return show_account(Path(path), limit, delta, _paths(merge), Path(data) if data else None)
+    choices = _file_choices(data, encoding, sheet, decimal, person_column, ignore_columns, account)
+    choices |= {"max_epsilon": max_epsilon, "colluders": colluders, "device": device}
+    return joining.join(Path(owner_file), _home_with(keys), choices, accept, anyway, no_noise)
 
 
 def _paths(given: Location | Sequence[Location]) -> list[Path]:
     return [Path(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
+def _names(given: Sequence[str]) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given
+
+
+def _file_choices(
+    data: Location | None,
+    encoding: str | None,
+    sheet: str | None,
+    decimal: str | None,
+    person_column: str | None,
+    ignore_columns: Sequence[str],
+    account: str | None,
+) -> dict[str, Any]:
+    return {
+        "data": Path(data).absolute() if data else None,
+        "encoding": encoding,
+        "sheet": sheet,
+        "decimal": decimal,
+        "person_column": person_column,
+        "ignore_columns": _names(ignore_columns) or None,
+        "account": account,
+    }
+
+
+def _home_with(keys: Location | None) -> Home:
+    home = Home.current()
+    if keys:
+        refuse_other_keys(home, Path(keys))
+    return home

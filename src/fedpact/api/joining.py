@@ -2,76 +2,86 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from fedpact.data.owner_file import read_owner_file
 from fedpact.errors import InputError
+from fedpact.files import write_whole
+from fedpact.home import Home
+from fedpact.identity.signatures import sha256
 from fedpact.ledger.statements import Statement
-from fedpact.offers.folders import MODEL, OwnerFolder
-from fedpact.offers.records import AwardNotice
-from fedpact.owner import acceptance, files
-from fedpact.owner.account import contract_epsilon
-from fedpact.owner.bids import check_offer
-from fedpact.owner.budget import open_account
-from fedpact.owner.file_check import FileCheck
+from fedpact.offers.folders import ACCEPTANCE, MODEL, OFFER_PAGE, OwnerFolder, hand_out
+from fedpact.offers.records import AwardNotice, SignedStatement
+from fedpact.owner import acceptance
+from fedpact.owner.dealing import Dealing
+from fedpact.owner.engagement import Engagement
 from fedpact.owner.membership import Membership, estimates_in
+from fedpact.owner.offer_check import check_offer
+from fedpact.owner.results import take_results
 from fedpact.publisher.run_folder import REPORT
-from fedpact.report.document import Document
-from fedpact.report.html import save_page
+from fedpact.report.html import render
+from fedpact.report.offer import OwnersCommands, offer_page
 from fedpact.report.owner import contract_document, membership_document
-from fedpact.user_code import import_object
+from fedpact.tables import read_bytes
 
 CONTRACT_PAGE = "contract.html"
+OWNERS_STEPS = OwnersCommands(
+    check="fedpact check FOLDER --data FILE",
+    bid="fedpact bid FOLDER --data FILE",
+    decline="fedpact bid FOLDER --decline",
+    join="fedpact join FOLDER --data FILE",
+    verify="fedpact verify FOLDER",
+)
 
 
-def check(path: Path, data: Path, rows: int | None, encoding: str | None) -> FileCheck:
-    """Hold `data` against the offer at `path`. Once the owner has its settings, the file is read by them."""
-    folder = OwnerFolder.at(path)
-    owner_file = folder.path / files.OWNER
-    settings = files.read_file(owner_file, files.OwnerFile) if owner_file.exists() else None
-    return check_offer(folder, data.absolute(), rows, settings, encoding)[0]
+def write_offer_page(dealing: Dealing) -> None:
+    """Put the signed offer into words on this machine, in place of the page that came with it."""
+    kept = dealing.kept
+    page = offer_page(kept.terms, kept.invitation, kept.publisher_fingerprint, OWNERS_STEPS)
+    dealing.home.folder("offers")
+    write_whole(kept.path / OFFER_PAGE, page)
+    hand_out(dealing.received.path / OFFER_PAGE, page)
 
 
 def join(
-    path: Path,
-    data: Path | None,
-    keys: Path | None,
-    accept: bool | Callable[[], bool],
-    anyway: bool,
+    path: Path, home: Home, choices: dict[str, Any], accept: bool | Callable[[], bool], anyway: bool, no_noise: bool
 ) -> Membership:
     """Accept and train. A folder that has no contract, or has its statement already, needs no connection."""
-    owner_file = path / files.OWNER if path.is_dir() else path
-    if owner_file.suffix == ".toml" and owner_file.is_file():
-        files.read_file(owner_file, files.OwnerFile)  # a later release's folder is named as that, whatever it holds
-    folder = OwnerFolder.at(path)
-    signed, award = acceptance.sound_award(folder, None)
-    if award.contract is None:
-        return _with_page(folder, _left_out(folder, award))
-    settings = files.read_owner(owner_file, data, keys)
-    acceptance.sound_award(folder, settings)
-    if not folder.statements():
+    if (sent := OwnerFolder.at(path)).terms.predates_homes and (told := sent.statements()):
+        return _with_page(sent, sent, _as_stated(sent, told[-1]))
+    dealing = Dealing.at(path, home, **choices)
+    acceptance.take_award(dealing)
+    if (award := acceptance.kept_award(dealing)[1]).contract is None:
+        return _with_page(dealing.kept, dealing.received, _left_out(dealing.kept, award))
+    own = acceptance.engagement_in(dealing)
+    if (dealing.kept.path / ACCEPTANCE).exists():
+        take_results(dealing)
+    if not dealing.kept.statements():
         from fedpact.flower import node
 
-        folder.bidder(settings.keys)
-        check_offer(folder, settings.data, None, settings)[0].refuse_unless_fit(anyway=anyway)
-        # It asks every time, since a file that says yes could have come with the publisher's.
-        save_page(contract_in_words(folder, owner_file), page := folder.path / CONTRACT_PAGE)
-        if not (accept() if callable(accept) else accept):
-            raise InputError(f"You have not accepted, and nothing was sent. Read {page}, and give `accept=True`.")
-        acceptance.accept(folder, signed, settings.keys)
-        node.join(owner_file, data=data, key_folder=keys)
-    return _with_page(folder, _finished(folder, settings))
+        _ask(own, dealing, accept, anyway, no_noise)
+        node.join(own)
+    return _with_page(dealing.kept, dealing.received, _finished(own, dealing))
 
 
-def contract_in_words(folder: OwnerFolder, owner_file: Path) -> Document:
-    """The contract in an owner's folder, as the owner is asked to accept it."""
-    settings = files.read_file(owner_file, files.OwnerFile)
-    award = acceptance.sound_award(folder, settings)[1]
-    return contract_document(folder, award, settings.publisher, files.peers_of(owner_file) if settings.secure else None)
+def own_copy(path: Path) -> OwnerFolder:
+    """What the home keeps of the folder at `path`. An offer of release 0.2 has only that folder."""
+    sent = OwnerFolder.at(path)
+    return sent if sent.terms.predates_homes else sent.kept_in(Home.current())
+
+
+def _ask(own: Engagement, dealing: Dealing, accept: bool | Callable[[], bool], anyway: bool, no_noise: bool) -> None:
+    check_offer(dealing, None, own.use)[0].refuse_unless_fit(anyway=anyway)
+    dealing.keep()
+    page = hand_out(dealing.received.path / CONTRACT_PAGE, render(contract_document(own)).encode())
+    if not (accept() if callable(accept) else accept):
+        raise InputError(f"You have not accepted, and nothing was sent. Read {page}, and give `accept=True`.")
+    acceptance.refuse_unless_acceptable(own, no_noise=no_noise)
+    acceptance.accept(own)
 
 
 def _left_out(folder: OwnerFolder, award: AwardNotice) -> Membership:
-    bid, appraisal = folder.bid(), folder.terms.appraisal
-    spent = appraisal.noise.epsilon(1) if appraisal and bid and bid[1].counts else 0.0
+    bid = folder.bid()
+    spent = folder.terms.appraisal_epsilon if bid and bid[1].counts else 0.0
     statement = Statement(
         name=award.name,
         samples=0,
@@ -89,29 +99,32 @@ def _left_out(folder: OwnerFolder, award: AwardNotice) -> Membership:
     return Membership(rounds=0, epsilon=spent, statement=statement)
 
 
-def _finished(folder: OwnerFolder, settings: files.OwnerFile) -> Membership:
-    told, (account, use) = folder.statements()[-1], open_account(settings)
-    spent = contract_epsilon(account.entries(), use) if use.noise else None
-    result = Membership(rounds=told.statement.rounds, epsilon=spent, statement=told.statement)
-    if not (model := folder.path / MODEL).exists():
+def _as_stated(folder: OwnerFolder, told: SignedStatement) -> Membership:
+    """The statement's own figures, and the `folder`'s model if that is the one that it names. Nothing is loaded."""
+    model = folder.path / MODEL
+    is_named = model.is_file() and sha256(read_bytes(model)) == told.model
+    rounds, epsilon = told.statement.rounds, told.statement.epsilon
+    return Membership(rounds=rounds, epsilon=epsilon, statement=told.statement, model=model if is_named else None)
+
+
+def _finished(own: Engagement, dealing: Dealing) -> Membership:
+    """The model is read from the home, where nobody can swap it once it is hashed."""
+    told = dealing.kept.statements()[-1]
+    result = _as_stated(dealing.kept, told).model_copy(update={"epsilon": own.spent})
+    if (model := result.model) is None:
         return result
+    result = result.model_copy(update={"model": _as_stated(dealing.received, told).model or model})
     if (estimates := estimates_in(model)) is not None:
-        return result.model_copy(update={"model": model, "estimates": estimates})
+        return result.model_copy(update={"estimates": estimates})
     from fedpact.models.predictor import read_model  # imports PyTorch
     from fedpact.owner.lead import lead_over_own
 
-    joint = read_model(model, import_object(settings.training.model, folder.path) if settings.training.model else None)
-    rows = read_owner_file(
-        settings.data,
-        joint.card.encoder,
-        settings.label_column,
-        settings.file_keys,
-        private=settings.privacy is not None,
-    ).examples
-    alone, lead = lead_over_own(joint, rows) or (None, None)
-    return result.model_copy(update={"model": model, "metric": joint.card.metric, "alone": alone, "lead": lead})
+    code = dealing.terms.pins.accepted(own.home)
+    joint = read_model(model, code.model())
+    alone, lead = lead_over_own(joint, dealing.read_rows(code.encoder(joint.card.encoder)).examples) or (None, None)
+    return result.model_copy(update={"metric": joint.card.metric, "alone": alone, "lead": lead})
 
 
-def _with_page(folder: OwnerFolder, result: Membership) -> Membership:
-    save_page(membership_document(result, folder), folder.path / REPORT)
-    return result.model_copy(update={"report": folder.path / REPORT})
+def _with_page(kept: OwnerFolder, received: OwnerFolder, result: Membership) -> Membership:
+    page = hand_out(received.path / REPORT, render(membership_document(result, kept)).encode())
+    return result.model_copy(update={"report": page})

@@ -7,6 +7,7 @@ from fedpact.api.observed import observed
 from fedpact.errors import InputError, suggest
 from fedpact.events import Progress
 from fedpact.files import Location
+from fedpact.home import Home
 from fedpact.ledger.database import Ledger
 from fedpact.offers.folders import RUN
 from fedpact.publisher.closing import close_run
@@ -72,8 +73,8 @@ def close(run: Location, *, scenario: Source | None = None) -> Verification:
     folder = Path(run)
     if not Ledger(folder).path.exists() and Ledger(folder / RUN).path.exists():
         folder /= RUN
-    close_run(folder, None if scenario is None else load(scenario))
-    return verify_folder(folder)
+    close_run(folder, None if scenario is None else load(scenario), Home.current())
+    return verify_folder(folder, Home.current())
 
 
 @observed
@@ -91,7 +92,7 @@ def verify(folder: Location, *, statement: Location | None = None) -> Verificati
         verification = fedpact.verify("run")
         print(verification.ok, verification.problems)
     """
-    return verify_folder(folder, statement=statement)
+    return verify_folder(folder, Home.current(), statement=statement)
 
 
 def load_model(run: Location, model: Any = None) -> "Predictor":

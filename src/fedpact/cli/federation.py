@@ -6,50 +6,59 @@ from typing import Annotated
 import typer
 
 import fedpact
-from fedpact.api.joining import contract_in_words
+from fedpact.api.joining import own_copy
+from fedpact.cli import owner_options as own
 from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, tell, working
-from fedpact.offers.folders import OwnerFolder
-from fedpact.owner.files import OWNER
+from fedpact.errors import InputError
+from fedpact.home import Home
+from fedpact.owner.acceptance import awarded_at
 from fedpact.publisher.run_folder import REPORT
-from fedpact.report.account import account_document
 from fedpact.report.deployment import award_summary
-from fedpact.report.document import Document, ReportSection, ReportTable
-from fedpact.report.owner import membership_document
+from fedpact.report.document import Document
+from fedpact.report.owner import contract_document, membership_document, peers_section
 from fedpact.report.run import run_document
 
 app = typer.Typer()
-Data = Annotated[Path | None, typer.Option(metavar="FILE", help="Your data file, in place of the one in owner.toml.")]
+Data = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Your data file, in place of the one that you bid with.")
+]
 
 
 @app.command()
 def keys(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="Your name in the publisher's roster.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A folder that stays with you.")],
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A name to show with the fingerprint.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A folder for a copy of the public keys.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Make an owner's lasting keys, or show their fingerprint."""
+    """Show the fingerprint of your home's lasting keys."""
     with working():
         result = fedpact.keys(name, out)
     words = [
-        f"Your fingerprint, for the publisher and the other owners to confirm: {result.fingerprint}",
-        f"Keep {out} to yourself. To use these keys, add --keys {out} to `fedpact bid` and `fedpact join`.",
+        f"Your fingerprint, for the other parties to confirm: {result.fingerprint}",
+        f"Your keys are in your home, {result.home}. Keep that to yourself.",
     ]
     answer(result, Document("", words, []), as_json)
 
 
 @app.command()
 def peers(
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="Your owner.toml.")], as_json: Json = False
+    path: Annotated[Path, typer.Argument(metavar="DIR", help="Your folder, with the award's files copied in.")],
+    confirm: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FINGERPRINT", help="What that peer has read out to you. Repeatable."),
+    ] = None,
+    withdraw: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Count on this peer no more. Repeatable.")
+    ] = None,
+    as_json: Json = False,
 ) -> None:
-    """Show with whom an owner would share its noise."""
+    """Show with whom an owner would share its noise, and confirm them."""
     with working():
-        result = fedpact.peers(path)
-    words = (
-        "Before you join, have each owner confirm its fingerprint by a route that does not pass the publisher. Your ε "
-        f"holds if no more than {result.colluders:,} of them help the publisher, or are made up."
-    )
-    table = ReportTable(["Owner", "Fingerprint"], [[peer.name, peer.fingerprint] for peer in result.peers], 2)
-    answer(result, Document("", [words], [ReportSection("Peers", [table])]), as_json)
+        pairs = [setting.rpartition("=") for setting in confirm or ()]
+        if not all(name for name, _, _ in pairs):
+            raise InputError('--confirm needs a name and a fingerprint. Write it as "South=3f2a 91c0 ...".')
+        result = fedpact.peers(path, confirm={name.strip(): said for name, _, said in pairs}, withdraw=withdraw or ())
+    answer(result, Document("", [], [peers_section(result)]), as_json)
 
 
 @app.command()
@@ -110,42 +119,51 @@ def serve(
 
 @app.command()
 def join(
-    path: Annotated[Path, typer.Argument(metavar="DIR", help="Your folder, or the owner.toml in it.")],
+    path: Annotated[Path, typer.Argument(metavar="DIR", help="Your folder, with the award's files copied in.")],
     data: Data = None,
-    keys: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The folder of keys that you gave to bid, if any.")
-    ] = None,
+    keys: own.Keys = None,
     accept: Annotated[bool, typer.Option("--accept", help="Accept the contract without being asked.")] = False,
+    no_noise: own.NoNoise = False,
     anyway: Anyway = False,
+    encoding: own.Encoding = None,
+    sheet: own.Sheet = None,
+    decimal: own.Decimal = None,
+    person_column: own.PersonColumn = None,
+    ignore_columns: own.IgnoreColumns = None,
+    account: own.AccountName = None,
+    max_epsilon: own.MaxEpsilon = None,
+    colluders: Annotated[
+        int | None, typer.Option(metavar="N", help="Refuse sums that allow for fewer colluding peers than this.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(metavar="NAME", help="Where PyTorch trains, such as cuda.")] = None,
     as_json: Json = False,
 ) -> None:
     """Read and accept an owner's contract, and train until the publisher sends the statement."""
 
     def consents() -> bool:
-        tell(contract_in_words(OwnerFolder.at(path), path / OWNER if path.is_dir() else path))
+        tell(contract_document(awarded_at(path, Home.current())))
         try:
             return accept or typer.confirm("\nDo you accept this contract?", err=True)
         except typer.Abort:  # nobody is there to answer
             return False
 
     with working():
-        result = fedpact.join(path, data=data, keys=keys, accept=consents, anyway=anyway)
-        document = membership_document(result, OwnerFolder.at(path))
+        result = fedpact.join(
+            path,
+            data=data,
+            keys=keys,
+            accept=consents,
+            no_noise=no_noise,
+            anyway=anyway,
+            encoding=encoding,
+            sheet=sheet,
+            decimal=decimal,
+            person_column=person_column,
+            ignore_columns=ignore_columns or (),
+            account=account,
+            max_epsilon=max_epsilon,
+            colluders=colluders,
+            device=device,
+        )
+        document = membership_document(result, own_copy(path))
     answer(result, document, as_json, result.report)
-
-
-@app.command()
-def account(
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="Your data file, its account, or an owner.toml.")],
-    limit: Annotated[float | None, typer.Option(metavar="EPSILON", help="Set the data's lifetime limit.")] = None,
-    delta: Annotated[float | None, typer.Option(help="Set the delta of that limit. At first it is 1e-5.")] = None,
-    merge: Annotated[
-        list[Path] | None, typer.Option(metavar="ACCOUNT", help="Count another account of this data too. Repeatable.")
-    ] = None,
-    data: Data = None,
-    as_json: Json = False,
-) -> None:
-    """Show the privacy that your data has spent, set its limit, and see whether a contract fits."""
-    with working():
-        result = fedpact.account(path, limit=limit, delta=delta, merge=merge or (), data=data)
-    answer(result, account_document(result), as_json)

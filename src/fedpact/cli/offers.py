@@ -7,10 +7,13 @@ from typing import Annotated
 import typer
 
 import fedpact
+from fedpact.cli import owner_options as own
 from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, working
 from fedpact.errors import InputError
-from fedpact.offers.folders import OwnerFolder
+from fedpact.home import Home
+from fedpact.offers.folders import OFFER_PAGE
 from fedpact.owner.bids import price_list_in
+from fedpact.owner.dealing import Dealing
 from fedpact.report.deployment import offer_summary
 from fedpact.report.document import Document, ReportSection
 from fedpact.report.owner import bid_document, check_document, price_table
@@ -18,8 +21,9 @@ from fedpact.report.owner import bid_document, check_document, price_table
 app = typer.Typer()
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that the publisher sent.")]
-Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Your file's, if it is not UTF-8. Such as cp1252.")]
-Rows = Annotated[int | None, typer.Option(metavar="N", help="How many rows you declare. This becomes public.")]
+Rows = Annotated[
+    int | None, typer.Option(metavar="N", help="About how many rows you have. This becomes public, so round it.")
+]
 
 
 @app.command()
@@ -45,13 +49,29 @@ def check(
     folder: Folder,
     data: Annotated[Path, typer.Option(metavar="FILE", help="Your data file.")],
     rows: Rows = None,
-    encoding: Encoding = None,
+    encoding: own.Encoding = None,
+    sheet: own.Sheet = None,
+    decimal: own.Decimal = None,
+    person_column: own.PersonColumn = None,
+    ignore_columns: own.IgnoreColumns = None,
+    account: own.AccountName = None,
     as_json: Json = False,
 ) -> None:
     """Hold an owner's file against an offer. It sends nothing."""
     with working():
-        result = fedpact.check(folder, data=data, rows=rows, encoding=encoding)
-    answer(result, check_document(result), as_json)
+        result = fedpact.check(
+            folder,
+            data=data,
+            rows=rows,
+            encoding=encoding,
+            sheet=sheet,
+            decimal=decimal,
+            person_column=person_column,
+            ignore_columns=ignore_columns or (),
+            account=account,
+        )
+        dealing = Dealing.at(folder, Home.current(), person_column=person_column)
+    answer(result, check_document(result, dealing), as_json, dealing.received.path / OFFER_PAGE)
     raise typer.Exit(0 if result.ok else 2)
 
 
@@ -71,21 +91,30 @@ def bid(
     ] = None,
     capacity: Annotated[int | None, typer.Option(metavar="N", help="The most rows that you will train on.")] = None,
     rows: Rows = None,
-    encoding: Encoding = None,
+    encoding: own.Encoding = None,
+    sheet: own.Sheet = None,
+    decimal: own.Decimal = None,
+    person_column: own.PersonColumn = None,
+    ignore_columns: own.IgnoreColumns = None,
+    account: own.AccountName = None,
+    max_epsilon: own.MaxEpsilon = None,
     pick: Annotated[
         int | None, typer.Option(metavar="LINE", help="Under a menu: take this line, or 0 for none.")
     ] = None,
     decline: Annotated[bool, typer.Option("--decline", help="Say no, and take back any earlier bid.")] = False,
-    keys: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A folder that keys wrote. By default, new keys are made.")
-    ] = None,
+    keys: own.Keys = None,
     anyway: Anyway = False,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Accept the pinned code and weights, if the appraisal needs them.")
+    ] = False,
+    no_noise: own.NoNoise = False,
     as_json: Json = False,
 ) -> None:
     """Answer an offer with one signed file. Once a menu's list is in the folder, show that."""
     with working():
-        sent = OwnerFolder.at(folder)
-        offered, last = price_list_in(sent), sent.bid()
+        dealing = Dealing.at(folder, Home.current())
+        sent, (_, offered) = dealing.kept, price_list_in(dealing) or (None, None)
+        last = sent.bid()
         if pick is None and data is None and not decline and offered and last:
             section = ReportSection("Your price list", [price_table(sent.terms, offered.lines, last[1], None)])
             shown = Document("", [f"Pick a line, or 0 to stay out: fedpact bid {folder} --pick LINE"], [section])
@@ -102,10 +131,18 @@ def bid(
                 capacity=capacity,
                 rows=rows,
                 encoding=encoding,
+                sheet=sheet,
+                decimal=decimal,
+                person_column=person_column,
+                ignore_columns=ignore_columns or (),
+                account=account,
+                max_epsilon=max_epsilon,
                 pick=pick,
                 decline=decline,
                 keys=keys,
                 anyway=anyway,
+                accept=accept,
+                no_noise=no_noise,
             )
     if shown and offered:
         answer(offered, shown, as_json)

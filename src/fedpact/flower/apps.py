@@ -9,6 +9,8 @@ from flwr.serverapp import Grid, ServerApp
 
 from fedpact.flower.client import Client
 from fedpact.flower.messages import pack_note
+from fedpact.home import Home
+from fedpact.owner.acceptance import awarded_at
 from fedpact.scenario import load
 
 server, client = ServerApp(), ClientApp()
@@ -24,16 +26,16 @@ def _serve(grid: Grid, context: Context) -> None:
 
     config = context.run_config
     folder, limits = Path(str(config["deployment"])), RoundLimits(float(config["timeout"]), float(config["quorum"]))
-    runner = deployed_runner(load(str(config["scenario"])), folder)
+    runner = deployed_runner(load(str(config["scenario"])), folder, Home.current())
     nodes = Nodes(grid, runner.contract, roster_keys(runner, folder)[1], limits, lambda: None, runner.folder)
-    runner.carry_out(on_grid(nodes, runner.folder), write_report)
+    runner.carry_out(on_grid(nodes, runner.folder, Home.current()), write_report)
 
 
 @client.train()
 @client.query()
 def _answer(message: Message, context: Context) -> Message:
     try:
-        return Client(Path(str(context.node_config["owner"]))).reply(message)
+        return Client(awarded_at(Path(str(context.node_config["owner"])), Home.current())).reply(message)
     except Exception:
-        log.exception("The owner's file cannot be used.")  # Flower would send the error's text to the publisher
+        log.exception("The owner's contract cannot be used.")  # Flower would send the error's text to the publisher
         return Message(pack_note("failure", ""), reply_to=message)

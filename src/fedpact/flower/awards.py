@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from fedpact.errors import InputError
 from fedpact.flower import keys
-from fedpact.flower.deployment import Seat, write_deployment
-from fedpact.identity import Identity
+from fedpact.flower.deployment import write_deployment
+from fedpact.home import Home
 from fedpact.ledger.database import Ledger
 from fedpact.offers import folders
+from fedpact.offers.statements import publisher_in
 from fedpact.owner import files
 from fedpact.publisher import awards as awarding
 from fedpact.publisher import bids as closing
@@ -26,17 +28,21 @@ def deploy_bids(
     offer: Path,
     bids: Sequence[Path],
     without: Sequence[str],
+    home: Home,
 ) -> Deployment:
     """While a menu waits for an owner's pick, only that owner's list is written."""
     files.split_address(address)
     sale = closing.read_sale(offer)
+    if sale.terms.predates_homes:
+        raise InputError(f"{offer} {folders.OLD_KEYS}. Begin again with `offer()`.")
+    publisher = publisher_in(home, sale.signed_terms)
     job = Job(as_meant_for(sale.commitment.scenario, scenario))
     awarding.refuse_other_scenario(job, sale)
     closed = closing.take_bids(sale, offer, bids, without)
     for name, (_, bid) in sale.bids.items():
         keys.flower_form(name, bid.keys.node)
     refuse_used_folder(folder)
-    publisher, names = Identity(offer / folders.PUBLISHER), awarding.folder_names(job, sale)
+    names = awarding.folder_names(job, sale)
     closing.keep_closed(offer, closed)
     if due := awarding.lists_to_pick_from(sale, closed.without):
         waiting = {
@@ -47,24 +53,16 @@ def deploy_bids(
 
     plan, paths = awarding.awarded_plan(job, sale), {name: folder / folders.OWNERS / names[name] for name in names}
     if plan.market and plan.market.no_deal:
-        notices = awarding.write_notices(sale, plan, None, None, paths, {}, publisher)
+        notices = awarding.write_notices(sale, plan, None, paths, publisher, None)
         return Deployment(plan=plan, folder=folder, owners={}, left_out=notices)
     runner = Runner(
         job.scenario, folder / folders.RUN, (plan, awarding.awarded_contract(job, plan, sale), sale.proof())
     )
-    seats = {
-        name: Seat(paths[name], public, folders.contract_id(sale.invitations[name][0]))
-        for name, public in sale.keys().items()
-    }
     with runner.recording():
-        owners = write_deployment(runner, folder, address, seats)
-        publisher.copy_signing_key(folder / folders.PUBLISHER)
-        hashes = {
-            name: files.file_hashes(path.parent, files.read_file(path, files.OwnerFile))
-            for name, path in owners.items()
-        }
-        head = Ledger(runner.folder).head()
-        notices = awarding.write_notices(sale, plan, runner.contract, head, paths, hashes, publisher)
+        hashes = write_deployment(runner, folder, address, sale.keys(), paths)
+        venue = awarding.Venue(address, Ledger(runner.folder).head(), hashes)
+        notices = awarding.write_notices(sale, plan, runner.contract, paths, publisher, venue)
+    owners = {name: notices[name] for name in runner.contract.names}
     left_out = {name: path for name, path in notices.items() if name not in owners}
     terms = {owner.name: sale.terms.line_of(owner) for owner in runner.contract.owners}
     return Deployment(plan=plan, folder=folder, owners=owners, terms=terms, left_out=left_out)

@@ -39,6 +39,7 @@ from fedpact.flower.messages import (
 )
 from fedpact.flower.runtime import POLL
 from fedpact.flower.withholding import STOPPED, stopped_owners
+from fedpact.home import Home
 from fedpact.identity.signatures import Signed
 from fedpact.ledger import journal
 from fedpact.ledger.records import Attempt, Round
@@ -186,10 +187,11 @@ class Nodes(Owners):
         )
         return {owner: self._request(call, request.attempt, owner, shared) for owner in request.cohort}
 
-    def send_statements(self, folder: Path) -> None:
+    def send_statements(self, folder: Path, home: Home | None) -> None:
         """Send each connected owner its statement from the run's `folder`, and the model if its contract gives that."""
         if self._consents.are_needed:
-            contents = [pack_result(*result) for result in write_results(folder.parent, folder)]
+            assert home  # only a simulation signs nothing
+            contents = [pack_result(*result) for result in write_results(folder.parent, folder, home)]
         else:
             paths = (folder / STATEMENTS / file_name(*entry) for entry in enumerate(self._contract.names))
             contents = [pack_note("statement", path.read_text(encoding="utf-8")) for path in paths]

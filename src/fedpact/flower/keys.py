@@ -13,7 +13,7 @@ from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 
 from fedpact.errors import InputError
 from fedpact.identity.party import write_secret
-from fedpact.owner.files import CERTIFICATE
+from fedpact.offers.folders import CERTIFICATE
 
 __all__ = ["CERTIFICATE", "TLS_KEY", "flower_form", "write_certificate"]
 

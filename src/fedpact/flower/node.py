@@ -12,48 +12,35 @@ import httpx
 from filelock import FileLock, Timeout
 from flwr.app import Message
 
-from fedpact.errors import FedpactError, InputError
+from fedpact.errors import FedpactError
 from fedpact.events import Stage, advance, warn
 from fedpact.flower import keys, runtime
 from fedpact.flower.client import Client, LocalData
 from fedpact.identity.party import NODE_KEY, Identity
-from fedpact.owner.budget import refuse_unless_it_fits, warn_of_copies
-from fedpact.owner.files import peers_of
-from fedpact.owner.membership import Membership
+from fedpact.owner.budget import refuse_unless_it_fits
+from fedpact.owner.engagement import Engagement
 from fedpact.processes import child_process
 
 _LAST_WORDS = 2  # seconds for the SuperNode to acknowledge the statement
 _REFUSALS = 70  # a second each: longer than a SuperLink takes a dead node to be online
 
 
-def join(
-    path: Path,
-    handed: LocalData | None = None,
-    data: Path | None = None,
-    key_folder: Path | None = None,
-) -> Membership:
-    """Answer the publisher, and connect again whenever it is lost."""
-    client = Client(path, handed, data, key_folder)
-    owner = Identity(client.file.keys)
-    warn_of_copies(client.file.data, client.account)
-    refuse_unless_it_fits(client.account, client.use, client.settings.planned_releases)
-
-    if client.file.secure:
-        listed = "".join(f"\n  {peer.fingerprint}  {peer.name}" for peer in peers_of(path).peers)
-        warn(f"Your noise is shared with these owners, and no others:{listed}")
+def join(engagement: Engagement, handed: LocalData | None = None) -> None:
+    """Answer the publisher until it sends the statement, and connect again whenever it is lost."""
+    client, owner, folder = Client(engagement, handed), Identity.of(engagement.home), engagement.folder
+    refuse_unless_it_fits(engagement.account, engagement.use)
 
     def reply(message: Message) -> Message:
         answer = client.reply(message)
-        advance(Stage.ROUNDS_GIVEN, rounds := client.rounds, max(rounds, client.settings.most_releases))
+        advance(Stage.ROUNDS_GIVEN, rounds := client.rounds, max(rounds, engagement.training.most_releases))
         return answer
 
     try:
-        with FileLock(client.folder / ".lock", timeout=0):
+        with FileLock(folder / ".lock", timeout=0):
             while client.statement is None:
-                attend(client.folder, client.file.publisher, reply, lambda: client.statement is None, owner)
+                attend(folder, engagement.address, reply, lambda: client.statement is None, owner)
     except Timeout:
-        raise FedpactError(f"{client.file.name} has joined already, from {client.folder}. Stop that first.") from None
-    return Membership(rounds=client.statement.rounds, epsilon=client.epsilon, statement=client.statement)
+        raise FedpactError(f"{engagement.name} has joined already, in another process. Stop that first.") from None
 
 
 def attend(
@@ -63,7 +50,10 @@ def attend(
     wanted: Callable[[], bool],
     owner: Identity,
 ) -> None:
-    """Run the `owner`'s SuperNode and answer for it, until it is not `wanted` or has lost the publisher."""
+    """Run the `owner`'s SuperNode and answer for it, until it is not `wanted` or has lost the publisher.
+
+    `folder` is in its home, and has the publisher's certificate.
+    """
     runtime.keep_loopback_from_proxies()
     _wait_for_publisher(folder, address, owner)
     port, record = runtime.free_port(), folder / "supernode.log"
@@ -76,8 +66,6 @@ def attend(
 
 
 def _wait_for_publisher(folder: Path, address: str, owner: Identity) -> None:
-    if not (folder / keys.CERTIFICATE).is_file():
-        raise InputError(f"{folder / keys.CERTIFICATE} is missing. Get it from the publisher.")
     key, kept, refusals, waiting = owner.node_key, folder / ".node-id", 0, False
     while True:
         last_id = 0
@@ -110,5 +98,4 @@ def _wait_for_publisher(folder: Path, address: str, owner: Identity) -> None:
 
 def local_owner() -> None:
     """An owner's process in the engine flower. Its parent hands its rows over in a private, temporary folder."""
-    path, handover = map(Path, sys.argv[1:])
-    join(path, pickle.loads(handover.read_bytes()))
+    join(*pickle.loads(Path(sys.argv[1]).read_bytes()))

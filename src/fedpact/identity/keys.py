@@ -29,9 +29,9 @@ PublicMaskKey = Annotated[str, AfterValidator(_mask_key)]
 
 
 def fingerprint_of(*, name: str = "", mask: str = "", signing: str | None = None, node: str | None = None) -> str:
-    """128 bits of a hash of a party's name and public keys, short enough to compare over the telephone.
+    """128 bits of a hash of a party's public keys, short enough to compare over the telephone.
 
-    A record of release 0.2 names only some of them. Its fingerprint is then the one that was shown at the time.
+    A record of release 0.2 has only some of them, and a `name`. Its fingerprint is the one that was shown at the time.
     """
     words = "\n".join(filter(None, (name, signing, node)))
     return hashlib.sha256(bytes.fromhex(mask) + words.encode()).digest()[:16].hex(" ", 2)
@@ -42,6 +42,7 @@ class PublicKeys(Record):
 
     format: int = FORMAT
     name: str
+    """What one offer calls the party. It is no part of the fingerprint."""
     node: str
     """It admits an owner to the publisher's SuperLink."""
     mask: PublicMaskKey
@@ -51,8 +52,8 @@ class PublicKeys(Record):
 
     @property
     def fingerprint(self) -> str:
-        """Of the name and all the keys."""
-        return fingerprint_of(name=self.name, mask=self.mask, signing=self.signing, node=self.node)
+        """Of all the keys."""
+        return fingerprint_of(mask=self.mask, signing=self.signing, node=self.node)
 
 
 def read_public(path: Path) -> PublicKeys:
@@ -60,19 +61,24 @@ def read_public(path: Path) -> PublicKeys:
     return read_format(path, PublicKeys, read_text(path), FORMAT)
 
 
-class Fingerprint(Record):
-    """A party's name, and the fingerprint of its keys."""
+class OwnerKeys(Result):
+    """The identity in a party's home."""
+
+    format: int = 1
+    name: str | None
+    fingerprint: str
+    home: Path
+    public: Path
+    """The file of the keys' public halves. A bid carries those."""
+
+
+class Peer(Record):
+    """An owner in a contract's list, and the fingerprint of the keys that the publisher gives for it."""
 
     name: str
     fingerprint: str
-
-
-class OwnerKeys(Fingerprint, Result):
-    """An owner's keys, as `keys` made them."""
-
-    format: int = 1
-    public: Path
-    """The file of their public halves. A bid carries those."""
+    confirmed: bool = False
+    """Whether this home has confirmed just those keys for that name, or they are its own."""
 
 
 class Peers(Tabular):
@@ -80,7 +86,11 @@ class Peers(Tabular):
 
     format: int = 1
     colluders: int
-    peers: tuple[Fingerprint, ...]
+    peers: tuple[Peer, ...]
+    noise_share: float | None = None
+    """The part of its noise's variance that the owner adds in a sum of them all."""
+    least_noise_share: float | None = None
+    """The same once all are confirmed."""
 
     def _rows(self) -> Sequence[Record]:
         return self.peers

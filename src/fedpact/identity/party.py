@@ -1,6 +1,7 @@
 """One party's private keys."""
 
 import os
+import tempfile
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -18,50 +19,58 @@ from cryptography.hazmat.primitives.serialization import (
     load_pem_private_key,
     load_ssh_private_key,
 )
+from filelock import FileLock
 
 from fedpact.errors import InputError
 from fedpact.files import write_whole
-from fedpact.identity.keys import PUBLIC, PublicKeys, read_public
+from fedpact.home import Home
+from fedpact.identity.keys import PUBLIC, PublicKeys
 from fedpact.identity.signatures import Signed
 from fedpact.records import Record
 
 SIGNING_KEY, NODE_KEY, MASK_KEY = "signing.key", "node.key", "mask.key"
-_USED_MASKS = "used-masks"
+_IDENTITY, _USED_MASKS = "identity", "used-masks"
 Key = TypeVar("Key")
 
 
 class Identity:
     """The keys in `folder`: one signs records, one admits a Flower node, and one makes masks for secure sums.
 
-    Each is read when it is first needed, so a folder from release 0.2, which may hold only some, serves for those.
+    Each is read when it is first needed, so a publisher's folder from release 0.2, which has only the first, can sign.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     @classmethod
-    def create(cls, folder: Path, name: str) -> "Identity":
-        """The identity of `name` in `folder`. Keys that are there already stay, and those that are not are made."""
-        identity = cls(folder)
-        published = read_public(folder / PUBLIC) if (folder / PUBLIC).exists() else None
-        if published and published.name != name:
-            raise InputError(f"{folder} holds the keys of {published.name}. Name a new folder.")
-        if published is None:
-            if taken := [file for file in (SIGNING_KEY, NODE_KEY, MASK_KEY) if (folder / file).exists()]:
-                raise InputError(f"{folder / taken[0]} exists already. Name a new folder.")
-            folder.mkdir(parents=True, exist_ok=True)
-            write_secret(folder / NODE_KEY, ec.generate_private_key(ec.SECP384R1()), PrivateFormat.OpenSSH)
-            write_secret(folder / MASK_KEY, X25519PrivateKey.generate())
-        if published is None or published.signing is None:  # release 0.2 made that key only with the first bid
-            if not (folder / SIGNING_KEY).exists():
-                write_secret(folder / SIGNING_KEY, Ed25519PrivateKey.generate())
-            write_whole(folder / PUBLIC, identity._public_keys(name).model_dump_json(indent=1).encode())
-        return identity
+    def of(cls, home: Home) -> "Identity":
+        """The lasting identity of a `home`. It is made once, whole or not at all, and a lost key is never made anew."""
+        folder = home.path / _IDENTITY
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=home.folder("unfinished")) as scratch:
+                (new := Path(scratch) / _IDENTITY).mkdir(mode=0o700)
+                write_secret(new / SIGNING_KEY, Ed25519PrivateKey.generate())
+                write_secret(new / NODE_KEY, ec.generate_private_key(ec.SECP384R1()), PrivateFormat.OpenSSH)
+                write_secret(new / MASK_KEY, X25519PrivateKey.generate())
+                write_whole(new / PUBLIC, cls(new).public.model_dump_json(indent=1).encode())
+                with FileLock(home.folder("unfinished") / ".lock"):
+                    if not folder.exists():  # another process may have been first
+                        new.rename(folder)
+        return cls(folder)
 
     @cached_property
     def public(self) -> PublicKeys:
-        """The public halves, worked out from the private keys."""
-        return self._public_keys(read_public(self.folder / PUBLIC).name)
+        """The public halves, worked out from the private keys. They have no name."""
+        return PublicKeys(
+            name="",
+            node=self.node_key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode(),
+            mask=self.mask_key.public_key().public_bytes_raw().hex(),
+            signing=self.signs_as,
+        )
+
+    def public_as(self, name: str) -> PublicKeys:
+        """The same, for an offer in which the party has this `name`."""
+        return self.public.model_copy(update={"name": name})
 
     @property
     def fingerprint(self) -> str:
@@ -99,21 +108,9 @@ class Identity:
         write_whole(used, b"")  # it waits for the disk
         return True
 
-    def copy_signing_key(self, folder: Path) -> None:
-        """Let `folder` sign as this party too. The mask key is never copied, as its record of used masks would part."""
-        write_secret(folder / SIGNING_KEY, self._signing_key)
-
     @cached_property
     def _signing_key(self) -> Ed25519PrivateKey:
         return self._read(SIGNING_KEY, load_pem_private_key, Ed25519PrivateKey)  # type: ignore[type-abstract]
-
-    def _public_keys(self, name: str) -> PublicKeys:
-        return PublicKeys(
-            name=name,
-            node=self.node_key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode(),
-            mask=self.mask_key.public_key().public_bytes_raw().hex(),
-            signing=self.signs_as,
-        )
 
     def _read(self, file: str, load: Callable[[bytes, None], object], kind: type[Key]) -> Key:
         try:
@@ -129,3 +126,5 @@ def write_secret(path: Path, key: Any, form: PrivateFormat = PrivateFormat.PKCS8
     """A private key as a new file that only this user can read."""
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         file.write(key.private_bytes(Encoding.PEM, form, NoEncryption()))
+        file.flush()
+        os.fsync(file.fileno())

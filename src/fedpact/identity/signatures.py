@@ -51,9 +51,14 @@ class Signed(Record):
         except ValueError:
             raise SignatureError("is not the kind of record that belongs here") from None
 
+    @property
+    def as_file(self) -> bytes:
+        """What is saved."""
+        return self.model_dump_json(indent=1).encode()
+
     def write(self, path: Path) -> Path:
         """Save it, and return `path`."""
-        write_whole(path, self.model_dump_json(indent=1).encode())
+        write_whole(path, self.as_file)
         return path
 
 

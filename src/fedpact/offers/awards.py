@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from fedpact.contract import OwnerContract
-from fedpact.identity.signatures import read_signed
+from fedpact.errors import InputError
+from fedpact.identity.signatures import SignatureError, read_signed, sha256
 from fedpact.mechanisms.lists.records import PriceLine
 from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import AwardNotice, Invitation, OfferTerms, Pick, SignedBid
 from fedpact.privacy import Noise
+from fedpact.tables import read_bytes
 
 
 def profit(bid: SignedBid, line: PriceLine) -> float | None:
@@ -58,10 +61,23 @@ def award_problems(folder: OwnerFolder, award: AwardNotice) -> Iterator[str]:
             yield "The contract is not the line that you picked."
     elif not _is_best_line(bid, taken, award.price_list):
         yield "The contract is not the line of your list that leaves you most."
+    if contract and (contract.name != bid.name or not bid.allows(contract.samples, contract.tier)):
+        yield "The contract is another owner's, or has a line that your bid refuses."
+    if contract and (contract.samples, contract.tier) not in folder.invitation.on_offer:
+        yield "The contract has a line that was not on offer."
     if contract and (contract.noise, contract.rows) != (offered_noise(terms, contract.tier, bid), bid.rows):
         yield "The contract has other noise than its tier had in the offer, or other rows than your bid."
     if contract and not guarantees_enough(terms, contract):
         yield "The contract guarantees less of its price than the offer does."
+
+
+def hashed_file(folder: Path, award: AwardNotice, name: str) -> bytes:
+    """The content of a file that the award names, read once. Any other content is an error."""
+    if not (path := folder / name).is_file():
+        raise InputError(f"{path} is missing. Copy it in from what the publisher sent.")
+    if sha256(content := read_bytes(path)) != award.files.get(name):
+        raise SignatureError(f"{path} is not as the publisher signed it. Have it sent again.")
+    return content
 
 
 def _is_best_line(bid: SignedBid, taken: PriceLine | None, lines: tuple[PriceLine, ...]) -> bool:

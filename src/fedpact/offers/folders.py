@@ -1,11 +1,12 @@
 """The files of an offer and its award: the publisher's folder, and each owner's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fedpact.errors import InputError
+from fedpact.files import write_whole
 from fedpact.formats.reading import read_format
-from fedpact.identity import Identity
+from fedpact.home import Home
 from fedpact.identity.keys import fingerprint_of
 from fedpact.identity.signatures import SignatureError, Signed, read_signed
 from fedpact.ledger.statements import file_name
@@ -17,7 +18,9 @@ FORMAT = 2
 PUBLISHER, OWNERS, BIDS, RESULTS, RUN = "publisher", "owners", "bids", "results", "run"
 COMMITMENT, SENT, CLOSED = "commitment.json", "sent.json", "closed.json"
 OFFER, OFFER_PAGE, LIST, AWARD, ACCEPTANCE = "offer.json", "offer.html", "list.json", "award.json", "acceptance.json"
-KEYS, ACCOUNT, MODEL, OWNER = "keys", "account.sqlite", "model.safetensors", "owner.toml"
+CARD, CERTIFICATE, MODEL = "model.json", "publisher.crt", "model.safetensors"
+ACCOUNT, OWNER = "account.sqlite", "owner.toml"  # earlier releases kept these in an owner's folder
+OLD_KEYS = "is from release 0.2, which kept keys in the folders that were sent, and cannot be trained any more"
 UNSIGNED = "was deployed with no signed offer, and cannot be trained any more"
 
 
@@ -41,7 +44,7 @@ def folder_name(place: int, name: str) -> str:
 
 @dataclass(frozen=True)
 class OwnerFolder:
-    """An owner's folder, with its offer opened."""
+    """An owner's folder, with its offer opened: the one that it was sent, or its own copy in its home."""
 
     path: Path
     signed_terms: Signed
@@ -51,9 +54,9 @@ class OwnerFolder:
 
     @classmethod
     def at(cls, path: Path) -> "OwnerFolder":
-        """`path` is the folder, or any file in it."""
+        """`path` is the folder, any file in it, or the `owner.toml` that release 0.2 had there."""
         folder = path if path.is_dir() else path.parent
-        if not path.exists() or not (folder / OFFER).is_file():
+        if not (path.exists() or path.name == OWNER) or not (folder / OFFER).is_file():
             raise InputError(_without_offer(path, folder))
         file = read_offer_file(folder / OFFER)
         try:
@@ -64,6 +67,10 @@ class OwnerFolder:
         except SignatureError as error:
             raise SignatureError(f"{folder / OFFER} {error}. Have it sent again.") from None
         return cls(folder, file.terms, terms, file.invitations[0], invitations[0])
+
+    def kept_in(self, home: Home) -> "OwnerFolder":
+        """Where `home` keeps this offer and all that follows from it, in files of the same names."""
+        return replace(self, path=home.path / "offers" / self.signed_terms.sha256[:32])
 
     @property
     def publisher_key(self) -> str:
@@ -86,22 +93,13 @@ class OwnerFolder:
         return self.path / f"{kind}-{folder_name(0, self.invitation.name)[2:] or 'owner'}-{self.contract_id[:4]}.json"
 
     def bid(self) -> tuple[Signed, SignedBid] | None:
-        """The last one that the owner made. A file that it did not sign itself, for this offer, is an error."""
+        """The last one that the owner made. One for another offer is an error."""
         if not (path := self.file_for("bid")).exists():
             return None
-        # Keys that are kept elsewhere are held against the bid by `bidder`. An auditor's copy has none.
-        key = Identity(self.path / KEYS).signs_as if (self.path / KEYS).exists() else None
-        signed, bid = read_signed(path, SignedBid, key)
+        signed, bid = read_signed(path, SignedBid)
         if bid.invitation != self.signed_invitation.sha256:
             raise SignatureError(f"{path} answers another offer than {OFFER}. Restore the one that you bid on.")
         return signed, bid
-
-    def bidder(self, keys: Path) -> Identity:
-        """The identity in the folder `keys`. It must be the one that has bid, if any has."""
-        identity, bid = Identity(keys), self.bid()
-        if bid and not (keys.is_dir() and identity.public == keys_of(bid[0], bid[1].keys)):
-            raise InputError(f"The keys in {keys} are not those with which you bid. Give `keys=` the right folder.")
-        return identity
 
     def award(self) -> tuple[Signed, AwardNotice] | None:
         """None until the publisher has sent it."""
@@ -121,14 +119,32 @@ class OwnerFolder:
         if acceptance.award == award:
             return signed
         first, now = (notice.opened(AwardNotice, self.publisher_key) for notice in (acceptance.award, award))
-        if first.ledger == now.ledger:  # the same contract, deployed again at another address
+        if (first.ledger, first.contract) == (now.ledger, now.contract):  # deployed again at another address
             return None
-        raise InputError(f"You accepted another award than the one in {self.path}. Take this up with the publisher.")
+        raise InputError("You have accepted another award for this offer. Take this up with the publisher.")
 
     def statements(self) -> list[SignedStatement]:
         """All that the publisher has signed. An honest one signs just one."""
         paths = sorted(self.path.glob("statement-*.json"))
         return [read_signed(path, SignedStatement, self.publisher_key)[1] for path in paths]
+
+
+def old_owner_file(path: Path) -> Path | None:
+    """The `owner.toml` at `path`, if that is a folder of release 0.1 or 0.2, or a file in one."""
+    folder = path if path.is_dir() else path.parent
+    is_old = not (folder / OFFER).exists() or OwnerFolder.at(folder).terms.predates_homes
+    return folder / OWNER if is_old and (folder / OWNER).is_file() else None
+
+
+def hand_out(path: Path, content: bytes) -> Path:
+    """Write into a folder that was received. Whatever has that name there is replaced, and never followed."""
+    try:
+        write_whole(path, content)
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be written ({error.strerror}). Remove what has that name, or make room on the disk."
+        ) from error
+    return path
 
 
 def _without_offer(path: Path, folder: Path) -> str:

@@ -15,6 +15,8 @@ from fedpact.ledger.statements import Statement
 from fedpact.mechanisms import Award, Bid
 from fedpact.mechanisms.lists.records import ListKind, Outlook, OwnerLines, PriceLine, PriceRule, SaleTerms
 from fedpact.money import decimals_of, to_major
+from fedpact.offers.code import Code
+from fedpact.offers.pins import Pins
 from fedpact.privacy import Noise
 from fedpact.records import Record, omitted_if
 from fedpact.scenario.fields import LARGEST, NonNegative, Whole
@@ -49,11 +51,6 @@ class AppraisalTerms(Record):
     sigma: Annotated[float, Field(gt=0)]
     delta: Annotated[float, Field(gt=0, lt=1)]
 
-    @property
-    def noise(self) -> Noise:
-        """As an account records it: one step over all rows."""
-        return Noise("record", self.sigma, 1, 1.0, self.delta, 1.0, 1.0)
-
 
 class OfferTerms(Record):
     """What all owners are told alike."""
@@ -69,9 +66,9 @@ class OfferTerms(Record):
     commitment: str
     tiers: dict[str, Noise]
     training: TrainingSettings
-    own_model: str | None
-    """The code that owners must run, if the model is not built in."""
+    own_model: str | None = None
     own_loss: str | None = None
+    """Release 0.2 named code by these two, with no hash."""
     dictionary: Dictionary
     appraisal: AppraisalTerms | None
     audit_policy: AuditPolicy
@@ -79,12 +76,42 @@ class OfferTerms(Record):
     shares_model: bool
     keys: PublicKeys | None = omitted_if(None)
     """The publisher's. Release 0.2 left them out."""
+    code: Code | None = omitted_if(None)
+    """What owners must run, if the model or the loss is not built in."""
 
     @model_validator(mode="after")
     def _asks_about_the_offered_data(self) -> Self:
         if self.appraisal and not self.appraisal.query.encoder.reads_like(self.dictionary.encoder):
             raise ValueError("its appraisal is for other columns or classes")
         return self
+
+    @property
+    def predates_homes(self) -> bool:
+        """Whether it is from release 0.2, whose keys lay in folders that were sent. It is only verified and closed."""
+        return self.keys is None
+
+    @property
+    def pins(self) -> Pins:
+        """The code and the pretrained weights that would run on an owner's rows."""
+        return Pins(self.code, self.dictionary.encoder.extractor, unpinned=bool(self.own_model or self.own_loss))
+
+    @property
+    def appraisal_noise(self) -> Noise | None:
+        """As an account records the appraisal: one step over all rows."""
+        if (asked := self.appraisal) is None:
+            return None
+        owners = self.training.owners_per_person
+        return Noise("record", asked.sigma, 1, 1.0, asked.delta, 1.0, 1.0, owners_per_person=owners)
+
+    @property
+    def appraisal_epsilon(self) -> float | None:
+        """Worked out from the appraisal's noise."""
+        return noise.epsilon(1) if (noise := self.appraisal_noise) else None
+
+    @property
+    def delta(self) -> float | None:
+        """The largest that any ε of the offer is at. None if nothing has noise."""
+        return max((part.delta for part in (*self.tiers.values(), self.appraisal) if part), default=None)
 
     def epsilon(self, tier: str) -> float:
         """Worked out from the tier's noise, and so not the publisher's word."""
@@ -205,7 +232,11 @@ class AwardNotice(Record):
     contract: OwnerContract | None
     why_out: str | None
     files: dict[str, str]
-    """The hashes of the model's card, the certificate and the list of peers."""
+    """The hashes of the model's card and the certificate. Release 0.2 also had one of the list of peers."""
+    address: str | None = omitted_if(None)
+    """Where the owner reaches the publisher."""
+    peers: tuple[PublicKeys, ...] = omitted_if(())
+    """Under secure aggregation, all owners with a contract."""
 
 
 class Acceptance(Record):

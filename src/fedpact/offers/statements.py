@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedpact.contract import Contract
+from fedpact.errors import InputError
 from fedpact.files import write_whole
+from fedpact.home import Home
 from fedpact.identity import Identity
-from fedpact.identity.signatures import SignatureError, Signed, sha256
+from fedpact.identity.signatures import Signed
 from fedpact.ledger.database import History, Ledger
 from fedpact.ledger.payouts import settle
 from fedpact.ledger.statements import Statement, statements
 from fedpact.offers import folders
-from fedpact.offers.folders import MODEL, OwnerFolder
+from fedpact.offers.folders import MODEL
 from fedpact.offers.records import OfferTerms, SignedStatement
 from fedpact.tables import read_bytes
 
@@ -38,10 +40,21 @@ def due_statements(history: History) -> Iterator[SignedStatement]:
         )
 
 
-def write_results(deployment: Path, run: Path) -> list[tuple[Signed, bytes | None]]:
+def publisher_in(home: Home, offer: Signed) -> Identity:
+    """The identity in `home`, if that has signed the `offer`."""
+    if (publisher := Identity.of(home)).signs_as != offer.key:
+        raise InputError(f"The offer was not made from {home.path}. Set FEDPACT_HOME to the home that made it.")
+    return publisher
+
+
+def write_results(deployment: Path, run: Path, home: Home) -> list[tuple[Signed, bytes | None]]:
     """Write a folder for each owner with a contract, to send if it was offline. Returns its statement and model."""
-    history, publisher, results = Ledger(run).read(), Identity(deployment / folders.PUBLISHER), []
+    history, results = Ledger(run).read(), []
     assert history.terms
+    assert history.terms.proof
+    offer = history.terms.proof.offer
+    is_old = offer.opened(OfferTerms).predates_homes
+    publisher = Identity(deployment / folders.PUBLISHER) if is_old else publisher_in(home, offer)
     roster = {name: place for place, name in enumerate(roster_of(history.terms.contract))}
     every = list(due_statements(history))
     model = read_bytes(run / MODEL) if any(due.model for due in every) else b""
@@ -61,14 +74,3 @@ def roster_of(contract: Contract) -> list[str]:
     for place, name in sorted(contract.outsiders.items()):
         names.insert(place, name)
     return names
-
-
-def keep_result(folder: OwnerFolder, signed: Signed, model: bytes | None) -> Statement:
-    """Save what came from the publisher, if it is signed and is this owner's."""
-    told = signed.opened(SignedStatement, folder.publisher_key)
-    if (told.offer, told.statement.name) != (folder.signed_terms.sha256, folder.invitation.name):
-        raise SignatureError("is another owner's, or from another offer")
-    if model is not None and sha256(model) == told.model:
-        write_whole(folder.path / MODEL, model)
-    signed.write(folder.path / folders.statement_name(signed))
-    return told.statement

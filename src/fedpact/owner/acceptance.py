@@ -1,81 +1,162 @@
 """Hold an award against the offer and the bid, and record the owner's consent. Nothing trains without that."""
 
-import sys
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fedpact.data.encoder import Encoder
 from fedpact.errors import InputError
+from fedpact.files import write_whole
 from fedpact.formats.reading import read_format
+from fedpact.home import Home
+from fedpact.identity import Identity
 from fedpact.identity.signatures import Signed
+from fedpact.models.card import FORMAT, ModelCard
 from fedpact.offers import folders
-from fedpact.offers.awards import award_problems
-from fedpact.offers.folders import OwnerFolder
+from fedpact.offers.awards import award_problems, hashed_file
+from fedpact.offers.folders import CARD, CERTIFICATE, hand_out
 from fedpact.offers.records import Acceptance, AwardNotice
-from fedpact.owner.files import CARD, OwnerFile, file_hashes
-from fedpact.records import Record
-from fedpact.tables import read_text
+from fedpact.offers.soundness import NO_PROTECTION
+from fedpact.owner.dealing import Dealing
+from fedpact.owner.engagement import Engagement
+from fedpact.owner.files import split_address
 
 
-class _CardsEncoder(Record):
-    encoder: Encoder
+def take_award(dealing: Dealing) -> None:
+    """Copy a new award into the home with the files that it names, if it is sound."""
+    kept, found = dealing.kept, dealing.received.award()
+    if found is None or found == kept.award():
+        return
+    signed, award = found
+    if award.bid is None and kept.bid() is None and award.contract is None:
+        dealing.keep()  # an owner who sent nothing is told so too
+    _refuse_unless_sound(dealing, award)
+    kept.acceptance(signed)  # it raises if another contract was accepted
+    files = {name: hashed_file(dealing.received.path, award, name) for name in (CARD, CERTIFICATE) if award.contract}
+    (kept.path / folders.AWARD).unlink(missing_ok=True)  # so no crash leaves it beside another's files
+    for name, content in files.items():
+        write_whole(kept.path / name, content)
+    signed.write(kept.path / folders.AWARD)
 
 
-def _setting_problems(folder: OwnerFolder, award: AwardNotice, settings: OwnerFile) -> Iterator[str]:
-    """`owner.toml` decides what leaves the machine, so it must say what the contract does. It may be stricter."""
-    contract, terms = award.contract, folder.terms
-    assert contract
-    noise = contract.noise and replace(contract.noise, appraisal_sigma=None)
-    secure, shared = terms.training.secure, settings.secure
-    limit = contract.noise.epsilon(terms.training.planned_releases) * 1.0001 if contract.noise else 0
-    holds = {
-        "name, samples or contract": (settings.name, settings.samples, settings.contract)
-        == (contract.name, contract.samples, folder.contract_id),
-        "rows": settings.rows == (contract.rows if noise else None),
-        "[privacy] or [training]": settings.rule == terms.training.local(noise),
-        "max_epsilon": settings.privacy is None or settings.privacy.max_epsilon <= limit,
-        "model or loss": (settings.training.model, settings.training.loss) == (terms.own_model, terms.own_loss),
-        "label_column": settings.label_column == terms.dictionary.label_column,
-        "account": settings.account.resolve() == (folder.path / folders.ACCOUNT).resolve(),
-        "[secure]": shared is None
-        if secure is None
-        else shared is not None
-        and shared.colluders >= secure.colluders
-        and shared.private_statistics <= secure.private_statistics,
-    }
-    yield from (f"owner.toml differs from the contract in {key}." for key, true in holds.items() if not true)
-    card = read_format(folder.path / CARD, _CardsEncoder, read_text(folder.path / CARD), sys.maxsize)
-    if not card.encoder.reads_like(terms.dictionary.encoder):
-        yield f"{CARD} takes other columns or classes than the offer named."
-    found = file_hashes(folder.path, settings)
-    yield from (f"{name} is not as the publisher signed it." for name in found if found[name] != award.files.get(name))
-
-
-def sound_award(folder: OwnerFolder, settings: OwnerFile | None) -> tuple[Signed, AwardNotice]:
-    """The folder's award, unless anything is wrong with it or with the owner's `settings`."""
-    if (found := folder.award()) is None:
-        raise InputError(f"{folder.path} holds no {folders.AWARD}. Bid, and copy in what the publisher then sends.")
-    problems = list(award_problems(folder, found[1]))
-    problems += _setting_problems(folder, found[1], settings) if settings and found[1].contract else ()
-    if problems:
-        raise InputError(" ".join([*problems, "Do not train. Take this up with the publisher."]))
+def kept_award(dealing: Dealing) -> tuple[Signed, AwardNotice]:
+    """The award in the home."""
+    if (found := dealing.kept.award()) is None:
+        where = dealing.received.path
+        raise InputError(f"{where} holds no {folders.AWARD}. Bid, and copy in what the publisher then sends.")
     return found
 
 
-def accept(folder: OwnerFolder, award: Signed, keys: Path) -> None:
-    """Sign the consent with the `keys` in that folder. The publisher gets it with the owner's first answer."""
-    owner = folder.bidder(keys)
-    if folder.acceptance(award) is None:
-        consent = Acceptance(award=award, time=datetime.now(UTC).replace(microsecond=0))
-        owner.sign(consent).write(folder.path / folders.ACCEPTANCE)
+def engagement_in(dealing: Dealing) -> Engagement:
+    """The contract that the home has taken in, whether it is accepted or not."""
+    (signed, award), kept, terms = kept_award(dealing), dealing.kept, dealing.terms
+    if award.contract is None or award.address is None:
+        raise InputError(f"You have no contract. {award.why_out or ''}".strip())
+    card = read_format(dealing.received.path / CARD, ModelCard, hashed_file(kept.path, award, CARD), FORMAT)
+    if not card.encoder.reads_like(terms.dictionary.encoder):
+        raise _refusal(f"{CARD} takes other columns or classes than the offer named.")
+    if card.builtin is None and not (terms.code and terms.code.model):
+        raise _refusal(f"{CARD} is for a model of the publisher's own, and the offer has no code for one.")
+    return Engagement(
+        home=dealing.home,
+        folder=kept.path,
+        federation=kept.signed_terms.sha256,
+        training=terms.training.model_copy(update={"person_column": dealing.person_column}),
+        contract=award.contract,
+        card=card,
+        address=award.address,
+        peers=award.peers,
+        account=dealing.account,
+        dealing=dealing,
+        award=signed,
+    )
 
 
-def required_acceptance(path: Path, settings: OwnerFile) -> tuple[OwnerFolder, Signed]:
-    """The offer in the folder at `path`, and the owner's consent to a sound award. Nothing trains without both."""
-    folder = OwnerFolder.at(path)
-    if (signed := folder.acceptance(sound_award(folder, settings)[0])) is None:
-        raise InputError(f"The contract in {path} is not accepted. Read and accept it with `join()`.")
-    folder.bidder(settings.keys)
-    return folder, signed
+def awarded_at(path: Path, home: Home, **choices: object) -> Engagement:
+    """The contract of the owner whose folder is at `path`."""
+    dealing = Dealing.at(path, home, **choices)
+    if not dealing.kept.award():
+        take_award(dealing)
+    return engagement_in(dealing)
+
+
+def lacks_protection(own: Engagement) -> bool:
+    """Whether the contract has no noise, or so little that it hides nothing."""
+    return own.epsilon is None or own.epsilon > NO_PROTECTION
+
+
+def refuse_unless_acceptable(own: Engagement, *, no_noise: bool) -> None:
+    """A yes to the contract is not enough, if it protects nothing or asks for confirmed peers."""
+    if lacks_protection(own) and not no_noise:
+        fault = "adds no noise" if own.epsilon is None else f"has ε = {own.epsilon:,.4g}, which is as good as no noise"
+        raise InputError(
+            f"This contract {fault}, so the publisher may work out your rows from what you send. Nothing was sent. "
+            "If you accept that, also give `no_noise=True`."
+        )
+    _refuse_unconfirmed(own)
+
+
+def accept(own: Engagement) -> None:
+    """Sign the consent, which covers the pinned code and weights. The publisher gets it before it sends any model."""
+    assert own.dealing
+    assert own.award
+    dealing, kept = own.dealing, own.dealing.kept
+    dealing.terms.pins.accept(own.home, dealing.received.path)
+    dealing.keep()
+    if (signed := kept.acceptance(own.award)) is None:
+        signed = Identity.of(own.home).sign(Acceptance(award=own.award, time=datetime.now(UTC).replace(microsecond=0)))
+        signed.write(kept.path / folders.ACCEPTANCE)
+    with suppress(InputError):  # the copy is only for an auditor
+        hand_out(dealing.received.path / folders.ACCEPTANCE, signed.as_file)
+
+
+def required_acceptance(own: Engagement) -> Signed:
+    """The owner's consent to this very contract, from its home."""
+    assert own.dealing
+    assert own.award
+    if (signed := own.dealing.kept.acceptance(own.award)) is None:
+        where = own.dealing.received.path
+        raise InputError(f"The contract in {where} is not accepted. Read and accept it with `join()`.")
+    _refuse_unconfirmed(own)
+    return signed
+
+
+def _refuse_unconfirmed(own: Engagement) -> None:
+    if (own.training.secure and own.training.secure.confirmed_peers) and (
+        missing := [peer.name for peer in own.listed_peers().peers if not peer.confirmed]
+    ):
+        raise InputError(
+            f"This contract asks that you confirm every peer first, and you have not confirmed {', '.join(missing)}. "
+            "Nothing was sent. Have each read out its fingerprint, and give those to `peers()` as `confirm=`."
+        )
+
+
+def _refuse_unless_sound(dealing: Dealing, award: AwardNotice) -> None:
+    if (bid := dealing.kept.bid()) is None and (award.bid or award.contract):
+        raise InputError(
+            f"{dealing.home.path} has made no bid for this offer. Set FEDPACT_HOME to the home from which you bid."
+        )
+    problems = list(award_problems(dealing.kept, award))
+    if award.contract and bid:
+        problems += _venue_problems(dealing, award)
+    if problems:
+        raise _refusal(*problems)
+
+
+def _venue_problems(dealing: Dealing, award: AwardNotice) -> Iterator[str]:
+    try:
+        split_address(award.address or "")
+    except InputError:
+        yield "The award has no address, or a wrong one."
+    peers = award.peers
+    if not dealing.terms.training.secure:
+        yield from ["The award lists peers, though the offer has no secure aggregation."] * bool(peers)
+        return
+    if Identity.of(dealing.home).public_as(award.name) not in peers:
+        yield "The list of peers does not have your keys under your name. Someone else has your place."
+    if min(len({peer.name for peer in peers}), len({peer.mask for peer in peers})) < len(peers):
+        yield "The list of peers has a name or a key twice."
+
+
+def _refusal(*problems: str) -> InputError:
+    return InputError(" ".join([*problems, "Do not train. Take this up with the publisher."]))

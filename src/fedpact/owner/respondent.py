@@ -14,7 +14,6 @@ from fedpact.federation.holdings import Holdings
 from fedpact.federation.randomness import RandomSource, SystemRandomSource
 from fedpact.federation.simulation import reply_source
 from fedpact.federation.statistic import Query, Statistic, UnfitError
-from fedpact.formats.requests_1 import earlier_name
 from fedpact.owner.account import Account, Use
 
 _ONLY_OWNER = np.zeros(1, dtype=np.int64)
@@ -47,9 +46,7 @@ class Respondent:
             group = self.holdings.group(_ONLY_OWNER, statistic, quota, [source])
             return statistic.released(group, query).astype(statistic.dtype).tobytes()
 
-        request, earlier = f"{number} {attempt} {query.sha256()}", earlier_name(number, query.arrays)
-        if query.statistic == "update" and earlier and (sent := self._account.sent(self._use.contract, earlier)):
-            return np.frombuffer(sent, statistic.dtype)
+        request = f"{number} {attempt} {query.sha256()}"
         return np.frombuffer(self._account.release(self._use_for(quota), request, answer), statistic.dtype)
 
     def in_a_sum(
@@ -83,4 +80,4 @@ class Respondent:
         return statistic, quota
 
     def _use_for(self, quota: Quota) -> Use:
-        return replace(self._use, noise=self._use.noise and self._use.noise.for_share(quota.share))
+        return replace(self._use, share=quota.share)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fedpact.contract import Contract
@@ -28,6 +28,15 @@ from fedpact.scenario.job import Job
 
 _NO_YES = "No owner has said yes."
 _DID_NOT_TAKE = "It did not say yes to its terms."
+
+
+@dataclass(frozen=True)
+class Venue:
+    """Where contracts are trained: the address, the ledger's first hash, and the hashes of the files for owners."""
+
+    address: str
+    ledger: str
+    files: Mapping[str, str]
 
 
 def refuse_other_scenario(job: Job, sale: SignedSale) -> None:
@@ -140,26 +149,29 @@ def write_notices(
     sale: SignedSale,
     plan: Plan,
     contract: Contract | None,
-    ledger: str | None,
     paths: Mapping[str, Path],
-    files: Mapping[str, Mapping[str, str]],
     publisher: Identity,
+    venue: Venue | None,
 ) -> dict[str, Path]:
-    """One for every owner who was invited, into its folder among `paths`. `files` has each winner's hashes."""
+    """One for every owner who was invited, into its folder among `paths`. With no deal there is no `venue`."""
     contracts, written = {owner.name: owner for owner in contract.owners} if contract else {}, {}
     planned = {owner.name: owner for owner in plan.market.owners} if plan.market else {}
+    keys = sale.keys()
+    peers = [keys[name] for name in contracts] if sale.terms.training.secure else []
     for name in sale.invitations:
-        owner, bid = planned.get(name), sale.bids.get(name)
+        owner, bid, own_venue = planned.get(name), sale.bids.get(name), venue if name in contracts else None
         notice = AwardNotice(
             offer=sale.signed_terms.sha256,
-            ledger=ledger,
+            ledger=venue.ledger if venue else None,
             name=name,
             bid=bid[0].sha256 if bid else None,
             # One who did not bid has no need of a list, which says something of the others' bids.
             price_list=(owner.price_list or ()) if owner and bid else (),
             contract=contracts.get(name),
             why_out=None if name in contracts else owner.excluded if owner else _DID_NOT_TAKE,
-            files=files.get(name, {}),
+            files=own_venue.files if own_venue else {},
+            address=own_venue.address if own_venue else None,
+            peers=peers if own_venue else (),
         )
         written[name] = publisher.sign(notice).write(paths[name] / folders.AWARD)
     return written

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fedpact.errors import InputError
 from fedpact.events import warn
+from fedpact.home import Home
 from fedpact.ledger.database import History, Ledger
 from fedpact.offers.folders import PUBLISHER
 from fedpact.offers.statements import write_results
@@ -13,7 +14,7 @@ from fedpact.publisher.runner import Runner
 from fedpact.scenario import Scenario
 
 
-def close_run(folder: Path, scenario: Scenario | None) -> None:
+def close_run(folder: Path, scenario: Scenario | None, home: Home) -> None:
     """With its `scenario`, the model of the last round is saved too. A run that is closed already stays as it is."""
     history = _closable(folder, has_scenario=scenario is not None)
     if scenario and not history.close:
@@ -21,7 +22,7 @@ def close_run(folder: Path, scenario: Scenario | None) -> None:
     else:
         _close_ledger(folder, has_scenario=scenario is not None)
     if history.terms and history.terms.proof and (folder.parent / PUBLISHER).is_dir():
-        write_results(folder.parent, folder)
+        write_results(folder.parent, folder, home)
 
 
 def _close_ledger(folder: Path, *, has_scenario: bool) -> None:

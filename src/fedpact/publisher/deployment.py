@@ -17,7 +17,7 @@ class Deployment(Result):
     """None only while a menu is `waiting`."""
     folder: Path
     owners: dict[str, Path]
-    """The `owner.toml` of each owner with a contract. Its whole folder is for that owner alone."""
+    """The signed award of each owner with a contract. Its whole folder is for that owner alone."""
     terms: dict[str, PriceLine] = Field(default_factory=dict)
     """The samples, the tier and all the pay in each contract."""
     left_out: dict[str, Path] = Field(default_factory=dict)

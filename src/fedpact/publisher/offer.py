@@ -11,15 +11,18 @@ from typing import Any
 from fedpact.contract import OwnerContract
 from fedpact.data.dictionary import dictionary_of
 from fedpact.errors import FedpactError, InputError
+from fedpact.events import warn
 from fedpact.files import write_whole
+from fedpact.home import Home
 from fedpact.identity import Identity
 from fedpact.identity.signatures import sha256
 from fedpact.mechanisms import Award
 from fedpact.mechanisms.lists.records import PriceLine
 from fedpact.mechanisms.price_lists import ListOffer, PriceLists
-from fedpact.models.builtin import Builtin
 from fedpact.offers import folders
+from fedpact.offers.pins import parcel_of
 from fedpact.offers.records import AppraisalTerms, Commitment, Invitation, OfferTerms, named_lines
+from fedpact.offers.soundness import offer_problems
 from fedpact.planning.appraisals import is_asked, query_of
 from fedpact.planning.contract import contract_of
 from fedpact.planning.description import market_plan
@@ -59,10 +62,12 @@ class _Proposal:
     computed: Mapping[str, OwnerContract] = field(default_factory=dict)
 
 
-def make_offer(job: Job, folder: Path, closes: date | None, page: Page) -> OfferResult:
+def make_offer(job: Job, folder: Path, closes: date | None, page: Page, home: Home) -> OfferResult:
     """Write the offer into `folder`, with each owner's `page`. Nothing is written unless the sale is worth holding."""
     _refuse_unfit(job, closes)
     refuse_used_folder(folder)
+    job.refuse_unexplained_ids()
+    parcel = parcel_of(job)
     proposal, asked = _proposal(job), query_of(job)
     lists = proposal.lists
     commitment = Commitment(
@@ -82,14 +87,18 @@ def make_offer(job: Job, folder: Path, closes: date | None, page: Page) -> Offer
     terms = _terms(job, proposal, appraisal, closes, sha256(commitment))
 
     kept = folder / folders.PUBLISHER
-    publisher = Identity.create(kept, terms.publisher)
-    signed_terms = publisher.sign(terms.model_copy(update={"keys": publisher.public}))
+    publisher = Identity.of(home)
+    terms = terms.model_copy(update={"keys": publisher.public_as(terms.publisher), "code": parcel.code})
+    signed_terms = publisher.sign(terms)
     paths, invitations = {}, []
     for place, invitation in _invitations(job, proposal, terms, signed_terms.sha256):
+        for problem in offer_problems(terms, invitation, invitation.rows):
+            warn(f"An owner's machine will refuse this offer. {problem}")
         words = page(terms, invitation, publisher.fingerprint)
         invitations.append(publisher.sign(invitation.model_copy(update={"page": sha256(words)})))
         paths[invitation.name] = path = folder / folders.OWNERS / folders.folder_name(place, invitation.name)
         write_whole(path / folders.OFFER_PAGE, words)
+        parcel.write(path)
         file = folders.OfferFile(terms=signed_terms, invitations=invitations[-1:])
         write_whole(path / folders.OFFER, file.model_dump_json(indent=1).encode())
     write_whole(kept / folders.COMMITMENT, commitment.encode())
@@ -110,11 +119,6 @@ def publisher_rows_hash(job: Job) -> str:
     """Of the publisher's rows, and of the kind of features that are taken of them."""
     extractor = job.dataset.encoder.extractor
     return job.dataset.publisher.fingerprint() + (f" {extractor.sha256 or extractor.kind}" if extractor else "")
-
-
-def model_code(job: Job) -> str | None:
-    """The code that owners must run for the model. None if it is built in."""
-    return None if isinstance(job.model, Builtin) else job.scenario.training.model_reference
 
 
 def _refuse_unfit(job: Job, closes: date | None) -> None:
@@ -183,8 +187,6 @@ def _terms(
         commitment=commitment,
         tiers=noises if appraisal else {name: replace(noise, appraisal_sigma=None) for name, noise in noises.items()},
         training=job.training,
-        own_model=model_code(job),
-        own_loss=section.loss_reference,
         dictionary=dictionary_of(job.dataset, section.label_column, section.decimal),
         appraisal=appraisal,
         audit_policy=scenario.payments.audit,

@@ -26,7 +26,7 @@ def offer_summary(offer: OfferResult, next_step: str) -> Document:
     table = ReportTable(["Owner", "Folder"], [[name, str(path)] for name, path in offer.owners.items()], 2)
     blocks = [
         f"Your fingerprint, for owners to confirm: {offer.fingerprint}",
-        f"Keep {offer.folder / 'publisher'} to yourself. Put the bids that come back into {offer.bids}.",
+        f"Keep your home and {offer.folder / 'publisher'} to yourself. Put the bids that come back into {offer.bids}.",
         f"Next: {next_step}",
     ]
     return Document("", answer, [ReportSection("Send each owner its folder, privately", [table, *blocks])])

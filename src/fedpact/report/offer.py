@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fedpact.algorithms import algorithm_named
 from fedpact.contract import Pay, Quota
 from fedpact.data.dictionary import DictionaryEntry
+from fedpact.data.persons import protected
 from fedpact.offers.records import Invitation, OfferTerms
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import Shares
@@ -64,7 +65,7 @@ def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str, 
         *([f"Bids close at the end of {terms.closes}, in UTC."] if terms.closes else []),
     ]
     steps = [
-        f"1. Check your file. This sends nothing: {commands.check}",
+        f"1. Check your file. This sends nothing, and writes this page anew from what is signed: {commands.check}",
         f"2. {'Say yes' if fixed else 'Bid'}, and send back the one file that this writes: {commands.bid}",
         f"Or say no, and send that file back: {commands.decline}",
         f"3. Copy what the publisher then sends into this folder. Read and accept your contract: {commands.join}",
@@ -81,6 +82,7 @@ def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str, 
         ReportSection("Which data", list(_data(terms, invitation))),
         ReportSection("How your data is protected", list(_protection(terms, invitation))),
         ReportSection("What leaves your machine, and who sees it", list(_disclosures(terms, invitation))),
+        ReportSection("What runs on your machine", code_words(terms)),
         ReportSection("How pay is set", list(_pricing(terms, invitation))),
         ReportSection("When pay is cut or withheld", list(withholding_words(terms, invitation))),
         ReportSection("What you get", list(reward_words(terms))),
@@ -103,7 +105,7 @@ def _data(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
         rows.append([dictionary.label_column, f"{target.wording} {listing(target.names, 30)}"])
     yield ReportTable(["Column", "What it holds"], rows, 2)
     size = (
-        f" Your file is taken to have {invitation.rows:,} rows, unless your bid says otherwise."
+        f" Your file is taken to have {invitation.rows:,} rows, unless your bid gives another rough number."
         if invitation.rows
         else ""
     )
@@ -124,11 +126,13 @@ def _protection(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     tiers = {name: terms.tiers[name] for name in names if name}
     if not tiers:
         yield (
-            "No noise is added in training. The publisher may be able to work out some of your rows from what you send."
+            "No noise is added in training. The publisher may be able to work out some of your rows from what you "
+            "send. Your machine asks you for a separate yes to that."
         )
         return
     first, releases = next(iter(tiers.values())), terms.training.planned_releases
-    unit = "one row" if first.unit == "record" else "your whole file"
+    column = terms.training.person_column
+    unit = "your whole file" if first.unit == "client" else "one person's data" if column else "one row"
     yield (
         "Your machine adds random noise to all that it works out from your rows. This is differential privacy. Its "
         "strength is a number, ε, and a smaller one protects more. A tier is one level of it."
@@ -146,10 +150,23 @@ def _protection(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     yield (
         f"Take someone who sees all that you send, and must guess whether {unit} was used, at even odds. The last "
         "column is the most often that it can be right, and 50% would be no better than a coin. “If replaced” is for "
-        f"{unit} exchanged for another. Each ε covers the whole run and any appraisal, at δ = {first.delta:g}. "
-        + "A person with several rows is protected less."
-        * (first.unit == "record")
+        f"{unit} exchanged for another. Each ε covers the whole run and any appraisal, at δ = {first.delta:g}. That "
+        "is the chance, at most, that it does not hold."
     )
+    yield protection_words(terms, column)
+
+
+def protection_words(terms: OfferTerms, person_column: str | None) -> str:
+    """Whom an ε of this offer is for, with the `person_column` that is in force."""
+    unit = next((noise.unit for noise in terms.tiers.values()), "record")
+    words = f"ε protects {protected(person_column, terms.training.owners_per_person, unit)}."
+    return words + " A person with several rows is protected less." * (unit == "record" and not person_column)
+
+
+def code_words(terms: OfferTerms) -> list[str]:
+    """All that runs on an owner's rows, beside fedpact itself."""
+    pinned = [pin.words for pin in terms.pins.listed]
+    return pinned or ["Only the fedpact that you have installed. No code or pretrained weights come with this offer."]
 
 
 def _best_guess(noise: Noise, releases: Shares) -> str:
@@ -161,14 +178,15 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     said = "answer: yes or no, any costs that you state" if invitation.agreed else "bid: costs, tiers"
     rows = [[f"Your {said}, declared rows and public keys", "The publisher and its auditor"]]
     if terms.appraisal and invitation.appraised:
-        spent = epsilon(terms.appraisal.noise.epsilon(1))
+        spent = f"{epsilon(terms.appraisal_epsilon)}, at δ = {terms.appraisal.delta:g},"
         what = (
             f"An appraisal: {2 * terms.appraisal.query.strata + 1} noised counts of how your rows fit the "
             "publisher's model"
         )
         rows.append(
             [
-                f"{what}. It spends ε = {spent} when you bid, even if you then get no contract.",
+                f"{what}. It spends ε = {spent} when you bid, even if you then get no contract. "
+                + protection_words(terms, training.person_column),
                 "The publisher and its auditor",
             ]
         )
@@ -191,13 +209,10 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     yield ReportTable(["What", "Who sees it"], rows, 2)
     if secure:
         yield (
-            f"Owners share the noise. Your ε holds unless more than {secure.colluders:,} of the others help the "
-            "publisher, or are made up by it. Your contract lists their fingerprints. Confirm those before you accept."
+            "Owners share the noise. Your machine counts only on the peers whose fingerprints you have confirmed, and "
+            f"adds the others' noise itself. Your ε holds unless more than {secure.colluders:,} of those you confirm "
+            "help the publisher." + " You must confirm them all before you accept." * secure.confirmed_peers
         )
-    if code := list(filter(None, (terms.own_model, terms.own_loss))):
-        yield f"Code from the publisher runs on your rows: {listing(code)}. Have it read first."
-    if (extractor := terms.dictionary.encoder.extractor) and extractor.sha256:
-        yield f"Your machine turns your data into numbers with the public model {extractor.source}, which you download."
 
 
 def _release_words(quota: Quota, terms: OfferTerms) -> str:
@@ -280,7 +295,11 @@ def reward_words(terms: OfferTerms) -> Iterator[str]:
     """What an owner has at the end."""
     yield f"A signed statement of your pay in {terms.currency} and of your ε. The publisher makes the payment itself."
     if not terms.shares_model:
-        yield f"You do not get the {_product(terms)}."
+        yield (
+            f"The final {_product(terms).split()[-1]} is not sent to you. While you take part you are sent what each "
+            "round needs, which near the end is almost as good. You are sent nothing more after you refuse a first "
+            "request or two in a row, reach your limit, or miss three rounds in a row."
+        )
         return
     compared = " Your page compares it with a model of your rows alone." * _trains_a_model(terms)
     yield f"The {_product(terms)}, if you give a round and are not flagged.{compared}"

@@ -3,29 +3,50 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from fedpact.data.persons import rough
 from fedpact.identity.keys import Peers
 from fedpact.mechanisms.lists.records import PriceLine
 from fedpact.offers.awards import profit
 from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import AwardNotice, OfferTerms, SignedBid
+from fedpact.owner.acceptance import lacks_protection
 from fedpact.owner.bids import BidResult
+from fedpact.owner.dealing import Dealing
+from fedpact.owner.engagement import Engagement
 from fedpact.owner.file_check import FileCheck
 from fedpact.owner.membership import Membership
 from fedpact.report.document import Document, ReportSection, ReportTable
 from fedpact.report.formatting import amount, epsilon, listing, measure, money
-from fedpact.report.offer import pay_parts, reward_words, row_count, withholding_words
+from fedpact.report.offer import code_words, pay_parts, protection_words, reward_words, row_count, withholding_words
 from fedpact.report.verdict import with_interval
 
 _HEADINGS = {"error": "Must be mended", "doubt": "Mend, or overrule with `anyway=True`", "note": "Good to know"}
 
 
-def check_document(check: FileCheck) -> Document:
-    """Whether the file is fit, and each mend."""
+def check_document(check: FileCheck, dealing: Dealing) -> Document:
+    """Whether the file is fit, each mend, and what a bid would mean."""
     answer = [f"The file is fit, with {check.rows:,} usable rows." if check.ok else "The file is not fit yet."]
     if check.tiers:
-        answer.append(f"Its privacy account has room for {_tier_words(check.tiers)}.")
+        answer.append(f"Your privacy account has room for {_tier_words(check.tiers)}.")
     groups = {title: [f.message for f in check.findings if f.severity == level] for level, title in _HEADINGS.items()}
-    return Document("", [*answer, "Nothing was sent."], [ReportSection(*group) for group in groups.items() if group[1]])
+    sections = [ReportSection(*group) for group in groups.items() if group[1]]
+    return Document(
+        "", [*answer, "Nothing was sent."], [*sections, ReportSection("The offer", list(_gist(check, dealing)))]
+    )
+
+
+def _gist(check: FileCheck, dealing: Dealing) -> Iterator[str]:
+    terms = dealing.terms
+    if not terms.tiers:
+        yield "No noise is added in training."
+    if dealing.appraisal:
+        yield f"A bid spends ε = {epsilon(terms.appraisal_epsilon)} on an appraisal, even if you get no contract."
+    if terms.delta:
+        yield f"Each ε is at δ = {terms.delta:g}. {protection_words(terms, dealing.person_column)}"
+    yield from (pin.words for pin in terms.pins.listed)
+    if check.rows and not (dealing.kept.invitation.rows or dealing.kept.bid()):
+        yield f"Bid with `rows=` {rough(check.rows)}. That number becomes public, so never give the exact one."
+    yield f"The publisher's fingerprint, for you to confirm: {dealing.kept.publisher_fingerprint}"
 
 
 def _tier_words(tiers: dict[str, float]) -> str:
@@ -43,7 +64,8 @@ def bid_document(result: BidResult, folder: OwnerFolder, *, is_pick: bool) -> Do
         return Document("", answer, [])
     answer += [f"It accepts {_tier_words(result.tiers)}."] if result.tiers else []
     if result.appraisal_epsilon:
-        answer.append(f"Its appraisal has spent ε = {epsilon(result.appraisal_epsilon)}. A new bid spends no more.")
+        spent = f"ε = {epsilon(result.appraisal_epsilon)}, at δ = {folder.terms.delta:g}"
+        answer.append(f"Its appraisal has spent {spent}. A new bid spends no more.")
     answer.append(f"Your fingerprint, for the publisher and the other owners to confirm: {result.fingerprint}")
     answer.append(f"The publisher's, for you to confirm: {folder.publisher_fingerprint}")
     return Document("", answer, [], result.notes)
@@ -76,35 +98,65 @@ def _list_section(folder: OwnerFolder, award: AwardNotice) -> Iterator[ReportSec
         yield ReportSection("Your price list", [table])
 
 
-def contract_document(folder: OwnerFolder, award: AwardNotice, address: str, peers: Peers | None) -> Document:
-    """What the owner is asked to accept."""
-    terms, contract, bid = folder.terms, award.contract, folder.bid()
-    assert contract
+def contract_document(own: Engagement) -> Document:
+    """What the owner is asked to accept. Its client is held to the same figures."""
+    assert own.dealing
+    assert own.award
+    folder, contract = own.dealing.kept, own.contract
+    terms, bid, line = folder.terms, folder.bid(), folder.terms.line_of(contract)
     assert bid
-    line, protection = terms.line_of(contract), "No noise is added."
-    if contract.noise:
-        protection = (
-            f"In the tier “{contract.tier}”, you spend at most ε = "
-            f"{epsilon(contract.noise.epsilon(terms.training.planned_releases))} in all."
-        )
     answer = [
         f"{terms.publisher} pays {contract.name} {money(line.price, terms.currency)} to take part with "
-        f"{row_count(line.samples)}, for up to {terms.training.planned_rounds:,} rounds, at {address}.",
-        protection,
+        f"{row_count(line.samples)}, for up to {terms.training.planned_rounds:,} rounds, at {own.address}.",
+        *_guarantee(own, terms),
         f"The purpose: {terms.purpose}",
     ]
     if (left := profit(bid[1], line)) is not None:
         answer.insert(1, f"After the costs that you bid, that leaves {money(left, terms.currency)}.")
     parts = pay_parts(terms, contract.pay) if folder.invitation.pay else ()
     sections = [
-        *_list_section(folder, award),
+        *_list_section(folder, own.award.opened(AwardNotice)),
+        ReportSection("What runs on your machine", code_words(terms)),
         ReportSection("The terms", [*parts, *withholding_words(terms, folder.invitation), *reward_words(terms)]),
         ReportSection("Who has signed", [f"{terms.publisher}, with the fingerprint {folder.publisher_fingerprint}."]),
     ]
-    if peers:
-        table = ReportTable(["Owner", "Fingerprint"], [[peer.name, peer.fingerprint] for peer in peers.peers], 2)
-        sections.append(ReportSection("Your noise is shared with these. Confirm them first.", [table]))
+    if own.training.secure:
+        sections.append(peers_section(own.listed_peers()))
     return Document(f"Contract of {contract.name}", answer, sections)
+
+
+def _guarantee(own: Engagement, terms: OfferTerms) -> Iterator[str]:
+    if noise := own.contract.noise:
+        yield (
+            f"In the tier “{own.contract.tier}”, you spend at most ε = {epsilon(own.epsilon)} in all, at "
+            f"δ = {noise.delta:g}. {protection_words(terms, own.training.person_column)}"
+        )
+        if own.epsilon == own.choices.max_epsilon:
+            yield "That is your own limit. Rounds past it are refused, and not paid."
+    else:
+        yield "No noise is added."
+    if lacks_protection(own):
+        yield "The publisher may work out your rows from what you send. To accept that, give `no_noise=True`."
+
+
+def peers_section(peers: Peers) -> ReportSection:
+    """Who is confirmed, and what the others cost."""
+    rows = [[peer.name, peer.fingerprint, "yes" if peer.confirmed else "no"] for peer in peers.peers]
+    table = ReportTable(["Owner", "Fingerprint", "Confirmed"], rows, 3)
+    if peers.noise_share is None:
+        return ReportSection("The peers that an earlier release listed", [table])
+    words = [
+        f"You add {peers.noise_share:.0%} of the variance of the noise that you would add alone. Your ε holds if no "
+        f"more than {peers.colluders:,} of the peers that you have confirmed help the publisher."
+    ]
+    if not all(peer.confirmed for peer in peers.peers):
+        words.append(
+            "A peer that you have not confirmed may be the publisher, so you add its noise too. That costs you no "
+            f"privacy, but makes the result worse. With all confirmed you would add {peers.least_noise_share:.0%}. "
+            "Have each read out its fingerprint by a route that does not pass the publisher, and give what you hear "
+            "to `peers()` as `confirm=`."
+        )
+    return ReportSection("With whom you share your noise", [table, *words])
 
 
 def membership_document(result: Membership, folder: OwnerFolder) -> Document:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fedpact.errors import InputError
 from fedpact.files import Location
+from fedpact.home import Home
 from fedpact.identity.signatures import SignatureError, Signed
 from fedpact.ledger.database import Ledger
 from fedpact.ledger.statements import Statement
@@ -17,7 +18,7 @@ from fedpact.verify.run_folder import verify_run_folder
 from fedpact.verify.statements import read_statement
 
 
-def verify_folder(folder: Location, *, statement: Location | None = None) -> Verification:
+def verify_folder(folder: Location, home: Home, *, statement: Location | None = None) -> Verification:
     """Check the folder of a run, of a deployment or of an owner. `statement` is an owner's statement or award."""
     path = Path(folder)
     try:
@@ -27,7 +28,7 @@ def verify_folder(folder: Location, *, statement: Location | None = None) -> Ver
     if (path / OFFER).exists():
         if statement and not signed:
             raise InputError(f"{statement} is not signed, so it proves nothing here. Name a signed statement or award.")
-        return verify_owner_folder(path, signed)
+        return verify_owner_folder(path, signed, home)
     is_run = Ledger(path).path.exists()
     if not is_run and (path / OWNER).exists():
         raise InputError(

@@ -1,17 +1,22 @@
 """What an owner can check with nothing but its folder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from fedpact.errors import InputError
+from fedpact.features.model_files import offered_files
+from fedpact.home import Home
 from fedpact.identity.signatures import Signed, sha256
 from fedpact.money import decimals_of, to_major
 from fedpact.offers import folders
-from fedpact.offers.awards import award_problems
+from fedpact.offers.awards import award_problems, hashed_file
 from fedpact.offers.folders import MODEL, OwnerFolder
+from fedpact.offers.pins import CODE
 from fedpact.offers.records import AwardNotice, SignedStatement
 from fedpact.offers.statements import gets_model
 from fedpact.owner.account import Account
+from fedpact.owner.choices import Choices
 from fedpact.tables import read_bytes
 from fedpact.verify.awards import award_or_statement
 from fedpact.verify.result import Verification
@@ -19,22 +24,27 @@ from fedpact.verify.result import Verification
 _LIMIT = "Whether your prices follow from the commitment takes the others' bids. An auditor can check that."
 
 
-def verify_owner_folder(path: Path, other: Signed | None) -> Verification:
-    """`other` is another owner's award or statement, which must tell of the same history."""
+def verify_owner_folder(path: Path, other: Signed | None, home: Home) -> Verification:
+    """`other` is another owner's award or statement, which must tell of the same history.
+
+    An auditor needs no more than the folder. The `home` that has bid also holds the folder to its own copies.
+    """
     try:
         folder = OwnerFolder.at(path)
         signed, award = folder.award() or (None, None)
         told = folder.statements()
         folder.bid()
+        kept = folder.kept_in(home)
+        own_bid = kept.bid()
         accepted = folder.acceptance(signed) if signed else None
     except InputError as error:
         return Verification.failed(str(error))
     if award is None:
         return Verification.failed(f"{path} has no {folders.AWARD} yet. Ask the publisher for it.")
     problems = list(award_problems(folder, award))
-    page = folder.path / folders.OFFER_PAGE
-    if page.exists() and sha256(read_bytes(page)) != folder.invitation.page:
-        problems.append(f"{page.name} is not the page that the publisher signed.")
+    if own_bid and own_bid != folder.bid():
+        problems.append(f"The bid in {path} is not the last one that you made.")
+    problems += _file_problems(folder, award, kept.path)
     if other and other.key != folder.publisher_key:
         problems.append("The other owner's file is signed with another key than your offer.")
     problems += _history_problems([award, *told, *([award_or_statement(other)] if other else [])])
@@ -53,8 +63,27 @@ def verify_owner_folder(path: Path, other: Signed | None) -> Verification:
         owners=1,
         rounds=last.rounds if last else nothing,
         head=last.head if last else None,
-        notes=[*(_round_notes(folder, told[-1]) if told else ()), *[_LIMIT] * bool(award.price_list)],
+        notes=[*(_round_notes(kept, told[-1], home) if told and own_bid else ()), *[_LIMIT] * bool(award.price_list)],
     )
+
+
+def _file_problems(folder: OwnerFolder, award: AwardNotice, kept: Path) -> Iterator[str]:
+    code, extractor = folder.terms.code, folder.terms.dictionary.encoder.extractor
+    names = (folders.CARD, folders.CERTIFICATE) if award.contract else ()
+    readers: list[Callable[[], object]] = [partial(hashed_file, folder.path, award, name) for name in names]
+    if code:
+        readers.append(partial(code.read_from, folder.path / CODE, "Have the offer sent again."))
+    if extractor and extractor.is_pretrained and not (extractor.revision or folder.terms.predates_homes):
+        readers.append(partial(offered_files, extractor, folder.path))
+    for read in readers:
+        try:
+            read()
+        except InputError as error:
+            yield str(error)
+    page, own_page = (place / folders.OFFER_PAGE for place in (folder.path, kept))
+    known = {folder.invitation.page, *([sha256(read_bytes(own_page))] if own_page.exists() else [])}
+    if page.is_file() and sha256(read_bytes(page)) not in known:
+        yield f"{page.name} is neither the page that the publisher signed, nor one that this home has written."
 
 
 def _history_problems(words: list[AwardNotice | SignedStatement]) -> Iterator[str]:
@@ -84,15 +113,17 @@ def _statement_problems(folder: OwnerFolder, award: AwardNotice, told: SignedSta
         yield f"The statement counts {told.asked:,} rounds asked, but the offer has {terms.training.planned_rounds:,}."
     if statement.withheld and not (statement.flags and terms.audit_policy == "withhold"):
         yield "Pay is withheld, which the offer allows only for a flag."
-    model = folder.path / MODEL
-    if gets_model(terms, statement) and not (model.exists() and sha256(read_bytes(model)) == told.model):
+    found = sha256(read_bytes(model)) if (model := folder.path / MODEL).is_file() else None
+    if gets_model(terms, statement) and (found is None or found != told.model):
         yield f"The contract gives you the model, but {MODEL} is missing or is not the one in the statement."
+    elif found not in (None, told.model):
+        yield f"{MODEL} is not named in the statement. Do not load it."
 
 
-def _round_notes(folder: OwnerFolder, told: SignedStatement) -> Iterator[str]:
+def _round_notes(kept: OwnerFolder, told: SignedStatement, home: Home) -> Iterator[str]:
     """An answer can be lost on its way, so this proves nothing by itself."""
-    if (path := folder.path / folders.ACCOUNT).exists():
-        sent, quotas = Account(path).rounds(folder.contract_id), folder.terms.training.statistics
-        paid_for = sum(quota.count * (told.statement.rounds if quota.when == "each round" else 1) for quota in quotas)
-        if sent > paid_for and told.statement.rounds < told.asked:
-            yield f"Your account has {sent:,} answers sent, more than your paid rounds need. Ask why."
+    sent = Account(home, Choices.kept_at(kept.path).account).rounds(kept.contract_id)
+    quotas = kept.terms.training.statistics
+    paid_for = sum(quota.count * (told.statement.rounds if quota.when == "each round" else 1) for quota in quotas)
+    if sent > paid_for and told.statement.rounds < told.asked:
+        yield f"Your account has {sent:,} answers sent, more than your paid rounds need. Ask why."

@@ -1,0 +1,73 @@
+"""Hold an owner's file against an offer, and its account against each tier. Nothing is spent or sent."""
+
+from collections.abc import Iterator
+
+from fedpact.algorithms import algorithm_named
+from fedpact.data.owner_file import OwnerRows
+from fedpact.errors import InputError
+from fedpact.offers.soundness import refuse_unsound
+from fedpact.owner.account import Use
+from fedpact.owner.budget import prospect, refuse_unless_it_fits
+from fedpact.owner.dealing import Dealing
+from fedpact.owner.file_check import FileCheck, FileFinding, check_file
+
+
+def check_offer(dealing: Dealing, rows: int | None, contract: Use | None = None) -> tuple[FileCheck, OwnerRows | None]:
+    """The file is read as training will read it. Once there is a `contract`, only that must fit the account."""
+    terms, invitation, bid = dealing.terms, dealing.kept.invitation, dealing.kept.bid()
+    algorithm_named(terms.training.algorithm)  # an owner who lacks it must spend nothing on an appraisal
+    declared = rows or (bid[1].rows if bid else None) or invitation.rows
+    refuse_unsound(terms, invitation, declared)
+    tier = next(iter(terms.tiers.values()), None)
+    encoder = terms.pins.to_check(dealing.home, terms.dictionary.encoder)
+    found, findings = check_file(
+        dealing.data,
+        terms.dictionary.model_copy(update={"encoder": encoder}),
+        declared,
+        dealing.file_keys,
+        private=bool(terms.tiers),
+        person_column=dealing.person_column,
+        ignore_columns=dealing.choices.ignore_columns,
+        rows_per_person=tier.rows_per_person if tier and terms.training.person_column else None,
+    )
+    usable = len(found.examples) if found else 0
+    tiers, lacking = _room(dealing)
+    findings += _room_for(dealing, contract) if contract else lacking
+    if terms.delta and terms.delta * usable >= 1:
+        words = (
+            f"The offer's δ = {terms.delta:g} is not small beside one over your rows, so its guarantee allows that a "
+            "row is shown. Ask the publisher for a smaller one."
+        )
+        findings.append(FileFinding(severity="doubt", kind="terms", message=words))
+    ok = all(finding.severity == "note" for finding in findings)
+    return FileCheck(ok=ok, rows=usable, findings=findings, tiers=tiers), found
+
+
+def _room(dealing: Dealing) -> tuple[dict[str, float], list[FileFinding]]:
+    """The tiers that fit the account's lifetime limit, and a finding about the others."""
+    terms, account = dealing.terms, dealing.account
+    offered = dict.fromkeys(tier for _, tier in dealing.kept.invitation.on_offer)
+    fitting, limit = {tier: terms.epsilon(tier) for tier in offered if tier}, account.limit()[0]
+    if limit is None or account.rounds(dealing.kept.contract_id):  # once it trains, its tier is settled
+        return fitting, []
+    appraisal = [dealing.appraisal] if dealing.appraisal and not account.holds(dealing.kept.contract_id) else []
+    past = {}
+    for tier in offered:
+        if (reached := account.epsilon_with(*appraisal, dealing.training_with(terms.tiers.get(tier or "")))) > limit:
+            past[tier] = f"“{tier}” would take it to ε = {reached:.3g}" if tier else "no noise is on offer"
+    if not past:
+        return fitting, []
+    none_left = len(past) == len(offered)
+    mend = "Stay out, or raise the limit" if none_left else "A bid refuses those tiers, unless you raise the limit"
+    words = f"Your lifetime limit is ε = {limit:g}, and {', '.join(past.values())}. {mend} with `account()`."
+    finding = FileFinding(severity="error" if none_left else "note", kind="account", message=words)
+    return {tier: epsilon for tier, epsilon in fitting.items() if tier not in past}, [finding]
+
+
+def _room_for(dealing: Dealing, contract: Use) -> Iterator[FileFinding]:
+    """An owner may make its contract fit by a lower `max_epsilon`, and give fewer rounds."""
+    try:
+        if not prospect(dealing.account, contract).fits:
+            refuse_unless_it_fits(dealing.account, contract)
+    except InputError as error:
+        yield FileFinding(severity="error", kind="account", message=str(error))

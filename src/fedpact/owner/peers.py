@@ -1,0 +1,44 @@
+"""The peers whose keys an owner has confirmed. Any other may be the publisher."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedpact.errors import InputError, suggest
+from fedpact.files import write_whole
+from fedpact.home import Home
+from fedpact.identity.keys import PublicKeys
+from fedpact.identity.signatures import sha256
+
+
+@dataclass(frozen=True)
+class ConfirmedPeers:
+    """A home has a file for each. It holds for that name with just those keys, in every offer."""
+
+    home: Home
+
+    def __contains__(self, peer: PublicKeys) -> bool:
+        return self._file(peer).exists()
+
+    def confirm(self, peer: PublicKeys, fingerprint: str) -> None:
+        """`fingerprint` is what the peer has read out. It must be that of the keys which the publisher lists."""
+        if "".join(fingerprint.lower().split()) != peer.fingerprint.replace(" ", ""):
+            raise InputError(
+                f"That is not the fingerprint of the keys that the publisher lists for {peer.name}. Have it read out "
+                "again. If it is right, someone else has that owner's place: do not join."
+            )
+        write_whole(self._file(peer), peer.model_dump_json(indent=1).encode())
+
+    def change(self, listed: Sequence[PublicKeys], confirm: Mapping[str, str], withdraw: Sequence[str]) -> None:
+        """Confirm some of the `listed` peers by their names, and withdraw that from others."""
+        by_name = {peer.name: peer for peer in listed}
+        for name in (*confirm, *withdraw):
+            if name not in by_name:
+                raise InputError(f"Your contract has no peer {name!r}. {suggest(name, by_name)}")
+        for name in withdraw:
+            self._file(by_name[name]).unlink(missing_ok=True)
+        for name, fingerprint in confirm.items():
+            self.confirm(by_name[name], fingerprint)
+
+    def _file(self, peer: PublicKeys) -> Path:
+        return self.home.folder("peers") / f"{sha256(peer.fingerprint + peer.name)}.json"
