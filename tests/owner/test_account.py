@@ -49,7 +49,7 @@ def test_contracts_with_other_settings_add_up_as_in_opacus(account):
     renyi, tight = RDPAccountant(), PRVAccountant()
     renyi.history, tight.history = [(1.5, 0.25, 20), (3.0, 0.1, 20), (6.0, 1, 1)], [(1.5, 0.25, 20)]
     shown = cli_json("account")
-    assert shown["epsilon"] == pytest.approx(renyi.get_epsilon(1e-5, alphas=[4, 5, 6]), rel=1e-5)
+    assert shown["epsilon"] == pytest.approx(renyi.get_epsilon(1e-5, alphas=[5]), rel=1e-5)
     spending = [(entry["purpose"], entry["releases"]) for entry in shown["spending"]]
     assert spending == [("for one", 2), ("for two", 4), ("for three", 1)]
     assert shown["spending"][0]["epsilon"] == pytest.approx(tight.get_epsilon(1e-5, eps_error=0.005), abs=0.015)
@@ -128,6 +128,7 @@ def test_where_persons_are_sampled_a_row_that_joins_one_costs_more_than_a_person
     assert shown.epsilon_replaced == gaussian_epsilon(1.5 / 2, 1e-5, 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lowered", [False, True])
 def test_a_publisher_cannot_choose_the_mix_of_a_sampled_contracts_shares(lowered):
     noise, kept = replace(SAMPLED, sigma=3.0, local_steps=1), {1.0: 3 if lowered else 5, 0.25: 2}

@@ -50,9 +50,13 @@ def filter_epsilon(releases: Iterable[Releases], delta: float, moved: Iterable[R
 
 
 def _lowest_limits(offsets: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Each order serves the limits from this one up, at which it admits more Gaussian releases than the next does."""
+    """Each order serves the limits from this one up to those of the order before it.
+
+    A limit takes the order that would admit the most Gaussian releases at 1.25 times that limit. That is a little
+    lower than its own best, as the divergence of a sampled release rises steeply past some order.
+    """
     even = (_ORDERS[1:] * offsets[:-1] - _ORDERS[:-1] * offsets[1:]) / np.diff(_ORDERS)
-    return np.minimum.accumulate(np.append(even, 0).clip(0))
+    return np.minimum.accumulate(np.append(even / 1.25, 0).clip(0))
 
 
 @lru_cache(maxsize=4096)
