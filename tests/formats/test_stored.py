@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import tomllib
 
 import pandas as pd
 import pytest
@@ -12,7 +13,8 @@ from sklearn.datasets import load_breast_cancer, load_digits
 import fedpact
 from fedpact.identity.keys import read_public
 from fedpact.ledger.journal import attempts_in
-from fedpact.owner.files import OwnerFile, PublisherFile, read_file
+from fedpact.owner.files import PublisherFile, read_file
+from fedpact.privacy import sampled_epsilon
 from fedpact.workers import Crew, collect
 from fedpact.workers.store import load_policy
 
@@ -53,10 +55,18 @@ def test_a_policy_plays(stored):
     assert 0 < few < many
 
 
+def one_round(stored):
+    """Its ε, by the stored owner's file."""
+    owner = tomllib.loads((stored / "owner.toml").read_text(encoding="utf-8"))
+    tier = owner["privacy"]
+    return sampled_epsilon(tier["sigma"], tier["delta"], tier["sample_rate"], owner["training"]["local_steps"])
+
+
 def test_a_deployment_and_an_account_open(stored):
-    owner = read_file(stored / "owner.toml", OwnerFile)
-    assert owner.name in read_file(stored / "publisher.toml", PublisherFile).keys
-    assert fedpact.account(owner.account).epsilon == owner.rule.noise.epsilon(1)
+    owner = tomllib.loads((stored / "owner.toml").read_text(encoding="utf-8"))
+    assert owner["name"] in read_file(stored / "publisher.toml", PublisherFile).keys
+    for named in ("account.sqlite", "owner.toml"):
+        assert [entry.epsilon for entry in fedpact.account(stored / named).spending] == [one_round(stored)]
 
 
 def test_format_2_verifies_resumes_and_keeps_its_account(tmp_path):
@@ -66,17 +76,17 @@ def test_format_2_verifies_resumes_and_keeps_its_account(tmp_path):
     fedpact.run(stored / "scenario.toml", stored / "unfinished")
     assert payouts(stored / "unfinished") == payouts(stored / "run")
     account = fedpact.account(stored / "account.sqlite")
-    assert (account.limit, account.epsilon) == (20, read_file(stored / "owner.toml", OwnerFile).rule.noise.epsilon(1))
+    assert (account.limit, account.spending[0].epsilon) == (20, one_round(stored))
 
 
 def test_newer_formats_are_refused(stored):
     for name in ("calibration.json", "run/statements/2-007.json"):
         (stored / name).write_text(json.dumps(json.loads((stored / name).read_text(encoding="utf-8")) | {"format": 99}))
-    (stored / "owner.toml").write_text("format = 99")
+    (stored / "offer.json").write_text('{"format": 99}')
     for use in (
         lambda: fedpact.calibrate(stored / "scenario.toml", out=stored / "calibration.json"),
         lambda: fedpact.verify(stored / "run", statement=stored / "run/statements/2-007.json"),
-        lambda: fedpact.join(stored / "owner.toml"),
+        lambda: fedpact.join(stored / "offer.json"),
         lambda: fedpact.load(stored / "scenario.toml", {"format": 99}),
     ):
         with pytest.raises(fedpact.InputError, match="newer fedpact"):

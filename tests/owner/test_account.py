@@ -5,7 +5,8 @@ import threading
 from dataclasses import replace
 
 import pytest
-from helpers import cli, cli_json
+from cohorts import accepted, at_home
+from helpers import cli, cli_json, digit_owners
 from opacus.accountants import PRVAccountant, RDPAccountant
 
 import fedpact
@@ -161,6 +162,21 @@ def test_a_contract_that_does_not_fit_is_refused_with_a_lower_limit_that_does(ac
         refuse_unless_it_fits(account, use)
     lowered = replace(use, max_epsilon=float(str(refusal.value).split()[-1].rstrip(".")))
     assert (prospect(account, lowered).fits, len(given(account, lowered, [1.0] * 10))) == (True, 4)
+
+
+@pytest.mark.slow
+def test_an_owner_is_told_before_it_joins_that_a_contract_does_not_fit(tmp_path):
+    path = accepted(tmp_path, digit_owners(**{"privacy.spare_attempts": 0, "training.rounds": 4}))["A"]
+    with at_home(path):
+        whole = fedpact.account(path.parent).contract
+        assert (whole.rounds, whole.fits) == (4, True)
+        assert 0 < fedpact.account(path, limit=0.8 * whole.epsilon).contract.rounds_that_fit < 4
+        refused = cli("join", path, "--accept")
+        assert (refused.exit_code, "past its limit" in refused.stderr) == (2, True)
+        lowered = refused.stderr.split("--max-epsilon ")[1].split()[0].rstrip(".")
+        with pytest.raises(fedpact.InputError, match="not accepted"):
+            fedpact.join(path, max_epsilon=float(lowered))
+        assert fedpact.account(path).contract.fits
 
 
 def test_the_last_request_is_answered_again_at_no_cost_and_a_failure_is_paid_for(account):

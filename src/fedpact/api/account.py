@@ -9,8 +9,9 @@ from fedpact.errors import InputError
 from fedpact.events import warn
 from fedpact.files import Location
 from fedpact.home import Home
-from fedpact.offers.folders import OFFER
-from fedpact.owner.account import Account, Use
+from fedpact.offers.folders import ACCOUNT, OFFER, OWNER, old_owner_file
+from fedpact.owner.acceptance import awarded_at
+from fedpact.owner.account import Account
 from fedpact.owner.account_file import HIGHEST_LIMIT, LEAST_DELTA, read_account
 from fedpact.owner.budget import PrivacyAccount, bring_in_old, describe, describe_file
 
@@ -49,29 +50,33 @@ def account(
             raise InputError(f"{file} does not exist. Name a data file, a contract's folder or an account's file.")
     if not (limit is None or 0 < limit <= HIGHEST_LIMIT) or not (delta is None or LEAST_DELTA <= delta < 1):
         raise InputError("Give a limit above 0 and at most 1,000,000, and a delta from 1e-12 up to 1.")
-    is_contract = named is not None and (named.suffix == ".toml" or named.name == OFFER or (named / OFFER).exists())
+    is_contract = named is not None and _is_contract(named)
     if data_file and not is_contract:
         raise InputError("`data=` goes with a contract's folder. For a data file's account, name that file alone.")
     if wrong := [other for other in others if other.suffix != ".sqlite"]:
         raise InputError(f"{wrong[0]} is no account. Name a file that ends in .sqlite.")
 
-    home, use = Home.current(), None
-    if named and named.suffix == ".sqlite":
-        if not (account or limit or delta or others or repair):
-            warn(f"This is {named} by itself. To count it in an account of your home, give it as `merge=`.")
-            return describe_file(named)
-        others.append(named)
+    old_folder = old_owner_file(named) if named and is_contract else None
+    file = old_folder.with_name(ACCOUNT) if old_folder else named if named and named.suffix == ".sqlite" else None
+    if file and file.exists() and not (account or limit or delta or others or repair):
+        warn(f"This is {file} by itself. To count it in an account of your home, give it as `merge=`.")
+        return describe_file(file)
+    if file and not old_folder:
+        others.append(file)
     elif not is_contract:
         data_file = named
+
+    home, use = Home.current(), None
     if repair:
         Account(home, account).repair()
     stored = [read_account(other) for other in others]  # all are read before any is counted
-    if named and is_contract:
-        kept, use = _contract_at(named, home, account, data_file)
+    if named and is_contract and not old_folder:
+        contract = awarded_at(named, home, data=data_file, account=account)
+        kept, use = contract.account, contract.use
     else:
         kept = Account(home, account, create=True)
-    if data_file:
-        bring_in_old(kept, data_file)
+        if data_file:
+            bring_in_old(kept, data_file)
     for other in stored:
         kept.merge(other)
     if limit or delta:
@@ -79,17 +84,6 @@ def account(
     return describe(kept, use)
 
 
-def _contract_at(path: Path, home: Home, name: str | None, data: Path | None) -> tuple[Account, Use]:
-    from dataclasses import replace
-
-    from fedpact.offers.folders import OWNER, OwnerFolder
-    from fedpact.owner.budget import open_account
-    from fedpact.owner.files import read_owner
-
-    path = path / OWNER if path.is_dir() else path
-    own = read_owner(path, data)
-    kept, use = open_account(own)
-    signed = path.with_name(OFFER).exists()
-    return kept, replace(
-        use, planned=OwnerFolder.at(path).terms.training.planned_releases if signed else {1.0: own.releases}
-    )
+def _is_contract(path: Path) -> bool:
+    """A folder may also be an owner's data, as its images."""
+    return path.suffix == ".toml" or path.name == OFFER or (path / OFFER).exists() or (path / OWNER).exists()

@@ -130,9 +130,6 @@ class Account:
             database.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?)", (use.contract, request, content))
         return content
 
-    def sent(self, contract, request):  # OLD
-        return None
-
     def repair(self) -> None:
         """Write a damaged account anew, with all that is in whichever of its two files is sound."""
         with suppress(DamagedError), self._transaction():
@@ -220,16 +217,3 @@ def _file_stem(name: str) -> str:
 
 def _limit(database: sqlite3.Connection) -> tuple[float | None, float]:
     return database.execute("SELECT max_epsilon, delta FROM main.settings").fetchone()
-
-
-# OLD: the names below go once their callers have switched.
-total_epsilon = row_epsilon
-
-
-def beside(data):
-    return data
-
-
-def planned(use, rounds):
-    shares = {1.0: rounds} if isinstance(rounds, int) else rounds
-    return use.entries([share for share, count in shares.items() for _ in range(count)])

@@ -96,9 +96,8 @@ def bring_in_old(account: Account, data: Path) -> None:
         account.merge(read_account(old))
 
 
-def prospect(account: Account, use: Use, releases=None) -> Prospect:
+def prospect(account: Account, use: Use) -> Prospect:
     """For all that `use` plans, of which the account may hold some."""
-    use = _planning(use, releases)  # OLD
     entries, (limit, delta) = account.entries(), account.limit()
     remaining = _remaining(entries, use)
 
@@ -118,9 +117,8 @@ def _remaining(entries: list[Entry], use: Use) -> list[float]:
     return list((Counter(use.shares) - shares_made(entries, use)[0]).elements())
 
 
-def refuse_unless_it_fits(account: Account, use: Use, releases=None) -> None:
+def refuse_unless_it_fits(account: Account, use: Use) -> None:
     """Tell the owner where the contract would leave its account, and raise if that is past its lifetime limit."""
-    use = _planning(use, releases)  # OLD
     found, (limit, _) = prospect(account, use), account.limit()
     reached = "no guarantee at all" if found.epsilon is None else f"ε = {found.epsilon:.4g} for one row"
     if found.fits:
@@ -179,28 +177,3 @@ def _spending(entries: list[Entry], delta: float) -> Spending:
 
 def _finite(epsilon: float) -> float | None:
     return epsilon if epsilon < math.inf else None
-
-
-# OLD: the names below go once their callers have switched.
-def _planning(use, releases):
-    from dataclasses import replace
-
-    return replace(use, planned={1.0: releases} if isinstance(releases, int) else releases) if releases else use
-
-
-def account_of(data, own_account):
-    return account_for(Home.current(), data), "unnamed"
-
-
-def open_account(own):
-    account = account_for(Home.current(), own.data) if own.contract else Account(Home(own.account.with_suffix("")))
-    limit = own.privacy.max_epsilon if own.privacy else math.inf
-    return account, Use(own.contract or "unnamed", f"training as {own.name} for {own.publisher}", own.rule.noise, limit)
-
-
-def warn_of_copies(data, account):
-    pass
-
-
-def show_account(path, limit, delta, merge, data):
-    return __import__("fedpact.api.account").api.account.account(path, limit=limit, delta=delta, merge=merge, data=data)
