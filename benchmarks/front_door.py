@@ -88,7 +88,7 @@ def client_of(path):
 
 def accounts_of(*paths):
     """The bytes of these owners' accounts, by file."""
-    return {file: file.read_bytes() for path in paths for file in Path(f"{path.parent} home").rglob("*.sqlite")}
+    return {file: file.read_bytes() for path in paths for file in Path(f"{path.parent} home").glob("account*/*")}
 
 
 def deploy(folder, samples=75, sample_rate=0.25, local_steps=10):

@@ -44,10 +44,10 @@ def test_only_the_noised_update_and_the_public_facts_leave(path):
     client = client_of(path)
     reply = ask(client)
     assert {key: list(record) for key, record in reply.items()} == {
-        "facts": ["name", "round", "attempt"],
+        "facts": ["name", "round", "attempt", "confirmed"],
         "arrays": ["values"],
     }
-    assert dict(reply["facts"]) == {"name": HOSTILE[0], "round": 1, "attempt": 0}
+    assert dict(reply["facts"]) == {"name": HOSTILE[0], "round": 1, "attempt": 0, "confirmed": 0}
     class_sums = values(reply)[:640].reshape(10, 64).sum(axis=0) / np.sqrt(10)
     assert 0.6 < class_sums.std() / client.engagement.rule.deviation(client.engagement.samples) < 1.5
 
@@ -67,7 +67,7 @@ def test_a_model_that_is_not_finite_is_refused(path):
 
 def test_noise_follows_no_seed(path):
     updates, client = [], client_of(path)
-    fresh = {file: file.read_bytes() for file in home_of(path).path.rglob("*.sqlite")}
+    fresh = {file: file.read_bytes() for file in home_of(path).path.glob("account*/*")}
     for _ in range(2):
         np.random.seed(0)  # noqa: NPY002
         torch.manual_seed(0)
@@ -168,8 +168,8 @@ def test_the_app_runs_and_an_owner_stops_at_its_own_limit(tmp_path):
 
 def test_without_a_quorum_the_run_stops_and_says_why(tmp_path):
     def enlarge(reply):
-        array = reply.content["arrays"]["values"]
-        reply.content["arrays"]["values"] = type(array)(array.numpy() * 1e6)
+        if arrays := reply.content.get("arrays"):
+            arrays["values"] = type(arrays["values"])(arrays["values"].numpy() * 1e6)
         return reply
 
     with pytest.raises(fedpact.FedpactError, match=r"Round 1 has no quorum.*far longer"):

@@ -141,10 +141,13 @@ def _guarantee(own: Engagement, terms: OfferTerms) -> Iterator[str]:
 
 def peers_section(peers: Peers) -> ReportSection:
     """Who is confirmed, and what the others cost."""
-    rows = [[peer.name, peer.fingerprint, "yes" if peer.confirmed else "no"] for peer in peers.peers]
-    table = ReportTable(["Owner", "Fingerprint", "Confirmed"], rows, 3)
+    tables = [
+        ReportTable([heading, "Fingerprint"], rows, 2)
+        for heading, confirmed in (("Confirmed", True), ("Not confirmed", False))
+        if (rows := [[peer.name, peer.fingerprint] for peer in peers.peers if peer.confirmed == confirmed])
+    ]
     if peers.noise_share is None:
-        return ReportSection("The peers that an earlier release listed", [table])
+        return ReportSection("The peers that an earlier release listed", tables)
     words = [
         f"You add {peers.noise_share:.0%} of the variance of the noise that you would add alone. Your ε holds if no "
         f"more than {peers.colluders:,} of the peers that you have confirmed help the publisher."
@@ -156,7 +159,7 @@ def peers_section(peers: Peers) -> ReportSection:
             "Have each read out its fingerprint by a route that does not pass the publisher, and give what you hear "
             "to `peers()` as `confirm=`."
         )
-    return ReportSection("With whom you share your noise", [table, *words])
+    return ReportSection("With whom you share your noise", [*tables, *words])
 
 
 def membership_document(result: Membership, folder: OwnerFolder) -> Document:
