@@ -104,11 +104,7 @@ def test_features_are_those_by_hand_are_kept_and_do_not_sway_the_choice_of_rows(
     assert whole.features[7] == pytest.approx(by_hand / np.linalg.norm(by_hand), abs=1e-5)
     assert set(chosen_rows(whole, "A", 20, 50)) - {0} == set(chosen_rows(fewer, "A", 20, 50) + 1)
 
-    def only_a_blank(texts):
-        assert list(texts) == [""]
-        return np.zeros((1, 384))
-
-    monkeypatch.setattr(extracting, "network_of", lambda _: only_a_blank)
+    monkeypatch.setattr(extracting, "network_of", lambda _: pytest.fail("The features were not kept."))
     assert (
         read_owner_file(tmp_path / "all.csv", encoder, "label", private=True).examples.features == whole.features
     ).all()
