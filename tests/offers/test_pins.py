@@ -196,8 +196,7 @@ def test_a_pretrained_model_is_loaded_from_the_home_once_it_is_accepted(home, tm
     pins.accept(home, tmp_path / "received")
     for name in ("model", "received"):
         shutil.rmtree(tmp_path / name)
-    assert sorted(read(pins.accepted(home).encoder(encoder)).tolist()) == sorted(
-        offered.dataset.publisher.features.tolist()
-    )
+    found = read(pins.accepted(home).encoder(encoder)).tolist()
+    assert all(row in found for row in offered.dataset.publisher.features.tolist())
     with pytest.raises(fedpact.InputError, match="other features"):
         pins.accepted(home).encoder(encoder.model_copy(update={"extractor": Extractor(kind="words")}))

@@ -166,25 +166,28 @@ def _scattered(rows: Iterable[tuple[int, NDArray[Any]]], count: int, sample: NDA
 
     if min(sample.shape[1:]) < 8:
         raise InputError('training.features = "scattering" needs images of 8 pixels a side or more. Use "raw".')
-    waiting: list[list[tuple[int, NDArray[Any]]]] = [[] for _ in range(images_at_once(*sample.shape))]
+    # For each place: the images that wait for it, each with the rows that have it.
+    waiting: list[dict[bytes, list[int]]] = [{} for _ in range(images_at_once(*sample.shape))]
 
     def transformed(batch: NDArray[Any]) -> NDArray[Any]:
         return normalised(scattering(torch.from_numpy(batch))).flatten(1).numpy()
 
     def take_one_of_each() -> None:
         batch = np.zeros((len(waiting), *sample.shape), np.float32)
-        taken = {place: line.pop() for place, line in enumerate(waiting) if line}
-        for place, (_, pixels) in taken.items():
-            batch[place] = pixels
-        found[[row for row, _ in taken.values()]] = transformed(batch)[list(taken)]
+        taken = {place: line.popitem() for place, line in enumerate(waiting) if line}
+        for place, (content, _) in taken.items():
+            batch[place] = np.frombuffer(content, np.float32).reshape(sample.shape)
+        features = transformed(batch)
+        for place, (_, having) in taken.items():
+            found[having] = features[place]
 
     found = new_array((count, transformed(sample[None].astype(np.float32)).shape[1]), np.float32)
     found[:] = 0
     for row, pixels in rows:
         with np.errstate(over="ignore"):
-            scaled = pixels.astype(np.float32) / (255 if pixels.dtype == np.uint8 else 1)
-        line = waiting[zlib.crc32(scaled.tobytes()) % len(waiting)]
-        line.append((row, scaled))
+            content = (pixels.astype(np.float32) / (255 if pixels.dtype == np.uint8 else 1)).tobytes()
+        line = waiting[zlib.crc32(content) % len(waiting)]
+        line.setdefault(content, []).append(row)
         if all(waiting) or len(line) > _MOST_WAITING:
             take_one_of_each()
     while any(waiting):
