@@ -132,13 +132,13 @@ def within_contract(entries: list[Entry], use: Use) -> bool:
     """Whether the releases under `use`'s contract keep to its `max_epsilon`.
 
     The tight accountant needs releases that are fixed beforehand, though they may be asked in any order (Vadhan and
-    Zhang 2023), and need not all be. That is so if they are of one kind, and no matter if each takes all rows.
-    Otherwise a publisher could pick the mix of shares by the results so far. So the mix is fixed: the first of
-    `use.shares` that fit. Each release must have its own among those, of at least its share.
+    Zhang 2023), and need not all be. Where each takes all rows, any mix of shares is sound. Where rows are sampled,
+    a publisher must not pick the mix by the results so far. So it is fixed: the first of `use.shares` that fit.
+    Each release must have its own among those, of at least its share.
     """
     if use.max_epsilon == math.inf:
         return True
-    if use.noise is None or use.noise.mechanism.releases(1).rate == 1 or len(use.planned or ()) < 2:
+    if use.noise is None or use.noise.mechanism.releases(1).rate == 1 or not use.planned:
         return contract_epsilon(entries, use) <= use.max_epsilon
     (made, others), shares = shares_made(entries, use), use.shares
 
