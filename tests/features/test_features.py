@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from clipping import clipped, clipped_by_a_loop
-from cohorts import accepted
+from cohorts import accepted, at_home, client_of
 from kymatio.scattering2d.frontend.torch_frontend import ScatteringTorch2D
 from networks import classes
 from PIL import Image
@@ -20,7 +20,6 @@ from fedpact.data.owner_file import read_owner_file
 from fedpact.data.selection import chosen_rows
 from fedpact.features import extracting, pretrained
 from fedpact.features.scattering import scattering
-from fedpact.flower.client import Client
 from fedpact.models.vetting import learner_for
 from fedpact.scenario.datasets import load_dataset
 from fedpact.user_code import import_torchvision
@@ -83,8 +82,9 @@ def test_a_real_owner_trains_on_a_folder_of_images(tmp_path, features, caplog):
     shutil.move(photos / "A", tmp_path / "A")
     sale = scenario(photos, features=features)
     path = accepted(tmp_path, sale, lambda _, file: shutil.copytree(tmp_path / "A", file.with_name("data")))["A"]
-    assert fedpact.check(path.parent, data=tmp_path / "A").rows == 60
-    assert len(Client(path, data=tmp_path / "A").respondent.holdings.examples) == 60 and "cut.png" in caplog.text
+    with at_home(path):
+        assert fedpact.check(path.parent, data=tmp_path / "A").rows == 60
+    assert len(client_of(path, data=tmp_path / "A").respondent.holdings.examples) == 60 and "cut.png" in caplog.text
 
 
 @pytest.mark.slow

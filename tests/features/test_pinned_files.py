@@ -10,10 +10,15 @@ from safetensors.torch import load_file
 from tiny_models import edit, text_model, timm_model
 
 import fedpact
+from fedpact.data.columns import Column
+from fedpact.data.encoder import Encoder
 from fedpact.features import model_files
 from fedpact.features.extracting import extract
 from fedpact.features.extractor import Extractor
 from fedpact.features.pretrained import describe, network_of
+from fedpact.models.builtin import Builtin
+from fedpact.models.card import ModelCard
+from fedpact.models.predictor import model_file
 
 pytestmark = pytest.mark.slow
 TEXTS, IMAGES = ["tea was very good", "jam"], np.random.default_rng(0).integers(256, size=(2, 3, 32, 32), dtype="uint8")
@@ -104,3 +109,14 @@ def test_an_extractor_of_release_0_2_has_a_path_and_no_list_of_files(tmp_path, m
         digest.update(file.name.encode() + hashlib.sha256(file.read_bytes()).digest())
     old = Extractor(kind="text", source=str(folder), sha256=digest.hexdigest())
     assert features(old) == pytest.approx(by_hand(folder), abs=1e-6)
+
+
+def test_a_saved_model_finds_its_network_beside_it(tmp_path):
+    extractor, linear = describe(str(text_model(tmp_path / "model"))), Builtin("linear", 1, (1, 1))
+    encoder = Encoder(shape=(16,), columns=[Column(name="text", text=16)], classes=("a", "b"), extractor=extractor)
+    module, card = linear((16,), 2), ModelCard(encoder=encoder, metric="accuracy", builtin=linear)
+    (tmp_path / "model.safetensors").write_bytes(model_file(card, module.state_dict()))
+    expected = module(torch.from_numpy(by_hand(tmp_path / "model"))).softmax(1).detach().numpy()
+    (tmp_path / "model").rename(tmp_path / "pretrained")
+    network_of.cache_clear()
+    assert fedpact.load_model(tmp_path).probabilities(TEXTS) == pytest.approx(expected, abs=1e-5)

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from cohorts import accepted, client_of
 from pydantic import ValidationError
 from tiny_models import sentences, text_model
 from torch import nn
@@ -200,3 +201,27 @@ def test_a_pretrained_model_is_loaded_from_the_home_once_it_is_accepted(home, tm
     assert all(row in found for row in offered.dataset.publisher.features.tolist())
     with pytest.raises(fedpact.InputError, match="other features"):
         pins.accepted(home).encoder(encoder.model_copy(update={"extractor": Extractor(kind="words")}))
+
+
+@pytest.mark.slow
+def test_a_real_owner_trains_with_pinned_code_and_weights_though_one_row_fails(tmp_path, monkeypatch, caplog):
+    rows = pd.DataFrame({"text": sentences(np.random.default_rng(0), 30), "label": [0, 1] * 15})
+    (tmp_path / "head.py").write_text("from torch import nn\nbuild = lambda inputs: nn.Linear(inputs, 2)")
+    monkeypatch.chdir(tmp_path)
+    features = str(text_model(tmp_path / "model", missing=1))
+    scenario = fedpact.Scenario(
+        publisher={"name": "P", "purpose": "To try.", "baseline": "none"},
+        market={"solver": "agreed", "owners": [{"name": "A", "rows": 30, "agreed_pay": 5}]},
+        privacy={"tiers": [{"name": "open", "epsilon": 8}]},
+        training={"dataset": {"publisher": rows}, "features": features, "model": "head:build", "tune": False}
+        | {"warm_start": False, "rounds": 1},
+    )
+    own = rows.assign(text=["tea was rare", *rows.text[1:]])
+    path = accepted(tmp_path, scenario, lambda _, at: own.to_csv(at.with_name("data.csv"), index=False), anyway=False)[
+        "A"
+    ]
+    assert not [file for file in path.parent.rglob("*.*") if features.encode() in file.read_bytes()]
+    for folder in (path.with_name("code"), path.with_name("pretrained"), tmp_path / "model"):
+        shutil.rmtree(folder)
+    assert len(client_of(path).respondent.holdings.examples) == 29
+    assert "row 2, column text gives no features" in caplog.text
