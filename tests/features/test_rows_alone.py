@@ -23,11 +23,6 @@ EXTRACTORS = [
     pytest.param(lambda _: Extractor(kind="scattering", image_shape=(3, 12, 12)), id="scattering"),
     pytest.param(lambda at: describe(str(text_model(at))), id="text", marks=slow),
     pytest.param(lambda at: describe(str(text_model(at, mask=False))), id="text with no mask", marks=slow),
-    pytest.param(
-        lambda at: describe(str(text_model(at, kind="BigBird", block_size=2, num_random_blocks=1))),
-        id="text by a network that rebuilds itself for a short one",
-        marks=slow,
-    ),
     pytest.param(lambda at: describe(str(text_model(at)), tokens=12), id="tokens", marks=slow),
     pytest.param(lambda at: describe(str(image_model(at))), id="image", marks=slow),
     pytest.param(lambda at: describe(str(timm_model(at))), id="timm", marks=slow),
@@ -51,6 +46,17 @@ def test_a_rows_features_do_not_depend_on_the_others(tmp_path, make):
             np.testing.assert_array_equal(extract(extractor, rows[some]), whole[some])
         np.testing.assert_array_equal(extract(extractor, rows), whole)  # from the cache
     np.testing.assert_array_equal(first_alone, whole[:1])
+
+
+@slow
+def test_a_network_that_rebuilds_itself_for_a_short_text_is_put_back(tmp_path):
+    text_model(tmp_path, kind="BigBird", block_size=2, num_random_blocks=1, initializer_range=1.0)
+    from transformers import AutoModel, AutoTokenizer
+
+    long = " ".join(sentences(np.random.default_rng(0), 5))
+    tokens = AutoTokenizer.from_pretrained(tmp_path)(long, return_tensors="pt")
+    mean = AutoModel.from_pretrained(tmp_path)(**tokens).last_hidden_state[0].mean(0).detach()
+    assert extract(describe(str(tmp_path)), ["tea", long])[1] == pytest.approx((mean / mean.norm()).numpy(), abs=1e-5)
 
 
 def test_scattered_images_come_back_in_their_order():

@@ -173,11 +173,11 @@ class Accepted:
 
     def model(self) -> Any:
         """The function that builds the model, or None if the offer brings none. This runs its module."""
-        return self._function(self.pins.code and self.pins.code.model)
+        return self._function(self.pins.code.model if self.pins.code else None)
 
     def loss(self) -> Any:
         """The loss, or None if the offer brings none. This runs its module."""
-        return self._function(self.pins.code and self.pins.code.loss)
+        return self._function(self.pins.code.loss if self.pins.code else None)
 
     def encoder(self, encoder: Encoder) -> Encoder:
         """A received `encoder`, made fit to read rows with. It is an error unless its extractor is the pinned one."""
