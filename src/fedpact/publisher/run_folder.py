@@ -108,8 +108,7 @@ def history_for(scenario: Scenario, folder: Path) -> History:
 
 def changes_since(stored: dict[str, Any], scenario: Scenario) -> list[str]:
     """Each key in which `scenario` differs from a `stored` one, in words."""
-    before = _flat(as_stored(Scenario.model_validate(stored)))
-    after = _flat(as_stored(scenario))
+    before, after = (_flat(as_stored(one) | {"seed": one.seed}) for one in (Scenario.model_validate(stored), scenario))
     return [
         f"{key} was {before.get(key)!r} and is now {after.get(key)!r}"
         for key in before | after
