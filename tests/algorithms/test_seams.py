@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from cohorts import deployed, serve
+from cohorts import at_home, deployed, serve
 from helpers import ROOT, stop_after
 from safetensors.numpy import load_file
 
@@ -99,7 +99,8 @@ def test_real_owners_answer_it_under_a_signed_contract(scenario, tmp_path, aggre
     run = serve(tmp_path, scenario, clients)
     spent = check(run.model_dump(), spare)
     for client in clients.values():
-        assert fedpact.account(client.file.data).epsilon == pytest.approx(spent, rel=1e-9)
+        with at_home(client.engagement.data):
+            assert fedpact.account().epsilon == pytest.approx(spent, rel=1e-9)
     assert fedpact.verify(run.folder).ok
 
 

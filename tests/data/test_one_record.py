@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow.parquet
 import pytest
 import torch
-from cohorts import accepted
+from cohorts import accepted, client_of
 from helpers import ROOT, small, unsynced
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,7 +25,6 @@ from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder
 from fedpact.data.owner_file import read_owner_file
 from fedpact.data.selection import chosen_rows
-from fedpact.flower.client import Client
 from fedpact.models.vetting import learner_for
 from fedpact.scenario.datasets import load_dataset
 from fedpact.tables import FileKeys
@@ -147,6 +146,7 @@ def test_a_record_on_which_the_model_fails_has_a_zero_gradient(unit):
 
 def token_owner(folder, features, unit="record"):
     folder.mkdir(exist_ok=True)
+    (folder / "token_model.py").write_text(f"from torch import nn\n{inspect.getsource(tokens)}")
     public = np.arange(80).reshape(40, 2) % 5
     scenario = small(
         {
@@ -157,30 +157,30 @@ def token_owner(folder, features, unit="record"):
             "privacy.unit": unit,
             "training.dataset": {"publisher": (public, public[:, 0] % 2)},
             "training.standardise": False,
-            "training.model": tokens,
+            "training.model": "token_model:tokens",
         }
     )
 
     def write(place, path):
         np.savez(path.with_name("data.npz"), features=np.array(features), labels=np.zeros(len(features)))
 
-    path = accepted(folder, scenario, write)["A"]
-    path.with_name("my_module.py").write_text(f"from torch import nn\n{inspect.getsource(tokens)}build = tokens")
-    return path
+    return accepted(folder, scenario, write)["A"]
 
 
 @pytest.mark.parametrize("unit", ["record", "client"])
 @pytest.mark.parametrize("features", [[[0, 1], [2, 99]], [[-7, 1]]], ids=["one bad row", "no good row"])
 @pytest.mark.slow
-def test_an_owner_is_told_of_a_bad_token_and_the_publisher_is_not(tmp_path, caplog, features, unit):
-    client = Client(token_owner(tmp_path, features, unit))
+def test_an_owner_is_told_of_a_bad_token_and_the_publisher_is_not(tmp_path, monkeypatch, caplog, features, unit):
+    monkeypatch.chdir(tmp_path)
+    client = client_of(token_owner(tmp_path, features, unit))
     assert f"row {len(features) - 1} makes the model fail" in caplog.text
     reply = client.answer(FRONT_DOOR["request_to"](client, size=29))
-    assert dict(reply["facts"]) == {"name": "A", "round": 1, "attempt": 0}
+    assert dict(reply["facts"]) == {"name": "A", "round": 1, "attempt": 0, "confirmed": 0}
     assert reply["arrays"]["values"].numpy().all()
 
 
-def test_a_run_folder_has_nothing_of_the_owners_rows_before_noise(tmp_path):
+def test_a_run_folder_has_nothing_of_the_owners_rows_before_noise(tmp_path, monkeypatch):
+    monkeypatch.setattr("secrets.token_hex", lambda size: "00" * size)  # each run has a random nonce
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.normal(size=600), "label": rng.integers(2, size=600)})
     frame["owner"] = np.resize([*"ABCD", "publisher", "test"], 600)
@@ -208,9 +208,10 @@ def test_the_front_door_audit_holds_and_fails_on_the_old_choice_of_rows(tmp_path
 
 def test_the_real_count_does_not_scale_an_update(tmp_path):
     path = FRONT_DOOR["deploy"](tmp_path, samples=200, sample_rate=1, local_steps=1)
+    deviation = FRONT_DOOR["client_of"](path).engagement.rule.deviation(200)
     for rows in (20, 200):
         seen = FRONT_DOOR["observe"](path, FRONT_DOOR["ROWS"][:rows], 15)
-        assert seen.std(axis=0, ddof=1).mean() == pytest.approx(Client(path).file.rule.deviation(200), rel=0.15)
+        assert seen.std(axis=0, ddof=1).mean() == pytest.approx(deviation, rel=0.15)
 
 
 def test_a_header_that_spans_lines_still_leaves_each_row_to_itself(tmp_path):
@@ -226,3 +227,13 @@ def test_in_a_parquet_file_neither_minus_zero_nor_an_impossible_date_reaches_ano
     found = read_owner_file(tmp_path / "d.parquet", ENCODER, "label", private=True)
     assert np.signbit(found.examples.features[:, 2]).tolist() == [True, False]
     assert "row 4" in found.faults[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["the owner's own column", "no column"])
+def test_a_person_of_fifty_rows_passes_the_stated_epsilon_only_without_the_column(tmp_path, monkeypatch, case):
+    monkeypatch.setattr("fedpact.owner.account.durable_database", unsynced)
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    audited = runpy.run_path(ROOT / "benchmarks/persons.py")["audited"]
+    stated, proven = audited(tmp_path, case, 300, samples=200, sample_rate=1, local_steps=1)
+    assert (proven > stated) == (case == "no column")

@@ -3,10 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from cohorts import deployed, serve
 
 import fedpact
 from fedpact.errors import InputError
 from fedpact.forecast.appraisal import appraisal_query
+from fedpact.forecast.versioned.appraisal import CELL
+from fedpact.identity.signatures import read_signed
+from fedpact.offers.records import SignedBid
 from fedpact.report.privacy import tiers_section
 from fedpact.scenario.job import Job
 
@@ -62,7 +66,10 @@ def test_the_person_column_is_nothing_else(column):
 def test_rows_per_person_come_from_public_rows_alone():
     table = visits(20)
     more = pd.concat([table, *[table[table.owner == "A"]] * 9])
-    assert [Job(scenario(rows, person_column="id")).noise(1).rows_per_person for rows in (table, more)] == [4, 4]
+    assert [Job(scenario(rows, person_column="id", tune=False)).noise(1).rows_per_person for rows in (table, more)] == [
+        4,
+        4,
+    ]
     assert Job(without_public_rows(person_column="id")).noise(1).rows_per_person == 1
 
 
@@ -99,3 +106,21 @@ def test_audits_flag_a_false_appraisal_and_no_honest_owner_of_persons_with_many_
 def test_private_scaling_needs_no_number_of_rows_per_person(tmp_path):
     fedpact.run(without_public_rows(1000, person_column="id"), tmp_path / "run")
     assert fedpact.load_model(tmp_path / "run").card.encoder.centre == pytest.approx([20, 0], abs=0.3)
+
+
+@pytest.mark.slow
+def test_real_owners_are_appraised_and_train_by_person(tmp_path):
+    table, owners = visits(), [{"name": name, "agreed_pay": 1, "rows": 800} for name in "ABC"]
+    public = table[~table.owner.isin([*"ABC"])]
+    with pytest.raises(InputError, match="looks like a person's ID"):
+        deployed(tmp_path, scenario(public, market={"owners": owners}))
+    said = scenario(public, market={"owners": owners, "appraisal": 2}, person_column="id")
+
+    def write(place, path):
+        table[table.owner == "ABC"[place]].to_csv(path.with_name("data.csv"), index=False)
+
+    run = serve(tmp_path, said, deployed(tmp_path, said, write, anyway=False))
+    counts = [sum(read_signed(file, SignedBid)[1].counts[:-1]) / CELL for file in tmp_path.glob("offer/bids/*.json")]
+    assert counts == pytest.approx([200] * 3, abs=40)
+    assert (run.flags, run.accuracy > 0.85) == ((), True)
+    assert fedpact.verify(run.folder)

@@ -63,11 +63,7 @@ def read_sources(source: Any, reading: Reading, *, private: bool) -> list[Source
     """The parts of `source`. With a person column, each has its persons."""
     label, owner, person = reading.label_column, reading.owner_column, reading.person_column
     parts = list(read_source(source, label, owner, person=person, private=private, keys=reading.file))
-    if person is None:
-        return parts
-    if parts and all(part.persons is None for part in parts):
-        parts[0].refuse_unless_it_has_persons(person)
-    return list(_with_persons(parts, person))
+    return parts if person is None else list(_with_persons(parts, person))
 
 
 def _with_persons(parts: Sequence[SourceRows], column: str) -> Iterator[SourceRows]:
@@ -81,7 +77,8 @@ def _with_persons(parts: Sequence[SourceRows], column: str) -> Iterator[SourceRo
         unnamed = np.setdiff1d(np.flatnonzero(persons == NOBODY), owned)
         persons[unnamed] = first + np.arange(len(unnamed))
         first += len(unnamed)
-        yield replace(part, persons=persons)
+        notes = [f"{len(unnamed):,} public rows have no {column}, and each counts as one person."] * bool(len(unnamed))
+        yield replace(part, persons=persons, notes=(*part.notes, *notes))
 
 
 def unexplained_ids(sources: Sequence[SourceRows], reading: Reading, inputs: Iterable[str] = ()) -> tuple[str, ...]:
