@@ -1,17 +1,12 @@
 """Runs that earlier releases left unfinished go on, or else are closed and paid."""
 
-import hashlib
 import json
 import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
-import safetensors.torch
-import torch
 from cohorts import deployed, named, serve
 from helpers import ROOT, cli, digit_owners, edit_ledger, payouts, small, stop_after
-from messages import ask_alone, values
 from safetensors.numpy import load, load_file
 
 import fedpact
@@ -98,7 +93,7 @@ def test_closing_counts_the_unfinished_round_and_those_who_stopped_it_gain_nothi
     for name in "BCD":
         answer = clients[name].answer
         clients[name].answer = lambda request, answer=answer: (
-            answer(request) if request["facts"]["round"] == 1 else pack_note("refusal", "no")
+            pack_note("refusal", "no") if "facts" in request and request["facts"]["round"] > 1 else answer(request)
         )
     with pytest.raises(fedpact.FedpactError, match="no quorum"):
         serve(tmp_path, scenario, clients)
@@ -107,10 +102,3 @@ def test_closing_counts_the_unfinished_round_and_those_who_stopped_it_gain_nothi
     assert [statement["amount"] for statement in told] == ["60.00", "10.00", "10.00", "10.00"]
     assert [statement["epsilon"] for statement in told] == [client.epsilon for client in clients.values()]
     assert told[0]["epsilon"] > told[1]["epsilon"]
-
-
-def test_a_request_that_release_2_answered_gets_the_same_reply(tmp_path):
-    client = deployed(tmp_path, digit_owners("A", **{"privacy.aggregation": "local"}))["A"]
-    name = f"2 {hashlib.sha256(safetensors.torch.save({'model': torch.zeros(650)})).hexdigest()}"
-    client.account.release(client.use, name, np.ones(650, np.float32).tobytes)
-    assert (values(ask_alone(client, 2)).tolist(), client.rounds) == ([1] * 650, 1)

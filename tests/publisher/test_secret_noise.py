@@ -74,6 +74,9 @@ def test_a_run_resumes_in_its_home_and_cannot_be_repeated_elsewhere(lenders, tmp
     assert model(fedpact.run(scenario, tmp_path / "c")) != model(run)
     assert all(2 < told["epsilon"] <= 3 and told["delta"] == 1e-5 for told in statements(run))
     assert fedpact.verify(run.folder).ok
+    told = next((run.folder / "statements").iterdir())
+    told.write_text(told.read_text().replace('"a row"', '"a person"'))
+    assert "protects a person, but the ledger gives a row" in fedpact.verify(run.folder).problems[0]
 
 
 def test_an_appraisal_is_the_same_in_one_home_and_not_in_another(lenders, tmp_path, monkeypatch):

@@ -4,12 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
+from typing import Literal
 
 from fedpact.contract import Contract, OwnerContract
 from fedpact.ledger.payouts import Settlement
 from fedpact.ledger.records import Flag, Payout
 from fedpact.money import to_major
-from fedpact.records import Record
+from fedpact.records import Record, omitted_if
 
 FORMAT = 1
 STATEMENTS = "statements"  # their folder within a run's
@@ -28,6 +29,10 @@ class Statement(Record):
     epsilon_replaced: float | None = None
     """The same for one record, or a client's whole data, replaced by another."""
     delta: float | None = None
+    protects: Literal["a row", "a person", "all of the owner's data"] | None = None
+    """What that ε is for. None if there is no ε, and in the statements of release 0.2."""
+    owners_per_person: int = omitted_if(1)
+    """The ε holds for someone who is at up to so many owners."""
     contribution: float | None
     currency: str
     amount: Decimal
@@ -47,6 +52,7 @@ def file_name(place: int, name: str) -> str:
 def statements(contract: Contract, settled: Settlement, head: str) -> Iterator[Statement]:
     """One for each owner who takes part."""
     payouts = {payout.name: payout for payout in settled.payouts}
+    within_an_owner = "a person" if contract.training.person_column else "a row"
     for place, owner in enumerate(contract.owners):
         payout, contribution = payouts[owner.name], settled.contributions.get(place)
         noise = None if contract.repeatable else owner.noise
@@ -58,6 +64,8 @@ def statements(contract: Contract, settled: Settlement, head: str) -> Iterator[S
             epsilon=settled.epsilons[place] if noise else None,
             epsilon_replaced=noise.epsilon_replaced(settled.spent[place]) if noise else None,
             delta=noise.delta if noise else None,
+            protects=noise and ("all of the owner's data" if noise.unit == "client" else within_an_owner),
+            owners_per_person=contract.training.owners_per_person,
             contribution=contribution.value if contribution else None,
             currency=contract.currency,
             amount=to_major(payout.amount, contract.decimals),

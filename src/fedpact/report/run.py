@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from fedpact.data.persons import protected
 from fedpact.ledger.records import Flag
 from fedpact.publisher.results import Run
 from fedpact.publisher.run_folder import REPORT
@@ -28,7 +29,7 @@ def write_report(scenario: Scenario, run: Run) -> None:
 def run_document(scenario: Scenario, run: Run) -> Document:
     """What happened, and then the plan behind it and each owner's pay."""
     plan = run.plan
-    answer = [*outcome_words(scenario, run), *_what_came_of_it(run), *_who_trained(run)]
+    answer = [*outcome_words(scenario, run), *_what_came_of_it(run), *_who_trained(scenario, run)]
     if not plan.privacy:
         answer.append("No noise was added, so this run gives no privacy guarantee.")
     if run.flags:
@@ -77,7 +78,7 @@ def _estimates(run: Run) -> Iterator[ReportSection]:
         yield ReportSection("Estimates", [ReportTable(["Of", "Estimate"], rows)])
 
 
-def _who_trained(run: Run) -> Iterator[str]:
+def _who_trained(scenario: Scenario, run: Run) -> Iterator[str]:
     """What happened, which may fall short of the plan."""
     trained = [owner for owner in run.owners if owner.rounds]
     count = f"{len(trained):,} of {len(run.owners):,} owners"
@@ -93,9 +94,10 @@ def _who_trained(run: Run) -> Iterator[str]:
     spent = Counter(
         epsilon(value) for value in sorted(filter(None, (o.epsilon for o in run.owners if o.samples)), reverse=True)
     )
-    if spent:
+    if spent and (privacy := scenario.privacy):
         parts = [f"{'each' if len(spent) == 1 else f'{owners:,}'} spent ε = {value}" for value, owners in spent.items()]
-        yield f"For privacy, {listing(parts)}. A smaller ε means stronger privacy."
+        subject = protected(scenario.training.person_column, privacy.owners_per_person, privacy.unit)
+        yield f"For privacy, {listing(parts)}. That protects {subject}. A smaller ε means stronger privacy."
 
 
 def _accuracy(run: Run) -> ReportSection:

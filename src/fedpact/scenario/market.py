@@ -141,7 +141,7 @@ class Owner(WorkerOverrides):
     capacity: NonNegative | None = None
     """The most samples that the owner can bring."""
     rows: Whole | None = None
-    """How many rows it declares that its file has. That is public. By default, those found, or else its capacity."""
+    """How many rows it declares. That is public, so give a round number. By default, those found, or its capacity."""
     max_epsilon: Positive | None = None
     """The owner is put in no tier with a greater ε. If there is none, it stays out."""
     leak_price: NonNegative | None = None

@@ -45,7 +45,17 @@ def _differences(told: Statement, by_name: Mapping[str, Statement], ledger_forma
             f"The statement of {told.name} has the head {told.head}, but the ledger ends in {right.head}. The ledger "
             "was rewritten, or the statement is from another run."
         )
-    exact = ("amount", "withheld", "currency", "samples", "tier", "rounds", "contribution")
+    exact: tuple[str, ...] = (
+        "amount",
+        "withheld",
+        "currency",
+        "samples",
+        "tier",
+        "rounds",
+        "contribution",
+        "owners_per_person",
+    )
+    exact += ("protects",) if told.protects else ()
     wrong = [key for key in exact if getattr(told, key) != getattr(right, key)]
     wrong += [
         key for key in ("epsilon", "epsilon_replaced", "delta") if _differ(getattr(told, key), getattr(right, key))
