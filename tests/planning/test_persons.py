@@ -124,3 +124,16 @@ def test_real_owners_are_appraised_and_train_by_person(tmp_path):
     assert counts == pytest.approx([200] * 3, abs=40)
     assert (run.flags, run.accuracy > 0.85) == ((), True)
     assert fedpact.verify(run.folder)
+
+
+@pytest.mark.slow
+def test_an_owner_who_counts_persons_by_itself_still_answers_all_that_a_contract_for_rows_asks(tmp_path):
+    table, owners = visits(1000, owners=tuple("ABC")), [{"name": name, "agreed_pay": 1, "rows": 1000} for name in "ABC"]
+    said = scenario(None, {"aggregation": "secure"}, {"owners": owners}, **STATED)
+
+    def write(place, path):
+        table[table.owner == "ABC"[place]].to_csv(path.with_name("data.csv"), index=False)
+
+    run = serve(tmp_path, said, deployed(tmp_path, said, write, anyway=False, person_column="id"))
+    assert fedpact.load_model(run.folder).card.encoder.centre == pytest.approx([20, 0], abs=0.3)
+    assert run.paid == 3

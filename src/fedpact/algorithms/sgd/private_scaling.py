@@ -43,12 +43,9 @@ def _numeric(encoder: Encoder) -> Bools:
 class Means(Statistic):
     """A row's inputs and label, each within −1 to 1.
 
-    If they are `counted`, a 1 follows. The contract counts rows, so only that tells how many persons a sum is over.
+    If the query has the array `counted`, a 1 follows. The contract counts rows, so only that tells how many persons a
+    sum is over.
     """
-
-    def __init__(self, card: ModelCard, *, counted: bool = False) -> None:
-        super().__init__(card)
-        self._counted = counted
 
     @staticmethod
     def divisor(encoder: Encoder, *, counted: bool = False) -> float:
@@ -57,13 +54,13 @@ class Means(Statistic):
 
     def size(self, query: Query) -> int:
         encoder = encoder_at(self.card, query)
-        return math.prod(encoder.shape) + encoder.outputs + self._counted
+        return math.prod(encoder.shape) + encoder.outputs + ("counted" in query.arrays)
 
     def vectors(self, rows: Examples, query: Query) -> NDArray[Any]:
-        encoder = encoder_at(self.card, query)
+        encoder, counted = encoder_at(self.card, query), "counted" in query.arrays
         parts = self._parts(encoder, encoder.inputs(rows.features), encoder.target.encode(rows.labels))
-        values = np.concatenate([*parts, np.ones((len(rows), int(self._counted)))], axis=1, dtype=np.float32)
-        return values.clip(-1, 1) / np.float32(self.divisor(encoder, counted=self._counted))
+        values = np.concatenate([*parts, np.ones((len(rows), int(counted)))], axis=1, dtype=np.float32)
+        return values.clip(-1, 1) / np.float32(self.divisor(encoder, counted=counted))
 
     def _parts(self, encoder: Encoder, inputs: NDArray[Any], labels: NDArray[Any]) -> list[NDArray[Any]]:
         return [inputs, encoder.target.moments(labels)]
@@ -83,7 +80,7 @@ class Spreads(Means):
 
 def settled(encoder: Encoder, round_: OpenRound, *, counted: bool = False) -> Encoder:
     """`encoder`, centred and scaled by the owners' rows. Where they give no answer, its stated ranges have to do."""
-    answer = round_.ask(Query("means", scaling_arrays(encoder)))
+    answer = round_.ask(Query("means", {**scaling_arrays(encoder), **({"counted": np.ones(1)} if counted else {})}))
     if answer.mean is None or answer.error is None:
         return encoder
     means, divisor, count = answer.mean, Means.divisor(encoder, counted=counted), 1.0

@@ -17,7 +17,7 @@ def statistics_of(card: ModelCard, settings: TrainingSettings, learner: Learner)
     """By name. The contract says which of them may be asked."""
     return {
         "update": Update(card, settings, learner),
-        "means": Means(card, counted=bool(settings.person_column)),
+        "means": Means(card),
         "spreads": Spreads(card),
         "score": Score(card, learner),
     }
