@@ -88,3 +88,12 @@ def test_an_owner_who_counts_persons_under_a_contract_for_rows_is_led_to_declare
 def test_an_owner_is_led_to_a_rough_number_of_rows(tmp_path, declared, severity):
     found = check_file(visits(tmp_path, each=1), KNOWN, declared, private=True)[1]
     assert [(f.severity, "`rows=` 500" in f.message) for f in found] == [(severity, True)] * bool(severity)
+
+
+@pytest.mark.parametrize(("persons", "severity"), [(1, "note"), (70, "doubt")])
+@pytest.mark.parametrize("row", [b"Oslo,1.5,", b"Z\xfcrich,1.5,0"], ids=["no label", "another encoding"])
+def test_the_bad_rows_of_one_person_stop_nothing(tmp_path, row, persons, severity):
+    path = visits(tmp_path)
+    path.write_bytes(path.read_bytes() + b"".join(row + b",%d\n" % (900 + n % persons) for n in range(70)))
+    found = check_file(path, KNOWN, 500, private=True, person_column="patient_id", rows_per_person=3)[1]
+    assert {finding.severity for finding in found} == {severity}

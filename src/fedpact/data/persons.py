@@ -81,7 +81,7 @@ class PersonGroups(NamedTuple):
 
 def protected(person_column: str | None, owners_per_person: int = 1, unit: str = "record") -> str:
     """What an ε is for, as the end of a sentence that begins "ε protects"."""
-    where = "one owner" if owners_per_person == 1 else f"up to {owners_per_person:,} owners"
+    where = "one owner" if owners_per_person == 1 else f"up to {owners_per_person:,} owners, each with this ε or less"
     if unit == "client":
         return "an owner's whole data" + f", for a person who is at {where}" * (owners_per_person > 1)
     if person_column is None:

@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +12,7 @@ import numpy as np
 from fedpact.arrays import Floats
 from fedpact.data.dictionary import Dictionary, DictionaryEntry
 from fedpact.data.owner_file import OwnerRows, OwnerSource
-from fedpact.data.persons import is_roughly, rough
+from fedpact.data.persons import NOBODY, Persons, is_roughly, rough
 from fedpact.data.repeated_ids import repeated_ids
 from fedpact.data.schema import Schema
 from fedpact.errors import InputError
@@ -106,7 +106,7 @@ def check_file(
     try:
         source = OwnerSource.open(path, dictionary.label_column, keys, private=private, person_column=person_column)
         if isinstance(table := source.rows.body, Table) and dictionary.encoder.columns:
-            findings += _encoding_findings(table, dictionary)
+            findings += _encoding_findings(table, dictionary, source.rows.persons)
             findings += _table_findings(table, dictionary)
         if any(finding.severity == "error" for finding in findings):
             return None, findings
@@ -121,7 +121,8 @@ def check_file(
         findings += [found for pair in zip(dictionary.entries, arrays, strict=False) for found in _unit_findings(*pair)]
     if private and person_column is None:
         findings += _id_findings(source, ignore_columns)
-    findings += _bad_row_findings(rows, private=private)
+    affected = len(source.faults) + _persons_in(faults.by_row, source.rows.persons)
+    findings += _bad_row_findings(rows, affected, private=private)
     if private and person_column:
         findings += _person_count_findings(path, rows.examples.person_count, declared, rows_per_person)
     elif declared:
@@ -138,8 +139,16 @@ def _id_findings(source: OwnerSource, explained: Sequence[str]) -> Iterator[File
         yield FileFinding(severity="doubt", kind="persons", column=repeated.column, message=words)
 
 
-def _encoding_findings(table: Table, dictionary: Dictionary) -> Iterator[FileFinding]:
-    """A doubt if it reaches more than one row in the columns that are read, and else a note."""
+def _persons_in(rows: Collection[int], persons: Persons | None) -> int:
+    """How many persons these rows are of. A row that names none counts for itself."""
+    if persons is None:
+        return len(rows)
+    theirs = persons[list(rows)]
+    return len(set(theirs[theirs != NOBODY])) + int((theirs == NOBODY).sum())
+
+
+def _encoding_findings(table: Table, dictionary: Dictionary, persons: Persons | None) -> Iterator[FileFinding]:
+    """A doubt if it reaches more than one person in the columns that are read, and else a note."""
     categories = (name for entry in dictionary.entries for name in entry.categories or ())
     if advice := encoding_advice(table, {*categories, *dictionary.encoder.target.names}):
         columns = {dictionary.label_column, *(entry.name for entry in dictionary.entries if table.has(entry.name))}
@@ -147,7 +156,8 @@ def _encoding_findings(table: Table, dictionary: Dictionary) -> Iterator[FileFin
         if table.encoding and table.encoding.lower().startswith("utf"):  # what could be decoded is right
             reached = {row for row, _ in table.undecoded(columns)}
         effect = f"That spoils {len(reached):,} of {len(table):,} rows." if reached else "No column in use is affected."
-        yield FileFinding(severity="doubt" if len(reached) > 1 else "note", kind="file", message=f"{advice} {effect}")
+        severity: Severity = "doubt" if _persons_in(reached, persons) > 1 else "note"
+        yield FileFinding(severity=severity, kind="file", message=f"{advice} {effect}")
 
 
 def _table_findings(table: Table, dictionary: Dictionary) -> Iterator[FileFinding]:
@@ -213,12 +223,12 @@ def _unit_findings(entry: DictionaryEntry, values: Floats) -> Iterator[FileFindi
         yield FileFinding(severity="doubt" if outside > 0.8 else "note", kind="units", column=entry.name, message=words)
 
 
-def _bad_row_findings(rows: OwnerRows, *, private: bool) -> Iterator[FileFinding]:
-    usable = len(rows.examples)
+def _bad_row_findings(rows: OwnerRows, affected: int, *, private: bool) -> Iterator[FileFinding]:
+    """`affected` counts the persons who have a bad row, so that no single one makes a doubt."""
     if rows.faults:
         fate = "are left out" if private else "with no noise that is refused. Mend them"
         words = "\n  ".join([f"{len(rows.faults):,} rows cannot be used, and {fate}:", *rows.faults[:_MOST_NAMED]])
-        severity: Severity = "doubt" if len(rows.faults) > max(1, usable / 10) else "note"
+        severity: Severity = "doubt" if affected > max(1, rows.examples.person_count / 10) else "note"
         yield FileFinding(severity=severity if private else "error", kind="bad-rows", message=words)
 
 
