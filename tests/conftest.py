@@ -36,6 +36,16 @@ def _charts_are_drawn_but_not_saved(request):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _secret_noise_repeats(request):
+    """So that no test passes or fails by chance. The tests of that secrecy have the real thing."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.name not in ("test_secret_noise.py", "test_homes.py"):
+            patch.setattr("fedpact.home.Home.simulation_secret", lambda _: bytes(32))
+            patch.setattr("fedpact.publisher.recorder.token_hex", lambda size: "00" * size)
+        yield
+
+
 @pytest.fixture
 def brief_training_alone(monkeypatch, tmp_path_factory):
     """For a test of something else, in which tuning the publisher's own network would take most of the time."""

@@ -51,13 +51,18 @@ def test_each_owner_adds_the_noise_of_the_peers_that_it_has_not_confirmed(tmp_pa
 
 @pytest.mark.slow
 def test_a_person_at_two_owners_doubles_the_variance_and_both_must_be_told_so(tmp_path):
-    clients = deployed(tmp_path, digit_owners(**MANY, **{"privacy.owners_per_person": 2}))
+    clients = deployed(tmp_path, digit_owners(**MANY, **{"privacy.owners_per_person": 2, "privacy.tiers.strict": None}))
     clean = total(clients, 0, "ABCD")
     noises = [total(clients, attempt, "D") - clean for attempt in range(1, 7)]
     assert np.var(noises) == pytest.approx(2, rel=0.12)
     request = request_to(clients["A"], shared=SumTerms(cohort=list("ABCD"), colluders=1, bits=32))
     other = replace(request, terms=request.terms | {"owners_per_person": 1})
     assert request.context("", []) != other.context("", [])
+
+
+def test_a_person_at_owners_of_different_tiers_would_not_have_the_stricter_epsilon():
+    with pytest.raises(fedpact.InputError, match="Keep one tier"):
+        digit_owners(**{"privacy.owners_per_person": 2})
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 
 import pytest
-from cohorts import DirectNodes, deployed, named
+from cohorts import DirectNodes, deployed, named, serve
 from helpers import digit_owners
 
 from fedpact.federation.allowance import AT_LIMIT
@@ -49,3 +49,14 @@ def test_no_model_goes_to_an_owner_who_has_not_accepted_or_who_refuses(tmp_path,
     assert {name: models[name] for name in "CD"} == sent
     assert [(owner.rounds, owner.amount) for owner in run.owners] == [(6, 60), (6, 60), (0, 0), (0, 0)]
     assert [owner.epsilon for owner in run.owners[2:]] == [0, 0]
+
+
+@pytest.mark.slow
+def test_owners_who_are_sent_no_more_do_not_hold_up_the_others(tmp_path):
+    scenario = named(digit_owners(**{"publisher.shares_model": False, "privacy.aggregation": "local"}))
+
+    def tamper(name, request, reply):
+        return reply if name == "A" or request["facts"]["round"] < 3 else pack_note("limit", "")
+
+    run = serve(tmp_path, scenario, deployed(tmp_path, scenario), tamper)
+    assert [(owner.rounds, owner.amount) for owner in run.owners] == [(6, 60), (2, 20), (2, 20), (2, 20)]

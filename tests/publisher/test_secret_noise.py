@@ -90,15 +90,24 @@ def test_an_appraisal_is_the_same_in_one_home_and_not_in_another(lenders, tmp_pa
     assert answers(lenders) != here and answers(seeded) == repeatable
 
 
-@pytest.mark.parametrize("owners", ["named", "imagined"])
+@pytest.mark.parametrize("owners", ["named", "imagined", "imagined and appraised"])
 def test_what_anyone_can_repeat_claims_no_guarantee(lenders, tmp_path, owners):
     scenario = fedpact.load(lenders, {"seed": 0}) if owners == "named" else small()
+    if owners == "imagined and appraised":
+        scenario = fedpact.load(lenders, {"training.dataset": "digits"})
     run = fedpact.run(scenario, tmp_path / "a")
     assert model(fedpact.run(scenario, tmp_path / "b")) == model(run)
     for told in statements(run):
         assert (told["epsilon"], told["epsilon_replaced"], told["delta"]) == (None, None, None)
         assert "no privacy guarantee" in told["why"][-1]
     assert any("guarantees no privacy" in note for note in run.notes) and fedpact.verify(run.folder).ok
+
+
+def test_one_more_row_changes_no_public_count(lenders):
+    before = [owner.samples for owner in fedpact.plan(lenders).market.owners]
+    with lenders.training.dataset.open("a") as file:
+        file.write("7,50000,rent,good,North\n")
+    assert [owner.samples for owner in fedpact.plan(lenders).market.owners] == before == [100, 100]
 
 
 def test_a_damaged_secret_is_never_used(lenders):

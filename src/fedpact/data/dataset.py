@@ -104,6 +104,8 @@ class Dataset:
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The columns of its tables that are no input, each with the reason."""
     notes: tuple[str, ...] = ()
+    dealt: bool = False
+    """Whether the owners of `owner_rows` are imagined."""
     """What had to be assumed to read its files."""
     repeated_ids: tuple[str, ...] = ()
     """What was seen of each column that looks like a person's ID, and that the scenario does not explain."""

@@ -89,6 +89,7 @@ class Nodes(Owners):
         self._seen: set[bytes] = set()
         self._consents = Consents(folder)
         self._stopped: set[int] = set()
+        self._trained: set[int] = set()
         self._warned = False
 
     def gather(self) -> None:
@@ -97,14 +98,16 @@ class Nodes(Owners):
         self._watch(lambda: len(self._online) < len(self._owner_of), deadline)
 
     def follow(self, rounds: Sequence[Round]) -> None:
-        self._stopped = set() if self._consents.shares_model else stopped_owners(rounds)
+        if not self._consents.shares_model:
+            self._stopped = stopped_owners(rounds)
+            self._trained = {owner for round_ in rounds for owner in round_.asked if owner not in round_.dropped}
 
     def replies(self, call: Call, attempt: int, asked: Ints) -> Iterator[Replies | Absence]:
         """Ask all at once, and check each answer."""
         noted = Attempt(cohort=asked.tolist(), query=call.query.statistic)
         journal.note_attempts(self._folder, call.number, attempt, [noted])
         requests = {owner: self._request(call, attempt, owner) for owner in asked.tolist()}
-        answers = self._ask_all(requests)
+        answers = self._ask_all(call, requests)
         found = [self._judge(call, owner, request, answers.get(owner)) for owner, request in requests.items()]
         if declined := tuple(reply.owner for reply in found if isinstance(reply, Absence) and reply.declined):
             journal.note_attempts(self._folder, call.number, attempt, [noted.model_copy(update={"declined": declined})])
@@ -116,7 +119,7 @@ class Nodes(Owners):
         attempts = [Attempt(cohort=request.cohort, query=call.query.statistic) for request in requests]
         journal.note_attempts(self._folder, call.number, requests[0].attempt, attempts)
         cohorts = [self._cohort_requests(call, request) for request in requests]
-        answers = self._ask_all({owner: request for cohort in cohorts for owner, request in cohort.items()})
+        answers = self._ask_all(call, {owner: request for cohort in cohorts for owner, request in cohort.items()})
         found = [_added(cohort, answers, call.size) for cohort in cohorts]
         refusals = [tuple(absence.owner for absence in total.absent if absence.declined) for total in found]
         if any(refusals):
@@ -143,13 +146,18 @@ class Nodes(Owners):
                 f"They add more noise, so a sum has {ratio:.2f} times what the plan forecast. Ask them to confirm."
             )
 
-    def _ask_all(self, requests: Mapping[int, Request]) -> dict[int, Reply]:
+    def _ask_all(self, call: Call, requests: Mapping[int, Request]) -> dict[int, Reply]:
         """A query holds the model, so an owner is sent one only after its acceptance has come."""
-        answers: dict[int, Reply] = dict.fromkeys(self._stopped & set(requests), STOPPED)
+        barred = self._stopped & set(requests)
+        if call.quota.when == "each round":
+            self._trained |= set(requests)  # those who then give nothing are stopped
+        elif call.quota.when == "at the end" and not self._consents.shares_model:
+            barred |= set(requests) - self._trained
+        answers: dict[int, Reply] = dict.fromkeys(barred, STOPPED)
         asked = [owner for owner in requests if owner not in answers]
-        calls = {owner: call for owner in asked if (call := self._consents.request(owner)) is not None}
-        signed = self._exchange(calls, MessageType.TRAIN, self._limits.timeout)
-        for owner in calls:
+        unsigned = {owner: content for owner in asked if (content := self._consents.request(owner)) is not None}
+        signed = self._exchange(unsigned, MessageType.TRAIN, self._limits.timeout)
+        for owner in unsigned:
             if not (isinstance(reply := signed.get(owner), RecordDict) and self._consents.take(owner, reply)):
                 answers[owner] = _NOT_ACCEPTED
         contents = {owner: requests[owner].pack(secrets.token_hex()) for owner in asked if owner not in answers}
@@ -166,7 +174,8 @@ class Nodes(Owners):
         return set(self._owner_of.values()) - set(self._online)
 
     def check_quorum(self, number: int, asked: int, absent: Sequence[Absence]) -> None:
-        missing = [absence for absence in absent if absence.reason != AT_LIMIT]
+        missing = [absence for absence in absent if absence.reason not in (AT_LIMIT, STOPPED)]
+        asked -= sum(absence.reason == STOPPED for absence in absent)  # they can never come back
         if asked - len(missing) < math.ceil(round(self._limits.quorum * asked, 9)):
             journal.note_absences(self._folder, number, {absence.owner: absence.reason for absence in absent})
             reasons = " ".join(f"{self._contract.names[absence.owner]}: {absence.reason}." for absence in missing[:5])

@@ -54,9 +54,12 @@ def _simulated_answers(job: Job) -> dict[str, Appraisal]:
             continue
         # Each owner and ε has a stream to itself, so that its answer stays the same in every what-if.
         stream = int.from_bytes(hashlib.sha256(f"{epsilon!r} {owner.name}".encode()).digest()[:8])
-        counts = query.counts(data.owners.take(rows))
+        examples = data.owners.take(rows)
+        counts = query.counts(examples)
         if job.secret:
-            secret = secret_for(job.secret, b"appraisal", counts.tobytes(), repr(sigma).encode())
+            # Not by the counts: two queries would then share their noise just when their answers are equal.
+            facts = ("appraisal", query.model_dump_json(), examples.fingerprint(), repr(sigma))
+            secret = secret_for(job.secret, *map(str.encode, facts))
             noise = SecretRandomSource(secret, stream).normal(len(counts))
         else:
             noise = np.random.default_rng([scenario.seed, stream]).standard_normal(len(counts))

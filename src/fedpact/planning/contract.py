@@ -145,7 +145,7 @@ def _population_terms(job: Job, privacy: PrivacyPlan | None) -> list[_Terms]:
     if privacy.clients > MAX_OWNERS:
         raise scenario.problem(f"a run can have at most {MAX_OWNERS:,} owners. Lower privacy.clients.")
     taken = [tier for tier in privacy.tiers for _ in range(tier.owners or 0)]
-    sizes = job.rows_held or {f"owner {number + 1}": samples or 0 for number in range(len(taken))}
+    sizes = job.declared_rows or {f"owner {number + 1}": samples or 0 for number in range(len(taken))}
     if len(sizes) != len(taken):
         raise scenario.problem(f"training.dataset has {len(sizes):,} owners. Set privacy.clients to that.")
     return [

@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from secrets import token_hex
 
 from fedpact.contract import Contract
 from fedpact.data.dataset import PRIVATE_PARTS
@@ -34,7 +34,7 @@ def plan_and_contract(job: Job, folder: Path) -> tuple[Plan, Contract]:
     contract = contract_of(job, plan)
     if not job.scenario.privacy:
         return plan, contract
-    return plan, contract.model_copy(update={"nonce": secrets.token_hex(16)} if job.secret else {"repeatable": True})
+    return plan, contract.model_copy(update={"nonce": token_hex(16)} if job.secret else {"repeatable": True})
 
 
 @dataclass

@@ -12,7 +12,7 @@ from fedpact.contract import Contract
 from fedpact.data.dataset import Examples
 from fedpact.data.named import NAMES
 from fedpact.errors import InputError
-from fedpact.events import RoundEnded, Stage, advance, emit
+from fedpact.events import RoundEnded, Stage, advance, emit, warn
 from fedpact.federation.algorithm import AlgorithmResult
 from fedpact.federation.owners import Owners
 from fedpact.federation.randomness import secret_for
@@ -62,6 +62,8 @@ class Runner:
         """The engine that has all owners in this process."""
         if self.proof:
             raise InputError(f"{self.folder} holds contracts with real owners. Train it with `serve()`.")
+        if self.job.scenario.privacy and not (self.contract.nonce or self.contract.repeatable):
+            warn("An earlier release began this run with seeded noise, so the ε in its statements is no guarantee.")
         with self.job.naming_errors():
             return nullcontext(self.training.simulated_owners(self.job.scenario.cheats, self._secret()))
 

@@ -151,4 +151,4 @@ def dealt_if_needed(scenario: Scenario, data: Dataset) -> Dataset:
         spoiled = rows[rng.random(len(rows)) < owner.label_noise]
         labels[spoiled] = rng.choice(pool.labels, len(spoiled))
     owner_rows = {owner.name: rows for owner, rows in zip(market.owners, held, strict=True)}
-    return replace(data, owners=replace(pool, labels=labels), owner_rows=owner_rows)
+    return replace(data, owners=replace(pool, labels=labels), owner_rows=owner_rows, dealt=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from fedpact.contract import PrivacyTier, TrainingSettings
 from fedpact.data.dataset import Dataset
+from fedpact.data.persons import rough
 from fedpact.errors import SettingError, suggest
 from fedpact.events import warn
 from fedpact.federation.task import TaskSpec
@@ -259,14 +260,26 @@ class Job:
 
     @cached_property
     def declared_rows(self) -> dict[str, int]:
-        """The public size of each owner's file: as it states it, or else as it is found now."""
-        return self.rows_held | {owner.name: owner.rows for owner in self.owners if owner.rows is not None}
+        """The public size of each owner's file: as it states it, or else as it is found now.
+
+        Where an ε is claimed, a count is rounded, since the exact one tells whether one person is in.
+        """
+        found = self.rows_held
+        if self._claims_privacy:
+            agreed = {owner.name: math.ceil(owner.agreed_samples or 0) for owner in self.owners}
+            found = {name: count and max(rough(count), agreed.get(name, 0)) for name, count in found.items()}
+        return found | {owner.name: owner.rows for owner in self.owners if owner.rows is not None}
 
     @cached_property
     def secret(self) -> bytes | None:
         """What a simulation draws its noise from. None if a seed is stated, or the owners are imagined."""
-        is_seeded = "seed" in self.scenario.model_fields_set or not self.rows_held
-        return None if is_seeded else Home.current().simulation_secret()
+        return Home.current().simulation_secret() if self._claims_privacy else None
+
+    @property
+    def _claims_privacy(self) -> bool:
+        scenario = self.scenario
+        is_unseeded = scenario.privacy is not None and "seed" not in scenario.model_fields_set
+        return is_unseeded and bool(self.rows_held) and not self.dataset.dealt
 
     @cached_property
     def capacities(self) -> list[float]:

@@ -85,7 +85,7 @@ class Privacy(Section):
     confirmed_peers: bool = False
     """Under "secure": whether an owner must confirm every peer's fingerprint before it can accept its contract."""
     owners_per_person: Annotated[Count, Field(le=1000)] = 1
-    """At how many owners one person may be. Each ε then holds for a person who is at so many."""
+    """At how many owners one person may be. Each ε then holds for a person who is at so many. It needs one tier."""
     open_rounds: Annotated[float, Field(ge=0, le=1)] | None = None
     """Under "secure": the share of rounds with local noise. By default 0.05 for audits, and 0.25 for contributions."""
     spare_attempts: Annotated[Whole, Field(le=MAX_ROUNDS)] | None = None
@@ -112,6 +112,11 @@ class Privacy(Section):
     @model_validator(mode="after")
     def _agrees(self) -> Self:
         refuse_repeats(tier.name for tier in self.tiers)
+        if self.owners_per_person > 1 and len(self.tiers) > 1:
+            raise ValueError(
+                "has owners_per_person with several tiers. A person at two owners gets about the weaker tier's ε, "
+                "whatever the stricter promises. Keep one tier."
+            )
         replaces = {"a": ("pool_scale", "loss_floor", "bound"), "bound": ("loss_floor", "noise_weight")}
         for key, others in replaces.items():
             for other in others:
