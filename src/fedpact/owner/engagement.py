@@ -66,8 +66,9 @@ class Engagement:
     @cached_property
     def epsilon(self) -> float | None:
         """The most that the contract spends, its appraisal included. None if it has no noise."""
-        noise = self.contract.noise
-        return noise and min(noise.epsilon(self.training.planned_releases), self.choices.max_epsilon or math.inf)
+        if (noise := self.contract.noise) is None:
+            return None
+        return min(noise.epsilon(self.training.planned_releases), self.choices.max_epsilon or math.inf)
 
     @cached_property
     def use(self) -> Use:
