@@ -295,8 +295,11 @@ def reward_words(terms: OfferTerms) -> Iterator[str]:
     """What an owner has at the end."""
     yield f"A signed statement of your pay in {terms.currency} and of your ε. The publisher makes the payment itself."
     if not terms.shares_model:
+        final = f"The final {_product(terms).split()[-1]} is not sent to you."
+        if terms.training.secure and terms.training.secure.private_statistics:
+            final = "You get no file of the final model, though your machine is sent it to score, if you give a round."
         yield (
-            f"The final {_product(terms).split()[-1]} is not sent to you. While you take part you are sent what each "
+            f"{final} While you take part you are sent what each "
             "round needs, which near the end is almost as good. You are sent nothing more after you refuse a first "
             "request or two in a row, reach your limit, or miss three rounds in a row."
         )
