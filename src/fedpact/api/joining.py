@@ -1,6 +1,7 @@
 """An owner's steps around the training: check, read, accept, and at the end its page."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -120,7 +121,7 @@ def _finished(own: Engagement, dealing: Dealing) -> Membership:
     from fedpact.owner.lead import lead_over_own
 
     code = dealing.terms.pins.accepted(own.home)
-    joint = read_model(model, code.model())
+    joint = read_model(model, code.model(), partial(acceptance.refuse_unfit_card, dealing, MODEL))
     alone, lead = lead_over_own(joint, dealing.read_rows(code.encoder(joint.card.encoder)).examples) or (None, None)
     return result.model_copy(update={"metric": joint.card.metric, "alone": alone, "lead": lead})
 

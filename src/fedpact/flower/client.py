@@ -14,7 +14,7 @@ from fedpact.flower.consents import ACCEPTANCE
 from fedpact.flower.messages import Request, model_file_in, note, pack_note, pack_reply, terms_of
 from fedpact.flower.sharing import CohortMember
 from fedpact.identity import Identity
-from fedpact.identity.signatures import Signed
+from fedpact.identity.signatures import SignatureError, Signed
 from fedpact.ledger.statements import Statement
 from fedpact.owner.acceptance import required_acceptance
 from fedpact.owner.account import LimitError
@@ -86,7 +86,10 @@ class Client:
 
     def _keep(self, text: str, model: bytes | None) -> RecordDict:
         if dealing := self.engagement.dealing:
-            self.statement = keep_result(dealing, Signed.model_validate_json(text), model)
+            try:
+                self.statement = keep_result(dealing, Signed.model_validate_json(text), model)
+            except SignatureError as error:
+                raise UnfitError(f"its statement {error}") from None
         else:
             self.statement = Statement.model_validate_json(text)
         return RecordDict()

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -104,14 +105,19 @@ def _raw_examples(examples: Any, encoder: Encoder) -> Any:
     return examples.numpy() if isinstance(examples, Tensor) else examples
 
 
-def read_model(path: Path, model: Any = None) -> Predictor:
-    """Load what `model_file` wrote. The file holds no code, so a `model` of the user's must be passed again."""
+def read_model(path: Path, model: Any = None, check: Callable[[ModelCard], None] | None = None) -> Predictor:
+    """Load what `model_file` wrote. The file holds no code, so a `model` of the user's must be passed again.
+
+    `check` may refuse its card before anything is built from that.
+    """
     try:
         with safetensors.safe_open(path, "pt") as file:
             card = read_format(path, ModelCard, file.metadata()["fedpact"], FORMAT)
         state = safetensors.torch.load_file(path)
     except (OSError, safetensors.SafetensorError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not a model that fedpact saved. Name a finished run's folder.") from error
+    if check:
+        check(card)
     if model is None and card.builtin is None:
         raise InputError(f"{path} holds the weights of your own model, but no code. Pass it: load_model(path, build).")
     module = build_model(card.builtin or model, card.encoder, 0)

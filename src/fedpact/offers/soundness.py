@@ -7,16 +7,18 @@ from pydantic import Field, ValidationError
 
 from fedpact.errors import InputError
 from fedpact.offers.records import Invitation, OfferTerms
+from fedpact.offers.sizes import appraisal_problems, encoder_problems
 from fedpact.privacy import Noise
 from fedpact.records import Record
-from fedpact.scenario.fields import Count, Fraction, NonNegative, Positive, Whole
+from fedpact.scenario.fields import Count, NonNegative, Positive, Whole
 
 LARGEST_APPRAISAL = 10
 """The most ε that a bid spends, whatever the account's limit."""
 NO_PROTECTION = 100
 """Past this ε, noise counts as none."""
 _USUAL_DELTA, _LARGEST_DELTA = 1e-5, 1e-3
-_SMALLEST_STEP = 1e-8
+_SMALLEST_STEP, _LARGEST_STEP = 1e-8, 1e8
+_MOST_RELEASES = 1_000_000
 
 
 class _Steps(Record):
@@ -32,7 +34,7 @@ class _Tier(Record):
     sigma: Positive
     clip: Positive
     delta: Annotated[float, Field(ge=1e-12, lt=1)]
-    sample_rate: Fraction
+    sample_rate: Annotated[float, Field(ge=_SMALLEST_STEP, le=1)]
     local_steps: Count
 
 
@@ -57,6 +59,11 @@ def offer_problems(terms: OfferTerms, invitation: Invitation, rows: int | None) 
         fault = error.errors()[0]
         yield f"The offer has {fault['loc'][0]} = {fault['input']!r:.40}, which is out of range."
         return
+    if terms.training.most_releases > _MOST_RELEASES:
+        yield f"The offer plans more than {_MOST_RELEASES:,} messages from each owner."
+        return
+    yield from encoder_problems(terms.dictionary.encoder, "The offer's model")
+    yield from appraisal_problems(terms.appraisal.query) if terms.appraisal else ()
     tiers = set(filter(None, terms.tiers)) if terms.tiers else {None}
     if not invitation.on_offer or any(samples < 1 or tier not in tiers for samples, tier in invitation.on_offer):
         yield "The offer has no line, or one with no rows or in none of its tiers."
@@ -90,5 +97,7 @@ def _tier_problems(terms: OfferTerms, noise: Noise) -> Iterator[str]:
             yield f"A tier has {key} = {getattr(noise, key)!r}, where the rest of the offer has {value!r}."
     if min(noise.clip, training.learning_rate) < _SMALLEST_STEP:
         yield f"The offer has a clip or a learning_rate below {_SMALLEST_STEP:g}, where rounding can undo clipping."
+    if max(noise.clip, training.learning_rate) > _LARGEST_STEP:
+        yield f"The offer has a clip or a learning_rate above {_LARGEST_STEP:g}, where a sum can overflow its noise."
     if training.secure and noise.unit == "record" and noise.local_steps > 1:
         yield "The offer has secure aggregation with several local_steps, which shared noise does not cover."

@@ -5,6 +5,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from cryptography import x509
+
 from fedpact.errors import InputError
 from fedpact.files import write_whole
 from fedpact.formats.reading import read_format
@@ -16,6 +18,7 @@ from fedpact.offers import folders
 from fedpact.offers.awards import award_problems, hashed_file
 from fedpact.offers.folders import CARD, CERTIFICATE, hand_out
 from fedpact.offers.records import Acceptance, AwardNotice
+from fedpact.offers.sizes import card_problems
 from fedpact.offers.soundness import NO_PROTECTION
 from fedpact.owner.dealing import Dealing
 from fedpact.owner.engagement import Engagement
@@ -33,6 +36,8 @@ def take_award(dealing: Dealing) -> None:
     _refuse_unless_sound(dealing, award)
     kept.acceptance(signed)  # it raises if another contract was accepted
     files = {name: hashed_file(dealing.received.path, award, name) for name in (CARD, CERTIFICATE) if award.contract}
+    if files and not _is_certificate(files[CERTIFICATE]):
+        raise _refusal(f"{CERTIFICATE} is no certificate.")
     (kept.path / folders.AWARD).unlink(missing_ok=True)  # so no crash leaves it beside another's files
     for name, content in files.items():
         write_whole(kept.path / name, content)
@@ -53,8 +58,7 @@ def engagement_in(dealing: Dealing) -> Engagement:
     if award.contract is None or award.address is None:
         raise InputError(f"You have no contract. {award.why_out or ''}".strip())
     card = read_format(dealing.received.path / CARD, ModelCard, hashed_file(kept.path, award, CARD), FORMAT)
-    if not card.encoder.reads_like(terms.dictionary.encoder):
-        raise _refusal(f"{CARD} takes other columns or classes than the offer named.")
+    refuse_unfit_card(dealing, CARD, card)
     if card.builtin is None and not (terms.code and terms.code.model):
         raise _refusal(f"{CARD} is for a model of the publisher's own, and the offer has no code for one.")
     return Engagement(
@@ -70,6 +74,12 @@ def engagement_in(dealing: Dealing) -> Engagement:
         dealing=dealing,
         award=signed,
     )
+
+
+def refuse_unfit_card(dealing: Dealing, file: str, card: ModelCard) -> None:
+    """Raise unless the `card` from that `file` is whole, and is for the data that the offer named."""
+    if problems := list(card_problems(card, dealing.terms.dictionary.encoder, file)):
+        raise InputError(" ".join([*problems, "It is not used. Take this up with the publisher."]))
 
 
 def awarded_at(path: Path, home: Home, **choices: object) -> Engagement:
@@ -156,6 +166,14 @@ def _venue_problems(dealing: Dealing, award: AwardNotice) -> Iterator[str]:
         yield "The list of peers does not have your keys under your name. Someone else has your place."
     if min(len({peer.name for peer in peers}), len({peer.mask for peer in peers})) < len(peers):
         yield "The list of peers has a name or a key twice."
+
+
+def _is_certificate(content: bytes) -> bool:
+    try:
+        x509.load_pem_x509_certificate(content)
+    except ValueError:
+        return False
+    return True
 
 
 def _refusal(*problems: str) -> InputError:

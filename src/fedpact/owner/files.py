@@ -1,5 +1,6 @@
 """A deployment's address, and the publisher's file of settings."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -13,13 +14,14 @@ from fedpact.tables import parse_toml, read_text
 
 PUBLISHER_FORMAT = 1
 PUBLISHER = "publisher.toml"
+_HOST = r"\w[\w.-]*|\[?[0-9A-Fa-f]*:[\w:.%]*\]?"  # a name, or an address of either version
 File = TypeVar("File", bound=Section)
 
 
 def split_address(address: str) -> tuple[str, int]:
     """The host and the port."""
     host, _, port = address.rpartition(":")
-    if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 2**16:
+    if not (re.fullmatch(_HOST, host) and re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 2**16):
         raise InputError(f"{address!r} is no address. Write it as host:port, such as fl.example.org:9092.")
     return host.strip("[]"), int(port)
 

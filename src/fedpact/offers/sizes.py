@@ -1,0 +1,70 @@
+"""Whether the parts of a publisher's model fit each other. They are checked before any row is read.
+
+A part of the wrong size may fail on just some rows, such as those of a class that has no weight. That failure would
+tell the publisher, with no noise, that such a row is there.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from fedpact.data.encoder import Encoder
+from fedpact.data.whitening import Whitening
+from fedpact.forecast.appraisal import AppraisalQuery
+from fedpact.models.builtin import MODELS
+from fedpact.models.card import ModelCard
+
+
+def encoder_problems(encoder: Encoder, where: str) -> Iterator[str]:
+    """`where` names what holds it, at the start of a sentence."""
+    inputs, columns, target = math.prod(encoder.shape), encoder.columns, encoder.target
+    shares, weights = encoder.class_shares, encoder.class_weights
+    fits = {
+        "shape": all(size > 0 for size in encoder.shape),
+        "columns": columns is None
+        or (
+            sum(column.width for column in columns) == inputs
+            and all(column.text == 0 or (column.text > 0 and column.categories is None) for column in columns)
+        ),
+        "centre": encoder.centre is None or len(encoder.centre) == inputs,
+        "scale": len(encoder.scale) in (1, inputs) and all(scale > 0 for scale in encoder.scale),
+        "class_shares": len(shares) == len(target.names) and all(0 < share <= 1 for share in shares),
+        "class_weights": not weights or (len(weights) == len(encoder.classes) and not encoder.tags),
+        "label_scale": encoder.label_scale > 0,
+        "whitening": encoder.whitening is None or _whitens(encoder.whitening, inputs),
+    }
+    return _misfits(fits, where)
+
+
+def appraisal_problems(query: AppraisalQuery) -> Iterator[str]:
+    """Its regression must take what its encoder gives."""
+    inputs, outputs = math.prod(query.encoder.shape), query.encoder.outputs
+    fits = {
+        "slopes": len(query.slopes) == outputs and all(len(slopes) == inputs for slopes in query.slopes),
+        "biases": len(query.biases) == outputs,
+        "whitening": _whitens(query.whitening, inputs),
+    }
+    yield from encoder_problems(query.encoder, "The appraisal")
+    yield from _misfits(fits, "The appraisal")
+
+
+def card_problems(card: ModelCard, offered: Encoder, where: str) -> Iterator[str]:
+    """A model must also read a file as the `offered` encoder does."""
+    if not card.encoder.reads_like(offered):
+        yield f"{where} takes other columns or classes than the offer named."
+    builtin = card.builtin
+    fits = {
+        "metric": card.metric in card.encoder.target.metrics,
+        "builtin": builtin is None or (builtin.kind in MODELS and min(builtin.hidden, *builtin.channels) > 0),
+        "scaling": card.scaling is None or len(card.scaling.offsets) == card.encoder.outputs,
+    }
+    yield from encoder_problems(card.encoder, where)
+    yield from _misfits(fits, where)
+
+
+def _whitens(whitening: Whitening, inputs: int) -> bool:
+    directions = whitening.directions
+    return len(directions) == len(whitening.shrink) and all(len(direction) == inputs for direction in directions)
+
+
+def _misfits(fits: Mapping[str, bool], where: str) -> Iterator[str]:
+    return (f"{where} has a value for {key} that does not fit the rest of it." for key in fits if not fits[key])
