@@ -134,7 +134,7 @@ def test_one_file_and_one_line_run_it_on_flower(scenario, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     spent = check(json.loads(done.stdout), 3)
-    accounts = [fedpact.account(path).epsilon for path in (tmp_path / "run/accounts").glob("*.sqlite")]
+    accounts = [fedpact.account(path).epsilon for path in (tmp_path / "run/accounts").rglob("default.sqlite")]
     assert accounts == pytest.approx([spent] * 3, rel=1e-9)
     del ALGORITHMS["median"]  # an auditor needs no algorithm
     assert fedpact.verify(tmp_path / "run").paid == 60
