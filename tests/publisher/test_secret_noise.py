@@ -74,9 +74,19 @@ def test_a_run_resumes_in_its_home_and_cannot_be_repeated_elsewhere(lenders, tmp
     assert model(fedpact.run(scenario, tmp_path / "c")) != model(run)
     assert all(2 < told["epsilon"] <= 3 and told["delta"] == 1e-5 for told in statements(run))
     assert fedpact.verify(run.folder).ok
-    told = next((run.folder / "statements").iterdir())
-    told.write_text(told.read_text().replace('"a row"', '"a person"'))
-    assert "protects a person, but the ledger gives a row" in fedpact.verify(run.folder).problems[0]
+    path = run.folder / "statements/1-north.json"
+    told = json.loads(path.read_text())
+    assert (told["epsilon"], told["protects"]) == (run.owners[0].epsilon, "a row")
+    for key, value in [
+        ("epsilon", 0.001),
+        ("epsilon", 99),
+        ("epsilon", None),
+        ("delta", 1e-9),
+        ("protects", "a person"),
+    ]:
+        path.write_text(json.dumps(told | {key: value}))
+        (problem,) = fedpact.verify(run.folder).problems
+        assert key in problem
 
 
 def test_an_appraisal_is_the_same_in_one_home_and_not_in_another(lenders, tmp_path, monkeypatch):
