@@ -285,7 +285,8 @@ class Play:
 
     def _request(self, number, in_a_sum):
         training, own = self.terms.training, self.contract
-        shared = SumTerms(cohort=self.cohort, colluders=training.secure.colluders, bits=32) if in_a_sum else None
+        colluders = min(training.secure.colluders, 2**31) if in_a_sum else None
+        shared = SumTerms(cohort=self.cohort, colluders=colluders, bits=32) if in_a_sum else None
         size = (int(np.prod(self.card.encoder.shape)) + 1) * self.card.encoder.outputs
         query = Query(training.statistics[0].statistic, {"parameters": np.zeros(size, np.float32)})
         honest = Request(number, 0, terms_of(own.name, own.samples, training.local(own.noise)), query, 0, shared)

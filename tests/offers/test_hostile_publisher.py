@@ -100,7 +100,7 @@ def test_an_honest_sale_spends_all_that_its_page_shows(play, terms):
     assert bool(hostile.RAN) == (terms == "with code")
 
 
-def lies(play, record, base=Plot(), within=()):  # noqa: B008
+def lies(play, record, base, within=()):
     """For each field of an honest play's `record`, all plots that alter it: there alone, or wherever it is repeated."""
     honest = play(base)
     assert (honest.findings, honest.refusal) == ({}, None)
@@ -150,7 +150,9 @@ def test_no_field_leads_past_the_page_or_the_account(play, record, base, within)
 def test_nor_do_several_at_once(play):
     """Only lies about the training and its noise, which an owner can hardly refuse, and on each kind of terms."""
     rng, plots = random.Random(SEED), {}
-    choices = [plots for path, plots in lies(play, "offer") if path[:2] in (TRAINING, TIER[:2]) and len(path) > 2]
+    choices = [
+        plots for path, plots in lies(play, "offer", Plot()) if path[:2] in (TRAINING, TIER[:2]) and len(path) > 2
+    ]
     choices = [[plot for plot in plots if all(map(_is_mild, plot.changes.values()))] for plots in choices]
     for terms in [*HONEST.values()] * (20 if SEED == "all" else 1):
         changes = dict(terms)
@@ -194,6 +196,7 @@ def test_nor_does_a_request_for_something_else(play):
         ({("saved", "encoder", "centre"): [0.0]}, "model.safetensors has a value for centre"),
         ({("offer", "appraisal", "query", "slopes"): []}, "slopes"),
         ({(*TRAINING, "secure", "spare_attempts"): 2 * 10**6}, "messages"),
+        ({("offer", "mechanism"): "agreed"}, "does not state them"),
         ({(*TIER, "sample_rate"): 1e-300}, "sample_rate"),
         ({(*TIER, "clip"): 1e15}, "overflow"),
         ({("award", "address"): "--insecure x:1"}, "address"),

@@ -67,6 +67,8 @@ def offer_problems(terms: OfferTerms, invitation: Invitation, rows: int | None) 
     tiers = set(filter(None, terms.tiers)) if terms.tiers else {None}
     if not invitation.on_offer or any(samples < 1 or tier not in tiers for samples, tier in invitation.on_offer):
         yield "The offer has no line, or one with no rows or in none of its tiers."
+    if terms.mechanism in ("agreed", "computed") and not invitation.agreed:
+        yield "The offer says that your terms are fixed, and does not state them."
     if terms.training.secure and not terms.tiers:
         yield "The offer has secure aggregation, but no noise to share."
     for noise in terms.tiers.values():
