@@ -354,7 +354,7 @@ def test_four_owners_with_their_own_keys_train_securely_and_one_is_killed_and_co
         assert own == pytest.approx(told) if name != "D" else own <= told <= 8
         assert (home / "identity/mask.key").read_bytes().splitlines()[1] not in kept
         with closing(sqlite3.connect(next(home.rglob("*.sqlite")))) as database:
-            (sent,) = database.execute("SELECT sent FROM releases WHERE sent NOT NULL").fetchone()
+            (sent,) = database.execute("SELECT sent FROM answers").fetchone()
         assert sent[:64] not in kept
         assert np.abs(np.frombuffer(sent, np.int32)).mean() > 2**29  # what left was masked
     assert {owner for round_ in rounds for owner in round_.evidence} == {3}  # asked by itself, with all of its noise
