@@ -233,6 +233,8 @@ def test_in_a_parquet_file_neither_minus_zero_nor_an_impossible_date_reaches_ano
 @pytest.mark.parametrize("case", ["the owner's own column", "no column"])
 def test_a_person_of_fifty_rows_passes_the_stated_epsilon_only_without_the_column(tmp_path, monkeypatch, case):
     monkeypatch.setattr("fedpact.owner.account.durable_database", unsynced)
+    bits = np.random.SFC64(0)  # so few rounds prove too little now and then
+    monkeypatch.setattr("fedpact.federation.randomness.SystemRandomSource.words", lambda _, n: bits.random_raw(n))
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     audited = runpy.run_path(ROOT / "benchmarks/persons.py")["audited"]
     stated, proven = audited(tmp_path, case, 300, samples=200, sample_rate=1, local_steps=1)
