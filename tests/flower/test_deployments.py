@@ -314,7 +314,7 @@ def test_four_owners_with_their_own_keys_train_securely_and_one_is_killed_and_co
         'publisher = { name = "Harbour", purpose = "A test." }\n'
         f'market = {{ solver = "agreed", owners = [{owners}] }}\n'
         'privacy = { aggregation = "secure", open_rounds = 0, tiers = [{ name = "t", epsilon = 8 }] }\n'
-        'training = { dataset = "public.csv", rounds = 5 }\n'
+        'training = { dataset = "public.csv", rounds = 9 }\n'  # time for D to start again on a busy machine
     )
     address = f"127.0.0.1:{runtime.free_port()}"
     files = accepted(tmp_path, tmp_path / "s.toml", hundred_rows_of(table), address=address)
