@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from fedpact.errors import InputError
 from fedpact.tables.cells import Row
 from fedpact.tables.text import WESTERN, read_bytes
 
+DateOrder = Literal["day-first", "month-first"]
 HEADER_WITHIN = 50  # rows
 WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_FORMATS = {  # none looks past the first line, where a private row could be
@@ -34,6 +36,8 @@ class FileKeys:
     decimal: str | None = None
     usual_encoding: str = WESTERN
     """That of a file which is not Unicode, if none is stated and its bytes may be looked at."""
+    date_order: DateOrder | None = None
+    """For dates such as 03/04/2021, which could be two."""
 
     def mend(self, key: str, value: str) -> str:
         """The words that tell how to state a key, if one can be stated for this file."""
@@ -52,6 +56,7 @@ class Layout:
     signs: dict[int, dict[str, int]] = field(default_factory=dict)
     """By a column's place: each unit that a workbook shows beside its numbers, with the first row that has it."""
     encoding: str | None = None
+    sheet: str | None = None
 
 
 def kind_of(path: Path) -> str:

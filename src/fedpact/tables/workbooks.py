@@ -49,7 +49,7 @@ def sheet_layouts(path: Path, keys: FileKeys, faults: list[str] | None, *, priva
             if not sheets:
                 raise InputError(f"{path} has no sheet {keys.sheet!r}. {suggest(keys.sheet, book.sheetnames)}")
         for sheet in sheets:
-            layout = Layout("", iter(()))
+            layout = Layout("", iter(()), sheet=sheet.title)
             layout.rows = _rows(path, book, sheet, layout, faults)
             merged = _merged_cells(path, sheet)
             if merged and not private:  # no private row may settle what another holds
