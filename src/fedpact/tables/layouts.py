@@ -10,7 +10,7 @@ from fedpact.errors import InputError
 from fedpact.tables.cells import Row
 from fedpact.tables.text import WESTERN, read_bytes
 
-DateOrder = Literal["day-first", "month-first"]
+DateOrder = Literal["day", "month"]
 HEADER_WITHIN = 50  # rows
 WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_FORMATS = {  # none looks past the first line, where a private row could be
@@ -37,7 +37,7 @@ class FileKeys:
     usual_encoding: str = WESTERN
     """That of a file which is not Unicode, if none is stated and its bytes may be looked at."""
     date_order: DateOrder | None = None
-    """For dates such as 03/04/2021, which could be two."""
+    """Which comes first in dates such as 03/04/2021."""
 
     def mend(self, key: str, value: str) -> str:
         """The words that tell how to state a key, if one can be stated for this file."""
