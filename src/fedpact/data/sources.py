@@ -138,7 +138,8 @@ def read_source(
         table_in = partial(read_table, required=[label], private=private, keys=keys, faults=faults)
         yield from _read_path(Path(source), label, owner, sole_owner, person, table_in)
     elif hasattr(source, "columns"):
-        yield _of_table(frame_table(source, sole_owner or "the data frame", [label]), label, owner, sole_owner, person)
+        table = replace(frame_table(source, sole_owner or "the data frame", [label]), date_order=keys.date_order)
+        yield _of_table(table, label, owner, sole_owner, person)
     elif isinstance(source, tuple) and len(source) == 2 and hasattr(source[0], "shape"):
         yield _of_arrays(sole_owner or "the arrays", np.asarray(source[0]), np.asarray(source[1]), sole_owner)
     else:

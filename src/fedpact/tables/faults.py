@@ -15,8 +15,10 @@ class Faults:
     """By column: a number that could be two and was read as is usual, though no other in its file shows the mark."""
     misreads: dict[str, str] = field(default_factory=dict)
     """By column: a number that could be two, and was read with another mark than the rest of its file has."""
+    codes: dict[str, str] = field(default_factory=dict)
+    """By column: which codes for a gap it has, such as −999, and in how many rows."""
     lone: set[str] = field(default_factory=set)
-    """The columns among those two in which that is the doing of a single row."""
+    """The columns among `guesses` and `misreads` in which that is the doing of a single row."""
 
     def add(self, row: int, words: str) -> None:
         """Raise `InputError` for a bad row, or keep its fault."""

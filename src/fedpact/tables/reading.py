@@ -35,6 +35,7 @@ def read_table(
     keys: FileKeys = _NO_KEYS,
     titles: bool = True,
     private: bool = False,
+    every_row: bool = False,
     faults: list[str] | None = None,
 ) -> Table:
     """The table whose header is the first row that has all `required` columns.
@@ -46,16 +47,17 @@ def read_table(
         keys: What is stated about the file.
         titles: Whether other rows may stand above the header.
         private: Whether a row may be private. A merged cell then fills no other row.
+        every_row: Whether a Parquet file keeps its empty rows.
         faults: With this list, a row that cannot be split into cells is left out and named there, and not refused.
             If the file is `private` too, no row decides whether or how another is read.
     """
     if (kind := kind_of(path)) == "parquet":
-        table = _of_parquet(path, required, optional, faults)
+        table = _of_parquet(path, required, optional, faults, every_row)
     else:
         layouts = (
             sheet_layouts(path, keys, faults, private=private)
             if kind == "workbook"
-            else text_layouts(path, keys, partial(_has_columns, required), faults if private else None)
+            else text_layouts(path, keys, partial(_has_columns, required), faults)
         )
         table, row_notes = _find_table(path, layouts, required, optional, HEADER_WITHIN if titles else 1, faults)
         if private and faults is None:  # a simulation keeps a table's notes in its plan
@@ -63,12 +65,15 @@ def read_table(
                 events.warn(note)
         else:
             table = replace(table, notes=(*table.notes, *row_notes))
-    return replace(table, decimal=keys.decimal, section=keys.section)
+    return replace(table, decimal=keys.decimal, date_order=keys.date_order, section=keys.section)
 
 
-def _of_parquet(path: Path, required: Sequence[str], optional: Sequence[str], faults: list[str] | None) -> Table:
+def _of_parquet(
+    path: Path, required: Sequence[str], optional: Sequence[str], faults: list[str] | None, every_row: bool
+) -> Table:
     if faults is None:
-        return _without_empty_rows(_of_columns(path, parquet_columns(path, None), required, optional))
+        table = _of_columns(path, parquet_columns(path, None), required, optional)
+        return table if every_row and len(table) else _without_empty_rows(table)
     bad: dict[int, str] = {}
     table = _without_empty_rows(_of_columns(path, parquet_columns(path, bad), required, optional), may_be_empty=True)
     faults += bad.values()
@@ -152,6 +157,7 @@ def _under_header(
         written_headers=tuple(map(as_text, header[1][: len(headers)])),
         shown_signs=layout.signs,
         encoding=layout.encoding,
+        header_row=header[0],
     )
 
 

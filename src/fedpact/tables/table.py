@@ -13,6 +13,7 @@ from fedpact.arrays import Floats, Ints
 from fedpact.errors import InputError
 from fedpact.tables.cells import MISSING, Cell, as_text, column_key, customary_mark
 from fedpact.tables.faults import Faults
+from fedpact.tables.layouts import DateOrder
 from fedpact.tables.stored import CellReadings, StoredColumn
 
 _SUMMARY = re.compile(
@@ -45,6 +46,8 @@ class Table:
     delimiter: str
     decimal: str | None = None
     """The decimal mark, if it is stated."""
+    date_order: DateOrder | None = None
+    """What comes first in a date that could be two, if that is stated."""
     open_rows: "Table | None" = None
     """The rows of its file that may show the decimal mark. By default all of the table's, so none may be private."""
     by_custom: bool = False
@@ -61,6 +64,7 @@ class Table:
     """By a column's place: each unit that a workbook shows beside its numbers, with the first row that has it."""
     section: str = ""
     """Where a scenario can state how it is read, for messages."""
+    header_row: int = 1
     picked: Ints | None = None
     """The rows of `stored` that it has, if not all."""
 
