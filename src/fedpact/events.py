@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from enum import Enum
 
+from fedpact.names import visible
+
 
 class Stage(Enum):
     """A kind of long work. Its value is its name for people, with room for a `Progressed.subject`."""
@@ -117,7 +119,7 @@ def emit(event: Event) -> None:
     """Tell every listener."""
     audience = _AUDIENCE.get()
     if isinstance(event, Warned) and not audience.shows_warnings:
-        logging.getLogger("fedpact").warning("%s", event.text)
+        logging.getLogger("fedpact").warning("%s", visible(event.text))
     if isinstance(event, Warned) or not audience.only_warnings:
         for listener in audience.listeners:
             listener(event)

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from fedpact.names import visible
+
 if TYPE_CHECKING:
     from pandas import DataFrame
 
@@ -42,4 +44,4 @@ class Tabular(Result):
     def _repr_html_(self) -> str:
         # The class keeps a notebook from reading a name with dollar signs as mathematics.
         table = self.to_frame().to_html(index=False, max_rows=60, na_rep="–")
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{visible(table)}</div>'

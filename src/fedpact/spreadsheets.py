@@ -4,10 +4,13 @@ import csv
 import io
 from collections.abc import Mapping, Sequence
 
+from fedpact.names import visible
+
 
 def spreadsheet_text(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "'", "\t", "\r")) else text
+    text = visible(text)
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "'")) else text
 
 
 def csv_bytes(rows: Sequence[Mapping[str, object]]) -> bytes:

@@ -1,6 +1,7 @@
 """What all commands share: their common options, progress bars, output and exit codes."""
 
 import io
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -16,6 +17,7 @@ from fedpact.cli.overrides import parse_overrides
 from fedpact.cli.wording import document_for_terminal, for_terminal
 from fedpact.errors import FedpactError, InputError
 from fedpact.events import Event, Progressed, Warned, listening
+from fedpact.names import visible
 from fedpact.records import Record
 from fedpact.report.document import Document
 from fedpact.report.terminal import plain, show
@@ -56,7 +58,7 @@ def working() -> Iterator[None]:
         elif isinstance(event, Progressed):
             if event.task not in tasks:
                 bars.start()
-                tasks[event.task] = bars.add_task(event.task)
+                tasks[event.task] = bars.add_task(visible(event.task))
             bars.update(tasks[event.task], completed=event.done, total=event.total)
 
     try:
@@ -87,7 +89,7 @@ def tell(document: Document) -> None:
 def answer(result: Record, document: Document, as_json: bool, wrote: Path | None = None) -> None:
     """Print a command's result to stdout: as JSON, or as `document` followed by the path that it `wrote`."""
     if as_json:
-        typer.echo(result.model_dump_json(indent=2).encode())
+        typer.echo(visible(result.model_dump_json(indent=2), lambda character: json.dumps(character)[1:-1]).encode())
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console can show ε

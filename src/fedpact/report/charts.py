@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fedpact.names import visible
 from fedpact.report.formatting import number
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ MOST_BARS = 20
 
 def short(name: str, most: int = 22) -> str:
     """`name` cut to `most` characters, ending in an ellipsis if it was longer."""
+    name = visible(name)
     return name if len(name) <= most else f"{name[: most - 1]}…"
 
 

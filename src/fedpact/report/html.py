@@ -3,11 +3,14 @@
 import base64
 import hashlib
 import io
+import json
 import warnings
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from fedpact.files import Location, write_whole
+from fedpact.names import visible
 from fedpact.report.charts import STYLE
 from fedpact.report.document import Chart, Document, Folded, ReportTable, Sliders
 
@@ -35,12 +38,19 @@ def render(document: Document) -> str:
     environment.tests["table"] = lambda block: isinstance(block, ReportTable)
     environment.tests["folded"] = lambda block: isinstance(block, Folded)
     environment.tests["sliders"] = lambda block: isinstance(block, Sliders)
-    environment.filters["svg"] = lambda chart: base64.b64encode(render_chart(chart)).decode()
+    environment.filters["svg"] = lambda chart: base64.b64encode(visible(render_chart(chart).decode()).encode()).decode()
+    environment.policies["json.dumps_function"] = _visible_json
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     script = files(__package__).joinpath("sliders.js").read_text(encoding="utf-8")
     # The page's policy lets this one script run, by its hash, and no other.
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return environment.from_string(template).render(document=document, script=script, script_hash=script_hash)
+    return visible(environment.from_string(template).render(document=document, script=script, script_hash=script_hash))
+
+
+def _visible_json(value: object, **options: Any) -> str:
+    """The sliders' script would turn JSON's own escapes back into control characters."""
+    text = json.dumps(value, ensure_ascii=False, **options)
+    return visible(text, lambda character: json.dumps(visible(character))[1:-1])
 
 
 def save_page(document: Document, path: Location | None) -> None:

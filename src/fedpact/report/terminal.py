@@ -1,6 +1,5 @@
 """A document in the terminal."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
 
 from rich import box
@@ -8,6 +7,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from fedpact.names import visible
 from fedpact.report.document import Block, Document, Folded, ReportTable
 
 _MOST_UNFOLDED = 3
@@ -15,8 +15,7 @@ _MOST_UNFOLDED = 3
 
 def plain(text: str, style: str = "") -> Text:
     """Text that neither Rich nor the terminal will interpret."""
-    safe = "".join(ascii(c)[1:-1] if c != "\n" and unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
-    return Text(safe, style=style)
+    return Text(visible(text), style=style)
 
 
 def show(document: Document, console: Console) -> None:

@@ -12,6 +12,7 @@ from fedpact.errors import InputError
 from fedpact.ledger.payouts import AMOUNTS
 from fedpact.ledger.records import Payout
 from fedpact.money import signs_of, to_major
+from fedpact.names import visible
 from fedpact.spreadsheets import spreadsheet_text
 from fedpact.tables import as_text, read_table, readings_of, unit_of
 
@@ -28,8 +29,8 @@ def csv_problems(path: Path, contract: Contract, due: list[Payout]) -> Iterator[
     written = {column: table.cells(column) for column in (*columns, "currency") if table.has(column)}
     unseen = {payout.name: payout for payout in due}
     # A spreadsheet may drop the protecting apostrophe when it saves the file again.
-    names = {payout.name: payout.name for payout in due} | {
-        spreadsheet_text(payout.name): payout.name for payout in due
+    names = {
+        spell(payout.name): payout.name for spell in (_unescaped, visible, str, spreadsheet_text) for payout in due
     }
     rows, texts = {}, table.texts("name")
     for row, text in enumerate(texts):
@@ -57,6 +58,11 @@ def csv_problems(path: Path, contract: Contract, due: list[Payout]) -> Iterator[
     yield from min((list(mismatches(mark)) for mark in ".,"), key=len)  # one decimal mark must fit the whole file
     for name in unseen:
         yield f"{name}: {path.name} has no row."
+
+
+def _unescaped(name: str) -> str:
+    """As stored runs have it: with the protecting apostrophe, but with its control characters as they are."""
+    return f"'{name}" if spreadsheet_text(name) != visible(name) else name
 
 
 def _is_saved_as(name: str, text: str) -> bool:
