@@ -51,7 +51,7 @@ def learner_for(
             return fast(module, target)
         if target.loss != "squared":
             _refuse_probabilities(module, features, width)
-        changed = _changed_buffers(module, features)
+        changed = _changed_buffers(module, features, width)
         if private:
             first_seen = [name for name, now in module.named_buffers() if not now.equal(built.get(name, now))]
             _refuse_leaks(module, features, [*changed, *first_seen])
@@ -125,12 +125,18 @@ def _letter(layer: nn.Module) -> str:
 
 
 @torch.no_grad()
-def _changed_buffers(module: nn.Module, features: Tensor) -> list[str]:
+def _changed_buffers(module: nn.Module, features: Tensor, width: int) -> list[str]:
     trial = modules.in_training_mode(modules.copy_of(module))
     try:
-        _run(trial, features)
+        result = _run(trial, features)
     except Exception as error:
         raise InputError(f"training.model fails in training mode: {error!r}. Mend it.") from error
+    if not isinstance(result, Tensor) or result.shape[:1] != features.shape[:1] or result[0].numel() != width:
+        found = f"shape {tuple(result.shape)}" if isinstance(result, Tensor) else f"a {type(result).__name__}"
+        raise InputError(
+            f"training.model gives {found} in training mode, and a tensor of {width} numbers for each example in "
+            "evaluation mode. Only that one output is trained, so make it return the same in both."
+        )
     before = dict(module.named_buffers())
     return [name for name, value in trial.named_buffers() if name not in before or not value.equal(before[name])]
 
