@@ -20,6 +20,7 @@ from fedpact.features import images
 from fedpact.features.extracting import content_hash
 from fedpact.names import tidy_name
 from fedpact.tables import Cell, FileKeys, Table, as_cell, as_text, column_key, frame_table, plain_name, read_table
+from fedpact.tables.stray_rows import refuse_stray_rows
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".dat", ".tab", ".xlsx", ".xlsm", ".parquet", ".npz")
 _NO_KEYS = FileKeys()
@@ -135,15 +136,23 @@ def read_source(
             holder = plain_name(tidy_name(str(name)))
             yield from read_source(part, label, owner, holder, person=person, private=private, keys=keys, faults=faults)
     elif isinstance(source, str | Path):
-        table_in = partial(read_table, required=[label], private=private, keys=keys, faults=faults)
+        table_in = partial(_table_in, label=label, private=private, keys=keys, faults=faults)
         yield from _read_path(Path(source), label, owner, sole_owner, person, table_in)
     elif hasattr(source, "columns"):
         table = replace(frame_table(source, sole_owner or "the data frame", [label]), date_order=keys.date_order)
+        refuse_stray_rows(table)
         yield _of_table(table, label, owner, sole_owner, person)
     elif isinstance(source, tuple) and len(source) == 2 and hasattr(source[0], "shape"):
         yield _of_arrays(sole_owner or "the arrays", np.asarray(source[0]), np.asarray(source[1]), sole_owner)
     else:
         yield _of_pairs(source, sole_owner)
+
+
+def _table_in(path: Path, label: str, private: bool, keys: FileKeys, faults: list[str] | None) -> Table:
+    table = read_table(path, [label], private=private, keys=keys, faults=faults)
+    if faults is None:  # a real owner's rows are each judged alone, as they are read
+        refuse_stray_rows(table)
+    return table
 
 
 def data_files(folder: Path) -> list[Path]:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import model_validator
 
+from fedpact.data.dictionary import DictionaryEntry
 from fedpact.data.encoder import Encoder
 from fedpact.errors import InputError
 from fedpact.models.builtin import Builtin
@@ -36,6 +37,8 @@ class ModelCard(Record):
     """The kinds of layer in a model of the user's."""
     scaling: OutputScaling | None = omitted_if(None)
     frozen: FrozenWeights | None = omitted_if(None)
+    entries: tuple[DictionaryEntry, ...] = omitted_if(())
+    """What the publisher's rows look like, to hold new rows against."""
 
     def check_frozen(self, module: "nn.Module", whose: str) -> None:
         """Refuse a `module` whose frozen weights are not the pinned ones."""

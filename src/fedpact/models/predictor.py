@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fedpact.data.encoder import Encoder
-from fedpact.data.new_rows import read_new_rows
+from fedpact.data.new_rows import check_new_arrays, read_new_rows
 from fedpact.errors import InputError
 from fedpact.features import model_files
 from fedpact.features.extracting import extract
@@ -47,32 +47,34 @@ class Predictor:
         names = self.card.encoder.target.names
         return tuple(map(int, names)) if all(re.fullmatch(r"0|-?[1-9][0-9]*", name) for name in names) else names
 
-    def predict(self, examples: Any) -> NDArray[Any]:
+    def predict(self, examples: Any, *, anyway: bool = False) -> NDArray[Any]:
         """Each example's class, or its number for regression. With several labels, true or false for each.
 
         Args:
             examples: What the model was trained on: a table as a path or a data frame, an array, texts or images.
+            anyway: Answer also for rows that are clearly unlike those that it was trained on, as in another unit.
 
         Example:
             fedpact.load_model("clinics").predict("patients.csv")
         """
-        outputs = self._outputs(examples).numpy()
+        outputs = self._outputs(examples, anyway).numpy()
         return self.card.encoder.target.predict(outputs, self.card.metric, np.array(self.classes))
 
-    def probabilities(self, examples: Any) -> NDArray[np.float32]:
+    def probabilities(self, examples: Any, *, anyway: bool = False) -> NDArray[np.float32]:
         """A row for each example, and a column for each of `classes`.
 
         Args:
             examples: What the model was trained on: a table as a path or a data frame, an array, texts or images.
+            anyway: Answer also for rows that are clearly unlike those that it was trained on, as in another unit.
 
         Example:
             fedpact.load_model("clinics").probabilities("patients.csv")[:, 1]
         """
         if not self.classes:
             raise InputError("A regression model has no classes. Use predict.")
-        return self.card.encoder.target.expected(self._outputs(examples).numpy())
+        return self.card.encoder.target.expected(self._outputs(examples, anyway).numpy())
 
-    def _outputs(self, examples: Any) -> Tensor:
+    def _outputs(self, examples: Any, anyway: bool) -> Tensor:
         encoder = self.card.encoder
         if encoder.extractor and self.pretrained:
             placed = PlacedExtractor(**dict(encoder.extractor), folder=self.pretrained)
@@ -80,10 +82,12 @@ class Predictor:
         if encoder.extractor and (raw := _raw_examples(examples, encoder)) is not None:
             return self.outputs_of(extract(encoder.extractor, raw, keep=False))
         if encoder.columns:
-            examples = read_new_rows(examples, encoder)
+            examples = read_new_rows(examples, encoder, self.card.entries, anyway=anyway)
         features = np.asarray(examples)
         if features.dtype.kind not in "biuf" or math.prod(features.shape[1:]) != math.prod(encoder.shape):
             raise InputError(f"This model takes numbers of shape {('examples', *encoder.shape)}, not {features.shape}.")
+        if not (encoder.columns or encoder.tokens or features.dtype.kind == "b"):
+            check_new_arrays(features, self.card.entries, anyway=anyway)
         return self.outputs_of(features.reshape(len(features), *encoder.shape))
 
     def outputs_of(self, features: NDArray[Any]) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fedpact.algorithms.sgd.local_steps import TensorExamples
 from fedpact.data.dataset import Dataset, Examples
+from fedpact.data.dictionary import input_entries
 from fedpact.data.encoder import Encoder
 from fedpact.data.partition import validation_rows
 from fedpact.errors import SettingError
@@ -140,5 +141,6 @@ class LearningTask:
 
     def model_file(self, parameters: Tensor) -> bytes:
         """The model with its preprocessing, ready to save."""
-        card = ModelCard(**dict(self.card) | {"scaling": self.scaling(parameters)})
+        entries = tuple(input_entries(self.data))
+        card = ModelCard(**dict(self.card) | {"scaling": self.scaling(parameters), "entries": entries})
         return model_file(card, self.learner.state_dict(parameters, without=self._left_out))
