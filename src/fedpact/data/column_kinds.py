@@ -1,45 +1,45 @@
-"""Tell from a column's public cells what it holds: numbers, dates, categories or free text."""
+"""Tell from a column's public cells what it holds: numbers, dates, durations, categories or free text."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
 
 from fedpact.data.columns import MOST_CATEGORIES, Column
-from fedpact.data.dates import date_forms, days_of
+from fedpact.data.dates import ISO, written_date
+from fedpact.data.durations import could_be_minutes, seconds_of
 from fedpact.errors import InputError
-from fedpact.tables import Cell, as_text, is_missing, mostly_numbers, plain_name, readings_of, unit_of
-from fedpact.tables.categories import TRUTHS
-from fedpact.tables.units import MAGNITUDES, is_money, singular
+from fedpact.features.words import word_count
+from fedpact.tables import Cell, as_text, is_missing, mostly_numbers, readings_of, unit_of
+from fedpact.tables.categories import truth_of, usual_spellings
+from fedpact.tables.units import MAGNITUDES, is_money, unit_key
 
 _FEW = 20
-_LATEST_SHORT_YEAR = 27_000  # days since 1970: in 2043
+_NEARLY_ALL = 0.9
+_FEWEST_BARE_DATES = 5  # such as 20300131, which could be amounts
 
 
-def infer_column(name: str, cells: Sequence[Cell], stated: str | None = None) -> Column:
+def infer_column(name: str, cells: Sequence[Cell], stated: str | None = None, date_order: str | None = None) -> Column:
     """`stated` is "number", "date" or "category". A column with no categories is no input."""
     filled = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
     gaps = len(filled) < len(set(cells))
     if not (filled or stated):
         return Column(name=name, categories=())
-    if stated in (None, "date") and (form := _date_form(name, filled, stated)):
+    if stated in (None, "date") and (form := _date_form(name, filled, stated, date_order)):
         return Column(name=name, date=form, marks_missing=gaps)
+    if stated != "category" and (duration := _duration_form(filled, stated)):
+        return Column(name=name, duration=duration, marks_missing=gaps)
     if stated != "category" and (unit := _unit(name, filled, stated)) is not None:
-        return Column(name=name, unit=unit, marks_missing=gaps, above_one=unit != "%" and _mostly_above_one(filled))
+        truths = bool(filled) and all(truth_of(as_text(cell)) is not None for cell in filled)
+        above_one = unit != "%" and _mostly_above_one(filled)
+        return Column(name=name, unit=unit, marks_missing=gaps, above_one=above_one, truths=truths)
     texts = list(map(as_text, cells))
-    spelling = _first_spellings(texts)
+    spelling = usual_spellings(texts)
     common = Counter(map(spelling.__getitem__, texts)).most_common(MOST_CATEGORIES)
     categories = sorted(text for text, count in common if count > 1 or stated)
     if all(map(is_missing, categories)) and not stated and mostly_numbers(filled) and not _has_codes(filled[:2000]):
         return Column(name=name, unit="", marks_missing=gaps)  # a few numbers and a slip, which is named as it is read
     return Column(name=name, categories=categories)
-
-
-def _first_spellings(texts: list[str]) -> dict[str, str]:
-    first: dict[str, str] = {}
-    return {
-        text: first.setdefault(text.lower() if text.lower() in TRUTHS else plain_name(text), text)
-        for text in sorted(set(texts), key=lambda text: (len(text), text))
-    }
 
 
 def _are_numbers(cells: Sequence[Cell]) -> bool:
@@ -51,8 +51,8 @@ def _are_numbers(cells: Sequence[Cell]) -> bool:
 def _unit(name: str, filled: list[Cell], stated: str | None) -> str | None:
     """The one unit of a column of numbers, "" if it has none, and None if it is no such column."""
     parts = [unit_of(cell) for cell in filled[:2000]]
-    spelling = {singular(unit): unit for unit in sorted({unit for _, unit in parts})}
-    units = Counter(spelling[singular(unit)] for _, unit in parts if unit)
+    spelling = {unit_key(unit): unit for unit in sorted({unit for _, unit in parts})}
+    units = Counter(spelling[unit_key(unit)] for _, unit in parts if unit)
     if not stated:
         if not _are_numbers([bare for bare, _ in parts]) or _has_codes(filled[:2000]):
             return None
@@ -92,26 +92,47 @@ def _is_code(cell: Cell) -> bool:
     return is_prefixed or bool(re.fullmatch(r"0\d+|\d{20,}", cell))
 
 
-def _date_form(name: str, filled: list[Cell], stated: str | None) -> str | None:
+def _date_form(name: str, filled: list[Cell], stated: str | None, order: str | None) -> str | None:
+    """None if it is no column of dates. The form tells what comes first, where its dates show that."""
+    if not (stated or any(written_date(as_text(cell)) for cell in filled[:5])):
+        return None
     texts = list(map(as_text, filled))
-    forms = date_forms(texts)
-    if stated and not forms:
-        forms = ["%Y%m%d"] if all(re.fullmatch(r"\d{8}", text) for text in texts) else ["iso"]
-    if forms[1:] and any(days_of(text, forms[0]) != days_of(text, forms[1]) for text in texts):
+    if not stated:
+        found, bare = sum(map(bool, map(written_date, texts[:5000]))), all(map(readings_of, texts[:5]))
+        if found <= _NEARLY_ALL * len(texts[:5000]) or (bare and found < max(len(texts[:5000]), _FEWEST_BARE_DATES)):
+            return None
+    dates = {text: date for text in texts if (date := written_date(text)) and date.form != ISO}
+    dates = {text: date for text, date in dates.items() if not date.has_points} or dates
+    if not dates:
+        return ISO
+    first, shown = next(iter(dates.values())), {date.shown for date in dates.values() if date.shown}
+    if order := order or (min(shown) if len(shown) == 1 else "day" if first.has_points else None):
+        return first.form_with(order)
+    if text := next((text for text, date in dates.items() if date.is_open), None):
+        mend = "" if shown else ', or set training.date_order = "day" or "month"'
         raise InputError(
-            f"The column {name} has dates such as {texts[0]!r}, in which the day or the month could come first. Write "
-            f'them as 2030-01-31, or set training.read_as.{name} = "category".'
+            f"The column {name} has dates such as {text!r}, in which the day or the month could come first. Write "
+            f'them as 2030-01-31{mend}, or set training.read_as.{name} = "category".'
         )
-    if forms and "%y" in forms[0] and (late := [t for t in texts if (days_of(t, forms[0]) or 0) > _LATEST_SHORT_YEAR]):
-        raise InputError(f"The column {name} has dates such as {late[0]!r}, with no century. Write them as 1968-03-15.")
-    return forms[0] if forms else None
+    return ISO
+
+
+def _duration_form(filled: list[Cell], stated: str | None) -> Literal["h:mm", "h:mm:ss"] | None:
+    """None if it is no column of durations. Numbers that all have one unit of time keep that unit."""
+    if not any(isinstance(cell, str) and seconds_of(cell, hours_first=True) is not None for cell in filled[:5]):
+        return None
+    texts = list(map(as_text, filled[:2000]))
+    found = [text for text in texts if seconds_of(text, hours_first=True) is not None]
+    units = {unit_key(unit_of(text)[1]) for text in found}
+    is_few = len(texts) <= _FEW and not stated
+    if len(found) < (1 if is_few else _NEARLY_ALL) * len(texts) or (len(units) == 1 and "" not in units):
+        return None
+    if all(map(could_be_minutes, found)):
+        return None if is_few else "h:mm"  # a few such as 1:20 and 1:40 may be ratios
+    return "h:mm:ss"
 
 
 def is_prose(cells: Sequence[Cell]) -> bool:
     """Whether a column holds free text: several words in a cell, and mostly not the same ones."""
     texts = [cell for cell in cells[:5000] if isinstance(cell, str) and not is_missing(cell)]
-    if 2 * len(set(texts)) <= len(texts) or 2 * sum(" " in text for text in texts) <= len(texts):
-        return 2 * len(set(texts)) > len(texts) and 2 * sum(
-            len(re.findall(r"[\u0e00-\u9fff]", t)) > 8 for t in texts
-        ) > len(texts)
-    return 2 * sum(len(re.findall(r"[^\W\d_]{2,}", text)) >= 3 for text in texts) > len(texts)
+    return 2 * len(set(texts)) > len(texts) and 2 * sum(word_count(text[:500]) >= 3 for text in texts) > len(texts)

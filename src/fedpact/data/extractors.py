@@ -36,7 +36,7 @@ class FeatureKeys:
         if self.tokenizer:
             return describe(self.tokenizer, tokens=self.max_tokens)
         if self.features == "raw":
-            return Extractor(kind="words")
+            return Extractor(kind="words", any_script=True)
         if self.features == "scattering" or (found := describe(self.features)).kind != "text":
             raise InputError(f"training.features is {self.features!r}, which is for images. Name a model for text.")
         return found

@@ -20,6 +20,7 @@ from fedpact.errors import InputError
 from fedpact.features import images
 from fedpact.features.extractor import HASHED_WORDS, BlankExtractor, Extractor
 from fedpact.features.pretrained import Network, network_of
+from fedpact.features.words import words_in
 from fedpact.files import cache_folder
 from fedpact.tables import read_bytes
 
@@ -45,7 +46,7 @@ def extract(extractor: Extractor, examples: Inputs, *, keep: bool = True, failed
     if isinstance(extractor, BlankExtractor):
         return np.broadcast_to(np.float32(0), (len(examples), *extractor.shape))
     if extractor.kind == "words":
-        return _hashed_words(examples)
+        return _hashed_words(examples, any_script=extractor.any_script)
     if not (keep and len(examples) >= _FEWEST_KEPT):
         return _computed(extractor, examples, failed)
     key = extractor.model_dump_json(include={"kind", "sha256", "image_shape", "length"})
@@ -85,10 +86,11 @@ def content_hash(example: Any) -> bytes:
     ).digest()
 
 
-def _hashed_words(texts: Inputs) -> NDArray[Any]:
+def _hashed_words(texts: Inputs, *, any_script: bool) -> NDArray[Any]:
     from sklearn.feature_extraction.text import HashingVectorizer  # slow to import
 
-    words = HashingVectorizer(n_features=HASHED_WORDS, binary=True, dtype=np.float32)
+    analyzer = words_in if any_script else "word"
+    words = HashingVectorizer(analyzer=analyzer, n_features=HASHED_WORDS, binary=True, dtype=np.float32)
     found = new_array((len(texts), HASHED_WORDS), np.float32)
     for start in range(0, len(texts), _TEXTS_AT_ONCE):
         found[start : start + _TEXTS_AT_ONCE] = words.transform(texts[start : start + _TEXTS_AT_ONCE]).toarray()

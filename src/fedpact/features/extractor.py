@@ -38,6 +38,8 @@ class Extractor(Record):
     """What an image file is brought to, for "pixels" and "scattering"."""
     length: Annotated[int, Field(ge=1, le=MOST_TOKENS)] | None = None
     """How many tokens a text is cut or padded to."""
+    any_script: bool = omitted_if(False)
+    """For "words": whether they are found as `words_in` does. Release 0.2 took runs of letters and digits alone."""
 
     @property
     def reads_text(self) -> bool:

@@ -1,28 +1,109 @@
 """Find a cell among known names: a column's categories, or a label's classes."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from fedpact.arrays import Ints
 from fedpact.formats.categories import former_places
-from fedpact.tables.cells import plain_name
+from fedpact.tables.cells import is_missing, plain_name
 
-TRUTHS = ("true", "false")
+_PAIRS = (
+    *(("true", "false"), ("yes", "no"), ("t", "f"), ("y", "n"), ("1", "0")),
+    *(("wahr", "falsch"), ("vrai", "faux"), ("verdadero", "falso"), ("ja", "nein"), ("oui", "non"), ("sí", "no")),
+)
+_TRUTHS = {word: place == 0 for pair in _PAIRS for place, word in enumerate(pair)}
+_KIN = {"t": {"f", "true"}, "f": {"t", "false"}, "y": {"n", "yes"}, "n": {"y", "no"}}
+_PADDED = re.compile(r"0+([0-9]+)")
+_REPEATED_LETTERS = re.compile(r"(?:([^\W\d_])[/|]?\1{1,2}[ /]?)+")
+_A_SLIP = 0.1  # of a letter's cells
 
 
-def category_places(texts: Sequence[str], names: Sequence[str]) -> Ints:
-    """Each text's place among `names`, or −1. A name also has the spellings that a spreadsheet may give it."""
+def truth_of(text: str) -> bool | None:
+    """What `TRUE`, `no`, `y` or `1.0` says. None for any other text."""
+    return _TRUTHS.get(plain_name(text).casefold())
+
+
+def category_places(texts: Sequence[str], names: Sequence[str], *, gaps: bool = True) -> Ints:
+    """Each text's place among `names`, or −1. Another spelling counts if it fits just one of them.
+
+    With `gaps`, one mark for no value stands for another, since pandas turns `NA` and `None` into blanks.
+    """
     places = {name: place for place, name in enumerate(names)}
-    truths = {
-        spell(name): place
-        for name, place in places.items()
-        if name.lower() in TRUTHS
-        for spell in (str.lower, str.upper, str.title)
-    }
-    known = former_places(names) | truths | {plain_name(name): place for name, place in places.items()} | places
-    found = {text: known.get(text, known.get(plain_name(text), -1)) for text in set(texts)}
+    exact = former_places(names) | {plain_name(name): place for name, place in places.items()} | places
+    truths, fitting = _truths_among(names), defaultdict[str, set[int]](set)
+    for name, place in exact.items():
+        fitting[_loose(name)].add(place)
+        fitting[truths.get(_loose(name), _loose(name))].add(place)
+    cased = len({name.casefold() for name in names}) < len(places)
+    marks = [place for name, place in places.items() if gaps and is_missing(name) and name != "-"]
+
+    def place_of(text: str) -> int:
+        if (place := exact.get(text, exact.get(plain_name(text)))) is not None:
+            return place
+        key = _loose(text)
+        found = fitting.get(key) or fitting.get(truths.get(key, key)) or set()
+        if len(found) == 1 and not (cased and _case_may_matter(key)):
+            return min(found)
+        return places.get("", marks[0]) if marks and is_missing(text) else -1
+
+    found = {text: place_of(text) for text in set(texts)}
     return np.fromiter(map(found.__getitem__, texts), np.int64, len(texts))
+
+
+def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
+    """For each of these public texts, the one spelling that stands for its value."""
+    counts = Counter(texts)
+    truths, groups = _truths_among(counts), defaultdict[str, list[str]](list)
+    for text in counts:
+        groups[truths.get(key := _loose(text), key)].append(text)
+    usual = {}
+    for key, group in groups.items():
+        differ = len(group) > 1 and key not in truths.values() and _differ(key, group, counts)
+        first: dict[str, str] = {}
+        for text in sorted(group, key=lambda t: (plain_name(t) != t, not _PADDED.fullmatch(t), -counts[t], t)):
+            usual[text] = first.setdefault(plain_name(text) if differ else key, text)
+    return usual
+
+
+def _loose(text: str) -> str:
+    """What is left of a name without its case, its spacing and its leading zeros."""
+    key = " ".join(plain_name(text).casefold().split())
+    return padded[1] if (padded := _PADDED.fullmatch(key)) else key
+
+
+def _truths_among(names: Iterable[str]) -> dict[str, str]:
+    """The words that mean true or false beside these names, each with that meaning.
+
+    `F` is no falsehood beside `M`, nor is `0` beside `1` and `2`.
+    """
+    keys = {_loose(name) for name in names if not is_missing(name)}
+    said = Counter(_TRUTHS[key] for key in keys & _KIN.keys())
+    strays = [key for key in keys & _KIN.keys() if said[_TRUTHS[key]] > 1 and not keys & _KIN[key]]
+    if keys <= _TRUTHS.keys() and not strays:
+        return {word: str(truth) for word, truth in _TRUTHS.items()}
+    if len({_TRUTHS[key] for key in keys & _TRUTHS.keys() if len(key) > 1}) < 2:
+        return {}
+    letters = () if any(len(key) == 1 for key in keys - _KIN.keys()) else _KIN.keys() - set(strays)
+    return {word: str(truth) for word, truth in _TRUTHS.items() if len(word) > 1 or word in letters}
+
+
+def _case_may_matter(key: str) -> bool:
+    """As in the genotypes `Aa` and `AABb`, and in other codes of a letter or two."""
+    return len(key) <= 2 or bool(_REPEATED_LETTERS.fullmatch(key))
+
+
+def _differ(key: str, group: Collection[str], counts: Mapping[str, int]) -> bool:
+    """Whether spellings that are loosely alike are used for different values."""
+    if key.isdecimal():  # 01 and 001 are of two levels of a code
+        return len({len(text) for text in group if _PADDED.fullmatch(text)}) > 1
+    if len(key) == 1:
+        sizes = sorted(counts[text] for text in group)
+        return not {*map(str.casefold, counts)} >= {"m", "f"} and sizes[0] > _A_SLIP * sum(sizes)
+    is_odd = len(key) == 2 and any(text not in (key, key.upper(), key.title()) for text in group)
+    return is_odd or bool(_REPEATED_LETTERS.fullmatch(key))
 
 
 def natural_order(text: str) -> tuple[int, str]:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,6 +56,12 @@ class CellReadings:
         return np.isnan(self.point) != np.isnan(self.comma)
 
     @property
+    def has_a_lone_unit(self) -> bool:
+        """Whether all cells with a unit have the same, but for one."""
+        sizes = [len(rows) for rows in self.units.values()]
+        return sum(sizes) - max(sizes, default=0) == 1
+
+    @property
     def marks(self) -> set[str]:
         """Those that some cell can only have."""
         lacks_point, lacks_comma = np.isnan(self.point), np.isnan(self.comma)
@@ -84,6 +90,29 @@ class StoredColumn:
         if self.values is not None:
             cells[~np.isnan(self.values)] = self.values[~np.isnan(self.values)].tolist()
         return cells.tolist()
+
+    def spellings(self) -> list[str]:
+        """Each of its texts once, but for the empty one."""
+        return [] if self.texts is None else [text for text in self.texts.unique().to_pylist() if text]
+
+    def with_signs(self) -> list[str]:
+        """Each text once that has more than digits, marks and signs."""
+        import pyarrow.compute as compute
+
+        if self.texts is None:
+            return []
+        others = self.texts.filter(compute.invert(compute.ascii_is_decimal(self.texts)))
+        return list(others.filter(compute.match_substring_regex(others, r"[^-+.,\d]")).unique().to_pylist())
+
+    def with_numbers(self, numbers: Mapping[str, float]) -> "StoredColumn":
+        """With these numbers in the place of their texts."""
+        import pyarrow.compute as compute
+
+        coded = self.texts.dictionary_encode()
+        found = np.array([numbers.get(text, np.nan) for text in coded.dictionary.to_pylist()], float)
+        found = found[coded.indices.to_numpy()]
+        values = found if self.values is None else np.where(np.isnan(found), self.values, found)
+        return StoredColumn(compute.if_else(np.isnan(found), self.texts, ""), values)
 
     def filled(self) -> Any:
         """Marks the cells that are not empty."""

@@ -40,18 +40,19 @@ class LabelCells:
     """Reads them as any column of numbers is read, with NaN for a missing one."""
     bad: Callable[[int, str], None]
     """Takes a bad row's index, and what is wrong as the rest of a sentence that starts with the row."""
+    section: str = ""
+    """Where whoever holds these rows can state the classes, for messages. An owner cannot."""
 
     def lacking(self, row: int) -> None:
         """Report a row with no label."""
         self.bad(row, f"has no {self.column}. Give one, or remove the row.")
 
-    def unknown(self, row: int, name: str) -> None:
-        """Report a row whose label is none of the target's names."""
-        self.bad(
-            row,
-            f"has the class {name!r}, which the publisher does not know. The list of classes is public, so state it as "
-            "training.classes, or mend the label.",
-        )
+    def unknown(self, row: int, name: str, names: Sequence[str]) -> None:
+        """Report a row whose label is none of the target's `names`."""
+        known = ", ".join(repr(name[:40]) for name in names[:10]) + " and more" * (len(names) > 10)
+        key = f" The list of classes is public: to add one, state {self.section}.classes." * bool(self.section)
+        words = f"has the class {name[:80]!r}, which is none of the publisher's: {known}."
+        self.bad(row, f"{words} Write one of those, or remove the row.{key}")
 
 
 @dataclass(frozen=True)

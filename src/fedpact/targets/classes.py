@@ -21,6 +21,7 @@ from fedpact.tables import (
     plain_name,
     readings_of,
 )
+from fedpact.tables.categories import usual_spellings
 from fedpact.tables.cells import is_spreadsheet_error
 from fedpact.targets.base import Array, Cuts, LabelCells, PublicLabels, Target, refuse_strangers
 from fedpact.targets.metrics import area_under_curve, average_precision, first_largest
@@ -59,7 +60,7 @@ class Classes(Target):
 
     @classmethod
     def infer(cls, public: PublicLabels) -> Self:
-        names = public.names or _class_names({*public.publisher, *public.test})
+        names = public.names or _class_names([*public.publisher, *public.test])
         if len(names) > MOST_CLASSES:
             raise InputError(f"training.classes has {len(names):,}, and the limit is {MOST_CLASSES:,}. Merge some.")
         if not names:
@@ -69,13 +70,13 @@ class Classes(Target):
         if public.names:
             return cls(names)
         for one, other in pairwise(sorted(names, key=str.casefold)):
-            if one.casefold() == other.casefold():
+            if one.casefold() == other.casefold() and len(one) == 1:
                 raise InputError(
                     f"{public.column} has both {one!r} and {other!r}. Spell them alike, or state training.classes if "
                     "they differ."
                 )
         if public.test_is_stated:
-            places = category_places([as_text(cell) for cell in set(public.publisher)], names)
+            places = category_places([as_text(cell) for cell in set(public.publisher)], names, gaps=False)
             refuse_strangers(set(names), {names[place] for place in places[places >= 0]})
         return cls(names)
 
@@ -88,15 +89,12 @@ class Classes(Target):
     def read(self, labels: LabelCells) -> Array:
         spelled = {cell: as_text(cell) for cell in set(labels.cells)}
         texts = [spelled[cell] for cell in labels.cells]
-        places = category_places(texts, self.names)
-        strange = np.flatnonzero(places < 0)
-        bare = [re.sub(r"^0+(?=[0-9]+$)", "", texts[row]) for row in strange]  # 01 where the class is 1
-        places[strange] = category_places(bare, self.names)
+        places = category_places(texts, self.names, gaps=False)
         for row in np.flatnonzero(places < 0).tolist():
             if is_missing(texts[row]) or is_spreadsheet_error(texts[row]):
                 labels.lacking(row)
             else:
-                labels.unknown(row, texts[row])
+                labels.unknown(row, texts[row], self.names)
         return places
 
     def stored(self) -> dict[str, Any]:
@@ -206,16 +204,18 @@ class Classes(Target):
         return replace(self, shares=tuple((shares / shares.sum()).tolist()))
 
 
-def _class_names(cells: set[Cell]) -> tuple[str, ...]:
-    """As they are written. But 1.0 is 1 if all are whole numbers, or if both spellings are there.
+def _class_names(cells: Sequence[Cell]) -> tuple[str, ...]:
+    """As they are most often written. But 1.0 is 1 if all are whole numbers.
 
     Among words, `NA` and `none` may be classes. Among numbers they are gaps.
     """
-    texts = {text for text in map(as_text, cells) if text and not is_spreadsheet_error(text)}
+    spelled = {cell: as_text(cell) for cell in set(cells)}
+    texts = {text for text in spelled.values() if text and not is_spreadsheet_error(text)}
     if all(is_missing(text) or readings_of(text) for text in texts):
         texts = {text for text in texts if not is_missing(text)}
     whole = all(re.fullmatch(r"-?\d+", plain_name(text)) for text in texts)
-    names = {plain_name(text) if whole or plain_name(text) in texts else text for text in texts}
+    usual = usual_spellings(text for cell in cells if (text := spelled[cell]) in texts)
+    names = {plain_name(text) if whole else text for text in usual.values()}
     return tuple(sorted(names, key=natural_order))
 
 

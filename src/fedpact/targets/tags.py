@@ -1,6 +1,7 @@
 """A label that is any number of tags: several labels for one row."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -10,7 +11,8 @@ from scipy import special
 
 from fedpact.arrays import Floats
 from fedpact.errors import InputError, SettingError
-from fedpact.tables import Cell, as_text, natural_order
+from fedpact.tables import Cell, as_text, category_places, natural_order
+from fedpact.tables.categories import usual_spellings
 from fedpact.targets.base import Array, LabelCells, PublicLabels, Target, refuse_strangers
 from fedpact.targets.classes import Classes
 
@@ -30,7 +32,9 @@ class Tags(Target):
 
     @classmethod
     def infer(cls, public: PublicLabels) -> Self:
-        known, tested = (set[str]().union(*map(_tags_in, set(cells))) for cells in (public.publisher, public.test))
+        parts = [_tag_counts(cells) for cells in (public.publisher, public.test)]
+        usual = usual_spellings((parts[0] + parts[1]).elements())
+        known, tested = ({usual[tag] for tag in part} for part in parts)
         names = public.names or tuple(sorted(known | tested, key=natural_order))
         if not 2 <= len(names) <= MOST_TAGS:
             raise InputError(f"The publisher's rows have {len(names):,} different labels. Give 2 to {MOST_TAGS}.")
@@ -43,12 +47,14 @@ class Tags(Target):
         raise SettingError("training.columns is for one label in a row. Give the publisher some rows instead.")
 
     def read(self, labels: LabelCells) -> Array:
-        bits = {name: 1 << place for place, name in enumerate(self.names)}
+        written = list(_tag_counts(labels.cells))
+        places = category_places(written, self.names, gaps=False).tolist()
+        bits = {tag: 1 << place for tag, place in zip(written, places, strict=True) if place >= 0}
         found = np.zeros(len(labels.cells), dtype=self.dtype)
         for row, tags in enumerate(map(_tags_in, labels.cells)):
             if strangers := tags - bits.keys():
-                labels.unknown(row, min(strangers))
-            found[row] = sum(bits.get(tag, 0) for tag in tags)
+                labels.unknown(row, min(strangers), self.names)
+            found[row] = sum({bits.get(tag, 0) for tag in tags})
         return found
 
     def stored(self) -> dict[str, Any]:
@@ -95,6 +101,13 @@ class Tags(Target):
     def centred(self, means: Floats, error: float) -> Self:
         least = min(max(error, 1e-4), 0.5)
         return replace(self, shares=tuple(means.clip(least, 1 - least).tolist()))
+
+
+def _tag_counts(cells: Sequence[Cell]) -> Counter[str]:
+    counts = Counter[str]()
+    for cell, count in Counter(cells).items():
+        counts.update(dict.fromkeys(_tags_in(cell), count))
+    return counts
 
 
 def _tags_in(cell: Cell) -> set[str]:
