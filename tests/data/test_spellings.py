@@ -231,7 +231,9 @@ def test_a_time_of_day_is_a_fraction(text):
     assert written_date(text).only == (datetime(2021, 4, 15, 13, 30) - datetime(1970, 1, 1)) / timedelta(1)
 
 
-@pytest.mark.parametrize("text", ["1.2.10", "2021.04", "2021.5", "Apr-21", "10-20", "2021", "Room 12, 2021", "May"])
+@pytest.mark.parametrize(
+    "text", ["1.2.10", "2021.04", "2021.5", "Apr-21", "10-20", "2021", "Room 12, 2021", "May", "SEP-0001"]
+)
 def test_what_is_no_date(text):
     assert written_date(text) is None
 
@@ -251,6 +253,13 @@ def test_durations_of_parquet_and_excel_are_days(tmp_path):
     book.save(tmp_path / "d.xlsx")
     for name in ("d.parquet", "d.xlsx"):
         assert read_new_rows(tmp_path / name, encoder)[:, 0].tolist() == [span / timedelta(1) for span in SPANS]
+
+
+def test_the_plain_days_that_pandas_saves_in_a_workbook_are_read_and_named(tmp_path):
+    table_of(SPANS).to_excel(tmp_path / "d.xlsx", index=False)
+    rows, faults = owned(tmp_path / "d.xlsx", published(SPANS).encoder)
+    assert rows.examples.features[:, 0] == pytest.approx([span / timedelta(1) for span in SPANS])
+    assert "read as days" in faults.guesses["x"]
 
 
 def test_many_times_of_day_are_numbers_and_a_few_ratios_are_not():

@@ -26,7 +26,7 @@ _FILLERS = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? |(?<=\d)(st|nd
 _YEAR_FIRST = re.compile(
     r"(\d{4})([-./]|[年년]) ?(\d\d?)(?:(?:\2|[月월]) ?(\d\d?)[日일.]?|(?<!\.\d)(?<!\.\d\d)[月월]?)"
 )
-_COMPACT = re.compile(r"((?:19|20|99)\d\d)(\d\d)(\d\d)")
+_COMPACT = re.compile(r"((?:18|19|20|21|99)\d\d)(\d\d)(\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-./]) ?(\d\d?)\2 ?(\d{4}|\d\d)\.?")
 _NAMED = re.compile(r"(\d*)[-./ ]*([^\W\d_]{3,})[-./, ]*(\d+)(?:[-./, ]+(\d+))?")
 
@@ -108,11 +108,11 @@ def _whole_day(text: str) -> WrittenDate | None:
         if date and date.days and len(year) == len(first) == 2 and (other := _valid({"year": (first, second, year)})):
             date.days.update(other.days)
         return date
-    if (found := _NAMED.fullmatch(text)) and (month := _month_of(found[2])):
+    if found := _NAMED.fullmatch(text):
         numbers = [number for number in (found[1], found[3], found[4]) if number]
-        if len(numbers) == 1 and len(numbers[0]) == 4:
+        if len(numbers) == 1 and re.fullmatch(r"(19|20)\d\d", numbers[0]):
             numbers.append("1")
-        if len(numbers) == 2:
+        if len(numbers) == 2 and (month := _month_of(found[2])):
             day, year = numbers[::-1] if len(numbers[0]) == 4 else numbers
             return _valid({"day": (year, str(month), day)}) if len(year) in (2, 4) else None
     return None

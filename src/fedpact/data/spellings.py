@@ -14,8 +14,9 @@ from fedpact.arrays import Floats
 from fedpact.data.dates import WrittenDate, written_date
 from fedpact.data.durations import DAY, SECONDS_IN, could_be_minutes, seconds_of
 from fedpact.errors import InputError
-from fedpact.tables import Faults, Table, column_key, is_missing, readings_of, unit_of
+from fedpact.tables import Faults, Table, as_text, column_key, is_missing, readings_of, unit_of
 from fedpact.tables.categories import truth_of
+from fedpact.tables.layouts import WORKBOOKS
 from fedpact.tables.units import currencies_among, unit_key
 
 
@@ -76,9 +77,17 @@ def _mend(table: Table) -> str:
 def duration_days(table: Table, column: str, form: str, faults: Faults) -> Floats:
     """A column's durations in days. `form` tells whether the publisher's are hours and minutes alone."""
     texts, days, bad = table.texts(column), dict[str, float](), dict[str, str]()
+    is_workbook = table.path.suffix.lower() in WORKBOOKS  # pandas saves a duration there with no format
+    bare = {as_text(cell) for cell in table.cells(column) if isinstance(cell, float)} if is_workbook else set()
     for text in set(texts):
         if (seconds := seconds_of(text, hours_first=form == "h:mm")) is not None:
             days[text] = seconds / DAY
+        elif text in bare:
+            days[text] = float(text)
+            faults.guesses[column] = (
+                f"{table.path}, column {column} has plain numbers, which are read as days, as Excel counts them. Give "
+                "them the format [h]:mm:ss."
+            )
         elif not is_missing(text):
             cause = "could be hours and minutes, or minutes and seconds" if could_be_minutes(text) else "is no duration"
             bad[text] = f"{cause}. Write one such as 01:30:00 or 3 days."
@@ -120,6 +129,8 @@ def with_numbers(table: Table, column: str, unit: str | None, faults: Faults, *,
                 f"{table.path}, column {column}: 'F' is read as false, which is 0. If it means another thing, such as "
                 "female, write the publisher's 0 or 1 for it."
             )
+            if sum(text.upper() == "F" for text in table.texts(column)) == 1:
+                faults.lone.add(column)
         return _respelled(table, column, truth_of)
     if unit and (size := SECONDS_IN.get(unit)):
 
