@@ -111,7 +111,7 @@ def test_a_worse_model_is_not_handed_over_and_owners_are_paid(tmp_path):
     [
         ({"privacy.tiers.open.epsilon": 0.01}, "noise drowned"),
         ({"training.learning_rate": 1e-7}, "settings fail"),
-        ({"ours": shuffle, "relabel": shuffle}, "Check the labels"),
+        ({"ours": shuffle, "relabel": shuffle}, "alone is no better than guessing"),
     ],
 )
 def test_a_model_that_has_not_learned_gets_its_true_cause(tmp_path, changes, cause):

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.arrays import Bools, Floats
+from fedpact.arrays import Bools, Floats, Ints
 from fedpact.data.dates import days_of
 from fedpact.records import Record, omitted_if
-from fedpact.tables import Faults, Table, as_text, is_missing, unit_fault
+from fedpact.tables import Faults, Table, as_text, category_places, is_missing, unit_fault
+from fedpact.tables.gaps import Gaps, written
 
 MOST_CATEGORIES = 100
 
@@ -31,6 +32,12 @@ class Column(Record):
     """What may stand beside a number. None takes any currency's sign."""
     above_one: bool = omitted_if(False)
     """Whether its numbers are no fractions, so that 45% could stand for 45 as well as for 0.45."""
+    duration: Literal["h:mm", "h:mm:ss"] | None = omitted_if(None)
+    """For durations, which become days: whether a cell such as 1:30 is known to be hours and minutes."""
+    truths: bool = omitted_if(False)
+    """Whether its numbers are all 0 or 1, so that a word such as `yes` stands for one."""
+    gaps: Gaps | None = omitted_if(None)
+    """What stands for no value, besides a blank."""
 
     @property
     def width(self) -> int:
@@ -40,10 +47,32 @@ class Column(Record):
     @property
     def is_numeric(self) -> bool:
         """Whether its cells are written as numbers."""
-        return self.categories is None and not self.text and not self.date
+        return self.categories is None and not self.text and not self.date and not self.duration
+
+    def with_gaps(self, gaps: Gaps, public: Floats) -> "Column":
+        """With these codes, and with a mark for gaps if its `public` amounts have any."""
+        has_gaps = self.marks_missing or bool(gaps.among(public, dates=bool(self.date)).any())
+        return self.model_copy(update={"gaps": gaps, "marks_missing": has_gaps})
+
+    def places(self, table: Table) -> Ints:
+        """Each row's place among its categories, or −1."""
+        return category_places(self._blanked(table).texts(self.name), self.categories or ())
 
     def amounts(self, table: Table, beside: Sequence[str], faults: Faults) -> Floats:
         """Its numbers or its days in `table`, with NaN for a missing one. `beside` are all columns of numbers."""
+        amounts, dates = self._as_written(self._blanked(table), beside, faults), bool(self.date)
+        if self.gaps and (coded := self.gaps.among(amounts, dates=dates)).any():
+            faults.codes[self.name] = (
+                f"{self.name}: {coded.sum():,} of {len(table):,} rows have "
+                f"{written(np.unique(amounts[coded]).tolist(), dates=dates)}, which is read as a gap."
+            )
+            return np.where(coded, np.nan, amounts)
+        return amounts
+
+    def _blanked(self, table: Table) -> Table:
+        return self.gaps.blanked(table, self.name) if self.gaps else table
+
+    def _as_written(self, table: Table, beside: Sequence[str], faults: Faults) -> Floats:
         if self.date:
             return self._days(table, self.date, faults)
         numbers = table.column_numbers(self.name, beside, unit_fault=partial(unit_fault, self.unit), faults=faults)

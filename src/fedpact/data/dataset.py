@@ -104,11 +104,15 @@ class Dataset:
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The columns of its tables that are no input, each with the reason."""
     notes: tuple[str, ...] = ()
+    """What had to be assumed to read its files."""
     dealt: bool = False
     """Whether the owners of `owner_rows` are imagined."""
-    """What had to be assumed to read its files."""
     repeated_ids: tuple[str, ...] = ()
     """What was seen of each column that looks like a person's ID, and that the scenario does not explain."""
+    findings: tuple[str, ...] = ()
+    """What the public rows showed of IDs, copies of the label, codes for gaps and wild values."""
+    screened_out: tuple[str, ...] = ()
+    """The columns of `left_out` that those name."""
 
     def public_part(self) -> "Dataset":
         """The publisher's rows alone."""

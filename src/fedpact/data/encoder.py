@@ -13,11 +13,14 @@ from fedpact.data.columns import Column
 from fedpact.data.whitening import Whitening
 from fedpact.features.extractor import Extractor
 from fedpact.records import Record, omitted_if
+from fedpact.tables.gaps import Gaps
+from fedpact.tables.wild import moments, wild
 from fedpact.targets import Classes, Number, Tags, Target
 from fedpact.targets.tags import MOST_TAGS
 
 _TEXT_WEIGHT = 10  # a text varies as much as so many columns of numbers
 _FARTHEST = 10.0  # deviations: beyond that a value is an outlier or a slip of the hand
+_WILD_IN_AN_ARRAY = 100  # times as far out as all others. A pixel that is seldom lit is not wild.
 
 
 class Encoder(Record):
@@ -45,6 +48,7 @@ class Encoder(Record):
 
     label_unit: str | None = omitted_if(None)
     """What stands beside a regression's labels in the publisher's rows."""
+    label_gaps: Gaps | None = omitted_if(None)
     decimal: Literal[".", ","] | None = omitted_if(None)
     encoding: str | None = omitted_if(None)
     """With `decimal`, what the scenario stated of its files. They settle what a file to predict leaves open."""
@@ -66,6 +70,7 @@ class Encoder(Record):
         blank = cls(shape=(), classes=classes, extractor=extractor)
         return blank.fitted(features, labels, standardise=standardise, scale=scale)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def fitted(
         self,
         features: NDArray[Any],
@@ -74,10 +79,12 @@ class Encoder(Record):
         standardise: bool = True,
         scale: float | None = None,
         as_numbers: bool = False,
+        robust: bool = False,
     ) -> "Encoder":
         """This encoder with the shape and the scaling of these public rows.
 
-        `scale` is one for all features. With `as_numbers`, tokens are scaled too.
+        `scale` is one for all features. With `as_numbers`, tokens are scaled too. If it is `robust`, a few wild
+        values do not count.
         """
         columns, extractor = self.columns, self.extractor
         tokens = extractor is not None and extractor.kind == "tokens" and not as_numbers
@@ -92,6 +99,8 @@ class Encoder(Record):
             elif scale is None and extractor and not columns:
                 scale = _spread_of_all(flat)
             spread = np.array([scale]) if scale else np.ma.filled(known.std(axis=0, dtype=np.float64), 1.0)
+            if robust and not scale and features.dtype.kind == "f":
+                self._pass_over_wild_values(flat, facts["centre"], spread)
             # A mark of 0 or 1 keeps its size: scaled up, a rare one would outweigh every other input.
             marks = np.isin(flat, (0, 1)).all(axis=0) if not scale else False
             facts["scale"] = np.where(
@@ -105,6 +114,18 @@ class Encoder(Record):
                     ] * column.text
         return Encoder(**dict(self) | facts)
 
+    def _pass_over_wild_values(self, flat: NDArray[Any], centre: list[float], spread: NDArray[Any]) -> None:
+        """Overwrite the `centre` and the `spread` of each column of numbers that has some, or that overflowed."""
+        columns, places = self.columns or (), list(range(flat.shape[1]))
+        if columns:
+            starts = np.cumsum([0, *(column.width for column in columns)]).tolist()
+            places = [at for at, c in zip(starts, columns, strict=False) if c.categories is None and not c.text]
+        for place in places:
+            numbers = flat[np.isfinite(flat[:, place]), place].astype(np.float64)
+            far = wild(numbers) if columns else wild(numbers, _WILD_IN_AN_ARRAY)
+            if far.any() or np.abs(numbers).max(initial=0) > 1e100:
+                centre[place], spread[place] = moments(numbers[~far])
+
     @property
     def target(self) -> Target:
         """What the model predicts."""
@@ -112,7 +133,7 @@ class Encoder(Record):
             return Tags(self.tags, self.class_shares)
         if self.classes:
             return Classes(self.classes, self.class_shares)
-        return Number(centre=self.label_centre, scale=self.label_scale, unit=self.label_unit)
+        return Number(centre=self.label_centre, scale=self.label_scale, unit=self.label_unit, gaps=self.label_gaps)
 
     def with_target(self, target: Target) -> "Encoder":
         """This encoder with other shares or another scaling of its label."""
@@ -126,18 +147,18 @@ class Encoder(Record):
     def refitted(self, features: NDArray[Any], labels: NDArray[Any]) -> "Encoder":
         """For the same columns and classes, centred and scaled by these rows."""
         blank = Encoder(shape=(), columns=self.columns, extractor=self.extractor, **self.target.stored())
-        return blank.fitted(features, labels, as_numbers=True)
+        return blank.fitted(features, labels, as_numbers=True, robust=bool(self.columns))
 
     def reads_like(self, other: "Encoder") -> bool:
         """Whether both take the same parts of a file, however they scale them."""
-        return all(
-            getattr(self, key) == getattr(other, key) for key in ("shape", "columns", "classes", "tags", "extractor")
-        )
+        parts = "shape", "columns", "classes", "tags", "extractor", "label_gaps"
+        return all(getattr(self, key) == getattr(other, key) for key in parts)
 
     def inputs(self, features: NDArray[Any]) -> NDArray[Any]:
         """What the model takes."""
         return in_batches(self._inputs, features)
 
+    @np.errstate(over="ignore")  # what overflows is held within `_FARTHEST` like any far value
     def _inputs(self, features: NDArray[Any]) -> NDArray[Any]:
         if self.centre is None:
             whole = self.tokens or features.dtype.kind == "i"

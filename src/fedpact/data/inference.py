@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fedpact.data.column_kinds import infer_column, is_prose
 from fedpact.data.columns import Column
+from fedpact.data.dates import days_of
 from fedpact.data.reading import Reading
 from fedpact.data.schema import Schema
 from fedpact.data.sources import SourceRows
@@ -12,6 +14,8 @@ from fedpact.errors import InputError
 from fedpact.features.extracting import extract
 from fedpact.features.extractor import Extractor
 from fedpact.tables import Cell, Table, as_text, column_key, is_missing
+from fedpact.tables.gaps import ZERO_DATES, Gaps
+from fedpact.targets import Number
 from fedpact.targets.base import PublicLabels
 
 IGNORED = "training.ignore_columns lists it"
@@ -31,6 +35,8 @@ def infer_schema(
     target = reading.target_kind.infer(
         PublicLabels(reading.label_column, next(labels), next(labels), reading.classes, test_is_stated)
     )
+    if isinstance(target, Number) and (codes := reading.codes_of(reading.label_column)):
+        target = replace(target, gaps=Gaps.stated(codes))
     if not isinstance(first := publisher[0].body, Table):
         return Schema(target, None, reading.features.for_images(first), reading.file.decimal), {}
     columns, extractor, left_out = _choose_columns(_tables(publisher), reading)
@@ -75,8 +81,8 @@ def _choose_columns(ours: Sequence[Table], reading: Reading) -> tuple[list[Colum
             left_out[name] = COUNTS_ROWS
             continue
         cells: list[Cell] = [cell for table in ours if table.has(name) for cell in table.cells(name)]
-        kind = stated.get(name)
-        columns[name] = infer_column(name, cells, "category" if kind == "text" else kind)
+        kind, cells = stated.get(name), _without_codes(cells, name, reading)
+        columns[name] = with_stated_gaps(infer_column(name, cells, "category" if kind == "text" else kind), reading)
         if kind == "text" or (kind is None and columns[name].categories is not None and is_prose(cells)):
             prose.append(name)
         if columns[name].categories == ():
@@ -100,6 +106,26 @@ def _choose_columns(ours: Sequence[Table], reading: Reading) -> tuple[list[Colum
             f"With a tokenizer the model takes one text and nothing else. List {others} in training.ignore_columns."
         )
     return inputs, extractor, {name: why for name, why in left_out.items() if name not in prose}
+
+
+def _without_codes(cells: list[Cell], name: str, reading: Reading) -> list[Cell]:
+    """So that a code does not decide what the column holds."""
+    distinct, stated = set(cells), reading.codes_of(name)
+    coded: set[Cell] = distinct.intersection(ZERO_DATES if reading.screen else ())
+    coded |= set(filter(Gaps.stated(stated).has, distinct)) if stated else set()
+    return ["" if cell in coded else cell for cell in cells] if coded else cells
+
+
+def with_stated_gaps(column: Column, reading: Reading) -> Column:
+    """`column` with the codes that the scenario states for it. One that is said to have gaps gets a mark for them."""
+    stated = reading.codes_of(column.name)
+    gaps = Gaps.stated(stated, of_numbers=column.is_numeric)
+    if column.date:
+        days = [day for code in stated if (day := days_of(as_text(code), column.date)) is not None]
+        gaps = Gaps(codes=days, words=(*gaps.words, *(ZERO_DATES if reading.screen else ())))
+    has_gaps = column.marks_missing or reading.mark_gaps or bool(stated and reading.states_codes_of(column.name))
+    marks = has_gaps and column.categories is None
+    return column.model_copy(update={"gaps": gaps if gaps.codes or gaps.words else None, "marks_missing": marks})
 
 
 def _counts_rows(table: Table, column: str | int) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from fedpact.data.extractors import FeatureKeys
-from fedpact.tables import FileKeys
+from fedpact.tables import Cell, FileKeys, column_key
 from fedpact.targets import TARGETS, Target
 
 
@@ -23,6 +23,20 @@ class Reading:
     read_as: tuple[tuple[str, str], ...] = ()
     features: FeatureKeys = field(default_factory=FeatureKeys)
     find_text: bool = True
+    screen: bool = True
+    missing: tuple[Cell, ...] = ()
+    """Codes for a gap in all columns."""
+    missing_by_column: tuple[tuple[str, tuple[Cell, ...]], ...] = ()
+    mark_gaps: bool = False
+
+    def codes_of(self, column: str) -> tuple[Cell, ...]:
+        """Those that are stated to stand for a gap there."""
+        by_key = {column_key(name): codes for name, codes in self.missing_by_column}
+        return by_key.get(column_key(column), self.missing)
+
+    def states_codes_of(self, column: str) -> bool:
+        """Whether that column is said to have those and no others."""
+        return any(column_key(name) == column_key(column) for name, _ in self.missing_by_column)
 
     @property
     def explained(self) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ from fedpact.errors import InputError
 from fedpact.features import images
 from fedpact.features.extracting import Failed, extract
 from fedpact.features.extractor import Extractor
-from fedpact.tables import Faults, Table, category_places
+from fedpact.tables import Faults, Table
 from fedpact.tables.stored import of_values
 from fedpact.tables.table import UnitFault
 from fedpact.targets import Target
@@ -71,7 +71,7 @@ class Schema:
         if isinstance(source.body, Table) != (self.columns is not None):
             wanted = "arrays" if self.columns is None else "a table"
             raise InputError(f"{source.origin} is not of the kind that the model takes. Give {wanted}.")
-        labels = self._labels(source, label_column, faults)
+        labels = self.labels(source, label_column, faults)
         for row in () if source.persons is None else np.flatnonzero(source.persons == NOBODY).tolist():
             faults.add(row, f"{source.where(row)} names no person. Give its person's ID.")
         if isinstance(source.body, Table):
@@ -120,11 +120,11 @@ class Schema:
                     write_waiting()
                 continue
             write_waiting()
-            block, texts = inputs[:, start : start + column.width], table.texts(column.name)
+            block, texts = inputs[:, start : start + column.width], table.texts(column.name) if column.text else []
             failed = partial(_report_cell, table, column.name, faults)
             block[:] = extract(self.extractor, texts, keep=keep, failed=failed) if column.text and self.extractor else 0
             if column.categories:
-                places = category_places(texts, column.categories)
+                places = column.places(table)
                 block[np.flatnonzero(places >= 0), places[places >= 0]] = 1
             start += column.width
         write_waiting()
@@ -139,12 +139,17 @@ class Schema:
             if not table.has(column.name):
                 raise InputError(f"{table.path} has no column {column.name!r}, which the model takes. Add it.")
         if len(table) * width > MOST_INPUTS:
+            mend = (
+                "List columns with many categories in training.ignore_columns." if table.section else "Use fewer rows."
+            )
             raise InputError(
                 f"{table.path} gives {width:,} inputs for each of {len(table):,} rows, and the limit is "
-                f"{MOST_INPUTS:,} in all. List columns with many categories in training.ignore_columns."
+                f"{MOST_INPUTS:,} in all. {mend}"
             )
 
-    def _labels(self, source: SourceRows, column: str, faults: Faults) -> NDArray[Any]:
+    def labels(self, source: SourceRows, column: str, faults: Faults) -> NDArray[Any]:
+        """One for each row. That of a row in `faults` means nothing."""
+
         def numbers(unit_fault: UnitFault) -> Floats:
             table = source.body if isinstance(source.body, Table) else _table_of_labels(source, column)
             return self.applied_to(table).column_numbers(column, table.keys, unit_fault=unit_fault, faults=faults)

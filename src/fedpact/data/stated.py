@@ -1,6 +1,7 @@
 """A data set with no public row. The scenario states its columns, and private sums will give their scaling."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,32 +9,59 @@ import numpy as np
 from fedpact.data.columns import Column
 from fedpact.data.dataset import Dataset, Examples, joined
 from fedpact.data.encoder import Encoder
+from fedpact.data.inference import with_stated_gaps
 from fedpact.data.reading import Reading
 from fedpact.data.schema import Schema
 from fedpact.data.splitting import PUBLISHER, TEST, owners_of, rows_by_owner
 from fedpact.data.user_data import read_sources, refuse_private_encoding, simulated_examples, unexplained_ids
-from fedpact.errors import SettingError
+from fedpact.errors import SettingError, suggest
 from fedpact.tables import column_key
+from fedpact.tables.gaps import Gaps, plausible_beside
+from fedpact.targets import Number
 
 Stated = Mapping[str, Sequence[Any]]
 """By a column's name: its least and greatest number, or its categories as text."""
 
 
 def stated_encoder(stated: Stated, reading: Reading) -> Encoder:
-    """It takes each range to −1 to 1, and each category to 0 or 1."""
+    """It takes each range to −1 to 1, and each category and each mark of a gap to 0 or 1."""
     by_key = {column_key(name): values for name, values in stated.items()}
     label = by_key.pop(column_key(reading.label_column), None)
     if not by_key or len(by_key) + (label is not None) < len(stated):
         raise SettingError("training.columns must name each input once, and at least one. Mend it.")
+    for name, _ in reading.missing_by_column:
+        if column_key(name) not in (known := [*by_key, column_key(reading.label_column)]):
+            raise SettingError(f"training.missing has {name!r}, which training.columns lacks. {suggest(name, known)}")
     columns, centre, scale = [], list[float](), list[float]()
     for name, values in sorted(by_key.items()):
-        is_text = isinstance(values[0], str)
-        kind: dict[str, Any] = {"categories": values} if is_text else {"unit": "", "above_one": float(values[-1]) > 1}
-        columns.append(Column(name=name, **kind))
-        centre += [0.0] * len(values) if is_text else [(values[0] + values[1]) / 2]
-        scale += [1.0] * len(values) if is_text else [(values[1] - values[0]) / 2]
+        if isinstance(values[0], str):
+            column, marks = with_stated_gaps(Column(name=name, categories=values), reading), len(values)
+        else:
+            column = _of_numbers(name, values, reading)
+            centre.append((values[0] + values[1]) / 2)
+            scale.append((values[1] - values[0]) / 2)
+            marks = column.width - 1
+        columns.append(column)
+        centre += [0.0] * marks
+        scale += [1.0] * marks
     target = reading.target_kind.stated(reading.label_column, label, reading.classes)
+    if isinstance(target, Number) and label:
+        target = replace(target, gaps=_gaps(reading.label_column, label, reading))
     return Encoder(shape=(len(centre),), columns=columns, centre=centre, scale=scale, **target.stored())
+
+
+def _of_numbers(name: str, ends: Sequence[float], reading: Reading) -> Column:
+    """No row tells whether it has gaps, so it gets a mark for them."""
+    truths = reading.screen and tuple(ends) == (0, 1)
+    column = Column(name=name, unit="", above_one=ends[1] > 1, truths=truths, marks_missing=reading.screen)
+    return with_stated_gaps(column, reading).model_copy(update={"gaps": _gaps(name, ends, reading)})
+
+
+def _gaps(name: str, ends: Sequence[float], reading: Reading) -> Gaps | None:
+    gaps = Gaps.stated(codes := reading.codes_of(name))
+    if reading.screen and not reading.states_codes_of(name):
+        return gaps.model_copy(update={"plausible": plausible_beside(ends[0], ends[1], reach=1)})
+    return gaps if codes else None
 
 
 def load_stated(source: Any, stated: Stated, reading: Reading) -> Dataset:

@@ -14,6 +14,7 @@ from fedpact.data.persons import NOBODY
 from fedpact.data.reading import Reading
 from fedpact.data.repeated_ids import repeated_ids
 from fedpact.data.schema import Schema
+from fedpact.data.screening import Screened, screen
 from fedpact.data.sources import NOT_TAGS, SourceRows, read_source
 from fedpact.data.splitting import (
     HOLDOUT,
@@ -31,6 +32,7 @@ from fedpact.tables import Faults, FileKeys, Table, column_key
 from fedpact.tables.delimited import rows_not_in_utf8
 from fedpact.tables.text import WESTERN
 
+_MANY_GAPS = 0.05  # of the owners' rows
 _MORE_UNKNOWN = 0.3  # of an owner's rows, beyond the publisher's share
 
 
@@ -55,6 +57,7 @@ def load_user_data(source: Any, reading: Reading, *, private: bool) -> Dataset:
     left_out = {**data.left_out, **dict.fromkeys(unshared, "the publisher's rows lack it")}
     notes = dict.fromkeys(note for part in sources for note in part.reading_notes())
     _warn_of_unknown_categories(data)
+    _warn_of_unmarked_gaps(data)
     unexplained = unexplained_ids(sources, reading) if private else ()
     return replace(data, left_out=left_out, notes=tuple(notes), repeated_ids=unexplained)
 
@@ -107,9 +110,9 @@ def _refuse_unfit(sources: Sequence[SourceRows], tables: Sequence[Table], readin
         raise InputError(f"{unlike.origin} has several numbers for each label. Give one label, or zeros and ones.")
     if reading.target_kind.one_per_row and any(part.several_labels for part in sources):
         raise InputError('training.dataset has several labels for a row. Set training.task = "multilabel".')
-    for name in (*reading.ignore_columns, *dict(reading.read_as)) if tables else ():
+    named = dict.fromkeys(dict(reading.missing_by_column), "missing") | dict.fromkeys(dict(reading.read_as), "read_as")
+    for name, key in (named | dict.fromkeys(reading.ignore_columns, "ignore_columns")).items() if tables else ():
         if not any(column_key(name) in table.keys for table in tables):
-            key = "ignore_columns" if name in reading.ignore_columns else "read_as"
             raise InputError(f"training.{key} has {name!r}, which the data lacks. {suggest(name, tables[0].keys)}")
 
 
@@ -122,6 +125,8 @@ def _of_open_rows(sources: Sequence[SourceRows], row_owners: Names, reading: Rea
     split = stated.completed([classes[label] for label in labels], reading.holdout or HOLDOUT, persons_in(sources))
     publisher, test = ([part for part in taken(sources, rows) if part.labels] for rows in (split.publisher, split.test))
     schema, left_out = infer_schema(publisher, test, reading, test_is_stated=len(stated.test) > 0)
+    screened = screen(schema, publisher, test, reading) if reading.screen else Screened(schema, {}, [])
+    schema = screened.schema
 
     parts = [_open_examples(part, schema, reading) for part in sources]
     if len({part.features.shape[1:] for part in parts}) > 1:
@@ -134,18 +139,20 @@ def _of_open_rows(sources: Sequence[SourceRows], row_owners: Names, reading: Rea
 
     is_raw = not sources[0].prepared or bool(schema.extractor)
     standardise = is_raw if reading.standardise is None else reading.standardise
-    encoder = schema.encoder().fitted(ours.features, ours.labels, standardise=standardise)
+    encoder = schema.encoder().fitted(ours.features, ours.labels, standardise=standardise, robust=reading.screen)
     encoder = encoder.model_copy(update={"encoding": reading.file.encoding})
     named = not len(stated.owners) or bool(row_owners[stated.owners[0]])
     owner_rows = rows_by_owner(row_owners[split.owners]) if named else None
     made_public = len(stated.owners) - len(split.owners) if named else 0
-    return Dataset(theirs, ours, test_rows, encoder, owner_rows, made_public, left_out)
+    data = Dataset(theirs, ours, test_rows, encoder, owner_rows, made_public, left_out | screened.left_out)
+    return replace(data, findings=tuple(screened.findings), screened_out=tuple(screened.left_out))
 
 
 def _open_examples(part: SourceRows, schema: Schema, reading: Reading) -> Examples:
     examples, _ = schema.read(part, reading.label_column, faults := Faults())
     for words in faults.guesses.values():
         raise InputError(words)
+    _warn_of_other_codes(part, schema, faults)
     return examples
 
 
@@ -195,8 +202,31 @@ def simulated_examples(private: SourceRows, schema: Schema, reading: Reading) ->
         raise InputError(words)
     for words in list(faults.guesses.values())[:1]:
         events.warn(words)
+    _warn_of_other_codes(private, schema, faults)
     examples.labels[[cell == 0 for cell in private.labels]] += 0  # a run's fingerprint has a typed −0 as 0
     return examples
+
+
+def _warn_of_other_codes(part: SourceRows, schema: Schema, faults: Faults) -> None:
+    """Of those in a column for which none was stated or found."""
+    for column in schema.columns or ():
+        if column.name in faults.codes and column.gaps and not column.gaps.codes:
+            events.warn(f"{part.origin}, {faults.codes[column.name]} See training.missing.")
+
+
+def _warn_of_unmarked_gaps(data: Dataset) -> None:
+    """It depends on owners' rows, so it is told to whoever holds them all, and kept in no plan."""
+    start, names = 0, []
+    for column in data.encoder.columns or ():
+        if column.categories is None and not (column.text or column.marks_missing):
+            gaps = np.isnan(data.owners.features[:, start]).sum()
+            names += [column.name] if gaps > _MANY_GAPS * len(data.owners) else []
+        start += column.width
+    if names:
+        events.warn(
+            f"Many of the owners' rows have a gap in {', '.join(names[:10])}, and none of the publisher's has. The "
+            "model takes each for the mean. To let it tell them apart, set training.mark_gaps = true."
+        )
 
 
 def _warn_of_unknown_categories(data: Dataset) -> None:

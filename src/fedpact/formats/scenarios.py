@@ -1,6 +1,6 @@
 """Scenarios that earlier releases read with other defaults, as keys that state what they meant.
 
-Both functions take a scenario's keys as plain data, and leave what they are given unchanged. What is malformed is
+The functions take a scenario's keys as plain data, and leave what they are given unchanged. What is malformed is
 passed on, so that the scenario's own checks name it.
 """
 
@@ -32,6 +32,8 @@ def as_read_then(keys: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]
 
     If those are today's defaults, `keys` itself is returned.
     """
+    if "screen" not in stored["training"]:
+        keys = unscreened(keys)
     if stored["format"] < FORMAT and "format" not in keys:
         return from_format_1(keys)
     # In release 0.2, which had no `find_text`, the keys of the pool did not select the papers' plan.
@@ -41,6 +43,11 @@ def as_read_then(keys: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]
         capped = any(publisher.get(cap) is not None for cap in ("max_budget", "max_spend"))
         return keys | {"market": _filled(keys["market"], {"solver": "menu" if capped else "auction"})}
     return keys
+
+
+def unscreened(keys: dict[str, Any]) -> dict[str, Any]:
+    """A scenario that was stored without `training.screen` comes from a release that took every number as it stood."""
+    return keys | {"training": _filled(keys.get("training") or {}, {"screen": False})}
 
 
 def _filled(section: Any, defaults: dict[str, Any]) -> Any:

@@ -7,6 +7,7 @@ from fedpact.data.dates import example_of
 from fedpact.data.inference import COUNTS_ROWS, IGNORED, NAMES_PERSONS
 from fedpact.planning.results import ColumnReading
 from fedpact.scenario.job import Job
+from fedpact.tables.gaps import written
 
 
 def _has_user_data(job: Job) -> bool:
@@ -34,6 +35,8 @@ def _reading(column: Column) -> ColumnReading:
     if column.categories is not None:
         return ColumnReading(name=column.name, read_as="category", detail=_some(column.categories))
     details = [f"in {column.unit}" if column.unit else "", "some are missing" * column.marks_missing]
+    if column.gaps and column.gaps.codes:
+        details.append(f"{written(column.gaps.codes, dates=bool(column.date))} is a gap")
     if column.date:
         details[0] = f"days since 1970, from dates like {example_of(column.date)}"
     return ColumnReading(
@@ -52,11 +55,13 @@ def reading_notes(job: Job) -> Iterator[str]:
         return
     data = job.dataset
     yield from data.notes
+    yield from data.findings
     tested = [name for name, count in data.encoder.target.class_counts(data.test.labels).items() if count]
     if len(tested) == 1:
         yield f"All test rows have the class {tested[0]!r}, so no score on them means much. Add test rows of others."
     asked = IGNORED, COUNTS_ROWS, NAMES_PERSONS
-    if unasked := [f"{name}, as {why}" for name, why in data.left_out.items() if why not in asked]:
+    unnamed = {name: why for name, why in data.left_out.items() if name not in data.screened_out}
+    if unasked := [f"{name}, as {why}" for name, why in unnamed.items() if why not in asked]:
         yield (
             f"These columns are not used: {'; '.join(unasked[:10])}. See training.read_as and training.ignore_columns."
         )

@@ -105,7 +105,7 @@ def _what_would_change(tender: Tender, frontier: Sequence[FrontierPoint], deal: 
         return
     surface = model.calibration.surface if model.calibration else None
     if isinstance(surface, LiftCurve) and not model.arithmetic.lift.signal(surface):
-        yield "The publisher's rows show nothing that can be learned. Check their labels, or add rows of its own."
+        yield "The publisher's rows show nothing that can be learned by this model. More rows or columns may."
         if model.design.metric == "accuracy":
             yield 'If a class is rare, accuracy can hide what is learned. Set training.metric = "auc".'
         return

@@ -8,6 +8,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fedpact.errors import FedpactError, InputError
+from fedpact.formats.scenarios import unscreened
 from fedpact.ledger.database import History, Ledger
 from fedpact.ledger.statements import STATEMENTS
 from fedpact.scenario import Scenario
@@ -108,7 +109,8 @@ def history_for(scenario: Scenario, folder: Path) -> History:
 
 def changes_since(stored: dict[str, Any], scenario: Scenario) -> list[str]:
     """Each key in which `scenario` differs from a `stored` one, in words."""
-    before, after = (_flat(as_stored(one) | {"seed": one.seed}) for one in (Scenario.model_validate(stored), scenario))
+    then = Scenario.model_validate(unscreened(stored))
+    before, after = (_flat(as_stored(one) | {"seed": one.seed}) for one in (then, scenario))
     return [
         f"{key} was {before.get(key)!r} and is now {after.get(key)!r}"
         for key in before | after

@@ -77,6 +77,7 @@ def load_dataset(scenario: Scenario) -> Dataset:
 
 def _reading(scenario: Scenario) -> Reading:
     training = scenario.training
+    by_column = isinstance(training.missing, dict)
     return Reading(
         **{
             key: getattr(training, key)
@@ -87,6 +88,10 @@ def _reading(scenario: Scenario) -> Reading:
         read_as=tuple(training.read_as.items()),
         features=FeatureKeys(**{field.name: getattr(training, field.name) for field in fields(FeatureKeys)}),
         find_text=training.find_text,
+        screen=training.screen,
+        missing=() if by_column else training.missing or (),
+        missing_by_column=tuple(training.missing.items()) if by_column else (),
+        mark_gaps=training.mark_gaps,
     )
 
 

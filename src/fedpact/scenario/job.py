@@ -58,6 +58,8 @@ class Job:
         lone = [name for name, count in counts.items() if count == 1]
         for name in lone[:5]:  # now, since a plan's notes come only after the pilots
             warn(f"The class {name!r} has a single public row. Check its spelling.")
+        for finding in data.findings:
+            warn(finding)
         warn_of_shared_persons(self.scenario, data)
         return dealt_if_needed(self.scenario, self._with_tokens_kept(data))
 

@@ -1,6 +1,9 @@
 """The section that describes training."""
 
+import datetime
+import math
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -28,7 +31,8 @@ from fedpact.scenario.fields import (
     code_or,
 )
 from fedpact.scenario.table_keys import TableKeys
-from fedpact.tables import column_key
+from fedpact.tables import Cell, FileKeys, as_cell, column_key
+from fedpact.tables.gaps import MOST_CODES
 from fedpact.targets import TARGETS, Target
 
 MOST_ROWS_PER_PERSON = 10_000
@@ -48,6 +52,27 @@ def _column(value: Any) -> tuple[Any, ...]:
 
 
 _Column = Annotated[Any, PlainValidator(_column), WithJsonSchema({"type": "array", "minItems": 2})]
+
+
+def _codes(value: Any) -> tuple[Cell, ...]:
+    codes = value if isinstance(value, list | tuple) else [value]
+    if len(codes) > MOST_CODES or not all(
+        isinstance(code, str | datetime.date) or (type(code) in (int, float) and abs(code) < math.inf) for code in codes
+    ):
+        raise ValueError(f'is {value!r:.80}. Give a list of up to {MOST_CODES} codes, such as [-999, "unknown"].')
+    return tuple(map(as_cell, codes))
+
+
+def _missing(value: Any) -> Any:
+    return {str(name): _codes(codes) for name, codes in value.items()} if isinstance(value, dict) else _codes(value)
+
+
+_CODES = {"type": "array", "items": {"type": ["number", "string"]}}
+_Missing = Annotated[
+    Any,
+    PlainValidator(_missing),
+    WithJsonSchema({"anyOf": [_CODES, {"type": "object", "additionalProperties": _CODES}]}),
+]
 
 
 def _dataset(value: Any, info: ValidationInfo) -> Any:
@@ -109,6 +134,14 @@ class Training(TableKeys):
     """Your own data: how to read a column, by its name, where the plan shows that it was read otherwise."""
     find_text: bool = True
     """Your own data: whether a column of free text is an input beside the others, even if `read_as` lacks it."""
+    date_order: Literal["day", "month"] | None = None
+    """Your own data: which comes first in a date such as 03/04/2021."""
+    missing: _Missing = None
+    """Your own data: codes for a gap, as `[-999, "n.a."]` for all columns, or as `{ age = [-999] }` for just those."""
+    mark_gaps: bool = False
+    """Your own data: give every number an input that marks its gaps, even if the publisher's rows have none."""
+    screen: bool = True
+    """Your own data: leave out IDs and copies of the label, and allow for gaps, their usual codes and wild values."""
     features: Annotated[str, AfterValidator(_folder_or_name)] = "raw"
     """What is learned from: "raw", "scattering", or a pretrained model's name on the Hugging Face Hub or its folder."""
     tokenizer: Annotated[str, AfterValidator(_folder_or_name)] | None = None
@@ -207,6 +240,9 @@ class Training(TableKeys):
                 "has a local_optimizer, but SCAFFOLD's corrections hold for plain steps alone. Remove one."
             )
         return self
+
+    def file_keys(self, section: str) -> FileKeys:
+        return replace(super().file_keys(section), date_order=self.date_order)
 
     @property
     def is_gradient_descent(self) -> bool:

@@ -9,9 +9,11 @@ import numpy as np
 
 from fedpact.arrays import Floats
 from fedpact.errors import SettingError
-from fedpact.tables import is_missing, unit_fault, unit_of
+from fedpact.tables import as_text, is_missing, unit_fault, unit_of
 from fedpact.tables.cells import is_spreadsheet_error
+from fedpact.tables.gaps import Gaps
 from fedpact.tables.units import MAGNITUDES, is_money
+from fedpact.tables.wild import moments
 from fedpact.targets.base import Array, LabelCells, PublicLabels, Target
 
 
@@ -29,6 +31,7 @@ class Number(Target):
     scale: float = 1.0
     unit: str | None = None
     """What stands beside the labels in the public rows."""
+    gaps: Gaps | None = None
 
     @classmethod
     def infer(cls, public: PublicLabels) -> Self:
@@ -48,7 +51,11 @@ class Number(Target):
         for row, cell in enumerate(labels.cells):
             if is_missing(cell) or is_spreadsheet_error(cell):
                 labels.lacking(row)
-        return labels.numbers(self._unit_fault)
+        numbers = labels.numbers(self._unit_fault)
+        for row in np.flatnonzero(self.gaps.among(numbers)).tolist() if self.gaps else ():
+            code = as_text(float(numbers[row]))
+            labels.bad(row, f"has the {labels.column} {code}, a code for a gap. Give its value, or remove the row.")
+        return numbers
 
     def _unit_fault(self, unit: str) -> str | None:
         """`$` and `USD` may be the same."""
@@ -57,10 +64,16 @@ class Number(Target):
         return unit_fault(self.unit, unit)
 
     def stored(self) -> dict[str, Any]:
-        return {"label_centre": self.centre, "label_scale": self.scale, "label_unit": self.unit}
+        return {
+            "label_centre": self.centre,
+            "label_scale": self.scale,
+            "label_unit": self.unit,
+            "label_gaps": self.gaps,
+        }
 
     def fitted(self, labels: Array) -> Self:
-        return replace(self, centre=float(labels.mean()), scale=float(labels.std()) or 1.0)
+        centre, scale = moments(labels)
+        return replace(self, centre=centre, scale=scale or 1.0)
 
     def encode(self, labels: Array) -> Array:
         return ((labels - self.centre) / self.scale).astype(np.float32)

@@ -88,8 +88,8 @@ def test_scaling_and_the_score_count_against_epsilon_and_survive_a_resume(tmp_pa
     assert run.owners[0].epsilon == gaussian_epsilon(sigma, 1e-5, 10 + 2 + 4)
     assert gaussian_epsilon(sigma, 1e-5, 10 + 2 + 4 + 3) == pytest.approx(8, rel=1e-4)
     encoder = fedpact.load_model(tmp_path / "whole").card.encoder
-    assert encoder.centre[:2] == pytest.approx((70, 2e5), rel=0.03)
-    assert encoder.scale[1] / encoder.scale[0] == pytest.approx(6e4 / 8, rel=0.2)
+    assert encoder.centre[:4:2] == pytest.approx((70, 2e5), rel=0.03)
+    assert encoder.scale[2] / encoder.scale[0] == pytest.approx(6e4 / 8, rel=0.2)
 
 
 def test_scored_rows_are_never_trained_on():

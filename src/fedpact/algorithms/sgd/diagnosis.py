@@ -1,4 +1,4 @@
-"""What is wrong with a trained model, and the likeliest cause."""
+"""What is wrong with a trained model, and what trials show of the cause."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -61,17 +61,18 @@ class Diagnosis:
             yield f"Contributions were measured on only {rows} of the publisher's rows, so much of each is luck."
 
     def _cause(self, reached: float, learned: float) -> str:
-        """The publisher's rows, under the same settings, tell bad data from bad settings."""
+        """The publisher's rows, under the same settings, test the settings and the noise. No other is blamed."""
         alone, baseline = self.choice.alone, self.choice.baseline
         step = "server_learning_rate" if baseline.tuned else "learning_rate"
         if alone and alone.test_score() <= learned:
             if baseline.least_score is not None and baseline.least_score > learned:
                 return (
-                    "The publisher's rows can be learned, so the test rows differ from them. Check their labels and "
-                    "units."
+                    "A model of the publisher's rows alone does well on others of those, but it too fails on the test "
+                    "rows. Why was not found."
                 )
             return (
-                "Nor is a model of the publisher's rows alone. Check the labels, and that the columns can predict them."
+                "A model of the publisher's rows alone is no better than guessing, with no noise and no owner. The "
+                "cause was not found. The report shows what the model was given."
             )
         failing = max(learned, reached + (alone.test_score() - reached) / 4) if alone else learned
         if self._trial_score(noised=False) <= failing:
@@ -79,7 +80,10 @@ class Diagnosis:
             return f"These settings fail on the publisher's rows too. Change training.{step}{tune}."
         if self.owners[0].noise and self._trial_score(noised=True) <= failing:
             return f"The noise drowned the data. Buy more samples, offer a larger ε, or lower training.{step}."
-        return "These settings work on the publisher's rows, so the owners' rows differ. Check their labels and units."
+        return (
+            "These settings do better on the publisher's rows. Whether the owners' rows differ from those was not "
+            "looked at. Each owner can see that with `check()`."
+        )
 
     def _trial_score(self, *, noised: bool) -> float:
         """The run again, with one owner who holds the publisher's rows and adds the run's noise or none."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.arrays import Bools, Floats
+from fedpact.arrays import Bools, Floats, Ints
 from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder
 from fedpact.data.whitening import MEAN_NORM
@@ -17,6 +17,7 @@ from fedpact.models.card import ModelCard
 _SETTLED = ("centre", "scale", "class_shares", "label_centre", "label_scale")
 """The fields of an `Encoder` that the sums settle."""
 _DEVIATIONS_PER_SPREAD = 1.25  # for a normal distribution, whose spread is its mean distance from the mean
+_FEWEST_FILLED = 0.05  # of the rows
 
 
 def scaling_arrays(encoder: Encoder) -> Arrays:
@@ -36,8 +37,13 @@ def encoder_at(card: ModelCard, query: Query) -> Encoder:
 
 
 def _numeric(encoder: Encoder) -> Bools:
-    """For each input, whether it is a number and no category's mark."""
-    return np.array([not column.categories for column in encoder.columns or () for _ in column.categories or [0]])
+    """For each input, whether it is a number and no mark of a category or of a gap."""
+    return np.array([not (c.categories or place) for c in encoder.columns or () for place in range(c.width)])
+
+
+def _marks_of_gaps(encoder: Encoder) -> Ints:
+    """Their places among the inputs. Each follows its number."""
+    return np.flatnonzero([not c.categories and place == 1 for c in encoder.columns or () for place in range(c.width)])
 
 
 class Means(Statistic):
@@ -71,7 +77,7 @@ class Spreads(Means):
 
     @staticmethod
     def divisor(encoder: Encoder, *, counted: bool = False) -> float:
-        """Categories have no spread, and take no room."""
+        """Marks have no spread, and take no room."""
         return math.sqrt(1 + _numeric(encoder).sum() + counted)
 
     def _parts(self, encoder: Encoder, inputs: NDArray[Any], labels: NDArray[Any]) -> list[NDArray[Any]]:
@@ -98,6 +104,9 @@ def _centred(encoder: Encoder, means: Floats, error: float, divisor: float) -> E
     inputs = math.prod(encoder.shape)
     means = (means * divisor).clip(-1, 1)
     shifts = np.where(_numeric(encoder), means[:inputs], means[:inputs].clip(min=0))
+    marks = _marks_of_gaps(encoder)
+    shifts[marks] *= shifts[marks] > 3 * error * divisor  # most columns have no gap, and need none of this noise
+    shifts[marks - 1] = (shifts[marks - 1] / (1 - shifts[marks]).clip(min=_FEWEST_FILLED)).clip(-1, 1)  # a gap added 0
     centre = tuple((np.array(encoder.centre) + shifts * encoder.scale).tolist())
     target = encoder.target.centred(means[inputs:], error * divisor)
     return encoder.model_copy(update={"centre": centre}).with_target(target)
@@ -106,6 +115,8 @@ def _centred(encoder: Encoder, means: Floats, error: float, divisor: float) -> E
 def _scaled(encoder: Encoder, spreads: Floats, error: float) -> Encoder:
     """Rows become about `MEAN_NORM` long. No spread counts as below its own noise, which would blow its column up."""
     divisor, numeric = Spreads.divisor(encoder), _numeric(encoder)
+    marks, spreads = _marks_of_gaps(encoder), spreads.copy()
+    spreads[marks - 1] /= (1 - np.array(encoder.centre)[marks]).clip(min=_FEWEST_FILLED)
     deviations = _DEVIATIONS_PER_SPREAD * (spreads * divisor).clip(min(max(2 * error * divisor, 1e-4), 1), 1)
     columns = len(encoder.columns or ())
     length = math.sqrt(numeric.sum() + (columns - numeric.sum()) / 2)
