@@ -142,7 +142,7 @@ def test_a_code_is_read_as_a_blank_is_by_an_owner_and_a_model(tmp_path, values, 
         lambda rng: rng.integers(80, 100, N),
         lambda rng: rng.choice([49, 99, 199, 499, 750, 820, 999], N),
         lambda rng: rng.integers(-1, 30, N),
-        lambda rng: with_code(rng.choice([0, 0, 0, 0, 2174, 5178, 15024, 20051], N), 99999),
+        lambda rng: with_code(rng.choice([*[0] * 30, 2174, 5178, 15024, 20051], N), 99999),
         lambda rng: rng.lognormal(5, 1.5, N).round(),
     ],
 )

@@ -129,7 +129,9 @@ class _Labels:
         found = [leak_of_classes(values, classes, ordered=ordered, named_alike=alike) for classes in self._classes]
         if ordered and self._amounts is not None:
             found.append(leak_of_numbers(values, self._amounts))
-        elif ordered and any(found):  # a class's number with a little noise
+        elif (
+            ordered and any(found) and 2 * len(np.unique(values)) > min(len(values), _MOST_CLASSES)
+        ):  # a class's number with a little noise
             found += [leak_of_numbers(values, classes.astype(float)) for classes in self._classes]
         return max(filter(None, found), key=lambda leak: leak.is_copy, default=None)
 
