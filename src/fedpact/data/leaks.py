@@ -10,7 +10,7 @@ from fedpact.arrays import Floats, Ints
 _SLIPS = 0.03  # of the rows
 _FEWEST, _FEWEST_IF_INEXACT = 20, 50  # rows
 _FEWEST_OTHERS = 8  # rows outside the commonest class
-_ROWS_FOR_A_VALUE = 10
+_ROWS_FOR_A_VALUE, _ROWS_FOR_A_CLASS = 10, 5
 _COPY, _NEAR_COPY = 0.003, 0.01  # the share of a number's variance that is left
 
 
@@ -26,7 +26,7 @@ def leak_of_classes(values: Floats, classes: Ints, *, ordered: bool, named_alike
     count, gaps = len(classes), np.isnan(values)
     sizes = np.bincount(classes)
     others = count - int(sizes.max())
-    if count < _FEWEST or others < _FEWEST_OTHERS:
+    if count < max(_FEWEST, _ROWS_FOR_A_CLASS * len(sizes)) or others < _FEWEST_OTHERS:
         return None
     distinct, places = np.unique(values, return_inverse=True)
     groupings = [gaps.astype(np.int64)] if gaps.any() else []

@@ -76,7 +76,7 @@ def screen(schema: Schema, publisher: Sequence[SourceRows], test: Sequence[Sourc
         findings += _of_its_use(column, ids | copies, left_out, leaks.get(column.name))
         findings += [] if column.name in left_out else said.get(column.name, [])
     remaining = tuple(column for column in kept if column.name not in left_out)
-    return Screened(replace(schema, columns=remaining), left_out, findings)
+    return Screened(replace(schema, columns=remaining or None), left_out, findings)
 
 
 def _thinned(parts: Sequence[SourceRows]) -> list[SourceRows]:

@@ -64,6 +64,8 @@ def _codes(value: Any) -> tuple[Cell, ...]:
 
 
 def _missing(value: Any) -> Any:
+    if value is None:
+        return None
     return {str(name): _codes(codes) for name, codes in value.items()} if isinstance(value, dict) else _codes(value)
 
 
