@@ -136,11 +136,11 @@ def test_a_holdout_is_said_and_keeps_a_rare_class(frame, tmp_path):
 
 
 def test_a_slip_never_makes_owners_rows_public_or_adds_a_class(frame):
-    renamed = frame.rename(columns={"owner": "branch"})
+    renamed, letters = frame.rename(columns={"owner": "branch"}), frame.label.map({"good": "a", "bad": "b"})
     for scenario, words in (
         (own(renamed, owner_column="brnch"), "Did you mean 'branch'"),
         (own(renamed), "'branch' holds owners' names"),
-        (own(frame.assign(label=frame.label.mask(frame.index % 7 == 0, "Good"))), "both 'Good' and 'good'"),
+        (own(frame.assign(label=letters.mask(frame.index % 7 == 0, "A"))), "both 'A' and 'a'"),
     ):
         with pytest.raises(fedpact.InputError, match=words):
             fedpact.plan(scenario)
@@ -220,3 +220,10 @@ def test_a_bad_cell_is_named(frame, column, value, words):
 def test_a_bad_model_or_metric_is_explained(training, words, tmp_path):
     with pytest.raises(fedpact.InputError, match=words):
         fedpact.run(own("digits", **training), tmp_path)
+
+
+def test_owners_with_different_currencies_are_refused(frame):
+    rows = frame[:240].dropna().drop(columns="owner")
+    signed = {name: rows.assign(income=sign + rows.income.astype(str)) for name, sign in (("A", "$"), ("B", "€"))}
+    with pytest.raises(fedpact.InputError, match=r"income has amounts in \$ and in €"):
+        load_dataset(own({"publisher": rows} | signed))

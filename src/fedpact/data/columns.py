@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.arrays import Bools, Floats, Ints
-from fedpact.data.dates import days_of
+from fedpact.data.spellings import date_days, duration_days, with_numbers
 from fedpact.records import Record, omitted_if
-from fedpact.tables import Faults, Table, as_text, category_places, is_missing, unit_fault
+from fedpact.tables import Faults, Table, as_text, category_places, unit_fault
 from fedpact.tables.gaps import Gaps, written
 
 MOST_CATEGORIES = 100
@@ -74,7 +74,10 @@ class Column(Record):
 
     def _as_written(self, table: Table, beside: Sequence[str], faults: Faults) -> Floats:
         if self.date:
-            return self._days(table, self.date, faults)
+            return date_days(table, self.name, self.date, faults)
+        if self.duration:
+            return duration_days(table, self.name, self.duration, faults)
+        table = with_numbers(table, self.name, self.unit, faults, truths=self.truths)
         numbers = table.column_numbers(self.name, beside, unit_fault=partial(unit_fault, self.unit), faults=faults)
         if self.unit == "%":  # beside 45%, a spreadsheet's 0.45 is the same amount, but 45 is a hundred times as much
             large = np.flatnonzero(np.abs(numbers) > 1)
@@ -86,14 +89,6 @@ class Column(Record):
             for row in table.column(self.name).percentages().tolist():
                 self._bad(table, row, words, faults)
         return numbers
-
-    def _days(self, table: Table, form: str, faults: Faults) -> Floats:
-        texts = table.texts(self.name)
-        days = {text: np.nan if is_missing(text) else days_of(text, form) for text in set(texts)}
-        for row, text in enumerate(texts) if None in days.values() else ():
-            if days[text] is None:
-                self._bad(table, row, f"{text[:80]!r} is not a date. Write one such as 2030-01-31.", faults)
-        return np.array([days[text] for text in texts], dtype=float)
 
     def _bad(self, table: Table, row: int, words: str, faults: Faults) -> None:
         faults.add(row, f"{table.where(row, self.name)}: {words}")

@@ -151,8 +151,13 @@ class Encoder(Record):
 
     def reads_like(self, other: "Encoder") -> bool:
         """Whether both take the same parts of a file, however they scale them."""
-        parts = "shape", "columns", "classes", "tags", "extractor", "label_gaps"
-        return all(getattr(self, key) == getattr(other, key) for key in parts)
+        return self._parts_taken() == other._parts_taken()
+
+    def _parts_taken(self) -> tuple[Any, ...]:
+        """Without what only widens the ways in which a value may be written."""
+        columns = self.columns and [(c.model_dump(exclude={"truths", "date"}), bool(c.date)) for c in self.columns]
+        extractor = self.extractor and self.extractor.model_dump(exclude={"any_script"})
+        return self.shape, columns, self.classes, self.tags, extractor, self.label_gaps
 
     def inputs(self, features: NDArray[Any]) -> NDArray[Any]:
         """What the model takes."""

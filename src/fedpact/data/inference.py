@@ -82,7 +82,9 @@ def _choose_columns(ours: Sequence[Table], reading: Reading) -> tuple[list[Colum
             continue
         cells: list[Cell] = [cell for table in ours if table.has(name) for cell in table.cells(name)]
         kind, cells = stated.get(name), _without_codes(cells, name, reading)
-        columns[name] = with_stated_gaps(infer_column(name, cells, "category" if kind == "text" else kind), reading)
+        columns[name] = with_stated_gaps(
+            infer_column(name, cells, "category" if kind == "text" else kind, reading.file.date_order), reading
+        )
         if kind == "text" or (kind is None and columns[name].categories is not None and is_prose(cells)):
             prose.append(name)
         if columns[name].categories == ():

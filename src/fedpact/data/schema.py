@@ -16,6 +16,7 @@ from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder
 from fedpact.data.persons import NOBODY
 from fedpact.data.sources import SourceRows
+from fedpact.data.spellings import name_currencies
 from fedpact.errors import InputError
 from fedpact.features import images
 from fedpact.features.extracting import Failed, extract
@@ -152,14 +153,17 @@ class Schema:
 
         def numbers(unit_fault: UnitFault) -> Floats:
             table = source.body if isinstance(source.body, Table) else _table_of_labels(source, column)
-            return self.applied_to(table).column_numbers(column, table.keys, unit_fault=unit_fault, faults=faults)
+            found = self.applied_to(table).column_numbers(column, table.keys, unit_fault=unit_fault, faults=faults)
+            name_currencies(table, column, None, faults)
+            return found
 
         def bad(row: int, words: str) -> None:
             faults.add(row, f"{source.where(row)} {words}")
 
         if isinstance(source.body, Table):
             _report_undecoded(source.body, [column], faults)
-        return self.target.read(LabelCells(column, source.labels, numbers, bad))
+        section = source.body.section if isinstance(source.body, Table) else ""
+        return self.target.read(LabelCells(column, source.labels, numbers, bad, section))
 
     def _of_arrays(self, source: SourceRows, failed: Failed) -> NDArray[Any]:
         assert not isinstance(source.body, Table)

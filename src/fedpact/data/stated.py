@@ -13,7 +13,13 @@ from fedpact.data.inference import with_stated_gaps
 from fedpact.data.reading import Reading
 from fedpact.data.schema import Schema
 from fedpact.data.splitting import PUBLISHER, TEST, owners_of, rows_by_owner
-from fedpact.data.user_data import read_sources, refuse_private_encoding, simulated_examples, unexplained_ids
+from fedpact.data.user_data import (
+    read_sources,
+    refuse_private_encoding,
+    refuse_two_currencies,
+    simulated_examples,
+    unexplained_ids,
+)
 from fedpact.errors import SettingError, suggest
 from fedpact.tables import column_key
 from fedpact.tables.gaps import Gaps, plausible_beside
@@ -52,7 +58,7 @@ def stated_encoder(stated: Stated, reading: Reading) -> Encoder:
 
 def _of_numbers(name: str, ends: Sequence[float], reading: Reading) -> Column:
     """No row tells whether it has gaps, so it gets a mark for them."""
-    truths = reading.screen and tuple(ends) == (0, 1)
+    truths = tuple(ends) == (0, 1)
     column = Column(name=name, unit="", above_one=ends[1] > 1, truths=truths, marks_missing=reading.screen)
     return with_stated_gaps(column, reading).model_copy(update={"gaps": _gaps(name, ends, reading)})
 
@@ -78,6 +84,7 @@ def load_stated(source: Any, stated: Stated, reading: Reading) -> Dataset:
         raise SettingError("training.dataset has public rows, which say more than training.columns. Remove either.")
     for part in parts:
         refuse_private_encoding(part, reading.file)
+    refuse_two_currencies(parts, encoder, reading)
     owned = joined([simulated_examples(part.as_private(), Schema.of(encoder), reading) for part in parts])
     return Dataset(
         owned, none, none, encoder, rows_by_owner(row_owners), repeated_ids=unexplained_ids(parts, reading, stated)

@@ -9,6 +9,7 @@ import numpy as np
 from fedpact import events
 from fedpact.data.columns import unknown_categories
 from fedpact.data.dataset import Dataset, Examples, joined
+from fedpact.data.encoder import Encoder
 from fedpact.data.inference import infer_schema
 from fedpact.data.persons import NOBODY
 from fedpact.data.reading import Reading
@@ -16,6 +17,7 @@ from fedpact.data.repeated_ids import repeated_ids
 from fedpact.data.schema import Schema
 from fedpact.data.screening import Screened, screen
 from fedpact.data.sources import NOT_TAGS, SourceRows, read_source
+from fedpact.data.spellings import currencies_in
 from fedpact.data.splitting import (
     HOLDOUT,
     PUBLISHER,
@@ -31,6 +33,8 @@ from fedpact.errors import InputError, suggest
 from fedpact.tables import Faults, FileKeys, Table, column_key
 from fedpact.tables.delimited import rows_not_in_utf8
 from fedpact.tables.text import WESTERN
+from fedpact.tables.units import currencies_among
+from fedpact.targets import Number
 
 _MANY_GAPS = 0.05  # of the owners' rows
 _MORE_UNKNOWN = 0.3  # of an owner's rows, beyond the publisher's share
@@ -51,6 +55,7 @@ def load_user_data(source: Any, reading: Reading, *, private: bool) -> Dataset:
         data = _with_private_rows(sources, row_owners, reading)
     else:
         data = _of_open_rows(sources, row_owners, reading)
+    refuse_two_currencies(sources, data.encoder, reading)
     used = {column.name for column in data.encoder.columns or ()}
     used |= {column_key(reading.label_column), column_key(reading.owner_column), *data.left_out}
     unshared = (key for table in tables for key in table.keys if key and key not in used)
@@ -114,6 +119,19 @@ def _refuse_unfit(sources: Sequence[SourceRows], tables: Sequence[Table], readin
     for name, key in (named | dict.fromkeys(reading.ignore_columns, "ignore_columns")).items() if tables else ():
         if not any(column_key(name) in table.keys for table in tables):
             raise InputError(f"training.{key} has {name!r}, which the data lacks. {suggest(name, tables[0].keys)}")
+
+
+def refuse_two_currencies(sources: Sequence[SourceRows], encoder: Encoder, reading: Reading) -> None:
+    """Raise `InputError` if files differ in the currency of a column for which the schema has none."""
+    tables = [part.body for part in sources if isinstance(part.body, Table)]
+    names = [column.name for column in encoder.columns or () if column.is_numeric and not column.unit]
+    names += [reading.label_column] if isinstance(encoder.target, Number) and not encoder.label_unit else []
+    for name in names if len(tables) > 1 else ():
+        signs = currencies_among(sign for table in tables if table.has(name) for sign in currencies_in(table, name))
+        if len(signs) > 1:
+            raise InputError(
+                f"The column {name} has amounts in {signs[0]} and in {signs[1]}. Convert them to one currency."
+            )
 
 
 def _of_open_rows(sources: Sequence[SourceRows], row_owners: Names, reading: Reading) -> Dataset:

@@ -37,6 +37,8 @@ def _reading(column: Column) -> ColumnReading:
     details = [f"in {column.unit}" if column.unit else "", "some are missing" * column.marks_missing]
     if column.gaps and column.gaps.codes:
         details.append(f"{written(column.gaps.codes, dates=bool(column.date))} is a gap")
+    if column.duration:
+        details[0] = "a duration, in days"
     if column.date:
         details[0] = f"days since 1970, from dates like {example_of(column.date)}"
     return ColumnReading(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from fedpact.errors import SettingError
 from fedpact.tables import as_text, is_missing, unit_fault, unit_of
 from fedpact.tables.cells import is_spreadsheet_error
 from fedpact.tables.gaps import Gaps
-from fedpact.tables.units import MAGNITUDES, is_money
+from fedpact.tables.units import MAGNITUDES
 from fedpact.tables.wild import moments
 from fedpact.targets.base import Array, LabelCells, PublicLabels, Target
 
@@ -51,17 +52,11 @@ class Number(Target):
         for row, cell in enumerate(labels.cells):
             if is_missing(cell) or is_spreadsheet_error(cell):
                 labels.lacking(row)
-        numbers = labels.numbers(self._unit_fault)
+        numbers = labels.numbers(partial(unit_fault, self.unit))
         for row in np.flatnonzero(self.gaps.among(numbers)).tolist() if self.gaps else ():
             code = as_text(float(numbers[row]))
             labels.bad(row, f"has the {labels.column} {code}, a code for a gap. Give its value, or remove the row.")
         return numbers
-
-    def _unit_fault(self, unit: str) -> str | None:
-        """`$` and `USD` may be the same."""
-        if self.unit and is_money(self.unit) and is_money(unit) and self.unit.isalpha() != unit.isalpha():
-            return None
-        return unit_fault(self.unit, unit)
 
     def stored(self) -> dict[str, Any]:
         return {
