@@ -27,7 +27,7 @@ from fedpact.forecast.records import Calibration
 from fedpact.identity.keys import OwnerKeys, Peers
 from fedpact.owner.bids import BidResult
 from fedpact.owner.budget import PrivacyAccount
-from fedpact.owner.file_check import FileCheck
+from fedpact.owner.findings import FileCheck
 from fedpact.owner.membership import Membership
 from fedpact.papers.design import Design
 from fedpact.papers.evolve import Evolution

@@ -1,6 +1,8 @@
 """Follow one record from an owner's file to everything that leaves it."""
 
+import csv
 import inspect
+import io
 import math
 import runpy
 import sqlite3
@@ -28,6 +30,7 @@ from fedpact.data.selection import chosen_rows
 from fedpact.models.vetting import learner_for
 from fedpact.scenario.datasets import load_dataset
 from fedpact.tables import FileKeys
+from fedpact.tables.delimited import QuoteError
 from fedpact.targets import Classes
 
 FRONT_DOOR = runpy.run_path(ROOT / "benchmarks/front_door.py")
@@ -35,6 +38,7 @@ ENCODER = Encoder(
     shape=(3,), columns=[Column(name="city", categories=["Genève", "Oslo"]), Column(name="x")], classes=["0", "1"]
 )
 GOOD = ["Genève,1.234,0", "Oslo,7,1.0", '"Oslo","2,500",1', "Bern,,0"]
+READ = [[1, 0, 1.234, 0], [0, 1, 7, 1], [0, 1, 2500, 1], [0, 0, -1, 0]]
 
 
 @given(st.lists(st.integers(0, 6), min_size=1, max_size=40), st.integers(0, 39))
@@ -71,12 +75,37 @@ def rows_of(path, lines):
 )
 def test_no_line_changes_how_another_is_read(tmp_path_factory, line, place):
     lines, line = [row.encode() for row in GOOD], line.replace(b"\n", b"").replace(b"\r", b"")
-    rows, _ = rows_of(tmp_path_factory.getbasetemp() / "line.csv", [*lines[:place], line, *lines[place:]])
-    expected = [[1, 0, 1.234, 0], [0, 1, 7, 1], [0, 1, 2500, 1], [0, 0, -1, 0]]
-    assert expected in (rows, rows[:place] + rows[place + 1 :])
+    try:
+        rows, _ = rows_of(tmp_path_factory.getbasetemp() / "line.csv", [*lines[:place], line, *lines[place:]])
+    except QuoteError:
+        assert b'"' in line
+    else:
+        assert READ in (rows, rows[:place] + rows[place + 1 :])
 
 
-@pytest.mark.parametrize("line", ['"Oslo,1,0', "Oslo,lots,0", "Oslo,1,2", "Oslo,1,", "Oslo,1,0,9", "Oslo,inf,0"])
+@given(
+    st.lists(st.lists(st.sampled_from(['"', ",", "\n", "\r", " ", "1", *GOOD])).map("".join), min_size=1, max_size=4),
+    st.integers(0, 4),
+)
+def test_no_record_of_a_well_formed_file_refuses_it_or_changes_another(tmp_path_factory, cells, place):
+    csv.writer(record := io.StringIO()).writerow(cells)
+    lines = [row.encode() for row in (*GOOD[:place], record.getvalue(), *GOOD[place:])]
+    rows, _ = rows_of(tmp_path_factory.getbasetemp() / "record.csv", lines)
+    assert READ in (rows, rows[:place] + rows[place + 1 :])
+
+
+def test_a_huge_cell_is_one_bad_row(tmp_path):
+    rows, (fault,) = rows_of(tmp_path / "d.csv", [b"x" * 2**21 + b",1,0", *(row.encode() for row in GOOD)])
+    assert (rows, "line 2" in fault) == (READ, True)
+
+
+@pytest.mark.parametrize("place", [0, 3, 4])
+def test_a_file_with_an_open_quote_must_be_mended_first(tmp_path, place):
+    with pytest.raises(fedpact.InputError, match=f"line {place + 2} has a quote that is not closed"):
+        rows_of(tmp_path / "d.csv", [row.encode() for row in (*GOOD[:place], 'Oslo,1,"0', *GOOD[place:])])
+
+
+@pytest.mark.parametrize("line", ['"Oslo,1,0"', "Oslo,lots,0", "Oslo,1,2", "Oslo,1,", "Oslo,1,0,9", "Oslo,inf,0"])
 def test_a_bad_row_is_left_out_and_named(tmp_path, line):
     rows, (fault,) = rows_of(tmp_path / "d.csv", [row.encode() for row in (GOOD[0], line, GOOD[1])])
     assert (len(rows), "row 3" in fault) == (2, True)
@@ -199,7 +228,7 @@ def test_a_run_folder_has_nothing_of_the_owners_rows_before_noise(tmp_path, monk
 def test_the_front_door_audit_holds_and_fails_on_the_old_choice_of_rows(tmp_path, monkeypatch):
     monkeypatch.setattr("fedpact.owner.account.durable_database", unsynced)
     path = FRONT_DOOR["deploy"](tmp_path, sample_rate=1, local_steps=1)
-    cases = ["without the first row", "with a planted outlier", "with an open quote"]
+    cases = ["without the first row", "with a planted outlier", "with a quoted line break"]
     stated, found = FRONT_DOOR["audit"](path, cases, 600)
     assert max(found.values()) < stated
     with FRONT_DOOR["with_the_old_row_choice"]():
@@ -214,10 +243,12 @@ def test_the_real_count_does_not_scale_an_update(tmp_path):
         assert seen.std(axis=0, ddof=1).mean() == pytest.approx(deviation, rel=0.15)
 
 
-def test_a_header_that_spans_lines_still_leaves_each_row_to_itself(tmp_path):
-    (tmp_path / "d.csv").write_text('city,"note\n(free)",x,label\nOslo,"a,1,0\nlabel,,2,1\nOslo,5",3,0\n')
+def test_a_header_and_a_cell_may_span_lines_but_two_stray_quotes_make_a_bad_row(tmp_path):
+    rows = ['Oslo,"called twice,\r\n\r\n""will pay""",2,1', 'Oslo,"a,1,0\nlabel,,2,1\nOslo,5",7,0', "Oslo,,3,0"]
+    (tmp_path / "d.csv").write_bytes("\n".join(['city,"note\n(free)",x,label', *rows]).encode())
     found = read_owner_file(tmp_path / "d.csv", ENCODER, "label", private=True)
     assert (found.examples.features[:, 2].tolist(), len(found.faults)) == ([2, 3], 1)
+    assert "line 6 has a quote that is not closed until line 8" in found.faults[0]
 
 
 def test_in_a_parquet_file_neither_minus_zero_nor_an_impossible_date_reaches_another_row(tmp_path):

@@ -1,7 +1,9 @@
 """The six steps of a signed sale, and each way to break them."""
 
+import json
 import shutil
 from datetime import UTC, date, datetime
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -11,15 +13,18 @@ from cohorts import at_home, client_of, home_of
 from helpers import cli
 from median import Median
 from sales import BIDS, NAMES, Lenders, join_offline, loans, rewrite
+from typer.testing import CliRunner
 
 import fedpact
 from fedpact import InputError
 from fedpact.algorithms import ALGORITHMS
+from fedpact.cli import app
 from fedpact.identity import Identity
 from fedpact.identity.signatures import read_signed
 from fedpact.ledger.database import Ledger
 from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import OfferTerms, SignedStatement
+from fedpact.owner.dealing import Dealing
 from fedpact.privacy.accounting import gaussian_sigma
 
 pytestmark = pytest.mark.slow
@@ -94,6 +99,46 @@ def test_check_tells_which_encoding_it_assumed(offered, tmp_path, encoding, told
     loans(200, 1).assign(branch="Łódź").to_csv(tmp_path / "rows.csv", index=False, encoding=encoding)
     found = fedpact.check(offered.of("North"), data=tmp_path / "rows.csv")
     assert (found.ok, any("Windows-1252" in finding.message for finding in found.findings)) == (True, told)
+
+
+def test_a_bid_uses_what_check_proposes_only_once_the_owner_has_confirmed_it(offered, tmp_path):
+    folder, path = shutil.copytree(offered.of("North"), tmp_path / "north"), tmp_path / "rows.csv"
+    rows = loans(200, 1).round(3)
+    rows.to_csv(path, index=False, decimal=",")
+    with at_home(folder):
+        first = fedpact.check(folder, data=path)
+        assert (first.ok, first.proposed, len(first.findings)) == (False, {"decimal": ","}, 1)
+        with pytest.raises(InputError, match="`confirm=True` to `check"):
+            fedpact.bid(folder, data=path, unit_cost=1)
+        assert fedpact.check(folder, data=path, decimal=".", confirm=True).settings == {"decimal": "."}
+        assert cli("check", folder, "--data", path, "--confirm").exit_code == 0
+        assert fedpact.bid(folder, data=path, unit_cost=1).notes == ()
+        dealing = Dealing.at(folder, home_of(folder))
+    read = dealing.read_rows(dealing.terms.dictionary.encoder).examples
+    assert read.features[:, 0].tolist() == rows.rate.tolist()
+
+
+@pytest.mark.parametrize(("said", "code"), [("y", 0), ("n", 2)])
+def test_in_a_terminal_check_asks_whether_its_proposals_are_right(offered, tmp_path, monkeypatch, said, code):
+    folder, path = shutil.copytree(offered.of("North"), tmp_path / "north"), tmp_path / "rows.csv"
+    loans(200, 1).round(3).to_csv(path, index=False, decimal=",")
+    monkeypatch.setattr("fedpact.cli.offers.sys", SimpleNamespace(stdin=SimpleNamespace(isatty=lambda: True)))
+    with at_home(folder):
+        assert CliRunner().invoke(app, ["check", str(folder), "--data", str(path)], input=said).exit_code == code
+        assert fedpact.check(folder, data=path).ok == (said == "y")
+
+
+def test_check_notices_reversed_labels_and_a_changed_file_whose_hash_stays_in_the_home(offered, tmp_path):
+    folder, path = shutil.copytree(offered.of("North"), tmp_path / "north"), tmp_path / "rows.csv"
+    (rows := loans(200, 1)).to_csv(path, index=False)
+    with at_home(folder):
+        fedpact.bid(folder, data=path, unit_cost=1)
+        assert fedpact.check(folder, data=path).findings == ()
+        rows.assign(label=rows.label.map({"bad": "good", "good": "bad"})).to_csv(path, index=False)
+        found = fedpact.check(folder, data=path).findings
+    assert [(each.kind, each.severity) for each in found] == [("labels", "doubt"), ("changed", "note")]
+    digest = json.loads(next(home_of(folder).path.rglob("bid-file.json")).read_text())["sha256"]
+    assert not any(digest.encode() in file.read_bytes() for file in folder.rglob("*") if file.is_file())
 
 
 def test_a_bid_reads_the_file_in_the_stated_encoding(offered, tmp_path):

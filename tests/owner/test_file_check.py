@@ -38,10 +38,10 @@ def test_another_encoding_is_a_doubt_that_names_the_mend(tmp_path, saved, stated
 
 def test_a_decimal_mark_that_training_would_mistake_is_a_doubt(tmp_path):
     ROWS.to_csv(tmp_path / "d.csv", index=False, decimal=",")
-    assert any(
-        "is read as 2125" in found.message for found in findings(tmp_path / "d.csv") if found.severity == "doubt"
-    )
-    assert findings(tmp_path / "d.csv", decimal=",") == findings(tmp_path / "d.csv", private=False) == []
+    for private in (True, False):
+        found = findings(tmp_path / "d.csv", private)[0]
+        assert (found.severity, "is read as 2125" in found.message, found.value) == ("doubt", True, ",")
+        assert findings(tmp_path / "d.csv", private, decimal=",") == []
 
 
 def test_with_no_noise_one_bad_row_is_an_error(tmp_path):

@@ -20,10 +20,10 @@ from fedpact.owner.acceptance import engagement_in, kept_award, take_award
 from fedpact.owner.bids import BidResult, Declaration, make_bid, make_pick, make_refusal
 from fedpact.owner.choices import Consent
 from fedpact.owner.dealing import Dealing
-from fedpact.owner.file_check import FileCheck
+from fedpact.owner.findings import FileCheck
 from fedpact.owner.keys import home_keys, refuse_other_keys
 from fedpact.owner.membership import Membership
-from fedpact.owner.offer_check import check_offer
+from fedpact.owner.offer_check import check_and_confirm
 from fedpact.owner.peers import ConfirmedPeers
 from fedpact.publisher.deployment import Deployment
 from fedpact.publisher.offer import OfferResult, make_offer
@@ -67,11 +67,16 @@ def check(
     encoding: str | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
+    date_order: str | None = None,
     person_column: str | None = None,
     ignore_columns: Sequence[str] = (),
     account: str | None = None,
+    confirm: bool = False,
 ) -> FileCheck:
     """Hold an owner's file against an offer, and write `offer.html` anew from what is signed. Nothing is sent.
+
+    It proposes the sheet, encoding, decimal mark and order of dates that the file needs. `bid` and `join` use a
+    proposal only once it is confirmed.
 
     Args:
         folder: The folder that the publisher sent.
@@ -80,18 +85,20 @@ def check(
         encoding: That of a text file, if it is not UTF-8.
         sheet: The one to read, in a workbook.
         decimal: The file's decimal mark, if it is not the publisher's.
+        date_order: "day" or "month", whichever comes first in dates such as 03/04/2021.
         person_column: The rows of one value in this column are one person, and ε is then for that person.
         ignore_columns: Columns whose values repeat, but are no person's ID.
         account: The name of an account in the home, for other people than those of its main one.
+        confirm: Keep in the home what is proposed, and all that is said here about the file, for `bid` and `join`.
 
     Example:
         for finding in fedpact.check("north", data="north.csv").findings:
             print(finding.severity, finding.message)
     """
-    choices = _file_choices(data, encoding, sheet, decimal, person_column, ignore_columns, account)
+    choices = _file_choices(data, encoding, sheet, decimal, date_order, person_column, ignore_columns, account)
     dealing = Dealing.at(Path(folder), Home.current(), **choices)
     joining.write_offer_page(dealing)
-    return check_offer(dealing, rows)[0]
+    return check_and_confirm(dealing, rows, [key for key, value in choices.items() if value], confirm=confirm)
 
 
 @observed
@@ -109,6 +116,7 @@ def bid(
     encoding: str | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
+    date_order: str | None = None,
     person_column: str | None = None,
     ignore_columns: Sequence[str] = (),
     account: str | None = None,
@@ -138,6 +146,7 @@ def bid(
         encoding: That of a text file, if it is not UTF-8.
         sheet: The one to read, in a workbook.
         decimal: The file's decimal mark, if it is not the publisher's.
+        date_order: "day" or "month", whichever comes first in dates such as 03/04/2021.
         person_column: The rows of one value in this column are one person, and ε is then for that person.
         ignore_columns: Columns whose values repeat, but are no person's ID.
         account: The name of an account in the home, for other people than those of its main one.
@@ -154,7 +163,7 @@ def bid(
     """
     if pick is not None and decline:
         raise InputError("Give `pick=` or `decline=True`, and not both. Line 0 of a list stays out.")
-    choices = _file_choices(data, encoding, sheet, decimal, person_column, ignore_columns, account)
+    choices = _file_choices(data, encoding, sheet, decimal, date_order, person_column, ignore_columns, account)
     dealing = Dealing.at(Path(folder), _home_with(keys), **choices, max_epsilon=max_epsilon)
     if pick is not None:
         return make_pick(dealing, pick)
@@ -284,6 +293,7 @@ def join(
     encoding: str | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
+    date_order: str | None = None,
     person_column: str | None = None,
     ignore_columns: Sequence[str] = (),
     account: str | None = None,
@@ -295,7 +305,7 @@ def join(
     """Check an owner's award, accept it, and train until the publisher sends the statement.
 
     The contract is first written to `contract.html`. One that would pass the account's lifetime limit is refused.
-    What was said about the file in `bid` or in an earlier `join` holds, unless it is said again here.
+    What was said about the file in `bid`, a confirmed `check` or an earlier `join` holds, unless it is said again here.
 
     Args:
         owner_file: The owner's folder, with the award's files copied in.
@@ -307,6 +317,7 @@ def join(
         encoding: That of a text file, if it is not UTF-8.
         sheet: The one to read, in a workbook.
         decimal: The file's decimal mark, if it is not the publisher's.
+        date_order: "day" or "month", whichever comes first in dates such as 03/04/2021.
         person_column: The rows of one value in this column are one person, and ε is then for that person.
         ignore_columns: Columns whose values repeat, but are no person's ID.
         account: The name of an account in the home, for other people than those of its main one.
@@ -318,7 +329,7 @@ def join(
     Example:
         print(fedpact.join("north", data="north.csv", accept=True).statement.amount)
     """
-    choices = _file_choices(data, encoding, sheet, decimal, person_column, ignore_columns, account)
+    choices = _file_choices(data, encoding, sheet, decimal, date_order, person_column, ignore_columns, account)
     choices |= {"max_epsilon": max_epsilon, "colluders": colluders, "device": device}
     return joining.join(Path(owner_file), _home_with(keys), choices, accept, anyway, no_noise)
 
@@ -336,6 +347,7 @@ def _file_choices(
     encoding: str | None,
     sheet: str | None,
     decimal: str | None,
+    date_order: str | None,
     person_column: str | None,
     ignore_columns: Sequence[str],
     account: str | None,
@@ -345,6 +357,7 @@ def _file_choices(
         "encoding": encoding,
         "sheet": sheet,
         "decimal": decimal,
+        "date_order": date_order,
         "person_column": person_column,
         "ignore_columns": _names(ignore_columns) or None,
         "account": account,

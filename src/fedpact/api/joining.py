@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fedpact.errors import InputError
+from fedpact.events import warn
 from fedpact.files import write_whole
 from fedpact.home import Home
 from fedpact.identity.signatures import sha256
@@ -71,7 +72,11 @@ def own_copy(path: Path) -> OwnerFolder:
 
 
 def _ask(own: Engagement, dealing: Dealing, accept: bool | Callable[[], bool], anyway: bool, no_noise: bool) -> None:
-    check_offer(dealing, None, own.use)[0].refuse_unless_fit(anyway=anyway)
+    checked = check_offer(dealing, None, own.use)[0]
+    checked.refuse_unless_fit(anyway=anyway)
+    for finding in checked.findings:
+        if finding.kind == "changed":
+            warn(finding.message)
     dealing.keep()
     page = hand_out(dealing.received.path / CONTRACT_PAGE, render(contract_document(own)).encode())
     if not (accept() if callable(accept) else accept):

@@ -1,6 +1,8 @@
 """The commands of a signed sale, before the contracts."""
 
+import sys
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,12 +10,13 @@ import typer
 
 import fedpact
 from fedpact.cli import owner_options as own
-from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, working
+from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, tell, working
 from fedpact.errors import InputError
 from fedpact.home import Home
 from fedpact.offers.folders import OFFER_PAGE
 from fedpact.owner.bids import price_list_in
 from fedpact.owner.dealing import Dealing
+from fedpact.owner.findings import FileCheck
 from fedpact.report.deployment import offer_summary
 from fedpact.report.document import Document, ReportSection
 from fedpact.report.owner import bid_document, check_document, price_table
@@ -52,24 +55,33 @@ def check(
     encoding: own.Encoding = None,
     sheet: own.Sheet = None,
     decimal: own.Decimal = None,
+    date_order: own.DateOrder = None,
     person_column: own.PersonColumn = None,
     ignore_columns: own.IgnoreColumns = None,
     account: own.AccountName = None,
+    confirm: Annotated[
+        bool, typer.Option("--confirm", help="Keep what it proposes, and these options, without being asked.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Hold an owner's file against an offer. It sends nothing."""
+    """Hold an owner's file against an offer, and propose how to read it. It sends nothing."""
     with working():
-        result = fedpact.check(
+        checked = partial(
+            fedpact.check,
             folder,
             data=data,
             rows=rows,
             encoding=encoding,
             sheet=sheet,
             decimal=decimal,
+            date_order=date_order,
             person_column=person_column,
             ignore_columns=ignore_columns or (),
             account=account,
         )
+        result = checked(confirm=confirm)
+        if result.proposed and not (confirm or as_json) and _confirms(result):
+            result = checked(confirm=True)
         dealing = Dealing.at(folder, Home.current(), person_column=person_column)
     answer(result, check_document(result, dealing), as_json, dealing.received.path / OFFER_PAGE)
     raise typer.Exit(0 if result.ok else 2)
@@ -94,6 +106,7 @@ def bid(
     encoding: own.Encoding = None,
     sheet: own.Sheet = None,
     decimal: own.Decimal = None,
+    date_order: own.DateOrder = None,
     person_column: own.PersonColumn = None,
     ignore_columns: own.IgnoreColumns = None,
     account: own.AccountName = None,
@@ -133,6 +146,7 @@ def bid(
                 encoding=encoding,
                 sheet=sheet,
                 decimal=decimal,
+                date_order=date_order,
                 person_column=person_column,
                 ignore_columns=ignore_columns or (),
                 account=account,
@@ -148,6 +162,14 @@ def bid(
         answer(offered, shown, as_json)
     else:
         answer(result, bid_document(result, sent, is_pick=pick is not None), as_json)
+
+
+def _confirms(result: FileCheck) -> bool:
+    """Only a person at a terminal is asked."""
+    if not sys.stdin.isatty():
+        return False
+    tell(Document("", [finding.message for finding in result.findings if finding.value], []))
+    return typer.confirm("\nIs that how your file is written?", err=True)
 
 
 def _tier_costs(settings: list[str]) -> dict[str, float]:

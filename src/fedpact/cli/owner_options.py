@@ -10,6 +10,9 @@ Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet to re
 Decimal = Annotated[
     str | None, typer.Option(metavar="MARK", help="Your file's decimal mark, if it is not the publisher's.")
 ]
+DateOrder = Annotated[
+    str | None, typer.Option(metavar="day|month", help="Which comes first in your dates, such as 03/04/2021.")
+]
 PersonColumn = Annotated[
     str | None,
     typer.Option(metavar="COLUMN", help="The column that says whose a row is. Epsilon is then for a person."),

@@ -7,8 +7,9 @@ from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder
 from fedpact.data.schema import Schema
 from fedpact.data.sources import SourceRows, read_source
+from fedpact.data.total_rows import total_rows
 from fedpact.errors import InputError
-from fedpact.tables import Faults, FileKeys, column_key
+from fedpact.tables import Faults, FileKeys, Table, column_key
 
 _NO_KEYS = FileKeys()
 
@@ -34,7 +35,7 @@ class OwnerSource:
     def open(
         cls, path: Path, label_column: str, keys: FileKeys, *, private: bool, person_column: str | None = None
     ) -> "OwnerSource":
-        """If it is `private`, no row decides whether or how another is read."""
+        """Nothing is detected from its rows. If it is `private`, not even a merged cell fills another row."""
         faults: list[str] = []
         rows, *others = read_source(
             path, label_column, "", "owner", person=person_column, private=private, keys=keys, faults=faults
@@ -45,12 +46,15 @@ class OwnerSource:
             if column_key(person_column) == column_key(label_column):
                 raise InputError(f"{person_column!r} is the label. Name the column that tells whose row each is.")
             rows.refuse_unless_it_has_persons(person_column)
-        return cls(rows.as_private() if private else rows, label_column, faults)
+        return cls(rows.as_private(), label_column, faults)
 
     def read(self, encoder: Encoder, faults: Faults) -> OwnerRows:
         """Its usable rows. The others go to `faults`."""
         if faults.refuses and self.faults:
             raise InputError(self.faults[0])
+        if isinstance(table := self.rows.body, Table):
+            for row, words in total_rows(table, encoder, self.label_column).items():
+                faults.add(row, words)
         examples, usable = Schema.of(encoder).read(self.rows, self.label_column, faults)
         named = [faults.by_row[row] for row in sorted(faults.by_row)]
         return OwnerRows(examples, [self.rows.where(row) for row in usable.tolist()], self.faults + named)

@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from fedpact.contract import AuditPolicy, OwnerContract, Pay, TrainingSettings
 from fedpact.data.dictionary import Dictionary
+from fedpact.data.label_trends import MOST_TRENDS, Trend
 from fedpact.forecast.appraisal import AppraisalQuery, Appraiser
 from fedpact.identity.keys import PublicKeys
 from fedpact.identity.signatures import Signed
@@ -78,6 +79,8 @@ class OfferTerms(Record):
     """The publisher's. Release 0.2 left them out."""
     code: Code | None = omitted_if(None)
     """What owners must run, if the model or the loss is not built in."""
+    trends: Annotated[tuple[Trend, ...], Field(max_length=MOST_TRENDS)] = omitted_if(())
+    """By these an owner's check tells reversed labels."""
 
     @model_validator(mode="after")
     def _asks_about_the_offered_data(self) -> Self:

@@ -19,6 +19,7 @@ from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import Pick, PriceList, SignedBid
 from fedpact.offers.soundness import refuse_unsound
 from fedpact.owner.account import APPRAISAL, LimitError
+from fedpact.owner.bid_file import remember_file
 from fedpact.owner.choices import Consent
 from fedpact.owner.dealing import Dealing
 from fedpact.owner.offer_check import check_offer
@@ -103,10 +104,12 @@ def make_bid(dealing: Dealing, said: Declaration, consent: Consent) -> BidResult
     dealing.keep()
     if answers:
         bid = bid.model_copy(update={"counts": _answer(dealing, found.examples)})
-    notes = [finding.message for finding in checked.findings]
+    notes = [finding.message for finding in checked.findings if bid.counts or finding.kind != "changed"]
     if invitation.agreed and (profit(bid, invitation.agreed) or 0) < 0:
         notes.append("This says yes, though the pay is below the costs that you state. To say no, give `decline=True`.")
     file = dealing.send("bid", owner.sign(bid))
+    if answers or not bid.counts:  # a later bid carries the first one's appraisal
+        remember_file(dealing, checked.rows)
     return _result(folder, bid, owner, file, notes=notes, picked=invitation.agreed)
 
 

@@ -13,12 +13,14 @@ from fedpact.records import Record
 from fedpact.scenario.fields import Count, Positive
 from fedpact.scenario.table_keys import Encoding
 from fedpact.tables import read_text
+from fedpact.tables.layouts import DateOrder
 
 FORMAT = 1
 _FILE = "choices.json"
 _MENDS = {
     "encoding": "is no encoding of text. Give `encoding=` one such as cp1252",
     "decimal": "is no decimal mark. Give `decimal=` a point or a comma",
+    "date_order": "is no order of dates. Give `date_order=` day or month, whichever comes first",
     "max_epsilon": "is no limit on ε. Give `max_epsilon=` a number above 0",
     "colluders": "is no number of owners. Give `colluders=` a whole number from 1",
 }
@@ -32,6 +34,7 @@ class Choices(Record):
     encoding: Encoding | None = None
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
+    date_order: DateOrder | None = None
     person_column: str | None = None
     ignore_columns: tuple[str, ...] = ()
     account: str | None = None

@@ -31,7 +31,7 @@ from fedpact.user_code import refuse_if_importable
 
 @dataclass(frozen=True)
 class Dealing:
-    """A sound offer. `kept` is the home's folder for it, and is empty until the owner bids."""
+    """A sound offer. `kept` is the home's folder for it, and is empty until the owner confirms or bids."""
 
     home: Home
     received: OwnerFolder
@@ -87,7 +87,8 @@ class Dealing:
     def file_keys(self) -> FileKeys:
         """How that is read."""
         own = self.choices
-        return FileKeys(encoding=own.encoding, sheet=own.sheet, decimal=own.decimal or self.terms.dictionary.decimal)
+        decimal = own.decimal or self.terms.dictionary.decimal
+        return FileKeys(encoding=own.encoding, sheet=own.sheet, decimal=decimal, date_order=own.date_order)
 
     @property
     def person_column(self) -> str | None:

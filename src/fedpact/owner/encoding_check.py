@@ -1,11 +1,16 @@
-"""Tell an owner that its file is not in the encoding in which it is read. Nothing here changes how it is read."""
+"""The encoding that an owner's file seems to be in. Nothing here changes how it is read."""
 
+import codecs
+import math
 from collections.abc import Iterable
+from pathlib import Path
 
-from fedpact.tables import Table, read_bytes
+import charset_normalizer
+
+from fedpact.tables import column_key, read_bytes
+from fedpact.tables.text import WESTERN
 
 _COMMON = {
-    "utf-8": "UTF-8",
     **{f"cp{page}": f"Windows-{page}" for page in (1252, 1250, 1251, 1253, 1254, 1255, 1256, 1257)},
     **{
         "cp932": "Shift JIS",
@@ -16,34 +21,38 @@ _COMMON = {
         "cp850": "DOS",
     },
 }
+_MOST_LINES = 2000
 
 
-def encoding_advice(table: Table, names: Iterable[str]) -> str | None:
-    """The cause and the mend, if its bytes show another encoding. `names` are the categories and the classes."""
-    if not table.encoding or (content := read_bytes(table.path)).isascii():
-        return None
-    fits = _decodes(content, table.encoding)
-    if fits and table.encoding.lower().startswith("utf"):
-        return None
-    if _decodes(content, "utf-8"):
-        return (
-            f"{table.path} is text in UTF-8, but is read as {table.encoding}, which garbles its letters. Give "
-            "`encoding=` utf-8."
-        )
-    telling = [name for name in names if not name.isascii()]
-    known = {encoding: _found(telling, content, encoding) for encoding in (table.encoding, *_COMMON)}
-    likely = max(known, key=known.__getitem__)
-    if fits and likely == table.encoding:
-        return None
-    if likely == table.encoding:  # no name tells
-        likely, seems = "cp1252", "Excel saves CSV in another, such as Windows-1252"
-    else:
-        seems = f"It seems to be in {_COMMON[likely]}"
-    return (
-        f"{table.path} is read as {_COMMON.get(table.encoding, table.encoding)}, but is not all in that encoding. "
-        f'{seems}. Save it as UTF-8 (in Excel, "CSV UTF-8") or as .xlsx. Or give `encoding=` {likely} to '
-        "`check()` and `bid()`."
-    )
+def encoding_name(encoding: str) -> str:
+    """As people know it."""
+    return "UTF-8" if encoding == "utf-8" else _COMMON.get(encoding, encoding)
+
+
+def other_encoding(path: Path, stated: str | None, names: Iterable[str]) -> str | None:
+    """That which fits it better than the one in which it is read. `names` are what it should hold, such as classes."""
+    content, used = read_bytes(path), codecs.lookup(stated or "utf-8").name
+    if content.isascii() or (
+        _decodes(content, used) and (used == "utf-8" or b"\n,;".decode(used, "replace") != "\n,;")
+    ):
+        return None  # the second is an encoding such as UTF-16, whose lines cannot be told by their bytes
+    lines = [line for line in content.splitlines() if not line.isascii()]
+    if 2 * sum(_decodes(line, "utf-8") for line in lines) >= len(lines):
+        return None if used == "utf-8" else "utf-8"
+    sample, telling = b"\n".join(lines[:_MOST_LINES]), [column_key(name) for name in names if not name.isascii()]
+    texts = {each: column_key(sample.decode(each)) for each in (used, *_COMMON) if _decodes(sample, each)}
+    known = {each: sum(name in text for name in telling) for each, text in texts.items()}
+    best = [each for each, count in known.items() if count == max(known.values())]
+    return None if used in best or not best else _most_like_text(sample, best)
+
+
+def _most_like_text(sample: bytes, encodings: list[str]) -> str:
+    """A few Western letters fit many encodings, so the usual one is kept unless it gives gibberish."""
+    words = b" ".join(dict.fromkeys(word for word in sample.replace(b";", b",").split(b",") if not word.isascii()))
+    if WESTERN in encodings and charset_normalizer.from_bytes(words, cp_isolation=[WESTERN]):
+        return WESTERN
+    best = charset_normalizer.from_bytes(words, cp_isolation=encodings, threshold=math.inf).best()
+    return next((each for each in encodings if best and words.decode(each, "replace") == str(best)), encodings[0])
 
 
 def _decodes(content: bytes, encoding: str) -> bool:
@@ -52,9 +61,3 @@ def _decodes(content: bytes, encoding: str) -> bool:
     except UnicodeError:
         return False
     return True
-
-
-def _found(names: list[str], content: bytes, encoding: str) -> int:
-    """How many of the names the file has, as that encoding writes them."""
-    written = ((name, name.encode(encoding, "ignore")) for name in names)
-    return sum(spelled in content for name, spelled in written if spelled.decode(encoding) == name)

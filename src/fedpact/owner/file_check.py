@@ -1,81 +1,28 @@
 """Hold an owner's file against the data dictionary. It all stays on the owner's machine."""
 
 import difflib
-import math
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
-from typing import Literal
 
-import numpy as np
-
-from fedpact.arrays import Floats
-from fedpact.data.dictionary import Dictionary, DictionaryEntry
+from fedpact.data.comparison import Difference, differences, number_differences
+from fedpact.data.dataset import Examples
+from fedpact.data.dictionary import Dictionary, array_sample
+from fedpact.data.label_trends import Trend
 from fedpact.data.owner_file import OwnerRows, OwnerSource
-from fedpact.data.persons import NOBODY, Persons, is_roughly, rough
+from fedpact.data.persons import Persons, is_roughly, rough
 from fedpact.data.repeated_ids import repeated_ids
-from fedpact.data.schema import Schema
+from fedpact.data.spellings import currencies_in
 from fedpact.errors import InputError
-from fedpact.owner.encoding_check import encoding_advice
-from fedpact.records import Record, Tabular
-from fedpact.tables import Faults, FileKeys, Table, category_places, column_key
+from fedpact.owner.findings import FileFinding, Severity, doubt_if_several, persons_in
+from fedpact.owner.label_check import label_findings
+from fedpact.owner.proposals import proposals, with_proposed
+from fedpact.tables import Faults, FileKeys, Table, column_key
+from fedpact.tables.stray_rows import stray_rows
 from fedpact.tables.text import UNDECODED
 
-_OTHER_UNIT = 8  # times as large or as small
-_FAR_BELOW_A_RANGE = 50
 _MOST_NAMED = 5
-_FEWEST_TO_JUDGE = 3  # numbers, so that no single one is their median
-_YOURS_TO_DECIDE = (
-    "\nThis is yours to decide, and the publisher is not told of it. If the file is right as it is, give `anyway=True`."
-)
 _NEVER_EXACT = "That number is public, and an exact one would tell whether one person is in the file."
-
-Severity = Literal["error", "doubt", "note"]
-
-
-class FileFinding(Record):
-    """An "error" must be mended. A "doubt" stops `bid` and `join` unless it is overruled, and a "note" never."""
-
-    severity: Severity
-    kind: Literal[
-        "file",
-        "missing-column",
-        "unknown-categories",
-        "units",
-        "empty",
-        "bad-rows",
-        "few-rows",
-        "persons",
-        "account",
-        "terms",
-    ]
-    column: str | None = None
-    message: str
-
-
-class FileCheck(Tabular):
-    """What `check` found. It is true if nothing would stop a bid."""
-
-    format: int = 1
-    ok: bool
-    rows: int
-    """Those that can be used."""
-    findings: tuple[FileFinding, ...]
-    tiers: dict[str, float]
-    """The ε of each tier on offer that the privacy account has room for."""
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def _rows(self) -> Sequence[Record]:
-        return self.findings
-
-    def refuse_unless_fit(self, *, anyway: bool) -> None:
-        """Raise for any error, and for any doubt unless the owner goes on `anyway`."""
-        stops = [f for f in self.findings if f.severity == "error" or (f.severity == "doubt" and not anyway)]
-        if stops:
-            overrule = _YOURS_TO_DECIDE * all(f.severity == "doubt" for f in stops)
-            raise InputError("\n".join(["Nothing was sent.", *(f.message for f in stops)]) + overrule)
 
 
 def check_file(
@@ -88,6 +35,8 @@ def check_file(
     person_column: str | None = None,
     ignore_columns: Sequence[str] = (),
     rows_per_person: float | None = None,
+    trends: Sequence[Trend] = (),
+    as_proposed: bool = False,
 ) -> tuple[OwnerRows | None, list[FileFinding]]:
     """The file's usable rows, if it can be read, and what is wrong with it. It is read as training will read it.
 
@@ -100,28 +49,36 @@ def check_file(
         person_column: The column that tells whose row each is, by the contract or by the owner's own choice.
         ignore_columns: Those of which the owner says that they are no person's ID.
         rows_per_person: How many rows a person counts as, if the contract is for persons.
+        trends: How the publisher's labels go with its inputs.
+        as_proposed: Whether to read it as if all that is proposed were confirmed. Such rows must not be used.
     """
     keys = keys or FileKeys(decimal=dictionary.decimal)
     findings: list[FileFinding] = []
+    opened = cache(
+        partial(OwnerSource.open, path, dictionary.label_column, private=private, person_column=person_column)
+    )
     try:
-        source = OwnerSource.open(path, dictionary.label_column, keys, private=private, person_column=person_column)
+        for found in proposals(path, dictionary, keys, opened):  # one by one, as a later one may raise
+            findings.append(found)
+        source = opened(with_proposed(keys, findings) if as_proposed else keys)
         if isinstance(table := source.rows.body, Table) and dictionary.encoder.columns:
-            findings += _encoding_findings(table, dictionary, source.rows.persons)
-            findings += _table_findings(table, dictionary)
+            findings += _header_findings(table, dictionary)
+            unlike = differences(table, dictionary.encoder, dictionary.entries)
+            findings += [_of_difference(found, source.rows.persons) for found in unlike]
         if any(finding.severity == "error" for finding in findings):
             return None, findings
         rows = source.read(dictionary.encoder, faults := Faults(refuses=False))
     except InputError as error:
         return None, [*findings, FileFinding(severity="error", kind="file", message=str(error))]
-    for column, words in (faults.guesses | faults.misreads).items():
-        severity: Severity = "note" if column in faults.lone else "doubt"
-        findings.append(FileFinding(severity=severity, kind="units", column=column, message=words))
-    if not (dictionary.encoder.columns or dictionary.encoder.extractor):
-        arrays = rows.examples.features[:200].ravel(), rows.examples.labels
-        findings += [found for pair in zip(dictionary.entries, arrays, strict=False) for found in _unit_findings(*pair)]
+    findings += _reading_findings(faults, dictionary)
+    if isinstance(table, Table):
+        findings += _table_findings(table, dictionary, faults)
+    elif not dictionary.encoder.extractor:
+        findings += _array_findings(rows.examples, dictionary)
+    findings += label_findings(rows.examples, dictionary, trends)
     if private and person_column is None:
         findings += _id_findings(source, ignore_columns)
-    affected = len(source.faults) + _persons_in(faults.by_row, source.rows.persons)
+    affected = len(source.faults) + persons_in(faults.by_row, source.rows.persons)
     findings += _bad_row_findings(rows, affected, private=private)
     if private and person_column:
         findings += _person_count_findings(path, rows.examples.person_count, declared, rows_per_person)
@@ -139,32 +96,9 @@ def _id_findings(source: OwnerSource, explained: Sequence[str]) -> Iterator[File
         yield FileFinding(severity="doubt", kind="persons", column=repeated.column, message=words)
 
 
-def _persons_in(rows: Collection[int], persons: Persons | None) -> int:
-    """How many persons these rows are of. A row that names none counts for itself."""
-    if persons is None:
-        return len(rows)
-    theirs = persons[list(rows)]
-    return len(set(theirs[theirs != NOBODY])) + int((theirs == NOBODY).sum())
-
-
-def _encoding_findings(table: Table, dictionary: Dictionary, persons: Persons | None) -> Iterator[FileFinding]:
-    """A doubt if it reaches more than one person in the columns that are read, and else a note."""
-    categories = (name for entry in dictionary.entries for name in entry.categories or ())
-    if advice := encoding_advice(table, {*categories, *dictionary.encoder.target.names}):
-        columns = {dictionary.label_column, *(entry.name for entry in dictionary.entries if table.has(entry.name))}
-        reached = {row for column in columns for row, text in enumerate(table.texts(column)) if not text.isascii()}
-        if table.encoding and table.encoding.lower().startswith("utf"):  # what could be decoded is right
-            reached = {row for row, _ in table.undecoded(columns)}
-        effect = f"That spoils {len(reached):,} of {len(table):,} rows." if reached else "No column in use is affected."
-        severity: Severity = "doubt" if _persons_in(reached, persons) > 1 else "note"
-        yield FileFinding(severity=severity, kind="file", message=f"{advice} {effect}")
-
-
-def _table_findings(table: Table, dictionary: Dictionary) -> Iterator[FileFinding]:
-    table = Schema.of(dictionary.encoder).applied_to(table)
+def _header_findings(table: Table, dictionary: Dictionary) -> Iterator[FileFinding]:
     yield from (FileFinding(severity="note", kind="file", message=note) for note in table.notes)
     spare = sorted(set(table.keys) - {column_key(entry.name) for entry in dictionary.entries})
-    numeric = [entry.name for entry in dictionary.entries if entry.usual and table.has(entry.name)]
     for entry in dictionary.entries:
         if not table.has(entry.name):
             close = difflib.get_close_matches(column_key(entry.name), spare, 1)
@@ -172,55 +106,42 @@ def _table_findings(table: Table, dictionary: Dictionary) -> Iterator[FileFindin
             mend = "Its header is in another encoding." if close and UNDECODED in close[0] else mend
             words = f"{table.path} has no column {entry.name!r}. {mend}"
             yield FileFinding(severity="error", kind="missing-column", column=entry.name, message=words)
-        elif entry.categories is not None:
-            yield from _category_findings(entry, [text for text in table.texts(entry.name) if UNDECODED not in text])
-        elif entry.kind == "number":
-            numbers = table.column_numbers(entry.name, numeric, unit_fault=lambda _: None, faults=Faults(refuses=False))
-            yield from _unit_findings(entry, numbers)
 
 
-def _category_findings(entry: DictionaryEntry, texts: list[str]) -> Iterator[FileFinding]:
-    known = {category.casefold(): category for category in entry.categories or ()}
-    places = category_places(texts, entry.categories or ())
-    unknown = Counter(text for text, place in zip(texts, places, strict=True) if place < 0)
-    if not unknown:
-        return
-    share, named = unknown.total() / len(texts), []
-    for text, _ in unknown.most_common(_MOST_NAMED):
-        close = difflib.get_close_matches(text.casefold(), known, 1, 0.7)
-        named.append(repr(text[:40]) + (f" (write {known[close[0]]!r})" if close else ""))
-    words = (
-        f"{entry.name}: {unknown.total():,} of {len(texts):,} rows have a category that the model does not know, "
-        f"such as {', '.join(named)}. It learns nothing from those. Use: "
-        f"{', '.join(map(repr, list(known.values())[:12]))}."
-    )
-    severity: Severity = "doubt" if share > entry.others + 0.3 else "note"
-    yield FileFinding(severity=severity, kind="unknown-categories", column=entry.name, message=words)
+def _of_difference(found: Difference, persons: Persons | None) -> FileFinding:
+    severity = "note" if found.weight == "note" else doubt_if_several(found.rows.tolist(), persons)
+    return FileFinding(severity=severity, kind=found.kind, column=found.column, message=found.message)
 
 
-def _unit_findings(entry: DictionaryEntry, values: Floats) -> Iterator[FileFinding]:
-    known = values[np.isfinite(values)].astype(float)
-    if len(values) and 1 - len(known) / len(values) > entry.missing + 0.5:
-        words = f"{entry.name}: only {len(known):,} of {len(values):,} rows have a number. Fill it with plain numbers."
-        yield FileFinding(severity="doubt", kind="empty", column=entry.name, message=words)
-    if entry.usual is None or len(known) < _FEWEST_TO_JUDGE:
-        return
-    low, high = entry.usual
-    outside = float(((known < low) | (known > high)).mean())
-    sizes = np.sort(np.abs(known[known != 0]))
-    size = float(sizes[len(sizes) // 2]) if len(sizes) >= _FEWEST_TO_JUDGE else 0.0
-    ratio = min(abs(size / (entry.size or max(-low, high) / 2 or 1.0)), 1e300)
-    limit = _FAR_BELOW_A_RANGE if entry.size is None and ratio < 1 else _OTHER_UNIT
-    seen = (
-        f"{entry.name}: your numbers are around {size:,.6g}, and the publisher's lie from {low:,.10g} to {high:,.10g}."
-    )
-    if ratio and not 1 / limit < ratio < limit:
-        factor = 10 ** abs(round(math.log10(ratio)))
-        words = f"{seen} If the unit differs, {'divide' if ratio > 1 else 'multiply'} yours by {factor:,}."
-        yield FileFinding(severity="doubt", kind="units", column=entry.name, message=words)
-    elif outside > 0.3:
-        words = f"{seen} {outside:.0%} of yours are outside that. Check the unit."
-        yield FileFinding(severity="doubt" if outside > 0.8 else "note", kind="units", column=entry.name, message=words)
+def _array_findings(examples: Examples, dictionary: Dictionary) -> Iterator[FileFinding]:
+    for entry, values in zip(dictionary.entries, (array_sample(examples.features), examples.labels), strict=False):
+        yield from (_of_difference(found, None) for found in number_differences(entry, values))
+
+
+def _reading_findings(faults: Faults, dictionary: Dictionary) -> Iterator[FileFinding]:
+    """What was assumed as it was read. `proposals` has told of a table's numbers and dates that could be two."""
+    columns = dictionary.encoder.columns
+    dates = {column.name for column in columns or () if column.date}
+    for name, words in (faults.guesses | faults.misreads).items():
+        if not (columns and (name in dates or "could mean two numbers" in words)):
+            severity: Severity = "note" if name in faults.lone else "doubt"
+            yield FileFinding(severity=severity, kind="units", column=name, message=words)
+    for name, words in faults.codes.items():
+        yield FileFinding(severity="note", kind="gap-code", column=name, message=words)
+
+
+def _table_findings(table: Table, dictionary: Dictionary, faults: Faults) -> Iterator[FileFinding]:
+    """A total that its own cells do not betray is not left out, since other rows would decide that."""
+    for column in dictionary.encoder.columns or ():
+        if column.is_numeric and column.unit == "" and len(signs := currencies_in(table, column.name)) == 1:
+            words = (
+                f"{column.name}: amounts in {signs[0]} are read as they stand. The publisher's name no currency, so be "
+                "sure that it is the same."
+            )
+            yield FileFinding(severity="note", kind="units", column=column.name, message=words)
+    for stray in stray_rows(table):
+        if stray.adds_up and stray.row not in faults.by_row:
+            yield FileFinding(severity="doubt", kind="bad-rows", message=stray.message)
 
 
 def _bad_row_findings(rows: OwnerRows, affected: int, *, private: bool) -> Iterator[FileFinding]:

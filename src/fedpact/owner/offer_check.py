@@ -1,18 +1,41 @@
 """Hold an owner's file against an offer, and its account against each tier. Nothing is spent or sent."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import get_args
 
 from fedpact.algorithms import algorithm_named
 from fedpact.data.owner_file import OwnerRows
 from fedpact.errors import InputError
+from fedpact.events import warn
 from fedpact.offers.soundness import refuse_unsound
 from fedpact.owner.account import Use
+from fedpact.owner.bid_file import change_findings
 from fedpact.owner.budget import prospect, refuse_unless_it_fits
 from fedpact.owner.dealing import Dealing
-from fedpact.owner.file_check import FileCheck, FileFinding, check_file
+from fedpact.owner.file_check import check_file
+from fedpact.owner.findings import FileCheck, FileFinding, Setting
 
 
-def check_offer(dealing: Dealing, rows: int | None, contract: Use | None = None) -> tuple[FileCheck, OwnerRows | None]:
+def check_and_confirm(dealing: Dealing, rows: int | None, given: Collection[str], *, confirm: bool) -> FileCheck:
+    """Check the file as it seems to be written. To `confirm` keeps that in the home, and the `given` choices first."""
+    checked, found = check_offer(dealing, rows, as_proposed=True)
+    if confirm and checked.proposed:
+        taken = {key: value for key, value in checked.proposed.items() if key not in given}
+        for key in sorted(checked.proposed.keys() - taken):
+            warn(f"`{key}=` stays as you gave it. Leave it out to take what is proposed.")
+        dealing = replace(dealing, choices=dealing.choices.changed(taken))
+        checked, found = check_offer(dealing, rows)
+    if confirm and found:
+        dealing.keep()
+    elif confirm:
+        warn("Nothing is confirmed, as the file cannot be read yet.")
+    return checked
+
+
+def check_offer(
+    dealing: Dealing, rows: int | None, contract: Use | None = None, *, as_proposed: bool = False
+) -> tuple[FileCheck, OwnerRows | None]:
     """The file is read as training will read it. Once there is a `contract`, only that must fit the account."""
     terms, invitation, bid = dealing.terms, dealing.kept.invitation, dealing.kept.bid()
     algorithm_named(terms.training.algorithm)  # an owner who lacks it must spend nothing on an appraisal
@@ -29,8 +52,11 @@ def check_offer(dealing: Dealing, rows: int | None, contract: Use | None = None)
         person_column=dealing.person_column,
         ignore_columns=dealing.choices.ignore_columns,
         rows_per_person=tier.rows_per_person if tier and terms.training.person_column else None,
+        trends=terms.trends,
+        as_proposed=as_proposed,
     )
     usable = len(found.examples) if found else 0
+    findings += change_findings(dealing, usable) if found else ()
     tiers, lacking = _room(dealing)
     findings += _room_for(dealing, contract) if contract else lacking
     if terms.delta and terms.delta * usable >= 1:
@@ -40,7 +66,9 @@ def check_offer(dealing: Dealing, rows: int | None, contract: Use | None = None)
         )
         findings.append(FileFinding(severity="doubt", kind="terms", message=words))
     ok = all(finding.severity == "note" for finding in findings)
-    return FileCheck(ok=ok, rows=usable, findings=findings, tiers=tiers), found
+    proposed = {finding.setting: finding.value for finding in findings if finding.value}
+    settings = dealing.choices.model_dump(include=set(get_args(Setting)), exclude_none=True)
+    return FileCheck(ok=ok, rows=usable, findings=findings, tiers=tiers, proposed=proposed, settings=settings), found
 
 
 def _room(dealing: Dealing) -> tuple[dict[str, float], list[FileFinding]]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from fedpact.contract import OwnerContract
 from fedpact.data.dictionary import dictionary_of
+from fedpact.data.label_trends import trends_of
 from fedpact.errors import FedpactError, InputError
 from fedpact.events import warn
 from fedpact.files import write_whole
@@ -188,6 +189,7 @@ def _terms(
         tiers=noises if appraisal else {name: replace(noise, appraisal_sigma=None) for name, noise in noises.items()},
         training=job.training,
         dictionary=dictionary_of(job.dataset, section.label_column, section.decimal),
+        trends=trends_of(job.dataset),
         appraisal=appraisal,
         audit_policy=scenario.payments.audit,
         by_contribution=scenario.payments.by_contribution,

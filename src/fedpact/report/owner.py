@@ -13,7 +13,7 @@ from fedpact.owner.acceptance import lacks_protection
 from fedpact.owner.bids import BidResult
 from fedpact.owner.dealing import Dealing
 from fedpact.owner.engagement import Engagement
-from fedpact.owner.file_check import FileCheck
+from fedpact.owner.findings import FileCheck
 from fedpact.owner.membership import Membership
 from fedpact.report.document import Document, ReportSection, ReportTable
 from fedpact.report.formatting import amount, epsilon, listing, measure, money
@@ -26,6 +26,10 @@ _HEADINGS = {"error": "Must be mended", "doubt": "Mend, or overrule with `anyway
 def check_document(check: FileCheck, dealing: Dealing) -> Document:
     """Whether the file is fit, each mend, and what a bid would mean."""
     answer = [f"The file is fit, with {check.rows:,} usable rows." if check.ok else "The file is not fit yet."]
+    if check.settings:
+        answer.append(f"It is read with {_setting_words(check.settings)}.")
+    if check.proposed:
+        answer.append(f"It seems to need {_setting_words(check.proposed)}. To keep that, give `confirm=True`.")
     if check.tiers:
         answer.append(f"Your privacy account has room for {_tier_words(check.tiers)}.")
     groups = {title: [f.message for f in check.findings if f.severity == level] for level, title in _HEADINGS.items()}
@@ -33,6 +37,10 @@ def check_document(check: FileCheck, dealing: Dealing) -> Document:
     return Document(
         "", [*answer, "Nothing was sent."], [*sections, ReportSection("The offer", list(_gist(check, dealing)))]
     )
+
+
+def _setting_words(settings: dict[str, str]) -> str:
+    return listing([f"`{key}=` “{value}”" for key, value in settings.items()])
 
 
 def _gist(check: FileCheck, dealing: Dealing) -> Iterator[str]:

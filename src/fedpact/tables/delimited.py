@@ -3,7 +3,7 @@
 import codecs
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -12,7 +12,7 @@ from fedpact.errors import InputError
 from fedpact.tables.cells import Row
 from fedpact.tables.layouts import HEADER_WITHIN, FileKeys, Layout
 from fedpact.tables.stored import tidy_cells
-from fedpact.tables.text import UNDECODED, WESTERN, encoding_of, lines_of, marked_encoding
+from fedpact.tables.text import MAX_BYTES, UNDECODED, WESTERN, encoding_of, lines_of, marked_encoding
 
 _DELIMITERS = ",;\t|"
 _LONGEST_CELL = 2**20
@@ -28,10 +28,10 @@ def text_layouts(
 ) -> Iterator[Layout]:
     """That whose header ends first, so that no row below it can settle the separator. With no header, all.
 
-    With `faults`, no row decides whether or how another is read: the encoding is not looked for, each line is one row,
-    and one that cannot be split is named there.
+    With `faults`, no row decides whether or how another is read: the encoding is not looked for, and a row that is
+    well-formed but cannot be used is named there.
     """
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # or one huge cell would end the reading
     encoding, notes = _encoding(path, keys, look=faults is None), []
     if encoding == WESTERN and not keys.encoding:
         notes.append(f"{path.name} is not UTF-8, and was read as Windows-1252.{keys.mend('encoding', 'cp1250')}")
@@ -41,11 +41,7 @@ def text_layouts(
     ends = {mark: end for mark in delimiters if (end := _end_of_header(first_lines, mark, is_header))}
     for delimiter in min(ends, key=ends.__getitem__, default=delimiters):
         lines, first = lines_of(path, encoding, strict=faults is None), 2 if declared else 1
-        if faults is None or not ends:
-            rows = _records(path, lines, delimiter, first)
-        else:
-            top = _records(path, islice(lines, ends[delimiter]), delimiter, first)
-            rows = chain(top, _single_lines(path, enumerate(lines, ends[delimiter] + 1), delimiter, faults))
+        rows = _records(path, lines, delimiter, first, faults if ends else None)
         yield Layout(delimiter, rows, list(notes), encoding=encoding)
 
 
@@ -74,52 +70,54 @@ def _end_of_header(lines: list[str], delimiter: str, is_header: Callable[[list[s
     return None
 
 
-def _single_lines(path: Path, lines: Iterable[tuple[int, str]], delimiter: str, faults: list[str]) -> Iterator[Row]:
-    for number, line in lines:
-        try:
-            # A quote that is left open would take the empty second line in.
-            cells, _ = csv.reader([line, ""], delimiter=delimiter, skipinitialspace=True)
-        except (csv.Error, ValueError):
-            faults.append(
-                f"{path}, row {number} has a quote that is not closed, or a huge cell. Keep a row to one line."
-            )
-            continue
-        if any(tidy := tidy_cells(cells)):
-            yield number, tidy
+def _records(path: Path, lines: Iterator[str], delimiter: str, first: int, faults: list[str] | None) -> Iterator[Row]:
+    """The rows from the number `first` on. A cell in quotes may span lines.
 
-
-def _records(path: Path, lines: Iterator[str], delimiter: str, first: int) -> Iterator[Row]:
-    """The rows from the number `first` on. A cell in quotes may span lines."""
+    A quote that is not closed always raises, as nothing tells where the rows below it begin.
+    """
     used: list[str] = []
 
     def noted() -> Iterator[str]:
-        for line in lines:
+        for line in chain(lines, [""]):  # a quote that the last line leaves open takes the empty one in
             used.append(line)
             yield line
 
-    number, line, is_spaced = 0, 1, None
-    try:
-        for number, cells in enumerate(csv.reader(noted(), delimiter=delimiter, skipinitialspace=True), 1):
-            if is_spaced is None and len(cells) > 1:
-                is_spaced = used[0].count(f"{delimiter} ") >= len(cells) - 1
-            if len(used) > 1 and _swallows_rows(used, cells, delimiter, bool(is_spaced)):
-                raise csv.Error
-            line += len(used)
-            used.clear()
-            if number >= first and any(tidy := tidy_cells(cells)):
-                yield number, tidy
-    except csv.Error:
-        raise QuoteError(
-            f"{path}, line {line} has a quote that is not closed, or a huge cell. Close or remove it."
-        ) from None
+    line, is_spaced = 1, None
+    for number, cells in enumerate(csv.reader(noted(), delimiter=delimiter, skipinitialspace=True), 1):
+        if is_spaced is None and len(cells) > 1:
+            is_spaced = used[0].count(f"{delimiter} ") >= len(cells) - 1
+        fault = None
+        if len(used) > 1 or len(used[0]) > _LONGEST_CELL:
+            if len(used) > 1 and not _is_closed(used, delimiter):
+                raise QuoteError(f"{path}, line {line} has a quote that is not closed. Close or remove it.")
+            if max(map(len, cells)) > _LONGEST_CELL:
+                fault = f"{path}, line {line} has a quote that is closed too late, or a huge cell. Mend it."
+            elif len(used) > 1 and _holds_rows(used, cells, delimiter, bool(is_spaced)):
+                fault = (
+                    f"{path}, line {line} has a quote that is not closed until line {line + len(used) - 1}, and takes "
+                    "in what look like rows. Close or remove it."
+                )
+        line += len(used)
+        used.clear()
+        if fault and faults is not None:
+            faults.append(fault)
+        elif fault:
+            raise QuoteError(fault)
+        elif number >= first and any(tidy := tidy_cells(cells)):
+            yield number, tidy
 
 
-def _swallows_rows(lines: list[str], cells: list[str], delimiter: str, is_spaced: bool) -> bool:
-    """Whether a row that spans `lines` comes from a stray quote: it is never closed, or holds what look like rows."""
+def _is_closed(lines: list[str], delimiter: str) -> bool:
+    """Whether each quoted cell of a row ends where a cell can end."""
     try:
         list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error:
-        return True
+        return False
+    return True
+
+
+def _holds_rows(lines: list[str], cells: list[str], delimiter: str, is_spaced: bool) -> bool:
+    """Whether a row that spans `lines` seems to come from two stray quotes."""
     # Prose has a space after its commas, and the cells of a row seldom do unless the header `is_spaced`.
     mark, gaps = re.escape(delimiter), len(cells) - 1
     if gaps and all(len(re.findall(f"{mark}(?! )", line)) == gaps for line in lines):
