@@ -122,6 +122,6 @@ def test_a_model_answers_every_row_and_reads_files_as_its_run_did(tmp_path, capl
 
     gaps = pd.DataFrame({"x": [5130, None, 1130], "city": ["Łódź", None, "Gdańsk"]})
     assert model.probabilities(gaps)[[0, 2]] == pytest.approx(expected[:2])
-    model.predict(written(tmp_path / "q.csv", "x (lb),city\n1,łódź\n,\n2,Łódź"))
-    for words in ("row 3 is empty", "is read as x", "does not know 'łódź'"):
+    model.predict(written(tmp_path / "q.csv", "x (lb),city\n5130,Lodz\n\n1130,Łódź"))
+    for words in ("row 3 is a blank line", "is read as x", "does not know, such as 'Lodz'"):
         assert words in caplog.text

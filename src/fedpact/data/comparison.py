@@ -13,6 +13,7 @@ from fedpact.arrays import Bools, Floats, Ints
 from fedpact.data.dictionary import DictionaryEntry
 from fedpact.data.encoder import Encoder
 from fedpact.data.schema import Schema
+from fedpact.data.spellings import currencies_in
 from fedpact.tables import Faults, Table, category_places, is_missing, readings_of
 from fedpact.tables.text import UNDECODED
 
@@ -22,6 +23,7 @@ _FAR_BELOW_A_RANGE = 50
 _MOST_NAMED = 5
 _MOST_PAIRED = 30  # columns
 _ENOUGH = 10  # different numbers, to judge where they lie
+_FEWEST_TO_DOUBT = 5
 _BY_CHANCE = 0.0011
 
 Weight = Literal["note", "doubt", "clear"]
@@ -53,15 +55,22 @@ def differences(
     table = Schema.of(encoder).applied_to(table)
     entries = [entry for entry in entries if table.has(entry.name)]
     amounts, found = _amounts(table, encoder, entries, features), list[Difference]()
+    gaps = {column.name: column.gaps for column in encoder.columns or () if column.gaps}
     for entry in entries:
         if entry.categories is not None:
-            found += _category_differences(entry, table.texts(entry.name), fewest)
+            blanked = gaps[entry.name].blanked(table, entry.name) if entry.name in gaps else table
+            found += _category_differences(entry, blanked.texts(entry.name), fewest)
         elif entry.kind == "text":
             found += _gaps(entry, ~table.column(entry.name).filled(), "a text", "Fill it.")
         elif entry.kind == "date":
             found += _gaps(entry, np.isnan(amounts[entry.name]), "a date", "Fill it.")
         else:
             found += number_differences(entry, amounts[entry.name], fewest)
+    for column in encoder.columns or ():
+        if column.is_numeric and column.unit == "" and table.has(column.name):
+            for sign in currencies_in(table, column.name)[:1]:
+                words = f"amounts in {sign} are read as they stand. Be sure that the publisher's are in that currency."
+                found.append(Difference(column.name, "units", "note", f"{column.name}: {words}", np.arange(len(table))))
     swaps = list(_swaps([entry for entry in entries if entry.usual], amounts))
     return swaps + found
 
@@ -152,6 +161,9 @@ def number_differences(entry: DictionaryEntry, values: Floats, fewest: int = 3) 
     far = _far(entry, known)
     is_far = far.sum() >= max(fewest, min(3, len(sizes)), len(sizes) / 10, 1)
     weight: Weight
+    is_few = len(known) < _FEWEST_TO_DOUBT and fewest == 1  # they often lie all on one side
+    if is_few and not (far.any() or _lies_apart(entry, known) or _has_other_sizes(entry, sizes, ratio)):
+        return
     if not 1 / limit < ratio < limit:
         factor = 10 ** abs(round(math.log10(ratio)))
         words = f"{seen}{theirs} If the unit differs, {'divide' if ratio > 1 else 'multiply'} yours by {factor:,}."
@@ -191,7 +203,9 @@ def _has_other_sizes(entry: DictionaryEntry, sizes: Floats, ratio: float) -> boo
     least, most = entry.sizes or (max(low, 0.0), max(-low, high))
     strange = (sizes < least) | (sizes > most)
     is_off_by_far = len(np.unique(sizes)) >= _ENOUGH and not 1 / 70 < ratio < 70 and entry.size is not None
-    return is_off_by_far or bool(strange.mean() > 0.5 and len(np.unique(sizes[strange])) >= (3 if low > 0 else 5))
+    return is_off_by_far or bool(
+        2 * strange.sum() > len(sizes) and len(np.unique(sizes[strange])) >= (3 if low > 0 else 5)
+    )
 
 
 def _lies_apart(entry: DictionaryEntry, known: Floats) -> bool:

@@ -3,6 +3,7 @@
 import csv
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from fedpact import events
 from fedpact.arrays import Floats
 from fedpact.data.comparison import Difference, differences, number_differences
+from fedpact.data.dates import needs_order, shown_order
 from fedpact.data.dictionary import ARRAY, DictionaryEntry, array_sample, entries_from_scaling
 from fedpact.data.encoder import Encoder
 from fedpact.data.schema import Schema
@@ -20,7 +22,7 @@ from fedpact.tables import Faults, FileKeys, Table, frame_table, read_table
 from fedpact.tables.stray_rows import stray_rows
 from fedpact.tables.text import WESTERN, lines_of
 
-_FEWEST_TO_WARN = 5  # rows: fewer are often all on one side
+_FEWEST_TO_WARN = 5  # rows: fewer often have the same gap
 _MOST_NAMED = 5
 _GO_ON = "If the rows are right as they are, give `anyway=True`."
 
@@ -44,9 +46,10 @@ def read_new_rows(
     for name in names:
         if (unit := table.unit_in_header(name)) and unit.casefold() not in name.replace("_", " "):
             events.warn(f"The column “{name} ({unit})” is read as {name}. Its unit is not converted.")
+    table = _with_date_order(table, [column.name for column in encoder.columns or () if column.date])
     features = Schema.of(encoder).inputs(table, faults := Faults(), keep=False)
     _refuse(list(faults.misreads.values()), anyway)
-    for words in (*list(faults.guesses.values())[:1], *faults.codes.values()):
+    for words in (*list(faults.guesses.values())[:_MOST_NAMED], *faults.codes.values()):
         events.warn(words)
     _tell(differences(table, encoder, entries or entries_from_scaling(encoder), 1, features), len(table), anyway)
     return features
@@ -65,7 +68,7 @@ def _tell(found: Iterable[Difference], rows: int, anyway: bool) -> None:
     for one in found:
         if one.weight == "clear":
             clear.append(one.message)
-        elif one.kind == "unknown-categories" or rows >= _FEWEST_TO_WARN:
+        elif one.kind != "empty" or rows >= _FEWEST_TO_WARN:
             events.warn(one.message)
     _refuse(clear, anyway)
 
@@ -85,6 +88,13 @@ def _table(examples: Any, names: list[str], trained_in: str | None) -> Table:
     table = read_table(Path(examples), names, keys=FileKeys(usual_encoding=trained_in or WESTERN), every_row=True)
     _refuse_skipped_rows(table)
     return table
+
+
+def _with_date_order(table: Table, columns: Sequence[str]) -> Table:
+    """No row here is private, so one date may show how the others are read."""
+    texts = {text for column in columns for text in table.texts(column)}
+    order = shown_order(texts) if needs_order(texts) else None
+    return replace(table, date_order=order) if order else table
 
 
 def _refuse_skipped_rows(table: Table) -> None:

@@ -3,11 +3,12 @@
 A total holds other persons' values, which no ε would cover.
 """
 
+from collections.abc import Callable
 from itertools import accumulate
 
 import numpy as np
 
-from fedpact.arrays import Bools, Floats
+from fedpact.arrays import Bools, Floats, Ints
 from fedpact.data.encoder import Encoder
 from fedpact.data.schema import Schema
 from fedpact.tables import Faults, Table, category_places, column_key, is_missing, readings_of
@@ -22,46 +23,59 @@ def total_rows(table: Table, encoder: Encoder, label_column: str) -> dict[int, s
     """What is wrong with each total or average, by its index. A firm called Total has numbers like any other."""
     if not (encoder.columns and all(table.has(column.name) for column in encoder.columns)):
         return {}
+    target, labels = encoder.target, table.texts(label_column)
+    worded = [
+        (place, rows) for place in range(len(table.keys)) if len(rows := _strange(table, place, encoder, label_column))
+    ]
+    if target.names and target.one_per_row and not worded:  # no sum of its labels is a class
+        return {}
     deviations = _deviations(table, encoder)
-    found = dict.fromkeys(np.flatnonzero(_mostly(deviations > _ONLY_A_SUM, deviations, 2)).tolist(), "")
-    large = _mostly(np.abs(deviations) > _LARGE, deviations, 1)
-    central = _mostly(np.abs(deviations) < _CENTRAL, deviations, 1) | (encoder.centre is None)
-    for place, row, text in _strange_words(table, encoder, label_column):
-        others = [c.name for c in encoder.columns if not c.is_numeric and column_key(c.name) != table.keys[place]]
-        one = table.take([row])
-        label = one.texts(label_column)[0]
-        has_class = bool(encoder.target.names) and not is_missing(label)
-        if has_class and not readings_of(label) and not large[row]:  # no sum of labels is a word
-            continue
-        lacking = sum(is_missing(one.cells(name)[0]) for name in others)
-        before = [cell for other in range(place) if not is_missing(cell := one.cells(other)[0])]
-        is_bare = 0 < lacking == len(others) and all(map(readings_of, before))
-        is_mean = is_average(text) and central[row] and not (before or others)
-        is_whole = has_class and all(value % 1 == 0 for value in readings_of(label).values())
-        if (
-            is_never_a_name(text)
-            or (large[row] and (lacking or not others))
-            or is_bare
-            or (not is_whole and (is_mean or lacking > 1))
-        ):
-            found[row] = f" has {text[:40]!r}: it"
-    return {
-        row: f"{table.path}, row {table.row_numbers[row]}{sign} looks like a total or an average. Remove that row."
-        for row, sign in sorted(found.items())
-    }
+    blanks = {column_key(c.name): _blank(table, c.name) for c in encoder.columns if not c.is_numeric}
+    is_bare = np.all([np.ones(len(table), dtype=bool), *blanks.values()], axis=0)
+    unlabelled = _marks(labels, is_missing) if target.names else np.ones(len(table), dtype=bool)
+    found = dict.fromkeys(
+        np.flatnonzero(unlabelled & is_bare & _mostly(deviations > _ONLY_A_SUM, deviations, 2)).tolist(), ""
+    )
+    for place, rows in worded:
+        some, own = table.take(rows), deviations[rows]
+        texts, others = some.texts(place), [blank[rows] for key, blank in blanks.items() if key != table.keys[place]]
+        lacking = np.sum([np.zeros(len(rows), dtype=int), *others], axis=0)
+        is_first = np.all([np.ones(len(rows), dtype=bool), *(_blank(some, other) for other in range(place))], axis=0)
+        is_central = _mostly(np.abs(own) < _CENTRAL, own, 1) | (encoder.centre is None)
+        is_mean = is_first & is_central & _marks(texts, is_average) & (not others)
+        # An average of labels is no class, and a sum of them is none that is a word.
+        has_no_class = unlabelled[rows]
+        may_be_sum = has_no_class | _marks(some.texts(label_column), lambda text: bool(readings_of(text)))
+        is_total = (
+            _marks(texts, is_never_a_name)
+            | (_mostly(np.abs(own) > _LARGE, own, 1) & ((lacking > 0) | (not others)))
+            | (may_be_sum & is_first & (lacking > 0) & (lacking == len(others)))
+            | (has_no_class & (is_mean | (lacking > 1)))
+        )
+        found |= {int(rows[at]): f" has {texts[at]!r}: it" for at in np.flatnonzero(is_total)}
+    words = {row: f"{sign} looks like a total or an average" for row, sign in found.items()}
+    if not target.one_per_row:  # where no label is a label too, a footnote would pass for a row
+        void = unlabelled & is_bare & np.all([_blank(table, c.name) for c in encoder.columns], axis=0)
+        words |= dict.fromkeys(np.flatnonzero(void).tolist(), " has no value")
+    return {row: f"{table.path}, row {table.row_numbers[row]}{words[row]}. Remove that row." for row in sorted(words)}
 
 
-def _strange_words(table: Table, encoder: Encoder, label_column: str) -> list[tuple[int, int, str]]:
-    """The column, row and text of each word such as `Total` that is no category or class of the publisher's."""
+def _strange(table: Table, place: int, encoder: Encoder, label_column: str) -> Ints:
+    """The rows that have a word such as `Total` there, which is no category or class of the publisher's."""
+    if not len(rows := summary_cells(table.column(place))):
+        return rows
     known = {column_key(column.name): column.categories or () for column in encoder.columns or ()}
     known[column_key(label_column)] = encoder.target.names
-    found = []
-    for place, key in enumerate(table.keys):
-        rows = summary_cells(table.column(place))
-        texts = table.take(rows).texts(place) if len(rows) else []
-        strange = category_places(texts, known.get(key, ())) < 0
-        found += [(place, int(rows[at]), texts[at]) for at in np.flatnonzero(strange)]
-    return found
+    return rows[category_places(table.take(rows).texts(place), known.get(table.keys[place], ())) < 0]
+
+
+def _marks(texts: list[str], test: Callable[[str], bool]) -> Bools:
+    passing = set(filter(test, set(texts)))
+    return np.fromiter(map(passing.__contains__, texts), bool, len(texts))
+
+
+def _blank(table: Table, column: str | int) -> Bools:
+    return _marks(table.texts(column), is_missing)
 
 
 def _deviations(table: Table, encoder: Encoder) -> Floats:

@@ -3,6 +3,7 @@
 All rows are looked at. So this may refuse a file, but it never decides which private rows are used.
 """
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -18,9 +19,11 @@ from fedpact.tables.summary_words import is_never_a_name, summary_cells
 from fedpact.tables.table import Table
 
 _SAMPLE = 100  # rows that show what a column is like
-_MOST_COLUMNS = 40  # of numbers, and of text: more tell nothing new
-_MOST_TRIED = 20  # rows for each word
-_LAST_ROWS = 3
+_MOST_COLUMNS = 24  # of numbers, and of text: more tell nothing new
+_MOST_TRIED = 20  # words in a column, or rows
+_MOST_ALIKE = 5  # rows that are tried for one word
+_FIRST_COLUMNS = _LAST_ROWS = 3
+_NEARBY = 2000  # rows
 _FEWEST_ADDED = 5  # rows, of which one is not the sum by chance
 _DASHES = re.compile(r"[(\[]?[-–—=_]+[)\]]?")
 _FOOTNOTE = re.compile(r"[*†‡©]|# |\(\d+ \w+|(sources?|notes?|quelle|fuente|fonte|nota|注)\s*:", re.IGNORECASE)
@@ -55,6 +58,10 @@ def refuse_stray_rows(table: Table) -> None:
 def _is_number(cell: Cell) -> bool:
     """With or without a unit. F59 is an ID."""
     return bool(readings_of(unit_of(cell)[0])) and not re.match(r"[^\W\d]+\d", str(cell))
+
+
+def _size(cell: Cell) -> float:
+    return max(map(abs, readings_of(unit_of(cell)[0]).values()), default=0.0)
 
 
 def _last_digit(cell: Cell) -> float:
@@ -100,7 +107,9 @@ class _Rows:
         return np.column_stack(columns) if columns else np.zeros((len(self.table), 0))
 
     def totals(self) -> _Found:
-        headed = {place: rows for place in self.seen if len(rows := summary_cells(self.table.column(place)))}
+        # Further right, a word among numbers is named as a bad cell, and a sum is found without its word.
+        places = [place for place in self.seen if place < _FIRST_COLUMNS or place not in self.numeric]
+        headed = {place: rows for place in places if len(rows := summary_cells(self.table.column(place)))}
         is_plain = np.ones(len(self.table), dtype=bool)
         for place, rows in headed.items():
             if 2 * len(rows) > len(self.table) > 2:  # they are its categories
@@ -110,8 +119,9 @@ class _Rows:
             by_word: dict[str, list[int]] = {}
             for row, text in zip(rows.tolist(), self.table.take(rows).texts(place), strict=True):
                 by_word.setdefault(text, []).append(row)
-            for text, having in list(by_word.items())[: 5 * _MOST_TRIED]:
-                verdicts = [self._judge(row, place, is_plain) for row in having[:_MOST_TRIED]]
+            words = min(len(by_word), _MOST_TRIED)
+            for text, having in list(by_word.items())[-_MOST_TRIED:]:
+                verdicts = self._verdicts(having[-_MOST_ALIKE:], place, is_plain, words)
                 # A category's rows would add up now and then by chance, and a subtotal's always do.
                 if 2 * sum(is_total for is_total, _ in verdicts) > len(verdicts):
                     what = f"has {text[:40]!r}: it looks like a total or an average"
@@ -121,24 +131,35 @@ class _Rows:
             if self._adds_up_without_a_word(row):
                 yield row, "is the total or the average of the other rows", True
 
-    def _judge(self, row: int, place: int, is_plain: Bools) -> tuple[bool, bool]:
-        """Whether the row with a word at `place` is a total, and whether it adds up."""
+    def _verdicts(self, rows: list[int], place: int, is_plain: Bools, words: int) -> list[tuple[bool, bool]]:
+        """A word that recurs heads groups, so the rows just above tell enough, and a long table need not be read."""
+        start = max(0, rows[0] - _NEARBY) if len(rows) == _MOST_ALIKE and len(self.table) > 5 * _NEARBY else None
+        if start is None:
+            return [self._judge(row, place, is_plain, words) for row in rows]
+        near = copy.copy(self)
+        near.table = self.table.take(np.arange(start, rows[-1] + 1))
+        vars(near).pop("_numbers", None)
+        return [near._judge(row - start, place, is_plain[start : rows[-1] + 1], words) for row in rows]
+
+    def _judge(self, row: int, place: int, is_plain: Bools, words: int) -> tuple[bool, bool]:
+        """Whether the row with a word at `place` is a total, and whether it adds up. Its column has so many `words`."""
         cells = self._cells(row)
         texts = [cells[other] for other in self.worded if other != place]
         lacking = sum(map(is_missing, texts))
         start = row - int(np.argmin(np.append(is_plain[:row][::-1], False)))
         plain, numbers = np.flatnonzero(is_plain), self._numbers
+        usual = numbers[plain]
         groups = [plain, plain[plain < row], np.arange(start, row)]
-        # With all its texts in place, a row is ordinary unless several numbers tell otherwise.
-        needed = 2 if texts and not lacking else 1
-        if any(self._matches(row, cells, numbers[rows], sure=needed) for rows in groups if len(rows) > 1):
+        # With its texts in place, a row is ordinary unless its numbers leave no doubt.
+        bar = (0.05 if lacking == len(texts) > 0 else 2e-3) / words
+        if any(self._chance(row, cells, numbers[rows], usual) < bar for rows in groups if len(rows) > 1):
             return True, True
         has_number = bool(np.isfinite(numbers[row]).any())
         is_total = (
             (place in self.numeric and len(self.seen[place]) > 10 and _is_first(cells, place) and has_number)
             or (is_never_a_name(as_text(cells[place])) and (lacking > 0 or not texts))
             or (lacking == len(texts) > 1 and has_number)
-            or (lacking == len(texts) and _dwarfs(numbers[row], numbers[plain]))
+            or (lacking == len(texts) and _dwarfs(numbers[row], usual))
         )
         return is_total, False
 
@@ -149,42 +170,45 @@ class _Rows:
         count = row or len(self.table) - 1
         if count < (2 if is_bare else _FEWEST_ADDED):
             return False
-        if not is_bare and not any(self._is_largest(place, cells[place]) for place in self.numeric):
+        largest = [self._is_largest(place, cells[place]) for place in self.numeric if not is_missing(cells[place])]
+        if not is_bare and 2 * sum(largest) < max(2, len(largest)):
             return False  # which spares an ordinary table the reading of its numbers
         others = self._numbers[:row] if row else self._numbers[1:]
-        return self._matches(row, cells, others, sure=2, sums_only=not is_bare)
+        return self._chance(row, cells, others, others, means=is_bare) < (1.5e-3 if is_bare else 1e-5)
 
     def _is_largest(self, place: int, cell: Cell) -> bool:
-        def size(one: Cell) -> float:
-            return max(map(abs, readings_of(unit_of(one)[0]).values()), default=0.0)
+        size = _size(cell)
+        return all(size > _size(other) for other in self.seen[place] if other != cell)
 
-        return size(cell) > max((size(other) for other in self.seen[place] if other != cell), default=0.0)
-
-    def _matches(self, row: int, cells: dict[int, Cell], others: Floats, *, sure: int, sums_only: bool = False) -> bool:
-        """Whether most of the row's numbers, and at least `sure`, are sums or averages of `others`."""
-        hits, tried = 0, 0
-        for place, value, column in zip(self.numeric, self._numbers[row], others.T, strict=True):
-            known = column[np.isfinite(column)]
+    def _chance(self, row: int, cells: dict[int, Cell], added: Floats, plain: Floats, *, means: bool = True) -> float:
+        """How likely a row like the `plain` ones would be as near to the sums or the averages of the `added`."""
+        chances, misses = [], 0
+        for place, value, column, usual in zip(self.numeric, self._numbers[row], added.T, plain.T, strict=True):
+            known, usual = column[np.isfinite(column)], usual[np.isfinite(usual)]
             if np.isnan(value) or len(known) < 2:
                 continue
-            with np.errstate(over="ignore", invalid="ignore"):
-                digit = max(0.51 * _last_digit(cells[place]), 1e-6 * abs(value))
-                is_sum = abs(known.sum() - value) <= max(digit, 1e-4 * abs(value)) and value not in known
-                middles = [] if sums_only else [known.mean(), np.median(known)]
-                is_fine = 20 * digit < known.std()  # or ordinary rows would hit the middle as well
-                is_middle = any(abs(middle - value) <= digit for middle in middles)
-            hits += bool(is_sum or (is_middle and is_fine))
-            tried += bool(is_sum or is_fine or not is_middle)
-        return hits >= sure and 2 * hits >= tried
+            with np.errstate(all="ignore"):
+                digit, largest = max(0.51 * _last_digit(cells[place]), 1e-6 * abs(value)), np.abs(usual).max()
+                is_sum = abs(known.sum() - value) <= max(digit, 1e-4 * abs(value))
+                if is_sum and abs(value) > largest:
+                    chances.append(max(1e-3, digit / abs(value) * (largest / value) ** 2))
+                elif is_sum or (means and min(abs(known.mean() - value), abs(np.median(known) - value)) <= digit):
+                    chances.append(min(1.0, max(1e-3, 2 * digit / usual.std(), (usual == value).mean())))
+                else:
+                    misses += 1
+        return float(np.prod(chances)) if len(chances) >= misses else 1.0
 
     def headers(self) -> _Found:
+        import pyarrow.compute as compute
+
         names = [column_key(name) for name in self.table.written_headers or self.table.headers]
         place = next((place for place, name in enumerate(names) if name), 0)
-        if self.table.stored[place].texts is None:
+        if (texts := self.table.column(place).texts) is None:
             return
-        texts = self.table.texts(place)
-        alike = {text for text in set(texts) if len(text) < 200 and column_key(text) == names[place]}
-        for row in [row for row, text in enumerate(texts) if text in alike][:_MOST_TRIED] if alike else ():
+        pattern = "^" + re.sub(r"[\W_]", ".", names[place][:30]).replace(".", ".+")
+        for row in np.flatnonzero(compute.match_substring_regex(texts, pattern, ignore_case=True))[
+            :_MOST_TRIED
+        ].tolist():
             if all(column_key(as_text(cell)) == names[at] for at, cell in self._cells(row).items() if names[at]):
                 yield row, "repeats the header", False
 

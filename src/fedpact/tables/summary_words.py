@@ -22,6 +22,7 @@ _AVERAGES = (
     "|medel|gennemsnit|keskiarvo|średnia|průměr|átlag|ortalama|среднее|المتوسط|औसत|平均|平均值|平均値|평균|Ø"
     "|min|max|minimum|maximum|std|stdev|std. dev|standard deviation"
 )
+_LONGEST = 50  # characters: a sentence may begin with such a word
 _ANY = f"{_NEVER_A_NAME}|{_SUMS}|{_AVERAGES}"
 _AFTER = r"\.?\s*(?:$|[:：(\[=*\d]|(?:of|all|for|over|across)\s)"
 # `North Total` is how a spreadsheet heads a group's subtotal. Both Python and Arrow read this pattern.
@@ -34,7 +35,8 @@ def summary_cells(column: StoredColumn) -> Ints:
 
     if column.texts is None:
         return np.zeros(0, dtype=np.int64)
-    return np.flatnonzero(compute.match_substring_regex(column.texts, _SUMMARY, ignore_case=True))
+    rows = np.flatnonzero(compute.match_substring_regex(column.texts, _SUMMARY, ignore_case=True))
+    return rows[compute.utf8_length(column.texts.take(rows)).to_numpy() <= _LONGEST]
 
 
 def is_never_a_name(text: str) -> bool:

@@ -141,6 +141,7 @@ class LearningTask:
 
     def model_file(self, parameters: Tensor) -> bytes:
         """The model with its preprocessing, ready to save."""
-        entries = tuple(input_entries(self.data))
+        # With no public row, the scaling that private sums gave tells more than the stated ranges.
+        entries = tuple(input_entries(self.data)) if len(self.data.publisher) else ()
         card = ModelCard(**dict(self.card) | {"scaling": self.scaling(parameters), "entries": entries})
         return model_file(card, self.learner.state_dict(parameters, without=self._left_out))
