@@ -42,7 +42,7 @@ NEIGHBOURS = {
     "with a decimal comma": [b",".join([b'"0,5"'] * 30 + [b"1"]), *ROWS],
     "with a word for a number": [b",".join([b"lots", *CELLS[1:]]), *ROWS],
     "with an unknown class": [b",".join([*CELLS[:-1], b"maybe"]), *ROWS],
-    "with an open quote": [b'"' + ROWS[7], *ROWS],
+    "with a quoted line break": [b",".join([b'"1\n2"', *CELLS[1:]]), *ROWS],
     "with a byte that is not text": [b"\x81\xff" + ROWS[7], *ROWS],
     "with a cell too many": [ROWS[7] + b",1", *ROWS],
 }
