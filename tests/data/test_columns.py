@@ -51,9 +51,9 @@ def test_labels_that_cannot_be_meant_are_refused(tmp_path, labels, task, words):
 
 
 def test_what_is_noticed_of_private_rows_is_told_and_not_kept(tmp_path, caplog):
-    table = rows(sex=["Male", "Female"] * 60, last=1)
+    table = rows(sex=["Male", "Male", "Female"] * 40, last=1)
     table.loc[table.owner == "B", "sex"] = "man"
-    clean = load_dataset(scenario_of(rows(sex=["Male", "Female"] * 60, last=1), tmp_path / "clean.csv"))
+    clean = load_dataset(scenario_of(rows(sex=["Male", "Male", "Female"] * 40, last=1), tmp_path / "clean.csv"))
     assert not caplog.text
     path = written(tmp_path / "d.csv", table.to_csv(index=False).removesuffix(",1\n"))
     assert load_dataset(small({"training.dataset": path})).notes == clean.notes

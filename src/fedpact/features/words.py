@@ -1,5 +1,6 @@
 """The words of a text in any script. Stored models depend on them, so a change needs a new field of `Extractor`."""
 
+import re
 import unicodedata
 from functools import cache
 from itertools import pairwise
@@ -32,9 +33,10 @@ def _patterns() -> _Patterns:
 
 def words_in(text: str) -> list[str]:
     """Its words and emoji in lower case. Where spaces do not part words, or endings cling to them, short pieces."""
+    if text.isascii():  # the same words, and quicker
+        return re.findall(r"\w\w+", text.lower())
     patterns, found = _patterns(), list[str]()
-    if not text.isascii():
-        text = patterns.optional.sub("", unicodedata.normalize("NFKC", text))
+    text = patterns.optional.sub("", unicodedata.normalize("NFKC", text))
     for signs, letters, word in patterns.runs.findall(text.lower()):
         if word:
             found.append(word)
