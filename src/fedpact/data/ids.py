@@ -77,7 +77,7 @@ def _are_drawn(distinct: Floats, *, are_even: bool) -> bool:
         return False
     slack = 6 * (high - low) / count
     fills = high + slack >= 10**digits and (low - slack <= 0 or 0 <= low - 10 ** (digits - 1) <= slack)
-    if are_even and (fills or (digits >= 6 and count >= _FEWEST_IF_ANY_RANGE)):
+    if are_even and (fills or (digits >= 6 and count >= _FEWEST_IF_ANY_RANGE * (4 if digits == 6 else 1))):
         return True
     return digits >= 8 and len(str(int(low))) == digits and (are_even or digits >= 10)
 

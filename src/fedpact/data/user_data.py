@@ -71,6 +71,10 @@ def read_sources(source: Any, reading: Reading, *, private: bool) -> list[Source
     """The parts of `source`. With a person column, each has its persons."""
     label, owner, person = reading.label_column, reading.owner_column, reading.person_column
     parts = list(read_source(source, label, owner, person=person, private=private, keys=reading.file))
+    parts = [
+        replace(part, body=replace(part.body, section=reading.file.section)) if isinstance(part.body, Table) else part
+        for part in parts  # a data frame's messages may name the scenario's keys too
+    ]
     return parts if person is None else list(_with_persons(parts, person))
 
 

@@ -123,3 +123,17 @@ def test_real_owners_train_for_a_publisher_with_no_file(tmp_path):
 def test_a_slip_is_named(changes, mend):
     with pytest.raises(fedpact.InputError, match=mend):
         fedpact.plan(consortium(rows=20, **changes))
+
+
+def test_a_gap_is_learned_from_and_does_not_move_the_scaling(tmp_path):
+    def with_gaps(seed):
+        rows = patients(1500, seed)
+        hidden = np.random.default_rng(seed + 10).random(1500) < np.where(rows.label == "yes", 0.5, 0.1)
+        return rows.assign(age=rows.age.mask(hidden))
+
+    owners = {name: with_gaps(place) for place, name in enumerate("ABCD")}
+    fedpact.run(consortium(**{"training.dataset": owners}), tmp_path)
+    model, new = fedpact.load_model(tmp_path), with_gaps(9)
+    lacking = new.age.isna()
+    assert model.probabilities(new)[lacking, 1].mean() == pytest.approx((new.label[lacking] == "yes").mean(), abs=0.05)
+    assert model.card.encoder.centre[0] == pytest.approx(new.age.mean(), abs=1)
