@@ -7,8 +7,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from fedpact.data.columns import Column
 from fedpact.data.dates import needs_order, shown_order, written_date
 from fedpact.data.durations import seconds_of
+from fedpact.data.encoder import Encoder
 from fedpact.data.new_rows import read_new_rows
 from fedpact.data.owner_file import OwnerSource
 from fedpact.data.reading import Reading
@@ -61,6 +63,9 @@ ALIKE = {
     "dates as digits": ([*dates("%Y%m%d"), "20200229", "20200301"], [*dates("%Y-%m-%d"), "29 Feb 2020", "2020.3.1"]),
     "a currency's sign": (AMOUNTS, ["$12800", "USD 7.50", "-$3", "US$0"]),
     "a currency's code": ([f"€{n}" for n in AMOUNTS], ["12800 EUR", "7.5 €", "-3", "€0"]),
+    "thousands of pounds": (["12800", "950", "-1200", "0"], ["£12,800", "£950", "(£1,200)", "£0"]),
+    "other digits": (AMOUNTS, ["１２８００", "７．５", "-٣", "٠٫٠"]),
+    "width and a stop": (["bad", "Inc.", "カナ", "C++"], ["ｂａｄ", "inc", "ｶﾅ", "c++."]),
     "typed durations": (SPANS, ["3 days 04:05:06", "01:02:03", "0 days 00:00:59.500000", "12 days"]),
     "ISO durations": (
         ["76:05:06", "1h 2m 3s", "0:59.5", "12 days, 0:00:00"],
@@ -183,6 +188,18 @@ def test_a_currency_in_a_workbooks_format_counts(tmp_path):
     assert read_new_rows(tmp_path / "d.xlsx", published(["£5", "£6"]).encoder).tolist() == [[5]]
     with pytest.raises(InputError, match="in £, where others are in €"):
         read_new_rows(tmp_path / "d.xlsx", published(["€5", "€6"]).encoder)
+
+
+def test_a_unit_that_the_columns_name_has_may_stand_in_its_cells():
+    encoder = Encoder(shape=(1,), columns=[Column(name="weight_kg", unit="")])
+    assert read_new_rows(pd.DataFrame({"weight_kg": ["73.5 kg", "80KG"]}), encoder).tolist() == [[73.5], [80]]
+    with pytest.raises(InputError, match="'lb' stands beside it"):
+        read_new_rows(pd.DataFrame({"weight_kg": ["73.5 kg", "160 lb"]}), encoder)
+
+
+def test_a_word_before_one_number_is_named_and_makes_no_categories():
+    with pytest.raises(InputError, match=r"row 2, column x: 'about 17\.5'"):
+        published(["about 17.5", *(f"{n}.25" for n in range(30))])
 
 
 def test_f_alone_is_not_taken_for_false_in_silence(tmp_path):

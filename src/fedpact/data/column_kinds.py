@@ -79,6 +79,9 @@ def _mostly_above_one(cells: Sequence[Cell]) -> bool:
 
 def _has_codes(cells: Sequence[Cell]) -> bool:
     """Among numbers that are mostly not whole, a 05 is a number too."""
+    if len(cells) > _FEW:  # and `about 17.5` is a slip
+        slips = {cell for cell in cells if isinstance(cell, str) and re.match(r"[^\W\d_]{2,}\.? ", cell)}
+        cells = [cell for cell in cells if cell not in slips] if len(slips) < (1 - _NEARLY_ALL) * len(cells) else cells
     fractions = sum(any(value % 1 for value in readings_of(cell).values()) for cell in cells)
     return any(_is_code(cell) and not (2 * fractions > len(cells) and str(cell).isdecimal()) for cell in cells)
 

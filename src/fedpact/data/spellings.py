@@ -4,6 +4,7 @@ A cell's number follows from that cell, the public schema and what is stated of 
 for a word to whoever holds them.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -27,7 +28,8 @@ def date_days(table: Table, column: str, form: str, faults: Faults) -> Floats:
     days, bad, assumed = dict[str, float](), dict[str, str](), dict[bool, tuple[str, str]]()
     for text, date in dates.items():
         if date is None:
-            bad[text] = "is not a date. Write one such as 2030-01-31."
+            serial = " If it is a spreadsheet's day number, format the column as dates." * bool(readings_of(text))
+            bad[text] = f"is not a date. Write one such as 2030-01-31.{serial}"
         elif not date.days:
             bad[text] = "has no century. Write a date such as 1968-03-15."
         elif (only := date.only) is not None:
@@ -121,7 +123,10 @@ def name_currencies(table: Table, column: str, unit: str | None, faults: Faults)
 
 
 def with_numbers(table: Table, column: str, unit: str | None, faults: Faults, *, truths: bool) -> Table:
-    """`table`, with numbers for the column's words: 0 or 1 with `truths`, and a duration's length in a unit of time."""
+    """`table`, with numbers for the column's words.
+
+    Those are true and false with `truths`, durations where `unit` is one of time, and `73 kg` under `weight_kg`.
+    """
     name_currencies(table, column, unit, faults)
     if truths:
         if {text.upper() for text in table.column(column).spellings() if truth_of(text) is not None} == {"F"}:
@@ -139,12 +144,19 @@ def with_numbers(table: Table, column: str, unit: str | None, faults: Faults, *,
             return None if seconds is None else seconds / size
 
         return _respelled(table, column, length)
+    if not unit and (named := re.search(r"_[(\[]?([^\d_)\]]{1,8})[)\]]?$", column_key(column))):
+
+        def amount(text: str) -> float | None:
+            bare, beside = unit_of(text)
+            found = set(readings_of(bare).values()) if unit_key(beside.casefold()) == unit_key(named[1]) else set()
+            return found.pop() if len(found) == 1 else None
+
+        return _respelled(table, column, amount)
     return table
 
 
 def _respelled(table: Table, column: str, number_of: Callable[[str], float | None]) -> Table:
-    words = [text for text in table.column(column).spellings() if not readings_of(text)]
-    numbers = {text: number for text in words if (number := number_of(text)) is not None}
+    numbers = {text: number for text in table.column(column).with_signs() if (number := number_of(text)) is not None}
     if not numbers:
         return table
     stored, place = list(table.stored), table.keys.index(column_key(column))

@@ -1,6 +1,7 @@
 """Find a cell among known names: a column's categories, or a label's classes."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -18,6 +19,7 @@ _TRUTHS = {word: place == 0 for pair in _PAIRS for place, word in enumerate(pair
 _KIN = {"t": {"f", "true"}, "f": {"t", "false"}, "y": {"n", "yes"}, "n": {"y", "no"}}
 _PADDED = re.compile(r"0+([0-9]+)")
 _REPEATED_LETTERS = re.compile(r"(?:([^\W\d_])[/|]?\1{1,2}[ /]?)+")
+_STOPS = ".,;。"
 _A_SLIP = 0.1  # of a letter's cells
 
 
@@ -69,8 +71,9 @@ def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
 
 
 def _loose(text: str) -> str:
-    """What is left of a name without its case, its spacing and its leading zeros."""
-    key = " ".join(plain_name(text).casefold().split())
+    """What is left of a name without its case, its width, its spacing, its leading zeros and a final stop."""
+    key = " ".join(plain_name(unicodedata.normalize("NFKC", text)).casefold().split())
+    key = key.rstrip(_STOPS) or key
     return padded[1] if (padded := _PADDED.fullmatch(key)) else key
 
 
@@ -99,6 +102,8 @@ def _differ(key: str, group: Collection[str], counts: Mapping[str, int]) -> bool
     """Whether spellings that are loosely alike are used for different values."""
     if key.isdecimal():  # 01 and 001 are of two levels of a code
         return len({len(text) for text in group if _PADDED.fullmatch(text)}) > 1
+    if len({unicodedata.normalize("NFKC", text).rstrip(_STOPS) for text in group}) == 1:
+        return False
     if len(key) == 1:
         sizes = sorted(counts[text] for text in group)
         return not {*map(str.casefold, counts)} >= {"m", "f"} and sizes[0] > _A_SLIP * sum(sizes)

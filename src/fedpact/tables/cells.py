@@ -22,6 +22,7 @@ _SAVED_BY_NUMPY = re.compile(r"-?\d\.\d{6,}e[+-]\d\d")
 _WITH_UNIT = re.compile(
     r"([-−(]?)\s*([^\d\s.,+(−-][^\d+(−-]{0,5}?)?\s*([-−+(]?[.,]?\d(?:[\d.,'’\s]*\d)?\)?)\s*([^\d\s%).,][^\d)]{0,11}[23]?)?(\)?)"
 )
+_PLAIN_SIGNS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("٫٬", ".'")  # full width, Arabic
 _ACCOUNTING_ZERO = re.compile(r"([$€£¥])\s*-|-\s+([$€£¥])")
 _SCALE = re.compile(
     r"\b(k|m|mn|bn|mio|tsd|[kmgt]b|cents?|ct|pence|(hundred|thousand|million)s?|[kmt](eur|usd|gbp|chf))\b"
@@ -84,6 +85,8 @@ def unit_of(cell: Cell) -> tuple[Cell, str]:
     sign, before, number, after, closing = (part or "" for part in parts.groups())
     if re.search("^[-–—]|[-–—]$", before or after):  # it may be a minus
         return cell, ""
+    if before in ("$", "£", "¥", "₹") and re.fullmatch(r"[-−+(]?[1-9]\d{0,2},\d{3}\)?", number):
+        number = number.replace(",", "")  # these are not written with a decimal comma and three decimals
     bare = f"{sign}{number}{closing}"
     return (bare, (before or after).strip()) if bool(before) != bool(after) and readings_of(bare) else (cell, "")
 
@@ -125,7 +128,7 @@ def readings_of(cell: Cell) -> dict[str, float]:
         return {".": cell, ",": cell}
     if len(cell) > 400:
         return {}
-    text = re.sub(r"^\((.*)\)$", r"-\1", cell).replace("−", "-").replace("–", "-")
+    text = re.sub(r"^\((.*)\)$", r"-\1", cell.translate(_PLAIN_SIGNS)).replace("−", "-").replace("–", "-")
     scale = 100 if text.endswith("%") else 1
     text = text.removesuffix("%").strip()
     found = {}

@@ -19,7 +19,7 @@ def unit_fault(known: str | None, unit: str) -> str | None:
         return None
     if known:
         return f"is not in {known}, as the publisher's rows are. Convert it."
-    return "is not a finite number. Write one such as 0.25."
+    return f"is not a finite number: {unit!r} stands beside it. Write the number alone, in the publisher's unit."
 
 
 def unit_key(unit: str) -> str:
