@@ -48,8 +48,9 @@ def read(request):
     ("count", "change", "words"),
     [
         (200, {"rate": lambda rows: rows.rate / 100}, "rate: .*multiply yours by 100"),
-        (1, {"rate": 0.12}, "rate: .*multiply yours by 100"),
-        (2, {"weight": lambda rows: rows.weight * 1000}, "weight: .*divide yours by 1,000"),
+        (1, {"rate": 0.12}, "rate: .*Check the unit"),
+        (2, {"weight": lambda rows: rows.weight * 1000}, "weight: .*Check the unit"),
+        (1, {"weight": 750}, "weight: .*Check the unit"),
         (40, {"weight": lambda rows: rows.weight * 2.2}, "weight: .*Check the unit"),
         (1, {"fever": 98.6}, "fever: .*Check the unit"),
         (200, {"rate": lambda rows: rows.rate.where(rows.index % 5 > 0, rows.rate / 100)}, "rate: .* of 200 rows"),
@@ -71,6 +72,8 @@ def test_rows_that_are_clearly_unlike_the_old_are_refused(read, caplog, count, c
 def test_swapped_columns_are_named(read):
     with pytest.raises(fedpact.InputError, match="rate and weight seem to be swapped"):
         read(patients(50, 1).rename(columns={"rate": "weight", "weight": "rate"}))
+    with pytest.raises(fedpact.InputError, match="smokes and ward seem to be swapped"):
+        read(patients(1, 1).rename(columns={"smokes": "ward", "ward": "smokes"}))
 
 
 def test_ordinary_batches_are_answered(read, caplog):

@@ -72,7 +72,7 @@ def differences(
                 words = f"amounts in {sign} are read as they stand. Be sure that the publisher's are in that currency."
                 found.append(Difference(column.name, "units", "note", f"{column.name}: {words}", np.arange(len(table))))
     swaps = list(_swaps([entry for entry in entries if entry.usual], amounts))
-    return swaps + found
+    return [*swaps, *_swapped_categories(table, entries, found, fewest), *found]
 
 
 def _amounts(
@@ -162,11 +162,13 @@ def number_differences(entry: DictionaryEntry, values: Floats, fewest: int = 3) 
     is_far = far.sum() >= max(fewest, min(3, len(sizes)), len(sizes) / 10, 1)
     weight: Weight
     is_few = len(known) < _FEWEST_TO_DOUBT and fewest == 1  # they often lie all on one side
-    if is_few and not (far.any() or _lies_apart(entry, known) or _has_other_sizes(entry, sizes, ratio)):
+    is_near = low - (high - low) <= known.min() and known.max() <= high + (high - low)
+    if is_few and is_near and not (far.any() or _lies_apart(entry, known) or _has_other_sizes(entry, sizes, ratio)):
         return
     if not 1 / limit < ratio < limit:
         factor = 10 ** abs(round(math.log10(ratio)))
-        words = f"{seen}{theirs} If the unit differs, {'divide' if ratio > 1 else 'multiply'} yours by {factor:,}."
+        mend = f"If the unit differs, {'divide' if ratio > 1 else 'multiply'} yours by {factor:,}."
+        words = f"{seen}{theirs} {'Check the unit.' if is_few else mend}"
         weight = "clear" if is_far or _has_other_sizes(entry, sizes, ratio) else "doubt"
         yield Difference(entry.name, "units", weight, words, rows[known != 0])
     elif outside.mean() > 0.3:
@@ -192,8 +194,9 @@ def _far(entry: DictionaryEntry, known: Floats) -> Bools:
     far = (sizes > _FAR * usual) & (sizes > 10 * most) & (most > 0)
     if least > usual / 8:
         far |= (sizes > 0) & (sizes < usual / _FAR) & (sizes < least / 5)
-    if low > 0 and high > low and least > usual / 2:  # a narrow band, such as a body's temperature
-        far |= (sizes > 0) & (np.abs(known - usual) > 10 * (high - low))
+    if entry.size and high > low and most < 4 * usual:  # with no long tail, as an age or a body's temperature
+        widths = np.maximum(low - known, known - high) / (high - low)
+        far |= (sizes > 0) & ((widths > 10) | ((widths > 3) & (sizes > 2 * most)))
     return np.asarray(far)
 
 
@@ -221,7 +224,7 @@ def _swaps(entries: Sequence[DictionaryEntry], amounts: Mapping[str, Floats]) ->
 
     def outside(entry: DictionaryEntry, name: str) -> float:
         (low, high), known = entry.usual or (0.0, 0.0), amounts[name][np.isfinite(amounts[name])]
-        return float(((known < low) | (known > high)).mean()) if len(known) >= _ENOUGH else 0.0
+        return float(((known < low) | (known > high)).mean()) if len(np.unique(known)) >= 3 else math.nan
 
     own = {entry.name: outside(entry, entry.name) for entry in entries}
     for one, other in combinations([entry for entry in entries if own[entry.name] > 0.1][:_MOST_PAIRED], 2):
@@ -229,3 +232,17 @@ def _swaps(entries: Sequence[DictionaryEntry], amounts: Mapping[str, Floats]) ->
         if own[one.name] + own[other.name] > 0.6 and crossed < min(own[one.name], own[other.name], 0.5) / 4:
             words = f"{one.name} and {other.name} seem to be swapped: each has the other's numbers. Check the header."
             yield Difference(one.name, "swapped", "clear", words, np.flatnonzero(np.isfinite(amounts[one.name])))
+
+
+def _swapped_categories(
+    table: Table, entries: Sequence[DictionaryEntry], found: Sequence[Difference], fewest: int
+) -> Iterator[Difference]:
+    """Two columns, of which each has the other's categories alone. Even one row tells that."""
+    strange = {one.column for one in found if one.kind == "unknown-categories" and len(one.rows) == len(table)}
+    unknown = [entry for entry in entries if entry.name in strange and len(table) >= fewest][:_MOST_PAIRED]
+    texts = {entry.name: list(set(table.texts(entry.name))) for entry in unknown}
+    for one, other in combinations(unknown, 2):
+        pairs = ((one, other), (other, one))
+        if all(category_places(texts[a.name], b.categories or ()).min() >= 0 for a, b in pairs):
+            words = f"{one.name} and {other.name} seem to be swapped: each has the other's values. Check the header."
+            yield Difference(one.name, "swapped", "clear", words, np.arange(len(table)))

@@ -75,7 +75,7 @@ def _tell(found: Iterable[Difference], rows: int, anyway: bool) -> None:
 
 def _refuse(faults: Sequence[str], anyway: bool) -> None:
     if faults and not anyway:
-        raise InputError("\n".join([*faults[:_MOST_NAMED], _GO_ON]))
+        raise InputError("\n".join(faults[:_MOST_NAMED]) + f" {_GO_ON}")
     for words in faults[:_MOST_NAMED]:
         events.warn(words)
 

@@ -39,7 +39,7 @@ class StrayRow(NamedTuple):
 
 def stray_rows(table: Table) -> list[StrayRow]:
     """From the top. A word such as `Total` is not enough: the rest of its row must be unlike the others."""
-    if not len(table):
+    if len(table) < 2:
         return []
     rows, found = _Rows(table), dict[int, StrayRow]()
     for row, what, adds_up in (*rows.totals(), *rows.headers(), *rows.units(), *rows.footnotes()):
@@ -216,7 +216,7 @@ class _Rows:
         """Under the header, a row that has no number and no value that another row has."""
         few = [place for place in self.worded if 4 * len(self.seen[place]) <= self.seen[place].total()]
         cells = self._cells(0)
-        if len(self.table) < 2 or any(self.seen[place][cell] > 1 for place, cell in cells.items()):
+        if any(self.seen[place][cell] > 1 for place, cell in cells.items()):
             return
         judged = [as_text(cells[place]) for place in (*self.numeric, *few)]
         if any(_is_number(cells[place]) for place in self.numeric):
