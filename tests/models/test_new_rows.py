@@ -119,3 +119,12 @@ def test_a_saved_model_carries_what_it_needs(tmp_path):
     with pytest.raises(fedpact.InputError, match=r"cost: .*multiply yours by 100"):
         model.predict(cents)
     assert len(model.predict(cents, anyway=True)) == len(model.probabilities(cents, anyway=True)) == 1600
+
+
+def test_new_rows_show_their_own_order_of_day_and_month():
+    days = pd.date_range("2021-01-01", periods=40, freq="9D")
+    rows = pd.DataFrame({"day": days.strftime("%Y-%m-%d"), "label": [0, 1] * 20})
+    encoder = load_user_data({"publisher": rows}, Reading(), private=True).encoder
+    for form in ("%m/%d/%Y", "%d/%m/%Y"):
+        found = read_new_rows(rows.assign(day=days.strftime(form)), encoder)
+        assert found[:, 0].tolist() == (days - pd.Timestamp(0)).days.tolist()

@@ -100,8 +100,8 @@ def test_labels_stay_as_written(tmp_path, classes):
 
 def test_a_class_of_the_test_rows_alone_is_refused(tmp_path):
     table = rows()
-    table.loc[table.owner == "test", "label"] += "."
-    with pytest.raises(fedpact.InputError, match=r"Only the test rows have the class 'no\.', 'yes\.'"):
+    table.loc[table.owner == "test", "label"] += "2"
+    with pytest.raises(fedpact.InputError, match="Only the test rows have the class 'no2', 'yes2'"):
         fedpact.plan(scenario_of(table, tmp_path / "d.csv"))
 
 
@@ -154,7 +154,7 @@ def test_a_cell_that_could_mean_another_amount_is_refused(tmp_path, cells, words
 
 def test_dashes_are_signs_and_truth_values_have_one_meaning(tmp_path):
     table = rows(x=[f"–{n}.5" for n in range(120)], yes=["TRUE", "FALSE"] * 30 + ["True", "false"] * 30)
-    found = load_dataset(scenario_of(table, tmp_path / "d.csv"))
+    found = load_dataset(scenario_of(table, tmp_path / "d.csv", screen=False))
     assert found.owners.features[:2].tolist() == [[-60.5, 0, 1], [-61.5, 1, 0]]
 
 
@@ -170,7 +170,7 @@ def test_one_bad_row_does_not_refuse_an_owners_file(tmp_path):
 
 def test_a_huge_column_leaves_a_small_one_scaled(tmp_path):
     table = rows(x=np.tile([1e-4, 3e-4], 60), time=1.7e18 + 1e15 * np.arange(120))
-    assert load_dataset(scenario_of(table, tmp_path / "d.csv")).encoder.scale[1] == pytest.approx(1e-4)
+    assert load_dataset(scenario_of(table, tmp_path / "d.csv", screen=False)).encoder.scale[1] == pytest.approx(1e-4)
 
 
 def test_limits_are_checked_before_anything_is_unpacked(tmp_path, monkeypatch):

@@ -129,3 +129,19 @@ def test_new_rows_are_the_rows_that_pandas_reads(tmp_path):
     gappy.to_parquet(tmp_path / "d.parquet")
     np.testing.assert_array_equal(read_new_rows(tmp_path / "d.csv", encoder), pd.read_csv(tmp_path / "d.csv"))
     np.testing.assert_array_equal(read_new_rows(tmp_path / "d.parquet", encoder), gappy)
+
+
+def test_a_long_table_has_its_subtotals_told_from_a_category():
+    table = pd.DataFrame({"kind": ["Poor", "Good", "Average"] * 4000, "cost": RNG.normal(50, 9, 12_000).round(2)})
+    assert stray_rows(frame_table(table, "costs", ["cost"])) == []
+    table.loc[2::3, "cost"] = (table.cost[::3].to_numpy() + table.cost[1::3].to_numpy()) / 2
+    found = stray_rows(frame_table(table.assign(twice=2 * table.cost), "costs", ["cost"]))
+    assert [stray.row for stray in found] == list(range(2, 12_000, 3))
+
+
+def test_a_footnote_is_no_row_without_tags(tmp_path):
+    table = FIRMS.assign(label=["a;b", "a", "", "b"] * 15)
+    reading = Reading(task="multilabel", ignore_columns=("firm",))
+    encoder = load_user_data({"publisher": table}, reading, private=True).encoder
+    path = saved(with_row(table, 60, {"firm": "Source: register"}), tmp_path / "d.csv")
+    assert len(read_owner_file(path, encoder, "label", private=True).examples) == 60

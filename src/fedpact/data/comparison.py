@@ -24,7 +24,7 @@ _MOST_NAMED = 5
 _MOST_PAIRED = 30  # columns
 _ENOUGH = 10  # different numbers, to judge where they lie
 _FEWEST_TO_DOUBT = 5
-_BY_CHANCE = 0.0011
+_BY_CHANCE = 1e-4
 
 Weight = Literal["note", "doubt", "clear"]
 
@@ -96,7 +96,7 @@ def _amounts(
 
 def _is_no_chance(share: float, rows: int) -> bool:
     """Whether so many rows would hardly all be of a kind that has this share among the publisher's."""
-    return bool(min(max(share, 0.1), 1.0) ** rows < _BY_CHANCE)
+    return bool(min(max(share, 0.04), 1.0) ** rows < _BY_CHANCE)
 
 
 def _gaps(entry: DictionaryEntry, missing: Bools, what: str, mend: str) -> Iterator[Difference]:
@@ -148,7 +148,7 @@ def _cannot_be_new(entry: DictionaryEntry, strangers: Sequence[str]) -> bool:
 def number_differences(entry: DictionaryEntry, values: Floats, fewest: int = 3) -> Iterator[Difference]:
     """For one column, or for all numbers of an array. NaN stands for a missing one."""
     rows = np.flatnonzero(np.isfinite(values))
-    yield from _gaps(entry, ~np.isfinite(values), "a number", "Fill it with plain numbers.")
+    yield from _gaps(entry, ~np.isfinite(values), "a number", "Fill it as the publisher does.")
     if entry.usual is None or len(rows) < max(1, fewest):
         return
     known, (low, high) = values[rows].astype(float), entry.usual
@@ -159,7 +159,7 @@ def number_differences(entry: DictionaryEntry, values: Floats, fewest: int = 3) 
     seen = f"{entry.name}: your numbers are around {size:,.6g}, and "
     theirs = f"the publisher's lie from {low:,.10g} to {high:,.10g}."
     far = _far(entry, known)
-    is_far = far.sum() >= max(fewest, min(3, len(sizes)), len(sizes) / 10, 1)
+    is_far = far.sum() >= max(fewest, min(3, len(known)), len(sizes) / 10)
     weight: Weight
     is_few = len(known) < _FEWEST_TO_DOUBT and fewest == 1  # they often lie all on one side
     is_near = low - (high - low) <= known.min() and known.max() <= high + (high - low)
@@ -205,7 +205,9 @@ def _has_other_sizes(entry: DictionaryEntry, sizes: Floats, ratio: float) -> boo
     low, high = entry.usual or (0.0, 0.0)
     least, most = entry.sizes or (max(low, 0.0), max(-low, high))
     strange = (sizes < least) | (sizes > most)
-    is_off_by_far = len(np.unique(sizes)) >= _ENOUGH and not 1 / 70 < ratio < 70 and entry.size is not None
+    is_off_by_far = len(np.unique(sizes)) >= _ENOUGH and bool(
+        not 1 / 70 < ratio < 70 if entry.size else sizes[-1] < most / _FAR_BELOW_A_RANGE
+    )
     return is_off_by_far or bool(
         2 * strange.sum() > len(sizes) and len(np.unique(sizes[strange])) >= (3 if low > 0 else 5)
     )
