@@ -152,6 +152,12 @@ def test_true_values_are_no_codes_and_a_long_tail_is_not_wild(make):
     assert data.encoder.scale[2] == pytest.approx(data.publisher.features[:, 2].std())
 
 
+def test_an_unusual_code_in_many_rows_is_found():
+    data = loaded(people().assign(bmi=lambda t: with_code(t.bmi, -123456, every=5)))
+    assert column(data, "bmi")[0].gaps.codes == (-123456,)
+    assert data.encoder.scale[1] == pytest.approx(4, abs=0.6)
+
+
 def test_stated_codes_are_gaps_and_an_empty_list_keeps_a_value():
     table = people().assign(age=lambda t: with_code(t.age, -999), bmi=lambda t: with_code(t.bmi, "Refused", 3))
     table["x"] = with_code(people().bmi, 0)
@@ -180,7 +186,7 @@ def test_a_few_wild_values_leave_a_columns_scale_alone(far, keys):
 
 @pytest.mark.parametrize(("label", "words"), [(-999, "code for a gap"), (31_000_000, "outweigh")])
 def test_a_public_label_that_is_a_code_or_wild_is_refused(label, words):
-    table = people().assign(label=lambda t: with_code(t.bmi + t.age % 7, label))
+    table = people().assign(label=lambda t: with_code(t.bmi + t.age % 7, label, every=200))
     with pytest.raises(InputError, match=rf"{words}.*training.missing.label = \[\]"):
         loaded(table, task="regression")
     assert label in loaded(table, task="regression", missing_by_column=(("label", ()),)).publisher.labels

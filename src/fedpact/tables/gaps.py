@@ -41,6 +41,7 @@ _REACH, _LONG_REACH = 3, 9  # times the range of a column, beyond its ends
 _DAYS_OF_REACH = 15 * 365
 _LEAST_IF_POSITIVE = -50.0
 _REPEATS = 3
+_LONELY = 20  # times as far out as all others. Whatever repeats there is a code.
 
 
 class Gaps(Record):
@@ -94,7 +95,9 @@ class Gaps(Record):
         """With the codes that stand out among these public numbers or days, and with what is plausible beside them."""
         known = amounts[np.isfinite(amounts) & ~self.among(amounts, dates=dates)]
         known = np.floor(known) if dates else known
-        usual = are_usual_codes(known, dates=dates)
+        values, counts = np.unique(known, return_counts=True)
+        lonely = values[wild(values, _LONELY) & (counts >= _REPEATS) & (values != 0)]
+        usual = are_usual_codes(known, dates=dates) | np.isin(known, lonely)
         suspect = usual if dates else usual | np.isin(known, _SMALL)
         rest = np.sort(known[~suspect])
         rest = rest[~wild(rest)]
