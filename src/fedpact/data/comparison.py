@@ -71,7 +71,7 @@ def differences(
             for sign in currencies_in(table, column.name)[:1]:
                 words = f"amounts in {sign} are read as they stand. Be sure that the publisher's are in that currency."
                 found.append(Difference(column.name, "units", "note", f"{column.name}: {words}", np.arange(len(table))))
-    swaps = list(_swaps([entry for entry in entries if entry.usual], amounts))
+    swaps = list(_swaps([entry for entry in entries if entry.usual and entry.name in amounts], amounts))
     return [*swaps, *_swapped_categories(table, entries, found, fewest), *found]
 
 
@@ -134,7 +134,8 @@ def _category_differences(entry: DictionaryEntry, texts: list[str], fewest: int)
         is_typical = 10 * len(rows) >= len(texts) or entry.missing > 0.5
         if is_typical and (_is_no_chance(entry.others, len(rows)) or _cannot_be_new(entry, strangers)):
             weight = "clear"
-    yield Difference(entry.name, "unknown-categories", weight, words, rows)
+    if weight != "note" or not blanks.issuperset(unknown):  # a few gaps are no news
+        yield Difference(entry.name, "unknown-categories", weight, words, rows)
 
 
 def _cannot_be_new(entry: DictionaryEntry, strangers: Sequence[str]) -> bool:
@@ -205,8 +206,9 @@ def _has_other_sizes(entry: DictionaryEntry, sizes: Floats, ratio: float) -> boo
     low, high = entry.usual or (0.0, 0.0)
     least, most = entry.sizes or (max(low, 0.0), max(-low, high))
     strange = (sizes < least) | (sizes > most)
+    is_centred = abs(low + high) < 0.1 * (high - low)  # a long tail would make every ordinary number look small
     is_off_by_far = len(np.unique(sizes)) >= _ENOUGH and bool(
-        not 1 / 70 < ratio < 70 if entry.size else sizes[-1] < most / _FAR_BELOW_A_RANGE
+        not 1 / 70 < ratio < 70 if entry.size else is_centred and sizes[-1] < most / _FAR_BELOW_A_RANGE
     )
     return is_off_by_far or bool(
         2 * strange.sum() > len(sizes) and len(np.unique(sizes[strange])) >= (3 if low > 0 else 5)
