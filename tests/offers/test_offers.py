@@ -54,10 +54,10 @@ def copy(finished, tmp_path):
         (lambda t: t.assign(rate=t.rate / 100), "units", "doubt", "multiply yours by 100"),
         (lambda t: t.assign(income=t.income / 1000), "units", "doubt", "multiply yours by 1,000"),
         (lambda t: t.assign(rate=t.rate + 40), "units", "doubt", "Check the unit"),
-        (lambda t: t.assign(home=t.home.str.upper()), "unknown-categories", "doubt", "write 'rent'"),
+        (lambda t: t.assign(home=t.home + "ed"), "unknown-categories", "doubt", "write 'rent'"),
         (lambda t: t.rename(columns={"income": "incomes"}), "missing-column", "error", "Rename 'incomes'"),
         (lambda t: t.assign(rate=None), "empty", "doubt", "Fill it"),
-        (lambda t: t.assign(label=t.label.str.upper()), "bad-rows", "doubt", "'BAD'"),
+        (lambda t: t.assign(label=t.label + " loan"), "bad-rows", "doubt", "'bad loan'"),
         (lambda t: t.assign(label=["?", *t.label[1:]]), "bad-rows", "note", "row 2"),
         (lambda t: t[:100], "few-rows", "doubt", "`rows=`"),
     ],
@@ -96,7 +96,7 @@ def test_check_reads_the_sheet_that_training_will_read(copy):
 
 @pytest.mark.parametrize(("encoding", "told"), [("utf-8", False), ("utf-16", False), ("cp1250", True)])
 def test_check_tells_which_encoding_it_assumed(offered, tmp_path, encoding, told):
-    loans(200, 1).assign(branch="Łódź").to_csv(tmp_path / "rows.csv", index=False, encoding=encoding)
+    loans(200, 1).assign(branch="Zürich").to_csv(tmp_path / "rows.csv", index=False, encoding=encoding)
     found = fedpact.check(offered.of("North"), data=tmp_path / "rows.csv")
     assert (found.ok, any("Windows-1252" in finding.message for finding in found.findings)) == (True, told)
 
@@ -115,7 +115,7 @@ def test_a_bid_uses_what_check_proposes_only_once_the_owner_has_confirmed_it(off
         assert fedpact.bid(folder, data=path, unit_cost=1).notes == ()
         dealing = Dealing.at(folder, home_of(folder))
     read = dealing.read_rows(dealing.terms.dictionary.encoder).examples
-    assert read.features[:, 0].tolist() == rows.rate.tolist()
+    assert read.features[:, -1].tolist() == rows.rate.tolist()
 
 
 @pytest.mark.parametrize(("said", "code"), [("y", 0), ("n", 2)])

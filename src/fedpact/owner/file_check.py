@@ -63,23 +63,24 @@ def check_file(
         source = opened(with_proposed(keys, findings) if as_proposed else keys)
         if isinstance(table := source.rows.body, Table) and dictionary.encoder.columns:
             findings += _header_findings(table, dictionary)
-            unlike = differences(table, dictionary.encoder, dictionary.entries)
-            findings += [_of_difference(found, source.rows.persons) for found in unlike]
-        if any(finding.severity == "error" for finding in findings):
-            return None, findings
+            if any(finding.severity == "error" for finding in findings):
+                unlike = differences(table, dictionary.encoder, dictionary.entries)
+                return None, [*findings, *(_of_difference(each, source.rows.persons) for each in unlike)]
         rows = source.read(dictionary.encoder, faults := Faults(refuses=False))
     except InputError as error:
         return None, [*findings, FileFinding(severity="error", kind="file", message=str(error))]
     findings += _reading_findings(faults, dictionary)
     if isinstance(table, Table):
-        findings += _table_findings(table, dictionary, faults)
+        findings += _table_findings(table, source.rows.persons, dictionary, faults)
     elif not dictionary.encoder.extractor:
         findings += _array_findings(rows.examples, dictionary)
     findings += label_findings(rows.examples, dictionary, trends)
     if private and person_column is None:
         findings += _id_findings(source, ignore_columns)
     affected = len(source.faults) + persons_in(faults.by_row, source.rows.persons)
-    findings += _bad_row_findings(rows, affected, private=private)
+    findings += (bad := list(_bad_row_findings(rows, affected, private=private)))
+    if any(finding.severity != "note" for finding in bad):  # to count the rest would lead away from the mend
+        return rows, findings
     if private and person_column:
         findings += _person_count_findings(path, rows.examples.person_count, declared, rows_per_person)
     elif declared:
@@ -130,8 +131,13 @@ def _reading_findings(faults: Faults, dictionary: Dictionary) -> Iterator[FileFi
         yield FileFinding(severity="note", kind="gap-code", column=name, message=words)
 
 
-def _table_findings(table: Table, dictionary: Dictionary, faults: Faults) -> Iterator[FileFinding]:
+def _table_findings(
+    table: Table, persons: Persons | None, dictionary: Dictionary, faults: Faults
+) -> Iterator[FileFinding]:
     """A total that its own cells do not betray is not left out, since other rows would decide that."""
+    for unlike in differences(table, dictionary.encoder, dictionary.entries):
+        if not faults.by_row.keys() >= set(unlike.rows.tolist()):  # or they are named as bad rows
+            yield _of_difference(unlike, persons)
     for column in dictionary.encoder.columns or ():
         if column.is_numeric and column.unit == "" and len(signs := currencies_in(table, column.name)) == 1:
             words = (
@@ -147,8 +153,9 @@ def _table_findings(table: Table, dictionary: Dictionary, faults: Faults) -> Ite
 def _bad_row_findings(rows: OwnerRows, affected: int, *, private: bool) -> Iterator[FileFinding]:
     """`affected` counts the persons who have a bad row, so that no single one makes a doubt."""
     if rows.faults:
-        fate = "are left out" if private else "with no noise that is refused. Mend them"
-        words = "\n  ".join([f"{len(rows.faults):,} rows cannot be used, and {fate}:", *rows.faults[:_MOST_NAMED]])
+        fate = "will be left out" if private else "with no noise that is refused. Mend this"
+        count = "1 row" if len(rows.faults) == 1 else f"{len(rows.faults):,} rows"
+        words = "\n  ".join([f"{count} cannot be used, and {fate}:", *rows.faults[:_MOST_NAMED]])
         severity: Severity = "doubt" if affected > max(1, rows.examples.person_count / 10) else "note"
         yield FileFinding(severity=severity if private else "error", kind="bad-rows", message=words)
 
@@ -156,7 +163,9 @@ def _bad_row_findings(rows: OwnerRows, affected: int, *, private: bool) -> Itera
 def _row_count_findings(path: Path, usable: int, declared: int, *, private: bool) -> Iterator[FileFinding]:
     """Without noise, all rows that are promised must be there, and no ε is about their number."""
     seen = f"{path} has {usable:,} usable rows, and is declared to have {declared:,}."
-    if not is_roughly(usable, declared) or (usable < declared and not private):
+    if not usable:
+        yield FileFinding(severity="doubt", kind="few-rows", message=f"{seen} Add rows, or name another file.")
+    elif not is_roughly(usable, declared) or (usable < declared and not private):
         number = f"{rough(usable)}, or another round number. {_NEVER_EXACT}" if private else f"{usable} at most."
         words = f"{seen} {'Add rows, or bid' if usable < declared else 'Bid'} with `rows=` {number}"
         yield FileFinding(severity="doubt" if usable < declared else "note", kind="few-rows", message=words)
