@@ -31,7 +31,7 @@ def encoding_name(encoding: str) -> str:
 
 def other_encoding(path: Path, stated: str | None, names: Iterable[str]) -> str | None:
     """That which fits it better than the one in which it is read. `names` are what it should hold, such as classes."""
-    content, used = read_bytes(path), codecs.lookup(stated or "utf-8").name
+    content, used = read_bytes(path), codecs.lookup(stated or "utf-8").name.removesuffix("-sig")
     if content.isascii() or (
         _decodes(content, used) and (used == "utf-8" or b"\n,;".decode(used, "replace") != "\n,;")
     ):

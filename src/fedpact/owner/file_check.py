@@ -71,16 +71,20 @@ def check_file(
         return None, [*findings, FileFinding(severity="error", kind="file", message=str(error))]
     findings += _reading_findings(faults, dictionary)
     if isinstance(table, Table):
-        findings += _table_findings(table, source.rows.persons, dictionary, faults)
+        features = None if faults.by_row else rows.examples.features
+        for each in differences(table, dictionary.encoder, dictionary.entries, features=features):
+            if not faults.by_row.keys() >= set(each.rows.tolist()):  # or they are named as bad rows
+                findings.append(_of_difference(each, source.rows.persons))
+        findings += _table_findings(table, dictionary, faults)
     elif not dictionary.encoder.extractor:
         findings += _array_findings(rows.examples, dictionary)
-    findings += label_findings(rows.examples, dictionary, trends)
     if private and person_column is None:
         findings += _id_findings(source, ignore_columns)
     affected = len(source.faults) + persons_in(faults.by_row, source.rows.persons)
     findings += (bad := list(_bad_row_findings(rows, affected, private=private)))
-    if any(finding.severity != "note" for finding in bad):  # to count the rest would lead away from the mend
+    if any(finding.severity != "note" for finding in bad):  # to judge the rest would lead away from the mend
         return rows, findings
+    findings += label_findings(rows.examples, dictionary, trends)
     if private and person_column:
         findings += _person_count_findings(path, rows.examples.person_count, declared, rows_per_person)
     elif declared:
@@ -131,13 +135,8 @@ def _reading_findings(faults: Faults, dictionary: Dictionary) -> Iterator[FileFi
         yield FileFinding(severity="note", kind="gap-code", column=name, message=words)
 
 
-def _table_findings(
-    table: Table, persons: Persons | None, dictionary: Dictionary, faults: Faults
-) -> Iterator[FileFinding]:
+def _table_findings(table: Table, dictionary: Dictionary, faults: Faults) -> Iterator[FileFinding]:
     """A total that its own cells do not betray is not left out, since other rows would decide that."""
-    for unlike in differences(table, dictionary.encoder, dictionary.entries):
-        if not faults.by_row.keys() >= set(unlike.rows.tolist()):  # or they are named as bad rows
-            yield _of_difference(unlike, persons)
     for column in dictionary.encoder.columns or ():
         if column.is_numeric and column.unit == "" and len(signs := currencies_in(table, column.name)) == 1:
             words = (
