@@ -12,7 +12,6 @@ from fedpact.data.label_trends import Trend
 from fedpact.data.owner_file import OwnerRows, OwnerSource
 from fedpact.data.persons import Persons, is_roughly, rough
 from fedpact.data.repeated_ids import repeated_ids
-from fedpact.data.spellings import currencies_in
 from fedpact.errors import InputError
 from fedpact.owner.findings import FileFinding, Severity, doubt_if_several, persons_in
 from fedpact.owner.label_check import label_findings
@@ -75,7 +74,7 @@ def check_file(
         for each in differences(table, dictionary.encoder, dictionary.entries, features=features):
             if not faults.by_row.keys() >= set(each.rows.tolist()):  # or they are named as bad rows
                 findings.append(_of_difference(each, source.rows.persons))
-        findings += _table_findings(table, dictionary, faults)
+        findings += _total_findings(table, faults)
     elif not dictionary.encoder.extractor:
         findings += _array_findings(rows.examples, dictionary)
     if private and person_column is None:
@@ -135,15 +134,8 @@ def _reading_findings(faults: Faults, dictionary: Dictionary) -> Iterator[FileFi
         yield FileFinding(severity="note", kind="gap-code", column=name, message=words)
 
 
-def _table_findings(table: Table, dictionary: Dictionary, faults: Faults) -> Iterator[FileFinding]:
+def _total_findings(table: Table, faults: Faults) -> Iterator[FileFinding]:
     """A total that its own cells do not betray is not left out, since other rows would decide that."""
-    for column in dictionary.encoder.columns or ():
-        if column.is_numeric and column.unit == "" and len(signs := currencies_in(table, column.name)) == 1:
-            words = (
-                f"{column.name}: amounts in {signs[0]} are read as they stand. The publisher's name no currency, so be "
-                "sure that it is the same."
-            )
-            yield FileFinding(severity="note", kind="units", column=column.name, message=words)
     for stray in stray_rows(table):
         if stray.adds_up and stray.row not in faults.by_row:
             yield FileFinding(severity="doubt", kind="bad-rows", message=stray.message)
