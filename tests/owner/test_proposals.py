@@ -68,6 +68,17 @@ def test_the_publishers_range_tells_a_thousands_mark(path, group, separator, mar
     ROWS.assign(pay=[f"{pay:,}".replace(",", group) for pay in ROWS.pay]).to_csv(path, index=False, sep=separator)
     assert checked(path) == (RIGHT, [("doubt", "decimal", mark)])
     assert checked(path, decimal=mark) == (RIGHT, [])
+    assert checked(path, decimal=group) == (RIGHT, [("doubt", "decimal", mark)])
+
+
+def test_a_columns_range_counts_before_the_mark_of_another_column(path):
+    ours = ROWS.assign(rate=[1.25, 2.75] * 20)
+    ours.assign(pay=[f"{pay / 1000:.3f}" for pay in ROWS.pay]).to_csv(path, index=False)
+    features, found = checked(path, ours)
+    assert ([row[1:] for row in features], found) == (
+        ours[["pay", "rate"]].values.tolist(),
+        [("doubt", "decimal", ",")],
+    )
 
 
 def test_the_sheet_with_the_columns_is_proposed(tmp_path):

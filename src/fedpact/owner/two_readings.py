@@ -92,24 +92,29 @@ def _settle(
     read = {value: _read(_with(table, question.setting, value), unsure) for value in (one, other)}
     is_open = np.abs(read[one] - read[other]) > 0
     shown = _shown(question, table, unsure)
-    shown = shown if any(map(len, shown.values())) else _shown(question, table, columns)
+    nearer = _nearer_to_usual(read, is_open, [usual.get(column.name) for column in unsure])
+    if not any(shown.values()):  # other columns may be from another program, so the publisher's ranges come first
+        beside = _shown(question, table, columns)
+        shown = beside if nearer is None or beside[nearer] else shown
     likely, unlikely = sorted(shown, key=lambda value: -len(shown[value]))
-    proposed, doubted, shows = None, is_open, None
+    proposed: str | None = None
+    shows: list[int] | None
+    doubted = is_open
     if len(shown[likely]) >= _MAJORITY * len(shown[unlikely]) and len(shown[likely]):
         doubted, shows = is_open & (now != read[likely]), shown[likely]
         proposed = likely if persons_in(shows, rows.persons) > 1 else None
         why = (
             f"Other {question.things} there, as in row {table.row_numbers[shows[0]]}, have {question.answers[likely]}."
         )
-    elif len(shows := shown[unlikely]):
+    elif shows := shown[unlikely]:
         why = "The file has " + " and ".join(
             f"{question.answers[value]} in row {table.row_numbers[places[0]]}" for value, places in shown.items()
         )
+    elif proposed := nearer:
+        shows, why = None, f"With {question.answers[proposed]} your numbers are like the publisher's."
+        doubted = is_open & (now != read[proposed]) if stated or table.usual_decimal else is_open
     elif stated:
         return
-    elif proposed := _nearer_to_usual(read, is_open, [usual.get(column.name) for column in unsure]):
-        shows, why = None, f"With {question.answers[proposed]} your numbers are like the publisher's."
-        doubted = is_open & (now != read[proposed]) if table.usual_decimal else is_open
     else:
         shows, why = None, "Nothing in the file shows which."
     if not len(places := np.argwhere(doubted)):
