@@ -1,0 +1,1 @@
+"""Boosted trees and regressions from noised sums over partitions. Nothing here imports PyTorch."""

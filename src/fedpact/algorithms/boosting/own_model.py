@@ -1,0 +1,129 @@
+"""The best model that the publisher can have alone: tuned boosted trees, a regression, or a blend of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import optimize
+
+from fedpact.algorithms.boosting.edges import columns_from_rows
+from fedpact.algorithms.boosting.growing import FEWEST_IN_A_LEAF
+from fedpact.algorithms.boosting.own_regression import RegressionFit, RegressionRows
+from fedpact.algorithms.boosting.own_trees import TreeRows, TreeSettings
+from fedpact.arrays import Floats, Ints
+from fedpact.data.dataset import Examples
+from fedpact.data.encoder import Encoder
+from fedpact.data.partition import folds
+from fedpact.models.trees.bins import binned
+from fedpact.models.trees.ensemble import Ensemble
+from fedpact.models.trees.links import Identity, Link, Logarithm, link_for
+
+_FOLDS = 5
+_ENOUGH_SCORED = 5000  # rows, after which no further fold is fitted
+_SKEWED = 1.0
+_SKEWED_POWER = 1.5
+_LEAST_WEIGHT = 0.08  # a smaller part of a blend costs more time than it gains
+
+
+@dataclass(frozen=True, eq=False)
+class OwnModel:
+    """`ensemble` is fitted to all of the publisher's rows. Scores are of `rows`, each by a fit that did not see it."""
+
+    ensemble: Ensemble
+    rows: Ints
+    held_out: Floats
+    regression: Ensemble
+    regression_held_out: Floats
+    """The same two for the regression by itself."""
+    power: float
+    """Under a logarithmic link, a label's variance is taken to go with this power of its mean."""
+
+
+def fit_own_model(encoder: Encoder, rows: Examples, power: float | None = None) -> OwnModel:
+    """With a stated `power`, the loss is Tweedie's. Otherwise skewed amounts get that if it fits them as well."""
+    parts = folds(rows.labels, min(_FOLDS, rows.person_count), np.random.default_rng(1), rows.persons)
+    parts = parts[: -(-_ENOUGH_SCORED // len(parts[0]))]
+    columns = columns_from_rows(encoder, rows.features)
+    candidates = []
+    for link in _links(encoder, rows, power):
+        truths = link.truths(rows.labels)
+        prior = 0 if isinstance(link, Identity) else 0.5  # a class that these rows lack is rare, but not impossible
+        start = link.scores_for((truths.sum(axis=1) + prior) / (len(rows) + 2 * prior))
+        candidates.append(_Candidates(Ensemble.constant(encoder, link, columns, start), rows, parts, power or _SKEWED_POWER))
+    return min(candidates, key=_Candidates.error).blended()
+
+
+def _links(encoder: Encoder, rows: Examples, power: float | None) -> list[Link]:
+    target = encoder.target
+    if (amounts := target.amounts(rows.labels)) is None or amounts.min() < 0 or not amounts.any():
+        return [link_for(target)]
+    zero, largest = target.encode(np.array([0.0, 10 * amounts.max()])).tolist()
+    logarithm = link_for(target, logarithmic=True, limits=(-np.inf, largest))
+    if power:
+        return [logarithm]
+    is_skewed = np.mean(target.encode(amounts).astype(np.float64) ** 3) > _SKEWED
+    return [link_for(target, limits=(zero, np.inf)), *[logarithm] * bool(is_skewed)]
+
+
+def _tree_settings(rows: int) -> list[TreeSettings]:
+    """Small trees, and larger ones. Random splits keep those smooth where the rows are few."""
+    if rows < 2 * FEWEST_IN_A_LEAF:
+        return []
+    large = TreeSettings(31, 0.1) if rows > 2500 else TreeSettings(10, 0.08)
+    return [TreeSettings(4, 0.12), large, TreeSettings(12, 0.12, random_splits=True)]
+
+
+class _Candidates:
+    """Each kind of model under one link, cross-validated on the same folds."""
+
+    def __init__(self, blank: Ensemble, rows: Examples, parts: Sequence[Ints], power: float) -> None:
+        self._blank, self._scored, self._power = blank, np.concatenate(parts), power
+        truths = blank.link.truths(rows.labels)
+        self._truths = truths[:, self._scored]
+        self._regression = RegressionRows(blank, rows, power)
+        self._trees = TreeRows(blank, binned(blank.columns, rows.features), truths, rows.persons, power)
+        self._line: RegressionFit = self._regression.cross_validated(parts)
+        tried = _tree_settings(len(rows)) if blank.columns else []
+        self._forests = [self._trees.cross_validated(settings, parts) for settings in tried]
+        self._moves = np.array([self._line.held_out, *(scores for _, scores in self._forests)]) - blank.intercept[:, None]
+        self._weights = self._best_weights()
+
+    def _held_out(self, weights: Floats) -> Floats:
+        return np.asarray(self._blank.intercept[:, None] + np.tensordot(weights, self._moves, 1))
+
+    def _best_weights(self) -> Floats:
+        """They may add up to more than 1, as where a text and the other columns each tell their own part."""
+        link, count = self._blank.link, len(self._moves)
+        least = min(link.losses(self._held_out(one), self._truths).mean() for one in np.eye(count))
+        unit = 2 * least + 1e-12 if isinstance(link, Identity) else 1.0
+
+        def cost(weights: Floats) -> float:
+            doubt = 20 * (weights.sum() - 1) ** 2 + 2 * weights @ weights  # few rows flatter the luckiest kind
+            return float(link.losses(self._held_out(weights), self._truths).sum() / unit + doubt)
+
+        weights = optimize.minimize(cost, np.full(count, 1 / count), bounds=[(0, 1.5)] * count).x
+        kept = np.where(weights < _LEAST_WEIGHT, 0, weights)
+        return np.asarray(kept * weights.sum() / max(kept.sum(), _LEAST_WEIGHT))
+
+    def error(self) -> float:
+        """The blend's squared error, by which links are compared. The logarithm wins a tie, as it keeps amounts' sign."""
+        link = self._blank.link
+        spread = self._truths.std() or 1.0
+        losses = link.losses(self._held_out(self._weights), self._truths)
+        return float(losses.mean() / spread**2) * (0.98 if isinstance(link, Logarithm) else 1)
+
+    def blended(self) -> OwnModel:
+        """Fitted again, to all rows."""
+        blank, (line_weight, *tree_weights) = self._blank, self._weights.tolist()
+        slopes, intercept = self._regression.fitted(self._line)
+        terms = [
+            term.times(weight)
+            for (settings, _), weight in zip(self._forests, tree_weights, strict=True)
+            if weight and settings.steps
+            for term in self._trees.terms(settings)
+        ]
+        regression = replace(blank, slopes=slopes, intercept=blank.intercept + intercept)
+        blend = replace(
+            blank, slopes=line_weight * slopes, intercept=blank.intercept + line_weight * intercept, terms=tuple(terms)
+        )
+        return OwnModel(blend, self._scored, self._held_out(self._weights), regression, self._line.held_out, self._power)

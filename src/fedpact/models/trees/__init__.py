@@ -1,0 +1,1 @@
+"""Boosted trees with a linear term, on NumPy arrays."""

@@ -1,0 +1,146 @@
+"""How an ensemble's scores stand for a label. Scores, means and truths are all (outputs, rows)."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from fedpact.arrays import Floats
+from fedpact.targets import Target
+
+_LARGEST_LOG = 30.0
+
+
+@dataclass(frozen=True)
+class Link(ABC):
+    """One kind for each kind of `target`."""
+
+    target: Target
+
+    @property
+    def width(self) -> int:
+        """How many scores a row has."""
+        return self.target.width
+
+    @abstractmethod
+    def truths(self, labels: NDArray[Any]) -> Floats:
+        """What `means` should be on average, for labels as they were read."""
+
+    @abstractmethod
+    def means(self, scores: Floats) -> Floats:
+        """The probabilities, or the expected number."""
+
+    @abstractmethod
+    def scores_for(self, means: Floats) -> Floats:
+        """The inverse of `means`."""
+
+    @abstractmethod
+    def losses(self, scores: Floats, truths: Floats) -> Floats:
+        """Each row's, by which two models are told apart."""
+
+    def outputs(self, scores: Floats) -> Floats:
+        """What the target takes from any model, as (rows, width)."""
+        return scores.T
+
+
+class Softmax(Link):
+    """For one of more than two classes."""
+
+    def truths(self, labels: NDArray[Any]) -> Floats:
+        return (labels == np.arange(self.width)[:, None]).astype(np.float64)
+
+    def means(self, scores: Floats) -> Floats:
+        return special.softmax(scores, axis=0)
+
+    def scores_for(self, means: Floats) -> Floats:
+        return np.log(means)
+
+    def losses(self, scores: Floats, truths: Floats) -> Floats:
+        return -(special.log_softmax(scores, axis=0) * truths).sum(axis=0)
+
+
+class Sigmoid(Link):
+    """For several labels, each with its log odds."""
+
+    def truths(self, labels: NDArray[Any]) -> Floats:
+        return self.target.encode(labels).T.astype(np.float64)
+
+    def means(self, scores: Floats) -> Floats:
+        return special.expit(scores)
+
+    def scores_for(self, means: Floats) -> Floats:
+        return special.logit(means)
+
+    def losses(self, scores: Floats, truths: Floats) -> Floats:
+        return (np.logaddexp(0, scores) - scores * truths).sum(axis=0)
+
+
+class Binary(Sigmoid):
+    """For two classes: the log odds of the second."""
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def truths(self, labels: NDArray[Any]) -> Floats:
+        return (labels[None] == 1).astype(np.float64)
+
+    def outputs(self, scores: Floats) -> Floats:
+        return np.column_stack([-scores[0], scores[0]]) / 2
+
+
+@dataclass(frozen=True)
+class Identity(Link):
+    """For a number, in the unit that the target encodes it in. No output lies outside `limits`, in that unit too."""
+
+    limits: tuple[float, float] = (-np.inf, np.inf)
+
+    def truths(self, labels: NDArray[Any]) -> Floats:
+        centre, scale = self._label_scaling
+        return (labels[None] - centre) / scale
+
+    def means(self, scores: Floats) -> Floats:
+        return scores
+
+    def scores_for(self, means: Floats) -> Floats:
+        return means
+
+    def losses(self, scores: Floats, truths: Floats) -> Floats:
+        return np.square(self.means(scores) - truths)[0] / 2
+
+    def outputs(self, scores: Floats) -> Floats:
+        return scores.T.clip(*self.limits)
+
+    @property
+    def _label_scaling(self) -> tuple[float, float]:
+        centre, above = self.target.expected(np.array([[0.0], [1.0]]))[:, 0].tolist()
+        return centre, above - centre
+
+
+class Logarithm(Identity):
+    """For an amount that is never negative. Means are multiples of the public mean, and scores their logarithms."""
+
+    def truths(self, labels: NDArray[Any]) -> Floats:
+        return labels[None] / self._label_scaling[0]
+
+    def means(self, scores: Floats) -> Floats:
+        return np.exp(scores.clip(-_LARGEST_LOG, _LARGEST_LOG))
+
+    def scores_for(self, means: Floats) -> Floats:
+        return np.log(means)
+
+    def outputs(self, scores: Floats) -> Floats:
+        centre, scale = self._label_scaling
+        return ((self.means(scores).T - 1) * centre / scale).clip(*self.limits)
+
+
+def link_for(target: Target, *, logarithmic: bool = False, limits: tuple[float, float] = (-np.inf, np.inf)) -> Link:
+    """The other arguments are for a number alone."""
+    if not target.names:
+        return (Logarithm if logarithmic else Identity)(target, limits)
+    if not target.one_per_row:
+        return Sigmoid(target)
+    return Binary(target) if target.width == 2 else Softmax(target)
