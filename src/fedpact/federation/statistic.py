@@ -77,7 +77,7 @@ class Group:
     noise: Noise | None
 
 
-def _sampled(group: Group, rows: Ints, source: RandomSource) -> tuple[Ints, Floats | None]:
+def sampled_rows(group: Group, rows: Ints, source: RandomSource) -> tuple[Ints, Floats | None]:
     """Those of an owner's `rows` that one release reads, and their weights if those are not all 1."""
     noise, persons = group.noise, group.examples.persons
     if noise is None or not (rate := noise.mechanism.sample_rate):
@@ -113,7 +113,7 @@ class Statistic(ABC):
         size, mechanism = self.size(query), group.noise.mechanism if group.noise else None
         means, errors = np.zeros((len(group.rows), size)), list[Exception]()
         for mean, held, samples, source in zip(means, group.rows, group.samples, group.sources, strict=True):
-            rows, weights = _sampled(group, held, source)
+            rows, weights = sampled_rows(group, held, source)
             for part in batches(len(rows), size):
                 vectors = self._clipped(group.examples.take(rows[part]), query, size, errors)
                 mean += vectors.sum(axis=0) if weights is None else weights[part] @ vectors

@@ -49,7 +49,9 @@ def fit_own_model(encoder: Encoder, rows: Examples, power: float | None = None) 
         truths = link.truths(rows.labels)
         prior = 0 if isinstance(link, Identity) else 0.5  # a class that these rows lack is rare, but not impossible
         start = link.scores_for((truths.sum(axis=1) + prior) / (len(rows) + 2 * prior))
-        candidates.append(_Candidates(Ensemble.constant(encoder, link, columns, start), rows, parts, power or _SKEWED_POWER))
+        candidates.append(
+            _Candidates(Ensemble.constant(encoder, link, columns, start), rows, parts, power or _SKEWED_POWER)
+        )
     return min(candidates, key=_Candidates.error).blended()
 
 
@@ -57,8 +59,7 @@ def _links(encoder: Encoder, rows: Examples, power: float | None) -> list[Link]:
     target = encoder.target
     if (amounts := target.amounts(rows.labels)) is None or amounts.min() < 0 or not amounts.any():
         return [link_for(target)]
-    zero, largest = target.encode(np.array([0.0, 10 * amounts.max()])).tolist()
-    logarithm = link_for(target, logarithmic=True, limits=(-np.inf, largest))
+    zero, logarithm = float(link_for(target).truths(np.zeros(1))[0, 0]), link_for(target, logarithmic=True)
     if power:
         return [logarithm]
     is_skewed = np.mean(target.encode(amounts).astype(np.float64) ** 3) > _SKEWED
@@ -85,7 +86,9 @@ class _Candidates:
         self._line: RegressionFit = self._regression.cross_validated(parts)
         tried = _tree_settings(len(rows)) if blank.columns else []
         self._forests = [self._trees.cross_validated(settings, parts) for settings in tried]
-        self._moves = np.array([self._line.held_out, *(scores for _, scores in self._forests)]) - blank.intercept[:, None]
+        self._moves = (
+            np.array([self._line.held_out, *(scores for _, scores in self._forests)]) - blank.intercept[:, None]
+        )
         self._weights = self._best_weights()
 
     def _held_out(self, weights: Floats) -> Floats:
@@ -106,7 +109,7 @@ class _Candidates:
         return np.asarray(kept * weights.sum() / max(kept.sum(), _LEAST_WEIGHT))
 
     def error(self) -> float:
-        """The blend's squared error, by which links are compared. The logarithm wins a tie, as it keeps amounts' sign."""
+        """The blend's squared error, by which links are compared. The logarithm wins a tie, as it keeps the sign."""
         link = self._blank.link
         spread = self._truths.std() or 1.0
         losses = link.losses(self._held_out(self._weights), self._truths)
@@ -115,6 +118,10 @@ class _Candidates:
     def blended(self) -> OwnModel:
         """Fitted again, to all rows."""
         blank, (line_weight, *tree_weights) = self._blank, self._weights.tolist()
+        if isinstance(blank.link, Logarithm):  # a far input must not make an amount explode
+            usual = np.quantile(blank.link.means(self._held_out(self._weights)), 0.995)
+            largest = blank.link.outputs(np.log([[min(2 * usual, 1.5 * self._truths.max())]]))
+            blank = replace(blank, link=replace(blank.link, limits=(-np.inf, float(largest[0, 0]))))
         slopes, intercept = self._regression.fitted(self._line)
         terms = [
             term.times(weight)
@@ -126,4 +133,6 @@ class _Candidates:
         blend = replace(
             blank, slopes=line_weight * slopes, intercept=blank.intercept + line_weight * intercept, terms=tuple(terms)
         )
-        return OwnModel(blend, self._scored, self._held_out(self._weights), regression, self._line.held_out, self._power)
+        return OwnModel(
+            blend, self._scored, self._held_out(self._weights), regression, self._line.held_out, self._power
+        )

@@ -68,13 +68,18 @@ class RegressionRows:
         for column in self._blank.columns:
             for place in range(column.first, column.first + column.categories):
                 having, persons = self._rows.features[:, place] > 0, self._rows.persons
-                used[place] = (having.sum() if persons is None else len(np.unique(persons[having]))) >= FEWEST_WITH_A_SLOPE
+                used[place] = (
+                    having.sum() if persons is None else len(np.unique(persons[having]))
+                ) >= FEWEST_WITH_A_SLOPE
         return used
 
     def _best_penalty(self, used: Bools, folds: Sequence[Ints]) -> RegressionFit:
         inputs, link, start = self._inputs[:, used], self._blank.link, self._blank.intercept[:, None]
         others = [np.setdiff1d(np.arange(len(inputs)), fold) for fold in folds]
-        parts, truths = [(inputs[rows], self._truths[:, rows]) for rows in others], self._truths[:, np.concatenate(folds)]
+        parts, truths = (
+            [(inputs[rows], self._truths[:, rows]) for rows in others],
+            self._truths[:, np.concatenate(folds)],
+        )
         energy, tried = float(np.square(inputs).sum(dtype=np.float64)) / len(inputs) or 1.0, list[RegressionFit]()
         fits: list[Any] = [None] * len(folds)
         for penalty in (energy * _PENALTIES).tolist():
@@ -86,7 +91,7 @@ class RegressionRows:
         return min(tried, key=lambda fit: fit.loss)
 
     def _solved(self, inputs: NDArray[np.float32], truths: Floats, penalty: float, last: Floats | None) -> Floats:
-        """Slopes and then an intercept for each output. One solver serves every link, and starts from the `last` fit."""
+        """Slopes and then an intercept for each output. One solver serves every link. It starts from `last`."""
         link, start, shape = self._blank.link, self._blank.intercept[:, None], (len(truths), inputs.shape[1] + 1)
         # The intercept's slight penalty keeps it finite for a class that these rows lack.
         penalties = np.append(np.full(inputs.shape[1], penalty), 0.1)
@@ -97,7 +102,10 @@ class RegressionRows:
             scores = start + _scores(values, inputs)
             means = link.means(scores)
             if isinstance(link, Logarithm):
-                losses, errors = tweedie_losses(means, truths, self._power), (means - truths) * means ** (1 - self._power)
+                losses, errors = (
+                    tweedie_losses(means, truths, self._power),
+                    (means - truths) * means ** (1 - self._power),
+                )
             else:
                 losses, errors = link.losses(scores, truths), means - truths
             gradient = np.column_stack([errors.astype(np.float32) @ inputs, errors.sum(axis=1)]) + penalties * values
@@ -105,7 +113,9 @@ class RegressionRows:
 
         first = np.zeros(shape) if last is None else last / units
         # What it has reached by then is scored like any other fit.
-        found = optimize.minimize(cost, first.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 100, "ftol": 1e-6})
+        found = optimize.minimize(
+            cost, first.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 100, "ftol": 1e-6}
+        )
         return np.asarray(found.x.reshape(shape) * units)
 
 

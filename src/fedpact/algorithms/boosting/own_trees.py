@@ -96,7 +96,9 @@ class _Fit:
             "verbose": -1,
         }
         categories = [place for place, column in enumerate(data.blank.columns) if column.categories]
-        jobs = [(truths.argmax(axis=0), start)] if isinstance(link, Softmax) else zip(truths, start[:, None], strict=True)
+        jobs = (
+            [(truths.argmax(axis=0), start)] if isinstance(link, Softmax) else zip(truths, start[:, None], strict=True)
+        )
         self._boosters = [
             lightgbm.Booster(
                 options,
@@ -145,9 +147,11 @@ def _splitter(columns: Sequence[BinnedColumn]) -> Callable[[dict[str, Any]], tup
             goes_left = np.zeros(MOST_BINS, bool)
             goes_left[list(map(int, node["threshold"].split("||")))] = True
         else:
-            goes_left = _BINS <= node["threshold"]
+            goes_left = node["threshold"] >= _BINS
             # Where these rows have no gap, an owner's gap goes with most of them.
-            sizes = [side.get("internal_count", side.get("leaf_count")) for side in (node["left_child"], node["right_child"])]
+            sizes = [
+                side.get("internal_count", side.get("leaf_count")) for side in (node["left_child"], node["right_child"])
+            ]
             goes_left[GAP] = node["default_left"] if node["missing_type"] == "NaN" else sizes[0] > sizes[1]
         return node["split_feature"], goes_left, node["left_child"], node["right_child"]
 

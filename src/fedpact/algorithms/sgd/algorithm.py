@@ -156,7 +156,7 @@ class GradientDescent(Algorithm):
         return found
 
     def _query(self, statistic: str, parameters: "Tensor") -> Query:
-        from fedpact.algorithms.sgd.private_scaling import scaling_arrays
+        from fedpact.algorithms.scaling import scaling_arrays
 
         arrays = {"parameters": parameters.cpu().numpy(), **(scaling_arrays(self._scaling) if self._scaling else {})}
         is_corrected = statistic == "update" and self.settings.algorithm == "scaffold"

@@ -6,34 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedpact.algorithms.scaling import encoder_at, scaling_arrays
 from fedpact.arrays import Bools, Floats, Ints
 from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder
 from fedpact.data.whitening import MEAN_NORM
 from fedpact.federation.algorithm import OpenRound
-from fedpact.federation.statistic import Arrays, Query, Statistic, UnfitError
-from fedpact.models.card import ModelCard
+from fedpact.federation.statistic import Query, Statistic
 
-_SETTLED = ("centre", "scale", "class_shares", "label_centre", "label_scale")
-"""The fields of an `Encoder` that the sums settle."""
 _DEVIATIONS_PER_SPREAD = 1.25  # for a normal distribution, whose spread is its mean distance from the mean
 _FEWEST_FILLED = 0.05  # of the rows
-
-
-def scaling_arrays(encoder: Encoder) -> Arrays:
-    """Its scaling, for a query."""
-    return {key: np.array(getattr(encoder, key), dtype=np.float64) for key in _SETTLED}
-
-
-def encoder_at(card: ModelCard, query: Query) -> Encoder:
-    """The card's encoder with the query's scaling, if it has one. Any is safe, as each row is scaled alone."""
-    if "centre" not in query.arrays:
-        return card.encoder
-    scaling = {key: query.array(key, *like.shape) for key, like in scaling_arrays(card.encoder).items()}
-    if any((scaling[key] <= 0).any() for key in ("scale", "class_shares", "label_scale")):
-        raise UnfitError("its scaling does not fit the model")
-    fields = {key: tuple(map(float, values)) if values.ndim else float(values) for key, values in scaling.items()}
-    return card.encoder.model_copy(update=fields)
 
 
 def _numeric(encoder: Encoder) -> Bools:

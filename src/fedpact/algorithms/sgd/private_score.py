@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 from torch import Tensor
 
-from fedpact.algorithms.sgd.private_scaling import encoder_at
+from fedpact.algorithms.scaling import encoder_at
 from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.arrays import Floats
 from fedpact.contract import OwnerContract

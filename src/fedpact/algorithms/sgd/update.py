@@ -12,8 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fedpact.algorithms.scaling import encoder_at
 from fedpact.algorithms.sgd.local_steps import TensorExamples, clipped_updates, local_updates
-from fedpact.algorithms.sgd.private_scaling import encoder_at
 from fedpact.contract import OwnerContract, TrainingSettings
 from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -70,8 +71,8 @@ class Ensemble:
         return self.encoder.inputs(features).reshape(len(features), self.slopes.shape[1]).astype(np.float32, copy=False)
 
     def linear_term(self, inputs: NDArray[np.float32]) -> Floats:
-        """With the intercept."""
-        return self.slopes.astype(np.float32) @ inputs.T + self.intercept[:, None]
+        """With the intercept. A product of matrices would round a row by its place among the others."""
+        return np.einsum("oi,ri->or", self.slopes.astype(np.float32), inputs) + self.intercept[:, None]
 
     def scores(self, features: NDArray[Any]) -> Floats:
         """(outputs, rows), on the link's scale."""
@@ -109,19 +110,27 @@ class Ensemble:
     def of(cls, arrays: Arrays, encoder: Encoder) -> "Ensemble":
         """What `arrays` gave. They may come from anyone, so any that do not fit raise `ValueError`."""
         logarithmic, low, high = array_in(arrays, "link", "f", 3).tolist()
-        link, inputs = link_for(encoder.target, logarithmic=bool(logarithmic), limits=(low, high)), math.prod(encoder.shape)
+        link, inputs = (
+            link_for(encoder.target, logarithmic=bool(logarithmic), limits=(low, high)),
+            math.prod(encoder.shape),
+        )
         columns = _columns(arrays, inputs)
         partitions = unpacked("terms", arrays, len(columns))
         outputs = array_in(arrays, "term_outputs", "i", len(partitions), 2).tolist()
         if not all(0 <= first < first + count <= link.width for first, count in outputs):
             raise ValueError("a term is for an output that is not there")
-        ends = np.cumsum([0, *(count * part.size for part, (_, count) in zip(partitions, outputs, strict=True))]).tolist()
+        ends = np.cumsum(
+            [0, *(count * part.size for part, (_, count) in zip(partitions, outputs, strict=True))]
+        ).tolist()
         values = array_in(arrays, "term_values", "f", ends[-1])
         terms = (
             Term(partition, values[start:end].reshape(count, -1), first)
             for partition, (first, count), start, end in zip(partitions, outputs, ends, ends[1:], strict=False)
         )
-        intercept, slopes = array_in(arrays, "intercept", "f", link.width), array_in(arrays, "slopes", "f", link.width, inputs)
+        intercept, slopes = (
+            array_in(arrays, "intercept", "f", link.width),
+            array_in(arrays, "slopes", "f", link.width, inputs),
+        )
         return cls(encoder, link, columns, intercept, slopes, tuple(terms))
 
 
@@ -161,7 +170,7 @@ def unpacked(name: str, arrays: Arrays, columns: int) -> list[Partition]:
     if len(lengths) > MOST_TERMS or min(lengths, default=1) < 1:
         raise ValueError(f"{name} has too many partitions, or an empty one")
     codes, ends = array_in(arrays, name, "i", sum(lengths)).tobytes(), (8 * np.cumsum([0, *lengths])).tolist()
-    return [_decoded(codes[start:end], columns) for start, end in zip(ends, ends[1:], strict=False)]
+    return [_decoded(codes[start:end], columns) for start, end in pairwise(ends)]
 
 
 @lru_cache(maxsize=8192)  # each round's model repeats the last one's partitions

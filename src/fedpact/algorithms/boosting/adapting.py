@@ -1,0 +1,117 @@
+"""Go only as far from the publisher's model towards the joint one as the publisher's rows bear out."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from fedpact.algorithms.boosting.own_model import OwnModel
+from fedpact.algorithms.boosting.own_regression import tweedie_losses
+from fedpact.arrays import Floats
+from fedpact.data.dataset import Examples
+from fedpact.data.persons import PersonGroups
+from fedpact.models.trees.ensemble import Ensemble, Term
+from fedpact.models.trees.links import Identity, Link, Logarithm
+
+_SHARES = np.linspace(0, 1, 21)
+_MOST_UNDONE = 0.5
+_ALIKE = 0.9  # the prior chance that owners are like the publisher, if their rows fill the cells alike
+_UNLIKE_INPUTS = 0.03  # of `Booster.unlikeness`, at which those odds are halved
+_LEVEL = 0.3  # of a row's deviation: how far an unlike site's level may lie off
+_LEAST_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Adapted:
+    """`model` lies `share` of the way from the publisher's to the joint one."""
+
+    model: Ensemble
+    share: float
+
+
+def adapted(own: OwnModel, joint: Ensemble, publisher: Examples, unlikeness: float, *, trees: bool) -> Adapted:
+    """The posterior mean of the share and of a shift in level. Either owners are alike, or any share is as likely.
+
+    Without `trees`, the joint model went on from the publisher's regression, and not from its best model.
+    """
+    rows, link = publisher.take(own.rows), joint.link
+    start, start_held_out = (own.ensemble, own.held_out) if trees else (own.regression, own.regression_held_out)
+    theirs = honest_scores(joint.scores(rows.features), start.scores(rows.features), start_held_out)
+    truths = link.truths(rows.labels)
+    weights = np.ones(len(rows)) if rows.persons is None else PersonGroups.of(rows.persons).weights ** 0.5
+    judge = _Judge(link, truths, weights, own)
+    likelihoods, shifts = np.zeros(len(_SHARES)), np.zeros((len(_SHARES), link.width))
+    for place, share in enumerate(_SHARES.tolist()):
+        scores = own.held_out + share * (theirs - own.held_out)
+        pulls, curvatures = judge.slopes(scores)
+        leeway = (share * _LEVEL) ** 2 * (weights.sum() / curvatures if isinstance(link, Identity) else 4)
+        shifts[place] = leeway * pulls / (1 + leeway * curvatures)
+        likelihoods[place] = (pulls * shifts[place] - np.log1p(leeway * curvatures)).sum() / 2 - judge.loss(scores)
+    odds = _ALIKE / (1 - _ALIKE) / (1 + (unlikeness / _UNLIKE_INPUTS) ** 2)
+    alike = np.log(odds * len(_SHARES)) - judge.loss(theirs) if trees else -np.inf
+    *chances, chance_alike = special.softmax(np.append(likelihoods, alike))
+    share, shift = float(chances @ _SHARES + chance_alike), chances @ shifts
+    return (
+        Adapted(own.ensemble, 0.0)
+        if share < _LEAST_SHARE
+        else Adapted(_between(own.ensemble, joint, share, shift), share)
+    )
+
+
+def honest_scores(joint: Floats, start: Floats, held_out: Floats) -> Floats:
+    """The joint model's scores of the publisher's rows, as they would be had its start not seen them.
+
+    The start remembers some of each row's label, and the owners' sums undo a part of that. So taking all of it out
+    would wrong the joint model. The part is judged from how far that has moved, and is taken to be at most a half.
+    """
+    remembered, change = start - held_out, joint - start
+    undone = min(_MOST_UNDONE, float(change.var(axis=1).sum() / (remembered.var(axis=1).sum() + 1e-300)) / 4)
+    return joint - (1 - undone) * remembered
+
+
+class _Judge:
+    """Minus the log likelihood of the publisher's rows. A number's variance is that of its `own` model's errors."""
+
+    def __init__(self, link: Link, truths: Floats, weights: Floats, own: OwnModel) -> None:
+        self._link, self._truths, self._weights = link, truths, weights
+        self._power = own.power if isinstance(link, Logarithm) else 0
+        if isinstance(link, Identity):
+            means = link.means(own.held_out)
+            self._weights = weights / (np.mean((truths - means) ** 2 / np.abs(means) ** self._power) + 1e-12)
+
+    def loss(self, scores: Floats) -> float:
+        """Of all rows."""
+        link, truths = self._link, self._truths
+        losses = (
+            tweedie_losses(link.means(scores), truths, self._power)[0] if self._power else link.losses(scores, truths)
+        )
+        return float(losses @ self._weights)
+
+    def slopes(self, scores: Floats) -> tuple[Floats, Floats]:
+        """Minus its gradient in a shift of each output, and its curvature."""
+        means = self._link.means(scores)
+        factors, curvatures = np.ones_like(means), np.ones_like(means)
+        if self._power:
+            factors, curvatures = means ** (1 - self._power), means ** (2 - self._power)
+        elif not isinstance(self._link, Identity):
+            curvatures = means * (1 - means)
+        return ((self._truths - means) * factors) @ self._weights, curvatures @ self._weights
+
+
+def _between(own: Ensemble, joint: Ensemble, share: float, shift: Floats) -> Ensemble:
+    """The terms that the joint model has from the publisher's stand just once."""
+    common = len(own.terms) if _begins_with(joint, own) else 0
+    terms = (
+        *own.terms[:common],
+        *(term.times(1 - share) for term in own.terms[common:]),
+        *(term.times(share) for term in joint.terms[common:]),
+    )
+    slopes, intercept = (a + share * (b - a) for a, b in ((own.slopes, joint.slopes), (own.intercept, joint.intercept)))
+    return replace(joint, terms=terms, slopes=slopes, intercept=intercept + shift)
+
+
+def _begins_with(joint: Ensemble, own: Ensemble) -> bool:
+    def facts(term: Term) -> tuple[bytes, bytes, int]:
+        return term.partition.code.tobytes(), term.values.tobytes(), term.first_output
+
+    return list(map(facts, joint.terms[: len(own.terms)])) == list(map(facts, own.terms))
