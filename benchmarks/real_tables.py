@@ -114,7 +114,9 @@ def rows_of(table):
         rows["birds_hit"] = rows.birds_struck.astype(str).str.extract(r"(\d+)$")[0].astype(float)
     is_column = isinstance(table.label, str)
     label = rows[table.label] if is_column else table.label(rows)
-    inputs = rows[table.keep.split()] if table.keep else rows.drop(columns=table.drop.split() + [table.label] * is_column)
+    inputs = (
+        rows[table.keep.split()] if table.keep else rows.drop(columns=table.drop.split() + [table.label] * is_column)
+    )
     rows = inputs.assign(label=label).dropna(subset="label")
     if table.metric != "r2":  # a class that a publisher of 300 rows would lack cannot be asked of it
         rows = rows[rows.label.map(rows.label.value_counts(normalize=True)) > 0.02]

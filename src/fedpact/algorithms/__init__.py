@@ -7,6 +7,7 @@ from fedpact.federation.algorithm import Algorithm
 
 # By reference, so that only the one in use is imported.
 ALGORITHMS = {
+    "boosting": "fedpact.algorithms.boosting.algorithm:Boosting",
     "fedavg": "fedpact.algorithms.sgd.algorithm:GradientDescent",
     "fedprox": "fedpact.algorithms.sgd.algorithm:GradientDescent",
     "scaffold": "fedpact.algorithms.sgd.algorithm:GradientDescent",

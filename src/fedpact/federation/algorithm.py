@@ -70,11 +70,15 @@ class AlgorithmResult:
 
     estimates: Mapping[str, float | None] = field(default_factory=dict)
     model_file: bytes | None = None
+    other_models: Mapping[str, bytes] = field(default_factory=dict)
+    """The files of those that the saved model lies between: the publisher's "own", and the "joint" one."""
     accuracy: float | None = None
     interval: ScoreInterval | None = None
     alone: float | None = None
     lead: ScoreInterval | None = None
     saved: Saved = "federated"
+    joint: float | None = None
+    share: float | None = None
     scores: Mapping[str, float] = field(default_factory=dict)
     notes: Iterable[str] = ()
 

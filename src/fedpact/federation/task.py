@@ -29,6 +29,8 @@ class TaskSpec:
     """Whether a classifier's outputs are calibrated on the validation rows."""
     loss: Any = None
     """The user's own, for each example."""
+    power: float | None = None
+    """Of a Tweedie loss, where 1 is Poisson's. None leaves the loss to the kind of label."""
 
     @property
     def is_linear(self) -> bool:

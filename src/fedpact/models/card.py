@@ -37,6 +37,8 @@ class ModelCard(Record):
     """The kinds of layer in a model of the user's."""
     scaling: OutputScaling | None = omitted_if(None)
     frozen: FrozenWeights | None = omitted_if(None)
+    is_ensemble: bool = omitted_if(False)
+    """Whether its file holds an `Ensemble`, and no network's weights."""
     entries: tuple[DictionaryEntry, ...] = omitted_if(())
     """What the publisher's rows look like, to hold new rows against."""
 

@@ -29,14 +29,17 @@ class Adapted:
     share: float
 
 
-def adapted(own: OwnModel, joint: Ensemble, publisher: Examples, unlikeness: float, *, trees: bool) -> Adapted:
+def adapted(own: OwnModel, start: Ensemble | None, joint: Ensemble, publisher: Examples, unlikeness: float) -> Adapted:
     """The posterior mean of the share and of a shift in level. Either owners are alike, or any share is as likely.
 
-    Without `trees`, the joint model went on from the publisher's regression, and not from its best model.
+    The joint model went on from `start`, which is one of `own`'s, or else from none.
     """
     rows, link = publisher.take(own.rows), joint.link
-    start, start_held_out = (own.ensemble, own.held_out) if trees else (own.regression, own.regression_held_out)
-    theirs = honest_scores(joint.scores(rows.features), start.scores(rows.features), start_held_out)
+    theirs, from_best = joint.scores(rows.features), start is own.ensemble
+    if start:
+        theirs = honest_scores(
+            theirs, start.scores(rows.features), own.held_out if from_best else own.regression_held_out
+        )
     truths = link.truths(rows.labels)
     weights = np.ones(len(rows)) if rows.persons is None else PersonGroups.of(rows.persons).weights ** 0.5
     judge = _Judge(link, truths, weights, own)
@@ -48,7 +51,7 @@ def adapted(own: OwnModel, joint: Ensemble, publisher: Examples, unlikeness: flo
         shifts[place] = leeway * pulls / (1 + leeway * curvatures)
         likelihoods[place] = (pulls * shifts[place] - np.log1p(leeway * curvatures)).sum() / 2 - judge.loss(scores)
     odds = _ALIKE / (1 - _ALIKE) / (1 + (unlikeness / _UNLIKE_INPUTS) ** 2)
-    alike = np.log(odds * len(_SHARES)) - judge.loss(theirs) if trees else -np.inf
+    alike = np.log(odds * len(_SHARES)) - judge.loss(theirs) if from_best else -np.inf
     *chances, chance_alike = special.softmax(np.append(likelihoods, alike))
     share, shift = float(chances @ _SHARES + chance_alike), chances @ shifts
     return (

@@ -14,6 +14,7 @@ from fedpact.arrays import Floats, Ints
 from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder
 from fedpact.data.partition import folds
+from fedpact.federation.task import TaskSpec
 from fedpact.models.trees.bins import binned
 from fedpact.models.trees.ensemble import Ensemble
 from fedpact.models.trees.links import Identity, Link, Logarithm, link_for
@@ -21,7 +22,7 @@ from fedpact.models.trees.links import Identity, Link, Logarithm, link_for
 _FOLDS = 5
 _ENOUGH_SCORED = 5000  # rows, after which no further fold is fitted
 _SKEWED = 1.0
-_SKEWED_POWER = 1.5
+SKEWED_POWER = 1.5
 _LEAST_WEIGHT = 0.08  # a smaller part of a blend costs more time than it gains
 
 
@@ -39,23 +40,35 @@ class OwnModel:
     """Under a logarithmic link, a label's variance is taken to go with this power of its mean."""
 
 
+_LAST: dict[tuple[str, str, float | None], OwnModel] = {}
+
+
+def own_model_of(spec: TaskSpec) -> OwnModel:
+    """The last one is kept, as a plan and its run both need it."""
+    rows, encoder = spec.dataset.publisher, spec.dataset.encoder
+    if (key := (rows.fingerprint(), encoder.model_dump_json(), spec.power)) not in _LAST:
+        if encoder.centre is None:
+            encoder = encoder.refitted(rows.features, rows.labels)
+        _LAST.clear()
+        _LAST[key] = fit_own_model(encoder.whitened(rows.features), rows, spec.power)
+    return _LAST[key]
+
+
 def fit_own_model(encoder: Encoder, rows: Examples, power: float | None = None) -> OwnModel:
     """With a stated `power`, the loss is Tweedie's. Otherwise skewed amounts get that if it fits them as well."""
     parts = folds(rows.labels, min(_FOLDS, rows.person_count), np.random.default_rng(1), rows.persons)
     parts = parts[: -(-_ENOUGH_SCORED // len(parts[0]))]
     columns = columns_from_rows(encoder, rows.features)
     candidates = []
-    for link in _links(encoder, rows, power):
-        truths = link.truths(rows.labels)
-        prior = 0 if isinstance(link, Identity) else 0.5  # a class that these rows lack is rare, but not impossible
-        start = link.scores_for((truths.sum(axis=1) + prior) / (len(rows) + 2 * prior))
+    for link in links_for(encoder, rows, power):
+        start = link.constant_scores(rows.labels)
         candidates.append(
-            _Candidates(Ensemble.constant(encoder, link, columns, start), rows, parts, power or _SKEWED_POWER)
+            _Candidates(Ensemble.constant(encoder, link, columns, start), rows, parts, power or SKEWED_POWER)
         )
     return min(candidates, key=_Candidates.error).blended()
 
 
-def _links(encoder: Encoder, rows: Examples, power: float | None) -> list[Link]:
+def links_for(encoder: Encoder, rows: Examples, power: float | None) -> list[Link]:
     target = encoder.target
     if (amounts := target.amounts(rows.labels)) is None or amounts.min() < 0 or not amounts.any():
         return [link_for(target)]

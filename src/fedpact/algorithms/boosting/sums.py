@@ -33,6 +33,14 @@ _MOST_ASKED = 64
 _INPUTS_AT_ONCE = 2**16
 
 
+def model_at(card: ModelCard, query: Query) -> Ensemble:
+    """The one that `query` holds, for the card's columns."""
+    try:
+        return Ensemble.of(query.arrays, encoder_at(card, query))
+    except ValueError as error:
+        raise UnfitError(f"its model does not fit: {error}") from None
+
+
 class Shares(NamedTuple):
     """Of a vector's squared length. The first two are for each partition."""
 
@@ -74,12 +82,12 @@ class Question:
     @classmethod
     def of(cls, query: Query, card: ModelCard) -> "Question":
         """Nothing here looks at a row, so a refusal tells nothing."""
+        model = model_at(card, query)
         try:
-            model = Ensemble.of(query.arrays, encoder_at(card, query))
             partitions = tuple(unpacked("asked", query.arrays, len(model.columns)))
             terms = array_in(query.arrays, "weighing", "f", 11).tolist()
         except ValueError as error:
-            raise UnfitError(f"its model does not fit: {error}") from None
+            raise UnfitError(f"its question does not fit the model: {error}") from None
         shares = Shares(*terms[4:9])
         total = len(partitions) * (shares.pulls + shares.curvatures) + sum(shares[2:])
         if len(partitions) > _MOST_ASKED or min(shares) < 0 or not total <= 1 + 1e-12:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fedpact.algorithms import private_score
 from fedpact.contract import AuditTerms, OwnerContract, Quota, TrainingSettings, Valuation
 from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder
@@ -116,7 +117,7 @@ class GradientDescent(Algorithm):
         return one_thread() if self.task.first_card.builtin and work < _LEAST_THREADED_WORK else nullcontext()
 
     def play(self, round_: OpenRound) -> Findings:
-        from fedpact.algorithms.sgd import private_scaling, private_score
+        from fedpact.algorithms.sgd import private_scaling
 
         number = self._number = round_.number
         server, settings, auditor = self.server, self.settings, self._auditor
@@ -150,9 +151,7 @@ class GradientDescent(Algorithm):
         found = auditor.findings(server) if auditor else {}
         if self._lacks_rows and number == settings.rounds:
             query = self._query("score", server.model)
-            answers = [round_.ask(query) for _ in range(settings.quota("score").count)]
-            if score := private_score.score_of(self.task.metric, answers, self.owners):
-                found |= {"accuracy": score[0], "accuracy_error": score[1]}
+            found |= private_score.asked_score(round_, query, self.task.first_card, settings, self.owners)
         return found
 
     def _query(self, statistic: str, parameters: "Tensor") -> Query:
@@ -188,12 +187,11 @@ class GradientDescent(Algorithm):
             self._adopt(Encoder.model_validate_json(state["encoder"].tobytes()))
 
     def result(self, rounds: Sequence[Round], baseline: Baseline) -> AlgorithmResult:
-        from fedpact.algorithms.sgd import private_score
         from fedpact.algorithms.sgd.diagnosis import Diagnosis
         from fedpact.algorithms.sgd.model_choice import Fitted, choose_model
 
         if not len(self.task.data.test):
-            return private_score.outcome(self.task, self.server.model, rounds[-1], baseline)
+            return private_score.outcome(self.card, self.task.model_file(self.server.model), rounds[-1], baseline)
         choice = choose_model(Fitted(self.task, self.server.model), baseline)
 
         def trial(owner: OwnerContract, rows: Examples) -> "Tensor":

@@ -2,7 +2,7 @@
 
 from fedpact.algorithms.sgd.local_steps import TensorExamples
 from fedpact.algorithms.sgd.private_scaling import Means, Spreads
-from fedpact.algorithms.sgd.private_score import Score
+from fedpact.algorithms.sgd.score import NetworkScore
 from fedpact.algorithms.sgd.update import Update
 from fedpact.contract import TrainingSettings
 from fedpact.federation.algorithm import OwnerSetup
@@ -19,7 +19,7 @@ def statistics_of(card: ModelCard, settings: TrainingSettings, learner: Learner)
         "update": Update(card, settings, learner),
         "means": Means(card),
         "spreads": Spreads(card),
-        "score": Score(card, learner),
+        "score": NetworkScore(card, learner),
     }
 
 

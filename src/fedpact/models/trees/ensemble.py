@@ -8,10 +8,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import NDArray
 
 from fedpact.arrays import Floats, Ints
 from fedpact.data.encoder import Encoder
+from fedpact.models.card import ModelCard
 from fedpact.models.trees.bins import MOST_BINS, Binned, BinnedColumn, binned
 from fedpact.models.trees.links import Identity, Link, Logarithm, link_for
 from fedpact.models.trees.partitions import Partition, decoded
@@ -105,6 +107,11 @@ class Ensemble:
             "term_outputs": np.array(outputs, np.int64).reshape(-1, 2),
             "term_values": np.concatenate([np.zeros(0), *(term.values.ravel() for term in self.terms)]),
         }
+
+    def file(self, card: ModelCard) -> bytes:
+        """The bytes of a safetensors file, with the card as JSON in its metadata."""
+        arrays = {name: np.ascontiguousarray(array) for name, array in self.arrays().items()}
+        return safetensors.numpy.save(arrays, {"fedpact": card.model_dump_json()})
 
     @classmethod
     def of(cls, arrays: Arrays, encoder: Encoder) -> "Ensemble":

@@ -45,6 +45,11 @@ class Link(ABC):
         """What the target takes from any model, as (rows, width)."""
         return scores.T
 
+    def constant_scores(self, labels: NDArray[Any]) -> Floats:
+        """The best for all of these rows. A class that they lack is rare, but not impossible."""
+        prior = 0.5 if self.target.names else 0.0
+        return self.scores_for((self.truths(labels).sum(axis=1) + prior) / (len(labels) + 2 * prior))
+
 
 class Softmax(Link):
     """For one of more than two classes."""

@@ -1,26 +1,23 @@
 """A model's score from private sums over rows that owners kept out of training, for a publisher that has no rows."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
-from torch import Tensor
 
 from fedpact.algorithms.scaling import encoder_at
-from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.arrays import Floats
-from fedpact.contract import OwnerContract
+from fedpact.contract import OwnerContract, TrainingSettings
 from fedpact.data.dataset import Examples
 from fedpact.federation.aggregators.base import Answer
-from fedpact.federation.algorithm import AlgorithmResult, Baseline
+from fedpact.federation.algorithm import AlgorithmResult, Baseline, Findings, OpenRound
 from fedpact.federation.statistic import Query, Statistic
 from fedpact.ledger.records import Round
 from fedpact.models.card import ModelCard
-from fedpact.models.learner import Learner
 from fedpact.scores import LOPSIDED, ScoreInterval
 
 _RANKING = ("auc", "average_precision")
@@ -34,20 +31,22 @@ class Score(Statistic):
 
     rows = "kept out"
 
-    def __init__(self, card: ModelCard, learner: Learner) -> None:
-        super().__init__(card)
-        self._learner = learner
+    @abstractmethod
+    def check(self, query: Query) -> None:
+        """Raise `UnfitError` unless it holds a model."""
+
+    @abstractmethod
+    def outputs(self, rows: Examples, query: Query) -> NDArray[Any]:
+        """Those of the query's model, each from its row alone."""
 
     def size(self, query: Query) -> int:
-        query.array("parameters", self._learner.size)
+        self.check(query)
         sizes = {"accuracy": 2, "r2": 2, "balanced_accuracy": 2 * encoder_at(self.card, query).outputs}
         return sizes.get(self.card.metric, 2 * (len(_EDGES) + 1))
 
     def vectors(self, rows: Examples, query: Query) -> NDArray[Any]:
         encoder, metric = encoder_at(self.card, query), self.card.metric
-        parameters = torch.from_numpy(query.arrays["parameters"]).to(self._learner.initial())
-        inputs = torch.from_numpy(encoder.inputs(rows.features)).to(parameters.device)
-        outputs = self._learner.outputs_apart(parameters, inputs).nan_to_num(0, 0, 0).cpu().numpy()
+        outputs = np.nan_to_num(self.outputs(rows, query), posinf=0, neginf=0)
         target = encoder.target
         labels = target.encode(rows.labels)
         if metric == "r2":
@@ -61,6 +60,15 @@ class Score(Statistic):
         else:
             cells = (target.decide(outputs, metric) == labels) + 2 * labels * (metric == "balanced_accuracy")
         return cells[:, None] == np.arange(self.size(query))
+
+
+def asked_score(
+    round_: OpenRound, query: Query, card: ModelCard, settings: TrainingSettings, owners: Sequence[OwnerContract]
+) -> Findings:
+    """Ask as often as the contract allows. Nothing is found if nobody answers."""
+    answers = [round_.ask(query) for _ in range(settings.quota(query.statistic).count)]
+    score = score_of(card.metric, answers, owners)
+    return {"accuracy": score[0], "accuracy_error": score[1]} if score else {}
 
 
 def score_of(metric: str, answers: Sequence[Answer], owners: Sequence[OwnerContract]) -> tuple[float, float] | None:
@@ -96,9 +104,9 @@ def _score(metric: str, cells: Floats) -> float:
     return float(np.trapezoid(np.append(precision[0], precision), recall))
 
 
-def outcome(task: LearningTask, model: Tensor, last: Round, baseline: Baseline) -> AlgorithmResult:
+def outcome(card: ModelCard, file: bytes, last: Round, baseline: Baseline) -> AlgorithmResult:
     """For a run with no test rows, whose `last` round has the score if anyone answered."""
-    file, notes, stated = task.model_file(model), _notes(task, last), baseline.stated_score
+    notes, stated = _notes(card, last), baseline.stated_score
     if last.accuracy is None or last.accuracy_error is None:
         return AlgorithmResult(model_file=file, notes=notes)
     return AlgorithmResult(
@@ -107,15 +115,15 @@ def outcome(task: LearningTask, model: Tensor, last: Round, baseline: Baseline) 
         interval=ScoreInterval.around(last.accuracy, last.accuracy_error),
         alone=stated,
         lead=None if stated is None else ScoreInterval.around(last.accuracy - stated, last.accuracy_error),
-        scores={task.metric: last.accuracy},
+        scores={card.metric: last.accuracy},
         notes=notes,
     )
 
 
-def _notes(task: LearningTask, last: Round) -> Iterator[str]:
+def _notes(card: ModelCard, last: Round) -> Iterator[str]:
     if (last.accuracy_error or 0) > _MOSTLY_NOISE:
         yield "The score is mostly noise, so do not rely on it. It needs more rows, or a larger ε."
-    if task.metric == "accuracy" and (share := max(task.encoder.target.shares)) > LOPSIDED:
+    if card.metric == "accuracy" and (share := max(card.encoder.target.shares)) > LOPSIDED:
         yield f'Always naming the commonest class is right about {share:.0%} of the time. Set training.metric = "auc".'
     if last.accuracy is None:
         yield "No owner answered the query for the score, so that is unknown."
