@@ -29,5 +29,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/tools: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e ".[dev,dask,flwr,timm]"
+	$(INSTALL) -e ".[dev,dask,flwr,timm,torch]"
 	touch .venv/product $@

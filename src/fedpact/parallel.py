@@ -2,13 +2,16 @@
 
 import logging
 import pickle
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from fedpact.errors import FedpactError, InputError, missing_extra
 from fedpact.events import Event, Warned, listening, only_warnings, warn
@@ -127,12 +130,19 @@ def _alone(work: Callable[[Any, Any], Result], shared: Any, task: Any) -> Result
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums round differently on more threads, and a result must not depend on where it was computed."""
-    import torch
+    """Sums round differently on more threads, and a result must not depend on where it was computed.
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
+    Work that needs PyTorch imports it first.
+    """
+    with ExitStack() as stack:
+        stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
         yield
-    finally:
-        torch.set_num_threads(threads)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding them takes far longer than setting them."""
+    return ThreadpoolController()

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from fedpact.errors import InputError, suggest
+from fedpact.extras import require_torch
 
 
 def import_object(reference: str, folder: Path) -> Any:
@@ -30,6 +31,8 @@ def import_object(reference: str, folder: Path) -> Any:
         else:
             module = importlib.import_module(module_name)
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "torch":
+            require_torch()
         raise InputError(f"{reference} cannot be imported: {error!r}. Mend it, or put it at {file}.") from error
     finally:
         sys.path.remove(str(folder.absolute()))

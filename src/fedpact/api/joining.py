@@ -11,6 +11,7 @@ from fedpact.files import write_whole
 from fedpact.home import Home
 from fedpact.identity.signatures import sha256
 from fedpact.ledger.statements import Statement
+from fedpact.models.loading import read_model
 from fedpact.offers.folders import ACCEPTANCE, MODEL, OFFER_PAGE, OwnerFolder, hand_out
 from fedpact.offers.records import AwardNotice, SignedStatement
 from fedpact.owner import acceptance
@@ -122,7 +123,6 @@ def _finished(own: Engagement, dealing: Dealing) -> Membership:
     result = result.model_copy(update={"model": _as_stated(dealing.received, told).model or model})
     if (estimates := estimates_in(model)) is not None:
         return result.model_copy(update={"estimates": estimates})
-    from fedpact.models.predictor import read_model  # imports PyTorch
     from fedpact.owner.lead import lead_over_own
 
     code = dealing.terms.pins.accepted(own.home)

@@ -1,10 +1,11 @@
-"""What every public function does with the events of its work."""
+"""What every public function does with the events of its work, and with a missing PyTorch."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from fedpact.events import Event, Progressed, Warned, listening
+from fedpact.extras import naming_the_extra
 from fedpact.records import Result
 
 Arguments = ParamSpec("Arguments")
@@ -25,7 +26,7 @@ def observed(function: Callable[Arguments, Answer]) -> Callable[Arguments, Answe
             elif progress and isinstance(event, Progressed):
                 progress(event.task, event.done, event.total)
 
-        with listening(take, shows_warnings=False):
+        with listening(take, shows_warnings=False), naming_the_extra():
             result = function(*args, **kwargs)
         return result.model_copy(update={"warnings": tuple(warnings)})
 

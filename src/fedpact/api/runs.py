@@ -1,7 +1,7 @@
 """The public functions that make a run on this machine, close or check one, and load its model."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from fedpact.api.observed import observed
 from fedpact.errors import InputError, suggest
@@ -9,6 +9,8 @@ from fedpact.events import Progress
 from fedpact.files import Location
 from fedpact.home import Home
 from fedpact.ledger.database import Ledger
+from fedpact.models.loading import read_model
+from fedpact.models.predictor import Predictor
 from fedpact.offers.folders import RUN
 from fedpact.publisher.closing import close_run
 from fedpact.publisher.results import Run
@@ -18,9 +20,6 @@ from fedpact.report.run import write_report
 from fedpact.scenario.loading import Source, load
 from fedpact.verify.folders import verify_folder
 from fedpact.verify.result import Verification
-
-if TYPE_CHECKING:
-    from fedpact.models.predictor import Predictor
 
 _ENGINES = ("simulation", "flower")
 
@@ -95,7 +94,7 @@ def verify(folder: Location, *, statement: Location | None = None) -> Verificati
     return verify_folder(folder, Home.current(), statement=statement)
 
 
-def load_model(run: Location, model: Any = None) -> "Predictor":
+def load_model(run: Location, model: Any = None) -> Predictor:
     """Load the model that a run saved, with its preprocessing.
 
     Args:
@@ -109,6 +108,4 @@ def load_model(run: Location, model: Any = None) -> "Predictor":
         model = fedpact.load_model("run")
         print(model.predict("new-rows.csv"))
     """
-    from fedpact.models.predictor import read_model  # imports PyTorch
-
     return read_model(Path(run) / MODEL if Path(run).is_dir() else Path(run), model)

@@ -14,7 +14,7 @@ from fedpact.records import Record, omitted_if
 if TYPE_CHECKING:
     from torch import nn
 
-FORMAT = 2
+FORMAT = 3
 
 
 class FrozenWeights(Record):
@@ -28,7 +28,7 @@ class ModelCard(Record):
     """What a model file holds beside the weights: how to encode examples, and how to build the model again."""
 
     format: int = 1
-    """2 if it holds anything that the first release would pass over, and so predict wrongly."""
+    """The lowest that keeps out each release which would pass over a part of it, and so predict wrongly."""
     encoder: Encoder
     metric: str
     builtin: Builtin | None
@@ -55,9 +55,9 @@ class ModelCard(Record):
 
     @model_validator(mode="after")
     def _has_its_format(self) -> "ModelCard":
-        encoder = self.encoder
-        if any(
-            (
+        encoder, columns = self.encoder, self.encoder.columns or ()
+        new_in = {
+            2: (
                 self.scaling,
                 self.frozen,
                 encoder.whitening,
@@ -65,7 +65,14 @@ class ModelCard(Record):
                 encoder.extractor,
                 encoder.tokens,
                 encoder.tags,
-            )
-        ):
-            object.__setattr__(self, "format", FORMAT)
+            ),
+            3: (
+                self.is_ensemble,
+                encoder.shown_marks,
+                encoder.extractor and encoder.extractor.any_script,
+                *(column.duration or column.gaps for column in columns),
+            ),
+        }
+        if needed := [number for number, parts in new_in.items() if any(parts)]:
+            object.__setattr__(self, "format", max(needed))
         return self

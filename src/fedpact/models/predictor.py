@@ -1,42 +1,37 @@
-"""A trained model as a file, with its preprocessing."""
+"""What all trained models share: raw examples are read and checked, and outputs become answers."""
 
 import math
 import os
 import re
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.torch
-import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
 
 from fedpact.data.encoder import Encoder
 from fedpact.data.new_rows import check_new_arrays, read_new_rows
 from fedpact.errors import InputError
+from fedpact.extras import naming_the_extra
 from fedpact.features import model_files
 from fedpact.features.extracting import extract
 from fedpact.features.extractor import PlacedExtractor
-from fedpact.formats.reading import read_format
-from fedpact.models.building import build_model, layer_names
-from fedpact.models.card import FORMAT, ModelCard
-from fedpact.models.learner import Learner
+from fedpact.models.card import ModelCard
 
 
-def model_file(card: ModelCard, state: dict[str, Tensor]) -> bytes:
+def model_file(card: ModelCard, state: dict[str, Any]) -> bytes:
     """The bytes of a safetensors file with the weights, and with the card as JSON in its metadata."""
+    import safetensors.torch
+
     return safetensors.torch.save(state, {"fedpact": card.model_dump_json()})
 
 
-@dataclass(frozen=True)
-class Predictor:
+@dataclass(frozen=True, kw_only=True)
+class Predictor(ABC):
     """A trained model with its preprocessing. It takes raw examples: a table, an array, texts or images."""
 
-    module: nn.Module
     card: ModelCard
     pretrained: Path | None = None
     """The folder of its pretrained model, if that lies beside its file."""
@@ -57,10 +52,10 @@ class Predictor:
         Example:
             fedpact.load_model("clinics").predict("patients.csv")
         """
-        outputs = self._outputs(examples, anyway).numpy()
+        outputs = self.outputs_of(self.features_of(examples, anyway=anyway))
         return self.card.encoder.target.predict(outputs, self.card.metric, np.array(self.classes))
 
-    def probabilities(self, examples: Any, *, anyway: bool = False) -> NDArray[np.float32]:
+    def probabilities(self, examples: Any, *, anyway: bool = False) -> NDArray[np.floating[Any]]:
         """A row for each example, and a column for each of `classes`.
 
         Args:
@@ -72,15 +67,17 @@ class Predictor:
         """
         if not self.classes:
             raise InputError("A regression model has no classes. Use predict.")
-        return self.card.encoder.target.expected(self._outputs(examples, anyway).numpy())
+        return self.card.encoder.target.expected(self.outputs_of(self.features_of(examples, anyway=anyway)))
 
-    def _outputs(self, examples: Any, anyway: bool) -> Tensor:
+    @naming_the_extra()
+    def features_of(self, examples: Any, *, anyway: bool = False) -> NDArray[Any]:
+        """The `examples` as numbers, read as those of the training were."""
         encoder = self.card.encoder
         if encoder.extractor and self.pretrained:
             placed = PlacedExtractor(**dict(encoder.extractor), folder=self.pretrained)
             encoder = encoder.model_copy(update={"extractor": placed})
         if encoder.extractor and (raw := _raw_examples(examples, encoder)) is not None:
-            return self.outputs_of(extract(encoder.extractor, raw, keep=False))
+            return extract(encoder.extractor, raw, keep=False)
         if encoder.columns:
             examples = read_new_rows(examples, encoder, self.card.entries, anyway=anyway)
         features = np.asarray(examples)
@@ -88,15 +85,11 @@ class Predictor:
             raise InputError(f"This model takes numbers of shape {('examples', *encoder.shape)}, not {features.shape}.")
         if not (encoder.columns or encoder.tokens or features.dtype.kind == "b"):
             check_new_arrays(features, self.card.entries, anyway=anyway)
-        return self.outputs_of(features.reshape(len(features), *encoder.shape))
+        return features.reshape(len(features), *encoder.shape)
 
-    def outputs_of(self, features: NDArray[Any]) -> Tensor:
-        """The logits for examples that are already read as numbers."""
-        encoder = self.card.encoder
-        inputs = torch.from_numpy(encoder.inputs(features))
-        learner = Learner(self.module, encoder.target)
-        outputs = learner.outputs(learner.initial(), inputs)
-        return self.card.scaling.apply(outputs) if self.card.scaling else outputs
+    @abstractmethod
+    def outputs_of(self, features: NDArray[Any]) -> NDArray[Any]:
+        """The logits, or the encoded number, for examples that are already read."""
 
 
 def _raw_examples(examples: Any, encoder: Encoder) -> Any:
@@ -106,34 +99,10 @@ def _raw_examples(examples: Any, encoder: Encoder) -> Any:
         return None if is_table or len(encoder.columns) > 1 else [str(text) for text in examples]
     if isinstance(examples, str | os.PathLike) or not hasattr(examples, "__len__"):
         return [examples]
-    return examples.numpy() if isinstance(examples, Tensor) else examples
+    return examples.numpy() if hasattr(examples, "numpy") else examples
 
 
-def read_model(path: Path, model: Any = None, check: Callable[[ModelCard], None] | None = None) -> Predictor:
-    """Load what `model_file` wrote. The file holds no code, so a `model` of the user's must be passed again.
-
-    `check` may refuse its card before anything is built from that.
-    """
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            card = read_format(path, ModelCard, file.metadata()["fedpact"], FORMAT)
-        state = safetensors.torch.load_file(path)
-    except (OSError, safetensors.SafetensorError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is not a model that fedpact saved. Name a finished run's folder.") from error
-    if check:
-        check(card)
-    if model is None and card.builtin is None:
-        raise InputError(f"{path} holds the weights of your own model, but no code. Pass it: load_model(path, build).")
-    module = build_model(card.builtin or model, card.encoder, 0)
-    if card.layers and card.layers != layer_names(module):
-        raise InputError(
-            f"{path} was saved from a model of {', '.join(card.layers[:30])}. Pass the one that was trained."
-        )
-    card.check_frozen(module, f"those that {path} was trained with")
-    try:
-        built = module.state_dict()
-        module.load_state_dict({key: built[key] for key in (card.frozen.keys if card.frozen else ())} | state)
-    except RuntimeError as error:
-        raise InputError(f"{path} was saved from another model. Pass the one that was trained. {error}") from error
+def pretrained_beside(path: Path) -> Path | None:
+    """The folder of a pretrained model beside a model's file, if there is one."""
     beside = path.parent / model_files.FOLDER
-    return Predictor(module.eval(), card, beside.absolute() if beside.is_dir() else None)
+    return beside.absolute() if beside.is_dir() else None

@@ -10,6 +10,7 @@ import safetensors
 import safetensors.numpy
 
 from fedpact.errors import InputError
+from fedpact.extras import naming_the_extra
 from fedpact.files import write_whole
 from fedpact.workers.actors import MarkovGame
 from fedpact.workers.crew import Crew
@@ -47,7 +48,8 @@ def cached_policy(crew: Crew, learning: Learning, folder: Path) -> Trained:
     key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:20]
     path = folder / f"{learning.algorithm}-{crew.workers}-{key}.safetensors"
     if not os.path.exists(path):  # noqa: PTH110  It is false for a folder that cannot be read.
-        from fedpact.workers.learning import train  # here, so that a cached policy loads without PyTorch
+        with naming_the_extra():
+            from fedpact.workers.learning import train  # here, so that a cached policy loads without PyTorch
 
         if path not in _UNSAVED:
             _UNSAVED[path] = train(MarkovGame(crew), learning)
