@@ -21,7 +21,7 @@ from fedpact.models.trees.links import Identity, Logarithm
 
 _PARTITIONS = 4  # in a round
 _RATE, _SAFE_RATE = 0.6, 0.3
-_AVERAGED = 0.4  # of the rounds
+_AVERAGED, _LINEAR_AT_FIRST = 0.35, 0.15  # of the rounds
 _FOR_CURVATURES = 0.05, 0.2  # of a partition's share, with and without trust
 _FOR_THE_LINEAR_TERM = 0.7  # of a partition's share
 _MEAN_WITHIN = 0.007  # of the mean label: the noise that is aimed at
@@ -76,14 +76,17 @@ class Booster:
         scores, link = self._state["guide_scores"], self.current.link
         truths = self._truths()
         response = response_of(link, scores, truths, noised=self._error > 0)
-        proposals = [self._proposer.proposed(scores, response.curvatures, rng) for _ in range(self._partitions)]
+        # From a constant, the linear term gains most at first.
+        count = 0 if self.guide.imagined and number <= _LINEAR_AT_FIRST * self._rounds else self._partitions
+        proposals = [self._proposer.proposed(scores, response.curvatures, rng) for _ in range(count)]
         wide_clip, for_mean, for_square = 1.0, 0.0, 0.0
         if isinstance(link, Identity):
             wide_clip = float(f"{1.5 * np.abs(truths - link.means(scores)).max() + 1e-4:.1g}")
             for_mean = self._share_for_the_mean(wide_clip) * self._is_averaged(number)
             for_square = 0.02 * self.guide.imagined
-        each = (1 - for_mean - for_square) / (self._partitions + _FOR_THE_LINEAR_TERM) * (1 - 1e-12)
-        curving = each * float(np.interp(1 - trust_at(self.unlikeness), (0, 1), _FOR_CURVATURES))
+        each = (1 - for_mean - for_square) / (count + _FOR_THE_LINEAR_TERM) * (1 - 1e-12)
+        doubt = 0.3 if self.guide.imagined else 1 - trust_at(self.unlikeness)
+        curving = each * float(np.interp(doubt, (0, 1), _FOR_CURVATURES))
         shares = Shares(each - curving, curving, each * _FOR_THE_LINEAR_TERM, for_mean, for_square)
         partitions = tuple(proposal.partition for proposal in proposals)
         question = Question(self.current, partitions, response.rule, shares, self._linear.radius, wide_clip)
@@ -119,7 +122,9 @@ class Booster:
         excess = sum((curvatures.excess() for curvatures in found), self._state["excess"])
         unlikeness, beliefs = unlikeness_of(excess), self._state["beliefs"].copy()
         noise, trust = error / math.sqrt(shares.linear), trust_at(unlikeness)
-        linear = self._linear.after(self._last, parts.linear, noise, response, self._samples, unlikeness)
+        linear = self._linear.after(
+            self._last, parts.linear, noise, response, self._samples, 0 if self.guide.imagined else unlikeness
+        )
         moved, rate = linear.step @ self._linear.inputs.T, _SAFE_RATE + trust * (_RATE - _SAFE_RATE)
         terms, gains, level = [], [], trust * _weighted_mean(moved, response.curvatures)
         for proposal, places, pulls, known in zip(asked.proposals, cells, parts.pulls, found, strict=True):

@@ -24,6 +24,7 @@ from fedpact.models.trees.ensemble import Ensemble
 STEPS = 3
 _PIECES = 24
 _IMAGINED = 3000  # rows
+_SPIKE = 0.35  # of the rows
 _EVENLY = 0.1  # the part of the edges that is spread over all of a range
 
 
@@ -100,9 +101,17 @@ class Shapes:
                 )
                 finer.append(column)
                 continue
-            features[:, column.first] = np.where(bins == GAP, np.nan, _within(knots, bins, rng))
+            # A piece that still holds so many rows is one value, such as 0, and is not divided further.
+            is_spike = share > _SPIKE
+            values = np.where(
+                is_spike[bins], np.interp(bins - 0.9, np.arange(len(knots)), knots), _within(knots, bins, rng)
+            )
+            features[:, column.first] = np.where(bins == GAP, np.nan, values)
             features[:, column.first + 1 : column.first + stated.width] = bins[:, None] == GAP
-            finer.append(replace(column, edges=np.unique(_finer(knots, share[1:], MOST_BINS - 1)[1:-1])))
+            spikes = np.flatnonzero(is_spike[1:])
+            around = np.append(knots[spikes], knots[spikes + 1])
+            edges = np.append(_finer(knots, (share * ~is_spike)[1:], MOST_BINS - 1 - len(around)), around)
+            finer.append(replace(column, edges=np.unique(edges)[1:-1]))
         bins = 1 + _drawn(shares[-1][1:] + 1e-9, rng)
         rows = Examples(features, bins - 1 if encoder.classes else _within(self.knots[-1], bins, rng))
         scaled = encoder.fitted(rows.features, rows.labels)
