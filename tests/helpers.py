@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_digits
 from typer.testing import CliRunner
 
@@ -164,3 +165,33 @@ def unsynced(path):
     database = sqlite3.connect(path, isolation_level=None)
     database.execute("PRAGMA synchronous = OFF")
     return database
+
+
+def table_rows(task="classification", ours=200, each=300, seed=0):
+    """Rows of three owners, the publisher and the test. The label rises with |x|, which no regression can follow."""
+    rng, owners = np.random.default_rng(seed), [*"ABC" * each, *["publisher"] * ours, *["test"] * 400]
+    x, z, region = rng.normal(size=len(owners)), rng.normal(size=len(owners)), rng.choice([*"nesw"], len(owners))
+    score = 3 * np.abs(x) - 2.4 + 0.5 * z + (region == "n") + rng.normal(0, 0.5, len(owners))
+    labels = {
+        "classification": np.where(score > 0, "yes", "no"),
+        "classes": np.array(["low", "middle", "high"])[np.digitize(score, [-1, 1])],
+        "multilabel": np.char.add(np.where(score > 0, "far", "near"), np.where(z > 0, ";up", "")),
+        "regression": score.round(3),
+        "counts": rng.poisson(np.exp(score / 3)),
+    }
+    return pd.DataFrame({"x": x.round(3), "z": z.round(3), "region": region, "label": labels[task], "owner": owners})
+
+
+def table_owners(rows=None, **changes):
+    """Three owners of a table, under secure aggregation and agreed terms. Nothing says what is trained."""
+    scenario = fedpact.Scenario(
+        seed=0,
+        publisher=ASKING,
+        market={
+            "solver": "agreed",
+            "owners": [{"name": name, "agreed_tier": "open", "agreed_pay": 60} for name in "ABC"],
+        },
+        privacy={"aggregation": "secure", "tiers": [{"name": "open", "epsilon": 8}, {"name": "strict", "epsilon": 2}]},
+        training={"dataset": table_rows() if rows is None else rows, "rounds": 6},
+    )
+    return fedpact.load(scenario, changes)

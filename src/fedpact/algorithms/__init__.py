@@ -6,8 +6,9 @@ from fedpact.errors import InputError
 from fedpact.federation.algorithm import Algorithm
 
 # By reference, so that only the one in use is imported.
+BOOSTING = "boosting"
 ALGORITHMS = {
-    "boosting": "fedpact.algorithms.boosting.algorithm:Boosting",
+    BOOSTING: "fedpact.algorithms.boosting.algorithm:Boosting",
     "fedavg": "fedpact.algorithms.sgd.algorithm:GradientDescent",
     "fedprox": "fedpact.algorithms.sgd.algorithm:GradientDescent",
     "scaffold": "fedpact.algorithms.sgd.algorithm:GradientDescent",
@@ -19,3 +20,8 @@ def algorithm_named(name: str) -> type[Algorithm]:
     if name not in ALGORITHMS:
         raise InputError(f"This fedpact has no algorithm {name!r}. Upgrade it to the publisher's release.")
     return pkgutil.resolve_name(ALGORITHMS[name])
+
+
+def trains_a_model(name: str) -> bool:
+    """Whether a warm start, a baseline, stated columns, appraisals and audits apply to the algorithm."""
+    return name == BOOSTING or algorithm_named(name).is_gradient_descent

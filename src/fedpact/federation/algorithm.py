@@ -58,6 +58,8 @@ class Baseline:
     """How its best model is fitted to its rows. None if it has too few."""
     is_regression: bool = False
     """Whether that model is a plain regression, and not of the kind that the federation trains."""
+    is_ensemble: bool = False
+    """Whether the blend of trees and a regression is better still, and so is the rival."""
     least_score: float | None = None
     """The low end of that model's cross-validated score."""
     tuned: bool = False
@@ -89,7 +91,7 @@ class Algorithm(ABC):
     STATISTICS: ClassVar[Mapping[str, type[Statistic]]] = {}
     """All that it may ask, by name."""
     is_gradient_descent: ClassVar[bool] = False
-    """Whether local steps, tuning, pilots and audits apply to it."""
+    """Whether local steps, tuning and pilots apply to it."""
 
     def __init__(self, spec: TaskSpec, settings: TrainingSettings, owners: Sequence[OwnerContract]) -> None:
         self.spec, self.settings, self.owners = spec, settings, owners

@@ -31,6 +31,8 @@ class TaskSpec:
     """The user's own, for each example."""
     power: float | None = None
     """Of a Tweedie loss, where 1 is Poisson's. None leaves the loss to the kind of label."""
+    is_boosted: bool = False
+    """Whether the model is fitted by boosting, and so needs no PyTorch."""
 
     @property
     def is_linear(self) -> bool:

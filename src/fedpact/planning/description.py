@@ -78,7 +78,7 @@ def market_plan(
         sale=lists.record.model_dump(mode="json") if lists else None,
     )
     privacy = privacy_plan(job, analysis.game, _owner_tiers(job, market, awards, bids, sale))
-    could_share = len(awards) > 1 and job.scenario.training.is_gradient_descent
+    could_share = len(awards) > 1 and job.scenario.training.trains_a_model
     if privacy and tiers is not None and could_share and not privacy.secure:
         privacy = privacy.model_copy(update={"if_secure": if_secure(job, tender.model, samples, tiers)})
     side_pay = privacy.pool + privacy.clients * privacy.base_reward if privacy else 0.0

@@ -28,7 +28,7 @@ def data_notes(job: Job) -> Iterator[str]:
     if scenario.training.publisher_rows not in (None, len(data.publisher)):
         yield f"training.publisher_rows is for named data sets alone. Here the publisher has {len(data.publisher):,}."
     target = data.encoder.target
-    counts = target.class_counts(data.publisher.labels) if scenario.training.is_gradient_descent else {}
+    counts = target.class_counts(data.publisher.labels) if scenario.training.trains_a_model else {}
     if counts and scenario.training.chosen_metric == "accuracy" and (share := max(target.shares)) > LOPSIDED:
         yield f'Always naming the commonest class is right {share:.0%} of the time. Set training.metric = "auc".'
     rare = [name for name, count in counts.items() if count < _FEW_OF_A_CLASS] if len(data.publisher) else []
@@ -54,7 +54,7 @@ def forecast_notes(
     job: Job, model: AccuracyModel, forecast: Forecast, samples: Floats, tiers: Ints | None
 ) -> Iterator[str]:
     """About what the forecast rests on."""
-    if not (model.stated or model.calibration or job.scenario.training.is_gradient_descent):
+    if not (model.stated or model.calibration or job.scenario.training.trains_a_model):
         return
     if not model.stated and job.scenario.training.columns:
         yield "There is no forecast and no verdict, as the publisher has no rows to measure them on."
@@ -67,7 +67,7 @@ def forecast_notes(
         noise = f" What noise costs was measured on {model.calibration.source}." if model.calibration else noise
         yield f"The forecast is assumed, not measured: it comes from the scenario's own curve.{noise}"
     yield from model.doubts(samples, tiers)
-    public = job.own_rows if job.design.step_rule else None
+    public = job.own_rows if job.design.step_rule or job.scenario.training.is_boosting else None
     if public and isinstance(baseline := job.scenario.baseline, float) and public.alone.low > baseline:
         yield (
             f"A model of the publisher's own rows should score {public.best.score:.3f} for nothing, which is above "
@@ -171,11 +171,7 @@ def _secure_notes(job: Job, section: Privacy, privacy: PrivacyPlan) -> Iterator[
         )
     if "weighting" in job.scenario.training.model_fields_set:
         yield "training.weighting is not used: shared noise weighs each owner by its samples over its σ."
-    if (
-        job.scenario.payments.audit != "off"
-        and job.scenario.training.is_gradient_descent
-        and not privacy.secure.open_rounds
-    ):
+    if job.scenario.payments.audit != "off" and job.scenario.training.trains_a_model and not privacy.secure.open_rounds:
         yield "No round is open, so the audits have nothing to read."
 
 

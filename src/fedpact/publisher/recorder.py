@@ -103,12 +103,13 @@ def recording(
     """Claim `folder`, and write the terms unless they are there. `fingerprints` are of the data and the model."""
     with files.claimed(folder):
         history = files.history_for(scenario, folder)
+        libraries = ["torch"] if scenario.training.is_gradient_descent else []
         terms = history.terms or Terms(
             contract=contract,
             scenario=files.as_stored(scenario),
             plan=plan.model_dump(mode="json"),
             fingerprints={key: value for key, value in fingerprints.items() if key not in PRIVATE_PARTS},
-            versions={name: version(name) for name in ("fedpact", "torch", "numpy", "dp-accounting")},
+            versions={name: version(name) for name in ("fedpact", *libraries, "numpy", "dp-accounting")},
             proof=proof,
         )
         if history.terms is None:

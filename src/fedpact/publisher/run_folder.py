@@ -12,6 +12,7 @@ from fedpact.formats.scenarios import unscreened
 from fedpact.ledger.database import History, Ledger
 from fedpact.ledger.statements import STATEMENTS
 from fedpact.scenario import Scenario
+from fedpact.scenario.gradient_keys import GRADIENT_KEYS
 from fedpact.scenario.loading import as_meant_for
 from fedpact.scenario.market import PublisherSection
 
@@ -72,6 +73,9 @@ def as_stored(scenario: Scenario) -> dict[str, Any]:
         stored["privacy"]["sample_rate"] = scenario.noise(1.0).sample_rate
     if scenario.market and isinstance(scenario.solver, str):
         stored["market"]["solver"] = scenario.solver
+    if scenario.training.is_boosting:  # it would refuse these, and chooses a model that is not stated by the data
+        unused = {*GRADIENT_KEYS["training"], *({"model"} - scenario.training.model_fields_set)}
+        stored["training"] = {key: value for key, value in stored["training"].items() if key not in unused}
     return stored
 
 

@@ -54,7 +54,8 @@ class TrainingRun:
 
 def baseline_of(job: Job) -> Baseline:
     """What the scenario's publisher could have with no federation."""
-    scenario, measured = job.scenario, job.own_rows
+    scenario = job.scenario
+    measured = job.own_rows if scenario.training.is_gradient_descent else None
     return Baseline(
         must_be_beaten=scenario.baseline != "none",
         stated_score=scenario.baseline if isinstance(scenario.baseline, float) else None,

@@ -105,20 +105,19 @@ Location = Annotated[Path, AfterValidator(beside_scenario)]
 IN_PYTHON = "(given in Python)"
 
 
-def code_or(*known: str) -> Any:
+def code_or(*known: str, optional: bool = False) -> Any:
     """One of the `known` words, a reference such as `my_module:build`, or the Python object itself."""
 
     def check(value: Any) -> Any:
         if (
             callable(value)
-            or (value is None and not known)
+            or (value is None and optional)
             or hasattr(value, "allocate")
             or value in (*known, IN_PYTHON)
             or (isinstance(value, str) and ":" in value)
         ):
             return value
-        mend = suggest(str(value), known) if known else "It is no function."
-        raise ValueError(f'is {value!r}. {mend} Your own goes as "my_module:function".')
+        raise ValueError(f'is {value!r}. {suggest(str(value), known)} Your own goes as "my_module:function".')
 
     return PlainValidator(check)
 

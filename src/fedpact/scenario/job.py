@@ -22,10 +22,11 @@ from fedpact.forecast.tuning import TuningBasis, rounded
 from fedpact.home import Home
 from fedpact.mechanisms import DirectMechanism
 from fedpact.mechanisms.registry import MECHANISMS, adapted, name_of
-from fedpact.models.builtin import MODELS, Builtin
+from fedpact.models.builtin import KINDS, Builtin
 from fedpact.privacy import Noise
 from fedpact.scenario.datasets import deals_before_the_sale, dealt_if_needed, load_dataset, warn_of_shared_persons
 from fedpact.scenario.market import Owner
+from fedpact.scenario.model_choice import is_table, regression_does_better
 from fedpact.scenario.schema import Scenario
 from fedpact.scenario.tiers import resolve_tiers
 from fedpact.scenario.training import MOST_ROWS_PER_PERSON
@@ -39,8 +40,22 @@ class Job:
     """One use of a scenario. Its data and its code are loaded when they are first needed, and only once."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self.scenario = scenario
+        self._stated = scenario
         self.owners: tuple[Owner, ...] = scenario.market.owners if scenario.market else ()
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        """With the algorithm that its data calls for, if it leaves that open."""
+        stated, training = self._stated, self._stated.training
+        has_own_data = training.dataset is not None and not isinstance(training.dataset, str)
+        if stated.boosts_a_table and (training.columns or (has_own_data and is_table(self._as_read.encoder))):
+            return stated.model_copy(update={"training": training.boosted()})
+        return stated
+
+    @cached_property
+    def _as_read(self) -> Dataset:
+        with self.naming_errors():
+            return load_dataset(self._stated)
 
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
@@ -48,12 +63,12 @@ class Job:
         try:
             yield
         except SettingError as error:
-            raise self.scenario.problem(str(error)) from None
+            raise self._stated.problem(str(error)) from None
 
     @cached_property
     def dataset(self) -> Dataset:
         """It is an error if the scenario names none."""
-        data = load_dataset(self.scenario)
+        data = self._as_read
         counts = data.encoder.target.class_counts(np.append(data.publisher.labels, data.test.labels))
         lone = [name for name, count in counts.items() if count == 1]
         for name in lone[:5]:  # now, since a plan's notes come only after the pilots
@@ -73,7 +88,7 @@ class Job:
         """Integers that the model looks up in an embedding are not scaled."""
         features, training = data.publisher.features, self.scenario.training
         could_be = features.dtype.kind in "iu" and features.ndim == 2 and not data.encoder.tokens
-        if not could_be or training.standardise or isinstance(self.model, Builtin):
+        if not could_be or training.standardise or training.is_boosting or isinstance(self.model, Builtin):
             return data
         from fedpact.models.building import build_model  # imports PyTorch
         from fedpact.models.modules import takes_tokens
@@ -87,27 +102,31 @@ class Job:
         """A `Builtin`, the user's module, or the function that builds it."""
         training = self.scenario.training
         if self._chooses_model:
-            return Builtin("linear", training.hidden, training.channels)
+            is_linear = not training.is_boosting or regression_does_better(self._task_for(None))
+            return Builtin("linear" if is_linear else "trees", training.hidden, training.channels)
         if not isinstance(training.model, str):
             return training.model
-        if training.model in MODELS:
+        if training.model in KINDS:
             return Builtin(training.model, training.hidden, training.channels)
         return import_object(training.model, self.scenario.folder)
 
     @property
     def _chooses_model(self) -> bool:
-        """Under noise, or from few rows, regression is seldom beaten. A stated width asks for a network."""
-        return self.scenario.tunes and not {"model", "hidden"} & self.scenario.training.model_fields_set
+        """Under gradient descent with noise or few rows, regression is seldom beaten. A width asks for a network."""
+        training = self.scenario.training
+        return (self.scenario.tunes or training.is_boosting) and not {"model", "hidden"} & training.model_fields_set
 
     @cached_property
     def own_rows(self) -> OwnRows | None:
         """What the publisher's rows tell. None if no model is trained on any, or too few are there and not needed."""
         scenario = self.scenario
-        if scenario.training.dataset is None or scenario.training.columns or not scenario.training.is_gradient_descent:
+        if scenario.training.dataset is None or scenario.training.columns or not scenario.training.trains_a_model:
             return None
         trains_on_them = scenario.tunes or scenario.starts_warm
         if (count := self.dataset.publisher.person_count) >= FEWEST_OWN_ROWS:
             with self.naming_errors():
+                if scenario.training.is_boosting:
+                    return own_rows_of(self.task.as_regression(), geometry=False)
                 return own_rows_of(self.task, geometry=trains_on_them)
         if trains_on_them or scenario.baseline == "own-rows":
             raise scenario.problem(
@@ -134,6 +153,8 @@ class Job:
 
     @property
     def _tuning_basis(self) -> TuningBasis | None:
+        if not self.scenario.training.is_gradient_descent:
+            return None
         if self.scenario.training.columns:
             return TuningBasis.assumed(self.dataset.encoder)
         return TuningBasis.measured(self.own_rows) if self.own_rows else None
@@ -151,9 +172,11 @@ class Job:
 
     @property
     def tuned(self) -> dict[str, Any]:
-        """What `training.tune` chose before the plan, by dotted key."""
+        """What was chosen before the plan, by dotted key."""
         chosen = {f"{name}.{key}": value for name, keys in self._tuned_keys.items() for key, value in keys.items()}
-        return {"training.model": "linear"} | chosen if chosen and self._chooses_model else chosen
+        has_data = self.scenario.training.dataset is not None
+        shows_model = self._chooses_model and (chosen or (self.scenario.training.is_boosting and has_data))
+        return {"training.model": self.model.kind} | chosen if shows_model else chosen
 
     @cached_property
     def _settled(self) -> Scenario:
@@ -212,18 +235,28 @@ class Job:
     @cached_property
     def task(self) -> TaskSpec:
         """The data and the model."""
+        return self._task_for(self.model)
+
+    def _task_for(self, model: Any) -> TaskSpec:
         scenario, training = self.scenario, self.scenario.training
         has_rows = not training.columns
-        improved = has_rows and (scenario.tunes or scenario.starts_warm)
-        dense = isinstance(self.model, Builtin) and self.model.kind in ("linear", "mlp")
+        improved = has_rows and not training.is_boosting and (scenario.tunes or scenario.starts_warm)
+        dense = isinstance(model, Builtin) and model.kind in ("linear", "mlp")
         centred = self.dataset.encoder.centre is not None
         if not has_rows and training.chosen_metric in ("auc", "average_precision") and self.dataset.encoder.outputs > 2:
             raise scenario.problem(f"a private {training.metric} needs two classes. Change training.metric.")
         if training.whiten and not centred:
             raise scenario.problem("training.whiten needs centred inputs. Set training.standardise = true.")
+        labels, loss = self.dataset.publisher.labels, training.own_loss
+        if training.power and len(labels) and (labels.min() < 0 or not labels.any()):
+            found = f"include {labels.min():g}" if labels.any() else "are all 0"
+            raise scenario.problem(
+                f'training.loss = "{training.loss}" is for amounts from 0 up, and the publisher\'s labels {found}. '
+                "Leave the loss out."
+            )
         return TaskSpec(
             dataset=self.dataset,
-            model=self.model,
+            model=model,
             metric=training.chosen_metric,
             device=training.device,
             concentration=training.concentration if training.partition == "dirichlet" else None,
@@ -233,7 +266,9 @@ class Job:
             whiten=improved and dense and centred if training.whiten is None else training.whiten,
             balance_classes=training.class_weights,
             scale_outputs=improved or (training.chosen_metric == "balanced_accuracy" and has_rows),
-            loss=import_object(training.loss, scenario.folder) if isinstance(training.loss, str) else training.loss,
+            loss=import_object(loss, scenario.folder) if isinstance(loss, str) else loss,
+            power=training.power,
+            is_boosted=training.is_boosting,
         )
 
     @cached_property
@@ -298,6 +333,6 @@ class Job:
             changes["market"] = scenario.market.model_copy(update={"solver": self.mechanism})
         if scenario.training.dataset is not None:
             inside = {"dataset": self.dataset} | ({} if isinstance(self.model, Builtin) else {"model": self.model})
-            inside["loss"] = self.task.loss
+            inside["loss"] = self.task.loss or scenario.training.loss
             changes["training"] = scenario.training.model_copy(update=inside)
         return scenario.model_copy(update=changes)

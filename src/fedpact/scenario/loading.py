@@ -82,7 +82,11 @@ def as_meant_for(stored: dict[str, Any], scenario: Scenario) -> Scenario:
     """
     keys = stated_keys(scenario)
     meant = as_read_then(keys, stored)
-    return scenario if meant is keys else load(scenario, meant)
+    scenario = scenario if meant is keys else load(scenario, meant)
+    if scenario.boosts_a_table and stored["training"]["algorithm"] == scenario.training.algorithm:
+        named = scenario.training.model_copy(update={"algorithm": scenario.training.algorithm})
+        return scenario.model_copy(update={"training": named})
+    return scenario
 
 
 def _assign(data: dict[str, Any], key: str, value: Any) -> None:

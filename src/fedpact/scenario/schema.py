@@ -13,6 +13,7 @@ from fedpact.privacy import Noise
 from fedpact.privacy.accounting import gaussian_sigma
 from fedpact.scenario.calibration import Calibrating
 from fedpact.scenario.fields import Name, Section, Whole, stated_keys
+from fedpact.scenario.gradient_keys import gradient_keys
 from fedpact.scenario.market import Accuracy, Market, PublisherSection, with_roster
 from fedpact.scenario.payments import Cheat, Payments
 from fedpact.scenario.privacy import Privacy
@@ -95,6 +96,13 @@ class Scenario(Section):
         training = self.training
         if training.is_gradient_descent:
             return self
+        if training.is_boosting:
+            if key := next((key for key, clashes in gradient_keys(training, self.privacy).items() if clashes), None):
+                raise ValueError(
+                    f"has {key}, which is for gradient descent and not for boosting. Remove it, or leave "
+                    f"training.{'model' if training.model == 'trees' else 'algorithm'} out."
+                )
+            return self
         steps = [tier.local_steps or 1 for tier in (self.privacy.tiers if self.privacy else ())]
         steps.append(training.local_steps if "local_steps" in training.model_fields_set else 1)
         for_gradients = {
@@ -157,6 +165,13 @@ class Scenario(Section):
         return self.training.settings(**more)
 
     @property
+    def boosts_a_table(self) -> bool:
+        """Whether the algorithm is left open, and so becomes boosting if the data proves to be a table."""
+        training = self.training
+        is_open = "algorithm" not in training.model_fields_set and not training.is_boosting
+        return is_open and training.can_be_boosted and not gradient_keys(training, self.privacy)
+
+    @property
     def folder(self) -> Path:
         """Where its paths start from."""
         return self._source.parent if self._source else Path()
@@ -192,8 +207,9 @@ class Scenario(Section):
 
     @property
     def tunes(self) -> bool:
-        """`training.tune`. By default it is on wherever a model is trained."""
-        return self._trains_a_model if self.training.tune is None else self.training.tune
+        """`training.tune`. By default it is on wherever gradient descent trains a model."""
+        descends = self._trains_a_model and self.training.is_gradient_descent
+        return descends if self.training.tune is None else self.training.tune
 
     @property
     def starts_warm(self) -> bool:
@@ -202,7 +218,7 @@ class Scenario(Section):
 
     @property
     def _trains_a_model(self) -> bool:
-        return self.training.dataset is not None and self.training.is_gradient_descent
+        return self.training.dataset is not None and self.training.trains_a_model
 
     @property
     def _can_train_alone(self) -> bool:

@@ -30,7 +30,7 @@ def check_secure(privacy: Privacy, training: Training, payments: Payments) -> No
 
 def secure_terms(privacy: Privacy, training: Training, payments: Payments) -> SecureTerms:
     """Open rounds are spread evenly from the first, in which an owner's data shows most."""
-    share, audited = privacy.open_rounds, payments.audit != "off" and training.is_gradient_descent
+    share, audited = privacy.open_rounds, payments.audit != "off" and training.trains_a_model
     if share is None:
         share = _FOR_CONTRIBUTIONS if payments.chosen_valuation else _FOR_AUDITS * audited
     count = math.ceil(round(share * training.rounds, 9))
@@ -40,5 +40,5 @@ def secure_terms(privacy: Privacy, training: Training, payments: Payments) -> Se
         spare_attempts=spare if privacy.spare_attempts is None else privacy.spare_attempts,
         open_rounds=(1 + np.arange(count) * training.rounds // max(count, 1)).tolist(),
         confirmed_peers=privacy.confirmed_peers,
-        private_statistics=training.columns is not None and training.is_gradient_descent,
+        private_statistics=training.columns is not None and training.trains_a_model,
     )

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema, model_validator
 
-from fedpact.algorithms import ALGORITHMS, algorithm_named
+from fedpact.algorithms import ALGORITHMS, BOOSTING, algorithm_named, trains_a_model
 from fedpact.contract import TrainingSettings
 from fedpact.contract.settings import LocalOptimizer
 from fedpact.data.named import NAMES
 from fedpact.errors import suggest
 from fedpact.features.extractor import MOST_PIXELS_A_SIDE
-from fedpact.models.builtin import MODELS
+from fedpact.models.builtin import BOOSTED_KINDS, KINDS
 from fedpact.names import tidy_name
 from fedpact.scenario.fields import (
     AS_TEXT,
@@ -36,6 +36,8 @@ from fedpact.tables.gaps import MOST_CODES
 from fedpact.targets import TARGETS, Target
 
 MOST_ROWS_PER_PERSON = 10_000
+_BOOSTING_ROUNDS = 50
+_POWERS = {"poisson": 1.0, "tweedie": 1.5}
 NO_ROWS = "(no rows)"
 """Stands for the data set of a publisher who states its columns, and has no file at all."""
 
@@ -156,16 +158,18 @@ class Training(TableKeys):
     """Whether the label is a class, a number, or several classes with semicolons between them."""
     metric: Literal["accuracy", "balanced_accuracy", "auc", "average_precision", "r2"] | None = None
     """What "accuracy" means in plans and results. By default "accuracy", or "r2" for regression."""
-    model: Annotated[Any, code_or(*MODELS), AS_TEXT, TEXT_SCHEMA] = "mlp"
-    """"linear", "mlp", "cnn", or "my_module:build", which runs that code."""
-    loss: Annotated[Any, code_or(), AS_TEXT, TEXT_SCHEMA] = None
-    """"my_module:loss", a function of the outputs and the labels that gives each example's loss."""
+    model: Annotated[Any, code_or(*KINDS), AS_TEXT, TEXT_SCHEMA] = "mlp"
+    """"trees", "linear", "mlp", "cnn", or "my_module:build", which runs that code. Tables get "trees" by default."""
+    loss: Annotated[Any, code_or(*_POWERS, optional=True), AS_TEXT, TEXT_SCHEMA] = None
+    """"poisson" for counts, "tweedie" for amounts, or "my_module:loss", a function that gives each example's loss."""
+    tweedie_power: Annotated[float, Field(gt=1, le=2)] | None = None
+    """For the loss "tweedie": the power of its mean that a label's variance goes with. By default 1.5."""
     hidden: Count = 32
     """The width of the hidden dense layer."""
     channels: tuple[Count, Count] = (16, 32)
     """The widths of the CNN's two convolutions."""
     tune: bool | None = None
-    """Choose every training setting that is not stated, with `privacy.clip` and `sample_rate`. On by default."""
+    """Gradient descent: choose each setting that is not stated, with `privacy.clip` and `sample_rate`. On by default."""
     warm_start: bool | None = None
     """Start from the model of the publisher's rows, and keep training on them. On by default, if there are any."""
     whiten: bool | None = None
@@ -173,7 +177,7 @@ class Training(TableKeys):
     class_weights: bool = False
     """Weigh examples so that every class counts as much as the rarest."""
     algorithm: Annotated[str, AfterValidator(_algorithm), WithJsonSchema({"enum": [*ALGORITHMS]})] = "fedavg"
-    """What the federation computes. "fedavg", "fedprox" and "scaffold" are kinds of gradient descent."""
+    """By default "boosting" on a table. "fedavg", "fedprox" and "scaffold" are kinds of gradient descent."""
     proximal: Positive = 0.01
     """FedProx's μ: the pull towards the round's global model."""
     weighting: Literal["noise", "size"] = "noise"
@@ -187,7 +191,7 @@ class Training(TableKeys):
     samples_per_owner: Count | None = None
     """Each owner's samples, in a scenario without a market."""
     rounds: Count = 30
-    """Rounds of training."""
+    """Rounds of training. Boosting has 50 by default."""
     learning_rate: Positive = 0.3
     """η: the size of a local step."""
     local_steps: Count = 10
@@ -217,6 +221,27 @@ class Training(TableKeys):
         return data
 
     @model_validator(mode="after")
+    def _with_boostings_defaults(self) -> Self:
+        """They do not count as stated, so that a copy with another model is rid of them."""
+        if self.model == "trees" and "algorithm" not in self.model_fields_set:
+            object.__setattr__(self, "algorithm", BOOSTING)
+        if self.is_boosting and "rounds" not in self.model_fields_set:
+            object.__setattr__(self, "rounds", _BOOSTING_ROUNDS)
+        return self
+
+    @model_validator(mode="after")
+    def _model_fits(self) -> Self:
+        if self.model == "trees" and not self.is_boosting:
+            raise ValueError(f'has the model "trees", which {self.algorithm} cannot train. Leave the algorithm out.')
+        if self.is_boosting and not self.can_be_boosted:
+            raise ValueError('has the algorithm "boosting", which trains "trees" or "linear". Change one of the two.')
+        if self.power and self.task != "regression":
+            raise ValueError(f'has the loss "{self.loss}", which is for numbers. Set task = "regression".')
+        if self.tweedie_power and self.loss != "tweedie":
+            raise ValueError('has a tweedie_power without its loss. Set loss = "tweedie", or leave the power out.')
+        return self
+
+    @model_validator(mode="after")
     def _metric_fits(self) -> Self:
         if self.chosen_metric not in self.target.metrics:
             raise ValueError(f"has the metric {self.metric}, which is not for {self.task}. Change metric or task.")
@@ -233,7 +258,7 @@ class Training(TableKeys):
                 )
         if self.rows_per_person and self.person_column is None:
             raise ValueError("has rows_per_person, but no person_column. Name that column, or leave the number out.")
-        if self.tokenizer and (self.features != "raw" or self.model in MODELS):
+        if self.tokenizer and (self.features != "raw" or self.model in KINDS):
             raise ValueError("has a tokenizer, which is for a model of your own. Give that, or name features instead.")
         if self.local_optimizer != "sgd" and not {"local_steps", "learning_rate"} <= self.model_fields_set:
             raise ValueError("has a local_optimizer, which is not tuned. State local_steps and learning_rate.")
@@ -248,8 +273,38 @@ class Training(TableKeys):
 
     @property
     def is_gradient_descent(self) -> bool:
-        """Whether local steps, tuning, pilots and audits apply to the `algorithm`."""
+        """Whether local steps, tuning and pilots apply to the `algorithm`."""
         return algorithm_named(self.algorithm).is_gradient_descent
+
+    @property
+    def is_boosting(self) -> bool:
+        """A default that depends on the data shows only in `Job.scenario`."""
+        return self.algorithm == BOOSTING
+
+    @property
+    def trains_a_model(self) -> bool:
+        """Whether a warm start, a baseline, stated columns, appraisals and audits apply to the `algorithm`."""
+        return trains_a_model(self.algorithm)
+
+    @property
+    def can_be_boosted(self) -> bool:
+        """Whether the model is one that boosting trains, or is left open."""
+        return "model" not in self.model_fields_set or self.model in BOOSTED_KINDS
+
+    def boosted(self) -> Self:
+        """This section as if it named the algorithm "boosting"."""
+        rounds = self.rounds if "rounds" in self.model_fields_set else _BOOSTING_ROUNDS
+        return self.model_copy(update={"algorithm": BOOSTING, "rounds": rounds})
+
+    @property
+    def power(self) -> float | None:
+        """That of a stated Tweedie loss, where 1 is Poisson's."""
+        return self.tweedie_power or _POWERS[self.loss] if self.loss in tuple(_POWERS) else None
+
+    @property
+    def own_loss(self) -> Any:
+        """The user's function, or the reference to it. None for a loss that is built in."""
+        return None if self.power else self.loss
 
     @property
     def target(self) -> type[Target]:
@@ -269,7 +324,7 @@ class Training(TableKeys):
     @property
     def loss_reference(self) -> str | None:
         """The name under which an owner finds the code of the user's loss, if there is one."""
-        return self.loss if self.loss is None or isinstance(self.loss, str) else "my_module:loss"
+        return self.own_loss if self.own_loss is None or isinstance(self.own_loss, str) else "my_module:loss"
 
     @property
     def planned_rounds(self) -> int:

@@ -13,11 +13,13 @@ MODELS = {
     "mlp": "fedpact.models.builtin.mlp:build",
     "cnn": "fedpact.models.builtin.cnn:build",
 }
+KINDS = ("trees", *MODELS)
+BOOSTED_KINDS = ("trees", "linear")
 
 
 @dataclass(frozen=True)
 class Builtin:
-    """One of `MODELS` with its sizes. A saved model holds this in place of code."""
+    """One of `KINDS` with its sizes. A saved model holds this in place of code."""
 
     kind: str
     hidden: int
