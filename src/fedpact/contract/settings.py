@@ -130,6 +130,7 @@ class TrainingSettings(Record):
     person_column: str | None = omitted_if(None)
     """The rows of one value in it are one person, and ε is for that person. With None, it is for one row."""
     owners_per_person: Annotated[int, Field(ge=1, le=1000)] = omitted_if(1)
+    correct_mean: bool = omitted_if(False)
     statistics: Annotated[tuple[Quota, ...], Field(min_length=1)] = omitted_if((Quota(statistic="update"),))
     """All that an owner answers. By default, one update in each round."""
 
