@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import digit_owners, payouts, stop_after, training_run
+from helpers import DIGITS, digit_owners, payouts, stop_after, training_run
 
 import fedpact
 from fedpact.algorithms.sgd.algorithm import GradientDescent
-from fedpact.api import DEMO
 from fedpact.federation.rounds import Federation
 from fedpact.ledger.database import Ledger
 from fedpact.privacy.accounting import gaussian_epsilon
@@ -110,7 +109,7 @@ def test_a_plan_with_local_noise_says_what_secure_aggregation_would_gain():
     owners = [{"name": str(place), "agreed_samples": 120, "agreed_tier": "strict"} for place in range(10)]
     agreed = {"market.solver": "agreed", "market.owners": owners}
     local, secure = (
-        fedpact.plan(fedpact.load(DEMO, agreed | {"privacy.aggregation": kind})) for kind in ("local", "secure")
+        fedpact.plan(fedpact.load(DIGITS, agreed | {"privacy.aggregation": kind})) for kind in ("local", "secure")
     )
     gained = secure.forecast.accuracy - local.forecast.accuracy
     assert gained > 0.02

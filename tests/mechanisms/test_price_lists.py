@@ -7,11 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import EXAMPLES, cli, edit_ledger, small
+from helpers import DIGITS, EXAMPLES, cli, edit_ledger, small
 from scipy.optimize import brentq
 
 import fedpact
-from fedpact.api import DEMO
 from fedpact.experiments.false_bids import best_false_bid
 from fedpact.ledger.database import Ledger, chain
 from fedpact.mechanisms.lists import search
@@ -50,7 +49,7 @@ def sale_of(owners, seed, **changes):
         for i in range(owners)
     ]
     base = {"market.owners": roster, "market.appraisal": 0, "privacy.aggregation": ("local", "secure")[seed % 2]}
-    return Planner(Job(fedpact.load(DEMO, base | {"publisher.value": 40_000} | changes))).sale
+    return Planner(Job(fedpact.load(DIGITS, base | {"publisher.value": 40_000} | changes))).sale
 
 
 def drawn(tender, rng):
@@ -171,10 +170,10 @@ def test_a_cap_is_never_passed_and_only_a_menu_may_have_one(cap):
     spent = [sum(award.pay for award in offer.allocation(drawn(tender, rng).bids).awards.values()) for _ in range(30)]
     assert 450 < np.median(spent) <= max(spent) <= 900 + 1e-9
     assert best_false_bid(drawn(tender, rng), lambda own: offer.allocation(own.bids)) == 0
-    assert fedpact.plan(fedpact.load(DEMO, {f"publisher.{cap}": 900})).market.solver == "menu"
+    assert fedpact.plan(fedpact.load(DIGITS, {f"publisher.{cap}": 900})).market.solver == "menu"
     for solver in ("auction", "vcg"):
         with pytest.raises(fedpact.InputError, match="make lying pay"):
-            fedpact.plan(fedpact.load(DEMO, {f"publisher.{cap}": 900, "market.solver": solver}))
+            fedpact.plan(fedpact.load(DIGITS, {f"publisher.{cap}": 900, "market.solver": solver}))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -185,14 +184,14 @@ def test_a_target_is_reached_for_little(kind):
 
 
 def test_the_verdict_and_the_tuned_rule_are_settled_before_the_bids():
-    names = [owner.name for owner in fedpact.load(DEMO).market.owners]
-    before = fedpact.plan(DEMO)
+    names = [owner.name for owner in fedpact.load(DIGITS).market.owners]
+    before = fedpact.plan(DIGITS)
     for bids in ([], [{"name": names[0], "unit_cost": 99}], [{"name": name, "unit_cost": 0.01} for name in names]):
-        after = fedpact.plan(fedpact.load(DEMO, {"market.bids": bids}))
+        after = fedpact.plan(fedpact.load(DIGITS, {"market.bids": bids}))
         assert (after.verdict, after.market.outlook) == (before.verdict, before.market.outlook)
         assert after.market.sale | {"bids": None} == before.market.sale | {"bids": None}
     free = [{"name": name, "unit_cost": 1e-9, "fixed_cost": 0, "leak_price": 0} for name in names]
-    assert fedpact.plan(fedpact.load(DEMO, {"publisher.value": 300, "market.bids": free})).verdict == "go-alone"
+    assert fedpact.plan(fedpact.load(DIGITS, {"publisher.value": 300, "market.bids": free})).verdict == "go-alone"
 
 
 def test_bids_come_from_a_table_as_people_save_it(tmp_path):

@@ -4,14 +4,13 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
-from helpers import HOSTILE, small
+from helpers import DIGITS, HOSTILE, small
 from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 from rich.console import Console
 from sales import Lenders
 
 import fedpact
-from fedpact.api import DEMO
 from fedpact.report.formatting import epsilon
 from fedpact.report.market import pay_chart, profits
 from fedpact.report.run import run_document
@@ -72,7 +71,7 @@ def test_a_runs_page_in_a_browser(browser, run):
 
 @pytest.mark.slow
 def test_the_sliders_move_the_plan_and_the_page_reads_without_them(browser, tmp_path):
-    plan = fedpact.plan(DEMO, report=tmp_path / "plan.html")
+    plan = fedpact.plan(DIGITS, report=tmp_path / "plan.html")
     page = opened(browser, tmp_path / "plan.html")
     value, cap = page.locator("input").all()
     assert page.inner_text(".answer").startswith("Federate.")
@@ -83,7 +82,7 @@ def test_the_sliders_move_the_plan_and_the_page_reads_without_them(browser, tmp_
         return float(page.inner_text(".outcome").split()[1].replace(",", ""))
 
     value.fill("2")
-    assert pay() == pytest.approx(fedpact.plan(fedpact.load(DEMO, {"publisher.value": 25_000})).total_pay, rel=0.25)
+    assert pay() == pytest.approx(fedpact.plan(fedpact.load(DIGITS, {"publisher.value": 25_000})).total_pay, rel=0.25)
     value.fill("5")
     cap.fill("2")
     assert 0 < pay() <= 0.51 * plan.total_pay
