@@ -1,1 +1,1 @@
-"""Measure how accuracy depends on data and noise. Only running pilots imports PyTorch."""
+"""Measure how accuracy depends on data and noise. Only what is measured for gradient descent imports PyTorch."""

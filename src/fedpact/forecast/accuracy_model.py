@@ -15,6 +15,7 @@ from fedpact.forecast.lift_interval import lift_interval, warm_score_interval
 from fedpact.forecast.profile import Profile, shared_variance
 from fedpact.forecast.records import Calibration
 from fedpact.forecast.surface import surface_interval
+from fedpact.forecast.versioned.boosted import BoostedCurve
 from fedpact.forecast.versioned.forecaster import ForecastBasis, Forecaster, ScoredPurchase
 from fedpact.forecast.versioned.lift import LiftCurve
 from fedpact.forecast.versioned.unlike import OwnersData
@@ -107,8 +108,8 @@ class AccuracyModel:
         if calibration is None or self.stated:
             return Forecast(accuracy=accuracy, basis="assumed", source=source)
         assert scored.profile
-        if isinstance(calibration.surface, LiftCurve):
-            ends = warm_score_interval(self.arithmetic.lift, calibration.surface, scored.profile)
+        if isinstance(calibration.surface, LiftCurve | BoostedCurve):
+            ends = warm_score_interval(self.arithmetic, calibration.surface, scored.profile)
         else:
             ends = surface_interval(self.arithmetic.surface, calibration.surface, scored.profile)
         low, high = _harmed(*ends, float(scored.harm))
@@ -124,7 +125,8 @@ class AccuracyModel:
 
     def usefulness(self, name: str) -> float:
         """What one of that owner's rows is worth, in rows like the publisher's."""
-        return self.arithmetic.unlike.useful(self.unlike.of(name)) if self.unlike else 1.0
+        measured = self.calibration.surface if self.calibration else None
+        return self.arithmetic.useful(measured, self.unlike.of(name)) if self.unlike else 1.0
 
     def _scored(self, samples: ArrayLike, tiers: ArrayLike | None) -> ScoredPurchase:
         model = self
@@ -174,10 +176,10 @@ class AccuracyModel:
         if alone is None or forecast.accuracy is None:
             return None
         surface = self.calibration.surface if self.calibration and not self.stated else None
-        if isinstance(surface, LiftCurve) and alone == surface.own.alone:
+        if isinstance(surface, LiftCurve | BoostedCurve) and alone == surface.own.alone:
             scored = self._scored(samples, tiers)
             assert scored.profile
-            alike, harm = lift_interval(self.arithmetic.lift, surface, scored.profile), float(scored.harm)
+            alike, harm = lift_interval(self.arithmetic, surface, scored.profile), float(scored.harm)
             low, high = _harmed(alike.low, alike.high, harm)
             return ScoreInterval(accuracy=alike.accuracy - harm, low=low, high=high)
         lift = forecast.accuracy - alone.accuracy

@@ -60,6 +60,16 @@ class AppraisalQuery(Record):
         """How many groups of labels there are."""
         return len(self.encoder.target.stratum_shares)
 
+    @property
+    def size(self) -> int:
+        """How many numbers an answer has."""
+        return 2 * self.strata + 1
+
+    @property
+    def cells_fit(self) -> bool:
+        """Whether its cells lie within the encoder's features."""
+        return True
+
     def read(self, rows: Examples) -> tuple[Ints, Floats]:
         """The stratum that it predicts for each row, and the length of its whitened inputs."""
         inputs = _inputs(self.encoder, rows)
@@ -85,9 +95,15 @@ def _inputs(encoder: Encoder, rows: Examples) -> Floats:
     return encoder.inputs(rows.features).reshape(len(rows), math.prod(encoder.shape)).astype(np.float64)
 
 
-def appraisal_query(data: Dataset, penalty: float, rows_per_person: float = 1.0) -> tuple[AppraisalQuery, "Appraiser"]:
-    """The query, and what its answers mean. Both are made from the publisher's rows alone."""
+def appraisal_query(
+    data: Dataset, penalty: float | None, rows_per_person: float = 1.0
+) -> tuple[AppraisalQuery, "Appraiser"]:
+    """The query, and what its answers mean. Both are made from the publisher's rows alone.
+
+    The regression's `penalty` is by default a row's mean square.
+    """
     rows = data.publisher.take(slice(_MOST_ROWS))
+    penalty = penalty or float(np.square(_inputs(data.encoder, rows)).sum()) / len(rows) or 1.0
     predicted, lengths = np.zeros(len(rows), dtype=np.int64), np.zeros(len(rows))
     for fold in folds(rows.labels, 5, np.random.default_rng(4), rows.persons):
         predicted[fold], lengths[fold] = AppraisalQuery.fit(data, rows.without(fold), penalty).read(rows.take(fold))

@@ -1,5 +1,7 @@
 """Find a calibration, or make it."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,16 +14,18 @@ from fedpact.events import Stage, advance
 from fedpact.federation.task import TaskSpec
 from fedpact.files import write_whole
 from fedpact.forecast.design import FederationDesign, trials
+from fedpact.forecast.ensemble_rows import learning_curve
 from fedpact.forecast.measurements import read_measurements
 from fedpact.forecast.publisher_rows import OwnRows
 from fedpact.forecast.records import FORMAT, Calibration, Pilot, Pilots
 from fedpact.forecast.store import cache_file, cached, keep
 from fedpact.forecast.surface import fit_surface, held_out_errors
+from fedpact.forecast.versioned.boosted import BoostedCurve
 from fedpact.forecast.versioned.lift import LiftCurve
 from fedpact.forecast.versioned.surface import CurveKind
 from fedpact.formats.calibrations import upgraded_settings
 from fedpact.formats.reading import read_format
-from fedpact.parallel import Compute
+from fedpact.parallel import Compute, one_thread
 
 FEWEST_ROWS = 30
 
@@ -85,7 +89,6 @@ def for_warm_start(
     if found := _stored(plan, file):
         return found
     surface = LiftCurve(own=rows, rule=design.step_rule, test_rows=len(spec.dataset.test))
-    pilots = [Pilot(samples=size, owners=1, noise=0, steps=0, accuracy=score) for size, score in rows.learning_curve]
     if not design.tunes_step:
         from fedpact.forecast.pilots import harm_of_step  # imports PyTorch
 
@@ -94,7 +97,7 @@ def for_warm_start(
     calibration = Calibration(
         format=2,
         settings=plan.settings,
-        pilots=dict(enumerate(pilots)),
+        pilots=_pilots_of(rows.learning_curve),
         source=_source(plan, spec.dataset),
         metric=design.metric,
         surface=surface,
@@ -102,6 +105,38 @@ def for_warm_start(
     )
     keep(calibration, cache_file(plan.settings))
     return calibration
+
+
+def for_boosting(
+    design: FederationDesign, spec: TaskSpec, rows: OwnRows, plan: PilotPlan, file: Path | None
+) -> Calibration:
+    """The calibration of boosting. Its pilots are the publisher's model on fewer rows."""
+    if found := _stored(plan, file):
+        return found
+    advance(Stage.PILOTS, 0, 1)
+    with one_thread():
+        curve = learning_curve(spec, rows.own_kind)
+    advance(Stage.PILOTS, 1, 1)
+    unit = design.training.learning_rate * design.noise.clip if design.noise else 1.0
+    calibration = Calibration(
+        format=3,
+        settings=plan.settings,
+        pilots=_pilots_of(curve),
+        source=_source(plan, spec.dataset),
+        metric=design.metric,
+        surface=BoostedCurve(
+            own=rows.model_copy(update={"learning_curve": tuple(curve)}),
+            test_rows=len(spec.dataset.test),
+            unit_noise=unit * math.sqrt(design.training.planned_rounds),
+        ),
+        held_out_errors={},
+    )
+    keep(calibration, cache_file(plan.settings))
+    return calibration
+
+
+def _pilots_of(curve: Sequence[tuple[int, float]]) -> dict[int, Pilot]:
+    return dict(enumerate(Pilot(samples=size, owners=1, noise=0, steps=0, accuracy=score) for size, score in curve))
 
 
 def _stored(plan: PilotPlan, file: Path | None) -> Calibration | None:

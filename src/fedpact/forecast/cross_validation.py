@@ -18,10 +18,10 @@ from fedpact.contract import AloneSettings
 from fedpact.data.dataset import joined
 from fedpact.data.partition import folds, validation_rows
 from fedpact.federation.task import TaskSpec
+from fedpact.forecast.held_out import alone_fit, guessing_score
 from fedpact.forecast.publisher_rows import AloneFit, Geometry, OwnRows
 from fedpact.models.learner import Batch
 from fedpact.models.losses import LOSSES
-from fedpact.targets import standard_error
 
 _ENOUGH_SCORED = {"regression": 2000, "network": 400}  # rows, after which no further fold is fitted
 _STEPS = (5, 10, 20, 40, 80, 160, 320, 640)
@@ -50,6 +50,7 @@ def measure_own_rows(spec: TaskSpec, *, geometry: bool) -> OwnRows:
         lead = _score(fits) - _score(rival_fits[: len(fits)])
         own_kind = own_kind.model_copy(update={"score": min(1.0, regression.score + lead)})
     elif geometry:
+        assert regression.settings
         tasks = [_fold_task(spec, fit.rows) for fit in fits]
         fits = [
             _Fold(fit.rows, task, fit_alone(task, regression.settings, task.training_rows))
@@ -58,7 +59,7 @@ def measure_own_rows(spec: TaskSpec, *, geometry: bool) -> OwnRows:
     return OwnRows(
         rows=len(publisher),
         training_rows=len(publisher) - len(validation_rows(publisher)),
-        guessing=_guessing(spec),
+        guessing=guessing_score(spec),
         regression=regression,
         own_kind=own_kind,
         scored_rows=scored_rows,
@@ -106,35 +107,8 @@ def _cross_validated(spec: TaskSpec) -> tuple[AloneFit, list[_Fold]]:
             if path_losses[-1] > 1.01 * min(path_losses):
                 break
     _, settings, fits = tried[0]
-    outputs, truth = (part.numpy() for part in _held_out(fits))
-    persons = None if public.persons is None else public.persons[np.concatenate(parts)]
-    error = standard_error(lambda rows: target.score(spec.metric, outputs[rows], truth[rows]), len(truth), persons)
     seen = [fit.task.score(fit.parameters, fit.task.public(2000)) for fit in fits]
-    fit = AloneFit(settings=settings, score=_score(fits), error=error, training_score=np.nan_to_num(np.mean(seen)))
-    return _allowing_for_few_rows(fit, spec, truth), fits
-
-
-def _guessing(spec: TaskSpec) -> float:
-    target = spec.dataset.encoder.target
-    if spec.metric == "balanced_accuracy":  # even for classes that these rows lack
-        return target.chance(spec.metric)
-    return target.guessing(spec.metric, target.encode(spec.dataset.publisher.labels))
-
-
-def _allowing_for_few_rows(fit: AloneFit, spec: TaskSpec, truth: NDArray[Any]) -> AloneFit:
-    """A few rows can all be right by luck, and say nothing of a class that they lack."""
-    target, expected, seen = spec.dataset.encoder.target, fit.score, fit.training_score
-    least_error = 1 / len(truth)
-    if counts := list(target.class_counts(truth).values()):
-        missing = counts.count(0) / len(counts)
-        if spec.metric != "accuracy":  # the other metrics rest on the rarest class
-            least_error = 1 / max(2, min(counts)) / len(counts)
-            seen = 1.0 if missing else seen
-        expected *= 1 - missing if spec.metric == "balanced_accuracy" else 1
-        least_error = max(least_error, missing / 2)
-    # A model that scores below guessing has been unlucky, and will not do so again.
-    facts = {"score": max(expected, _guessing(spec)), "error": float(np.hypot(fit.error, least_error))}
-    return fit.model_copy(update=facts | {"training_score": seen})
+    return alone_fit(spec, np.concatenate(parts), _held_out(fits)[0].numpy(), float(np.mean(seen)), settings), fits
 
 
 def _held_out(fits: Sequence[_Fold]) -> tuple[Tensor, Tensor]:
@@ -148,6 +122,7 @@ def _score(fits: Sequence[_Fold]) -> float:
 
 def _learning_curve(fits: Sequence[_Fold], whole: AloneFit) -> list[tuple[int, float]]:
     """Paired pilots: every size is scored on the same rows, so most of the sampling error cancels between them."""
+    assert whole.settings
     rng, rows = np.random.default_rng(2), len(fits[0].task.training_rows)
     curve, full_score = [], _score(fits)
     for parts in (4, 2):

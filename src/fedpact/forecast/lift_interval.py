@@ -3,20 +3,37 @@
 import numpy as np
 
 from fedpact.forecast.profile import Profile
+from fedpact.forecast.versioned.boosted import BoostedCurve
+from fedpact.forecast.versioned.forecaster import Forecaster
 from fedpact.forecast.versioned.lift import LiftCurve, LiftFormula
 from fedpact.scores import Z90, ScoreInterval
 
 _SURE_SIGNAL = 0.9
 
 
-def lift_interval(formula: LiftFormula, curve: LiftCurve, profile: Profile) -> ScoreInterval:
+def lift_interval(forecaster: Forecaster, curve: LiftCurve | BoostedCurve, profile: Profile) -> ScoreInterval:
     """The lead over the publisher's best model on the same test rows."""
+    if isinstance(curve, BoostedCurve):
+        return _by_boosting(forecaster, curve, profile)
+    return _by_descent(forecaster.lift, curve, profile)
+
+
+def _by_boosting(forecaster: Forecaster, curve: BoostedCurve, profile: Profile) -> ScoreInterval:
+    rows, signal, added = curve.own, forecaster.lift.signal(curve), float(forecaster.boosted.added(curve, profile))
+    behind = rows.best.score - rows.own_kind.score
+    lift, luck = signal * added - behind, (added + behind) / 4 / curve.test_rows + 1 / curve.test_rows**2
+    low = min(lift - Z90 * np.sqrt((0.35 * added) ** 2 + luck), 0 if signal < _SURE_SIGNAL else np.inf)
+    high = added - behind + Z90 * np.sqrt((0.6 * added) ** 2 + 4 * luck)
+    return ScoreInterval(accuracy=lift, low=low, high=min(high, max(lift, 1 - rows.alone.low)))
+
+
+def _by_descent(formula: LiftFormula, curve: LiftCurve, profile: Profile) -> ScoreInterval:
     rows, gap, signal = curve.own, formula.gap(curve), formula.signal(curve)
     added, lift = float(formula.added(curve, profile)), float(formula.score(curve, profile)) - rows.best.score
     # The test's luck grows with how much the two models differ. Another kind of model differs more.
     luck = (gap + abs(lift)) / 2 / curve.test_rows + 1 / curve.test_rows**2
     doubt = (0.1 * rows.best.error) ** 2 + float(formula.harm(curve, profile) / 2) ** 2
-    doubt += 0 if rows.own_kind.settings.penalty else (rows.own_kind.error / 2) ** 2
+    doubt += 0 if rows.is_linear else (rows.own_kind.error / 2) ** 2
     below = np.sqrt((0.2 * added) ** 2 + (0.3 * gap) ** 2 + luck + doubt)
     above = np.sqrt((0.7 * added) ** 2 + 4 * luck + doubt)
     if_learnable = lift + (1 - signal) * max(0.0, added)
@@ -24,9 +41,12 @@ def lift_interval(formula: LiftFormula, curve: LiftCurve, profile: Profile) -> S
     return ScoreInterval(accuracy=lift, low=low, high=min(if_learnable + Z90 * above, max(lift, 1 - rows.alone.low)))
 
 
-def warm_score_interval(formula: LiftFormula, curve: LiftCurve, profile: Profile) -> tuple[float, float]:
+def warm_score_interval(
+    forecaster: Forecaster, curve: LiftCurve | BoostedCurve, profile: Profile
+) -> tuple[float, float]:
     """The ends for the score itself, which is also as unsure as the publisher's score alone."""
-    lift, centre, alone = lift_interval(formula, curve, profile), float(formula.score(curve, profile)), curve.own.alone
+    lift, alone = lift_interval(forecaster, curve, profile), curve.own.alone
+    centre = float(forecaster.measured_score(curve, profile))
     sampling = (alone.accuracy - alone.low) * np.sqrt(1 + curve.own.scored_rows / curve.test_rows)
     low = centre - np.hypot(sampling, lift.accuracy - lift.low)
     return float(low), min(1.0, float(centre + np.hypot(sampling, lift.high - lift.accuracy)))

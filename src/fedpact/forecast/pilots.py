@@ -72,6 +72,7 @@ def harm_of_step(spec: TaskSpec, design: FederationDesign, own: OwnRows) -> tupl
     The pilots' one owner holds the rows that the first model was fitted to. It brings nothing new, so all that changes
     on the held-out rows is what the step, the clip and the noise cost.
     """
+    assert own.own_kind.settings
     rows, levels = spec.dataset.publisher.take(slice(_MOST_HARM_ROWS)), _harm_levels(design, own)
     lost = np.zeros((_HARM_FOLDS, len(levels)))
     with one_thread():

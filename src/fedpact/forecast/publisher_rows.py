@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedpact.contract import AloneSettings
-from fedpact.records import Record
+from fedpact.records import Record, omitted_if
 from fedpact.scores import ScoreInterval
 
 FEWEST_OWN_ROWS = 10
@@ -13,7 +13,8 @@ _SHARED_ROWS = 1.25  # folds share most of their rows, so their scores vary this
 class AloneFit(Record):
     """One kind of model on the publisher's rows, by cross-validation."""
 
-    settings: AloneSettings
+    settings: AloneSettings | None
+    """None for what boosting fits."""
     score: float
     error: float
     """The standard error of `score`."""
@@ -56,12 +57,19 @@ class OwnRows(Record):
     regression: AloneFit
     own_kind: AloneFit
     """A model of the kind that the federation trains."""
+    blend: AloneFit | None = omitted_if(None)
+    """Tuned trees, a regression or their blend. None where the rows are no table."""
     scored_rows: int
     """How many rows the scores are from."""
     geometry: Geometry | None = None
     """None where nothing is tuned."""
     learning_curve: tuple[tuple[int, float], ...] = ()
-    """With `geometry`: the score of `own_kind` from fewer rows, on the same held-out ones."""
+    """The score of `own_kind` from fewer rows, on the same held-out ones."""
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether gradient descent trains a regression."""
+        return bool(self.own_kind.settings and self.own_kind.settings.penalty)
 
     @property
     def alone(self) -> ScoreInterval:
@@ -71,4 +79,10 @@ class OwnRows(Record):
     @property
     def best(self) -> AloneFit:
         """The rival that a federation must beat."""
+        other = self.best_without_trees
+        return self.blend if self.blend and self.blend.score >= other.score else other
+
+    @property
+    def best_without_trees(self) -> AloneFit:
+        """Among those that gradient descent can fit."""
         return self.own_kind if self.own_kind.score > self.regression.score else self.regression

@@ -7,6 +7,7 @@ import numpy as np
 
 from fedpact.arrays import Floats
 from fedpact.forecast.profile import Profile
+from fedpact.forecast.versioned.forecaster import Measured
 from fedpact.forecast.versioned.lift import LiftCurve
 from fedpact.forecast.versioned.surface import CurveKind, Surface
 from fedpact.forecast.versioned.versions import newest_forecaster
@@ -16,7 +17,7 @@ from fedpact.records import Record, Tabular
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-FORMAT = 2
+FORMAT = 3
 _POOR = 0.03
 
 
@@ -36,7 +37,7 @@ class Pilots(Record):
     """The pilots that have finished, by their number, and the settings that they hold for."""
 
     format: int = 1
-    """2 for a warm start."""
+    """2 for a warm start, and 3 for boosting."""
     settings: dict[str, Any]
     pilots: dict[int, Pilot]
 
@@ -55,7 +56,7 @@ class Calibration(Pilots, Tabular):
     source: str
     """What stood in for the owners' data."""
     metric: str
-    surface: Surface | LiftCurve
+    surface: Measured
     held_out_errors: dict[CurveKind, float]
     """Each curve's mean error on the largest pilots, when fitted to the others. "log" needs a fifth less to win."""
     loss_floor: float | None = None
@@ -86,10 +87,10 @@ class Calibration(Pilots, Tabular):
         surface = self.surface
         if failed := sum(pilot.accuracy is None for pilot in self.pilots.values()):
             yield f"Training diverged in {failed} of {len(self.pilots)} pilots. Lower training.learning_rate."
-        if isinstance(surface, LiftCurve):
+        if not isinstance(surface, Surface):
             if newest_forecaster().lift.signal(surface) < 0.5:
                 yield "Alone, the publisher does not clearly beat guessing. Its rows cannot tell what more would add."
-            if not surface.own.own_kind.settings.penalty:
+            if isinstance(surface, LiftCurve) and not surface.own.is_linear:
                 yield "The forecast's rules were fitted to linear models. For this one, rely on the interval."
             return
         error = self.held_out_errors[surface.curve]
@@ -101,7 +102,7 @@ class Calibration(Pilots, Tabular):
 
     def beyond(self, shape: Profile) -> Iterator[str]:
         """How a plan lies far outside what was measured."""
-        if isinstance(self.surface, LiftCurve):  # its interval grows with what it promises
+        if not isinstance(self.surface, Surface):  # its interval grows with what it promises
             return
         least, most = Profile(*map(np.float64, self.surface.least)), Profile(*map(np.float64, self.surface.most))  # type: ignore[arg-type]
         if shape.samples > 10 * most.samples:

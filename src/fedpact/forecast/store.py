@@ -14,13 +14,16 @@ from fedpact.errors import InputError
 from fedpact.events import Stage, advance
 from fedpact.federation.task import TaskSpec
 from fedpact.files import cache_folder, write_whole
+from fedpact.forecast.ensemble_rows import blend_fit, measure_boosted_rows, suits_trees
 from fedpact.forecast.publisher_rows import OwnRows
 from fedpact.formats.reading import Model, read_format
 from fedpact.models.builtin import Builtin
 from fedpact.parallel import one_thread
 from fedpact.records import Record
 
-_NEWEST = 2
+EDITION = 1
+"""Of how the blend is fitted and measured. What was kept under another is measured again."""
+_NEWEST = 3
 
 
 def cache_file(settings: dict[str, Any], ending: str = "") -> Path:
@@ -74,15 +77,21 @@ def own_rows_of(spec: TaskSpec, *, geometry: bool) -> OwnRows:
         "encoder": spec.dataset.encoder.model_dump_json(),
         "model": repr(spec.model) if isinstance(spec.model, Builtin) else model_identity(spec),
         "task": [spec.metric, spec.whiten, spec.balance_classes, geometry, *loss_identity(spec)],
+        "boosting": [spec.is_boosted, spec.power, EDITION],
     }
     path = cache_file(settings, "-alone")
     if found := cached(path, OwnRows):
         return found
-    from fedpact.forecast.cross_validation import measure_own_rows  # imports PyTorch
-
     advance(Stage.BASELINE, 0, 1)
-    with one_thread():
-        found = measure_own_rows(spec, geometry=geometry)
+    if spec.is_boosted:
+        with one_thread():
+            found = measure_boosted_rows(spec)
+    else:
+        from fedpact.forecast.cross_validation import measure_own_rows  # imports PyTorch
+
+        with one_thread():
+            found = measure_own_rows(spec, geometry=geometry)
+            found = found.model_copy(update={"blend": blend_fit(spec)}) if suits_trees(spec.dataset.encoder) else found
     advance(Stage.BASELINE, 1, 1)
     keep(found, path)
     return found

@@ -32,7 +32,8 @@ def query_of(job: Job) -> tuple[AppraisalQuery, Appraiser] | None:
     """The query that owners answer, and what reads their answers. None if the scenario appraises nobody."""
     if not (job.scenario.appraisal_sigma and job.own_rows):
         return None
-    penalty = job.own_rows.regression.settings.penalty or 1.0
+    settings = job.own_rows.regression.settings
+    penalty = settings.penalty if settings else None
     return appraisal_query(job.task.as_regression().dataset, penalty, job.rows_per_person)
 
 

@@ -7,7 +7,15 @@ from typing import Any
 from fedpact.contract import Appraisal
 from fedpact.errors import SettingError
 from fedpact.forecast.accuracy_model import AccuracyModel
-from fedpact.forecast.calibration import FEWEST_ROWS, PilotPlan, for_warm_start, from_measurements, from_pilots
+from fedpact.forecast.calibration import (
+    FEWEST_ROWS,
+    PilotPlan,
+    for_boosting,
+    for_warm_start,
+    from_measurements,
+    from_pilots,
+)
+from fedpact.forecast.publisher_rows import FEWEST_OWN_ROWS
 from fedpact.forecast.records import Calibration
 from fedpact.forecast.store import loss_identity, model_identity
 from fedpact.forecast.versioned.versions import newest_version
@@ -50,7 +58,7 @@ def _alone(job: Job, calibration: Calibration | None) -> ScoreInterval | None:
     scenario = job.scenario
     if isinstance(scenario.baseline, float):
         return ScoreInterval.around(scenario.baseline, 0)
-    reads_data = not isinstance(scenario.training.dataset, str) or job.design.step_rule
+    reads_data = not isinstance(scenario.training.dataset, str) or job.design.step_rule or scenario.training.is_boosting
     piloted = calibration and not scenario.calibration.measurements
     rows = job.own_rows if scenario.baseline == "own-rows" or reads_data or piloted else None
     return rows.alone if rows else None
@@ -70,6 +78,7 @@ def needed_calibration(job: Job, compute: Compute) -> Calibration | None:
         trains = scenario.training.is_gradient_descent and scenario.training.dataset is not None
         has_rows = trains and len(job.dataset.publisher) >= FEWEST_ROWS
         has_rows = has_rows or (job.design.starts_warm and job.design.step_rule is not None)
+        has_rows = has_rows or (scenario.training.is_boosting and job.own_rows is not None)
         return calibration_of(job, compute) if has_rows else None
     return calibration_of(job, compute, f"{wanted[-1]} is missing. Add it, or to have it measured,")
 
@@ -79,11 +88,17 @@ def calibration_of(job: Job, compute: Compute, need: str = "there is nothing to 
     section, source = job.scenario.calibration, job.scenario.training.dataset
     if section.measurements:
         return from_measurements(job.design, section.measurements)
-    if not job.scenario.training.is_gradient_descent:
-        raise SettingError(f"{need} give calibration.measurements, as pilots are for gradient descent alone.")
+    if not job.scenario.training.trains_a_model:
+        raise SettingError(f"{need} give calibration.measurements, as pilots are for models alone.")
     if source is None:
         raise SettingError(f"{need} give training.dataset or calibration.measurements.")
     plan = PilotPlan(section.pilots, section.largest_pilot, _settings(job), source if isinstance(source, str) else None)
+    if job.scenario.training.is_boosting:
+        if job.own_rows is None:
+            raise SettingError(
+                f"{need} give the publisher {FEWEST_OWN_ROWS} rows or more, or calibration.measurements."
+            )
+        return for_boosting(job.design, replace(job.task, seed=0), job.own_rows, plan, section.file)
     if job.design.starts_warm and job.own_rows:
         return for_warm_start(job.design, replace(job.task, seed=0), job.own_rows, plan, section.file)
     return from_pilots(job.design, replace(job.task, seed=0), plan, section.file, compute)
@@ -103,6 +118,10 @@ def _settings(job: Job) -> dict[str, Any]:
     if job.design.step_rule:
         settings["tuning"] = job.design.step_rule.model_dump(mode="json") | job.tuned
         settings["design"] = [job.design.tunes_step, job.design.starts_warm, job.design.owners, len(job.dataset.test)]
+    if job.scenario.training.is_boosting:
+        settings["design"] = [job.training.planned_rounds, len(job.dataset.test)]
+    if (job.design.starts_warm or job.scenario.training.is_boosting) and job.own_rows and job.own_rows.blend:
+        settings["blend"] = job.own_rows.blend.model_dump(mode="json")
     if extractor := job.dataset.encoder.extractor:
         settings["features"] = extractor.sha256
     if job.task.loss:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fedpact.arrays import Floats, Ints
 from fedpact.forecast.accuracy_model import AccuracyModel
+from fedpact.forecast.versioned.boosted import BoostedCurve
 from fedpact.forecast.versioned.lift import LiftCurve
 from fedpact.mechanisms import Award, Tender
 from fedpact.mechanisms.analysis import FrontierPoint
@@ -104,7 +105,7 @@ def _what_would_change(tender: Tender, frontier: Sequence[FrontierPoint], deal: 
     if not (model.stated or model.calibration):
         return
     surface = model.calibration.surface if model.calibration else None
-    if isinstance(surface, LiftCurve) and not model.arithmetic.lift.signal(surface):
+    if isinstance(surface, LiftCurve | BoostedCurve) and not model.arithmetic.lift.signal(surface):
         yield "The publisher's rows show nothing that can be learned by this model. More rows or columns may."
         if model.design.metric == "accuracy":
             yield 'If a class is rare, accuracy can hide what is learned. Set training.metric = "auc".'

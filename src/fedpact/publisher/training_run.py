@@ -59,8 +59,9 @@ def baseline_of(job: Job) -> Baseline:
     return Baseline(
         must_be_beaten=scenario.baseline != "none",
         stated_score=scenario.baseline if isinstance(scenario.baseline, float) else None,
-        fit=measured.best.settings if measured else None,
-        is_regression=bool(measured and measured.best == measured.regression),
+        fit=measured.best_without_trees.settings if measured else None,
+        is_regression=bool(measured and measured.best_without_trees == measured.regression),
+        is_ensemble=bool(measured and measured.best == measured.blend),
         least_score=measured.alone.low if measured else None,
         tuned=scenario.tunes,
     )

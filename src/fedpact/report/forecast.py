@@ -7,6 +7,7 @@ import numpy as np
 
 from fedpact.forecast.profile import Profile
 from fedpact.forecast.records import Calibration
+from fedpact.forecast.versioned.boosted import BoostedCurve
 from fedpact.forecast.versioned.lift import LiftCurve
 from fedpact.forecast.versioned.surface import Surface
 from fedpact.forecast.versioned.versions import newest_forecaster
@@ -116,7 +117,7 @@ def sensitivity_section(plan: Plan) -> ReportSection:
 def calibration_document(calibration: Calibration) -> Document:
     """The fitted constants, and the pilots beside the fit."""
     surface, errors = calibration.surface, calibration.held_out_errors
-    if isinstance(surface, LiftCurve):
+    if not isinstance(surface, Surface):
         return _lift_document(calibration, surface)
     (other,) = set(errors) - {surface.curve}
     answer = [
@@ -146,9 +147,8 @@ def calibration_document(calibration: Calibration) -> Document:
     return Document("Calibration", answer, sections, list(calibration.doubts))
 
 
-def _lift_document(calibration: Calibration, surface: LiftCurve) -> Document:
-    metric, alone, formula = calibration.metric, surface.own, newest_forecaster().lift
-    endless = alone.own_kind.score + formula.signal(surface) * formula.gap(surface)
+def _lift_document(calibration: Calibration, surface: LiftCurve | BoostedCurve) -> Document:
+    metric, alone, endless = calibration.metric, surface.own, float(calibration.without_noise(np.inf))
 
     def draw(axes: "Axes") -> None:
         added = np.geomspace(alone.rows / 5, 100 * alone.rows, 60)

@@ -125,9 +125,7 @@ class Job:
         trains_on_them = scenario.tunes or scenario.starts_warm
         if (count := self.dataset.publisher.person_count) >= FEWEST_OWN_ROWS:
             with self.naming_errors():
-                if scenario.training.is_boosting:
-                    return own_rows_of(self.task.as_regression(), geometry=False)
-                return own_rows_of(self.task, geometry=trains_on_them)
+                return own_rows_of(self.task, geometry=trains_on_them and scenario.training.is_gradient_descent)
         if trains_on_them or scenario.baseline == "own-rows":
             raise scenario.problem(
                 f"the publisher has {count} {'persons' if scenario.training.person_column else 'rows'}, and needs "

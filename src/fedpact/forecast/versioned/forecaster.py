@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedpact.arrays import Floats
-from fedpact.contract import TrainingSettings
+from fedpact.contract import Appraisal, TrainingSettings
+from fedpact.errors import InputError
 from fedpact.forecast.profile import (
     PROFILE_TERMS,
     SAMPLES,
@@ -19,11 +20,14 @@ from fedpact.forecast.profile import (
     side_by_side,
 )
 from fedpact.forecast.versioned.appraisal import AppraisalFormula
+from fedpact.forecast.versioned.boosted import BoostedCurve, BoostedFormula
 from fedpact.forecast.versioned.lift import LiftCurve, LiftFormula
 from fedpact.forecast.versioned.surface import Surface, SurfaceFormula
 from fedpact.forecast.versioned.unlike import OwnersData, UnlikeFormula
 from fedpact.market.curves import Curve
 from fedpact.privacy import Noise
+
+Measured = Surface | LiftCurve | BoostedCurve
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class ForecastBasis:
     training: TrainingSettings
     noise: Noise | None
     stated: Curve | None
-    measured: Surface | LiftCurve | None
+    measured: Measured | None
     unlike: OwnersData | None
 
     @property
@@ -58,6 +62,18 @@ class Forecaster:
     surface: SurfaceFormula
     unlike: UnlikeFormula
     appraisal: AppraisalFormula
+    for_boosting: BoostedFormula | None = None
+
+    @property
+    def boosted(self) -> BoostedFormula:
+        """Version 1 has none."""
+        if self.for_boosting is None:
+            raise InputError("The sale is for boosting, but names a version of the forecast from before that.")
+        return self.for_boosting
+
+    def useful(self, measured: Measured | None, appraisal: Appraisal) -> float:
+        """What one of an owner's rows is worth, in rows like the publisher's."""
+        return (self.boosted if isinstance(measured, BoostedCurve) else self.unlike).useful(appraisal)
 
     def sums(self, basis: ForecastBasis, names: Sequence[str], samples: Floats, sigma: Any, steps: Any) -> Floats:
         """The terms of the owners on the last axis, added up. The sums of two purchases add up to those of both.
@@ -66,7 +82,8 @@ class Forecaster:
         """
         if not basis.needs_profile:
             return side_by_side((samples > 0).sum(axis=-1), samples.sum(axis=-1))
-        traits = self.unlike.traits(basis.unlike, names) if basis.unlike else None
+        formula = self.boosted if isinstance(basis.measured, BoostedCurve) else self.unlike
+        traits = formula.traits(basis.unlike, names) if basis.unlike else None
         return profile_sums(basis.training, basis.noise, samples, sigma, steps, traits)
 
     def score(self, basis: ForecastBasis, sums: Floats) -> ScoredPurchase:
@@ -78,13 +95,18 @@ class Forecaster:
         profile = profile_of_sums(basis.training, sums)
         if basis.unlike is None:
             return ScoredPurchase(self._score_if_alike(basis, sums, total, profile), profile, harm)
-        warm = basis.measured if isinstance(basis.measured, LiftCurve) else None
-        size = warm.rule.effective_samples(profile) if warm else profile.samples
         mean_traits = sums[..., PROFILE_TERMS:] / sums[..., WEIGHT, None]
-        counted, lost = self.unlike.worth(basis.unlike, mean_traits, size, warm.own.training_rows if warm else 0)
+        if isinstance(basis.measured, BoostedCurve):
+            counted, lost = self.boosted.worth(basis.measured, mean_traits)
+            floor = basis.measured.own.own_kind.score  # a run goes only as far from its own model as helps
+        else:
+            warm = basis.measured if isinstance(basis.measured, LiftCurve) else None
+            size = warm.rule.effective_samples(profile) if warm else profile.samples
+            counted, lost = self.unlike.worth(basis.unlike, mean_traits, size, warm.own.training_rows if warm else 0)
+            floor = basis.unlike.guessing
         profile = profile._replace(samples=counted * profile.samples, noise=profile.noise / np.sqrt(counted))
         score = self._score_if_alike(basis, sums, counted * total, profile)
-        harm = lost * (score - basis.unlike.guessing).clip(min=0)
+        harm = lost * (score - floor).clip(min=0)
         return ScoredPurchase(score - harm, profile, harm)
 
     def _score_if_alike(self, basis: ForecastBasis, sums: Floats, total: Floats, profile: Profile) -> Floats:
@@ -99,14 +121,18 @@ class Forecaster:
         clean = Profile(total, owners, np.zeros_like(total), np.full_like(total, basis.training.local_steps))
         return basis.stated(total) - (self.measured_score(basis.measured, clean) - score)
 
-    def measured_score(self, measured: Surface | LiftCurve, profile: Profile) -> Floats:
+    def measured_score(self, measured: Measured, profile: Profile) -> Floats:
         """What a calibration's curve gives for a federation whose data is like the publisher's."""
+        if isinstance(measured, BoostedCurve):
+            return measured.own.own_kind.score + self.lift.signal(measured) * self.boosted.added(measured, profile)
         if isinstance(measured, LiftCurve):
             return self.lift.score(measured, profile)
         return self.surface.score(measured, profile)
 
-    def without_noise(self, measured: Surface | LiftCurve) -> Curve:
+    def without_noise(self, measured: Measured) -> Curve:
         """A calibration's score against the owners' samples, if they add no noise."""
+        if isinstance(measured, BoostedCurve):
+            return self.boosted.without_noise(measured, self.lift.signal(measured))
         if isinstance(measured, LiftCurve):
             return self.lift.without_noise(measured)
         return self.surface.without_noise(measured)

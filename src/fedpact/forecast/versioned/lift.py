@@ -17,6 +17,7 @@ from scipy.special import expit
 from fedpact.arrays import Floats
 from fedpact.forecast.profile import Profile
 from fedpact.forecast.publisher_rows import OwnRows
+from fedpact.forecast.versioned.boosted import BoostedCurve
 from fedpact.forecast.versioned.step_rule import StepRule
 from fedpact.market.curves import Curve, GainCurve, PowerCurve
 from fedpact.records import Record
@@ -72,7 +73,7 @@ class LiftFormula:
         gap = self.by_overfitting * overfitting + self.by_learning_curve * slope
         return max(0.0, min(gap, self.largest_gap * (1 - fit.score)))
 
-    def signal(self, curve: LiftCurve) -> float:
+    def signal(self, curve: LiftCurve | BoostedCurve) -> float:
         """How sure it is that the labels can be learned, from 0 to 1. A model overfits random labels too."""
         best, guessing = curve.own.best, curve.own.guessing
         lead, typical = max(best.score - guessing, 0), self.typical_signal * (1 - guessing)

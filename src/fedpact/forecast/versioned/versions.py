@@ -2,11 +2,14 @@
 
 A version is never edited. The next one is made from it, with other constants or with a subclass of a formula:
 
-    2: replace(_VERSION_1, lift=replace(_VERSION_1.lift, exponent=0.45))
+    3: replace(_VERSION_2, lift=replace(_VERSION_2.lift, exponent=0.45))
 """
+
+from dataclasses import replace
 
 from fedpact.errors import InputError
 from fedpact.forecast.versioned.appraisal import AppraisalFormula
+from fedpact.forecast.versioned.boosted import BoostedFormula
 from fedpact.forecast.versioned.forecaster import Forecaster
 from fedpact.forecast.versioned.lift import LiftFormula
 from fedpact.forecast.versioned.surface import SurfaceFormula
@@ -34,7 +37,14 @@ _VERSION_1 = Forecaster(
     ),
     appraisal=AppraisalFormula(doubt=1.5),
 )
-FORECASTERS = {1: _VERSION_1}
+# It adds boosting. Those constants were fitted on the development tables of `benchmarks/real_tables.py`.
+_VERSION_2 = replace(
+    _VERSION_1,
+    for_boosting=BoostedFormula(
+        exponent=0.4, by_overfitting=0.15, by_learning_curve=0.5, largest_gap=0.6, directions=2000
+    ),
+)
+FORECASTERS = {1: _VERSION_1, 2: _VERSION_2}
 
 
 def newest_version() -> int:
