@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import own_digits, training_run
+from helpers import DIGITS, own_digits, training_run
 from sklearn.datasets import load_digits
 
 import fedpact
-from fedpact.api import DEMO
 from fedpact.forecast.appraisal import AppraisalQuery, Appraiser, appraisal_query
 from fedpact.planning.planner import Planner
 from fedpact.privacy.accounting import gaussian_epsilon, gaussian_sigma
@@ -124,7 +123,7 @@ def test_a_stated_quality_scales_an_owners_rows():
 
 
 def test_a_false_appraisal_is_flagged_and_not_paid(tmp_path):
-    run = fedpact.run(fedpact.load(DEMO, {"cheats.Bargain Scans": "false-appraisal"}), tmp_path)
+    run = fedpact.run(fedpact.load(DIGITS, {"cheats.Bargain Scans": "false-appraisal"}), tmp_path)
     assert [(flag.name, flag.kind) for flag in run.flags] == [("Bargain Scans", "false-appraisal")]
     assert run.owners[-1].amount == 0 < run.owners[-1].withheld
     assert fedpact.verify(tmp_path).ok
@@ -139,6 +138,6 @@ def test_an_honest_owner_whose_data_is_only_different_keeps_its_pay(change, tmp_
 
 
 def test_an_honest_answer_that_noise_drowned_is_no_claim(tmp_path):
-    run = fedpact.run(fedpact.load(DEMO, {"market.appraisal": 0.05}), tmp_path)
+    run = fedpact.run(fedpact.load(DIGITS, {"market.appraisal": 0.05}), tmp_path)
     assert (run.owners[-1].name, run.owners[-1].amount > 0, run.flags) == ("Bargain Scans", True, ())
     assert any("say little" in note for note in run.plan.notes)

@@ -3,11 +3,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import cli, small, stop_after
+from helpers import DIGITS, cli, small, stop_after
 
 import fedpact
 from fedpact import market
-from fedpact.api import DEMO
 from fedpact.data.named import load_named
 from fedpact.forecast import pilots
 from fedpact.papers.mechanism.pools import settled_counts
@@ -143,13 +142,13 @@ def test_pilots_see_neither_the_owners_rows_nor_the_test_set(counted):
 
 @pytest.mark.slow
 def test_a_warm_start_needs_no_pilot_federations_and_its_calibration_can_be_kept(counted, tmp_path):
-    plain = fedpact.plan(DEMO).forecast
-    made = fedpact.calibrate(DEMO, out=tmp_path / "kept.json")
+    plain = fedpact.plan(DIGITS).forecast
+    made = fedpact.calibrate(DIGITS, out=tmp_path / "kept.json")
     assert (counted, made.format) == ([], 2)
-    assert fedpact.plan(fedpact.load(DEMO, {"calibration.file": tmp_path / "kept.json"})).forecast == plain
+    assert fedpact.plan(fedpact.load(DIGITS, {"calibration.file": tmp_path / "kept.json"})).forecast == plain
 
 
 def test_another_file_is_never_overwritten(tmp_path):
     (tmp_path / "notes.json").write_text("mine")
-    assert cli("calibrate", DEMO, "--out", tmp_path / "notes.json").exit_code == 2
+    assert cli("calibrate", DIGITS, "--out", tmp_path / "notes.json").exit_code == 2
     assert (tmp_path / "notes.json").read_text() == "mine"

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import UNTUNED, own_digits, shuffle, stop_after, training_run
+from helpers import DIGITS, UNTUNED, own_digits, shuffle, stop_after, training_run
 from scipy import linalg, special
 from sklearn.metrics import average_precision_score, recall_score
 
 import fedpact
 from fedpact.algorithms.sgd.local_steps import local_updates
 from fedpact.algorithms.sgd.optimizers import ServerOptimizer
-from fedpact.api import DEMO
 from fedpact.data.whitening import MEAN_NORM, Whitening
 from fedpact.federation.randomness import RandomSource
 from fedpact.models.scaling import OutputScaling, fit_scaling
@@ -33,7 +32,7 @@ def test_nothing_that_is_tuned_depends_on_an_owners_rows(monkeypatch, tmp_path):
 
 def test_stated_settings_are_kept_and_the_chosen_ones_are_trained():
     stated = {"training.rounds": 7, "privacy.clip": 0.5, "training.momentum": 0}
-    scenario = fedpact.load(DEMO, stated)
+    scenario = fedpact.load(DIGITS, stated)
     plan = fedpact.plan(scenario)
     contract = training_run(scenario, plan).contract
     values = {f"training.{key}": value for key, value in contract.training}
@@ -45,7 +44,7 @@ def test_stated_settings_are_kept_and_the_chosen_ones_are_trained():
 
 def test_a_stated_sigma_keeps_its_epsilon():
     tiers = {"privacy.tiers": [{"name": "only", "sigma": 2}], "training.model": "linear"}
-    plans = [fedpact.plan(fedpact.load(DEMO, tiers | {"training.tune": tune})) for tune in (True, False)]
+    plans = [fedpact.plan(fedpact.load(DIGITS, tiers | {"training.tune": tune})) for tune in (True, False)]
     assert plans[0].privacy.tiers[0].epsilon == plans[1].privacy.tiers[0].epsilon
 
 
@@ -62,7 +61,7 @@ def test_the_tuned_step_is_near_the_best_of_a_grid():
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 def test_a_run_with_momentum_and_averaging_resumes_to_the_same_bytes(tmp_path, optimizer):
-    scenario = fedpact.load(DEMO, {"training.rounds": 12, "training.server_optimizer": optimizer})
+    scenario = fedpact.load(DIGITS, {"training.rounds": 12, "training.server_optimizer": optimizer})
     whole = fedpact.run(scenario, tmp_path / "whole")
     for stop in (1, 8):
         with pytest.raises(KeyboardInterrupt):
@@ -71,7 +70,7 @@ def test_a_run_with_momentum_and_averaging_resumes_to_the_same_bytes(tmp_path, o
 
 
 def test_the_result_is_the_mean_of_the_last_models():
-    run = training_run(fedpact.load(DEMO, {"training.rounds": 8, "training.average": 0.5}))
+    run = training_run(fedpact.load(DIGITS, {"training.rounds": 8, "training.average": 0.5}))
     owners, models = run.simulated_owners(), []
     for _ in range(8):
         run.federation.play(owners)

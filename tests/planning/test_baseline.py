@@ -4,11 +4,10 @@ import re
 
 import numpy as np
 import pytest
-from helpers import cli, own_digits, payouts, shuffle, small
+from helpers import DIGITS, cli, own_digits, payouts, shuffle, small
 from sklearn.linear_model import LogisticRegressionCV
 
 import fedpact
-from fedpact.api import DEMO
 from fedpact.data.named import load_named, with_publisher_rows
 from fedpact.mechanisms.price_lists import _kept
 from fedpact.mechanisms.registry import MECHANISMS
@@ -18,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.filterwarnings("ignore")
 def test_the_demo_beats_a_fair_model_trained_alone(tmp_path):
-    run = fedpact.demo(tmp_path)
+    run = fedpact.run(DIGITS, tmp_path)
     data = with_publisher_rows(load_named("digits"), 40)
     own, test = (data.encoder.inputs(part.features).reshape(-1, 64) for part in (data.publisher, data.test))
     rival = LogisticRegressionCV(cv=2, max_iter=300).fit(own, data.publisher.labels).score(test, data.test.labels)
@@ -52,27 +51,27 @@ def test_a_stated_score_is_taken_off_the_gain_and_moves_nothing_else():
 
 
 def test_a_go_alone_names_the_value_that_changes_it(tmp_path):
-    plan = fedpact.plan(fedpact.load(DEMO, {"publisher.value": 300}))
+    plan = fedpact.plan(fedpact.load(DIGITS, {"publisher.value": 300}))
     assert (plan.verdict, plan.total_pay, plan.lift.accuracy) == ("go-alone", 0, 0)
     value = float(re.search(r"value of about ([\d,]+)", plan.advice[0])[1].replace(",", ""))
-    assert fedpact.plan(fedpact.load(DEMO, {"publisher.value": 1.1 * value})).verdict == "unclear"
-    assert fedpact.plan(fedpact.load(DEMO, {"publisher.value": value / 2})).verdict == "go-alone"
-    refused = cli("run", DEMO, "--set", "publisher.value=300", "--out", tmp_path)
+    assert fedpact.plan(fedpact.load(DIGITS, {"publisher.value": 1.1 * value})).verdict == "unclear"
+    assert fedpact.plan(fedpact.load(DIGITS, {"publisher.value": value / 2})).verdict == "go-alone"
+    refused = cli("run", DIGITS, "--set", "publisher.value=300", "--out", tmp_path)
     assert (refused.exit_code, "begin to pay" in " ".join(refused.stderr.split())) == (1, True)
 
 
 def test_an_unclear_verdict_names_the_value_that_settles_it():
-    plan = fedpact.plan(fedpact.load(DEMO, {"publisher.value": 30_000}))
+    plan = fedpact.plan(fedpact.load(DIGITS, {"publisher.value": 30_000}))
     assert (plan.verdict, plan.gain.low < 0 < plan.gain.amount) == ("unclear", True)
     value = float(re.search(r"value of ([\d,]+)", plan.advice[0])[1].replace(",", ""))
-    assert fedpact.plan(fedpact.load(DEMO, {"publisher.value": 1.2 * value})).verdict == "federate"
+    assert fedpact.plan(fedpact.load(DIGITS, {"publisher.value": 1.2 * value})).verdict == "federate"
 
 
 def test_goals_are_not_bought_at_a_loss():
     for goal in ({"publisher.max_spend": 500}, {"publisher.target_accuracy": 0.85}):
-        assert fedpact.plan(fedpact.load(DEMO, goal)).total_pay > 0
-        assert fedpact.plan(fedpact.load(DEMO, goal | {"publisher.value": 300})).verdict == "go-alone"
-    assert "without buying" in fedpact.plan(fedpact.load(DEMO, {"publisher.target_accuracy": 0.5})).market.no_deal
+        assert fedpact.plan(fedpact.load(DIGITS, goal)).total_pay > 0
+        assert fedpact.plan(fedpact.load(DIGITS, goal | {"publisher.value": 300})).verdict == "go-alone"
+    assert "without buying" in fedpact.plan(fedpact.load(DIGITS, {"publisher.target_accuracy": 0.5})).market.no_deal
 
 
 def test_shuffled_labels_are_not_worth_buying():
@@ -142,7 +141,7 @@ def test_a_baseline_is_checked():
         ({"training.publisher_rows": 5000}, "Give 10 to 1,439"),
     ):
         with pytest.raises(fedpact.InputError, match=words):
-            fedpact.plan(fedpact.load(DEMO, changes))
+            fedpact.plan(fedpact.load(DIGITS, changes))
     with pytest.raises(fedpact.InputError, match="needs 10 to train alone"):
         fedpact.plan(own_digits(rows=6, **{"training.classes": list("0123456789")}))
 
