@@ -15,8 +15,8 @@ from fedpact.models.trees.links import Identity, Link, Logarithm
 
 _SHARES = np.linspace(0, 1, 21)
 _MOST_UNDONE = 0.5
-_ALIKE = 0.9  # the prior chance that owners are like the publisher, if their rows fill the cells alike
-_UNLIKE_INPUTS = 0.03  # of `Booster.unlikeness`, at which those odds are halved
+_ALIKE = 0.98  # the prior chance that owners are like the publisher, if their rows fill the cells alike
+_UNLIKE_INPUTS = 0.015  # of `Booster.unlikeness`, at which those odds are halved
 _LEVEL = 0.3  # of a row's deviation: how far an unlike site's level may lie off
 _LEAST_SHARE = 0.1
 
@@ -43,22 +43,35 @@ def adapted(own: OwnModel, start: Ensemble | None, joint: Ensemble, publisher: E
     truths = link.truths(rows.labels)
     weights = np.ones(len(rows)) if rows.persons is None else PersonGroups.of(rows.persons).weights ** 0.5
     judge = _Judge(link, truths, weights, own)
-    likelihoods, shifts = np.zeros(len(_SHARES)), np.zeros((len(_SHARES), link.width))
+    # For each share: with the joint model's level, and with a level of the publisher's own.
+    chances, shifts = np.zeros((2, len(_SHARES))), np.zeros((2, len(_SHARES), link.width))
     for place, share in enumerate(_SHARES.tolist()):
         scores = own.held_out + share * (theirs - own.held_out)
+        level = _level_gap(link, theirs, scores)
+        chances[0, place], shifts[0, place] = -judge.loss(scores + level), level
         pulls, curvatures = judge.slopes(scores)
         leeway = (share * _LEVEL) ** 2 * (weights.sum() / curvatures if isinstance(link, Identity) else 4)
-        shifts[place] = leeway * pulls / (1 + leeway * curvatures)
-        likelihoods[place] = (pulls * shifts[place] - np.log1p(leeway * curvatures)).sum() / 2 - judge.loss(scores)
+        shifts[1, place] = leeway * pulls / (1 + leeway * curvatures)
+        chances[1, place] = (pulls * shifts[1, place] - np.log1p(leeway * curvatures)).sum() / 2 - judge.loss(scores)
     odds = _ALIKE / (1 - _ALIKE) / (1 + (unlikeness / _UNLIKE_INPUTS) ** 2)
-    alike = np.log(odds * len(_SHARES)) - judge.loss(theirs) if from_best else -np.inf
-    *chances, chance_alike = special.softmax(np.append(likelihoods, alike))
-    share, shift = float(chances @ _SHARES + chance_alike), chances @ shifts
-    return (
-        Adapted(own.ensemble, 0.0)
-        if share < _LEAST_SHARE
-        else Adapted(_between(own.ensemble, joint, share, shift), share)
-    )
+    if isinstance(link, Identity):  # the publisher's few rows tell a skewed label's mean far less well than the owners'
+        chances[0] += np.log(odds)
+    else:
+        chances[0, :-1] = -np.inf
+        chances[0, -1] += np.log(odds) if from_best else -np.inf
+    chances[0, -1] += np.log(len(_SHARES)) * from_best
+    chances = special.softmax(chances)
+    share, shift = float(chances.sum(axis=0) @ _SHARES), np.tensordot(chances, shifts, 2)
+    if share < _LEAST_SHARE and chances[0].sum() < 0.5:
+        return Adapted(own.ensemble, 0.0)
+    return Adapted(_between(own.ensemble, joint, share, shift), max(share, 0.01))
+
+
+def _level_gap(link: Link, theirs: Floats, scores: Floats) -> float:
+    """What must be added to a number's `scores` for them to have the mean that `theirs` have."""
+    if not isinstance(link, Identity):
+        return 0.0
+    return float(np.subtract(*(link.scores_for(link.means(values).mean(axis=1))[0] for values in (theirs, scores))))
 
 
 def honest_scores(joint: Floats, start: Floats, held_out: Floats) -> Floats:

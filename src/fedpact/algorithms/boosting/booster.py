@@ -25,7 +25,7 @@ _AVERAGED, _LINEAR_AT_FIRST = 0.35, 0.15  # of the rounds
 _FOR_CURVATURES = 0.05, 0.2  # of a partition's share, with and without trust
 _FOR_THE_LINEAR_TERM = 0.7  # of a partition's share
 _MEAN_WITHIN = 0.007  # of the mean label: the noise that is aimed at
-_MOST_FOR_THE_MEAN = 0.4
+_CHEAP, _MOST_FOR_THE_MEAN = 0.05, 0.4  # shares of a round
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +81,8 @@ class Booster:
         proposals = [self._proposer.proposed(scores, response.curvatures, rng) for _ in range(count)]
         wide_clip, for_mean, for_square = 1.0, 0.0, 0.0
         if isinstance(link, Identity):
-            wide_clip = float(f"{1.5 * np.abs(truths - link.means(scores)).max() + 1e-4:.1g}")
-            for_mean = self._share_for_the_mean(wide_clip) * self._is_averaged(number)
+            wide_clip, for_mean = self._for_the_mean(float(np.abs(truths - link.means(scores)).max()) + 1e-4)
+            for_mean *= self._is_averaged(number)
             for_square = 0.02 * self.guide.imagined
         each = (1 - for_mean - for_square) / (count + _FOR_THE_LINEAR_TERM) * (1 - 1e-12)
         doubt = 0.3 if self.guide.imagined else 1 - trust_at(self.unlikeness)
@@ -104,9 +104,11 @@ class Booster:
     def _is_averaged(self, number: int) -> bool:
         return number > self._rounds - self._averaged
 
-    def _share_for_the_mean(self, wide_clip: float) -> float:
-        needed = (self._error * wide_clip / (_MEAN_WITHIN * self._label_size)) ** 2 / self._averaged
-        return float(np.clip(needed, 0.01, _MOST_FOR_THE_MEAN))
+    def _for_the_mean(self, largest: float) -> tuple[float, float]:
+        """The wide clip and its share. It reaches as far beyond the guide's `largest` residual as is cheap."""
+        noise = self._error / (_MEAN_WITHIN * self._label_size * math.sqrt(self._averaged)) + 1e-12
+        clip = float(f"{np.clip(math.sqrt(_CHEAP) / noise, 1.5 * largest, 10 * largest):.1g}")
+        return clip, float(np.clip((noise * clip) ** 2, 0.01, _MOST_FOR_THE_MEAN))
 
     @property
     def _label_size(self) -> float:
@@ -208,7 +210,7 @@ class Booster:
         residuals = self._truths() - means
         # The offset has made up for the clip already, as far as the guide's few rows show what that cuts off.
         cut_off = residuals - residuals.clip(*np.quantile(residuals, [0.075, 0.925]))
-        doubt = 2 * cut_off.var() / len(guide.rows) + (cut_off.mean() / (1 if guide.imagined else 3)) ** 2 + 1e-12
+        doubt = 8 * cut_off.var() / len(guide.rows) + (cut_off.mean() / (1 if guide.imagined else 3)) ** 2 + 1e-12
         missed = total / (precision + 1 / doubt)
         return math.log(max(0.5, 1 + missed / means.mean())) if isinstance(link, Logarithm) else missed
 

@@ -133,7 +133,9 @@ class _Candidates:
         blank, (line_weight, *tree_weights) = self._blank, self._weights.tolist()
         if isinstance(blank.link, Logarithm):  # a far input must not make an amount explode
             usual = np.quantile(blank.link.means(self._held_out(self._weights)), 0.995)
-            largest = blank.link.outputs(np.log([[min(2 * usual, 1.5 * self._truths.max())]]))
+            largest = blank.link.outputs(
+                np.log([[min(max(2 * usual, np.quantile(self._truths, 0.99)), 1.5 * self._truths.max())]])
+            )
             blank = replace(blank, link=replace(blank.link, limits=(-np.inf, float(largest[0, 0]))))
         slopes, intercept = self._regression.fitted(self._line)
         terms = [
