@@ -5,6 +5,7 @@ A row's vector has these parts, each at most 1 long and then scaled by the root 
 - for each partition, its pulls in its own cell, and likewise its curvatures;
 - its pulls times its inputs, for the linear term;
 - for a number, its residual under a far wider clip, and its pull's square;
+- a 1, by which the audits count an owner's persons;
 - zeros, in which the audits read an owner's noise.
 
 The shares add up to at most 1, so no vector is longer, whatever model the query holds.
@@ -49,6 +50,7 @@ class Shares(NamedTuple):
     linear: float
     residual: float = 0.0
     square: float = 0.0
+    persons: float = 0.0
 
 
 class Parts(NamedTuple):
@@ -59,6 +61,7 @@ class Parts(NamedTuple):
     linear: Floats
     residual: float
     square: float
+    persons: float
     quiet: Floats
 
 
@@ -85,21 +88,21 @@ class Question:
         model = model_at(card, query)
         try:
             partitions = tuple(unpacked("asked", query.arrays, len(model.columns)))
-            terms = array_in(query.arrays, "weighing", "f", 11).tolist()
+            terms = array_in(query.arrays, "weighing", "f", 12).tolist()
         except ValueError as error:
             raise UnfitError(f"its question does not fit the model: {error}") from None
-        shares = Shares(*terms[4:9])
+        shares = Shares(*terms[4:10])
         total = len(partitions) * (shares.pulls + shares.curvatures) + sum(shares[2:])
         if len(partitions) > _MOST_ASKED or min(shares) < 0 or not total <= 1 + 1e-12:
             raise UnfitError("it asks for too many partitions, or its shares add up to more than 1")
-        return cls(model, partitions, ResidualRule(*terms[:4]), shares, *terms[9:])
+        return cls(model, partitions, ResidualRule(*terms[:4]), shares, *terms[10:])
 
     @cached_property
     def _layout(self) -> tuple[list[int], list[float]]:
         """Each part's length and share."""
         outputs, inputs = self.model.slopes.shape
         cells, count, shares = [outputs * part.size for part in self.partitions], len(self.partitions), self.shares
-        lengths = [*cells, *cells, outputs * (inputs + 1), 1, 1, QUIET]
+        lengths = [*cells, *cells, outputs * (inputs + 1), 1, 1, 1, QUIET]
         return lengths, [*[shares.pulls] * count, *[shares.curvatures] * count, *shares[2:], 1.0]
 
     @cached_property
@@ -111,9 +114,10 @@ class Question:
     def parts(self, vector: NDArray[Any]) -> Parts:
         """A part with no share is noise alone, and comes as zeros."""
         plain = np.divide(vector, self.factors, out=np.zeros(len(vector)), where=self.factors > 0)
-        *tables, residual, square, quiet = np.split(plain, np.cumsum(self._layout[0])[:-1])
+        *tables, residual, square, persons, quiet = np.split(plain, np.cumsum(self._layout[0])[:-1])
         tables, count = [table.reshape(self.model.link.width, -1) for table in tables], len(self.partitions)
-        return Parts(tables[:count], tables[count:-1], tables[-1], float(residual[0]), float(square[0]), quiet)
+        totals = float(residual[0]), float(square[0]), float(persons[0])
+        return Parts(tables[:count], tables[count:-1], tables[-1], *totals, quiet)
 
     @np.errstate(all="ignore")
     def pulls(self, scores: Floats, labels: NDArray[Any]) -> Pulls:
@@ -158,7 +162,8 @@ class Sums(Statistic):
         linear = np.column_stack([inputs, np.ones(len(rows))]) / np.maximum(lengths, question.radius)[:, None]
         pairs = [*((values, marks) for values in (pulls, curvatures) for marks in factors), (pulls, linear)]
         tables = [np.einsum("or,rc->roc", *pair).reshape(len(rows), -1) for pair in pairs]
-        return np.hstack([*tables, residuals.T, pulls[:1].T ** 2, np.zeros((len(rows), QUIET))]) * question.factors
+        totals = residuals.T, pulls[:1].T ** 2, np.ones((len(rows), 1))
+        return np.hstack([*tables, *totals, np.zeros((len(rows), QUIET))]) * question.factors
 
     def means(self, group: Group, query: Query) -> NDArray[Any]:
         question, examples = self.question(query), group.examples
@@ -194,6 +199,7 @@ def _summed(question: Question, kept: KeptScores, every: Pulls, rows: Ints | sli
     linear, step = np.zeros((len(pulls), inputs.shape[1])), max(16, _INPUTS_AT_ONCE // inputs.shape[1])
     for start in range(0, len(inputs), step):
         linear += shrunk[:, start : start + step] @ inputs[start : start + step].astype(np.float64)
-    totals = residuals.sum(), square.sum() if weights is None else square @ weights
+    counted = (square.sum(), len(square)) if weights is None else (square @ weights, weights.sum())
+    totals = residuals.sum(), *counted
     linear = np.column_stack([linear, shrunk.sum(axis=1)])
     return np.concatenate([*tables, linear.ravel(), totals, np.zeros(QUIET)]) * question.factors
