@@ -1,6 +1,6 @@
 """Audit ε by experiment: two files that differ in one row, the real client, and nothing but its messages.
 
-python benchmarks/front_door.py local|secure [ROUNDS]
+python benchmarks/front_door.py local|secure|trees [ROUNDS]
 
 A test is fitted to half of the rounds on each file, and tried on the other half. Its error rates give a lower bound
 on ε that holds with 95% confidence. The bound must stay under the stated ε.
@@ -13,6 +13,7 @@ import sys
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -20,6 +21,8 @@ from scipy import stats
 from sklearn.datasets import load_breast_cancer
 
 import fedpact
+from fedpact.algorithms.boosting.algorithm import Boosting
+from fedpact.algorithms.boosting.sums import Sums
 from fedpact.data.selection import shuffled_rows
 from fedpact.federation.masks import from_words, grid_scale
 from fedpact.federation.randomness import SystemRandomSource
@@ -27,8 +30,10 @@ from fedpact.federation.statistic import Query
 from fedpact.flower.client import Client
 from fedpact.flower.messages import Request, SumTerms, terms_of
 from fedpact.home import Home
+from fedpact.ledger.database import Ledger
 from fedpact.owner.acceptance import accept, awarded_at
 from fedpact.privacy.sharing import noise_share_with
+from fedpact.scenario.job import Job
 
 DELTA = 1e-5
 TABLE = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0).rename(columns={"target": "label"})
@@ -48,16 +53,35 @@ NEIGHBOURS = {
 }
 
 
-def accepted(folder, **sections):
-    """Offer, bid, award and accept, for owners who each have `ROWS`. Returns each one's `offer.json`."""
+LARGEST = TABLE[170:370].nlargest(1, "worst area").assign(label=1).to_csv(index=False, header=False).strip().encode()
+FILES = NEIGHBOURS | {"with a plainly wrong label": [LARGEST, *ROWS]}
+DESCENT = {"model": "linear", "algorithm": "fedavg", "tune": False, "warm_start": False}
+
+
+class Asked(NamedTuple):
+    """The length of an answer, and the query if it is not for an update."""
+
+    size: int = 62
+    query: Query | None = None
+
+
+UPDATE = Asked()
+
+
+def scenario_in(folder, training, **sections):
+    """Of gradient descent, unless `training` names a model."""
     TABLE[:170].assign(owner="publisher").to_csv(folder / "public.csv", index=False)
-    sections["training"] |= {"dataset": folder / "public.csv", "model": "linear", "rounds": 2}
-    sections["training"] |= {"tune": False, "warm_start": False}
-    scenario = fedpact.Scenario(
+    return fedpact.Scenario(
         publisher={"name": "The auditor", "purpose": "An audit.", "baseline": "none"},
         accuracy={"curve": "log", "alpha": 0.1, "beta": 1},
+        training={"dataset": folder / "public.csv", "rounds": 2} | ({} if "model" in training else DESCENT) | training,
         **sections,
     )
+
+
+def accepted(folder, **sections):
+    """Offer, bid, award and accept, for owners who each have `ROWS`. Returns each one's `offer.json`."""
+    scenario = scenario_in(folder, **sections)
     offer = fedpact.offer(scenario, folder / "offer")
     heard = {}
     for name, sent in offer.owners.items():
@@ -101,22 +125,23 @@ def deploy(folder, samples=75, sample_rate=0.25, local_steps=10):
     )[0]
 
 
-def request_to(client, attempt=0, shared=None, size=62):
-    """For the update of round 1, from a model of zeros."""
+def request_to(client, attempt=0, shared=None, size=62, query=None):
+    """For round 1. With no `query`, for the update of a model of so many zeros."""
     terms = terms_of(client.engagement.name, client.engagement.samples, client.engagement.rule)
-    return Request(1, attempt, terms, Query("update", {"parameters": np.zeros(size, np.float32)}), 0, shared).pack("")
+    query = query or Query("update", {"parameters": np.zeros(size, np.float32)})
+    return Request(1, attempt, terms, query, 0, shared).pack("")
 
 
-def observe(path, rows, rounds):
+def observe(path, rows, rounds, asked=UPDATE):
     """The update of so many first rounds, a row each. A reply that is no update shows as a huge one."""
     path.with_name("data.csv").write_bytes(b"\n".join([HEADER, *rows]))
     client = client_of(path)
     fresh = accounts_of(path)
-    request = request_to(client)
+    request = request_to(client, 0, None, *asked)
     seen = []
     for _ in range(rounds):
         reply = client.answer(request)
-        seen.append(reply["arrays"]["values"].numpy() if "arrays" in reply else np.full(62, 1e6))
+        seen.append(reply["arrays"]["values"].numpy() if "arrays" in reply else np.full(asked.size, 1e6))
         for account, content in fresh.items():  # each round stands for a world of its own
             account.write_bytes(content)
     return np.array(seen)
@@ -141,10 +166,10 @@ def proven_epsilon(one, other):
     return max(0.0, bound(try_one @ direction, try_other @ direction, best))
 
 
-def audit(path, cases, rounds):
+def audit(path, cases, rounds, asked=UPDATE):
     """The stated ε of one round, and the proven one for each of `cases`."""
-    base = observe(path, ROWS, rounds)
-    found = {case: proven_epsilon(observe(path, NEIGHBOURS[case], rounds), base) for case in cases}
+    base = observe(path, ROWS, rounds, asked)
+    found = {case: proven_epsilon(observe(path, FILES[case], rounds, asked), base) for case in cases}
     return client_of(path).engagement.rule.noise.epsilon(1), found
 
 
@@ -168,7 +193,7 @@ def deploy_cohort(folder, size, colluders):
     )
 
 
-def observe_sums(cohort, colluders, rows, attempts):
+def observe_sums(cohort, colluders, rows, attempts, asked=UPDATE):
     """The sums of real masked messages. The last owners collude: their noise is known, so they add none."""
     clients = []
     for place, path in enumerate(cohort):
@@ -178,14 +203,14 @@ def observe_sums(cohort, colluders, rows, attempts):
     names, seen = [client.engagement.name for client in clients], []
     for attempt in attempts:
         terms = SumTerms(cohort=names, colluders=colluders, bits=32)
-        total = np.zeros(62, np.uint32)
+        total = np.zeros(asked.size, np.uint32)
         for place, client in enumerate(clients):
             with (
                 mock.patch.object(SystemRandomSource, "normal", return_value=0.0)
                 if place >= len(clients) - colluders
                 else nullcontext()
             ):
-                total += client.answer(request_to(client, attempt, terms))["arrays"]["values"].numpy()
+                total += client.answer(request_to(client, attempt, terms, *asked))["arrays"]["values"].numpy()
         seen.append(from_words(total, grid_scale(len(clients), colluders)))
         for account, content in fresh.items():
             account.write_bytes(content)
@@ -194,9 +219,12 @@ def observe_sums(cohort, colluders, rows, attempts):
 
 def audit_cohort(folder, size, colluders, rounds):
     """The stated ε of one message, and the one that is proven for a planted outlier."""
-    cohort = deploy_cohort(folder, size, colluders)
-    base = observe_sums(cohort, colluders, ROWS, range(rounds))
-    other = observe_sums(cohort, colluders, NEIGHBOURS["with a planted outlier"], range(rounds, 2 * rounds))
+    return audit_sums(deploy_cohort(folder, size, colluders), colluders, "with a planted outlier", rounds)
+
+
+def audit_sums(cohort, colluders, case, rounds, asked=UPDATE):
+    base = observe_sums(cohort, colluders, ROWS, range(rounds), asked)
+    other = observe_sums(cohort, colluders, FILES[case], range(rounds, 2 * rounds), asked)
     return client_of(cohort[0]).engagement.rule.noise.epsilon(1), proven_epsilon(other, base)
 
 
@@ -204,8 +232,32 @@ def with_the_share_cut(factor):
     return mock.patch("fedpact.flower.sharing.noise_share_with", lambda *cohort: noise_share_with(*cohort) / factor)
 
 
-def report(title, path, cases, rounds):
-    stated, found = audit(path, cases, rounds)
+def deploy_trees(folder, size):
+    """The owners' files, and what the real algorithm asks first. Several owners share their noise, and one colludes."""
+    owners = [{"name": f"owner {place}", "rows": len(ROWS), "agreed_pay": 0} for place in range(size)]
+    sharing = {"aggregation": "secure", "colluders": 1, "spare_attempts": 0, "open_rounds": 0} if size > 1 else {}
+    sections = {
+        "market": {"solver": "agreed", "owners": owners},
+        "privacy": {"tiers": [{"name": "only", "epsilon": 4}], **sharing},
+        "training": {"model": "trees"},
+    }
+    paths, contract = accepted(folder, **sections), Ledger(folder / "fed/run").read().terms.contract
+    algorithm = Boosting(Job(scenario_in(folder, **sections)).task, contract.training, contract.owners)
+    round_ = mock.Mock(number=1)
+    round_.ask.return_value.mean = None
+    algorithm.play(round_)
+    query = round_.ask.call_args.args[0]
+    return paths, Asked(Sums(algorithm.card).size(query), query)
+
+
+def with_the_noise_cut(factor):
+    """To that part of its deviation."""
+    normals = SystemRandomSource.normals
+    return mock.patch.object(SystemRandomSource, "normals", staticmethod(lambda *asked: normals(*asked) / factor))
+
+
+def report(title, path, cases, rounds, asked=UPDATE):
+    stated, found = audit(path, cases, rounds, asked)
     print(f"{title}: the stated ε is {stated:.2f}")
     for case, proven in found.items():
         print(f"  {case}: {proven:.2f}{' PASSES THE STATED ε' * int(proven > stated)}", flush=True)
@@ -228,8 +280,25 @@ def secure(count, memory):
         print(f"five owners, two colluding, 1/{factor} of the share: stated {stated:.2f}, proven {proven:.2f}")
 
 
+def trees(count, memory):
+    wrong = "with a plainly wrong label"
+    with tempfile.TemporaryDirectory(dir=memory) as first, tempfile.TemporaryDirectory(dir=memory) as second:
+        (path,), asked = deploy_trees(Path(first), 1)
+        cases = [wrong, "with a planted outlier", "without the first row", "with a word for a number"]
+        report(f"trees, {asked.size} numbers", path, cases, count, asked)
+        with with_the_noise_cut(10):
+            report("the same with a tenth of the noise", path, [wrong], count, asked)
+        cohort, asked = deploy_trees(Path(second), 3)
+        for factor in (1, 10):
+            with with_the_noise_cut(factor):
+                stated, proven = audit_sums(cohort, 1, wrong, count // 2, asked)
+            print(f"three owners, one colluding, 1/{factor} of the noise: stated {stated:.2f}, proven {proven:.2f}")
+
+
 if __name__ == "__main__":
     logging.disable()
     in_memory = "/dev/shm" if Path("/dev/shm").is_dir() else None  # the account waits for the disk twice a round
     with tempfile.TemporaryDirectory() as os.environ["FEDPACT_HOME"]:  # the publisher's
-        {"local": local, "secure": secure}[sys.argv[1]](int(sys.argv[2]) if sys.argv[2:] else 4000, in_memory)
+        {"local": local, "secure": secure, "trees": trees}[sys.argv[1]](
+            int(sys.argv[2]) if sys.argv[2:] else 4000, in_memory
+        )

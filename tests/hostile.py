@@ -24,6 +24,8 @@ from messages import values
 from sales import Lenders, loans
 
 import fedpact
+from fedpact.algorithms.boosting.residuals import ResidualRule
+from fedpact.algorithms.boosting.sums import Question, Shares
 from fedpact.contract import OwnerContract, Pay
 from fedpact.federation.statistic import Query
 from fedpact.flower import sharing
@@ -37,6 +39,10 @@ from fedpact.ledger.statements import Statement
 from fedpact.mechanisms.lists.records import PriceLine
 from fedpact.models.builtin import Builtin
 from fedpact.models.card import ModelCard
+from fedpact.models.trees.bins import MOST_BINS, BinnedColumn
+from fedpact.models.trees.ensemble import Ensemble, Term
+from fedpact.models.trees.links import link_for
+from fedpact.models.trees.partitions import Grid, Tree
 from fedpact.offers.folders import OfferFile, OwnerFolder
 from fedpact.offers.records import AwardNotice, SignedBid, SignedStatement
 from fedpact.owner.account import Account, Use
@@ -59,6 +65,29 @@ def module(note):
     )
 
 
+def question_about(encoder):
+    """Of a tree and a grid, at a model that is all but undecided. So each row's vector is as long as it may be."""
+    link, columns = link_for(encoder.target), (BinnedColumn(0, 0, np.array([10.0, 20])), BinnedColumn(2, 2))
+    tree = Tree(np.array([0]), np.arange(MOST_BINS)[None] < 2, np.array([1]))
+    partitions = tree, Grid.of([0, 1], [np.array([0, 0, 1, 2]), np.arange(3)])
+    terms = tuple(Term(partition, np.full((link.width, partition.size), 1e-4)) for partition in partitions)
+    model = replace(Ensemble.constant(encoder, link, columns, np.zeros(link.width)), terms=terms)
+    return Question(model, partitions, ResidualRule(), Shares(0.3, 0.1, 0.2), 1.0)
+
+
+def _lists(arrays):
+    return {name: array.tolist() for name, array in arrays.items()}
+
+
+def _arrays(lists, honest):
+    """In the types of the `honest` ones. What makes no array is left out."""
+    arrays = {}
+    for name, entries in lists.items():
+        with suppress(ValueError, TypeError), np.errstate(over="ignore"):
+            arrays[name] = np.array(entries, honest[name].dtype if name in honest else np.float32)
+    return arrays
+
+
 class Stage:
     """What every play starts from: a real offer, two honest peers, and an owner's home that has spent some ε."""
 
@@ -66,7 +95,8 @@ class Stage:
         (folder / "sale").mkdir()
         with mock.patch("fedpact.api.federation.offer_page", return_value=b""):
             privacy = {"aggregation": "secure", "spare_attempts": 0, "clip": 0.05}  # every gradient is longer
-            sale = Lenders(folder / "sale", **{f"privacy.{key}": value for key, value in privacy.items()})
+            changes = {f"privacy.{key}": value for key, value in privacy.items()} | {"training.algorithm": "fedavg"}
+            sale = Lenders(folder / "sale", **changes)
         self.sent, self.publisher = OwnerFolder.at(sale.of("North")), Identity.of(sale.home)
         self.leads = {}
         self.home, self.other_home = Home(folder / "home"), Home(folder / "made by the publisher")
@@ -219,7 +249,8 @@ class Play:
             agreed=invitation.was_agreed,
         )
         builtin = None if terms.code and terms.code.model else Builtin("linear", 1, (1, 1))
-        self.card = ModelCard(encoder=terms.dictionary.encoder, metric="accuracy", builtin=builtin)
+        builtin, encoder = Builtin("trees", 1, (1, 1)) if terms.is_boosting else builtin, terms.dictionary.encoder
+        self.card = ModelCard(encoder=encoder, metric="accuracy", builtin=builtin, is_ensemble=terms.is_boosting)
         files = {"model.json": json.dumps(self._written("card", self.card)).encode()}
         files["publisher.crt"] = self.stage.certificate
         award = AwardNotice(
@@ -254,6 +285,8 @@ class Play:
         """A signed statement, and the model that it names."""
         layer = "1." if self.card.builtin else ""
         weights = {f"{layer}weight": np.ones((2, 4), np.float32), f"{layer}bias": np.zeros(2, np.float32)}
+        weights = question_about(self.card.encoder).model.arrays() if self.card.is_ensemble else weights
+        weights = _arrays(self._written("weights", _lists(weights)), weights)
         model = safetensors.numpy.save(weights, {"fedpact": json.dumps(self._written("saved", self.card))})
         pay = {"currency": "USD", "amount": 70, "withheld": 0, "why": ["Paid."], "flags": (), "head": "0" * 64}
         told = Statement(name="North", samples=ROWS, rounds=2, tier="open", epsilon=1, contribution=None, **pay)
@@ -288,16 +321,18 @@ class Play:
         colluders = min(training.secure.colluders, 2**31) if in_a_sum else None
         shared = SumTerms(cohort=self.cohort, colluders=colluders, bits=32) if in_a_sum else None
         size = (int(np.prod(self.card.encoder.shape)) + 1) * self.card.encoder.outputs
-        query = Query(training.statistics[0].statistic, {"parameters": np.zeros(size, np.float32)})
+        arrays = {"parameters": np.zeros(size, np.float32)}
+        if self.card.is_ensemble:
+            arrays = question_about(self.card.encoder).arrays()
+        query = Query(training.statistics[0].statistic, arrays)
         honest = Request(number, 0, terms_of(own.name, own.samples, training.local(own.noise)), query, 0, shared)
         facts = dict(honest.pack("nonce")["facts"]) | {"terms": honest.terms, "sum": shared or ""}
-        request = {"facts": facts, "query": {name: array.tolist() for name, array in query.arrays.items()}}
+        request = {"facts": facts, "query": _lists(query.arrays)}
         kept, request = self.records.get("request", request), self._written("request", request)
         self.records["request"] = kept
         facts, arrays = (request.get(part) or {} for part in ("facts", "query"))
         texts = {key: json.dumps(fact) if isinstance(fact, dict) else fact for key, fact in facts.items()}
-        with np.errstate(over="ignore"):
-            arrays = {name: Array(np.array(array, np.float32)) for name, array in arrays.items()}
+        arrays = {name: Array(array) for name, array in _arrays(arrays, query.arrays).items()}
         facts_sent = ConfigRecord({key: text for key, text in texts.items() if text is not None})
         return RecordDict({"facts": facts_sent, "query": ArrayRecord(arrays)}), facts
 

@@ -18,6 +18,7 @@ from fedpact.federation.owners import Owners
 from fedpact.federation.randomness import RandomSource
 from fedpact.federation.rounds import Federation
 from fedpact.federation.statistic import Group, Query, Statistic
+from fedpact.models.builtin import Builtin
 from fedpact.privacy import Noise
 from fedpact.scenario.job import Job
 
@@ -42,7 +43,7 @@ def asked(reference, metric, unit, persons=False):
     table = table.assign(id=[*PERSONS, *range(100, 160 - ROWS)]) if persons else table
     kind, calls = resolve_name(reference), {}
     publics = [{"dataset": {"A": table[:ROWS], "publisher": table[ROWS:]}}]
-    publics += [{"dataset": {"A": table[:ROWS]}, "columns": columns}] * kind.is_gradient_descent
+    publics += [{"dataset": {"A": table[:ROWS]}, "columns": columns}] * (reference != "median:Median")
     for public in publics:
         training = {"metric": metric, "rounds": 2, "tune": False, "warm_start": False, "local_steps": 1, "hidden": 3}
         job = Job(
@@ -54,7 +55,8 @@ def asked(reference, metric, unit, persons=False):
         )
         terms = job.training.model_copy(update={"algorithm": REGISTERED[reference]})
         terms = terms.model_copy(update={"statistics": tuple(kind.quotas(terms))})
-        federation = Federation(kind(job.task, terms, [OwnerContract(name="A", samples=ROWS, noise=job.noise(3))]))
+        task = job.task if kind.is_gradient_descent else replace(job.task, model=Builtin("trees", 1, (1, 1)))
+        federation = Federation(kind(task, terms, [OwnerContract(name="A", samples=ROWS, noise=job.noise(3))]))
         honest = federation.simulation(job.dataset.owners, [ROWS])
 
         class Watched(Owners):
@@ -76,6 +78,15 @@ def mean_of(statistic, query, examples, rows, noise):
     return mean.astype(float)
 
 
+def stretched(query, size):
+    """A publisher may ask at any place, and not only where the algorithm would. What would be refused is kept."""
+
+    def is_kept(name, array):
+        return array.dtype.kind == "i" or name in ("edges", "link", "weighing") or "scale" in name or "shares" in name
+
+    return Query(query.statistic, {name: a if is_kept(name, a) else a * size for name, a in query.arrays.items()})
+
+
 WILD = st.sampled_from([0, 1, -1, 1e30, -1e30, 1e-30, np.nan, np.inf])
 
 
@@ -88,9 +99,7 @@ def test_one_row_moves_a_release_by_no_more_than_its_noise_covers(reference, met
         features = examples.features.copy()
         features[row, 0], features[row - 1, 0] = cell, other
         wild, statistic = replace(examples, features=features), call.statistic
-        # A publisher may ask at any place, and not only where the algorithm would.
-        arrays = {name: a if "scale" in name or "shares" in name else a * size for name, a in call.query.arrays.items()}
-        query, everyone = Query(call.query.statistic, arrays), np.arange(ROWS)
+        query, everyone = stretched(call.query, size), np.arange(ROWS)
         with_it, without, nobody = (
             mean_of(statistic, query, wild, rows, noise) for rows in (everyone, np.delete(everyone, row), [])
         )
@@ -129,8 +138,7 @@ def test_one_person_moves_a_release_by_no_more_than_its_noise_covers(
         if alike:  # then all of its rows pull one way
             features[theirs], labels[theirs] = features[theirs[0]], labels[theirs[0]]
         wild = replace(examples, features=features, labels=labels)
-        arrays = {name: a if "scale" in name or "shares" in name else a * size for name, a in call.query.arrays.items()}
-        query, everyone = Query(call.query.statistic, arrays), np.arange(ROWS)
+        query, everyone = stretched(call.query, size), np.arange(ROWS)
         with_it, without, alone, but_one_row = (
             mean_of(statistic, query, wild, rows, noise)
             for rows in (everyone, np.delete(everyone, theirs), theirs, np.delete(everyone, theirs[0]))

@@ -18,7 +18,7 @@ from fedpact.features.extractor import Extractor
 from fedpact.features.pretrained import describe, network_of
 from fedpact.models.builtin import Builtin
 from fedpact.models.card import ModelCard
-from fedpact.models.predictor import model_file
+from fedpact.models.network_predictor import model_file
 
 pytestmark = pytest.mark.slow
 TEXTS, IMAGES = ["tea was very good", "jam"], np.random.default_rng(0).integers(256, size=(2, 3, 32, 32), dtype="uint8")

@@ -39,11 +39,17 @@ FIXED = {
     ("invitation", "pay"): {"data": 7000, "pool": 0, "base": 0, "guaranteed": 7000},
     ("invitation", "lines"): [],
 }
+TREES = {(*TRAINING, "algorithm"): "boosting", (*TRAINING, "statistics"): [{"statistic": "sums"}]}
+PERSONS = {(*TRAINING, "person_column"): "client", (*TIER, "rows_per_person"): 2.0}
 HONEST = {
     "as offered": {},
+    "of trees": TREES,
+    "of trees, alone and for sampled persons": TREES
+    | PERSONS
+    | {(*TRAINING, "secure"): None, (*TIER, "sample_rate"): 0.5},
     "on fixed terms": FIXED,
     "with code": CODE,
-    "for persons": {(*TRAINING, "person_column"): "client", (*TIER, "rows_per_person"): 2.0},
+    "for persons": PERSONS,
     "sampled": {(*TIER, "sample_rate"): 0.5},
     "alone, in several steps": {(*TRAINING, "secure"): None, (*TIER, "local_steps"): 2, (*TIER, "sigma"): 2.0},
     "for the whole file": {
@@ -69,10 +75,10 @@ def play(stage, monkeypatch):
         return database
 
     def compared(joint, rows):
-        """It is most of a finished play's time, and all plays have the same rows and weights."""
-        if joint.card not in stage.leads:
-            stage.leads[joint.card] = lead_over_own(joint, rows)
-        return stage.leads[joint.card]
+        """It is most of a finished play's time, and all plays have the same rows."""
+        if (key := (joint.card, joint.outputs_of(rows.features).tobytes())) not in stage.leads:
+            stage.leads[key] = lead_over_own(joint, rows)
+        return stage.leads[key]
 
     def played(plot):
         with tempfile.TemporaryDirectory() as folder:
@@ -138,6 +144,7 @@ def chosen(all_lies):
         pytest.param("award", Plot(), (), id="award"),
         pytest.param("card", Plot(), (), id="card"),
         pytest.param("request", Plot(), (), id="request"),
+        pytest.param("request", Plot(TREES), ("query",), id="request about trees"),
         pytest.param("statement", Plot(finishes=True), (), id="statement"),
         pytest.param("saved", Plot(finishes=True), (), id="saved model"),
     ],
@@ -188,11 +195,44 @@ def test_nor_does_a_request_for_something_else(play):
     ]
 
 
+def test_nor_does_another_request_about_trees(play):
+    quotas = [{"statistic": name, "share": share} for name, share in (("sums", 1), ("histograms", 0.5), ("score", 2))]
+    more = TREES | {(*TRAINING, "statistics"): quotas, (*TIER, "sigma"): 2.5}
+    name, query = ("request", "facts", "statistic"), ("request", "query")
+    asked = {"histograms": {name: "histograms", (*query, "edges"): [list(range(23))] * 4}, "score": {name: "score"}}
+    plots = {name: Plot(TREES | changes) for name, changes in asked.items()}
+    plots |= {f"{name}, with a quota": Plot(more | changes) for name, changes in asked.items()}
+    plots["shares above 1"] = Plot(TREES | {(*query, "weighing", 4): 0.31})
+    plots["a share below 0"] = Plot(TREES | {(*query, "weighing", 4): 1.3, (*query, "weighing", 7): -2.0})
+    plots["slopes that overflow"] = Plot(TREES | {(*query, "slopes"): [[1e308, -1e308] * 2]})
+    plots["in local steps"] = Plot(TREES | HONEST["alone, in several steps"])
+    plots["for the whole file"] = Plot(TREES | HONEST["for the whole file"])
+    plays = assert_nothing_is_found(play, plots)
+    assert [name for name, played in plays.items() if played.rounds] == [
+        "histograms, with a quota",
+        "score, with a quota",
+        "slopes that overflow",
+        "in local steps",
+        "for the whole file",
+    ]
+
+
+def test_saved_trees_are_compared_with_the_owners_own_unless_they_give_no_numbers(play):
+    plots = {"honest": TREES, "overflowing": TREES | {("weights", "slopes"): [[1e308, -1e308] * 2]}}
+    honest, overflowing = assert_nothing_is_found(play, {n: Plot(c, finishes=True) for n, c in plots.items()}).values()
+    assert honest.finished.lead.high < 0 and "tuned trees" in honest.pages["Result"]
+    assert overflowing.finished.lead is None and "no usable number" in overflowing.finished.warnings[-1]
+    assert "leaf of a tree holds at least 10" in honest.pages["An"] and "help train a model" in honest.pages["An"]
+
+
 @pytest.mark.parametrize(
     ("changes", "said"),
     [
         ({("card", "encoder", "class_weights"): [1.0]}, "class_weights"),  # a round failed if a row had the other class
         ({("card", "builtin", "kind"): "other"}, "builtin"),
+        ({("card", "builtin", "kind"): "trees"}, "builtin"),
+        (TREES | {("card", "is_ensemble"): False, ("card", "builtin", "kind"): "mlp"}, "another kind of model"),
+        (TREES | {("saved", "metric"): "auc", ("weights", "term_values"): [1.0]}, "damaged: term_values"),
         ({("saved", "encoder", "centre"): [0.0]}, "model.safetensors has a value for centre"),
         ({("offer", "appraisal", "query", "slopes"): []}, "slopes"),
         ({(*TRAINING, "secure", "spare_attempts"): 2 * 10**6}, "messages"),

@@ -159,12 +159,12 @@ class Encoder(Record):
         extractor = self.extractor and self.extractor.model_dump(exclude={"any_script"})
         return self.shape, columns, self.classes, self.tags, extractor, self.label_gaps
 
-    def inputs(self, features: NDArray[Any]) -> NDArray[Any]:
-        """What the model takes."""
-        return in_batches(self._inputs, features)
+    def inputs(self, features: NDArray[Any], *, row_by_row: bool = False) -> NDArray[Any]:
+        """What the model takes. With `row_by_row`, not even a row's last bit depends on the others."""
+        return in_batches(lambda rows: self._inputs(rows, row_by_row), features)
 
     @np.errstate(over="ignore")  # what overflows is held within `_FARTHEST` like any far value
-    def _inputs(self, features: NDArray[Any]) -> NDArray[Any]:
+    def _inputs(self, features: NDArray[Any], row_by_row: bool) -> NDArray[Any]:
         if self.centre is None:
             whole = self.tokens or features.dtype.kind == "i"
             features = (
@@ -180,7 +180,8 @@ class Encoder(Record):
         if features.dtype.kind == "f":
             np.nan_to_num(flat.clip(-_FARTHEST, _FARTHEST, out=flat), copy=False)
         flat = flat.astype(np.float32, copy=False)
-        return (self.whitening.apply(flat) if self.whitening else flat).reshape(len(features), *self.shape)
+        flat = self.whitening.apply(flat, row_by_row=row_by_row) if self.whitening else flat
+        return flat.reshape(len(features), *self.shape)
 
     def whitened(self, features: NDArray[Any]) -> "Encoder":
         """This encoder, followed by whitening that is fitted to the publisher's `features`."""

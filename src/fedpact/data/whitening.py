@@ -58,16 +58,21 @@ class Whitening(Record):
     def _basis(self) -> Floats:
         return _as_array(_Identity(self.directions))
 
-    def apply(self, rows: NDArray[Any]) -> NDArray[Any]:
-        """Each row is whitened by itself."""
+    def apply(self, rows: NDArray[Any], *, row_by_row: bool = False) -> NDArray[Any]:
+        """A product of matrices rounds a row by its place among the others. `row_by_row` does not, and is slower."""
         basis = self._basis.astype(rows.dtype).reshape(-1, rows.shape[1])
-        along = rows @ basis.T * np.array(self.shrink, dtype=rows.dtype)
-        return (rows - along @ basis) * self.gain
+        times = _times_each_row if row_by_row else np.matmul
+        along = times(rows, basis.T) * np.array(self.shrink, dtype=rows.dtype)
+        return (rows - times(along, basis)) * self.gain
 
     def weights_for(self, weights: Floats) -> Floats:
         """The weights that give whitened rows the outputs that `weights` give plain ones."""
         basis, shrink = self._basis.reshape(-1, weights.shape[1]), np.array(self.shrink)
         return (weights + (weights @ basis.T * (shrink / (1 - shrink))) @ basis) / self.gain
+
+
+def _times_each_row(rows: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
+    return np.einsum("ri,oi->ro", rows, np.ascontiguousarray(matrix.T))
 
 
 def _principal_directions(rows: Floats) -> tuple[Floats, Floats]:

@@ -47,7 +47,7 @@ class Parcel:
 def parcel_of(job: Job) -> Parcel:
     """What owners need beside fedpact. A model from the Hub is not in it, since they fetch that themselves."""
     training, references, sources = job.scenario.training, dict[str, str](), dict[str, bytes]()
-    given = {"model": None if isinstance(job.model, Builtin) else training.model, "loss": training.loss}
+    given = {"model": None if isinstance(job.model, Builtin) else training.model, "loss": training.own_loss}
     for role, function in given.items():
         if function is not None:
             references[role], found = gathered(function, f"training.{role}", job.scenario.folder)

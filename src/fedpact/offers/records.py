@@ -94,6 +94,11 @@ class OfferTerms(Record):
         return self.keys is None
 
     @property
+    def is_boosting(self) -> bool:
+        """Whether what is trained is an ensemble."""
+        return self.training.algorithm == "boosting"
+
+    @property
     def pins(self) -> Pins:
         """The code and the pretrained weights that would run on an owner's rows."""
         return Pins(self.code, self.dictionary.encoder.extractor, unpinned=bool(self.own_model or self.own_loss))

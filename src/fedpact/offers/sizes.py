@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from fedpact.data.encoder import Encoder
 from fedpact.data.whitening import Whitening
 from fedpact.forecast.appraisal import AppraisalQuery
-from fedpact.models.builtin import MODELS
+from fedpact.models.builtin import BOOSTED_KINDS, MODELS
 from fedpact.models.card import ModelCard
 
 
@@ -51,10 +51,10 @@ def card_problems(card: ModelCard, offered: Encoder, where: str) -> Iterator[str
     """A model must also read a file as the `offered` encoder does."""
     if not card.encoder.reads_like(offered):
         yield f"{where} takes other columns or classes than the offer named."
-    builtin = card.builtin
+    builtin, kinds = card.builtin, BOOSTED_KINDS if card.is_ensemble else MODELS
     fits = {
         "metric": card.metric in card.encoder.target.metrics,
-        "builtin": builtin is None or (builtin.kind in MODELS and min(builtin.hidden, *builtin.channels) > 0),
+        "builtin": builtin is None or (builtin.kind in kinds and min(builtin.hidden, *builtin.channels) > 0),
         "scaling": card.scaling is None or len(card.scaling.offsets) == card.encoder.outputs,
     }
     yield from encoder_problems(card.encoder, where)

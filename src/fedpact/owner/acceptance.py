@@ -59,6 +59,8 @@ def engagement_in(dealing: Dealing) -> Engagement:
         raise InputError(f"You have no contract. {award.why_out or ''}".strip())
     card = read_format(dealing.received.path / CARD, ModelCard, hashed_file(kept.path, award, CARD), FORMAT)
     refuse_unfit_card(dealing, CARD, card)
+    if card.is_ensemble != terms.is_boosting:
+        raise _refusal(f"{CARD} is for another kind of model than the offer's algorithm trains.")
     if card.builtin is None and not (terms.code and terms.code.model):
         raise _refusal(f"{CARD} is for a model of the publisher's own, and the offer has no code for one.")
     return Engagement(

@@ -5,28 +5,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.arrays import Bools
+from fedpact.algorithms.boosting.own_model import own_model_of
+from fedpact.arrays import Bools, Ints
 from fedpact.data.dataset import Dataset, Examples
+from fedpact.events import warn
 from fedpact.federation.task import TaskSpec
-from fedpact.forecast.cross_validation import held_out_outputs
 from fedpact.forecast.publisher_rows import FEWEST_OWN_ROWS
 from fedpact.models.predictor import Predictor
 from fedpact.parallel import one_thread
 from fedpact.scores import ScoreInterval
 from fedpact.targets import Target, standard_error
 
+_FARTHEST = 1e15  # of an output. The square of a larger one overflows a score.
+
 
 def lead_over_own(joint: Predictor, rows: Examples) -> tuple[float, ScoreInterval] | None:
-    """The cross-validated score of a regression on `rows`, and the joint model's lead on the same ones."""
+    """The cross-validated score of the best model of `rows`, and the joint model's lead on the same ones."""
     theirs, metric = joint.card.encoder, joint.card.metric
     if rows.person_count < FEWEST_OWN_ROWS:
         return None
-    ours = theirs.refitted(rows.features, rows.labels)
-    none = rows.take(slice(0))
-    spec = TaskSpec(Dataset(none, rows, none, ours), None, metric, "cpu", None, private=False, seed=0).as_regression()
-    with one_thread():
-        scored, alone_outputs = held_out_outputs(spec)
-    joint_outputs = np.asarray(joint.outputs_of(rows.features[scored]))
+    with np.errstate(all="ignore"):
+        joint_outputs = joint.outputs_of(rows.features)
+    if not (np.abs(joint_outputs) < _FARTHEST).all():
+        warn("The model gives no usable number for some of your rows. Take this up with the publisher.")
+        return None
+    ours, none = theirs.refitted(rows.features, rows.labels), rows.take(slice(0))
+    spec = TaskSpec(Dataset(none, rows, none, ours), None, metric, "cpu", None, private=False, seed=0)
+    scored, alone_outputs = _with_trees(spec) if joint.card.is_ensemble or ours.columns else _by_regression(spec)
+    joint_outputs = joint_outputs[scored]
 
     def score_of(outputs: NDArray[Any], target: Target, used: Bools) -> float:
         return float(target.score(metric, outputs[used], target.encode(rows.labels[scored])[used]))
@@ -38,3 +44,17 @@ def lead_over_own(joint: Predictor, rows: Examples) -> tuple[float, ScoreInterva
     alone = score_of(alone_outputs, ours.target, every)
     persons = None if rows.persons is None else rows.persons[scored]
     return alone, ScoreInterval.around(lead(every), standard_error(lead, len(scored), persons))
+
+
+def _with_trees(spec: TaskSpec) -> tuple[Ints, NDArray[Any]]:
+    """The rows that are scored, and their outputs from fits that did not see them."""
+    own = own_model_of(spec)
+    return own.rows, own.ensemble.link.outputs(own.held_out)
+
+
+def _by_regression(spec: TaskSpec) -> tuple[Ints, NDArray[Any]]:
+    """For images and arrays, on which trees would take longer than the run did."""
+    from fedpact.forecast.cross_validation import held_out_outputs  # imports PyTorch
+
+    with one_thread():
+        return held_out_outputs(spec.as_regression())

@@ -28,7 +28,7 @@ class Membership(Result):
     """The owner's page."""
     metric: str | None = None
     alone: float | None = None
-    """The cross-validated score of a regression on the owner's rows alone."""
+    """The cross-validated score of the best model of the owner's rows alone."""
     lead: ScoreInterval | None = None
     """The trained model's score on the same rows, less `alone`."""
 

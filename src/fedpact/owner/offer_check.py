@@ -8,6 +8,8 @@ from fedpact.algorithms import algorithm_named
 from fedpact.data.owner_file import OwnerRows
 from fedpact.errors import InputError
 from fedpact.events import warn
+from fedpact.extras import require_torch
+from fedpact.offers.records import OfferTerms
 from fedpact.offers.soundness import refuse_unsound
 from fedpact.owner.account import Use
 from fedpact.owner.bid_file import change_findings
@@ -38,7 +40,7 @@ def check_offer(
 ) -> tuple[FileCheck, OwnerRows | None]:
     """The file is read as training will read it. Once there is a `contract`, only that must fit the account."""
     terms, invitation, bid = dealing.terms, dealing.kept.invitation, dealing.kept.bid()
-    algorithm_named(terms.training.algorithm)  # an owner who lacks it must spend nothing on an appraisal
+    _refuse_unless_installed(terms)
     declared = rows or (bid[1].rows if bid else None) or invitation.rows
     refuse_unsound(terms, invitation, declared)
     tier = next(iter(terms.tiers.values()), None)
@@ -69,6 +71,13 @@ def check_offer(
     proposed = {finding.setting: finding.value for finding in findings if finding.value}
     settings = dealing.choices.model_dump(include=set(get_args(Setting)), exclude_none=True)
     return FileCheck(ok=ok, rows=usable, findings=findings, tiers=tiers, proposed=proposed, settings=settings), found
+
+
+def _refuse_unless_installed(terms: OfferTerms) -> None:
+    """An owner who could not train must spend nothing on an appraisal."""
+    algorithm, extractor = algorithm_named(terms.training.algorithm), terms.dictionary.encoder.extractor
+    if algorithm.is_gradient_descent or (extractor and extractor.kind not in ("words", "pixels")):
+        require_torch()
 
 
 def _room(dealing: Dealing) -> tuple[dict[str, float], list[FileFinding]]:

@@ -23,6 +23,7 @@ from fedpact.mechanisms.price_lists import ListOffer, PriceLists
 from fedpact.offers import folders
 from fedpact.offers.pins import parcel_of
 from fedpact.offers.records import AppraisalTerms, Commitment, Invitation, OfferTerms, named_lines
+from fedpact.offers.sent import sent_words
 from fedpact.offers.soundness import offer_problems
 from fedpact.planning.appraisals import is_asked, query_of
 from fedpact.planning.contract import contract_of
@@ -51,6 +52,8 @@ class OfferResult(Result):
     """Of the publisher's keys."""
     plan: Plan
     """What would follow if all said yes, and bid the guesses."""
+    sent: tuple[str, ...] = ()
+    """What owners are sent that comes from the publisher's rows, in words."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,7 @@ def make_offer(job: Job, folder: Path, closes: date | None, page: Page, home: Ho
         commitment=terms.commitment,
         fingerprint=publisher.fingerprint,
         plan=proposal.plan,
+        sent=tuple(sent_words(terms)),
     )
 
 

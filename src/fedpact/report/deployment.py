@@ -29,7 +29,8 @@ def offer_summary(offer: OfferResult, next_step: str) -> Document:
         f"Keep your home and {offer.folder / 'publisher'} to yourself. Put the bids that come back into {offer.bids}.",
         f"Next: {next_step}",
     ]
-    return Document("", answer, [ReportSection("Send each owner its folder, privately", [table, *blocks])])
+    sent = ReportSection("What owners are sent", list(offer.sent))
+    return Document("", answer, [sent, ReportSection("Send each owner its folder, privately", [table, *blocks])])
 
 
 def award_summary(result: Deployment, next_step: str) -> Document:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fedpact.algorithms import algorithm_named
+from fedpact.algorithms import trains_a_model
 from fedpact.contract import Pay, Quota
 from fedpact.data.dictionary import DictionaryEntry
 from fedpact.data.persons import protected
 from fedpact.offers.records import Invitation, OfferTerms
+from fedpact.offers.sent import sent_words
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import Shares
 from fedpact.report.document import Block, Document, ReportSection, ReportTable
@@ -16,6 +17,8 @@ from fedpact.report.formatting import amount, epsilon, listing, money
 from fedpact.report.html import render
 
 _RELEASES = {
+    "sums": "sum of the model's errors on your rows, by group",
+    "histograms": "count of your rows in each range of each column",
     "update": "update of the model",
     "means": "sum for your columns' centres",
     "spreads": "sum for your columns' scales",
@@ -81,6 +84,7 @@ def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str, 
     sections = [
         ReportSection("Which data", list(_data(terms, invitation))),
         ReportSection("How your data is protected", list(_protection(terms, invitation))),
+        ReportSection("What owners are sent", list(sent_words(terms))),
         ReportSection("What leaves your machine, and who sees it", list(_disclosures(terms, invitation))),
         ReportSection("What runs on your machine", code_words(terms)),
         ReportSection("How pay is set", list(_pricing(terms, invitation))),
@@ -207,6 +211,12 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
         ]
     )
     yield ReportTable(["What", "Who sees it"], rows, 2)
+    if terms.is_boosting:
+        yield (
+            "In a round the publisher names some groups, such as the leaves of a tree or the ranges of a column. For "
+            "each, your machine adds up how far the model is off on your rows there, and how much weight those rows "
+            "have. It also adds up those errors times each column, for the slopes. It sends only these totals."
+        )
     if secure:
         yield (
             "Owners share the noise. Your machine counts only on the peers whose fingerprints you have confirmed, and "
@@ -224,7 +234,7 @@ def _release_words(quota: Quota, terms: OfferTerms) -> str:
 
 
 def _trains_a_model(terms: OfferTerms) -> bool:
-    return algorithm_named(terms.training.algorithm).is_gradient_descent
+    return trains_a_model(terms.training.algorithm)
 
 
 def _product(terms: OfferTerms) -> str:

@@ -183,14 +183,16 @@ def membership_document(result: Membership, folder: OwnerFolder) -> Document:
     statement = [*told.why, *(flag.evidence for flag in told.flags), f"The publisher's ledger ends in {told.head}."]
     sections = [ReportSection("The publisher's statement", statement)]
     if result.lead and result.alone is not None and result.metric:
-        lead = result.lead
+        lead, terms = result.lead, folder.terms
+        has_trees = terms.is_boosting or terms.dictionary.encoder.columns
+        yours = "the best of tuned trees, a regression and their blend" if has_trees else "a tuned regression"
         verdict = "beats" if lead.low > 0 else "is worse than" if lead.high < 0 else "is about as good as"
         answer.append(f"The joint model {verdict} one trained on your rows alone.")
         words = [
             f"On your rows, it has {measure(result.metric, result.alone + lead.accuracy)}, and yours has "
             f"{measure(result.metric, result.alone)}. It is {'ahead' if lead.accuracy >= 0 else 'behind'} by "
             f"{with_interval(result.metric, lead)}.",
-            "Yours is a tuned regression, scored on rows that it was not fitted to. The joint model has trained on "
+            f"Yours is {yours}, scored on rows that it was not fitted to. The joint model has trained on "
             "some of the same rows, which flatters it a little. This comparison has not left your machine.",
         ]
         sections.append(ReportSection("Beside a model of your rows alone", words))

@@ -1,0 +1,33 @@
+"""What owners are sent, in words for both sides. No ε covers the publisher's own rows, so it must know this."""
+
+from collections.abc import Iterator
+
+from fedpact.algorithms import algorithm_named
+from fedpact.algorithms.boosting.growing import FEWEST_IN_A_LEAF
+from fedpact.offers.records import OfferTerms
+
+
+def sent_words(terms: OfferTerms) -> Iterator[str]:
+    """First what comes with the offer, and then what comes once an owner has accepted."""
+    training = terms.training
+    if training.secure and training.secure.private_statistics:
+        yield "With the offer: the columns, with the ranges and categories that the publisher has stated."
+        yield "In each round: the model so far, which is made from the owners' noised answers alone."
+        return
+    appraisal = ", and a regression that was fitted to those rows, for the appraisal" * bool(terms.appraisal)
+    yield (
+        "With the offer: the categories, usual ranges, means and spreads of the publisher's rows, and how some "
+        f"columns go with the label{appraisal}."
+    )
+    if terms.is_boosting:
+        unit = "persons" if training.person_column else "rows"
+        yield (
+            "In each round: the model so far, which starts from the publisher's rows. It has a slope for each column, "
+            "the columns' scaling and correlations, the edges that cut each column into ranges, and any trees. Each "
+            f"leaf of a tree holds at least {FEWEST_IN_A_LEAF} of the publisher's {unit}."
+        )
+    elif algorithm_named(training.algorithm).is_gradient_descent:
+        yield "In each round: the weights of the model so far, which may have been trained on the publisher's rows."
+    else:
+        yield f"In each round: what “{training.algorithm}” asks."
+    yield "No row of the publisher's is sent, but no noise covers what these tell of them."
