@@ -125,7 +125,7 @@ def test_the_stored_results_hold_every_constant_of_version_1_in_place(monkeypatc
     first = FORECASTERS[1]
     assert has_the_stored_results()
     for part, constants in asdict(first).items():
-        for name, value in constants.items():
+        for name, value in (constants or {}).items():
             monkeypatch.setitem(FORECASTERS, 1, with_constant(first, part, name, value * 1.25))
             assert not has_the_stored_results(), name
 

@@ -12,6 +12,7 @@ from fedpact.arrays import Ints
 from fedpact.batches import batches, stack_rows, take_rows
 from fedpact.data.encoder import Encoder
 from fedpact.data.persons import Persons
+from fedpact.data.public_rows import PublicRows
 
 PRIVATE_PARTS = ("owners", "holdings")
 """The keys of `Dataset.fingerprints` that must not leave the machine."""
@@ -113,6 +114,8 @@ class Dataset:
     """What the public rows showed of IDs, copies of the label, codes for gaps and wild values."""
     screened_out: tuple[str, ...] = ()
     """The columns of `left_out` that those name."""
+    public_rows: PublicRows | None = None
+    """Of a table, where the publisher brings a model."""
 
     def public_part(self) -> "Dataset":
         """The publisher's rows alone."""

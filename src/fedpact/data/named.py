@@ -18,7 +18,8 @@ from fedpact.files import cache_folder
 from fedpact.tables import read_bytes
 
 EMNIST_SPLITS = ("balanced", "byclass", "bymerge", "digits", "letters", "mnist")
-NAMES = ("digits", "breast-cancer", "mnist", "fashion-mnist", "emnist", *(f"emnist-{s}" for s in EMNIST_SPLITS))
+CENSUS = "census"
+NAMES = (CENSUS, "digits", "breast-cancer", "mnist", "fashion-mnist", "emnist", *(f"emnist-{s}" for s in EMNIST_SPLITS))
 ADDRESSES = {
     "mnist": "https://ossci-datasets.s3.amazonaws.com/mnist/",
     "fashion-mnist": "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
@@ -47,7 +48,7 @@ _SPLIT_SEED = 0  # the parts are the same for every scenario, so that no seed ca
 
 
 def load_named(name: str, data_dir: Path | None = None) -> Dataset:
-    """One of `NAMES`, split into the owners' pool, the publisher's examples and the test set.
+    """One of `NAMES` but the table, split into the owners' pool, the publisher's examples and the test set.
 
     The split is the same for every scenario. Files that scikit-learn does not bundle come from `data_dir`, or else
     from the system's folder or the cache, into which they are downloaded once.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from fedpact.data.encoder import Encoder
 from fedpact.data.extractors import FeatureKeys
 from fedpact.tables import Cell, FileKeys, column_key
 from fedpact.targets import TARGETS, Target
@@ -28,6 +29,10 @@ class Reading:
     """Codes for a gap in all columns."""
     missing_by_column: tuple[tuple[str, tuple[Cell, ...]], ...] = ()
     mark_gaps: bool = False
+    keeps_public_rows: bool = False
+    """Whether the data set is to have `public_rows`."""
+    earlier: Encoder | None = None
+    """That of a model which training goes on from. Rows of the same kind are read and scaled as its were."""
 
     def codes_of(self, column: str) -> tuple[Cell, ...]:
         """Those that are stated to stand for a gap there."""

@@ -15,6 +15,7 @@ from fedpact.batches import batches, new_array, take_rows
 from fedpact.data.arrays import read_arrays
 from fedpact.data.dataset import row_keys
 from fedpact.data.persons import Persons, persons_of
+from fedpact.data.public_rows import GivenRows
 from fedpact.errors import InputError, suggest
 from fedpact.features import images
 from fedpact.features.extracting import content_hash
@@ -45,6 +46,8 @@ class SourceRows:
     notes: tuple[str, ...] = ()
     persons: Persons | None = None
     """None if no person column is named, or it has none of that name."""
+    frame: Any = None
+    """The whole data frame that its table was read from, if it was."""
 
     @property
     def are_files(self) -> bool:
@@ -84,6 +87,13 @@ class SourceRows:
     def reading_notes(self) -> tuple[str, ...]:
         """What had to be assumed or passed over."""
         return (*self.notes, *(self.body.notes if isinstance(self.body, Table) else ()))
+
+    def as_given(self) -> GivenRows:
+        """For the rows of a table."""
+        table = self.body
+        assert isinstance(table, Table)
+        places = table.row_numbers - table.header_row - 1
+        return GivenRows(table, None if self.frame is None else self.frame.iloc[places])
 
     def keys(self) -> NDArray[np.uint64]:
         """`Examples.keys`, which do not depend on who is named as a row's owner."""
@@ -141,7 +151,7 @@ def read_source(
     elif hasattr(source, "columns"):
         table = replace(frame_table(source, sole_owner or "the data frame", [label]), date_order=keys.date_order)
         refuse_stray_rows(table)
-        yield _of_table(table, label, owner, sole_owner, person)
+        yield replace(_of_table(table, label, owner, sole_owner, person), frame=source)
     elif isinstance(source, tuple) and len(source) == 2 and hasattr(source[0], "shape"):
         yield _of_arrays(sole_owner or "the arrays", np.asarray(source[0]), np.asarray(source[1]), sole_owner)
     else:

@@ -12,6 +12,7 @@ from fedpact.data.dataset import Dataset, Examples, joined
 from fedpact.data.encoder import Encoder
 from fedpact.data.inference import infer_schema
 from fedpact.data.persons import NOBODY
+from fedpact.data.public_rows import PublicRows
 from fedpact.data.reading import Reading
 from fedpact.data.repeated_ids import repeated_ids
 from fedpact.data.schema import Schema
@@ -148,7 +149,8 @@ def _of_open_rows(sources: Sequence[SourceRows], row_owners: Names, reading: Rea
     publisher, test = ([part for part in taken(sources, rows) if part.labels] for rows in (split.publisher, split.test))
     schema, left_out = infer_schema(publisher, test, reading, test_is_stated=len(stated.test) > 0)
     screened = screen(schema, publisher, test, reading) if reading.screen else Screened(schema, {}, [])
-    schema = screened.schema
+    earlier = reading.earlier if reading.earlier and _is_of_its_kind(screened.schema, reading.earlier) else None
+    schema = replace(Schema.of(earlier), shape=None) if earlier else screened.schema
 
     parts = [_open_examples(part, schema, reading) for part in sources]
     if len({part.features.shape[1:] for part in parts}) > 1:
@@ -162,12 +164,31 @@ def _of_open_rows(sources: Sequence[SourceRows], row_owners: Names, reading: Rea
     is_raw = not sources[0].prepared or bool(schema.extractor)
     standardise = is_raw if reading.standardise is None else reading.standardise
     encoder = schema.encoder().fitted(ours.features, ours.labels, standardise=standardise, robust=reading.screen)
+    if earlier and earlier.shape == encoder.shape:
+        encoder = earlier.model_copy(update={"whitening": None})
     encoder = encoder.model_copy(update={"encoding": reading.file.encoding})
     named = not len(stated.owners) or bool(row_owners[stated.owners[0]])
     owner_rows = rows_by_owner(row_owners[split.owners]) if named else None
     made_public = len(stated.owners) - len(split.owners) if named else 0
     data = Dataset(theirs, ours, test_rows, encoder, owner_rows, made_public, left_out | screened.left_out)
+    if reading.keeps_public_rows and schema.columns:
+        data = replace(
+            data, public_rows=PublicRows(*([part.as_given() for part in some] for some in (publisher, test)))
+        )
     return replace(data, findings=tuple(screened.findings), screened_out=tuple(screened.left_out))
+
+
+def _is_of_its_kind(schema: Schema, earlier: Encoder) -> bool:
+    """With the same columns and label. Only categories and marks of gaps may differ, as they do with more rows."""
+
+    def kind(one: Schema) -> tuple[Any, ...]:
+        columns = {
+            column.name: (column.categories is None, column.text, bool(column.date), column.unit, column.gaps)
+            for column in one.columns or ()
+        }
+        return columns, one.extractor, one.target.task, one.target.names
+
+    return kind(schema) == kind(Schema.of(earlier))
 
 
 def _open_examples(part: SourceRows, schema: Schema, reading: Reading) -> Examples:

@@ -81,6 +81,7 @@ class AlgorithmResult:
     saved: Saved = "federated"
     joint: float | None = None
     share: float | None = None
+    brought: float | None = None
     scores: Mapping[str, float] = field(default_factory=dict)
     notes: Iterable[str] = ()
 

@@ -5,6 +5,18 @@ from typing import Any
 
 from fedpact.data.dataset import Dataset, Examples
 from fedpact.models.builtin import Builtin
+from fedpact.models.trees.ensemble import Ensemble
+
+
+@dataclass(frozen=True, eq=False)
+class EarlierEnsemble:
+    """An earlier run's model, on the features and the target of today's data."""
+
+    saved: Ensemble
+    own: Ensemble | None
+    """What its publisher had alone, and the fingerprint of that one's rows. Both are None if it had no rows."""
+    fitted_to: str | None
+    sha256: str
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,8 @@ class TaskSpec:
     """Of a Tweedie loss, where 1 is Poisson's. None leaves the loss to the kind of label."""
     is_boosted: bool = False
     """Whether the model is fitted by boosting, and so needs no PyTorch."""
+    start: EarlierEnsemble | None = None
+    """What boosting goes on from, beside the publisher's rows."""
 
     @property
     def is_linear(self) -> bool:
@@ -42,7 +56,7 @@ class TaskSpec:
     def on(self, publisher: Examples, test: Examples) -> "TaskSpec":
         """This task for a trial in which the publisher trains on all of `publisher`."""
         data = Dataset(publisher.take(slice(0)), publisher, test, self.dataset.encoder)
-        return replace(self, dataset=data, private=False, warm_start=False, scale_outputs=False)
+        return replace(self, dataset=data, private=False, warm_start=False, scale_outputs=False, start=None)
 
     def as_regression(self) -> "TaskSpec":
         """This task for plain logistic or linear regression."""

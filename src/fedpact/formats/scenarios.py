@@ -11,7 +11,7 @@ from fedpact.money import is_currency
 FORMAT = 2
 _DEFAULTS_OF_FORMAT_1: dict[str, dict[str, Any]] = {
     "publisher": {"baseline": "none"},
-    "training": {"tune": False, "warm_start": False, "find_text": False},
+    "training": {"tune": False, "warm_start": False, "find_text": False, "correct_mean": False},
 }
 
 
@@ -32,8 +32,7 @@ def as_read_then(keys: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]
 
     If those are today's defaults, `keys` itself is returned.
     """
-    if "screen" not in stored["training"]:
-        keys = unscreened(keys)
+    keys = with_later_keys(keys, stored)
     if stored["format"] < FORMAT and "format" not in keys:
         return from_format_1(keys)
     # In release 0.2, which had no `find_text`, the keys of the pool did not select the papers' plan.
@@ -45,9 +44,13 @@ def as_read_then(keys: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]
     return keys
 
 
-def unscreened(keys: dict[str, Any]) -> dict[str, Any]:
-    """A scenario that was stored without `training.screen` comes from a release that took every number as it stood."""
-    return keys | {"training": _filled(keys.get("training") or {}, {"screen": False})}
+def with_later_keys(keys: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """Switch off what the release that `stored` a scenario did not have. Those releases had no boosting."""
+    training = stored["training"]
+    lacking = {key: False for key in ("screen", "correct_mean") if key not in training}
+    if not lacking or training["algorithm"] == "boosting":
+        return keys
+    return keys | {"training": _filled(keys.get("training") or {}, lacking)}
 
 
 def _filled(section: Any, defaults: dict[str, Any]) -> Any:

@@ -22,6 +22,13 @@ def data_notes(job: Job) -> Iterator[str]:
     """What is odd about the data that the user brought."""
     scenario = job.scenario
     yield from reading_notes(job)
+    if job.brought:
+        yield f"{job.brought.note} It should score {job.design.shown(job.brought.expected.accuracy)}."
+    if job.bought:
+        yield (
+            "Training goes on from the model of training.start_from, which going alone counts too. Columns are read "
+            "as in that run. An owner who took part then spends this run's ε on top."
+        )
     if scenario.training.dataset is None or isinstance(scenario.training.dataset, str):
         return
     data = job.dataset

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -13,6 +13,8 @@ from fedpact.contract import Contract
 from fedpact.data.dataset import PRIVATE_PARTS
 from fedpact.events import warn
 from fedpact.files import cache_folder, write_whole
+from fedpact.formats.model_files import without_entries
+from fedpact.identity.signatures import sha256
 from fedpact.ledger.database import Ledger
 from fedpact.ledger.journal import unfinished_round
 from fedpact.ledger.payouts import Settlement, payouts_csv, settle, settle_workers
@@ -23,7 +25,10 @@ from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
 from fedpact.publisher import run_folder as files
 from fedpact.scenario import Scenario
+from fedpact.scenario.earlier_run import OTHER_MODELS
 from fedpact.scenario.job import Job
+
+_REMADE = "remade.safetensors"
 
 
 def plan_and_contract(job: Job, folder: Path) -> tuple[Plan, Contract]:
@@ -58,7 +63,7 @@ class Recorder:
         self.rounds.append(round_)
         self.checkpoint = checkpoint
 
-    def close(self, model: bytes | None) -> tuple[Settlement, str]:
+    def close(self, model: bytes | None, others: Mapping[str, bytes] | None = None) -> tuple[Settlement, str]:
         """Pay, unless that is done, and write the files that are missing. Returns the ledger's head too."""
         ledger, contract = Ledger(self.folder), self.contract
         unfinished = self.closed_with.unfinished if self.closed_with else None
@@ -70,23 +75,39 @@ class Recorder:
         head = ledger.head()
         # The user may have added to the payouts, and a later release might write the others in other bytes.
         if model is not None:
-            self._restore(files.MODEL, model)
+            self._restore_model(model)
+        for role, content in (others or {}).items():
+            self._restore(OTHER_MODELS[role], content)
         self._restore(files.PAYOUTS, payouts_csv(contract, settled.payouts))
         for place, statement in enumerate(statements(contract, settled, head)):
             name = f"{STATEMENTS}/{file_name(place, statement.name)}"
             self._restore(name, statement.model_dump_json(indent=2).encode())
         return settled, head
 
+    def _restore_model(self, model: bytes) -> None:
+        """Only the one that the ledger closed with gets its name. Another in its place is set aside."""
+        path, due = self.folder / files.MODEL, self.closed_with.model_sha256 if self.closed_with else sha256(model)
+        found = path.read_bytes() if path.exists() else b""
+        if due is None:
+            self._restore(files.MODEL, model)
+        elif sha256(found) == due:
+            return
+        elif sha256(model) == due or sha256(model := without_entries(model)) == due:
+            if not model.startswith(found):
+                aside = path.replace(path.with_name(f"{path.name}.{sha256(found)[:8]}.changed"))
+                warn(f"{path} was not the run's model. It is now {aside.name}, and the model is written again.")
+            write_whole(path, model)
+        else:
+            write_whole(path.with_name(_REMADE), model)
+            warn(
+                f"{path} is {'damaged' if found else 'missing'}, and this release or machine does not make the very "
+                f"bytes that the ledger vouches for. Restore it from a copy. {_REMADE} is made from the same rounds."
+            )
+
     def _restore(self, name: str, content: bytes) -> None:
-        """Write a file that is missing or cut off. A model that is not the ledger's is set aside, and so not lost."""
+        """Write a file that is missing or cut off."""
         path = self.folder / name
         found = path.read_bytes() if path.exists() else b""
-        if name == files.MODEL and found and not content.startswith(found):
-            closed_with = Ledger(self.folder).read().close
-            if closed_with and closed_with.model_sha256 not in (None, hashlib.sha256(found).hexdigest()):
-                aside = path.replace(path.with_name(f"{name}.{hashlib.sha256(found).hexdigest()[:8]}.changed"))
-                warn(f"{path} was not the run's model. It is now {aside.name}, and the model is written again.")
-                found = b""
         if found != content and (content.startswith(found) or not found.strip(b"\0 \r\n\xef\xbb\xbf")):
             write_whole(path, content)
 
@@ -117,7 +138,7 @@ def recording(
         changed = [key for key, value in terms.fingerprints.items() if fingerprints.get(key) != value]
         private = {key: value for key, value in fingerprints.items() if key in PRIVATE_PARTS}
         if changed or _owners_rows_changed(folder, private, begun=history.terms is not None):
-            what = "model" if {"model", "frozen weights"} & set(changed) else "data"
+            what = "model" if {"model", "frozen weights", "earlier model"} & set(changed) else "data"
             raise scenario.problem(
                 f"the {what} has changed since the run in {folder} began, or is now read otherwise. Use another "
                 "folder. `verify()` and `close()` can do without the scenario."

@@ -45,11 +45,19 @@ class Run(Tabular):
     interval: ScoreInterval | None = None
     """That score, with the 90% interval that the test set's size leaves."""
     alone: float | None = None
-    """The test score of the publisher's own model, or the score that `publisher.baseline` states."""
+    """The test score of the publisher's own model or of a better one that it brought, or else the stated `baseline`."""
     lead: ScoreInterval | None = None
-    """The federation's test score less `alone`."""
+    """The saved model's test score less `alone`. Where the publisher's own is saved in its place, the joint one's."""
     saved: Saved = "federated"
-    """With a baseline, "alone" if the validation rows show the federation's model to be the worse one."""
+    """With a baseline, "alone" if the publisher's rows bear out nothing of the joint model."""
+    joint: float | None = omitted_if(None)
+    """The test score of the model that the rounds ended with."""
+    share: float | None = omitted_if(None)
+    """How far the saved model goes from the publisher's own to the joint one, from 0 to 1."""
+    own: float | None = omitted_if(None)
+    """The test score of the publisher's own model, unless `publisher.baseline` states a score."""
+    brought: float | None = omitted_if(None)
+    """The test score of an estimator in `publisher.baseline`, or of an earlier model that was only to be beaten."""
     scores: dict[str, float]
     """Every metric that fits the task, on the test set."""
     estimates: dict[str, float | None] = omitted_if({})

@@ -8,21 +8,24 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fedpact.errors import FedpactError, InputError
-from fedpact.formats.scenarios import unscreened
+from fedpact.formats.scenarios import with_later_keys
 from fedpact.ledger.database import History, Ledger
 from fedpact.ledger.statements import STATEMENTS
 from fedpact.scenario import Scenario
+from fedpact.scenario.earlier_run import MODEL as MODEL
+from fedpact.scenario.earlier_run import OTHER_MODELS
 from fedpact.scenario.gradient_keys import GRADIENT_KEYS
 from fedpact.scenario.loading import as_meant_for
 from fedpact.scenario.market import PublisherSection
 
-PLAN, PAYOUTS, MODEL, REPORT = "plan.json", "payouts.csv", "model.safetensors", "report.html"
+PLAN, PAYOUTS, REPORT = "plan.json", "payouts.csv", "report.html"
 # Files may move. The data's fingerprints are compared instead, and the plan is the ledger's own.
 _LOCATIONS = (
     "training.data_dir",
     "training.dataset",
     "training.device",
     "training.features",
+    "training.start_from",
     "training.tokenizer",
     "calibration.file",
     "calibration.measurements",
@@ -99,7 +102,7 @@ def history_for(scenario: Scenario, folder: Path) -> History:
     if history.fault:
         raise FedpactError(f"The ledger in {folder} cannot be trusted. {history.fault} Restore it from a copy.")
     if history.terms is None:
-        for name in (PLAN, PAYOUTS, MODEL, REPORT, STATEMENTS):
+        for name in (PLAN, PAYOUTS, MODEL, *OTHER_MODELS.values(), REPORT, STATEMENTS):
             if (folder / name).exists():
                 raise InputError(f"{folder} holds a {name} that is not from this run. Choose another folder.")
         return history
@@ -113,8 +116,11 @@ def history_for(scenario: Scenario, folder: Path) -> History:
 
 def changes_since(stored: dict[str, Any], scenario: Scenario) -> list[str]:
     """Each key in which `scenario` differs from a `stored` one, in words."""
-    then = Scenario.model_validate(unscreened(stored))
-    before, after = (_flat(as_stored(one) | {"seed": one.seed}) for one in (then, scenario))
+    then = Scenario.model_validate(with_later_keys(stored, stored))
+    before, after = (
+        _flat(as_stored(one) | {"seed": one.seed, "having training.start_from": bool(one.training.start_from)})
+        for one in (then, scenario)
+    )
     return [
         f"{key} was {before.get(key)!r} and is now {after.get(key)!r}"
         for key in before | after

@@ -23,7 +23,8 @@ from fedpact.ledger.records import SaleProof
 from fedpact.planning.results import Plan
 from fedpact.publisher.recorder import Recorder, plan_and_contract, recording
 from fedpact.publisher.results import Run
-from fedpact.publisher.run_folder import history_for, scenario_for
+from fedpact.publisher.rival import against_brought
+from fedpact.publisher.run_folder import MODEL, history_for, scenario_for
 from fedpact.publisher.summary import summarise
 from fedpact.publisher.training_run import TrainingRun, baseline_of
 from fedpact.scenario import Scenario
@@ -81,6 +82,8 @@ class Runner:
     def recording(self) -> AbstractContextManager[Recorder]:
         """The folder's ledger, with this run's terms in it."""
         fingerprints = self.training.algorithm.fingerprints()
+        if earlier := self.job.earlier_run:
+            fingerprints |= {"earlier model": earlier.sha256}
         return recording(self.folder, self.job.scenario, self.plan, self.contract, fingerprints, self.proof)
 
     def carry_out(
@@ -101,9 +104,11 @@ class Runner:
                 while recorder.rounds_left:
                     self._add_round(recorder, owners)
             outcome = self.training.algorithm.result(federation.rounds, baseline_of(self.job))
-            settled, head = recorder.close(_result_file(outcome))
+            settled, head = recorder.close(_result_file(outcome), outcome.other_models)
+            own = None if isinstance(self.job.scenario.baseline, float) else outcome.alone
+            outcome = against_brought(self.job, outcome, self.folder / MODEL)
             result = summarise(self.job.scenario, self.plan, recorder, outcome, settled, head)
-            result = result.model_copy(update={"simulated": simulated})
+            result = result.model_copy(update={"simulated": simulated, "own": own})
             report(self.job.scenario, result)
             return result
 
@@ -111,7 +116,8 @@ class Runner:
         """Save the result of the rounds so far, and pay."""
         with self.recording() as recorder:
             self.training.federation.resume(recorder.rounds, recorder.checkpoint)
-            recorder.close(_result_file(self.training.algorithm.result(recorder.rounds, baseline_of(self.job))))
+            outcome = self.training.algorithm.result(recorder.rounds, baseline_of(self.job))
+            recorder.close(_result_file(outcome), outcome.other_models)
 
     def _add_round(self, recorder: Recorder, owners: Owners) -> None:
         round_, checkpoint = self.training.federation.record(owners)

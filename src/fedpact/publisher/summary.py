@@ -18,7 +18,18 @@ from fedpact.publisher.run_folder import PAYOUTS
 from fedpact.scenario import Scenario
 
 _MOST_NAMED = 10
-_FROM_THE_OUTCOME = ("accuracy", "interval", "alone", "lead", "saved", "scores", "estimates")
+_FROM_THE_OUTCOME = (
+    "accuracy",
+    "interval",
+    "alone",
+    "lead",
+    "saved",
+    "joint",
+    "share",
+    "brought",
+    "scores",
+    "estimates",
+)
 
 
 def summarise(

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 from fedpact.data.persons import protected
 from fedpact.ledger.records import Flag
 from fedpact.publisher.results import Run
-from fedpact.publisher.run_folder import REPORT
+from fedpact.publisher.run_folder import MODEL, REPORT
 from fedpact.report import charts
 from fedpact.report.document import MOST_ROWS, Chart, Document, Folded, ReportSection, ReportTable
 from fedpact.report.formatting import METRICS, amount, epsilon, listing, measure, money, number, percent, points, scored
 from fedpact.report.html import save_page
 from fedpact.report.plan import assumptions, forecast_words, plan_sections
-from fedpact.report.verdict import lead_words, outcome_words
+from fedpact.report.verdict import outcome_words, with_interval
 from fedpact.scenario import Scenario
+from fedpact.scenario.earlier_run import OTHER_MODELS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,6 +39,7 @@ def run_document(scenario: Scenario, run: Run) -> Document:
             f"Audits flagged {names}." + f" {money(run.withheld, plan.currency)} is withheld." * (run.withheld > 0)
         )
     sections = [_accuracy(run)] if run.scores and not scenario.training.columns else list(_estimates(run))
+    sections += _models(run)
     sections += [replace(section, in_terminal=False) for section in plan_sections(scenario, plan)]
     sections += [
         *_contributions(scenario, run),
@@ -49,7 +51,9 @@ def run_document(scenario: Scenario, run: Run) -> Document:
 
 
 def _what_came_of_it(run: Run) -> Iterator[str]:
-    plan, trained = run.plan, run.accuracy_by_round[-1] if run.accuracy_by_round else run.accuracy
+    plan, trained = run.plan, run.accuracy
+    if run.saved == "alone":
+        trained = run.accuracy_by_round[-1] if run.joint is None else run.joint
     paid = money(run.paid, plan.currency)
     if trained is None:
         result = f"estimated {listing(list(run.estimates))}" if run.estimates else "trained a model of unknown score"
@@ -64,13 +68,55 @@ def _what_came_of_it(run: Run) -> Iterator[str]:
         f"For {paid}, the federation trained a model with {measure(plan.metric, trained)} on test examples that it "
         f"never saw{interval}."
     )
-    yield from lead_words(run)
+    yield from _comparison(run)
     if plan.forecast.accuracy is not None:
         forecast = f"The forecast was {forecast_words(plan)}."
         if plan.forecast.low is not None and plan.forecast.high is not None:
             inside = plan.forecast.low <= trained <= plan.forecast.high
             forecast += f" The result is {'inside' if inside else 'outside'} that interval."
         yield forecast
+
+
+def _comparison(run: Run) -> Iterator[str]:
+    """With going alone, and which model was saved."""
+    metric, lead = run.plan.metric, run.lead
+    if run.alone is None or lead is None:
+        return
+    has_brought = run.brought is not None and run.brought == run.alone
+    alone = "With the model that it brought, the publisher has" if has_brought else "Alone, the publisher has"
+    subject = "The saved model" if has_brought else "The federation"
+    words = f"{alone} {measure(metric, run.alone)}. {subject} is {'ahead of' if lead.accuracy >= 0 else 'behind'} "
+    yield f"{words}that by {with_interval(metric, lead)}. {_what_was_saved(run)}"
+    if run.brought is not None and not has_brought:
+        yield f"The model that the publisher brought has {measure(metric, run.brought)}."
+
+
+def _what_was_saved(run: Run) -> str:
+    if run.saved == "alone":
+        return (
+            "The publisher's rows bear out nothing of the joint model, so the publisher's own model is the one saved."
+        )
+    if run.share in (None, 1) or run.joint is None:
+        return "The federation's model is the one saved."
+    return (
+        f"The saved model goes {run.share:.0%} of the way from the publisher's own to the joint one, which has "
+        f"{measure(run.plan.metric, run.joint)}."
+    )
+
+
+def _models(run: Run) -> Iterator[ReportSection]:
+    """Those in the run's folder."""
+    if not (run.folder / OTHER_MODELS["joint"]).is_file():
+        return
+    found = [
+        ("saved", MODEL, run.accuracy),
+        ("the publisher's own", OTHER_MODELS["own"], run.own),
+        ("joint", OTHER_MODELS["joint"], run.joint),
+    ]
+    metric = run.plan.metric
+    rows = [[name, file, "not scored" if score is None else scored(metric, score)] for name, file, score in found]
+    words = "The publisher's other rows chose the saved one. The test rows had no say."
+    yield ReportSection("The three models", [ReportTable(["Model", "File", f"Test {METRICS[metric]}"], rows, 2), words])
 
 
 def _estimates(run: Run) -> Iterator[ReportSection]:
@@ -116,7 +162,7 @@ def _accuracy(run: Run) -> ReportSection:
         charts.label_axes(axes, "Round", f"Test {METRICS[metric]}", percent="y" * metric.endswith("accuracy"))
         charts.legend(axes)
 
-    caption = "The model after each round, on test data that nothing was trained or tuned on."
+    caption = "The joint model after each round, on test data that nothing was trained or tuned on."
     scores = [
         f"{METRICS[name]} {scored(name, value)}" if name in METRICS else _other_score(name, value)
         for name, value in run.scores.items()

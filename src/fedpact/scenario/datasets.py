@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from fedpact.arrays import apportion
+from fedpact.data.census import load_census
 from fedpact.data.dataset import Dataset
+from fedpact.data.encoder import Encoder
 from fedpact.data.extractors import FeatureKeys, with_features
-from fedpact.data.named import NAMES, load_named, with_publisher_rows
+from fedpact.data.named import CENSUS, NAMES, load_named, with_publisher_rows
 from fedpact.data.partition import partition
 from fedpact.data.reading import Reading
 from fedpact.data.splitting import PUBLISHER
@@ -25,8 +27,11 @@ _DEALING_STREAM = 2**31 + 2  # of random numbers, apart from training's
 _LAST_READ: dict[tuple[Any, ...], Dataset] = {}
 
 
-def load_dataset(scenario: Scenario) -> Dataset:
-    """The scenario's data. The last files that were read are kept, for as long as they do not change."""
+def load_dataset(scenario: Scenario, earlier: Encoder | None = None) -> Dataset:
+    """The scenario's data. The last files that were read are kept, for as long as they do not change.
+
+    `earlier` is the encoder of a model that training goes on from.
+    """
     training, source = scenario.training, scenario.training.dataset
     if source is None:
         raise scenario.problem('training.dataset is missing. Name the data to train on, such as "digits".')
@@ -37,7 +42,8 @@ def load_dataset(scenario: Scenario) -> Dataset:
         raise scenario.problem("training.person_column is for data of your own that has that column. Leave it out.")
     if isinstance(source, Dataset):
         return source
-    reading = _reading(scenario)
+    brings_a_model = training.start_from is not None or scenario.estimator is not None
+    reading = replace(_reading(scenario), keeps_public_rows=brings_a_model, earlier=earlier)
     if training.columns:
         if isinstance(source, str) and source in NAMES:
             raise scenario.problem(f"training.columns is for a table of yours, and {source} is none. Remove it.")
@@ -56,6 +62,7 @@ def load_dataset(scenario: Scenario) -> Dataset:
     key = (
         source,
         training.data_dir,
+        source == CENSUS and training.publisher_rows if named else None,
         reading,
         private,
         *((file.stat().st_mtime_ns, file.stat().st_size) for file in files),
@@ -63,16 +70,17 @@ def load_dataset(scenario: Scenario) -> Dataset:
     if not isinstance(source, str | Path):
         return _with_its_owners(scenario, load_user_data(source, reading, private=private))
     if (data := _LAST_READ.get(key)) is None:
-        data = (
-            with_features(load_named(str(source), training.data_dir), reading.features)
-            if named
-            else load_user_data(source, reading, private=private)
-        )
+        if not named:
+            data = load_user_data(source, reading, private=private)
+        elif source == CENSUS:
+            data = load_census(reading, training.publisher_rows)
+        else:
+            data = with_features(load_named(str(source), training.data_dir), reading.features)
         _LAST_READ.clear()
         _LAST_READ[key] = data
     if not named:
         return _with_its_owners(scenario, data)
-    return with_publisher_rows(data, training.publisher_rows) if training.publisher_rows else data
+    return with_publisher_rows(data, training.publisher_rows) if training.publisher_rows and source != CENSUS else data
 
 
 def _reading(scenario: Scenario) -> Reading:

@@ -10,6 +10,7 @@ GRADIENT_KEYS: dict[str, dict[str, Any]] = {
     "training": {
         "tune": False,
         "whiten": None,
+        "correct_mean": True,
         "class_weights": False,
         "local_steps": 1,
         "device": "cpu",

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from fedpact.contract import PrivacyTier, TrainingSettings
+from fedpact.contract import Contract, PrivacyTier, TrainingSettings
 from fedpact.data.dataset import Dataset
+from fedpact.data.named import CENSUS
 from fedpact.data.persons import rough
 from fedpact.errors import SettingError, suggest
 from fedpact.events import warn
@@ -24,7 +25,10 @@ from fedpact.mechanisms import DirectMechanism
 from fedpact.mechanisms.registry import MECHANISMS, adapted, name_of
 from fedpact.models.builtin import KINDS, Builtin
 from fedpact.privacy import Noise
+from fedpact.scenario.brought import Brought
 from fedpact.scenario.datasets import deals_before_the_sale, dealt_if_needed, load_dataset, warn_of_shared_persons
+from fedpact.scenario.earlier_run import EarlierRun
+from fedpact.scenario.estimator import brought_estimator
 from fedpact.scenario.market import Owner
 from fedpact.scenario.model_choice import is_table, regression_does_better
 from fedpact.scenario.schema import Scenario
@@ -47,15 +51,48 @@ class Job:
     def scenario(self) -> Scenario:
         """With the algorithm that its data calls for, if it leaves that open."""
         stated, training = self._stated, self._stated.training
-        has_own_data = training.dataset is not None and not isinstance(training.dataset, str)
-        if stated.boosts_a_table and (training.columns or (has_own_data and is_table(self._as_read.encoder))):
+        could_be = training.dataset == CENSUS if isinstance(training.dataset, str) else training.dataset is not None
+        if stated.boosts_a_table and (training.columns or (could_be and is_table(self._as_read.encoder))):
             return stated.model_copy(update={"training": training.boosted()})
         return stated
 
     @cached_property
     def _as_read(self) -> Dataset:
+        stated, card = self._stated, self.earlier_run.saved.card if self.earlier_run else None
+        goes_on = card and card.is_ensemble and (stated.boosts_a_table or stated.training.is_boosting)
         with self.naming_errors():
-            return load_dataset(self._stated)
+            return load_dataset(stated, card.encoder if card and goes_on else None)
+
+    @cached_property
+    def earlier_run(self) -> EarlierRun | None:
+        """What `training.start_from` names."""
+        if (folder := self._stated.training.start_from) is None:
+            return None
+        with self.naming_errors():
+            return EarlierRun.read(folder, self._stated_model)
+
+    @property
+    def bought(self) -> Contract | None:
+        """That of the earlier run, if training goes on from its model."""
+        return self.earlier_run.contract if self.earlier_run and self.task.start else None
+
+    @cached_property
+    def brought(self) -> Brought | None:
+        """The better of the publisher's models that are only to be beaten: an estimator, and an earlier run's."""
+        scenario, found = self.scenario, []
+        with self.naming_errors():
+            if scenario.estimator is not None:
+                found.append(brought_estimator(scenario.estimator, self.task, scenario.training))
+            if self.earlier_run and not self.task.start:
+                found.append(self.earlier_run.as_rival(self.task))
+        return max(found, key=lambda one: one.expected.accuracy, default=None)
+
+    @property
+    def brought_is_best(self) -> bool:
+        """Whether the publisher would use that alone, by its own rows. A stated score stands in any case."""
+        if self.brought is None or isinstance(self.scenario.baseline, float):
+            return False
+        return self.own_rows is None or self.brought.expected.accuracy > self.own_rows.alone.accuracy
 
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
@@ -104,11 +141,16 @@ class Job:
         if self._chooses_model:
             is_linear = not training.is_boosting or regression_does_better(self._task_for(None))
             return Builtin("linear" if is_linear else "trees", training.hidden, training.channels)
+        return self._stated_model
+
+    @cached_property
+    def _stated_model(self) -> Any:
+        training = self._stated.training
         if not isinstance(training.model, str):
             return training.model
         if training.model in KINDS:
             return Builtin(training.model, training.hidden, training.channels)
-        return import_object(training.model, self.scenario.folder)
+        return import_object(training.model, self._stated.folder)
 
     @property
     def _chooses_model(self) -> bool:
@@ -245,7 +287,7 @@ class Job:
             raise scenario.problem(f"a private {training.metric} needs two classes. Change training.metric.")
         if training.whiten and not centred:
             raise scenario.problem("training.whiten needs centred inputs. Set training.standardise = true.")
-        labels, loss = self.dataset.publisher.labels, training.own_loss
+        labels, loss, earlier = self.dataset.publisher.labels, training.own_loss, self.earlier_run
         if training.power and len(labels) and (labels.min() < 0 or not labels.any()):
             found = f"include {labels.min():g}" if labels.any() else "are all 0"
             raise scenario.problem(
@@ -267,6 +309,7 @@ class Job:
             loss=import_object(loss, scenario.folder) if isinstance(loss, str) else loss,
             power=training.power,
             is_boosted=training.is_boosting,
+            start=earlier.start_for(self.dataset, training.power) if earlier and training.is_boosting else None,
         )
 
     @cached_property

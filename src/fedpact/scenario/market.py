@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     BeforeValidator,
     Field,
+    PlainSerializer,
     PlainValidator,
     ValidationError,
     ValidationInfo,
@@ -21,6 +22,7 @@ from fedpact.errors import InputError, suggest
 from fedpact.mechanisms.registry import MECHANISMS
 from fedpact.scenario.fields import (
     AS_TEXT,
+    IN_PYTHON,
     MAX_OWNERS,
     MAX_WORKERS,
     TEXT_SCHEMA,
@@ -42,13 +44,17 @@ from fedpact.tables import plain_name
 
 
 def _baseline(value: Any) -> Any:
-    if value in ("own-rows", "none", None):
+    if value is None or (isinstance(value, str) and value in ("own-rows", "none")) or hasattr(value, "predict"):
         return value
     if type(value) is not bool and isinstance(value, Real) and -1 <= float(value) <= 1:
         return float(value)
-    raise ValueError(f'is {value!r}. Give "own-rows", "none", or the score of your model as a fraction such as 0.85.')
+    raise ValueError(
+        f'is {value!r:.80}. Give "own-rows", "none", or the score of your model as a fraction such as 0.85. '
+        "From Python, a fitted estimator will do too."
+    )
 
 
+_BASELINE_AS_JSON = PlainSerializer(lambda value: IN_PYTHON if hasattr(value, "predict") else value, when_used="json")
 _BASELINE_SCHEMA = WithJsonSchema({"anyOf": [{"enum": ["own-rows", "none"]}, {"type": "number", "maximum": 1}]})
 
 
@@ -63,8 +69,8 @@ class PublisherSection(Section):
     """Ask for the best model that costs at most this in all, in place of the most profitable one."""
     target_accuracy: Fraction | None = None
     """Ask for the cheapest plan whose forecast reaches this."""
-    baseline: Annotated[Any, PlainValidator(_baseline), _BASELINE_SCHEMA] = None
-    """What a federation must beat: "own-rows", a model's score, or "none". By default, "own-rows" if there are any."""
+    baseline: Annotated[Any, PlainValidator(_baseline), _BASELINE_AS_JSON, _BASELINE_SCHEMA] = None
+    """What a federation must beat: "own-rows" (the default, if there are any), a score, an estimator, or "none"."""
     name: Name | None = None
     """Who asks, as an offer names it to owners."""
     purpose: Annotated[str, Field(min_length=1, max_length=2000)] | None = None

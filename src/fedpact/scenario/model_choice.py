@@ -17,4 +17,6 @@ def regression_does_better(spec: TaskSpec) -> bool:
     columns = spec.dataset.encoder.columns
     if columns and all(column.text for column in columns):
         return True
+    if spec.start and spec.start.saved.terms:
+        return False
     return spec.dataset.publisher.person_count >= _ENOUGH_TO_RULE_OUT_TREES and not own_model_of(spec).ensemble.terms

@@ -89,6 +89,8 @@ class Scenario(Section):
             raise ValueError("has neither a market nor privacy.clients. Give the number of owners.")
         if self.baseline == "own-rows" and self.training.dataset is None:
             raise ValueError("has the baseline own-rows, but no training.dataset. Name the data, or give a score.")
+        if self.training.start_from and self.training.dataset is None:
+            raise ValueError("has training.start_from, but no training.dataset to score its model on. Name the data.")
         return self
 
     @model_validator(mode="after")
@@ -110,6 +112,7 @@ class Scenario(Section):
             "training.warm_start": training.warm_start,
             "local_steps above 1": max(steps) > 1,
             'the baseline "own-rows"': self.baseline == "own-rows",
+            "training.start_from": training.start_from,
             "market.appraisal": self.market and self.market.appraisal,
         }
         if key := next((key for key, stated in for_gradients.items() if stated), None):
@@ -135,6 +138,7 @@ class Scenario(Section):
             raise ValueError('has training.columns, which need private sums. Set privacy.aggregation = "secure".')
         needs_rows = {
             "training.warm_start": self.starts_warm,
+            "training.start_from": self.training.start_from,
             "training.whiten": self.training.whiten,
             "training.class_weights": self.training.class_weights,
             "training.holdout": self.training.holdout,
@@ -178,11 +182,19 @@ class Scenario(Section):
 
     @property
     def baseline(self) -> str | float:
-        """`publisher.baseline`. By default it is the publisher's rows, if it has any."""
+        """`publisher.baseline`. By default the publisher's rows, if it has any. An estimator adds to those."""
+        if self.estimator is not None:
+            return "own-rows"
         stated = self.publisher.baseline if self.publisher else None
         if stated is not None:
             return stated
         return "own-rows" if self._can_train_alone else "none"
+
+    @property
+    def estimator(self) -> Any:
+        """`publisher.baseline`, if that is a fitted model."""
+        stated = self.publisher.baseline if self.publisher else None
+        return stated if hasattr(stated, "predict") else None
 
     @property
     def solver(self) -> Any:

@@ -113,7 +113,7 @@ class Training(TableKeys):
     """The data, the model and the rounds."""
 
     dataset: Annotated[Any, PlainValidator(_dataset), AS_TEXT, TEXT_SCHEMA] = None
-    """Your own file or folder, or "digits", "breast-cancer", "mnist", "fashion-mnist", "emnist" or "emnist-SPLIT"."""
+    """Your own file or folder, or "census", "digits", "breast-cancer", "mnist", "fashion-mnist", "emnist[-SPLIT]"."""
     data_dir: Location | None = None
     """A folder that holds a named data set's files, so that nothing is downloaded."""
     publisher_rows: Annotated[Whole, Field(ge=10)] | None = None
@@ -159,7 +159,7 @@ class Training(TableKeys):
     metric: Literal["accuracy", "balanced_accuracy", "auc", "average_precision", "r2"] | None = None
     """What "accuracy" means in plans and results. By default "accuracy", or "r2" for regression."""
     model: Annotated[Any, code_or(*KINDS), AS_TEXT, TEXT_SCHEMA] = "mlp"
-    """"trees", "linear", "mlp", "cnn", or "my_module:build", which runs that code. Tables get "trees" by default."""
+    """"trees", "linear", "mlp", "cnn", or "my_module:build", which runs that code. Tables get "trees"."""
     loss: Annotated[Any, code_or(*_POWERS, optional=True), AS_TEXT, TEXT_SCHEMA] = None
     """"poisson" for counts, "tweedie" for amounts, or "my_module:loss", a function that gives each example's loss."""
     tweedie_power: Annotated[float, Field(gt=1, le=2)] | None = None
@@ -172,6 +172,10 @@ class Training(TableKeys):
     """Gradient descent: choose each setting that is not stated, with `privacy.clip` and `sample_rate`. On by default."""
     warm_start: bool | None = None
     """Start from the model of the publisher's rows, and keep training on them. On by default, if there are any."""
+    start_from: Location | None = None
+    """An earlier run's folder. Its model is the one to beat, and boosting goes on from it."""
+    correct_mean: bool = True
+    """Gradient descent on a number: undo the bias of clipping, and keep amounts from being negative."""
     whiten: bool | None = None
     """Whiten inputs by the publisher's rows. By default, for "linear" and "mlp" under `tune` or `warm_start`."""
     class_weights: bool = False
@@ -333,6 +337,9 @@ class Training(TableKeys):
 
     def settings(self, **more: Any) -> TrainingSettings:
         """The keys that go into a contract, with `more` from other sections and the algorithm's statistics."""
-        keys = dict(self) | {"warm_start": None} | more
+        corrects = (
+            self.correct_mean and self.is_gradient_descent and self.task == "regression" and self.own_loss is None
+        )
+        keys = dict(self) | {"warm_start": None, "correct_mean": corrects} | more
         quotas = algorithm_named(self.algorithm).quotas(TrainingSettings(**keys))
         return TrainingSettings(**keys, statistics=tuple(quotas))
