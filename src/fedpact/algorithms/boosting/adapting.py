@@ -64,7 +64,7 @@ def adapted(own: OwnModel, start: Ensemble | None, joint: Ensemble, publisher: E
     share, shift = float(chances.sum(axis=0) @ _SHARES), np.tensordot(chances, shifts, 2)
     if share < _LEAST_SHARE and chances[0].sum() < 0.5:
         return Adapted(own.ensemble, 0.0)
-    return Adapted(_between(own.ensemble, joint, share, shift), max(share, 0.01))
+    return Adapted(between(own.ensemble, joint, share, shift), max(share, 0.01))
 
 
 def _level_gap(link: Link, theirs: Floats, scores: Floats) -> float:
@@ -114,7 +114,7 @@ class _Judge:
         return ((self._truths - means) * factors) @ self._weights, curvatures @ self._weights
 
 
-def _between(own: Ensemble, joint: Ensemble, share: float, shift: Floats) -> Ensemble:
+def between(own: Ensemble, joint: Ensemble, share: float, shift: Floats) -> Ensemble:
     """The terms that the joint model has from the publisher's stand just once."""
     common = len(own.terms) if _begins_with(joint, own) else 0
     terms = (

@@ -52,7 +52,7 @@ class Histograms(Statistic):
 
     def vectors(self, rows: Examples, query: Query) -> NDArray[Any]:
         *columns, label = self._asked(query)
-        features, labels = rows.features.reshape(len(rows), -1), rows.labels[:, None]
+        features, labels = rows.features.reshape(len(rows), math.prod(self.card.encoder.shape)), rows.labels[:, None]
         marks = [column.bins(features)[:, None] == np.arange(column.size) for column in columns]
         last = labels + 1 if label.categories else replace(label, first=0).bins(labels)[:, None]
         return np.hstack([*marks, last == np.arange(label.size)]) / math.sqrt(len(columns) + 1)

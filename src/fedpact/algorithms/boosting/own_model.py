@@ -54,13 +54,18 @@ def own_model_of(spec: TaskSpec) -> OwnModel:
     return _LAST[key]
 
 
-def fit_own_model(encoder: Encoder, rows: Examples, power: float | None = None) -> OwnModel:
-    """With a stated `power`, the loss is Tweedie's. Otherwise skewed amounts get that if it fits them as well."""
+def fit_own_model(
+    encoder: Encoder, rows: Examples, power: float | None = None, like: Ensemble | None = None
+) -> OwnModel:
+    """With a stated `power`, the loss is Tweedie's. Otherwise skewed amounts get that if it fits them as well.
+
+    It takes the bins and the link of a model that it is to be `like`, so that the two can be blended.
+    """
     parts = folds(rows.labels, min(_FOLDS, rows.person_count), np.random.default_rng(1), rows.persons)
     parts = parts[: -(-_ENOUGH_SCORED // len(parts[0]))]
-    columns = columns_from_rows(encoder, rows.features)
+    columns = like.columns if like else columns_from_rows(encoder, rows.features)
     candidates = []
-    for link in links_for(encoder, rows, power):
+    for link in [like.link] if like else links_for(encoder, rows, power):
         start = link.constant_scores(rows.labels)
         candidates.append(
             _Candidates(Ensemble.constant(encoder, link, columns, start), rows, parts, power or SKEWED_POWER)

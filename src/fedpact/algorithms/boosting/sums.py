@@ -105,6 +105,11 @@ class Question:
         lengths = [*cells, *cells, outputs * (inputs + 1), 1, 1, 1, QUIET]
         return lengths, [*[shares.pulls] * count, *[shares.curvatures] * count, *shares[2:], 1.0]
 
+    @property
+    def size(self) -> int:
+        """The length of a vector. It takes no memory, so that one which is too long can be refused."""
+        return sum(self._layout[0])
+
     @cached_property
     def factors(self) -> Floats:
         """The root of the share of each number in a vector."""
@@ -150,7 +155,7 @@ class Sums(Statistic):
         return self._asked[1]
 
     def size(self, query: Query) -> int:
-        return len(self.question(query).factors)
+        return self.question(query).size
 
     def vectors(self, rows: Examples, query: Query) -> NDArray[Any]:
         """`means` gives the sum of these by a faster way."""

@@ -51,7 +51,7 @@ def columns_of(encoder: Encoder) -> Iterator[BinnedColumn]:
         return
     first = 0
     for column in encoder.columns:
-        if not column.text:
+        if column.width and not column.text:
             yield BinnedColumn(first, min(len(column.categories or ()), MOST_BINS - 1))
         first += column.width
 

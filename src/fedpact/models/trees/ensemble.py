@@ -69,8 +69,9 @@ class Ensemble:
         return cls(encoder, link, tuple(columns), scores, np.zeros((link.width, math.prod(encoder.shape))))
 
     def inputs(self, features: NDArray[Any]) -> NDArray[np.float32]:
-        """What the linear term takes, as (rows, inputs)."""
-        return self.encoder.inputs(features).reshape(len(features), self.slopes.shape[1]).astype(np.float32, copy=False)
+        """What the linear term takes, as (rows, inputs). Steep slopes would show the others' effect on a last bit."""
+        inputs = self.encoder.inputs(features, row_by_row=True)
+        return inputs.reshape(len(features), self.slopes.shape[1]).astype(np.float32, copy=False)
 
     def linear_term(self, inputs: NDArray[np.float32]) -> Floats:
         """With the intercept. A product of matrices would round a row by its place among the others."""
