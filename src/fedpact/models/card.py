@@ -1,12 +1,13 @@
 """What a model's file holds beside its weights. Reading it needs no PyTorch."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from fedpact.data.dictionary import DictionaryEntry
 from fedpact.data.encoder import Encoder
 from fedpact.errors import InputError
+from fedpact.models.blend import Blend
 from fedpact.models.builtin import Builtin
 from fedpact.models.scaling import OutputScaling
 from fedpact.records import Record, omitted_if
@@ -41,6 +42,11 @@ class ModelCard(Record):
     """Whether its file holds an `Ensemble`, and no network's weights."""
     entries: tuple[DictionaryEntry, ...] = omitted_if(())
     """What the publisher's rows look like, to hold new rows against."""
+    power: Annotated[float, Field(ge=1, le=2)] | None = omitted_if(None)
+    """Of a network's Tweedie loss. Its output is then a logarithm."""
+    blend: Blend | None = omitted_if(None)
+    own: "ModelCard | None" = omitted_if(None)
+    """That of the publisher's own model, where the file holds it too, for the `blend`."""
 
     def check_frozen(self, module: "nn.Module", whose: str) -> None:
         """Refuse a `module` whose frozen weights are not the pinned ones."""
@@ -68,6 +74,9 @@ class ModelCard(Record):
             ),
             3: (
                 self.is_ensemble,
+                self.power,
+                self.blend,
+                self.scaling and self.scaling.curve,
                 encoder.shown_marks,
                 encoder.extractor and encoder.extractor.any_script,
                 *(column.duration or column.gaps for column in columns),

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from fedpact.models import modules
 from fedpact.models.layer_gradients import ExampleGradients
-from fedpact.models.losses import LOSSES, Loss
+from fedpact.models.losses import LOSSES, Loss, Tweedie
 from fedpact.models.per_example import ExamplesDifferError, example_gradients
 from fedpact.privacy.clipping import clip_factors, clip_rows
 from fedpact.targets import Target
@@ -32,7 +32,7 @@ class Batch:
 class Learner:
     """The vector holds each trainable parameter once, and then `statistics`: buffers that training changes.
 
-    It trains on the loss of its `target`, or on the user's `loss`.
+    It trains on the loss of its `target`, on Tweedie's with a `power`, or on the user's `loss`.
     If `forgetful`, each pass goes through a new copy of the module and the loss, so neither keeps a record.
 
     `vectorised` says whether many examples' gradients come from one pass. `copied` are the parameters that this takes
@@ -48,9 +48,12 @@ class Learner:
         statistics: Sequence[str] = (),
         forgetful: bool = False,
         loss: Loss | None = None,
+        power: float | None = None,
     ) -> None:
         self.module, self.target, self.width, self.vectorised = module, target, target.width, True
-        self._loss, self._padding = loss or LOSSES[target.loss].each, modules.padding_token(module)
+        self._tweedie = Tweedie.of(power, target) if power else None
+        self._built_in = self._tweedie or LOSSES[target.loss]
+        self._loss, self._padding = loss or self._built_in.each, modules.padding_token(module)
         self._pristine_loss = copy.deepcopy(self._loss) if forgetful else self._loss
         self._is_training = False
         self._pristine = modules.copy_of(module) if forgetful else None
@@ -74,7 +77,11 @@ class Learner:
 
     def loss_gradient(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """The gradient of the target's loss at the outputs. A fast path never serves a loss of the user's."""
-        return LOSSES[self.target.loss].gradient(outputs, labels)
+        return self._built_in.gradient(outputs, labels)
+
+    def linked(self, outputs: Tensor) -> Tensor:
+        """What the target takes, from what the module gives."""
+        return self._tweedie.linked(outputs) if self._tweedie else outputs
 
     def initial(self) -> Tensor:
         """The model as it was built."""
@@ -113,20 +120,24 @@ class Learner:
     def _mask_of(self, features: Tensor) -> int | None:
         return None if features.is_floating_point() else self._padding
 
-    @torch.no_grad()
-    def outputs(self, parameters: Tensor, features: Tensor) -> Tensor:
-        """`forward` in evaluation mode, in batches and without gradients."""
+    def _prepare_to_evaluate(self) -> None:
         was_training, self._is_training = self._is_training, False
         self._forget()
         self._is_training = was_training
+
+    @torch.no_grad()
+    def outputs(self, parameters: Tensor, features: Tensor) -> Tensor:
+        """`forward` in evaluation mode, `linked`, in batches and without gradients."""
+        self._prepare_to_evaluate()
         named, found = self.named(parameters.clone()), parameters.new_empty(len(features), self.width)
         for rows, group in modules.by_length(features, self._mask_of(features)):
             size = 500 if self._padding is None else 32
             found[rows] = torch.cat([self.forward(named, part) for part in group.split(size)])
-        return found
+        return self.linked(found)
 
+    @torch.no_grad()
     def outputs_apart(self, parameters: Tensor, features: Tensor) -> Tensor:
-        """`outputs` for private rows. Each passes through the model alone, and one on which it fails gives zeros."""
+        """`outputs` for private rows. The model sees one at a time, and one on which it fails gives zeros."""
 
         def alone(row: Tensor) -> Tensor:
             try:
@@ -134,7 +145,16 @@ class Learner:
             except Exception:
                 return parameters.new_zeros(1, self.width)
 
-        return torch.cat([alone(row) for row in features.split(1)])
+        def apart(rows: Tensor) -> Tensor:
+            if self.vectorised and self._padding is None:
+                with suppress(Exception):
+                    self._prepare_to_evaluate()
+                    one = partial(Learner.forward, self, self.named(parameters.clone()))
+                    found = torch.vmap(one, randomness="different")(rows[:, None])
+                    return self.linked(found.reshape(len(rows), self.width).to(parameters))
+            return torch.cat([alone(row) for row in rows.split(1)])
+
+        return torch.cat([apart(rows) for rows in features.split(500)])
 
     @contextmanager
     def training(self, seed: int) -> Iterator[None]:

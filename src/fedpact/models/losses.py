@@ -1,15 +1,18 @@
 """The loss that each kind of target trains on."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from fedpact.targets import LossName
+from fedpact.targets import LossName, Target
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 """From a batch's outputs and labels to each example's loss."""
+_LARGEST_LOG = 20.0
 
 
 class BuiltinLoss(NamedTuple):
@@ -50,3 +53,39 @@ LOSSES: dict[LossName, BuiltinLoss] = {
     "sigmoid": BuiltinLoss(_sigmoid, _sigmoid_gradient),
     "squared": BuiltinLoss(_squared, _squared_gradient),
 }
+
+
+@dataclass(frozen=True)
+class Tweedie:
+    """For an amount whose variance goes with this `power` of its mean. The power 1 is Poisson's, and 2 the gamma's.
+
+    A model's output is the logarithm of its mean, as a multiple of the public mean. That is `unit` encoded labels.
+    """
+
+    power: float
+    unit: float
+
+    @classmethod
+    def of(cls, power: float, target: Target) -> "Tweedie":
+        """For labels as the `target` encodes them."""
+        return cls(power, -float(target.encode(np.zeros(1))[0]))
+
+    def multiples(self, labels: Tensor) -> Tensor:
+        """Encoded `labels` over the public mean. A negative one counts as zero."""
+        return (1 + labels / self.unit).clamp(min=0)
+
+    def each(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """Half of each example's deviance, but for a term that depends on its label alone."""
+
+        def integral(rate: float) -> Tensor:
+            return (rate * outputs[:, 0]).expm1() / rate if rate else outputs[:, 0]
+
+        return integral(2 - self.power) - self.multiples(labels) * integral(1 - self.power)
+
+    def gradient(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """With respect to the outputs."""
+        return ((1 - self.power) * outputs).exp() * (outputs.exp() - self.multiples(labels)[..., None])
+
+    def linked(self, outputs: Tensor) -> Tensor:
+        """The means, as encoded labels."""
+        return outputs.clamp(max=_LARGEST_LOG).expm1() * self.unit

@@ -1,6 +1,6 @@
 """A PyTorch module as a file, and as a `Predictor`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,10 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fedpact.errors import InputError
+from fedpact.models.blend import OWN_PREFIX
 from fedpact.models.building import build_model, layer_names
 from fedpact.models.card import ModelCard
+from fedpact.models.ensemble_predictor import EnsemblePredictor
 from fedpact.models.learner import Learner
 from fedpact.models.predictor import Predictor, pretrained_beside
+from fedpact.models.trees.ensemble import Ensemble
 
 
 def model_file(card: ModelCard, state: dict[str, Tensor]) -> bytes:
@@ -24,13 +27,26 @@ def model_file(card: ModelCard, state: dict[str, Tensor]) -> bytes:
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkPredictor(Predictor):
-    """Its outputs are those of `module`, calibrated as the card says."""
+    """Its outputs are those of `module`, calibrated, and blended with the publisher's `own` as the card says."""
 
     module: nn.Module
+    own: Predictor | None = None
 
     @classmethod
     def read(cls, path: Path, card: ModelCard, model: Any) -> Self:
         """From the file that has this `card`. It holds no code, so a `model` of the user's must be passed again."""
+        try:
+            state = safetensors.torch.load_file(path)
+        except (safetensors.SafetensorError, KeyError) as error:
+            raise InputError(f"{path} is damaged: {error}. Restore it, or have it made again.") from error
+        if card.own is None:
+            return cls._of(path, card, model, state)
+        ours = {key.removeprefix(OWN_PREFIX): state.pop(key) for key in list(state) if key.startswith(OWN_PREFIX)}
+        own = _ensemble_of(path, card.own, ours) if card.own.is_ensemble else cls._of(path, card.own, model, ours)
+        return replace(cls._of(path, card, model, state), own=own)
+
+    @classmethod
+    def _of(cls, path: Path, card: ModelCard, model: Any, state: dict[str, Tensor]) -> Self:
         if model is None and card.builtin is None:
             raise InputError(
                 f"{path} holds the weights of your own model, but no code. Pass it: load_model(path, build)."
@@ -42,14 +58,23 @@ class NetworkPredictor(Predictor):
             )
         card.check_frozen(module, f"those that {path} was trained with")
         try:
-            built, state = module.state_dict(), safetensors.torch.load_file(path)
+            built = module.state_dict()
             module.load_state_dict({key: built[key] for key in (card.frozen.keys if card.frozen else ())} | state)
-        except (RuntimeError, safetensors.SafetensorError, KeyError) as error:
+        except (RuntimeError, KeyError) as error:
             raise InputError(f"{path} was saved from another model. Pass the one that was trained. {error}") from error
         return cls(card=card, pretrained=pretrained_beside(path), module=module.eval())
 
     def outputs_of(self, features: NDArray[Any]) -> NDArray[Any]:
-        encoder = self.card.encoder
-        learner = Learner(self.module, encoder.target)
-        outputs = learner.outputs(learner.initial(), torch.from_numpy(encoder.inputs(features)))
-        return (self.card.scaling.apply(outputs) if self.card.scaling else outputs).numpy()
+        card, encoder = self.card, self.card.encoder
+        learner = Learner(self.module, encoder.target, power=card.power)
+        raw = learner.outputs(learner.initial(), torch.from_numpy(encoder.inputs(features)))
+        outputs = (card.scaling.apply(raw) if card.scaling else raw).numpy()
+        return card.blend.apply(self.own.outputs_of(features) if self.own else 0.0, outputs) if card.blend else outputs
+
+
+def _ensemble_of(path: Path, card: ModelCard, state: dict[str, Tensor]) -> Predictor:
+    try:
+        ensemble = Ensemble.of({key: value.numpy() for key, value in state.items()}, card.encoder)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {error}. Restore it, or have it made again.") from error
+    return EnsemblePredictor(card=card, ensemble=ensemble)

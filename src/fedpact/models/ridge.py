@@ -24,6 +24,20 @@ def ridge_fits(
     return _FITS[target.loss](inputs, encoded, target.width, penalties, weights)
 
 
+def tweedie_fits(inputs: NDArray[Any], multiples: NDArray[Any], power: float, penalties: Sequence[float]) -> Fits:
+    """The same under Tweedie's loss and a logarithmic link, for labels that are `multiples` of their mean."""
+    from sklearn.exceptions import ConvergenceWarning  # slow to import
+    from sklearn.linear_model import TweedieRegressor
+
+    model = TweedieRegressor(power=power, link="log", warm_start=True, max_iter=300)
+    for penalty in penalties:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore", ConvergenceWarning)  # what it has reached is scored like any other fit
+            model.set_params(alpha=penalty / len(inputs))
+            model.fit(inputs.astype(np.float64), multiples.clip(min=1e-6))  # the power 2 takes no zero
+        yield model.coef_[None].copy(), np.array([model.intercept_])
+
+
 def _squared(
     inputs: NDArray[Any], labels: NDArray[Any], width: int, penalties: Sequence[float], weights: Floats | None
 ) -> Fits:

@@ -35,6 +35,7 @@ def learner_for(
     *,
     private: bool,
     loss: Loss | None = None,
+    power: float | None = None,
 ) -> Learner:
     """The fastest `Learner` that can train `module`, found by trying it on a few examples that are not private.
 
@@ -48,7 +49,7 @@ def learner_for(
         if not any(parameter.requires_grad for parameter in module.parameters()):
             raise InputError("training.model has no trainable parameter. Unfreeze some.")
         if width == target.width and loss is None and (fast := _fast_path(module, features)):
-            return fast(module, target)
+            return fast(module, target, power=power)
         if target.loss != "squared":
             _refuse_probabilities(module, features, width)
         changed = _changed_buffers(module, features, width)
@@ -56,7 +57,7 @@ def learner_for(
             first_seen = [name for name, now in module.named_buffers() if not now.equal(built.get(name, now))]
             _refuse_leaks(module, features, [*changed, *first_seen])
         statistics = [name for name in changed if module.get_buffer(name).is_floating_point()]
-        learner = Learner(module, target, statistics, forgetful=private, loss=loss)
+        learner = Learner(module, target, statistics, forgetful=private, loss=loss, power=power)
         _refuse_failing_gradients(learner, features, labels)
         if private:
             _choose_path(learner, features, labels)

@@ -56,7 +56,12 @@ def card_problems(card: ModelCard, offered: Encoder, where: str) -> Iterator[str
         "metric": card.metric in card.encoder.target.metrics,
         "builtin": builtin is None or (builtin.kind in kinds and min(builtin.hidden, *builtin.channels) > 0),
         "scaling": card.scaling is None or len(card.scaling.offsets) == card.encoder.outputs,
+        "power": card.power is None or (not card.encoder.target.names and card.encoder.label_centre > 0),
+        "blend": card.blend is None or len(card.blend.shifts) == card.encoder.outputs,
+        "own": (card.own is not None) == bool(card.blend and card.blend.share < 1)
+        and not (card.own and card.own.blend),
     }
+    yield from card_problems(card.own, offered, where) if card.own and fits["own"] else ()
     yield from encoder_problems(card.encoder, where)
     yield from _misfits(fits, where)
 

@@ -22,6 +22,7 @@ _RELEASES = {
     "update": "update of the model",
     "means": "sum for your columns' centres",
     "spreads": "sum for your columns' scales",
+    "levels": "sum of how far your labels lie from the model's numbers",
     "score": "count for the model's score",
 }
 _PRICES = {

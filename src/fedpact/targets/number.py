@@ -87,7 +87,8 @@ class Number(Target):
         return self.centre - self.scale, self.centre + self.scale
 
     def expected(self, outputs: Array) -> Array:
-        return outputs.astype(np.float64) * self.scale + self.centre
+        numbers = outputs.astype(np.float64) * self.scale + self.centre
+        return np.where(np.abs(numbers) < 1e-6 * abs(self.centre), 0, numbers)  # or rounding leaves a zero negative
 
     def decide(self, outputs: Array, metric: str) -> Array:
         return self.expected(outputs)[..., 0]

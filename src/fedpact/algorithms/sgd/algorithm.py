@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fedpact.algorithms import private_score
+from fedpact.arrays import Floats
 from fedpact.contract import AuditTerms, OwnerContract, Quota, TrainingSettings, Valuation
 from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder
@@ -21,6 +22,7 @@ from fedpact.federation.statistic import Arrays, Query, Statistic
 from fedpact.federation.task import TaskSpec
 from fedpact.ledger.records import Round
 from fedpact.models.card import ModelCard
+from fedpact.models.scaling import OutputScaling
 from fedpact.parallel import one_thread
 
 if TYPE_CHECKING:
@@ -32,7 +34,9 @@ if TYPE_CHECKING:
 ONE_PLAIN_OWNER: dict[str, Any] = {"participation": 1.0, "weighting": "size", "aggregation": "local", "secure": None}
 """Changes to a run's settings for a trial, in which one owner adds the noise of all."""
 _LEAST_THREADED_WORK = 1e7  # parameters times samples. Below it, waking threads takes longer than they save.
+_MOST_LEVEL_ROWS = 20_000
 _UPDATE = Quota(statistic="update")
+_LEVELS = Quota(statistic="levels", count=3, when="at the end")
 _WITHOUT_PUBLIC_ROWS = (
     Quota(statistic="means", when="once"),
     Quota(statistic="spreads", when="once"),
@@ -65,18 +69,21 @@ class GradientDescent(Algorithm):
         self._lacks_rows = bool(settings.secure and settings.secure.private_statistics)
         self._scaling: Encoder | None = None
         """What owners encode their rows with, once private sums have settled that."""
+        self._curve: Floats | None = None
+        """What corrects a number's mean, after the last round."""
         self._number = 0
 
     @classmethod
     def quotas(cls, settings: TrainingSettings) -> Sequence[Quota]:
-        return (_UPDATE, *(_WITHOUT_PUBLIC_ROWS if settings.secure and settings.secure.private_statistics else ()))
+        lacks_rows = settings.secure and settings.secure.private_statistics
+        return (_UPDATE, *(_WITHOUT_PUBLIC_ROWS if lacks_rows else ()), *[_LEVELS] * settings.correct_mean)
 
     @classmethod
     def trained(
         cls, task: "LearningTask", settings: TrainingSettings, owners: Sequence[OwnerContract], examples: Examples
     ) -> "Tensor":
         """The model of a whole run in memory, in which each owner has just its samples of `examples`, in turn."""
-        algorithm = cls(task.spec, settings, owners, task)
+        algorithm = cls(task.spec, settings.model_copy(update={"correct_mean": False}), owners, task)
         federation = Federation(algorithm)
         federation.finish(federation.simulation(examples.as_rows(), [owner.samples for owner in owners]))
         return algorithm.server.model
@@ -125,9 +132,9 @@ class GradientDescent(Algorithm):
         if self._publisher and number == 1 and not only_measured:
             server.parameters = self._publisher.first_model
         if self._lacks_rows and number == 1:
-            self._adopt(
-                private_scaling.settled(self.spec.dataset.encoder, round_, counted=bool(settings.person_column))
-            )
+            stated = self.spec.dataset.encoder
+            settled = private_scaling.settled(stated, round_, counted=bool(settings.person_column))
+            self._adopt(private_scaling.in_proportion(settled, stated) if self.spec.power else settled)
 
         def see(replies: Replies) -> None:
             updates = server.updates_of(replies)
@@ -149,15 +156,32 @@ class GradientDescent(Algorithm):
         if none_finite or not server.parameters.isfinite().all():
             raise self._diverged()
         found = auditor.findings(server) if auditor else {}
+        if settings.correct_mean and number == settings.rounds:
+            self._curve = self._asked_curve(round_)
         if self._lacks_rows and number == settings.rounds:
             query = self._query("score", server.model)
             found |= private_score.asked_score(round_, query, self.task.first_card, settings, self.owners)
         return found
 
+    def _asked_curve(self, round_: OpenRound) -> Floats:
+        from fedpact.algorithms.sgd.levels import asked_curve
+
+        task, model = self.task, self.server.model
+        public = np.zeros(0), np.zeros(0)
+        if len(task.data.publisher):
+            rows = task.encoded(task.data.publisher.take(slice(_MOST_LEVEL_ROWS)))
+            public = task.learner.outputs(model, rows.features)[:, 0].cpu().numpy(), rows.labels.cpu().numpy()
+        query, count = self._query("levels", model), self.settings.quota("levels").count
+        return asked_curve(round_, query, count, self.owners, public, task.output_limits)
+
+    def _output_scaling(self) -> OutputScaling | None:
+        return self.task.scaling(self.server.model) if self._curve is None else OutputScaling.along(self._curve)
+
     def _query(self, statistic: str, parameters: "Tensor") -> Query:
         from fedpact.algorithms.scaling import scaling_arrays
 
         arrays = {"parameters": parameters.cpu().numpy(), **(scaling_arrays(self._scaling) if self._scaling else {})}
+        arrays |= {} if self._curve is None else {"curve": self._curve}
         is_corrected = statistic == "update" and self.settings.algorithm == "scaffold"
         return Query(statistic, arrays, self.server.correction_arrays if is_corrected else None)
 
@@ -171,7 +195,7 @@ class GradientDescent(Algorithm):
     def test_score(self) -> float | None:
         if not len(self.task.data.test):
             return None
-        if np.isnan(score := self.task.score(self.server.model, self.task.test)):
+        if np.isnan(score := self.task.score(self.server.model, self.task.test, self._output_scaling())):
             raise self._diverged()
         return score
 
@@ -179,20 +203,24 @@ class GradientDescent(Algorithm):
         state = {name: value.cpu().numpy() for name, value in self.server.state().items()}
         if self._scaling:
             state["encoder"] = np.frombuffer(self._scaling.model_dump_json().encode(), np.uint8)
-        return state
+        return state if self._curve is None else state | {"curve": self._curve}
 
     def restore(self, state: Arrays) -> None:
-        self.server.restore({name: array for name, array in state.items() if name != "encoder"})
+        self.server.restore({name: array for name, array in state.items() if name not in ("encoder", "curve")})
+        self._curve = state.get("curve")
         if "encoder" in state:
             self._adopt(Encoder.model_validate_json(state["encoder"].tobytes()))
 
     def result(self, rounds: Sequence[Round], baseline: Baseline) -> AlgorithmResult:
         from fedpact.algorithms.sgd.diagnosis import Diagnosis
-        from fedpact.algorithms.sgd.model_choice import Fitted, choose_model
+        from fedpact.algorithms.sgd.fitted import FittedNetwork
+        from fedpact.algorithms.sgd.model_choice import ModelChoice
+        from fedpact.models.network_predictor import model_file
 
+        joint = FittedNetwork(self.task, self.server.model, self._output_scaling())
         if not len(self.task.data.test):
-            return private_score.outcome(self.card, self.task.model_file(self.server.model), rounds[-1], baseline)
-        choice = choose_model(Fitted(self.task, self.server.model), baseline)
+            return private_score.outcome(self.card, model_file(*joint.contents()), rounds[-1], baseline)
+        choice = ModelChoice(joint, baseline, self.settings.warm_start)
 
         def trial(owner: OwnerContract, rows: Examples) -> "Tensor":
             return self.trained(self.task, self.settings.model_copy(update=ONE_PLAIN_OWNER), [owner], rows)

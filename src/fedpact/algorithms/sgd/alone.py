@@ -13,7 +13,7 @@ from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.contract import AloneSettings, LocalTraining
 from fedpact.data.dataset import Examples
 from fedpact.federation.randomness import RandomSource
-from fedpact.models.ridge import ridge_fits
+from fedpact.models.ridge import ridge_fits, tweedie_fits
 
 _BATCH = 64
 
@@ -40,7 +40,11 @@ def _regressions(task: LearningTask, penalties: Sequence[float], rows: Examples)
     encoder, whitening = task.encoder, task.encoder.whitening
     inputs = encoder.model_copy(update={"whitening": None}).inputs(rows.features).reshape(len(rows), -1)
     weights = np.array(encoder.class_weights)[rows.labels] if encoder.class_weights else None
-    for slopes, biases in ridge_fits(encoder.target, inputs, encoder.target.encode(rows.labels), penalties, weights):
+    if power := task.spec.power:
+        fits = tweedie_fits(inputs, rows.labels / encoder.label_centre, power, penalties)
+    else:
+        fits = ridge_fits(encoder.target, inputs, encoder.target.encode(rows.labels), penalties, weights)
+    for slopes, biases in fits:
         flat = np.append(whitening.weights_for(slopes) if whitening else slopes, biases)
         yield torch.from_numpy(flat).to(task.spec.device, torch.float32)
 

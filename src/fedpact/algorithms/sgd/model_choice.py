@@ -1,125 +1,122 @@
-"""Set the trained model beside the one that the publisher fits alone, and choose which is handed over."""
+"""Set the trained model beside the one that the publisher fits alone, and choose what is handed over."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
+from functools import cached_property
 
-import numpy as np
-from torch import Tensor
-
-from fedpact.algorithms.sgd.alone import fit_alone
-from fedpact.algorithms.sgd.task import LearningTask
-from fedpact.arrays import Bools
-from fedpact.data.dataset import Examples
+from fedpact.algorithms.boosting.own_model import own_model_of
+from fedpact.algorithms.leads import lead, lead_interval
+from fedpact.algorithms.sgd.adapting import adapted
+from fedpact.algorithms.sgd.fitted import FittedEnsemble, FittedNetwork
+from fedpact.algorithms.sgd.held_out import held_out_outputs, own_spec
+from fedpact.arrays import Floats
+from fedpact.contract import WarmStart
 from fedpact.data.partition import validation_rows
-from fedpact.federation.algorithm import AlgorithmResult, Baseline, Saved
+from fedpact.federation.algorithm import AlgorithmResult, Baseline
+from fedpact.models.blend import OWN_PREFIX, Blend
+from fedpact.models.card import ModelCard
+from fedpact.models.network_predictor import model_file
 from fedpact.parallel import one_thread
-from fedpact.scores import Z90, ScoreInterval
-from fedpact.targets import standard_error
+from fedpact.scores import ScoreInterval
 
 _SHOWN = 1.01  # standard errors. One row alone shows nothing, and it lies exactly one away.
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """A model with the task that encodes its inputs."""
-
-    task: LearningTask
-    parameters: Tensor
-
-    def scorer(self, rows: Examples) -> Callable[[Bools], float]:
-        """From a mask of `rows` to the score of the saved model on those."""
-        task, target = self.task, self.task.encoder.target
-        outputs = task.outputs(self.parameters, task.encoded(rows)).nan_to_num().cpu().numpy()
-        labels = target.encode(rows.labels)
-        return lambda used: float(target.score(task.metric, outputs[used], labels[used]))
-
-    def test_score(self) -> float:
-        """In the task's metric."""
-        return self.task.score(self.parameters, self.task.test)
-
-
-@dataclass(frozen=True)
 class ModelChoice:
-    """Test rows give the scores, and validation rows alone decide what is `saved`."""
+    """Test rows give the scores, and the publisher's other rows alone decide what is saved.
 
-    federated: Fitted
-    alone: Fitted | None
-    baseline: Baseline
-    saved: Saved
-    falls_short: bool
-    """Whether the validation rows show the federation's model to be worse than the baseline."""
+    That lies `share` of the way from the publisher's `own` model to the `joint` one.
+    """
 
-    @property
-    def model(self) -> Fitted:
-        """The one that is saved."""
-        return self.alone if self.alone and self.saved == "alone" else self.federated
+    def __init__(self, joint: FittedNetwork, baseline: Baseline, start: WarmStart | None) -> None:
+        self.joint, self.baseline, task = joint, baseline, joint.task
+        self._target, self._metric, self._test = task.encoder.target, task.metric, task.data.test
+        self._blend: Blend | None = None
+        self.share, self.deciding_rows = 1.0, 0
+        self.own: FittedEnsemble | FittedNetwork | None
+        with one_thread():
+            ensemble = own_model_of(task.spec).ensemble if baseline.is_ensemble else None
+            self.own = FittedEnsemble(task.spec, ensemble) if ensemble else self.without_trees
+            if self.own and baseline.must_be_beaten:
+                self._adapt(start)
+        self.joint_outputs = joint.outputs(self._test)
+        self.own_outputs = self.own.outputs(self._test) if self.own else None
+        self.outputs = self._saved(self.own_outputs, self.joint_outputs)
+        """These three are for the test rows."""
 
-    def interval(self) -> ScoreInterval:
-        """The saved model's test score."""
-        return _on_test_rows(self.model, 0.0)
+    def _adapt(self, start: WarmStart | None) -> None:
+        task, baseline = self.joint.task, self.baseline
+        held_out = self._held_out = held_out_outputs(self.joint, baseline, start)
+        same_kind = not baseline.is_ensemble and own_spec(task.spec, baseline) is task.spec
+        lowest = task.output_limits[0]
+        blend = adapted(self._target, held_out, same_kind=same_kind, lowest=lowest if lowest > -float("inf") else None)
+        self.share, self.deciding_rows = blend.share if blend else 0.0, len(held_out.rows)
+        self._blend = blend if blend and (blend.share < 1 or any(blend.shifts)) else None
+
+    def _saved(self, own: Floats | None, joint: Floats) -> Floats:
+        if own is None:
+            return joint
+        return self._blend.apply(own, joint) if self._blend else joint if self.share else own
+
+    @cached_property
+    def without_trees(self) -> FittedNetwork | None:
+        """The publisher's best regression or network."""
+        spec, settings = own_spec(self.joint.task.spec, self.baseline), self.baseline.fit
+        return FittedNetwork.alone(spec, settings, spec.dataset.publisher) if settings else None
+
+    def score(self, outputs: Floats) -> float:
+        """Of `outputs` for the test rows."""
+        return float(self._target.score(self._metric, outputs, self._target.encode(self._test.labels)))
+
+    def interval(self, outputs: Floats, rival: Floats | float = 0.0) -> ScoreInterval:
+        """That score less the `rival`'s, on the same rows."""
+        return lead_interval(self._target, self._metric, self._test, outputs, rival)
 
     def lead(self) -> ScoreInterval | None:
-        """The federation's test score less the baseline's, on the same rows."""
-        rival = self.alone if self.baseline.stated_score is None else self.baseline.stated_score
-        return None if rival is None else _on_test_rows(self.federated, rival)
+        """The saved model's over the baseline. With no share, it is that of the model which was declined."""
+        rival = self.own_outputs if self.baseline.stated_score is None else self.baseline.stated_score
+        return None if rival is None else self.interval(self.outputs if self.share else self.joint_outputs, rival)
+
+    def falls_short(self) -> bool:
+        """Whether the publisher's rows show the saved model to be worse than a stated score."""
+        if self.baseline.stated_score is None:
+            return False
+        if self.deciding_rows:
+            rows, outputs = self._held_out.rows, self._saved(self._held_out.own, self._held_out.joint)
+        else:
+            publisher = self.joint.task.data.publisher
+            outputs = self.joint.outputs(rows := publisher.take(validation_rows(publisher)))
+        ahead, error = lead(self._target, self._metric, rows, outputs, self.baseline.stated_score)
+        return ahead < -_SHOWN * error
+
+    def _files(self) -> tuple[bytes, dict[str, bytes]]:
+        """The saved model's, and those of the two that it lies between."""
+        card, state = self.joint.contents()
+        if self.own is None:
+            return model_file(card, state), {}
+        own_card, own_state = self.own.contents()
+        others = {"own": model_file(own_card, own_state), "joint": model_file(card, state)}
+        if self._blend is None:
+            return others["joint" if self.share else "own"], others
+        fields = dict(card) | {"blend": self._blend}
+        if self.share < 1:
+            fields["own"] = own_card.model_copy(update={"entries": ()})
+            state = state | {OWN_PREFIX + name: array for name, array in own_state.items()}
+        return model_file(ModelCard(**fields), state), others
 
     def outcome(self, recorded_score: float | None, notes: Iterable[str]) -> AlgorithmResult:
-        """`recorded_score` is the federation's in the ledger, which another machine may round otherwise."""
-        model, task, stated = self.model, self.model.task, self.baseline.stated_score
-        outputs = task.outputs(model.parameters, task.test).cpu().numpy()
+        """`recorded_score` is the joint model's in the ledger, which another machine may round otherwise."""
+        stated, (file, others) = self.baseline.stated_score, self._files()
+        joint = self.score(self.joint_outputs) if recorded_score is None else recorded_score
         return AlgorithmResult(
-            model_file=task.model_file(model.parameters),
-            accuracy=model.test_score() if recorded_score is None or self.saved == "alone" else recorded_score,
-            interval=self.interval(),
-            alone=self.alone.test_score() if self.alone and stated is None else stated,
+            model_file=file,
+            other_models=others,
+            accuracy=joint if self.outputs is self.joint_outputs else self.score(self.outputs),
+            interval=self.interval(self.outputs),
+            alone=self.score(self.own_outputs) if self.own_outputs is not None and stated is None else stated,
             lead=self.lead(),
-            saved=self.saved,
-            scores=task.encoder.target.all_scores(task.metric, outputs, task.test.labels.cpu().numpy()),
+            saved="federated" if self.share else "alone",
+            joint=joint if others else None,
+            share=self.share if others else None,
+            scores=self._target.all_scores(self._metric, self.outputs, self._target.encode(self._test.labels)),
             notes=notes,
         )
-
-
-def _on_test_rows(model: Fitted, rival: Fitted | float) -> ScoreInterval:
-    """No error in n rows leaves room for a rate of 3/n, though the rows then show no spread at all."""
-    rows = model.task.data.test
-    lead, error = _lead(model, rival, rows)
-    return ScoreInterval.around(lead, error or 3 / (Z90 * rows.person_count))
-
-
-def choose_model(federated: Fitted, baseline: Baseline) -> ModelChoice:
-    """Fit the publisher's model, and choose between the two if that must be beaten."""
-    publisher = federated.task.data.publisher
-    kept_out = validation_rows(publisher)
-    worse = falls_short = False
-    with one_thread():
-        alone = _fitted_alone(federated.task, baseline, publisher)
-        if baseline.must_be_beaten and (rival := _fitted_alone(federated.task, baseline, publisher.without(kept_out))):
-            falls_short = worse = _is_shown_worse(federated, rival, publisher.take(kept_out))
-        if baseline.stated_score is not None:
-            falls_short = _is_shown_worse(federated, baseline.stated_score, publisher.take(kept_out))
-    return ModelChoice(federated, alone, baseline, "alone" if worse else "federated", falls_short)
-
-
-def _fitted_alone(task: LearningTask, baseline: Baseline, rows: Examples) -> Fitted | None:
-    """The publisher's best model, on `rows`. It is scored as cross-validation scored it."""
-    if baseline.fit is None:
-        return None
-    spec = task.spec.as_regression() if baseline.is_regression else task.spec
-    alone = LearningTask(spec.on(rows, task.data.test))
-    return Fitted(alone, fit_alone(alone, baseline.fit, rows))
-
-
-def _is_shown_worse(model: Fitted, rival: Fitted | float, rows: Examples) -> bool:
-    lead, error = _lead(model, rival, rows)
-    return lead < -_SHOWN * error
-
-
-def _lead(model: Fitted, rival: Fitted | float, rows: Examples) -> tuple[float, float]:
-    """The difference of two scores on `rows`, and its standard error."""
-    ours, theirs = model.scorer(rows), (lambda _: rival) if isinstance(rival, float) else rival.scorer(rows)
-
-    def difference(used: Bools) -> float:
-        return ours(used) - theirs(used)
-
-    error = standard_error(difference, len(rows), rows.persons) if rows.person_count > 1 else 1.0
-    return difference(np.ones(len(rows), dtype=bool)), float(np.nan_to_num(error, nan=1))

@@ -81,6 +81,13 @@ def settled(encoder: Encoder, round_: OpenRound, *, counted: bool = False) -> En
     return _scaled(encoder, answer.mean / count, answer.error / count)
 
 
+def in_proportion(encoder: Encoder, stated: Encoder) -> Encoder:
+    """For a Tweedie loss, which owners built from the `stated` label's centre over its scale. That ratio is kept."""
+    centre = max(encoder.label_centre, encoder.label_scale / 10)  # noise can leave it below zero
+    scale = centre * stated.label_scale / stated.label_centre
+    return encoder.model_copy(update={"label_centre": centre, "label_scale": scale})
+
+
 def _centred(encoder: Encoder, means: Floats, error: float, divisor: float) -> Encoder:
     """`error` is the deviation of the noise on each of the `means`."""
     inputs = math.prod(encoder.shape)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -11,10 +12,18 @@ from fedpact.data.dataset import Examples
 from fedpact.federation.statistic import Query
 from fedpact.models.card import ModelCard
 from fedpact.models.learner import Learner
+from fedpact.models.scaling import KNOTS
+
+
+def network_outputs(learner: Learner, card: ModelCard, rows: Examples, query: Query) -> NDArray[Any]:
+    """Those of the model at the query's `parameters`, each from its row alone."""
+    parameters = torch.from_numpy(query.arrays["parameters"]).to(learner.initial())
+    inputs = torch.from_numpy(encoder_at(card, query).inputs(rows.features)).to(parameters.device)
+    return learner.outputs_apart(parameters, inputs).cpu().numpy()
 
 
 class NetworkScore(Score):
-    """Of the model at the query's `parameters`."""
+    """Of the model at the query's `parameters`, followed by its `curve` if it has one."""
 
     def __init__(self, card: ModelCard, learner: Learner) -> None:
         super().__init__(card)
@@ -22,8 +31,9 @@ class NetworkScore(Score):
 
     def check(self, query: Query) -> None:
         query.array("parameters", self._learner.size)
+        if "curve" in query.arrays:
+            query.array("curve", len(KNOTS))
 
     def outputs(self, rows: Examples, query: Query) -> NDArray[Any]:
-        parameters = torch.from_numpy(query.arrays["parameters"]).to(self._learner.initial())
-        inputs = torch.from_numpy(encoder_at(self.card, query).inputs(rows.features)).to(parameters.device)
-        return self._learner.outputs_apart(parameters, inputs).cpu().numpy()
+        outputs = network_outputs(self._learner, self.card, rows, query)
+        return np.interp(outputs, KNOTS, query.arrays["curve"]) if "curve" in query.arrays else outputs

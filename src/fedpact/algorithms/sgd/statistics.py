@@ -1,5 +1,6 @@
 """The statistics of gradient descent, on the publisher's machine and on an owner's."""
 
+from fedpact.algorithms.sgd.levels import Levels
 from fedpact.algorithms.sgd.local_steps import TensorExamples
 from fedpact.algorithms.sgd.private_scaling import Means, Spreads
 from fedpact.algorithms.sgd.score import NetworkScore
@@ -20,6 +21,7 @@ def statistics_of(card: ModelCard, settings: TrainingSettings, learner: Learner)
         "means": Means(card),
         "spreads": Spreads(card),
         "score": NetworkScore(card, learner),
+        **({"levels": Levels(card, learner)} if settings.correct_mean else {}),
     }
 
 
@@ -31,5 +33,11 @@ def owners_learner(card: ModelCard, setup: OwnerSetup) -> Learner:
     probe = TensorExamples.of(setup.examples.take(slice(8)), card.encoder, setup.device)
     probe = probe.blank(8) if setup.private else probe
     return learner_for(
-        module, probe.features, probe.labels, card.encoder.target, private=setup.private, loss=setup.loss
+        module,
+        probe.features,
+        probe.labels,
+        card.encoder.target,
+        private=setup.private,
+        loss=setup.loss,
+        power=card.power,
     )

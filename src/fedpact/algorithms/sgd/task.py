@@ -18,11 +18,11 @@ from fedpact.models.building import build_model, layer_names, rebuilt_weights, u
 from fedpact.models.builtin import Builtin
 from fedpact.models.card import FrozenWeights, ModelCard
 from fedpact.models.modules import weights_hash
-from fedpact.models.predictor import model_file
 from fedpact.models.scaling import OutputScaling, fit_scaling
 from fedpact.models.vetting import learner_for
 
 _MOST_SCALING_ROWS = 2000
+_LARGEST_AMOUNT = 3  # times the largest public one. Under a logarithm, a far input would make an amount explode.
 
 
 def _probe_rows(data: Dataset) -> Examples:
@@ -53,11 +53,13 @@ class LearningTask:
         self.encoder = encoder.balanced() if spec.balance_classes else encoder
         if spec.device != "cpu" and int(spec.device[5:] or 0) >= torch.cuda.device_count():
             raise SettingError(f'training.device is {spec.device!r}, but PyTorch finds no such GPU. Use "cpu".')
+        if spec.power and (self._label_limits[0] < 0 or encoder.label_centre <= 0):
+            raise SettingError("training.loss is for amounts, but labels are negative or all zero. Leave it out.")
         module = build_model(spec.model, self.encoder, spec.seed).to(spec.device)
         builtin = spec.model if isinstance(spec.model, Builtin) else None
         layers = None if builtin else layer_names(module)
         self._card, self._built = (
-            ModelCard(encoder=self.encoder, metric=self.metric, builtin=builtin, layers=layers),
+            ModelCard(encoder=self.encoder, metric=self.metric, builtin=builtin, layers=layers, power=spec.power),
             module,
         )
         self.first_card = self._card
@@ -65,8 +67,29 @@ class LearningTask:
         self._public: dict[int, TensorExamples] = {}
         self.probe = probe = self.encoded(_probe_rows(self.data))
         self.learner = learner_for(
-            module, probe.features, probe.labels, self.encoder.target, private=spec.private, loss=spec.loss
+            module,
+            probe.features,
+            probe.labels,
+            self.encoder.target,
+            private=spec.private,
+            loss=spec.loss,
+            power=spec.power,
         )
+
+    @cached_property
+    def _label_limits(self) -> tuple[float, float]:
+        target, labels = self.data.encoder.target, self.data.publisher.labels
+        if not len(labels):
+            return target.stated_range or (-np.inf, np.inf)
+        if (amounts := target.amounts(labels)) is None or amounts.min() < 0:
+            return -np.inf, np.inf
+        return 0.0, _LARGEST_AMOUNT * (float(amounts.max()) or np.inf) if self.spec.power else np.inf
+
+    @property
+    def output_limits(self) -> tuple[float, float]:
+        """What a saved model's number lies between, encoded: the stated range, or zero if no public one is below."""
+        low, high = (np.array(self._label_limits) - self.encoder.label_centre) / self.encoder.label_scale
+        return float(low), float(high)
 
     @cached_property
     def _left_out(self) -> dict[str, Tensor]:
@@ -139,9 +162,9 @@ class LearningTask:
         """The task's metric for one model's `outputs` and encoded `labels`."""
         return float(self.encoder.target.score(self.metric, outputs.cpu().numpy(), labels.cpu().numpy()))
 
-    def model_file(self, parameters: Tensor) -> bytes:
-        """The model with its preprocessing, ready to save."""
+    def contents(self, parameters: Tensor, scaling: OutputScaling | None) -> tuple[ModelCard, dict[str, Tensor]]:
+        """What the model's file holds."""
         # With no public row, the scaling that private sums gave tells more than the stated ranges.
         entries = tuple(input_entries(self.data)) if len(self.data.publisher) else ()
-        card = ModelCard(**dict(self.card) | {"scaling": self.scaling(parameters), "entries": entries})
-        return model_file(card, self.learner.state_dict(parameters, without=self._left_out))
+        card = ModelCard(**dict(self.card) | {"scaling": scaling, "entries": entries})
+        return card, self.learner.state_dict(parameters, without=self._left_out)

@@ -51,4 +51,4 @@ class Coalitions:
             coalition_weight = torch.tensordot(rows, weight, 1)
             coalition_bias = (rows @ bias)[..., None]
             values = torch.baddbmm(coalition_bias, coalition_weight, values.relu_())
-        return values.mT
+        return self._learner.linked(values.mT)
