@@ -1,9 +1,6 @@
 """Real processes on loopback."""
 
-import glob
 import os
-import re
-import shlex
 import shutil
 import socket
 import sqlite3
@@ -16,7 +13,6 @@ from contextlib import closing
 from dataclasses import replace
 from email.utils import formatdate
 from pathlib import Path
-from unittest import mock
 
 import httpx
 import numpy as np
@@ -25,7 +21,8 @@ import pytest
 from cohorts import accepted, at_home, client_of, home_of
 from flwr.supercore.inflatable.inflatable_utils import push_objects
 from flwr.supernode.runtime import run_clientapp
-from helpers import ON_FLOWER, ROOT, blocks, cli, manual_pages, page_id, payouts, small, stop_after
+from following import follow, starter
+from helpers import ON_FLOWER, ROOT, manual_pages, page_id, payouts, python, small, stop_after
 from safetensors.numpy import load_file
 from sklearn.datasets import load_breast_cancer
 
@@ -55,16 +52,8 @@ def wait_for(condition, seconds=120):
 
 @pytest.fixture
 def start(tmp_path):
-    started = []
-
-    def start(*words):
-        started.append(subprocess.Popen([sys.executable, "-m", "fedpact", *map(str, words)], cwd=tmp_path))
-        return started[-1]
-
-    yield start
-    for process in started:
-        process.kill()
-        process.wait()
+    with starter(tmp_path) as start:
+        yield start
 
 
 @pytest.mark.slow
@@ -98,33 +87,6 @@ def test_the_engine_stops_on_ctrl_c_resumes_and_equals_the_simulation(tmp_path):
     assert fedpact.verify(tmp_path / "flower").ok
 
 
-def follow(page, start):
-    """Run a page's examples. A command runs in this process, unless it is sent to the background."""
-    port, background = str(runtime.free_port()), []
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for mark, name, language, code in blocks(page):
-        if mark == "file":
-            Path(name).write_text(code)
-        elif language == "python":
-            exec(code, {})
-        else:
-            for line in re.findall(r"^for .*?^done$|^[^\n]+", code.replace("9092", port), re.MULTILINE | re.DOTALL):
-                words = [path for word in shlex.split(line, comments=True) for path in glob.glob(word) or [word]]  # noqa: PTH207
-                home = dict([words.pop(0).split("=")]) if words[0].startswith("FEDPACT_HOME=") else {}
-                if words == ["wait"]:
-                    assert [process.wait(120) for process in background] == [0] * len(background)
-                elif words[-1] == "&":
-                    with mock.patch.dict(os.environ, home):
-                        background.append(start(*words[1:-1]))
-                elif words[0] == "fedpact":
-                    with mock.patch.dict(os.environ, home):
-                        result = cli(*words[1:])
-                    assert result.exit_code == (2 if "# not fit" in line else 0), f"{line}: {result.output}"
-                else:
-                    subprocess.run(["bash", "-ec", line], env=environment, check=True)
-    assert [process.wait(120) for process in background] == [0] * len(background)
-
-
 @pytest.mark.parametrize("page", [page for page in manual_pages() if page.name in ON_FLOWER], ids=page_id)
 @pytest.mark.slow
 def test_the_how_to(page, tmp_path, monkeypatch, start):
@@ -143,20 +105,23 @@ def test_the_how_to(page, tmp_path, monkeypatch, start):
 
 
 @pytest.mark.slow
-def test_the_tutorials_six_steps_behind_a_proxy(tmp_path, monkeypatch, start):
+def test_the_tutorials_three_owners_train_trees_behind_a_proxy_and_without_pytorch(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/without_torch"), prepend=os.pathsep)
+    assert "No module named 'torch'" in python("import torch").stderr
     monkeypatch.chdir(tmp_path)
     with socket.create_server((runtime.LOOPBACK, 0)) as proxy:
         for name in ("http_proxy", "https_proxy"):
             monkeypatch.setenv(name, f"http://127.0.0.1:{proxy.getsockname()[1]}")
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.setenv(name, "intranet")
-        follow(ROOT / "docs/tutorial.md", start)
+        subprocess.run([sys.executable, ROOT / "tests/following.py", ROOT / "docs/tutorial.md"], check=True)
         proxy.setblocking(False)
         with pytest.raises(BlockingIOError):
             proxy.accept()
     paid = {row["name"]: (row["rounds"], float(row["amount"]) > 0) for row in payouts(Path("fed/run"))}
-    assert paid == {"North": ("4", True), "South": ("4", True), "East": ("0", False)}
-    assert sorted(Ledger(Path("fed/run")).read().rounds[0].acceptances) == [0, 1]
+    assert paid == dict.fromkeys(("North", "South", "West"), ("5", True)) | {"East": ("0", False)}
+    assert sorted(Ledger(Path("fed/run")).read().rounds[0].acceptances) == [0, 1, 2]
+    assert fedpact.verify("fed").ok and fedpact.load_model("west").ensemble.terms
     assert Path("south/model.safetensors").read_bytes() == Path("fed/run/model.safetensors").read_bytes()
     assert "The joint model" in Path("south/report.html").read_text()
     for name, spent in [("south", 3), ("east", 0.5)]:
@@ -203,12 +168,11 @@ def hundred_rows_of(table):
 
 
 SCENARIO = """
-publisher = { value = 90000, baseline = "none", name = "Harbour", purpose = "A test." }
-accuracy = { curve = "power", ceiling = 0.96, scale = 9, exponent = 0.7 }
-market.owners = [OWNERS]
-training = { dataset = "public.csv", model = "linear", rounds = 6, local_steps = 2, tune = false, warm_start = false }
-privacy = { sample_rate = 0.25, pool_scale = 9, loss_floor = 1, noise_weight = 0, tiers = [{ name = "t", sigma = 1 }] }
-""".replace("OWNERS", ", ".join(f'{{ name = "{name}", unit_cost = 0.1, capacity = 100 }}' for name in "ABCR"))
+publisher = { baseline = "none", name = "Harbour", purpose = "A test." }
+market = { solver = "agreed", owners = [OWNERS] }
+training = { dataset = "public.csv", model = "trees", rounds = 6 }
+privacy = { tiers = [{ name = "t", epsilon = 8 }] }
+""".replace("OWNERS", ", ".join(f'{{ name = "{name}", rows = 100, agreed_pay = 60 }}' for name in "ABCR"))
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The six steps of a signed sale, and each way to break them."""
 
+import importlib.util
 import json
 import shutil
 from datetime import UTC, date, datetime
@@ -380,3 +381,13 @@ def test_a_model_that_was_swapped_fails_verify_and_is_not_read(finished, copy):
     assert "model.safetensors" in fedpact.verify(copy / "owner 0").problems[0]
     assert join_offline(copy / "owner 0").lead == finished.join("North").lead
     assert model.read_bytes() == (copy / "fed/run/model.safetensors").read_bytes()
+
+
+@pytest.mark.slow
+def test_an_owner_without_pytorch_spends_nothing_on_an_offer_that_needs_it(tmp_path, monkeypatch):
+    sale, find_spec = Lenders(tmp_path, **{"training.algorithm": "fedavg"}), importlib.util.find_spec
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "torch" else find_spec(name))
+    with pytest.raises(fedpact.InputError, match="needs the extra 'torch'"):
+        sale.bid("North", unit_cost=1)
+    assert not sale.account("North").epsilon
+    assert "weights of the model so far" in sale.offer.sent[1]

@@ -98,7 +98,7 @@ def load_model(run: Location, model: Any = None) -> Predictor:
     """Load the model that a run saved, with its preprocessing.
 
     Args:
-        run: A run's folder, or the model's file in it.
+        run: A run's folder, or a model's file in it, such as own.safetensors or joint.safetensors.
         model: If the run trained your model and not a built-in one: that module, or the function that builds it.
 
     Returns:

@@ -45,7 +45,7 @@ class SignedSale:
         if self.terms.is_past(bid.time):
             raise SignatureError(f"is late: bids closed on {self.terms.closes}")
         appraisal = self.terms.appraisal
-        asked = 2 * appraisal.query.strata + 1 if appraisal and invitation.appraised else 0
+        asked = appraisal.query.size if appraisal and invitation.appraised else 0
         if len(bid.counts or ()) not in ((0, asked) if bid.declines else (asked,)) or (bid.counts and not bid.rows):
             raise SignatureError("does not answer the appraisal")
         if bid.unit_cost is None and self.terms.mechanism != "menu" and not (invitation.agreed or bid.declines):

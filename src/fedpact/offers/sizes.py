@@ -42,6 +42,7 @@ def appraisal_problems(query: AppraisalQuery) -> Iterator[str]:
         "slopes": len(query.slopes) == outputs and all(len(slopes) == inputs for slopes in query.slopes),
         "biases": len(query.biases) == outputs,
         "whitening": _whitens(query.whitening, inputs),
+        "cells": query.cells_fit,
     }
     yield from encoder_problems(query.encoder, "The appraisal")
     yield from _misfits(fits, "The appraisal")

@@ -10,6 +10,7 @@ from fedpact.arrays import Bools, Ints
 from fedpact.data.dataset import Dataset, Examples
 from fedpact.events import warn
 from fedpact.federation.task import TaskSpec
+from fedpact.forecast.ensemble_rows import suits_trees
 from fedpact.forecast.publisher_rows import FEWEST_OWN_ROWS
 from fedpact.models.predictor import Predictor
 from fedpact.parallel import one_thread
@@ -31,7 +32,7 @@ def lead_over_own(joint: Predictor, rows: Examples) -> tuple[float, ScoreInterva
         return None
     ours, none = theirs.refitted(rows.features, rows.labels), rows.take(slice(0))
     spec = TaskSpec(Dataset(none, rows, none, ours), None, metric, "cpu", None, private=False, seed=0)
-    scored, alone_outputs = _with_trees(spec) if joint.card.is_ensemble or ours.columns else _by_regression(spec)
+    scored, alone_outputs = _with_trees(spec) if joint.card.is_ensemble or suits_trees(ours) else _by_regression(spec)
     joint_outputs = joint_outputs[scored]
 
     def score_of(outputs: NDArray[Any], target: Target, used: Bools) -> float:
@@ -53,7 +54,7 @@ def _with_trees(spec: TaskSpec) -> tuple[Ints, NDArray[Any]]:
 
 
 def _by_regression(spec: TaskSpec) -> tuple[Ints, NDArray[Any]]:
-    """For images and arrays, on which trees would take longer than the run did."""
+    """For images and the like, on which trees would take longer than the run did."""
     from fedpact.forecast.cross_validation import held_out_outputs  # imports PyTorch
 
     with one_thread():

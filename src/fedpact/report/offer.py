@@ -184,10 +184,7 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     rows = [[f"Your {said}, declared rows and public keys", "The publisher and its auditor"]]
     if terms.appraisal and invitation.appraised:
         spent = f"{epsilon(terms.appraisal_epsilon)}, at δ = {terms.appraisal.delta:g},"
-        what = (
-            f"An appraisal: {2 * terms.appraisal.query.strata + 1} noised counts of how your rows fit the "
-            "publisher's model"
-        )
+        what = f"An appraisal: {terms.appraisal.query.size} noised sums of how your rows fit the publisher's model"
         rows.append(
             [
                 f"{what}. It spends ε = {spent} when you bid, even if you then get no contract. "

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fedpact.data.persons import rough
+from fedpact.forecast.ensemble_rows import suits_trees
 from fedpact.identity.keys import Peers
 from fedpact.mechanisms.lists.records import PriceLine
 from fedpact.offers.awards import profit
@@ -184,7 +185,7 @@ def membership_document(result: Membership, folder: OwnerFolder) -> Document:
     sections = [ReportSection("The publisher's statement", statement)]
     if result.lead and result.alone is not None and result.metric:
         lead, terms = result.lead, folder.terms
-        has_trees = terms.is_boosting or terms.dictionary.encoder.columns
+        has_trees = terms.is_boosting or suits_trees(terms.dictionary.encoder)
         yours = "the best of tuned trees, a regression and their blend" if has_trees else "a tuned regression"
         verdict = "beats" if lead.low > 0 else "is worse than" if lead.high < 0 else "is about as good as"
         answer.append(f"The joint model {verdict} one trained on your rows alone.")
