@@ -10,7 +10,7 @@ from timing import best_time
 
 import fedpact
 from fedpact.algorithms.sgd.audits.coalitions import Coalitions
-from fedpact.algorithms.sgd.audits.shapley import exact_shapley, sampled_shapley
+from fedpact.algorithms.shapley import exact_shapley, sampled_shapley
 from fedpact.federation.owners import Call
 from fedpact.federation.statistic import Query
 from fedpact.ledger.database import Ledger

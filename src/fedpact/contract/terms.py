@@ -1,6 +1,7 @@
 """What the publisher and each owner are bound to. Money is in whole minor units."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
@@ -84,11 +85,19 @@ class UpdateBounds(Record):
 class AuditTerms(Record):
     """What updates are held against. It depends on the model, and so is added once that is built."""
 
-    parameters: int = Field(gt=0)
+    parameters: int | None = Field(gt=0)
+    """The length of an update. None where each round has its own."""
     quiet_directions: int = Field(ge=0)
     """How many directions no gradient of the model has."""
     bounds: tuple[UpdateBounds, ...]
     """For each of `Contract.owners`."""
+    rules: Literal[1, 2] = omitted_if(1)
+    """Under 1, every flag withholds pay. Under 2, only one whose evidence no honest owner could give."""
+
+    @classmethod
+    def of(cls, parameters: int | None, quiet_directions: int, bounds: Sequence[UpdateBounds]) -> "AuditTerms":
+        """For a new run."""
+        return cls(parameters=parameters, quiet_directions=quiet_directions, bounds=bounds, rules=2)
 
 
 class Contract(Record):

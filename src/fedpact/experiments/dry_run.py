@@ -1,8 +1,10 @@
 """Train and settle one contract in memory, here or on a worker."""
 
+import importlib
 from dataclasses import dataclass, field
 from typing import Any
 
+from fedpact.algorithms import algorithm_named
 from fedpact.arrays import apportion
 from fedpact.contract import Contract
 from fedpact.ledger.payouts import settle
@@ -39,6 +41,8 @@ def dry_run(portable: Scenario, task: DryRun) -> DryRunResult:
     """`portable` holds its own data and code."""
     job = Job(load(portable, task.overrides))
     seeded = task.contract.training.model_copy(update={"seed": job.scenario.seed})
+    if algorithm_named(seeded.algorithm).is_gradient_descent:
+        importlib.import_module("torch")  # `one_thread` limits only what is imported
     with one_thread(), job.naming_errors():
         run = TrainingRun(job.task, task.contract.model_copy(update={"training": seeded}))
         accuracy = federated = run.dry_run(job.scenario.cheats)

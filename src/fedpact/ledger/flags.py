@@ -12,15 +12,18 @@ from fedpact.contract import Appraisal, AuditTerms, Contract, UpdateBounds
 from fedpact.contract.terms import ROUNDING
 from fedpact.ledger.records import Evidence, Flag, Round
 
-FALSE_ALARMS = 1e-3
-"""The chance that a run flags any honest owner, under the tests' assumptions."""
+FALSE_ALARMS = {1: 1e-3, 2: 2e-4}
+"""By `AuditTerms.rules`: the chance that a run flags any honest owner, under the tests' assumptions."""
 WINDOW = 5
+SKETCH = 16  # numbers
 MOST_INSPECTED = 1000  # owners
 _TESTS = 5
 _MEMORY = 100  # the earlier updates that a new one is compared with
 _WEAKEST_SIGNAL = 1 / 3  # of the energy of the publisher's own update: skewed data can move the model less
 _GOOD_LABELS, _FAMILIAR = 0.6, 0.3
-_LIKE_NOISE = 1e-4  # the chance that noise is taken for signal
+_LIKE_NOISE = {1: 1e-4, 2: 0.01}  # by `AuditTerms.rules`: the chance that noise is taken for signal
+_FEWEST_PERSONS = 50  # of fewer, an honest owner's own sample may hold next to none
+_LEAST_COUNT, _LEAST_COUNT_OF_PERSONS = 1 / 3, 1 / 10  # an owner's persons may have more rows each than was expected
 _FAINTEST = 0.1  # of its energy: with no privacy noise, an update with that much in signal must be told from noise
 
 
@@ -47,7 +50,7 @@ def flags_of(contract: Contract, rounds: Sequence[Round]) -> list[Flag]:
     for round_ in rounds:
         for owner in round_.evidence:
             given[owner].append(round_)
-    level, flags = FALSE_ALARMS / (_TESTS * len(contract.owners) * contract.training.rounds), []
+    level, flags = FALSE_ALARMS[audit.rules] / (_TESTS * len(contract.owners) * contract.training.rounds), []
     once = level * contract.training.rounds  # for a test that is made in one round alone
     confirmed = {round_.number: _confirmed(audit, round_) for round_ in rounds if round_.signal_directions}
     for owner, own in sorted(given.items()):
@@ -55,14 +58,18 @@ def flags_of(contract: Contract, rounds: Sequence[Round]) -> list[Flag]:
         found = {
             "extra-noise": [*_too_noisy(updates), *_too_long(updates)],
             "zeros": list(_zeros(updates)),
-            "pure-noise": list(_no_signal(updates, confirmed)),
+            "pure-noise": [*_no_signal(updates, confirmed), *_no_persons(updates, contract, owner)],
             "false-appraisal": list(_against_claim(updates, contract.owners[owner].appraisal, once)),
             "replay": list(_replayed(updates, rounds)),
         }
         for kind, cases in found.items():
             if cases:
                 place, words = min(cases)
-                flags.append(Flag(name=contract.owners[owner].name, kind=kind, round=own[place].number, evidence=words))
+                # Rows that teach nothing give a gradient of noise alone, too.
+                is_conclusive = audit.rules == 1 or kind != "pure-noise" or not confirmed
+                words += "" if is_conclusive else " Honest data can look like that, so this withholds nothing."
+                name, number = contract.owners[owner].name, own[place].number
+                flags.append(Flag(name=name, kind=kind, round=number, evidence=words, is_conclusive=is_conclusive))
     return flags
 
 
@@ -90,9 +97,11 @@ def _too_noisy(updates: _Updates) -> Iterator[tuple[int, str]]:
 
 
 def _too_long(updates: _Updates) -> Iterator[tuple[int, str]]:
-    norms, most = updates.column("norm"), updates.bounds.longest(updates.audit.parameters, updates.level)
-    for place in np.flatnonzero(norms > most)[:1]:
-        yield place, f"Its update has a length of {norms[place]:.4g}. Its clip and its tier's noise allow {most:.4g}."
+    sizes = [updates.audit.parameters or round_.reply_size for round_ in updates.rounds]
+    longest = {size: updates.bounds.longest(size, updates.level) for size in set(sizes)}
+    for place, (entry, size) in enumerate(zip(updates.evidence, sizes, strict=True)):
+        if entry.norm > (most := longest[size]):
+            yield place, f"Its update has a length of {entry.norm:.4g}. Its clip and its tier's noise allow {most:.4g}."
 
 
 def _moved(round_: Round) -> bool:
@@ -101,8 +110,13 @@ def _moved(round_: Round) -> bool:
 
 def _zeros(updates: _Updates) -> Iterator[tuple[int, str]]:
     for place, (round_, entry) in enumerate(zip(updates.rounds, updates.evidence, strict=True)):
-        # Without noise, a model that has stopped learning gets honest zeros.
-        if not any(entry.sketch) and (updates.bounds.deviation or _moved(round_)):
+        if round_.reply_size:  # the sketch is of quiet numbers alone, and an honest count is never zero
+            is_cheat = not entry.norm and bool(updates.bounds.deviation or entry.count)
+        else:
+            # Without noise, a model that has stopped learning gets honest zeros. So may one that fits an owner's rows.
+            is_telling = _moved(round_) and (updates.audit.rules == 1 or round_.number == 1)
+            is_cheat = not any(entry.sketch) and bool(updates.bounds.deviation or is_telling)
+        if is_cheat:
             yield place, "Its update is all zeros."
 
 
@@ -118,28 +132,66 @@ def _confirmed(audit: AuditTerms, round_: Round) -> float:
 
 def _no_signal(updates: _Updates, confirmed: Mapping[int, float]) -> Iterator[tuple[int, str]]:
     """Flagged only if it has always looked like noise, and a much weaker update than the others' would not have."""
-    size, deviation = updates.audit.parameters, updates.bounds.deviation
+    size, deviation, chance = updates.audit.parameters, updates.bounds.deviation, _LIKE_NOISE[updates.audit.rules]
     places = np.flatnonzero((updates.column("expected") > 0) & (updates.column("norm") > 0))
     rounds = [updates.rounds[place] for place in places]
     directions = np.cumsum([round_.signal_directions for round_ in rounds])
-    if not rounds or (not deviation and _FAINTEST * size < special.chdtri(directions[0], _LIKE_NOISE)):
+    if not (rounds and size) or (not deviation and _FAINTEST * size < special.chdtri(directions[0], _LIKE_NOISE[1])):
         return
     floor = deviation**2 or updates.column("norm")[places] ** 2 / size
     seen = np.cumsum(updates.column("signal")[places] / floor)
     expected = np.cumsum(updates.column("expected")[places] * [confirmed[round_.number] for round_ in rounds] / floor)
-    like_noise = np.logical_and.accumulate(special.chdtrc(directions, seen) > _LIKE_NOISE)
+    like_noise = np.logical_and.accumulate(special.chdtrc(directions, seen) > chance)
+    if updates.audit.rules > 1 and deviation:  # other data may move the model in other directions
+        lengths = np.cumsum(updates.column("norm")[places] ** 2) / floor
+        like_noise &= special.chdtrc(size * np.arange(1, len(places) + 1), lengths) > _LIKE_NOISE[1]
     unlike_data = special.chndtr(seen, directions, np.minimum(expected * _WEAKEST_SIGNAL, 1e6)) < updates.level
     for at in np.flatnonzero(like_noise & unlike_data)[:1]:
+        noise = (
+            f"about {directions[at]:,}"
+            if updates.audit.rules == 1
+            else f"up to {special.chdtri(directions[at], chance):,.0f}"
+        )
         yield (
             places[at],
-            f"Its energy where data moves the model is {seen[at]:,.0f}. Noise alone gives about {directions[at]:,}, "
+            f"Its energy where data moves the model is {seen[at]:,.0f}. Noise alone gives {noise}, "
             f"and real data about {directions[at] + expected[at]:,.0f}.",
         )
 
 
-def _against_claim(updates: _Updates, claim: Appraisal | None, level: float) -> Iterator[tuple[int, str]]:
+def _no_persons(updates: _Updates, contract: Contract, owner: int) -> Iterator[tuple[int, str]]:
+    """Each person adds 1 to the count, whatever its rows hold. The replies up to a round are tested, and from one."""
+    terms = contract.owners[owner]
+    places = [place for place, entry in enumerate(updates.evidence) if entry.count and entry.count[1] and entry.norm]
+    persons = terms.samples / (terms.noise.rows_per_person if terms.noise else 1)
+    if not places or persons < _FEWEST_PERSONS:
+        return
+    least = _LEAST_COUNT_OF_PERSONS if contract.training.person_column else _LEAST_COUNT
+    counts, noises = np.array([updates.evidence[place].count for place in places]).T
+    rate = terms.noise.sample_rate if terms.noise else 1
+    weights = 1 / (noises**2 + least * (1 - rate) / (rate * persons))
+    last = len(places) - 1
+    for order in (slice(None), slice(None, None, -1)):
+        totals = np.cumsum(weights[order])
+        means, errors = np.cumsum((weights * counts)[order]) / totals, totals**-0.5
+        is_absent = (means - special.ndtri(updates.level / 2) * errors < least) & (np.abs(means) < 3 * errors)
+        for at in np.flatnonzero(is_absent)[:1]:
+            first, end = (places[last - at], places[last]) if order.step else (places[0], places[at])
+            numbers = sorted({updates.rounds[first].number, updates.rounds[end].number})
+            yield (
+                end,
+                f"In {'rounds' if at else 'round'} {' to '.join(map(str, numbers))}, its replies count "
+                f"{abs(means[at]):.1%} of the samples that it promised. Noise alone gives up to {3 * errors[at]:.1%}.",
+            )
+
+
+def holds_to(claim: Appraisal | None) -> bool:
     """Only a claim of good labels on familiar inputs is held to. Data that is just different shows less, honestly."""
-    if claim is None or claim.least_agreement < _GOOD_LABELS or claim.shift > _FAMILIAR:
+    return claim is not None and claim.least_agreement >= _GOOD_LABELS and claim.shift <= _FAMILIAR
+
+
+def _against_claim(updates: _Updates, claim: Appraisal | None, level: float) -> Iterator[tuple[int, str]]:
+    if claim is None or not holds_to(claim):
         return
     for place, entry in enumerate(updates.evidence):
         if entry.agreement:
@@ -158,6 +210,8 @@ def _replayed(updates: _Updates, rounds: Sequence[Round]) -> Iterator[tuple[int,
         updates.column("sketch"),
         np.array([round_.step or updates.evidence[0].sketch for round_ in rounds]),
     )
+    if updates.rounds[0].reply_size and not updates.bounds.deviation:
+        return  # only its noise tells one reply of sums from another
     fresh = (
         updates.bounds.fresh_deviation**2
         * 2
@@ -166,7 +220,7 @@ def _replayed(updates: _Updates, rounds: Sequence[Round]) -> Iterator[tuple[int,
     for place, (round_, sketch) in enumerate(zip(updates.rounds, sketches, strict=True)):
         own, joint = (
             range(max(0, place - _MEMORY), place),
-            range(max(0, round_.number - 1 - _MEMORY), round_.number - 1),
+            range(0) if round_.reply_size else range(max(0, round_.number - 1 - _MEMORY), round_.number - 1),
         )
         earlier = np.concatenate([sketches[own], steps[joint]])
         if not len(earlier) or not sketch.any():

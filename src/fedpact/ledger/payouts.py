@@ -58,7 +58,7 @@ def settle(contract: Contract, rounds: Sequence[Round], unfinished: Round | None
             share = contract.training.quota(statistic).share
             for place in senders:
                 spent[place][share] += 1
-    held = {flag.name for flag in flags} if contract.audit_policy == "withhold" else set()
+    held = {flag.name for flag in flags if flag.is_conclusive} if contract.audit_policy == "withhold" else set()
     payouts = []
     for place, owner in enumerate(contract.owners):
         gave = asked[place] - missed[place]

@@ -1,5 +1,6 @@
 """What a ledger holds: the terms, one record for each round, and the close."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import Field
@@ -9,6 +10,11 @@ from fedpact.identity.signatures import Signed
 from fedpact.records import Record, omitted_if
 
 FORMAT = 3
+
+
+def stored(values: Iterable[float]) -> tuple[float, ...]:
+    """With as many digits as evidence needs."""
+    return tuple(float(f"{value:.7g}") for value in values)
 
 
 class Evidence(Record):
@@ -24,6 +30,8 @@ class Evidence(Record):
     sketch: tuple[float, ...]
     agreement: tuple[float, float] | None = omitted_if(None)
     """In round 1, for an owner who was appraised: the agreement of its labels that it shows, and its standard error."""
+    count: tuple[float, float] | None = omitted_if(None)
+    """Under boosting: its persons, as a share of those that the contract expects, and the deviation of their noise."""
 
 
 class Flag(Record):
@@ -34,6 +42,8 @@ class Flag(Record):
     round: int
     """The first in which the evidence sufficed."""
     evidence: str
+    is_conclusive: bool = omitted_if(True)
+    """False if an honest owner with other data could give that evidence. Such a flag withholds nothing."""
 
 
 class Contribution(Record):
@@ -104,6 +114,8 @@ class Round(Record):
     step: tuple[float, ...] = ()
     """The sketch of the model's change."""
     model_norm: float = 0.0
+    reply_size: int = omitted_if(0)
+    """The length of the replies in `evidence`, unless the contract has one for all rounds."""
     attempts: tuple[Attempt, ...] = omitted_if(())
     """All that was asked in this round, unless the contract has one release a round."""
     accuracy_error: float | None = omitted_if(None)

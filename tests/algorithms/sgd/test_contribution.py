@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import fedpact
 from fedpact.algorithms.sgd.audits.coalitions import Coalitions
-from fedpact.algorithms.sgd.audits.shapley import exact_shapley, leave_one_out, sampled_shapley
 from fedpact.algorithms.sgd.task import LearningTask
+from fedpact.algorithms.shapley import exact_shapley, leave_one_out, sampled_shapley
 from fedpact.contract import Contract, OwnerContract, Pay
 from fedpact.ledger.payouts import settle
 from fedpact.ledger.records import Contribution, Round

@@ -1,13 +1,18 @@
 """Boosting as an `Algorithm`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
 
 from fedpact.algorithms import private_score
 from fedpact.algorithms.boosting.adapting import Adapted, adapted
-from fedpact.algorithms.boosting.booster import Booster
+from fedpact.algorithms.boosting.audits.auditor import Auditor
+from fedpact.algorithms.boosting.audits.trial import Trial
+from fedpact.algorithms.boosting.booster import Asked, Booster
+from fedpact.algorithms.boosting.cheats import WithCheats
 from fedpact.algorithms.boosting.guide import Guide
 from fedpact.algorithms.boosting.histograms import STEPS, Histograms, Shapes
 from fedpact.algorithms.boosting.kept_scores import KeptScores
@@ -16,9 +21,11 @@ from fedpact.algorithms.boosting.own_model import own_model_of
 from fedpact.algorithms.boosting.score import EnsembleScore
 from fedpact.algorithms.boosting.sums import Sums
 from fedpact.algorithms.scaling import scaling_arrays
-from fedpact.contract import OwnerContract, Quota, TrainingSettings
-from fedpact.errors import FedpactError
+from fedpact.contract import AuditTerms, OwnerContract, Quota, TrainingSettings, Valuation
+from fedpact.errors import FedpactError, SettingError
 from fedpact.federation.algorithm import Algorithm, AlgorithmResult, Baseline, Findings, OpenRound
+from fedpact.federation.owners import Owners
+from fedpact.federation.simulation import Simulation
 from fedpact.federation.statistic import Arrays, Query, Statistic
 from fedpact.federation.task import TaskSpec
 from fedpact.ledger.records import Round
@@ -47,6 +54,7 @@ class Boosting(Algorithm):
         self._own = own_model_of(spec) if len(spec.dataset.publisher) else None
         self._shapes: Shapes | None = None
         self._booster: Booster | None = None
+        self._auditor: Auditor | None = None
         self._number = 0
         if self._own:
             guide = Guide.of(self._own, spec.dataset.publisher, trees=self._trees)
@@ -84,17 +92,45 @@ class Boosting(Algorithm):
         self._booster = self._booster_for(shapes.guide(self.spec.dataset.encoder, self.spec.power))
         return self._booster
 
+    def watch(self, valuation: Valuation | None, *, audits: bool) -> AuditTerms | None:
+        if valuation and not self._own:
+            raise SettingError(
+                'contribution is measured on the publisher\'s rows. Add some, or set payments.rule = "papers".'
+            )
+        self._auditor = Auditor(Sums(self.card), self.settings, self.owners, valuation, audits=audits)
+        return self._auditor.terms()
+
+    def with_cheats(self, honest: Simulation, cheats: Mapping[int, str]) -> Owners:
+        @cache
+        def first_query() -> Query:
+            assert self._booster
+            return self._query("sums", self._asked(1, self._booster_for(self._booster.guide))[0].question.arrays())
+
+        return WithCheats(honest, cheats, self.settings.rounds, first_query)
+
+    def _asked(self, number: int, booster: Booster) -> tuple[Asked, Trial | None]:
+        """What round `number` asks, with its trial if it is one."""
+        is_trial = bool(self._own and self._auditor and number in self._auditor.trials)
+        booster = self._booster_for(booster.guide.untrained()) if is_trial else booster
+        asked = booster.ask(number, np.random.default_rng([self.settings.seed, _STREAM, number]))
+        if self._auditor:
+            asked = replace(asked, question=self._auditor.counting(number, asked.question))
+        return asked, Trial(self.spec.dataset, Sums(self.card), booster, asked) if is_trial else None
+
     def play(self, round_: OpenRound) -> Findings:
         number = self._number = round_.number
         booster = self._booster or self._adopt(Shapes.asked(round_, self.spec.dataset.encoder))
-        asked = booster.ask(number, np.random.default_rng([self.settings.seed, _STREAM, number]))
-        answer = round_.ask(self._query("sums", asked.question.arrays()))
-        if answer.mean is not None and answer.error is not None:
+        (asked, trial), auditor = self._asked(number, booster), self._auditor
+        if auditor:
+            auditor.begin(number, asked.question, trial)
+        answer = round_.ask(self._query("sums", asked.question.arrays()), auditor.see if auditor else None)
+        if answer.mean is not None and answer.error is not None and not trial:
             booster.take(number, asked, answer.mean / self._size, answer.error / self._size)
+        found = auditor.findings() if auditor else {}
         if self._shapes and number == self.settings.rounds:
             query = self._query("score", booster.model().arrays())
-            return private_score.asked_score(round_, query, self.card, self.settings, self.owners)
-        return {}
+            found |= private_score.asked_score(round_, query, self.card, self.settings, self.owners)
+        return found
 
     def _query(self, statistic: str, arrays: Arrays) -> Query:
         scaling = scaling_arrays(self._booster.current.encoder) if self._shapes and self._booster else {}

@@ -1,58 +1,24 @@
-"""Simulated owners who do not keep their word."""
+"""What cheats send in place of their updates."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from fedpact.algorithms.cheats import Cheating
 from fedpact.algorithms.sgd.local_steps import add_noise, local_updates
 from fedpact.algorithms.sgd.update import Update
-from fedpact.arrays import Ints
-from fedpact.federation.owners import Absence, Call, CohortSum, Owners, Replies, SumRequest
-from fedpact.federation.simulation import Simulation
+from fedpact.federation.owners import Call
 
 
-@dataclass(frozen=True)
-class WithCheats(Owners):
-    """No cheat keeps a state, so a run with them resumes like any other."""
+class WithCheats(Cheating):
+    """For gradient descent."""
 
-    honest: Simulation
-    cheats: Mapping[int, str]
-    rounds: int
+    FORGED = "update"
 
-    def replies(self, call: Call, attempt: int, asked: Ints) -> Iterator[Replies | Absence]:
-        """The honest owners' updates, and then what each cheat sends."""
-        cheating = np.isin(asked, list(self.cheats))
-        yield from self.honest.replies(call, attempt, asked[~cheating])
-        for owner in asked[cheating].tolist():
-            if self._has_left(owner, call.number):
-                yield Absence(owner, "it dropped out", declined=True)
-            else:
-                yield Replies(np.array([owner]), self._update(owner, call))
-
-    def sums(self, call: Call, requests: Sequence[SumRequest]) -> Iterator[CohortSum]:
-        """The honest owners' part of each sum, with what each cheat puts in place of its update."""
-        return (self._sum(call, request) for request in requests)
-
-    def _sum(self, call: Call, request: SumRequest) -> CohortSum:
-        cheating, holdings = [owner for owner in request.cohort if owner in self.cheats], self.honest.holdings
-        if gone := [owner for owner in cheating if self._has_left(owner, call.number)]:
-            return CohortSum(None, [Absence(owner, "it dropped out", declined=True) for owner in gone])
-        cheating = cheating if isinstance(call.statistic, Update) else []
-        total = self.honest.partial_sum(call, request, [owner for owner in request.cohort if owner not in cheating])
-        share = self.honest.share(request)
-        for owner in cheating:
-            deviation = call.statistic.deviation(holdings.noises[owner], holdings.samples[owner])
-            total += self._update(owner, call, share)[0].astype(np.float64) / deviation
-        return CohortSum(total)
-
-    def _has_left(self, owner: int, number: int) -> bool:
-        return self.cheats[owner] == "drop-out" and number > self.rounds // 2
-
-    def _update(self, owner: int, call: Call, share: float = 1.0) -> NDArray[Any]:
+    def forged(self, owner: int, call: Call, attempt: int, share: float) -> NDArray[Any]:
         holdings, cheat, number, statistic = self.honest.holdings, self.cheats[owner], call.number, call.statistic
         assert isinstance(statistic, Update)
         query, samples, learner = call.query.to(np.array([owner])), holdings.samples[owner], statistic.learner
@@ -62,7 +28,7 @@ class WithCheats(Owners):
         if rule.noise and share < 1:
             rule = replace(rule, noise=replace(rule.noise, sigma=rule.noise.sigma * share**0.5))
         if cheat == "zeros":
-            return np.zeros((1, learner.size), np.float32)
+            return np.zeros(learner.size, np.float32)
         if cheat == "replay":
             number, start, corrections = 1, learner.initial(), None
         elif cheat == "inflated-samples":
@@ -81,4 +47,4 @@ class WithCheats(Owners):
             deviation = rule.deviation(samples) or float(update.square().mean().sqrt())
             update *= cheat != "pure-noise"
             add_noise([source], update, update.new_tensor([deviation]))
-        return update.cpu().numpy()
+        return update[0].cpu().numpy()

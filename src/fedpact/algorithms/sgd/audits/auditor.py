@@ -10,12 +10,10 @@ from torch import Tensor
 
 from fedpact.algorithms.sgd.audits.coalitions import Coalitions
 from fedpact.algorithms.sgd.audits.evidence import EvidenceMeter
-from fedpact.algorithms.sgd.audits.shapley import leave_one_out, shapley
 from fedpact.algorithms.sgd.server import Server, Updates
 from fedpact.algorithms.sgd.task import LearningTask
+from fedpact.algorithms.shapley import contributions, refuse_too_many
 from fedpact.contract import OwnerContract, TrainingSettings, Valuation
-from fedpact.errors import SettingError
-from fedpact.ledger.flags import MOST_INSPECTED
 from fedpact.ledger.records import Contribution, Evidence
 
 
@@ -33,11 +31,7 @@ class Auditor:
     ) -> None:
         self._task, self._settings, self._valuation = task, settings, valuation
         self.meter = EvidenceMeter(task, settings, owners) if audits else None
-        if valuation and len(owners) > MOST_INSPECTED:
-            raise SettingError(
-                f'contribution is measured for at most {MOST_INSPECTED:,} owners. Set payments.rule = "papers", '
-                "and leave payments.valuation out."
-            )
+        refuse_too_many(valuation, len(owners))
 
     def begin(self, number: int, start: Tensor) -> None:
         """Forget the last round."""
@@ -64,7 +58,7 @@ class Auditor:
             found |= {
                 "evidence": dict(sorted(self._evidence.items())),
                 "signal_directions": self._directions,
-                "step": tuple(self.meter.sketch((server.parameters - self._start)[None])[0]),
+                "step": self.meter.sketch((server.parameters - self._start)[None])[0],
                 "model_norm": float(self._start.double().norm()),
             }
         return found
@@ -87,10 +81,4 @@ class Auditor:
             rows.features,
             partial(task.encoder.target.score, task.metric, encoded=rows.labels.cpu().numpy()),
         )
-        rng = np.random.default_rng([settings.seed, self._number, 1])
-        if valuation.method == "shapley":
-            found = shapley(worth, len(owners), valuation.permutations, rng)
-        else:
-            found = leave_one_out(worth, len(owners))
-        columns = zip(owners[order].tolist(), found.values.round(10), found.errors.round(10), strict=True)
-        return {owner: Contribution(value=value, error=error) for owner, value, error in columns}
+        return contributions(worth, owners[order].tolist(), valuation, settings.seed, self._number)

@@ -9,23 +9,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedpact.algorithms.sgd.audits.claims import ClaimMeter
+from fedpact.algorithms.claims import ClaimMeter
+from fedpact.algorithms.sgd.audits.claims import claim_meter, is_mean_of_gradients
 from fedpact.algorithms.sgd.local_steps import local_updates
 from fedpact.algorithms.sgd.server import Updates
 from fedpact.algorithms.sgd.task import LearningTask
 from fedpact.contract import AuditTerms, LocalTraining, OwnerContract, TrainingSettings, UpdateBounds
 from fedpact.data.partition import shuffled
 from fedpact.federation.randomness import RandomSource
-from fedpact.ledger.flags import WINDOW
-from fedpact.ledger.records import Evidence
+from fedpact.ledger.flags import SKETCH, WINDOW
+from fedpact.ledger.records import Evidence, stored
 from fedpact.models.learner import Batch
 
-_SKETCH, _GROUPS, _ROWS, _FEWEST_ROWS = 16, 16, 128, 20
+_GROUPS, _ROWS, _FEWEST_ROWS = 16, 128, 20
 _MORE_ROWS_EACH = 3  # an honest owner's persons may have so many times the usual rows, which shortens its update
 
 
-def _rounded(values: Tensor) -> list[float]:
-    return [float(f"{value:.7g}") for value in values.tolist()]
+def _rounded(values: Tensor) -> tuple[float, ...]:
+    return stored(values.tolist())
 
 
 class EvidenceMeter:
@@ -45,16 +46,16 @@ class EvidenceMeter:
         self._basis: Tensor | None = None
         self._expected: dict[int, float] = {}
         self._claims: ClaimMeter | None = None
+        encoder = task.encoder
+        # An honest site may never measure the very columns that tell the label.
+        self._has_columns = encoder.columns is not None or (len(encoder.shape) == 1 and not encoder.extractor)
 
     def terms(self) -> AuditTerms:
         """What the flags will hold this evidence against."""
         kinds = [(owner.noise, owner.samples, owner.rows) for owner in self._owners]
         bounds = {kind: UpdateBounds.of(*kind) for kind in set(kinds)}
-        return AuditTerms(
-            parameters=self._learner.size,
-            quiet_directions=self._class_sums(self._learner.initial()[None]).shape[1],
-            bounds=tuple(bounds[kind] for kind in kinds),
-        )
+        quiet = self._class_sums(self._learner.initial()[None]).shape[1]
+        return AuditTerms.of(self._learner.size, quiet, [bounds[kind] for kind in kinds])
 
     def _gradients(self, at: Tensor, groups: Tensor, clip: float | None) -> Tensor:
         """The gradient of each group of the first few public rows. `groups` has a row for each."""
@@ -93,9 +94,9 @@ class EvidenceMeter:
         sums = [named[name].sum(dim=1).reshape(len(updates), -1) for name in self._quiet]
         return torch.cat([updates[:, :0], *sums], dim=1).double() / math.sqrt(self._learner.width)
 
-    def sketch(self, updates: Tensor) -> list[list[float]]:
+    def sketch(self, updates: Tensor) -> list[tuple[float, ...]]:
         """Each update along a few fixed, orthonormal directions."""
-        signed = (updates * self._signs).double().tensor_split(min(_SKETCH, updates.shape[1]), dim=1)
+        signed = (updates * self._signs).double().tensor_split(min(SKETCH, updates.shape[1]), dim=1)
         sums = torch.stack([part.sum(dim=1) / math.sqrt(part.shape[1]) for part in signed], dim=1)
         return list(map(_rounded, sums))
 
@@ -108,7 +109,7 @@ class EvidenceMeter:
         self._claims = self._claim_meter(start) if number == 1 else None
         settings = self._settings
         early = settings.is_audit_round(number) if settings.warm_start else number <= WINDOW / settings.participation
-        if third < _FEWEST_ROWS or not early:
+        if third < _FEWEST_ROWS or not early or self._has_columns:
             return 0
         labels, noise = self._rows.labels[:third], self._rules[0].noise
         strata = torch.from_numpy(self._task.encoder.target.groups(labels.cpu().numpy(), 4) % _GROUPS)
@@ -127,9 +128,9 @@ class EvidenceMeter:
 
     def _claim_meter(self, start: Tensor) -> ClaimMeter | None:
         untrained = self._settings.is_audit_round(1) or not self._settings.warm_start
-        measurable = all(ClaimMeter.can_measure(self._task, rule) for rule in set(self._rules))
+        measurable = all(map(is_mean_of_gradients, self._rules))
         appraised = any(owner.appraisal for owner in self._owners)
-        return ClaimMeter(self._task, start, self._rules[0]) if untrained and measurable and appraised else None
+        return claim_meter(self._task, start, self._rules[0]) if untrained and measurable and appraised else None
 
     def _against_claim(self, owner: int, update: Tensor, rule: LocalTraining) -> dict[str, Any]:
         """An owner who said that its data is poor or different is not expected to show the publisher's signal."""
@@ -137,9 +138,10 @@ class EvidenceMeter:
         expected /= _MORE_ROWS_EACH**2 if self._settings.person_column else 1
         if not (claim := terms.appraisal):
             return {"expected": expected}
-        shown = self._claims and self._claims.agreement(update, claim, rule.deviation(terms.samples), terms.samples)
+        deviation = rule.deviation(terms.samples)
+        shown = self._claims and self._claims.agreement(update.cpu().numpy(), claim, deviation, terms.samples)
         expected *= (max(0, claim.least_agreement) * (1 - claim.shift)) ** 4
-        return {"expected": expected, "agreement": _rounded(torch.tensor(shown)) if shown else None}
+        return {"expected": expected, "agreement": stored(shown) if shown else None}
 
     def measure(self, sent: Updates, corrections: Tensor | None) -> dict[int, Evidence]:
         """The evidence for each sender, by its place in the contract."""

@@ -1,12 +1,16 @@
 """Share the worth of a cooperative game among its players."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fedpact.arrays import Bools, Floats
+from fedpact.contract import Valuation
+from fedpact.errors import SettingError
+from fedpact.ledger.flags import MOST_INSPECTED
+from fedpact.ledger.records import Contribution
 
 MOST_EXACT = 12
 Worth = Callable[[Bools], Floats]
@@ -66,3 +70,24 @@ def shapley(worth: Worth, players: int, permutations: int, rng: np.random.Genera
     if players <= MOST_EXACT:
         return exact_shapley(worth, players)
     return sampled_shapley(worth, players, permutations, rng)
+
+
+def refuse_too_many(valuation: Valuation | None, owners: int) -> None:
+    """Every reply is kept until its round ends."""
+    if valuation and owners > MOST_INSPECTED:
+        raise SettingError(
+            f'contribution is measured for at most {MOST_INSPECTED:,} owners. Set payments.rule = "papers", '
+            "and leave payments.valuation out."
+        )
+
+
+def contributions(
+    worth: Worth, owners: Sequence[int], valuation: Valuation, seed: int, number: int
+) -> dict[int, Contribution]:
+    """For the record of round `number`, whose players are these `owners`."""
+    if valuation.method == "shapley":
+        found = shapley(worth, len(owners), valuation.permutations, np.random.default_rng([seed, number, 1]))
+    else:
+        found = leave_one_out(worth, len(owners))
+    columns = zip(owners, found.values.round(10), found.errors.round(10), strict=True)
+    return {owner: Contribution(value=value, error=error) for owner, value, error in columns}

@@ -1,0 +1,1 @@
+"""What the publisher measures in noised sums: evidence for the flags, and contributions."""
