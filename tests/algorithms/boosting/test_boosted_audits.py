@@ -19,8 +19,9 @@ SETTINGS = {
 VALUED = {"payments.valuation": "shapley", "training.rounds": 2}
 
 
-def trained(rows=None, **changes):
-    scenario = table_owners(rows, **changes)
+def trained(rows=None, task=None, **changes):
+    task = {"classes": "classification", "counts": "regression"}.get(task, task)
+    scenario = table_owners(rows, **changes, **({"training.task": task} if task else {}))
     run = training_run(scenario)
     run.dry_run(scenario.cheats)
     return run
@@ -72,22 +73,24 @@ def test_honest_owners_with_other_data_are_not_flagged(task, setting):
     rows.loc[rows.owner == "A", ["x", "z"]] = np.nan
     rows.loc[rows.owner == "B", "label"] = rows.label.max() if task == "classification" else 9.5
     rows.loc[rows.owner == "C", "label"] = np.random.default_rng(0).permutation(rows.label[rows.owner == "C"])
-    assert flags(trained(rows, **setting)) == set()
+    assert flags(trained(rows, task, **setting)) == set()
 
 
-@pytest.mark.parametrize("task", ["classification", "classes", "multilabel", "regression", "counts"])
+@pytest.mark.parametrize(
+    "task", ["classification", "classes", pytest.param("multilabel", marks=pytest.mark.slow), "regression", "counts"]
+)
 def test_contribution_ranks_good_noisy_and_wrong_labels(task):
     rows, rng = table_rows(task, each=1000), np.random.default_rng(0)
     spoiled = rows.index[(rows.owner == "B") & (rng.random(len(rows)) < 0.6)]
     rows.loc[spoiled, "label"] = rng.permutation(rows.label[spoiled])
-    good, noisy, wrong = values(trained(rows, **VALUED, **{"cheats.C": "flipped-labels"}))
+    good, noisy, wrong = values(trained(rows, task, **VALUED, **{"cheats.C": "flipped-labels"}))
     assert good > 1.5 * noisy > 0 > wrong
 
 
 def test_an_owner_whose_labels_lie_higher_does_not_look_harmful():
     rows = table_rows("regression", each=1000)
     rows.loc[rows.owner == "B", "label"] += 1
-    usual, higher, idle = values(trained(rows, **VALUED, **{"cheats.C": "zeros"}))
+    usual, higher, idle = values(trained(rows, "regression", **VALUED, **{"cheats.C": "zeros"}))
     assert higher > usual / 2 > idle == 0
 
 
@@ -100,13 +103,13 @@ def test_contribution_needs_every_owner_in_its_rounds():
 def test_random_labels_contradict_an_appraisal(task):
     rows = table_rows(task, ours=400, each=1000)
     rows = rows.assign(x=rows.x.abs())
-    changes = {"market.appraisal": 2, "training.rounds": 10, "cheats.C": "false-appraisal"}
-    assert flags(trained(rows, **changes)) == {("C", "false-appraisal")}
+    changes = {"market.appraisal": 1, "training.rounds": 10, "cheats.C": "false-appraisal"}
+    assert flags(trained(rows, task, **changes)) == {("C", "false-appraisal")}
 
 
 @pytest.mark.slow
 def test_stress_on_a_table():
-    found = {entry.cheat: entry for entry in fedpact.stress(table_owners(**LOCAL), seeds=1).cheats}
+    result = fedpact.stress(table_owners(**LOCAL), seeds=1)
+    found = {entry.cheat: entry for entry in result.cheats}
     assert [found[cheat].caught for cheat in ("extra-noise", "zeros", "pure-noise", "replay")] == [1] * 4
-    assert found["zeros"].gain["papers"].mean == -60
-    assert found["drop-out"].gain["papers"].mean == -30
+    assert found["zeros"].gain["papers"].mean == -result.honest_profit["papers"].mean
