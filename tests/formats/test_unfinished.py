@@ -7,10 +7,12 @@ import pandas as pd
 import pytest
 from cohorts import deployed, named, serve
 from helpers import ROOT, cli, digit_owners, edit_ledger, payouts, small, stop_after
-from safetensors.numpy import load, load_file
+from safetensors.numpy import load, load_file, save
 
 import fedpact
+from fedpact.data.dictionary import entries_from_scaling
 from fedpact.flower.messages import pack_note
+from fedpact.formats.model_files import without_entries
 from fedpact.ledger.database import Ledger
 
 
@@ -102,3 +104,24 @@ def test_closing_counts_the_unfinished_round_and_those_who_stopped_it_gain_nothi
     assert [statement["amount"] for statement in told] == ["60.00", "10.00", "10.00", "10.00"]
     assert [statement["epsilon"] for statement in told] == [client.epsilon for client in clients.values()]
     assert told[0]["epsilon"] > told[1]["epsilon"]
+
+
+def test_a_lost_model_of_format_2_is_made_again_with_the_ledgers_hash_or_not_under_its_name(tmp_path):
+    folder = stored("format-2/no-format", tmp_path)
+    path = folder / "run/model.safetensors"
+    released = path.read_bytes()
+    path.unlink()
+    run = fedpact.run(folder / "scenario.toml", folder / "run")
+    if path.exists():
+        assert path.read_bytes() == released
+    else:  # another machine rounds the calibration otherwise
+        assert any("remade.safetensors" in warning for warning in run.warnings)
+    assert fedpact.verify(folder / "run").ok
+
+
+def test_a_card_without_its_entries_has_the_bytes_of_format_2():
+    path = ROOT / "tests/stored/format-2/no-format/run/model.safetensors"
+    card = fedpact.load_model(path).card
+    entries = tuple(entries_from_scaling(card.encoder))
+    today = save(load_file(path), {"fedpact": card.model_copy(update={"entries": entries}).model_dump_json()})
+    assert without_entries(today) == path.read_bytes() != today

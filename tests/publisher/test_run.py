@@ -8,10 +8,14 @@ from helpers import HOSTILE, cli, cli_json, edit_ledger, idx_bytes, payouts, sma
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import roc_auc_score
 
 import fedpact
+from fedpact.api import DEMO
 from fedpact.arrays import apportion
 from fedpact.data.named import load_named
+from fedpact.scenario.job import Job
 
 
 @pytest.fixture(scope="module")
@@ -33,16 +37,31 @@ def test_the_demo(tmp_path):
     assert run["plan"]["market"]["solver"] == "auction"
     assert len({owner["tier"] for owner in run["owners"]} - {None}) >= 2
     assert all(0 < owner["epsilon"] <= 8 for owner in run["owners"])
-    assert run["accuracy"] >= 0.88
+    assert run["plan"]["verdict"] == "federate"
+    assert run["accuracy"] >= max(0.9, run["alone"] + 0.01)
+    assert run["alone"] > lightgbms_kind_of_trees_alone() - 0.005
     assert cli("verify", tmp_path).exit_code == 0
     assert json.loads((tmp_path / "plan.json").read_text()) == run["plan"]
-    assert {weights.dtype for weights in load_file(tmp_path / "model.safetensors").values()} == {np.dtype("float32")}
+
+
+def lightgbms_kind_of_trees_alone():
+    data = Job(fedpact.load(DEMO)).dataset
+    trees = HistGradientBoostingClassifier(max_depth=3).fit(data.publisher.features, data.publisher.labels)
+    return roc_auc_score(data.test.labels, trees.predict_proba(data.test.features)[:, 1])
+
+
+def test_a_networks_weights_are_saved_in_single_precision(finished):
+    weights = load_file(finished.folder / "model.safetensors")
+    assert {array.dtype for array in weights.values()} == {np.dtype("float32")}
 
 
 @pytest.mark.slow
 def test_init_writes_a_scenario_that_runs_and_never_overwrites(tmp_path):
     assert cli("init", tmp_path / "new").exit_code == 0
-    assert cli("run", tmp_path / "new/scenario.toml", "--out", tmp_path / "run").exit_code == 0
+    assert (
+        cli("run", tmp_path / "new/scenario.toml", "--set", "training.rounds=5", "--out", tmp_path / "run").exit_code
+        == 0
+    )
     assert cli("init", tmp_path / "new").exit_code == 2
 
 

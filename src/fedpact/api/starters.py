@@ -39,7 +39,7 @@ def init(folder: Location = ".") -> tuple[Path, ...]:
 
 @observed
 def demo(out: Location = "fedpact-demo", *, progress: Progress | None = None) -> Run:
-    """Run a built-in scenario on scikit-learn's handwritten digits, offline.
+    """Run a built-in scenario on census records, offline: 500 rows and tuned trees, against a federation.
 
     Args:
         out: The run's folder.

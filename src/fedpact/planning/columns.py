@@ -5,19 +5,20 @@ from collections.abc import Iterator
 from fedpact.data.columns import MOST_CATEGORIES, Column
 from fedpact.data.dates import example_of
 from fedpact.data.inference import COUNTS_ROWS, IGNORED, NAMES_PERSONS
+from fedpact.data.named import CENSUS
 from fedpact.planning.results import ColumnReading
 from fedpact.scenario.job import Job
 from fedpact.tables.gaps import written
 
 
-def _has_user_data(job: Job) -> bool:
+def _may_be_a_table(job: Job) -> bool:
     training = job.scenario.training
-    return training.dataset is not None and not isinstance(training.dataset, str)
+    return training.dataset == CENSUS if isinstance(training.dataset, str) else training.dataset is not None
 
 
 def column_readings(job: Job) -> list[ColumnReading]:
-    """None for arrays, images and named data sets."""
-    if not _has_user_data(job) or not (encoder := job.dataset.encoder).columns:
+    """None for arrays and images."""
+    if not _may_be_a_table(job) or not (encoder := job.dataset.encoder).columns:
         return []
     names = encoder.target.names
     label = ColumnReading(
@@ -53,7 +54,7 @@ def _some(names: tuple[str, ...]) -> str:
 def reading_notes(job: Job) -> Iterator[str]:
     """What was assumed or left out as tables were read."""
     yield from job.scenario.market.table_notes if job.scenario.market else ()
-    if not _has_user_data(job):
+    if not _may_be_a_table(job):
         return
     data = job.dataset
     yield from data.notes

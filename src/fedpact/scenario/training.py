@@ -169,7 +169,7 @@ class Training(TableKeys):
     channels: tuple[Count, Count] = (16, 32)
     """The widths of the CNN's two convolutions."""
     tune: bool | None = None
-    """Gradient descent: choose each setting that is not stated, with `privacy.clip` and `sample_rate`. On by default."""
+    """Gradient descent: choose all settings that are not stated, with `clip` and `sample_rate`. On by default."""
     warm_start: bool | None = None
     """Start from the model of the publisher's rows, and keep training on them. On by default, if there are any."""
     start_from: Location | None = None
