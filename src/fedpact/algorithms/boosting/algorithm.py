@@ -17,8 +17,8 @@ from fedpact.algorithms.boosting.guide import Guide
 from fedpact.algorithms.boosting.histograms import STEPS, Histograms, Shapes
 from fedpact.algorithms.boosting.kept_scores import KeptScores
 from fedpact.algorithms.boosting.outcome import outcome
-from fedpact.algorithms.boosting.own_model import own_model_of
 from fedpact.algorithms.boosting.score import EnsembleScore
+from fedpact.algorithms.boosting.start_from import best_model_of
 from fedpact.algorithms.boosting.sums import Sums
 from fedpact.algorithms.scaling import scaling_arrays
 from fedpact.contract import AuditTerms, OwnerContract, Quota, TrainingSettings, Valuation
@@ -51,7 +51,7 @@ class Boosting(Algorithm):
     def __init__(self, spec: TaskSpec, settings: TrainingSettings, owners: Sequence[OwnerContract]) -> None:
         super().__init__(spec, settings, owners)
         self._trees, self._test = not spec.is_linear, KeptScores(spec.dataset.test.features)
-        self._own = own_model_of(spec) if len(spec.dataset.publisher) else None
+        self._own = best_model_of(spec) if len(spec.dataset.publisher) else None
         self._shapes: Shapes | None = None
         self._booster: Booster | None = None
         self._auditor: Auditor | None = None
