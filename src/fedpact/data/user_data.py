@@ -179,16 +179,19 @@ def _of_open_rows(sources: Sequence[SourceRows], row_owners: Names, reading: Rea
 
 
 def _is_of_its_kind(schema: Schema, earlier: Encoder) -> bool:
-    """With the same columns and label. Only categories and marks of gaps may differ, as they do with more rows."""
+    """With the same columns and label. Other rows may bring other categories and gaps, but no new code for one."""
 
     def kind(one: Schema) -> tuple[Any, ...]:
         columns = {
-            column.name: (column.categories is None, column.text, bool(column.date), column.unit, column.gaps)
+            column.name: (column.categories is None, column.text, bool(column.date), column.unit)
             for column in one.columns or ()
         }
         return columns, one.extractor, one.target.task, one.target.names
 
-    return kind(schema) == kind(Schema.of(earlier))
+    def codes(one: Schema) -> set[tuple[str, float | str]]:
+        return {(c.name, code) for c in one.columns or () if c.gaps for code in (*c.gaps.codes, *c.gaps.words)}
+
+    return kind(schema) == kind(then := Schema.of(earlier)) and codes(schema) <= codes(then)
 
 
 def _open_examples(part: SourceRows, schema: Schema, reading: Reading) -> Examples:

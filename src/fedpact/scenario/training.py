@@ -226,10 +226,13 @@ class Training(TableKeys):
 
     @model_validator(mode="after")
     def _with_boostings_defaults(self) -> Self:
+        is_implied = self.model == "trees" and "algorithm" not in self.model_fields_set
+        return self._taking_boostings_defaults() if is_implied or self.is_boosting else self
+
+    def _taking_boostings_defaults(self) -> Self:
         """They do not count as stated, so that a copy with another model is rid of them."""
-        if self.model == "trees" and "algorithm" not in self.model_fields_set:
-            object.__setattr__(self, "algorithm", BOOSTING)
-        if self.is_boosting and "rounds" not in self.model_fields_set:
+        object.__setattr__(self, "algorithm", BOOSTING)
+        if "rounds" not in self.model_fields_set:
             object.__setattr__(self, "rounds", _BOOSTING_ROUNDS)
         return self
 
@@ -296,9 +299,8 @@ class Training(TableKeys):
         return "model" not in self.model_fields_set or self.model in BOOSTED_KINDS
 
     def boosted(self) -> Self:
-        """This section as if it named the algorithm "boosting"."""
-        rounds = self.rounds if "rounds" in self.model_fields_set else _BOOSTING_ROUNDS
-        return self.model_copy(update={"algorithm": BOOSTING, "rounds": rounds})
+        """A copy with boosting as its default."""
+        return self.model_copy()._taking_boostings_defaults()
 
     @property
     def power(self) -> float | None:
