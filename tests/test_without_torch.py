@@ -13,7 +13,7 @@ import fedpact
 from helpers import DIGITS, ROOT, table_owners, table_rows
 
 mock.patch("matplotlib.figure.Figure.savefig").start()
-rows = table_rows("regression", ours=60, each=60)
+rows = table_rows(ours=60, each=60)
 for model in ("trees", "linear"):
     scenario = table_owners(rows, **{"training.model": model, "training.rounds": 2, "privacy.aggregation": "local"})
     run = fedpact.run(scenario, model)

@@ -21,13 +21,6 @@ from fedpact.features.extractor import PlacedExtractor
 from fedpact.models.card import ModelCard
 
 
-def model_file(card: ModelCard, state: dict[str, Any]) -> bytes:
-    """The bytes of a safetensors file with the weights, and with the card as JSON in its metadata."""
-    import safetensors.torch
-
-    return safetensors.torch.save(state, {"fedpact": card.model_dump_json()})
-
-
 @dataclass(frozen=True, kw_only=True)
 class Predictor(ABC):
     """A trained model with its preprocessing. It takes raw examples: a table, an array, texts or images."""
