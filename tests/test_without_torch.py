@@ -20,7 +20,7 @@ for model in ("trees", "linear"):
     assert fedpact.verify(model).ok and len(fedpact.load_model(model).predict(rows)) == len(rows)
 owners = [{"name": name, "unit_cost": 0.01} for name in "ABC"]
 sale = fedpact.load(scenario, {"publisher.value": 1e6, "market.solver": "auction", "market.owners": owners})
-fedpact.plan(sale), fedpact.compare(sale, seeds=1), fedpact.stress(sale, seeds=1)
+fedpact.plan(sale), fedpact.compare(sale, seeds=1), fedpact.stress(scenario, seeds=1)
 
 pathlib.Path("net.py").write_text("from torch import nn")
 needs = {

@@ -213,7 +213,8 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
         yield (
             "In a round the publisher names some groups, such as the leaves of a tree or the ranges of a column. For "
             "each, your machine adds up how far the model is off on your rows there, and how much weight those rows "
-            "have. It also adds up those errors times each column, for the slopes. It sends only these totals."
+            "have. It also adds up those errors times each column, for the slopes, and may count your rows. "
+            "It sends only these totals."
         )
     if secure:
         yield (
@@ -292,9 +293,14 @@ def withholding_words(terms: OfferTerms, invitation: Invitation) -> Iterator[str
             f"{terms.by_contribution:.0%} of the pay for data is shared among the owners who take part, by each one's "
             "measured contribution. Your share of that may be nothing."
         )
-    findings = "added noise, empty or repeated updates, or an appraisal that the updates contradict"
+    findings = (
+        "more noise than your tier's, empty or repeated answers, far fewer rows than you promised, or a false appraisal"
+    )
     if terms.audit_policy == "withhold":
-        yield f"All pay is withheld if an audit flags you for {findings}. Your statement then gives the evidence."
+        yield (
+            f"All pay is withheld if an audit flags you for {findings}. Your statement then gives the evidence. "
+            "Data that is just unlike the publisher's withholds nothing."
+        )
     elif terms.audit_policy == "report":
         yield f"An audit may flag you for {findings}. That withholds no pay."
 

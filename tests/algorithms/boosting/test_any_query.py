@@ -54,7 +54,7 @@ def sound(kind):
     bins = (BinnedColumn(0, 0, np.array([-0.5, 0.5])), BinnedColumn(1, 2))
     terms = tuple(Term(part, rng.normal(size=(link.width, part.size))) for part in (TREE, GRID))
     model = Ensemble(encoder, link, bins, rng.normal(size=link.width), rng.normal(size=(link.width, 3)), terms)
-    question = Question(model, (TREE, GRID), ResidualRule(power=0.5), Shares(0.2, 0.1, 0.2, 0.1, 0.1), 2.0)
+    question = Question(model, (TREE, GRID), ResidualRule(power=0.5), Shares(0.2, 0.1, 0.1, 0.1, 0.1, 0.1), 2.0)
     arrays = {
         "sums": {**question.arrays(), **scaling_arrays(encoder)},
         "score": {**model.arrays(), **scaling_arrays(encoder)},
@@ -170,6 +170,6 @@ def test_what_a_query_would_cost_is_known_before_it_is_spent():
 )
 def test_too_many_parts_are_refused(changes):
     card, _, arrays = sound("two classes")
-    unshared = {"weighing": np.array([1.0, 0, 0, 1, 0, 0, 1, 0, 0, 1, 1])}
+    unshared = {"weighing": np.array([1.0, 0, 0, 1, 0, 0, 1, 0, 0, 0, 1, 1])}
     with pytest.raises(UnfitError, match="too many"):
         Sums(card).size(Query("sums", arrays["sums"] | unshared | changes))
