@@ -34,7 +34,8 @@ def query_of(job: Job) -> tuple[AppraisalQuery, Appraiser] | None:
         return None
     settings = job.own_rows.regression.settings
     penalty = settings.penalty if settings else None
-    return appraisal_query(job.task.as_regression().dataset, penalty, job.rows_per_person)
+    with_cells = job.scenario.training.is_boosting or job.dataset.encoder.columns is not None
+    return appraisal_query(job.task.as_regression().dataset, penalty, job.rows_per_person, with_cells=with_cells)
 
 
 def is_asked(job: Job, owner: Owner) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from fedpact.forecast.profile import (
 )
 from fedpact.forecast.versioned.appraisal import AppraisalFormula
 from fedpact.forecast.versioned.boosted import BoostedCurve, BoostedFormula
+from fedpact.forecast.versioned.cells import CellsFormula
 from fedpact.forecast.versioned.lift import LiftCurve, LiftFormula
 from fedpact.forecast.versioned.surface import Surface, SurfaceFormula
 from fedpact.forecast.versioned.unlike import OwnersData, UnlikeFormula
@@ -28,6 +29,7 @@ from fedpact.market.curves import Curve
 from fedpact.privacy import Noise
 
 Measured = Surface | LiftCurve | BoostedCurve
+_Formula = TypeVar("_Formula")
 
 
 @dataclass(frozen=True)
@@ -63,13 +65,17 @@ class Forecaster:
     unlike: UnlikeFormula
     appraisal: AppraisalFormula
     for_boosting: BoostedFormula | None = None
+    for_cells: CellsFormula | None = None
 
     @property
     def boosted(self) -> BoostedFormula:
         """Version 1 has none."""
-        if self.for_boosting is None:
-            raise InputError("The sale is for boosting, but names a version of the forecast from before that.")
-        return self.for_boosting
+        return _present(self.for_boosting)
+
+    @property
+    def cells(self) -> CellsFormula:
+        """Version 1 has none."""
+        return _present(self.for_cells)
 
     def useful(self, measured: Measured | None, appraisal: Appraisal) -> float:
         """What one of an owner's rows is worth, in rows like the publisher's."""
@@ -136,3 +142,9 @@ class Forecaster:
         if isinstance(measured, LiftCurve):
             return self.lift.without_noise(measured)
         return self.surface.without_noise(measured)
+
+
+def _present(formula: _Formula | None) -> _Formula:
+    if formula is None:
+        raise InputError("The sale holds measurements that its version of the forecast cannot read. It was changed.")
+    return formula

@@ -10,6 +10,7 @@ from dataclasses import replace
 from fedpact.errors import InputError
 from fedpact.forecast.versioned.appraisal import AppraisalFormula
 from fedpact.forecast.versioned.boosted import BoostedFormula
+from fedpact.forecast.versioned.cells import CellsFormula
 from fedpact.forecast.versioned.forecaster import Forecaster
 from fedpact.forecast.versioned.lift import LiftFormula
 from fedpact.forecast.versioned.surface import SurfaceFormula
@@ -43,6 +44,7 @@ _VERSION_2 = replace(
     for_boosting=BoostedFormula(
         exponent=0.4, by_overfitting=0.15, by_learning_curve=0.5, largest_gap=0.6, directions=2000
     ),
+    for_cells=CellsFormula(doubt=1.0, by_level=0.1, typical_apart=0.3, typical_drift=0.03),
 )
 FORECASTERS = {1: _VERSION_1, 2: _VERSION_2}
 
