@@ -1,23 +1,26 @@
 """What model a federation will train: from a stated curve, from a calibration, or from both."""
 
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 
 from fedpact.arrays import Floats, Ints
 from fedpact.errors import SettingError
 from fedpact.forecast.design import FederationDesign
-from fedpact.forecast.lift_interval import lift_interval, warm_score_interval
+from fedpact.forecast.lift_interval import harmed, lift_interval, score_interval
 from fedpact.forecast.profile import Profile, shared_variance
 from fedpact.forecast.records import Calibration
 from fedpact.forecast.surface import surface_interval
 from fedpact.forecast.versioned.boosted import BoostedCurve
 from fedpact.forecast.versioned.forecaster import ForecastBasis, Forecaster, ScoredPurchase
 from fedpact.forecast.versioned.lift import LiftCurve
+from fedpact.forecast.versioned.surface import Surface
 from fedpact.forecast.versioned.unlike import OwnersData
 from fedpact.forecast.versioned.versions import forecaster_of
 from fedpact.market.curves import Curve, GainCurve
@@ -59,6 +62,8 @@ class AccuracyModel:
     settled_names: tuple[str, ...] = ()
     forecaster: int = 1
     """The version of the arithmetic that it scores by. A stored sale that names none has version 1."""
+    has_real_sites: Annotated[bool, Field(exclude_if=operator.not_)] = False
+    """Whether each owner collected its own rows. If they are dealt out of one pool, they are like the publisher's."""
 
     @cached_property
     def arithmetic(self) -> Forecaster:
@@ -108,11 +113,11 @@ class AccuracyModel:
         if calibration is None or self.stated:
             return Forecast(accuracy=accuracy, basis="assumed", source=source)
         assert scored.profile
-        if isinstance(calibration.surface, LiftCurve | BoostedCurve):
-            ends = warm_score_interval(self.arithmetic, calibration.surface, scored.profile)
-        else:
+        if isinstance(calibration.surface, Surface):
             ends = surface_interval(self.arithmetic.surface, calibration.surface, scored.profile)
-        low, high = _harmed(*ends, float(scored.harm))
+            low, high = harmed(*ends, float(scored.harm))
+        else:
+            low, high = score_interval(calibration.surface, self._warm_lift(calibration.surface, scored, samples))
         return Forecast(accuracy=accuracy, low=max(low, least), high=high, basis="measured", source=source)
 
     def terms(self, name: str, samples: ArrayLike, tiers: ArrayLike | None) -> Floats:
@@ -177,16 +182,25 @@ class AccuracyModel:
             return None
         surface = self.calibration.surface if self.calibration and not self.stated else None
         if isinstance(surface, LiftCurve | BoostedCurve) and alone == surface.own.alone:
-            scored = self._scored(samples, tiers)
-            assert scored.profile
-            alike, harm = lift_interval(self.arithmetic, surface, scored.profile), float(scored.harm)
-            low, high = _harmed(alike.low, alike.high, harm)
-            return ScoreInterval(accuracy=alike.accuracy - harm, low=low, high=high)
+            return self._warm_lift(surface, self._scored(samples, tiers), samples)
         lift = forecast.accuracy - alone.accuracy
         below = 0 if forecast.low is None else forecast.accuracy - forecast.low
         above = 0 if forecast.high is None else forecast.high - forecast.accuracy
         low = lift - np.hypot(below, alone.high - alone.accuracy)
         return ScoreInterval(accuracy=lift, low=low, high=lift + np.hypot(above, alone.accuracy - alone.low))
+
+    def _warm_lift(self, curve: LiftCurve | BoostedCurve, scored: ScoredPurchase, samples: ArrayLike) -> ScoreInterval:
+        return lift_interval(self.arithmetic, curve, scored, self.unknown_share(samples))
+
+    def unknown_share(self, samples: ArrayLike) -> float:
+        """The share of all samples that may be unlike the publisher's, as nobody has appraised their owners."""
+        sizes = _appended(np.asarray(samples, dtype=float), self.settled_samples)
+        names, known = (*self.names, *self.settled_names), self.unlike.appraisals if self.unlike else {}
+        if not (self.has_real_sites and sizes.sum()):
+            return 0.0
+        if len(names) != len(sizes):
+            return 1.0
+        return float(sizes[[name not in known for name in names]].sum() / sizes.sum())
 
     @cached_property
     def gain_curve(self) -> Curve:
@@ -247,11 +261,6 @@ class AccuracyModel:
         sizes = _appended(np.asarray(samples, dtype=float), self.settled_samples)
         places = None if tiers is None else _appended(np.asarray(tiers, dtype=np.int64), self.settled_tiers)
         return self.design.profile(sizes, *self._levels(places))
-
-
-def _harmed(low: float, high: float, harm: float) -> tuple[float, float]:
-    """An interval's ends after `harm`, which is known only to within a factor of two or so."""
-    return low - 2 * harm, high - harm / 4
 
 
 def _appended(rows: np.ndarray, tail: tuple[float, ...]) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fedpact.algorithms.boosting.own_model import OwnModel, fit_own_model, own_model_of
+from fedpact.algorithms.boosting.start_from import best_model_of
 from fedpact.arrays import Floats
 from fedpact.data.encoder import Encoder
 from fedpact.data.partition import folds
@@ -18,14 +19,14 @@ def suits_trees(encoder: Encoder) -> bool:
 
 
 def blend_fit(spec: TaskSpec) -> AloneFit:
-    """The model that the publisher would really build alone."""
-    own = own_model_of(spec)
+    """The model that the publisher would really build alone, with any that it has bought."""
+    own = best_model_of(spec)
     return _fit(spec, own, own.ensemble, own.held_out)
 
 
 def measure_boosted_rows(spec: TaskSpec) -> OwnRows:
     """A run of boosting is held against the blend, so the regression never counts as better than that."""
-    own, blend, rows = own_model_of(spec), blend_fit(spec), len(spec.dataset.publisher)
+    own, blend, rows = best_model_of(spec), blend_fit(spec), len(spec.dataset.publisher)
     regression = _fit(spec, own, own.regression, own.regression_held_out)
     regression = regression.model_copy(update={"score": min(regression.score, blend.score)})
     return OwnRows(

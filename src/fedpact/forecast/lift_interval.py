@@ -4,18 +4,29 @@ import numpy as np
 
 from fedpact.forecast.profile import Profile
 from fedpact.forecast.versioned.boosted import BoostedCurve
-from fedpact.forecast.versioned.forecaster import Forecaster
+from fedpact.forecast.versioned.forecaster import Forecaster, ScoredPurchase
 from fedpact.forecast.versioned.lift import LiftCurve, LiftFormula
 from fedpact.scores import Z90, ScoreInterval
 
 _SURE_SIGNAL = 0.9
 
 
-def lift_interval(forecaster: Forecaster, curve: LiftCurve | BoostedCurve, profile: Profile) -> ScoreInterval:
-    """The lead over the publisher's best model on the same test rows."""
+def lift_interval(
+    forecaster: Forecaster, curve: LiftCurve | BoostedCurve, scored: ScoredPurchase, unknown: float
+) -> ScoreInterval:
+    """The lead over the publisher's best model on the same test rows. An `unknown` share of the rows may be unlike."""
+    assert scored.profile
     if isinstance(curve, BoostedCurve):
-        return _by_boosting(forecaster, curve, profile)
-    return _by_descent(forecaster.lift, curve, profile)
+        alike = _by_boosting(forecaster, curve, scored.profile)
+    else:
+        alike = _by_descent(forecaster.lift, curve, scored.profile)
+    low, high = harmed(alike.low, alike.high, harm := float(scored.harm))
+    return ScoreInterval(accuracy=alike.accuracy - harm, low=low - 0.8 * unknown * max(0, low), high=high)
+
+
+def harmed(low: float, high: float, harm: float) -> tuple[float, float]:
+    """An interval's ends after `harm`, which is known only to within a factor of two or so."""
+    return low - 2 * harm, high - harm / 4
 
 
 def _by_boosting(forecaster: Forecaster, curve: BoostedCurve, profile: Profile) -> ScoreInterval:
@@ -41,12 +52,10 @@ def _by_descent(formula: LiftFormula, curve: LiftCurve, profile: Profile) -> Sco
     return ScoreInterval(accuracy=lift, low=low, high=min(if_learnable + Z90 * above, max(lift, 1 - rows.alone.low)))
 
 
-def warm_score_interval(
-    forecaster: Forecaster, curve: LiftCurve | BoostedCurve, profile: Profile
-) -> tuple[float, float]:
+def score_interval(curve: LiftCurve | BoostedCurve, lift: ScoreInterval) -> tuple[float, float]:
     """The ends for the score itself, which is also as unsure as the publisher's score alone."""
-    lift, alone = lift_interval(forecaster, curve, profile), curve.own.alone
-    centre = float(forecaster.measured_score(curve, profile))
+    alone = curve.own.alone
+    centre = alone.accuracy + lift.accuracy
     sampling = (alone.accuracy - alone.low) * np.sqrt(1 + curve.own.scored_rows / curve.test_rows)
     low = centre - np.hypot(sampling, lift.accuracy - lift.low)
     return float(low), min(1.0, float(centre + np.hypot(sampling, lift.high - lift.accuracy)))

@@ -77,7 +77,7 @@ def own_rows_of(spec: TaskSpec, *, geometry: bool) -> OwnRows:
         "encoder": spec.dataset.encoder.model_dump_json(),
         "model": repr(spec.model) if isinstance(spec.model, Builtin) else model_identity(spec),
         "task": [spec.metric, spec.whiten, spec.balance_classes, geometry, *loss_identity(spec)],
-        "boosting": [spec.is_boosted, spec.power, EDITION],
+        "boosting": [spec.is_boosted, spec.power, spec.start and spec.start.sha256, EDITION],
     }
     path = cache_file(settings, "-alone")
     if found := cached(path, OwnRows):

@@ -55,7 +55,13 @@ def market_plan(
         offered = lists.price_lists if lists else {}
         unlisted = () if lists else None
         owners = [
-            o.model_copy(update={"price_list": offered.get(o.name, unlisted), "appraisal": appraisals.get(o.name)})
+            o.model_copy(
+                update={
+                    "price_list": offered.get(o.name, unlisted),
+                    "appraisal": appraisals.get(o.name),
+                    "row_worth": tender.model.usefulness(o.name) if o.name in appraisals else None,
+                }
+            )
             for o in owners
         ]
     budget = math.fsum(award.pay for award in agreed.values())
@@ -88,7 +94,9 @@ def market_plan(
     deal = Proposal(samples, tiers, total_pay, tuple(awards)) if awards else None
     if lists:
         guessed = {**agreed, **lists.at_guesses}
-        judgement = judged_before_bids(tender, deal, Proposal.of(tender, guessed) if guessed else None)
+        settled, spread = tender.gain(agreed) if agreed else 0.0, lists.outlook.gain
+        at_guesses = Proposal.of(tender, guessed) if guessed else None
+        judgement = judged_before_bids(tender, deal, at_guesses, (settled + spread.low, settled + spread.high))
     else:
         judgement = judged(tender, deal, analysis.frontier, declined)
     return Plan(

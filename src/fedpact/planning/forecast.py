@@ -47,7 +47,15 @@ def accuracy_model(
         counts_from_alone=counts_from_alone,
         unlike=owners_data(job, answers),
         forecaster=newest_version(),
+        has_real_sites=bool(calibration) and (answers is not None or _has_real_sites(job)),
     )
+
+
+def _has_real_sites(job: Job) -> bool:
+    source = job.scenario.training.dataset
+    if source is None or isinstance(source, str):
+        return False
+    return not (job.dataset.dealt or (job.dataset.owner_rows is None and len(job.dataset.owners)))
 
 
 def _alone(job: Job, calibration: Calibration | None) -> ScoreInterval | None:
@@ -58,6 +66,8 @@ def _alone(job: Job, calibration: Calibration | None) -> ScoreInterval | None:
     scenario = job.scenario
     if isinstance(scenario.baseline, float):
         return ScoreInterval.around(scenario.baseline, 0)
+    if job.brought and job.brought_is_best:
+        return job.brought.expected
     reads_data = not isinstance(scenario.training.dataset, str) or job.design.step_rule or scenario.training.is_boosting
     piloted = calibration and not scenario.calibration.measurements
     rows = job.own_rows if scenario.baseline == "own-rows" or reads_data or piloted else None

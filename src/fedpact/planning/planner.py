@@ -23,12 +23,14 @@ from fedpact.planning.forecast import accuracy_model, calibration_of, needed_cal
 from fedpact.planning.papers import population_plan
 from fedpact.planning.results import Plan
 from fedpact.planning.tender import tender_of
-from fedpact.planning.verdict import Proposal
+from fedpact.planning.turning_value import with_turning_value
+from fedpact.planning.verdict import Proposal, break_even
 from fedpact.planning.workers import Supply, hire, measure_supplies
 from fedpact.scenario import Scenario
 from fedpact.scenario.job import Job
 
 _MECHANISM_STREAM = 2**31  # of random numbers, apart from training's
+_MOST_OWNERS_TO_TRY = 100
 _MANY_OWNERS = 2000  # a plan for more takes long enough to show its progress
 
 
@@ -96,8 +98,11 @@ class Planner:
                 return Allocation({}, no_deal="The target is reached without buying anything.")
             return checked_allocation(job.mechanism, job.mechanism_name, sale, self._rng())
 
-    def plan(self) -> Plan:
-        """What to pay, who joins, how private they are, and what model to expect."""
+    def plan(self, *, tries_values: bool = True) -> Plan:
+        """What to pay, who joins, how private they are, and what model to expect.
+
+        If it `tries_values`, up to three more plans find the value at which the verdict would turn.
+        """
         job = self.job
         _check_currency(job.scenario)
         if self._answers is None:  # a sale among real owners is asked when its offer is made
@@ -120,7 +125,19 @@ class Planner:
         with job.naming_errors():
             plan = market_plan(job, self.tender, self.agreed, allocation, crews, declined)
         step(3)
-        return plan
+        if not (tries_values and plan.advice) or len(job.owners) > _MOST_OWNERS_TO_TRY:
+            return plan
+        deal = replace(Proposal.of(self.tender, awards), pay=plan.total_pay) if awards else declined
+        needed = break_even(self.tender, allocation.analysis.frontier, deal)
+        return with_turning_value(plan, self.tender.objective.value, needed, self._plan_at)
+
+    def _plan_at(self, value: float) -> Plan:
+        """For another value, with all that was measured."""
+        other = Planner(self.job, self._compute)
+        other.tender = replace(self.tender, objective=replace(self.tender.objective, value=value))
+        allocation, declined = other._unless_it_loses(other.allocate(other.sale))
+        with self.job.naming_errors():
+            return market_plan(self.job, other.tender, other.agreed, allocation, {}, declined)
 
     def _unless_it_loses(self, allocation: Allocation) -> tuple[Allocation, Proposal | None]:
         """With a baseline, whatever the mechanism, nothing is bought that is not expected to gain over it."""

@@ -69,6 +69,8 @@ class OwnerPlan(Record):
     price_list: tuple[PriceLine, ...] | None = None
     """Under "auction", "vcg" and "menu": all that it could have sold."""
     appraisal: Appraisal | None = None
+    row_worth: float | None = omitted_if(None)
+    """By that appraisal: what one of its rows is worth, in rows like the publisher's."""
 
 
 class MarketPlan(Record):
@@ -147,7 +149,7 @@ Verdict = Literal["federate", "go-alone", "unclear"]
 
 
 class Gain(Record):
-    """What the lift is worth less all pay, with its 90% interval."""
+    """What the lift is worth less all pay. Its 90% interval has the doubt about costs too, until the bids are in."""
 
     amount: float
     low: float
@@ -184,7 +186,7 @@ class Plan(Tabular):
     verdict: Verdict | None = None
     """"federate" if the gain's whole interval is above zero, "go-alone" if no gain is expected, and else "unclear"."""
     advice: tuple[str, ...] = ()
-    """What would change a "go-alone", or settle an "unclear"."""
+    """What would change a "go-alone", or settle an "unclear". A value that it names has been tried."""
     tuned: dict[str, int | float | str] = Field(default_factory=dict)
     """The settings that `training.tune` chose, by key."""
     columns: tuple[ColumnReading, ...] = ()

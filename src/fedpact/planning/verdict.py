@@ -18,6 +18,8 @@ from fedpact.scores import ScoreInterval
 
 _ENDLESS = 1e6  # times the samples
 _NEGLIGIBLE = 0.001
+HIGHER_VALUE = "A higher publisher.value may change that."
+"""A planner tries some, and puts its finding in the place of this."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,12 @@ class Proposal:
 
 
 def judged(
-    tender: Tender, deal: Proposal | None, frontier: Sequence[FrontierPoint] = (), declined: Proposal | None = None
+    tender: Tender,
+    deal: Proposal | None,
+    frontier: Sequence[FrontierPoint] = (),
+    declined: Proposal | None = None,
+    *,
+    by_costs: tuple[float, float] | None = None,
 ) -> dict[str, Any]:
     """A plan's fields about going alone. With no `deal`, the `frontier` and a `declined` one show what is lacking."""
     model, value = tender.model, tender.objective.value
@@ -54,12 +61,12 @@ def judged(
         return facts | {"alone": model.alone, "advice": tuple(_what_would_change(tender, frontier, declined))}
     if (lift := model.of(deal.names).lift(deal.samples, deal.tiers)) is None:
         return {"alone": model.alone}
-    gain = Gain(
-        amount=value * lift.accuracy - deal.pay, low=value * lift.low - deal.pay, high=value * lift.high - deal.pay
-    )
+    gain = _gain(value, lift, deal.pay, by_costs)
     # Agreed terms may come with no value. All that can then be judged is the model.
     expected, least = (gain.amount, gain.low) if value else (lift.accuracy, lift.low)
-    verdict: Verdict = "federate" if least > 0 else "unclear" if expected > 0 else "go-alone"
+    # Dear bids alone leave no deal, which is no loss.
+    is_safe = least > 0 or (by_costs is not None and expected > 0 and least >= 0)
+    verdict: Verdict = "federate" if is_safe else "unclear" if expected > 0 else "go-alone"
     advice: Iterator[str] = iter(())
     if verdict == "unclear":
         advice = _what_would_settle(tender, deal, lift)
@@ -74,34 +81,56 @@ def judged(
     }
 
 
-def judged_before_bids(tender: Tender, deal: Proposal | None, at_guesses: Proposal | None) -> dict[str, Any]:
-    """For a sale that is held and binds the publisher. Its verdict is that of the guesses, so no bid can move it."""
-    before = judged(tender, at_guesses)
+def judged_before_bids(
+    tender: Tender, deal: Proposal | None, at_guesses: Proposal | None, by_costs: tuple[float, float]
+) -> dict[str, Any]:
+    """For a sale that is held and binds the publisher. Its verdict is that of the guesses, so no bid can move it.
+
+    Nine times in ten, the owners' unknown costs alone would leave the gain `by_costs`. That doubt ends with the bids.
+    """
+    before = judged(tender, at_guesses, by_costs=by_costs)
     if before.get("verdict") == "go-alone" and tender.model.counts_from_alone:
         before |= {
             "verdict": "unclear",
             "advice": ("It gains only if some owners bid below the guesses. Ask for bids.",),
         }
-    return judged(tender, deal) | {key: before[key] for key in ("verdict", "advice") if key in before}
+    after = judged(tender, deal, by_costs=by_costs if tender.bids == tender.guesses else None)
+    return after | {key: before[key] for key in ("verdict", "advice") if key in before}
+
+
+def _gain(value: float, lift: ScoreInterval, pay: float, by_costs: tuple[float, float] | None) -> Gain:
+    """The forecast's doubt and that of the costs have nothing to do with each other, so their squares add up."""
+    amount = value * lift.accuracy - pay
+    least, most = by_costs or (amount, amount)
+    below = math.hypot(value * (lift.accuracy - lift.low), max(0, amount - least))
+    above = math.hypot(value * (lift.high - lift.accuracy), max(0, most - amount))
+    return Gain(amount=amount, low=amount - below, high=amount + above)
 
 
 def _what_would_settle(tender: Tender, deal: Proposal, lift: ScoreInterval) -> Iterator[str]:
-    value = tender.objective.value
     if lift.low > 0:
-        yield (
-            f"It would be clear at a publisher.value of {_round_up(deal.pay / lift.low):,.0f}, or if this federation "
-            f"cost less than {value * lift.low:,.0f}."
-        )
+        yield HIGHER_VALUE
     else:
         yield from _more_from_owners(tender, deal)
+    if tender.model.of(deal.names).unknown_share(deal.samples):
+        yield "The interval allows for owners whose rows are unlike the publisher's. market.appraisal measures that."
     yield "More rows of the publisher's own would narrow the interval, and a small first run would show its lead."
 
 
-def _what_would_change(tender: Tender, frontier: Sequence[FrontierPoint], deal: Proposal | None) -> Iterator[str]:
-    assert tender.model.alone
+def break_even(tender: Tender, frontier: Sequence[FrontierPoint], deal: Proposal | None) -> float | None:
+    """The least value at which some purchase is worth what it costs. None if none is forecast to add anything."""
+    if not (tender.model.alone and (tender.model.stated or tender.model.calibration)):
+        return None
     model, alone = tender.model, tender.model.alone.accuracy
     options = [(point.total_pay, point.accuracy) for point in frontier]
     options += [(deal.pay, deal.accuracy(model))] if deal else []
+    if not frontier and (most := _everything(tender)):  # a part of it may pay before the whole does
+        options += _parts(tender, most)
+    return min((pay / (score - alone) for pay, score in options if score > alone), default=None)
+
+
+def _what_would_change(tender: Tender, frontier: Sequence[FrontierPoint], deal: Proposal | None) -> Iterator[str]:
+    model = tender.model
     if not (model.stated or model.calibration):
         return
     surface = model.calibration.surface if model.calibration else None
@@ -110,19 +139,13 @@ def _what_would_change(tender: Tender, frontier: Sequence[FrontierPoint], deal: 
         if model.design.metric == "accuracy":
             yield 'If a class is rare, accuracy can hide what is learned. Set training.metric = "auc".'
         return
-    most = _everything(tender)
-    if most:
-        options.append((most.pay, most.accuracy(model)))
-    if most and not frontier:  # a part of it may pay before the whole does
-        options = [*options[:-1], *_parts(tender, most)]
-    prices = [pay / (score - alone) for pay, score in options[: -1 if most and frontier else None] if score > alone]
-    if prices and min(prices) > tender.objective.value:
-        yield f"A federation would begin to pay at a publisher.value of about {_round_up(min(prices)):,.0f}."
-    elif not any(score > alone + _NEGLIGIBLE for _, score in options) and (base := deal or most):
+    needed, value = break_even(tender, frontier, deal), tender.objective.value
+    if needed is not None and value:
+        yield HIGHER_VALUE
+    if (needed is None or needed <= value) and (base := deal or _everything(tender)):
         yield from _more_from_owners(tender, base)
-    elif prices:  # a gain is expected, but it is lost in the forecast's doubt
-        yield from _more_from_owners(tender, most) if most else ()
-        yield "A higher publisher.value would raise the gain, and more rows of the publisher's own would make it surer."
+    if needed is not None and needed <= value:  # a gain is expected, but it is lost in the forecast's doubt
+        yield "More rows of the publisher's own would make the gain surer."
 
 
 def _more_from_owners(tender: Tender, deal: Proposal) -> Iterator[str]:
@@ -183,8 +206,3 @@ def _parts(tender: Tender, whole: Proposal) -> Iterator[tuple[float, float]]:
             tiers = [None] * len(some) if part.tiers is None else [tender.tiers[tier].name for tier in part.tiers]
             lines = zip(part.names, part.samples, tiers, strict=True)
             yield math.fsum(guesses[name].cost(size, tier) for name, size, tier in lines), part.accuracy(tender.model)
-
-
-def _round_up(value: float) -> float:
-    step = 10.0 ** max(0, math.floor(math.log10(max(value, 1))) - 1)
-    return math.ceil(value / step) * step

@@ -1,13 +1,13 @@
 """The sections of a report about a sale by price lists, and about appraisals."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
-from fedpact.forecast.versioned.versions import newest_forecaster
-from fedpact.mechanisms.lists.records import Outlook, Spread
+from fedpact.forecast.versioned.versions import forecaster_of
+from fedpact.mechanisms.lists.records import Outlook
 from fedpact.planning.results import MarketPlan, OwnerPlan, Plan
 from fedpact.report.document import Block, ReportSection, ReportTable
-from fedpact.report.formatting import METRICS, amount, percent, scored
+from fedpact.report.formatting import amount, percent
 from fedpact.report.market import outsiders, pay_chart, profits
 
 _MOST_LISTS = 20
@@ -60,20 +60,13 @@ def _sold(plan: Plan, market: MarketPlan, has_bids: bool) -> ReportSection:
 
 
 def _outlook(plan: Plan, outlook: Outlook) -> ReportSection:
-    def row(label: str, spread: Spread, show: Callable[[float], str]) -> list[str]:
-        return [label, *map(show, (spread.low, spread.mean, spread.high))]
-
-    money = partial(amount, currency=plan.currency)
-    rows = [row("Spending", outlook.spending, money)]
-    if outlook.accuracy.high <= 1:
-        rows.append(row(f"Forecast {METRICS[plan.metric]}", outlook.accuracy, partial(scored, plan.metric)))
-    rows.append(row("Gain", outlook.gain, money))
+    money, spending = partial(amount, currency=plan.currency), outlook.spending
     words = (
-        f"Each cost in the roster may be off by {outlook.uncertainty:.0%}. Nine times in ten, the sale then ends "
-        f"between these figures. The chance of a deal is {outlook.chance_of_deal:.0%}, and that of a loss "
-        f"{outlook.chance_of_loss:.0%}."
+        f"Each cost in the roster may be off by {outlook.uncertainty:.0%}. Nine times in ten, the sale then costs "
+        f"{money(spending.low)} to {money(spending.high)}. The chance of a deal is {outlook.chance_of_deal:.0%}, and "
+        f"that of a loss {outlook.chance_of_loss:.0%}."
     )
-    blocks: list[Block] = [words, ReportTable(["", "Low", "Mean", "High"], rows)]
+    blocks: list[Block] = [words]
     if len(outlook.gains) > 1:
         blocks += [
             "",
@@ -100,21 +93,22 @@ def _price_list(plan: Plan, owner: OwnerPlan) -> list[Block]:
 
 def appraisal_section(market: MarketPlan) -> Iterator[ReportSection]:
     """What is known of each owner's data, if anything is."""
-    known = [(owner.name, owner.appraisal) for owner in market.owners if owner.appraisal]
+    known = [(owner, owner.appraisal) for owner in market.owners if owner.appraisal]
     if not known:
         return
     rows = [
         [
-            name,
+            owner.name,
             *(percent(share) if found.epsilon else "stated" for share in (max(0, found.agreement), found.shift)),
-            percent(newest_forecaster().unlike.useful(found)),
+            percent(forecaster_of(1).unlike.useful(found) if owner.row_worth is None else owner.row_worth),
         ]
-        for name, found in known
+        for owner, found in known
     ]
     spent = max(found.epsilon or 0 for _, found in known)
     words = (
         f"Each owner answered one private query for ε = {spent:g}, whether or not it sells. Labels count as sound "
-        "as far as they fit the publisher's model. So data that is right where that model is wrong looks poor."
+        "as far as they fit the publisher's model. So data that is right where that model is wrong looks poor. On a "
+        "table, rows are also worth less where they lie apart from the publisher's, or where their labels differ."
     )
     table = ReportTable(["Owner", "Sound labels", "Unfamiliar inputs", "Worth of a row"], rows)
     yield ReportSection("What the data is like", [table, *[words] * bool(spent)])

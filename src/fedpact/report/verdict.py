@@ -62,22 +62,6 @@ def outcome_words(scenario: Scenario, run: Run) -> Iterator[str]:
     )
 
 
-def lead_words(run: Run) -> Iterator[str]:
-    """How the trained model compares, and which one was saved."""
-    if run.alone is None or run.lead is None:
-        return
-    metric, lead = run.plan.metric, run.lead
-    side = "ahead of" if lead.accuracy >= 0 else "behind"
-    words = f"Alone, the publisher has {measure(metric, run.alone)}. The federation is {side} that by "
-    words += f"{with_interval(metric, lead)}."
-    if run.saved == "alone":
-        yield f"{words} It did worse on the validation rows, so the publisher's own model is the one saved."
-    elif lead.high < 0:
-        yield f"{words} The federation's model is the one saved, but the publisher's own is the better one."
-    else:
-        yield f"{words} The federation's model is the one saved."
-
-
 def with_interval(metric: str, change: ScoreInterval) -> str:
     """The size of `change`, for a sentence that gives its direction. One that was only assumed has no interval."""
     ends = (change.low, change.high) if change.accuracy >= 0 else (-change.high, -change.low)

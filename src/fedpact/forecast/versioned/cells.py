@@ -50,7 +50,7 @@ class CellsFormula:
     def added_to(
         self, found: Appraisal, usual: HeldOutCells, own_rows: int, noised: Floats, sigma: float, rows: int
     ) -> Appraisal:
-        """What was `found` in the first part and what the second says, for an owner of so many `rows`, and a publisher of `own_rows`."""
+        """What was `found` in the first part and what the second says, for an owner of so many `rows`."""
         columns = len(usual.shares) // CELLS
         # An owner who declares too few rows would otherwise seem to have other ones.
         units = factors(columns)
