@@ -172,7 +172,9 @@ class GradientDescent(Algorithm):
             rows = task.encoded(task.data.publisher.take(slice(_MOST_LEVEL_ROWS)))
             public = task.learner.outputs(model, rows.features)[:, 0].cpu().numpy(), rows.labels.cpu().numpy()
         query, count = self._query("levels", model), self.settings.quota("levels").count
-        return asked_curve(round_, query, count, self.owners, public, task.output_limits)
+        return asked_curve(
+            round_, query, count, self.owners, public, task.output_limits, logarithmic=bool(self.spec.power)
+        )
 
     def _output_scaling(self) -> OutputScaling | None:
         return self.task.scaling(self.server.model) if self._curve is None else OutputScaling.along(self._curve)

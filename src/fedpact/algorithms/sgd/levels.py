@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import binary_propagation
 from scipy.optimize import isotonic_regression
 
 from fedpact.algorithms.scaling import encoder_at
@@ -26,9 +27,12 @@ from fedpact.models.scaling import KNOTS
 
 # Labels, outputs and reaches are all in the unit that the target encodes in, which is about one deviation.
 _COUNTED, _PULLED = 0.45, 0.89  # their squares add up to less than 1
-_FIRST_REACH, _LONGEST_REACH = 10.0, 100.0
+_FIRST_REACH, _LONGEST_REACH = 14.0, 100.0
 _TAIL = 0.1  # cutting residuals at r is taken to move their mean by this over r
-_CUT_LOSS = 0.03  # of a knot's bound: how far the cut may move the mean residual there
+_BEYOND = 0.6  # what a long tail holds beyond the reach, as a part of what it holds from a third of the reach on
+_STRETCH = 1 + _BEYOND * 2 / 3
+_CUT_LOSS = 0.15  # of a knot's bound: how far the cut may move the mean residual there
+_NEARLY_ALL = 0.99  # of the rows
 _BENDS = (0.01, 0.05, 0.2, 0.8)  # how far the curve may be from a line. The likeliest is taken.
 
 
@@ -66,7 +70,8 @@ def _vectors(outputs: NDArray[Any], labels: NDArray[Any], curve: Floats, reach: 
     parts = (1 - np.abs(places[:, None] - np.arange(len(KNOTS)))).clip(min=0)
     fitted = np.interp(outputs, KNOTS, curve)
     far, near = (((labels - fitted) / bound).clip(-1, 1)[:, None] for bound in (reach, _bounds(fitted)))
-    parts *= np.sqrt(1 - far**2)
+    far = (far + _BEYOND * (far - far.clip(-1 / 3, 1 / 3))) / _STRETCH
+    parts *= np.sqrt((1 - far**2).clip(min=0))
     return np.hstack([far, _COUNTED * parts, _PULLED * near * parts])
 
 
@@ -82,13 +87,15 @@ class _Reading:
 
     @property
     def counts(self) -> Floats:
-        """The share of the rows at each knot. One that noise could have made counts as none."""
+        """The share of the rows at each knot. A faint one may be noise, and counts only next to others."""
         counts = self.mean[1 : 1 + len(KNOTS)]
-        return np.where(counts > 2.5 * self.error, counts / _COUNTED, 0)
+        likely = counts > 2 * self.error
+        seen = binary_propagation(counts > 4.5 * self.error, mask=likely)
+        return np.where(seen, counts / _COUNTED, 0)
 
     @property
     def total_variance(self) -> float:
-        return (self.error * self.reach) ** 2 + (_TAIL / self.reach) ** 2 + self.row
+        return (self.error * self.reach * _STRETCH) ** 2 + self.row
 
     def equations(self) -> tuple[Floats, Floats, Floats]:
         """Rows of factors on the true curve and on what the cut loses, what each adds up to, and its variance."""
@@ -99,7 +106,7 @@ class _Reading:
         at_knots = np.column_stack([np.eye(len(KNOTS)), -bounds])[seen]
         return (
             np.vstack([at_knots, np.append(counts, 0)]),
-            np.append(self.curve[seen] + steps, counts @ self.curve + self.reach * self.mean[0]),
+            np.append(self.curve[seen] + steps, counts @ self.curve + self.reach * _STRETCH * self.mean[0]),
             # A long step was shortened by the cut.
             np.append(noise * bounds[seen] ** 2 + (steps**2 / bounds[seen]) ** 2, self.total_variance),
         )
@@ -112,6 +119,8 @@ def asked_curve(
     owners: Sequence[OwnerContract],
     public: tuple[NDArray[Any], NDArray[Any]],
     limits: tuple[float, float],
+    *,
+    logarithmic: bool,
 ) -> Floats:
     """The curve's values at the `KNOTS`, after `count` queries about the `model`. Each starts from the last one's.
 
@@ -132,8 +141,10 @@ def asked_curve(
         if rows := len(public[1]):
             mean = np.nan_to_num(_vectors(*public, curve, _LONGEST_REACH)).mean(axis=0)
             ours.append(_Reading(curve, _LONGEST_REACH, mean, 0.0, 1 / rows))
-        if usable := [reading for reading in (*readings, *ours) if reading.counts.any()]:
-            curve = _within(_likeliest(usable), usable, limits)
+        # The first reading of a logarithm's outputs has the residuals of those that exploded.
+        fresh = readings[1:] if logarithmic and readings[1:] else readings
+        if usable := [reading for reading in (*fresh, *ours) if reading.counts.any()]:
+            curve = _within(_likeliest(usable), usable, limits, logarithmic)
     return curve
 
 
@@ -154,11 +165,13 @@ def _likeliest(readings: Sequence[_Reading]) -> Floats:
     return min(map(fit, _BENDS), key=lambda found: found[0])[1]
 
 
-def _within(curve: Floats, readings: Sequence[_Reading], limits: tuple[float, float]) -> Floats:
+def _within(curve: Floats, readings: Sequence[_Reading], limits: tuple[float, float], logarithmic: bool) -> Floats:
     """The nearest curve that rises and keeps within the `limits`, with the same mean over the rows."""
     weights = [1 / reading.total_variance for reading in readings]
     counts = np.average([reading.counts for reading in readings], axis=0, weights=weights)
     rising = isotonic_regression(curve, weights=counts + 1e-9 / (1 + KNOTS**2)).x
+    if logarithmic:  # outputs beyond those of nearly all rows have exploded, and say no more
+        rising = rising.clip(max=rising[np.searchsorted(np.cumsum(counts), _NEARLY_ALL * counts.sum())])
     lowest, kept = limits[0], rising.clip(*limits)
     if math.isfinite(lowest) and (above := counts @ (kept - lowest)) > 0:
         kept = lowest + (kept - lowest) * max(counts @ (rising - lowest), 0) / above
