@@ -144,7 +144,7 @@ def test_the_defaults_of_gradient_descent_are_off_for_other_algorithms(median):
     assert fedpact.load(median, {"privacy.sample_rate": 0.05}).noise(1).sample_rate == 0.05
     assert fedpact.load(median, {"privacy.aggregation": "secure"}).training_settings().secure.open_rounds == ()
     assert changes_since(as_stored(median), median) == []
-    with pytest.raises(fedpact.InputError, match=r"\[accuracy\] is missing.*for gradient descent alone"):
+    with pytest.raises(fedpact.InputError, match=r"\[accuracy\] is missing.*for models alone"):
         fedpact.plan(median)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-TOLD_BY_THE_DESIGN = frozenset({"tune", "warm_start", "find_text", "screen"})
+TOLD_BY_THE_DESIGN = frozenset({"tune", "warm_start", "find_text", "screen", "correct_mean"})
 """Keys of `[training]` whose effect other settings hold. Release 0.2 stored the first two if a scenario stated them."""
 
 
