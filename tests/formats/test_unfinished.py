@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 from cohorts import deployed, named, serve
@@ -14,6 +15,7 @@ from fedpact.data.dictionary import entries_from_scaling
 from fedpact.flower.messages import pack_note
 from fedpact.formats.model_files import without_entries
 from fedpact.ledger.database import Ledger
+from fedpact.publisher.recorder import Recorder
 
 
 def stored(name, tmp_path):
@@ -106,14 +108,15 @@ def test_closing_counts_the_unfinished_round_and_those_who_stopped_it_gain_nothi
     assert told[0]["epsilon"] > told[1]["epsilon"]
 
 
+@pytest.mark.slow
 def test_a_lost_model_of_format_2_is_made_again_with_the_ledgers_hash_or_not_under_its_name(tmp_path):
-    folder = stored("format-2/no-format", tmp_path)
+    folder = stored("format-2/auction", tmp_path)
     path = folder / "run/model.safetensors"
     released = path.read_bytes()
     path.unlink()
     run = fedpact.run(folder / "scenario.toml", folder / "run")
     if path.exists():
-        assert path.read_bytes() == released
+        assert (path.read_bytes(), run.share, run.accuracy) == (released, 1, pytest.approx(run.joint))
     else:  # another machine rounds the calibration otherwise
         assert any("remade.safetensors" in warning for warning in run.warnings)
     assert fedpact.verify(folder / "run").ok
@@ -125,3 +128,13 @@ def test_a_card_without_its_entries_has_the_bytes_of_format_2():
     entries = tuple(entries_from_scaling(card.encoder))
     today = save(load_file(path), {"fedpact": card.model_copy(update={"entries": entries}).model_dump_json()})
     assert without_entries(today) == path.read_bytes() != today
+
+
+def test_a_model_that_cannot_be_made_again_gets_another_name(tmp_path):
+    folder = stored("format-2/no-format", tmp_path) / "run"
+    (folder / "model.safetensors").unlink()
+    history = Ledger(folder).read()
+    other = save({"weight": np.zeros(1)})
+    Recorder(folder, history.terms.contract, history.rounds, None, history.close).close(other)
+    assert [path.name for path in folder.glob("*.safetensors")] == ["remade.safetensors"]
+    assert fedpact.verify(folder).ok

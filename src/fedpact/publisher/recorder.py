@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from secrets import token_hex
 
@@ -75,7 +76,7 @@ class Recorder:
         head = ledger.head()
         # The user may have added to the payouts, and a later release might write the others in other bytes.
         if model is not None:
-            self._restore_model(model)
+            self._restore_model(model, (others or {}).values())
         for role, content in (others or {}).items():
             self._restore(OTHER_MODELS[role], content)
         self._restore(files.PAYOUTS, payouts_csv(contract, settled.payouts))
@@ -84,19 +85,20 @@ class Recorder:
             self._restore(name, statement.model_dump_json(indent=2).encode())
         return settled, head
 
-    def _restore_model(self, model: bytes) -> None:
-        """Only the one that the ledger closed with gets its name. Another in its place is set aside."""
+    def _restore_model(self, model: bytes, others: Iterable[bytes]) -> None:
+        """Only the one that the ledger closed with gets its name. An earlier release saved one of the `others`."""
         path, due = self.folder / files.MODEL, self.closed_with.model_sha256 if self.closed_with else sha256(model)
         found = path.read_bytes() if path.exists() else b""
+        made = chain([model], map(without_entries, (model, *others)))
         if due is None:
             self._restore(files.MODEL, model)
         elif sha256(found) == due:
             return
-        elif sha256(model) == due or sha256(model := without_entries(model)) == due:
-            if not model.startswith(found):
+        elif right := next((file for file in made if sha256(file) == due), None):
+            if not right.startswith(found):
                 aside = path.replace(path.with_name(f"{path.name}.{sha256(found)[:8]}.changed"))
                 warn(f"{path} was not the run's model. It is now {aside.name}, and the model is written again.")
-            write_whole(path, model)
+            write_whole(path, right)
         else:
             write_whole(path.with_name(_REMADE), model)
             warn(

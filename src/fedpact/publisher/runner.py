@@ -23,8 +23,8 @@ from fedpact.ledger.records import SaleProof
 from fedpact.planning.results import Plan
 from fedpact.publisher.recorder import Recorder, plan_and_contract, recording
 from fedpact.publisher.results import Run
-from fedpact.publisher.rival import against_brought
 from fedpact.publisher.run_folder import MODEL, history_for, scenario_for
+from fedpact.publisher.saved_model import against_brought, as_saved
 from fedpact.publisher.summary import summarise
 from fedpact.publisher.training_run import TrainingRun, baseline_of
 from fedpact.scenario import Scenario
@@ -106,7 +106,7 @@ class Runner:
             outcome = self.training.algorithm.result(federation.rounds, baseline_of(self.job))
             settled, head = recorder.close(_result_file(outcome), outcome.other_models)
             own = None if isinstance(self.job.scenario.baseline, float) else outcome.alone
-            outcome = against_brought(self.job, outcome, self.folder / MODEL)
+            outcome = against_brought(self.job, as_saved(self.job, outcome, self.folder), self.folder / MODEL)
             result = summarise(self.job.scenario, self.plan, recorder, outcome, settled, head)
             result = result.model_copy(update={"simulated": simulated, "own": own})
             report(self.job.scenario, result)
