@@ -106,6 +106,10 @@ def test_changing_one_private_row_changes_no_other(tmp_path, style):
         line = PIECES[trial % len(PIECES)] if trial % 5 == 0 else delimiter.join(cells)
         path.write_bytes(b"\r\n".join([*clean[: row + 3], line, *clean[row + 4 :]]))
 
+        if any(cell.startswith(b'"') for cell in line.split(delimiter)) and line.count(b'"') % 2:
+            with pytest.raises(InputError, match=f"line {row + 4} has a quote that is not closed"):
+                read_owner_file(path, before.encoder, "label", keys, private=True)
+            continue
         found = read_owner_file(path, before.encoder, "label", keys, private=True)
         others = [place != f"{path}, row {row + 4}" for place in found.places]
         read = np.column_stack([found.examples.features, found.examples.labels])

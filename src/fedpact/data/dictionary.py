@@ -97,7 +97,7 @@ def input_entries(data: Dataset) -> Iterator[DictionaryEntry]:
     for column in encoder.columns:
         block = features[:, place : place + column.width]
         if column.text:
-            yield DictionaryEntry(name=column.name, kind="text", missing=_share(~block.any(axis=1)))
+            yield DictionaryEntry(name=column.name, kind="text", missing=_share(np.count_nonzero(block, axis=1) == 0))
         elif column.date:
             yield DictionaryEntry(name=column.name, kind="date", missing=_share(np.isnan(block[:, 0])))
         elif column.categories is not None:
