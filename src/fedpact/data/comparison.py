@@ -176,7 +176,7 @@ def number_differences(entry: DictionaryEntry, values: Floats, fewest: int = 3) 
         words = f"{seen}{theirs} {outside.mean():.0%} of yours are outside that. Check the unit."
         weight = "note" if outside.mean() <= 0.8 else "clear" if _lies_apart(entry, known) else "doubt"
         yield Difference(entry.name, "units", "clear" if is_far else weight, words, rows[outside])
-    elif far.any():
+    elif is_far or (far & outside).any():
         count = f"{far.sum():,} of {len(known):,} rows have a number such as {known[far][0]:,.6g}"
         words = f"{entry.name}: {count}, and {theirs} Check their unit."
         yield Difference(entry.name, "units", "clear" if is_far else "note", words, rows[far])

@@ -18,6 +18,7 @@ MOST_CELLS = 100_000_000
 MOST_COLUMNS = 20_000
 _MOST_TEXT = 2**30  # bytes
 _CELLS_AT_ONCE = 50_000
+_SHORT = 100  # characters
 _PLAIN = r"^-?\d{1,15}(\.\d{1,40})?([eE][+-]?\d\d?)?$"
 _TWO_WAYS = r"^-?[1-9]\d{0,2}\.\d{3}$"
 
@@ -219,8 +220,28 @@ def of_rows(path: Path, rows: Iterator[Row], width: int) -> tuple[list[StoredCol
 
 def of_values(values: Iterable[object], path: Path) -> StoredColumn:
     """From a column of a data frame or a Parquet file that is not plain numbers."""
-    cells = ([as_cell(value)] for value in values)
-    return of_rows(path, enumerate(cells), 1)[0][0]
+    import pyarrow.compute as compute
+
+    places, known = array("q"), dict[str, int]()
+
+    def new_cells() -> Iterator[Row]:
+        """A short text that repeats is tidied just once."""
+        count = 0
+        for value in values:
+            if type(value) is str and len(value) <= _SHORT:
+                if (place := known.get(value)) is not None:
+                    places.append(place)
+                    continue
+                if len(known) < _CELLS_AT_ONCE:
+                    known[value] = count
+            places.append(count)
+            yield count, [as_cell(value)]
+            count += 1
+
+    distinct = of_rows(path, new_cells(), 1)[0][0]
+    rows = np.array(places, dtype=np.int64)
+    check_size(path, len(rows), 1, int(compute.binary_length(distinct.texts).to_numpy()[rows].sum()))
+    return distinct.take(rows)
 
 
 def tidy_cells(cells: list[str]) -> list[str]:

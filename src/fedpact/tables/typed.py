@@ -105,5 +105,5 @@ def frame_columns(frame: Any, path: Path) -> TypedColumns:
         if is_plain and (series.dtype.kind == "f" or not (series.abs() > 2**53).any()):
             columns.append(StoredColumn(values=series.to_numpy(copy=True)))
         else:
-            columns.append(of_values(series.astype(object).where(series.notna(), None), path))
+            columns.append(of_values(series.astype(object).where(series.notna(), None).tolist(), path))
     return TypedColumns(list(frame.columns), columns, len(frame))
