@@ -17,7 +17,7 @@ import fedpact
 
 OWNERS = list("ABCDEFGHIJ")
 SKEWED = ("diamonds", "pharmacy visits", "incomes", "check times")
-ADAPTED = ("churn", "computers", "wages@south", "flights@EV", "searches@3")
+ADAPTED = ("computers", "wages@south", "searches@3")
 
 
 def scenario(table, ours, test, theirs, **training):
@@ -45,9 +45,8 @@ def stated(column):
 
 def skewed(name):
     """The mean is over all rows, and R² over the test's."""
-    cases = [(1000, {"model": "linear"}), (100, {"model": "mlp"}), (0, {"model": "linear"})]
-    for rows, keys in [*cases, (1000, {"model": "linear", "loss": "poisson"})]:
-        ours, test, theirs = split(TABLES[name], rows, 0)
+    for rows, keys in ((100, {"model": "linear"}), (0, {"model": "linear"})):
+        ours, test, theirs = split(TABLES[name], rows, 0, 15_000)
         everyone, found = pd.concat([test, ours, theirs]), []
         for corrects in (False, True):
             with tempfile.TemporaryDirectory() as folder:

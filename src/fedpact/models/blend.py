@@ -13,14 +13,15 @@ OWN_PREFIX = "own/"
 
 
 class Blend(Record):
-    """The outputs are (1 − share)·own + share·factor·joint + shifts, and none is below `lowest`."""
+    """The outputs are (1 − share)·own_factor·own + share·factor·joint + shifts, and none is below `lowest`."""
 
     share: Annotated[float, Field(gt=0, le=1)]
     factor: Annotated[float, Field(gt=0)]
+    own_factor: Annotated[float, Field(gt=0)] = 1.0
     shifts: tuple[float, ...]
     lowest: float | None = None
 
     def apply(self, own: NDArray[Any] | float, joint: NDArray[Any]) -> NDArray[Any]:
         """Both are (rows, width)."""
-        outputs = (1 - self.share) * own + self.share * self.factor * joint + np.array(self.shifts)
+        outputs = (1 - self.share) * self.own_factor * own + self.share * self.factor * joint + np.array(self.shifts)
         return np.asarray(outputs if self.lowest is None else np.maximum(outputs, self.lowest))

@@ -20,6 +20,7 @@ _ODDS_OF_ALL = 3  # that the joint model is the best, where it is of the same ki
 _ODDS_OF_ONE_LEVEL = 19  # that the publisher's labels lie as high as the owners'
 _LEVEL = 0.3  # of a row's deviation: how far they may lie off otherwise
 _LEAST_FACTOR = 0.25
+_FEW_ROWS = 300  # a model of fewer is seldom the better one, and they seldom show a skewed label's tail
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,17 @@ def adapted(target: Target, held_out: HeldOut, *, same_kind: bool, lowest: float
     judge, scaling = _Judge(target, held_out), _calibration(target, held_out)
     theirs = joint * scaling.factor + scaling.offsets
     # A number's level is the joint model's at any share, as that has far more rows behind it.
+    stretch = 1.0
+    if lowest is not None and (above := own.mean() - lowest) > 0:  # amounts are off by a factor, more than by a sum
+        stretch = round(float(np.clip((theirs.mean() - lowest) / above, 0.5, 2)), 6)
+    own = own * stretch
     gap = np.zeros(target.width) if target.names else (theirs - own).mean(axis=0)
 
     def level_at(share: float) -> tuple[float, float, Floats]:
         return judge.level((1 - share) * (own + gap) + share * theirs)
 
     likelihoods = np.array([level_at(share)[0] for share in _SHARES.tolist()])
-    likelihoods[-1] += np.log1p(_ODDS_OF_ALL * len(_SHARES) * same_kind)
+    likelihoods[-1] += np.log1p((_ODDS_OF_ALL * same_kind + _FEW_ROWS / held_out.rows.person_count) * len(_SHARES))
     share = round(float(special.softmax(likelihoods) @ _SHARES), 2)
     if share < _LEAST_SHARE:
         return None
@@ -52,7 +57,7 @@ def adapted(target: Target, held_out: HeldOut, *, same_kind: bool, lowest: float
         return Blend(share=1, factor=1, shifts=(shifts * unlike * (unlike > 0.5)).round(6).tolist(), lowest=lowest)
     _, unlike, shifts = level_at(share)
     shifts = unlike * shifts + (1 - share) * gap + share * np.array(scaling.offsets)
-    return Blend(share=share, factor=scaling.factor, shifts=shifts.round(6).tolist(), lowest=lowest)
+    return Blend(share=share, factor=scaling.factor, own_factor=stretch, shifts=shifts.round(6).tolist(), lowest=lowest)
 
 
 def _calibration(target: Target, held_out: HeldOut) -> OutputScaling:
@@ -76,7 +81,9 @@ class _Judge:
         if not target.names:
             errors = (outputs.T - self._truths for outputs in (held_out.own, held_out.joint))
             variance = min(float(error.var()) for error in errors) + 1e-12
-            self._weights, self._leeway = self._weights / variance, variance * _LEVEL**2
+            is_skewed = rows.labels.min() >= 0 and rows.labels.std() > rows.labels.mean() / 2
+            doubt = 1 + is_skewed * _FEW_ROWS / rows.person_count
+            self._weights, self._leeway = self._weights / (variance * doubt), variance * _LEVEL**2
 
     def level(self, outputs: Floats) -> tuple[float, float, Floats]:
         """The log likelihood, the chance that the publisher's level differs from that of `outputs`, and by how much."""
