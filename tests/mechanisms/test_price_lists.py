@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -195,7 +196,7 @@ def test_the_verdict_and_the_tuned_rule_are_settled_before_the_bids():
 
 
 def test_bids_come_from_a_table_as_people_save_it(tmp_path):
-    fedpact.init(tmp_path)
+    shutil.copytree(DIGITS.parent, tmp_path, dirs_exist_ok=True)
     (tmp_path / "bids.csv").write_text(
         "Name;Unit cost;Tier cost open;Refuses\nHarbour Bank;0,25;;open\nTax Office;;1;\nCity Archive;;;\n",
         encoding="utf-8-sig",
