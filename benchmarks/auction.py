@@ -22,7 +22,8 @@ import fedpact
 from fedpact import market
 from fedpact.experiments.false_bids import best_false_bid
 from fedpact.mechanisms import Allocation, Award
-from fedpact.mechanisms.lists.pricing import awards_of
+from fedpact.mechanisms.analysis import Analysis, ListAnalysis
+from fedpact.mechanisms.lists.pricing import awards_of, price_lists
 from fedpact.mechanisms.price_lists import ListOffer
 from fedpact.planning.contract import contract_of
 from fedpact.planning.planner import Planner
@@ -74,7 +75,8 @@ def random_market(rng, owners, solver, folder, **publisher):
 def awards_alone(offer, tender):
     """An allocation without its explanations, which take most of the time."""
     lists = offer.sale.lists(offer.rule, offer.sale.table(offer.costs(tender.bids)))
-    return Allocation(awards_of(offer.terms, lists))
+    listed = ListAnalysis(price_lists(offer.terms, lists), {}, None, None)
+    return Allocation(awards_of(offer.terms, lists), analysis=Analysis(lists=listed))
 
 
 def truthful(count=1000):

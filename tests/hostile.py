@@ -247,6 +247,7 @@ class Play:
             noise=noise if bid.counts or not noise else replace(noise, appraisal_sigma=None),
             pay=invitation.pay or Pay.model_construct(data=price, guaranteed=price),
             agreed=invitation.was_agreed,
+            ceilings=() if noise and not invitation.agreed else None,
         )
         builtin = None if terms.code and terms.code.model else Builtin("linear", 1, (1, 1))
         builtin, encoder = Builtin("trees", 1, (1, 1)) if terms.is_boosting else builtin, terms.dictionary.encoder

@@ -6,11 +6,10 @@ import pytest
 from cohorts import DirectNodes, deployed, named, serve
 from helpers import digit_owners
 
-from fedpact.federation.allowance import AT_LIMIT
 from fedpact.flower.consents import ACCEPTANCE
 from fedpact.flower.messages import REFUSED, note, pack_note
 from fedpact.flower.withholding import stopped_owners
-from fedpact.ledger.records import Round
+from fedpact.ledger.records import AT_LIMIT, Round
 from fedpact.publisher.runner import Runner
 from fedpact.report.run import write_report
 
@@ -32,7 +31,7 @@ def test_who_is_sent_no_more(rounds, is_stopped):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("shares_model", "aggregation", "sent"),
-    [(False, "local", {"C": 1, "D": 0}), (False, "secure", {"C": 1, "D": 0}), (True, "local", {"C": 6, "D": 0})],
+    [(False, "local", {"C": 1, "D": 0}), (False, "secure", {"C": 1, "D": 0}), (True, "local", {"C": 2, "D": 0})],
 )
 def test_no_model_goes_to_an_owner_who_has_not_accepted_or_who_refuses(tmp_path, shares_model, aggregation, sent):
     changes = {"publisher.shares_model": shares_model, "privacy.aggregation": aggregation}

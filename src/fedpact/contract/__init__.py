@@ -10,9 +10,20 @@ from fedpact.contract.settings import (
     TrainingSettings,
     WarmStart,
 )
-from fedpact.contract.terms import AuditPolicy, AuditTerms, Contract, OwnerContract, Pay, UpdateBounds, Valuation
+from fedpact.contract.terms import (
+    RULES,
+    AuditPolicy,
+    AuditTerms,
+    Contract,
+    OwnerContract,
+    Pay,
+    Rules,
+    UpdateBounds,
+    Valuation,
+)
 
 __all__ = [
+    "RULES",
     "AloneSettings",
     "Appraisal",
     "AuditPolicy",
@@ -23,6 +34,7 @@ __all__ = [
     "Pay",
     "PrivacyTier",
     "Quota",
+    "Rules",
     "SecureTerms",
     "TrainingSettings",
     "UpdateBounds",

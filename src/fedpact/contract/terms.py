@@ -1,7 +1,6 @@
 """What the publisher and each owner are bound to. Money is in whole minor units."""
 
 import math
-from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
@@ -9,11 +8,15 @@ from scipy import special
 
 from fedpact.contract.appraisal import Appraisal
 from fedpact.contract.settings import TrainingSettings
+from fedpact.contract.stopping import Ceiling
 from fedpact.privacy import Noise
 from fedpact.records import Record, omitted_if
 
 ROUNDING = 1e-5  # of a norm: well above what float32 loses
 AuditPolicy = Literal["withhold", "report", "off"]
+Rules = Literal[1, 2]
+"""Of audits and pay. Under 1, every flag withholds, and any part of the rounds earns its share and the model."""
+RULES: Rules = 2
 
 
 class Pay(Record):
@@ -43,6 +46,8 @@ class OwnerContract(Record):
     """What it owes each of its workers, out of its own pay."""
     appraisal: Appraisal | None = omitted_if(None)
     """What it claimed of its data before the sale."""
+    ceilings: tuple[Ceiling, ...] | None = omitted_if(None)
+    """On its pay for a part of the rounds. None if it had no price list with tiers."""
 
 
 class Valuation(Record):
@@ -91,13 +96,6 @@ class AuditTerms(Record):
     """How many directions no gradient of the model has."""
     bounds: tuple[UpdateBounds, ...]
     """For each of `Contract.owners`."""
-    rules: Literal[1, 2] = omitted_if(1)
-    """Under 1, every flag withholds pay. Under 2, only one whose evidence no honest owner could give."""
-
-    @classmethod
-    def of(cls, parameters: int | None, quiet_directions: int, bounds: Sequence[UpdateBounds]) -> "AuditTerms":
-        """For a new run."""
-        return cls(parameters=parameters, quiet_directions=quiet_directions, bounds=bounds, rules=2)
 
 
 class Contract(Record):
@@ -119,6 +117,7 @@ class Contract(Record):
     """Whether it is for a simulation with a stated seed or imagined owners, which guarantees nothing."""
     nonce: str | None = omitted_if(None)
     """For a simulation with secret noise: what keeps that apart from the noise of all other runs."""
+    rules: Rules = omitted_if(1)
 
     @property
     def names(self) -> list[str]:

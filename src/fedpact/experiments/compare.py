@@ -157,7 +157,7 @@ def _trial(
 def _trained(job: Job, planner: Planner) -> dict[str, Any]:
     """The gains of the whole plan, with privacy, by the model that it really trains."""
     try:
-        plan = planner.plan()
+        plan = planner.plan(tries_values=False)
         assert plan.market
         if plan.market.no_deal:
             return dict.fromkeys(_UTILITIES, 0.0) | {"losers": []}

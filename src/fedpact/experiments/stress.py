@@ -45,7 +45,7 @@ def stress(scenario: Scenario, owner: str | None, seeds: int, compute: Compute) 
         (scenario.payments.valuation or "shapley") if scenario.market and not scenario.training.columns else None
     )
     job = Job(Job(load(scenario, {"cheats": None, "payments.valuation": valuation})).portable())
-    scenario, plan = job.scenario, Planner(job, compute).plan()
+    scenario, plan = job.scenario, Planner(job, compute).plan(tries_values=False)
     honest, numbers = DryRun(contract_of(job, plan)), seeds_from(scenario.seed, seeds)
     owners = {terms.name: terms for terms in honest.contract.owners}
     name = max(owners, key=lambda name: owners[name].samples) if owner is None else owner
@@ -117,7 +117,7 @@ def _strategies(job: Job, plan: Plan, honest: DryRun, owner: OwnerContract) -> I
                 false_cost = {"unit_cost": stated.unit_cost * factor}
                 overrides = {"market.bids": [bid | false_cost if bid["name"] == name else bid for bid in said]}
             misled = Job(load(job.scenario, overrides))
-            plan = Planner(misled).plan()
+            plan = Planner(misled).plan(tries_values=False)
             lie = None if plan.market and plan.market.no_deal else DryRun(contract_of(misled, plan), overrides)
             won = [other for other in lie.contract.owners if other.name == name] if lie else []
             yield cheat, _Strategy(lie, names, sum(_cost(job, terms) for terms in won))

@@ -151,7 +151,7 @@ def _secret_key() -> bytes:
 def _work(datasets: dict[int, Dataset], task: _Task) -> dict[str, Any]:
     scenario = task.scenario if task.data is None else _with_dataset(task.scenario, datasets[task.data])
     job = Job(scenario)
-    plan = Planner(job, calibration=task.calibration).plan()
+    plan = Planner(job, calibration=task.calibration).plan(tries_values=False)
     facts: dict[str, Any] = plan.model_dump(include={"total_pay", "publisher_net", "verdict"})
     facts |= {"forecast": plan.forecast.accuracy, "alone": plan.alone.accuracy if plan.alone else None}
     if privacy := plan.privacy:

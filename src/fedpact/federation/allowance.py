@@ -9,8 +9,6 @@ from fedpact.arrays import Bools, Ints
 from fedpact.contract import OwnerContract, Quota, TrainingSettings
 from fedpact.ledger.records import Round
 
-AT_LIMIT = "it would have passed its max_epsilon"
-
 
 class Allowance:
     """The publisher's count of releases. Arrays go by an owner's place in the contract.

@@ -13,12 +13,12 @@ from fedpact.errors import FedpactError
 from fedpact.federation.aggregators import AGGREGATORS
 from fedpact.federation.aggregators.base import Aggregator, Answer
 from fedpact.federation.algorithm import Algorithm
-from fedpact.federation.allowance import AT_LIMIT, Allowance
+from fedpact.federation.allowance import Allowance
 from fedpact.federation.holdings import Holdings
 from fedpact.federation.owners import Absence, Call, Owners, Replies
 from fedpact.federation.simulation import Simulation
 from fedpact.federation.statistic import Query, Statistic
-from fedpact.ledger.records import Round
+from fedpact.ledger.records import AT_LIMIT, Round
 
 
 class Federation:

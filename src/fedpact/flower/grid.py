@@ -21,7 +21,6 @@ from fedpact.arrays import Ints
 from fedpact.contract import Contract
 from fedpact.errors import FedpactError, InputError
 from fedpact.events import warn
-from fedpact.federation.allowance import AT_LIMIT
 from fedpact.federation.masks import WORDS, from_words, grid_scale, word_bits
 from fedpact.federation.owners import Absence, Call, CohortSum, Owners, Replies, SumRequest
 from fedpact.federation.statistic import UnfitError
@@ -38,11 +37,11 @@ from fedpact.flower.messages import (
     unpack_reply,
 )
 from fedpact.flower.runtime import POLL
-from fedpact.flower.withholding import STOPPED, stopped_owners
+from fedpact.flower.withholding import STOPPED, forfeiting_owners, stopped_owners
 from fedpact.home import Home
 from fedpact.identity.signatures import Signed
 from fedpact.ledger import journal
-from fedpact.ledger.records import Attempt, Round
+from fedpact.ledger.records import AT_LIMIT, Attempt, Round
 from fedpact.ledger.statements import STATEMENTS, file_name
 from fedpact.offers.statements import write_results
 from fedpact.privacy.sharing import noise_ratio
@@ -51,6 +50,7 @@ _LOST = (ErrorCode.MESSAGE_UNAVAILABLE, ErrorCode.REPLY_MESSAGE_UNAVAILABLE, Err
 _ABSURD = 10  # times the longest honest update. Less than that is for the audits to flag.
 _FAREWELL = 30  # seconds
 _NOT_ACCEPTED = "it sent no signed acceptance of its contract"
+_OFFLINE = "it was not connected"
 Reply = RecordDict | str
 """A node's reply, or why there is none."""
 
@@ -91,6 +91,7 @@ class Nodes(Owners):
         self._stopped: set[int] = set()
         self._trained: set[int] = set()
         self._warned = False
+        self._sent_before: set[int] = set()
 
     def gather(self) -> None:
         """Wait for all owners to connect, for the timeout or at least a minute."""
@@ -101,10 +102,16 @@ class Nodes(Owners):
         if not self._consents.shares_model:
             self._stopped = stopped_owners(rounds)
             self._trained = {owner for round_ in rounds for owner in round_.asked if owner not in round_.dropped}
+        elif self._contract.rules > 1:
+            forfeiting = forfeiting_owners(rounds, self._contract.training.planned_rounds)
+            self._stopped = forfeiting & stopped_owners(rounds)
 
     def replies(self, call: Call, attempt: int, asked: Ints) -> Iterator[Replies | Absence]:
         """Ask all at once, and check each answer."""
         noted = Attempt(cohort=asked.tolist(), query=call.query.statistic)
+        # A round's only request keeps its place after a crash, and may have been answered before that.
+        earlier = journal.attempts_in(self._folder, call.number)[attempt:]
+        self._sent_before = {owner for one in earlier for owner in one.senders}
         journal.note_attempts(self._folder, call.number, attempt, [noted])
         requests = {owner: self._request(call, attempt, owner) for owner in asked.tolist()}
         answers = self._ask_all(call, requests)
@@ -222,16 +229,16 @@ class Nodes(Owners):
 
     def _exchange(self, contents: Mapping[int, RecordDict], kind: str, timeout: float) -> dict[int, RecordDict | str]:
         """The answers that come in time. Each owner has a thread, as a stalled upload blocks whoever reads it."""
-        answers, deadline = dict[int, RecordDict | str](), time.monotonic() + timeout
+        answers, reached, deadline = dict[int, RecordDict | str](), set(self._sent_before), time.monotonic() + timeout
 
         def ask(owner: int) -> None:
-            if (answer := self._ask(owner, contents[owner], kind, deadline)) is not None:
+            if (answer := self._ask(owner, contents[owner], kind, deadline, reached)) is not None:
                 answers[owner] = answer
 
         for owner in contents:
             threading.Thread(target=ask, args=(owner,), daemon=True).start()
         self._watch(lambda: len(answers) < len(contents), deadline)
-        return dict(answers)
+        return {owner: _OFFLINE for owner in contents if owner not in reached} | answers
 
     def _watch(self, waiting: Callable[[], bool], deadline: float) -> None:
         while waiting() and time.monotonic() < deadline:
@@ -243,12 +250,18 @@ class Nodes(Owners):
             self._online = {self._owner_of[node.public_key]: (node.node_id, node.last_activated_at) for node in nodes}
             time.sleep(POLL)
 
-    def _ask(self, owner: int, content: RecordDict, kind: str, deadline: float) -> RecordDict | str | None:
-        """A node that has connected anew is asked again. It then sends the same update, or its first."""
+    def _ask(self, owner: int, content: RecordDict, kind: str, deadline: float, reached: set[int]) -> Reply | None:
+        """A node that has connected anew is asked again. It then sends the same update, or its first.
+
+        The owner is among the `reached` before any request leaves for it.
+        """
         asked, sent = None, list[str]()
         while (left := deadline - time.monotonic()) > 0:
             try:
                 if (node := self._online.get(owner)) and node != asked:
+                    reached.add(owner)
+                    if time.monotonic() >= deadline:  # it may have been counted as offline by now
+                        return None
                     message = Message(content, node[0], kind, ttl=left)
                     asked, sent = node, [*sent, *filter(None, self._grid.push_messages([message]))]
                 for reply in self._grid.pull_messages(sent) if sent else ():
@@ -287,7 +300,9 @@ def _values_or_absence(
     owner: int, answer: Reply | None, request: Request, size: int, dtype: DTypeLike
 ) -> NDArray[Any] | Absence:
     if not isinstance(answer, RecordDict):
-        return Absence(owner, answer or "no update came within the timeout", answer in (STOPPED, _NOT_ACCEPTED))
+        return Absence(
+            owner, answer or "no update came within the timeout", answer in (STOPPED, _NOT_ACCEPTED, _OFFLINE)
+        )
     if note(answer, "limit") is not None:
         return Absence(owner, AT_LIMIT, declined=True)
     if (why := note(answer, "refusal")) is not None:

@@ -1,13 +1,13 @@
-"""A query holds the model. Where the publisher keeps that, only owners who go on training are sent any."""
+"""A query holds the model. Of those who are not to get that, only owners who go on training are sent any."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from fedpact.federation.allowance import AT_LIMIT
+from fedpact.contract.stopping import earns_model
 from fedpact.flower.messages import REFUSED
-from fedpact.ledger.records import Round
+from fedpact.ledger.records import AT_LIMIT, Round
 
-STOPPED = "it was sent nothing, as it had stopped training and the model is not shared"
+STOPPED = "it was sent nothing, as it had stopped training and the model is not shared with it"
 MOST_MISSED = 3  # rounds in a row, so that an owner can restart its machine
 
 
@@ -25,3 +25,9 @@ def stopped_owners(rounds: Sequence[Round]) -> set[int]:
             if reason == AT_LIMIT or refused or before[-MOST_MISSED:] == [False] * MOST_MISSED:
                 stopped.add(owner)
     return stopped
+
+
+def forfeiting_owners(rounds: Sequence[Round], planned: int) -> set[int]:
+    """Those who have sent nothing in so many of their `planned` rounds that they can no longer earn a shared model."""
+    idle = Counter(owner for round_ in rounds for owner in round_.declined)
+    return {owner for owner, count in idle.items() if not earns_model(planned - count, planned)}

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import special
 
 from fedpact.arrays import Floats
-from fedpact.contract import Appraisal, AuditTerms, Contract, UpdateBounds
+from fedpact.contract import Appraisal, AuditTerms, Contract, Rules, UpdateBounds
 from fedpact.contract.terms import ROUNDING
 from fedpact.ledger.records import Evidence, Flag, Round
 
 FALSE_ALARMS = {1: 1e-3, 2: 2e-4}
-"""By `AuditTerms.rules`: the chance that a run flags any honest owner, under the tests' assumptions."""
+"""By `Contract.rules`: the chance that a run flags any honest owner, under the tests' assumptions."""
 WINDOW = 5
 SKETCH = 16  # numbers
 MOST_INSPECTED = 1000  # owners
@@ -21,7 +21,7 @@ _TESTS = 5
 _MEMORY = 100  # the earlier updates that a new one is compared with
 _WEAKEST_SIGNAL = 1 / 3  # of the energy of the publisher's own update: skewed data can move the model less
 _GOOD_LABELS, _FAMILIAR = 0.6, 0.3
-_LIKE_NOISE = {1: 1e-4, 2: 0.01}  # by `AuditTerms.rules`: the chance that noise is taken for signal
+_LIKE_NOISE = {1: 1e-4, 2: 0.01}  # by `Contract.rules`: the chance that noise is taken for signal
 _FEWEST_PERSONS = 50  # of fewer, an honest owner's own sample may hold next to none
 _LEAST_COUNT, _LEAST_COUNT_OF_PERSONS = 1 / 3, 1 / 10  # an owner's persons may have more rows each than was expected
 _FAINTEST = 0.1  # of its energy: with no privacy noise, an update with that much in signal must be told from noise
@@ -31,6 +31,7 @@ _FAINTEST = 0.1  # of its energy: with no privacy noise, an update with that muc
 class _Updates:
     """All that is known of one owner's updates."""
 
+    rules: Rules
     audit: AuditTerms
     bounds: UpdateBounds
     rounds: list[Round]
@@ -50,11 +51,13 @@ def flags_of(contract: Contract, rounds: Sequence[Round]) -> list[Flag]:
     for round_ in rounds:
         for owner in round_.evidence:
             given[owner].append(round_)
-    level, flags = FALSE_ALARMS[audit.rules] / (_TESTS * len(contract.owners) * contract.training.rounds), []
+    level, flags = FALSE_ALARMS[contract.rules] / (_TESTS * len(contract.owners) * contract.training.rounds), []
     once = level * contract.training.rounds  # for a test that is made in one round alone
     confirmed = {round_.number: _confirmed(audit, round_) for round_ in rounds if round_.signal_directions}
     for owner, own in sorted(given.items()):
-        updates = _Updates(audit, audit.bounds[owner], own, [round_.evidence[owner] for round_ in own], level)
+        updates = _Updates(
+            contract.rules, audit, audit.bounds[owner], own, [round_.evidence[owner] for round_ in own], level
+        )
         found = {
             "extra-noise": [*_too_noisy(updates), *_too_long(updates)],
             "zeros": list(_zeros(updates)),
@@ -66,7 +69,7 @@ def flags_of(contract: Contract, rounds: Sequence[Round]) -> list[Flag]:
             if cases:
                 place, words = min(cases)
                 # Rows that teach nothing give a gradient of noise alone, too.
-                is_conclusive = audit.rules == 1 or kind != "pure-noise" or not confirmed
+                is_conclusive = contract.rules == 1 or kind != "pure-noise" or not confirmed
                 words += "" if is_conclusive else " Honest data can look like that, so this withholds nothing."
                 name, number = contract.owners[owner].name, own[place].number
                 flags.append(Flag(name=name, kind=kind, round=number, evidence=words, is_conclusive=is_conclusive))
@@ -114,7 +117,7 @@ def _zeros(updates: _Updates) -> Iterator[tuple[int, str]]:
             is_cheat = not entry.norm and bool(updates.bounds.deviation or entry.count)
         else:
             # Without noise, a model that has stopped learning gets honest zeros. So may one that fits an owner's rows.
-            is_telling = _moved(round_) and (updates.audit.rules == 1 or round_.number == 1)
+            is_telling = _moved(round_) and (updates.rules == 1 or round_.number == 1)
             is_cheat = not any(entry.sketch) and bool(updates.bounds.deviation or is_telling)
         if is_cheat:
             yield place, "Its update is all zeros."
@@ -132,7 +135,7 @@ def _confirmed(audit: AuditTerms, round_: Round) -> float:
 
 def _no_signal(updates: _Updates, confirmed: Mapping[int, float]) -> Iterator[tuple[int, str]]:
     """Flagged only if it has always looked like noise, and a much weaker update than the others' would not have."""
-    size, deviation, chance = updates.audit.parameters, updates.bounds.deviation, _LIKE_NOISE[updates.audit.rules]
+    size, deviation, chance = updates.audit.parameters, updates.bounds.deviation, _LIKE_NOISE[updates.rules]
     places = np.flatnonzero((updates.column("expected") > 0) & (updates.column("norm") > 0))
     rounds = [updates.rounds[place] for place in places]
     directions = np.cumsum([round_.signal_directions for round_ in rounds])
@@ -142,14 +145,14 @@ def _no_signal(updates: _Updates, confirmed: Mapping[int, float]) -> Iterator[tu
     seen = np.cumsum(updates.column("signal")[places] / floor)
     expected = np.cumsum(updates.column("expected")[places] * [confirmed[round_.number] for round_ in rounds] / floor)
     like_noise = np.logical_and.accumulate(special.chdtrc(directions, seen) > chance)
-    if updates.audit.rules > 1 and deviation:  # other data may move the model in other directions
+    if updates.rules > 1 and deviation:  # other data may move the model in other directions
         lengths = np.cumsum(updates.column("norm")[places] ** 2) / floor
         like_noise &= special.chdtrc(size * np.arange(1, len(places) + 1), lengths) > _LIKE_NOISE[1]
     unlike_data = special.chndtr(seen, directions, np.minimum(expected * _WEAKEST_SIGNAL, 1e6)) < updates.level
     for at in np.flatnonzero(like_noise & unlike_data)[:1]:
         noise = (
             f"about {directions[at]:,}"
-            if updates.audit.rules == 1
+            if updates.rules == 1
             else f"up to {special.chdtri(directions[at], chance):,.0f}"
         )
         yield (

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from fedpact.arrays import apportion
 from fedpact.contract import Contract
+from fedpact.contract.stopping import most_for
 from fedpact.ledger.flags import flags_of
-from fedpact.ledger.records import Contribution, Flag, Payout, Round, WorkerPayout
+from fedpact.ledger.records import AT_LIMIT, Contribution, Flag, Payout, Round, WorkerPayout
 from fedpact.money import to_major
 from fedpact.spreadsheets import csv_bytes
 
@@ -29,6 +30,12 @@ class Settlement:
     epsilons: list[float | None]
     by_contribution: float
     """The part of the data pay that really went by contribution."""
+    stopped: set[int]
+    """Those who declined a round at their own limit."""
+    capped: set[int]
+    """Those whose pay for a part of the rounds has met its ceiling."""
+    unanswered: Counter[int]
+    """The missed rounds that count against its ε, as an answer may have left it."""
 
 
 def settle(contract: Contract, rounds: Sequence[Round], unfinished: Round | None = None) -> Settlement:
@@ -59,14 +66,19 @@ def settle(contract: Contract, rounds: Sequence[Round], unfinished: Round | None
             for place in senders:
                 spent[place][share] += 1
     held = {flag.name for flag in flags if flag.is_conclusive} if contract.audit_policy == "withhold" else set()
-    payouts = []
+    stopped = {place for round_ in rounds for place, reason in round_.dropped.items() if reason == AT_LIMIT}
+    payouts, capped = [], set()
     for place, owner in enumerate(contract.owners):
         gave = asked[place] - missed[place]
         data_pay, pool_pay, base_pay = (
             full * gave // asked[place] if missed[place] else full
             for full in (data[place], owner.pay.pool, owner.pay.base)
         )
-        data_pay += earned[place]  # a missed round has already cost it contribution
+        # Most of a contribution shows in the first rounds, so that is no reason to stop after them.
+        data_pay += earned[place] * gave // asked[place] if missed[place] and contract.rules > 1 else earned[place]
+        if data_pay > (most := most_for(owner.ceilings, gave, asked[place], stopped=place in stopped)):
+            data_pay = int(most)
+            capped.add(place)
         due = data_pay + pool_pay + base_pay
         withheld = due if owner.name in held else 0
         payouts.append(
@@ -83,7 +95,10 @@ def settle(contract: Contract, rounds: Sequence[Round], unfinished: Round | None
     for place, name in sorted(contract.outsiders.items()):
         payouts.insert(place, Payout(name=name, rounds=0, **dict.fromkeys(AMOUNTS, 0)))
     epsilons = [o.noise.epsilon(spent[place]) if o.noise else None for place, o in enumerate(contract.owners)]
-    return Settlement(payouts, flags, contributions, missed, spent, epsilons, by_contribution)
+    unanswered = Counter(place for round_ in rounds for place in round_.dropped if place not in round_.declined)
+    return Settlement(
+        payouts, flags, contributions, missed, spent, epsilons, by_contribution, stopped, capped, unanswered
+    )
 
 
 def _contributions(rounds: Sequence[Round]) -> dict[int, Contribution]:

@@ -10,6 +10,8 @@ from fedpact.identity.signatures import Signed
 from fedpact.records import Record, omitted_if
 
 FORMAT = 3
+AT_LIMIT = "it would have passed its max_epsilon"
+"""A reason in `Round.dropped`."""
 
 
 def stored(values: Iterable[float]) -> tuple[float, ...]:

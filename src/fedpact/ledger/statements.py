@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Literal
 
-from fedpact.contract import Contract, OwnerContract
+from fedpact.contract import Contract
 from fedpact.ledger.payouts import Settlement
 from fedpact.ledger.records import Flag, Payout
 from fedpact.money import to_major
@@ -23,6 +23,8 @@ class Statement(Record):
     name: str
     samples: int
     rounds: int
+    stopped: bool = omitted_if(False)
+    """Whether it declined a round at its own limit, where that bears on its pay."""
     tier: str | None
     epsilon: float | None
     """Spent over the rounds in which an update may have left it. None if there is no guarantee."""
@@ -60,6 +62,7 @@ def statements(contract: Contract, settled: Settlement, head: str) -> Iterator[S
             name=owner.name,
             samples=owner.samples,
             rounds=payout.rounds,
+            stopped=owner.ceilings is not None and place in settled.stopped,
             tier=owner.tier,
             epsilon=settled.epsilons[place] if noise else None,
             epsilon_replaced=noise.epsilon_replaced(settled.spent[place]) if noise else None,
@@ -70,15 +73,15 @@ def statements(contract: Contract, settled: Settlement, head: str) -> Iterator[S
             currency=contract.currency,
             amount=to_major(payout.amount, contract.decimals),
             withheld=to_major(payout.withheld, contract.decimals),
-            why=tuple(_why(contract, owner, payout, settled.missed[place], settled.by_contribution)),
+            why=tuple(_why(contract, place, payout, settled)),
             flags=tuple(flag for flag in settled.flags if flag.name == owner.name),
             head=head,
         )
 
 
-def _why(
-    contract: Contract, owner: OwnerContract, payout: Payout, missed: int, by_contribution: float
-) -> Iterator[str]:
+def _why(contract: Contract, place: int, payout: Payout, settled: Settlement) -> Iterator[str]:
+    owner, missed, by_contribution = contract.owners[place], settled.missed[place], settled.by_contribution
+
     def money(minor: int) -> str:
         return f"{to_major(minor, contract.decimals)} {contract.currency}"
 
@@ -97,6 +100,16 @@ def _why(
         yield f"{money(payout.base_pay)} for taking part."
     if missed:
         yield f"You gave {payout.rounds:,} of the {payout.rounds + missed:,} rounds asked, and are paid for those."
+    if place in settled.capped:
+        yield (
+            "That part is paid no more than the best line of your price list that it covers: one with no more rows, "
+            "and so much more noise that all its rounds let out no more than yours did."
+        )
+    if contract.rules > 1 and owner.noise and (unanswered := settled.unanswered[place]):
+        yield (
+            f"Your ε counts {unanswered:,} of the missed rounds, as you were sent their requests and an answer may "
+            "have left you. Your own account has the exact figure."
+        )
     if payout.withheld:
         yield f"All of it, {money(payout.withheld)}, is withheld because of the flags below. Nobody else receives it."
     if contract.repeatable:

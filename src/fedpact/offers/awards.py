@@ -1,15 +1,18 @@
 """What an award must be, by the offer and the bid alone. An owner holds it to that before it accepts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fedpact.contract import OwnerContract
+from fedpact.contract.stopping import Ceiling
 from fedpact.errors import InputError
 from fedpact.identity.signatures import SignatureError, read_signed, sha256
 from fedpact.mechanisms.lists.records import PriceLine
+from fedpact.money import decimals_of
 from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import AwardNotice, Invitation, OfferTerms, Pick, SignedBid
+from fedpact.planning.contract import ceilings_of
 from fedpact.privacy import Noise
 from fedpact.tables import read_bytes
 
@@ -25,6 +28,13 @@ def offered_noise(terms: OfferTerms, tier: str | None, bid: SignedBid) -> Noise 
     """The noise of a tier, with the appraisal only if the bid answered it."""
     noise = terms.tiers.get(tier or "")
     return replace(noise, appraisal_sigma=None) if noise and not bid.counts else noise
+
+
+def offered_ceilings(
+    terms: OfferTerms, contract: OwnerContract, lines: Sequence[PriceLine]
+) -> tuple[Ceiling, ...] | None:
+    """Those that follow from the owner's price list."""
+    return ceilings_of(contract, lines, terms.tiers, decimals_of(terms.currency)) if terms.rules > 1 else None
 
 
 def guarantees_enough(terms: OfferTerms, contract: OwnerContract) -> bool:
@@ -67,6 +77,8 @@ def award_problems(folder: OwnerFolder, award: AwardNotice) -> Iterator[str]:
         yield "The contract has a line that was not on offer."
     if contract and (contract.noise, contract.rows) != (offered_noise(terms, contract.tier, bid), bid.rows):
         yield "The contract has other noise than its tier had in the offer, or other rows than your bid."
+    if contract and contract.ceilings != offered_ceilings(terms, contract, award.price_list):
+        yield "The contract's pay for a part of the rounds does not follow from your list."
     if contract and not guarantees_enough(terms, contract):
         yield "The contract guarantees less of its price than the offer does."
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, Field, model_validator
 
-from fedpact.contract import AuditPolicy, OwnerContract, Pay, TrainingSettings
+from fedpact.contract import AuditPolicy, OwnerContract, Pay, Rules, TrainingSettings
 from fedpact.data.dictionary import Dictionary
 from fedpact.data.label_trends import MOST_TRENDS, Trend
 from fedpact.forecast.appraisal import AppraisalQuery, Appraiser
@@ -81,6 +81,7 @@ class OfferTerms(Record):
     """What owners must run, if the model or the loss is not built in."""
     trends: Annotated[tuple[Trend, ...], Field(max_length=MOST_TRENDS)] = omitted_if(())
     """By these an owner's check tells reversed labels."""
+    rules: Rules = omitted_if(1)
 
     @model_validator(mode="after")
     def _asks_about_the_offered_data(self) -> Self:

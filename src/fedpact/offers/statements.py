@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedpact.contract import Contract
+from fedpact.contract.stopping import earns_model
 from fedpact.errors import InputError
 from fedpact.files import write_whole
 from fedpact.home import Home
@@ -18,9 +19,10 @@ from fedpact.offers.records import OfferTerms, SignedStatement
 from fedpact.tables import read_bytes
 
 
-def gets_model(terms: OfferTerms, statement: Statement) -> bool:
-    """Whether the offer promises the model to the owner of this statement."""
-    return terms.shares_model and statement.rounds > 0 and not statement.flags
+def gets_model(terms: OfferTerms, statement: Statement, asked: int) -> bool:
+    """Whether the offer promises the model to the owner of this statement, who was `asked` for so many rounds."""
+    gave_enough = earns_model(statement.rounds, asked) if terms.rules > 1 else statement.rounds > 0
+    return terms.shares_model and gave_enough and not any(flag.is_conclusive for flag in statement.flags)
 
 
 def due_statements(history: History) -> Iterator[SignedStatement]:
@@ -31,12 +33,13 @@ def due_statements(history: History) -> Iterator[SignedStatement]:
     contract, offer = history.terms.contract, history.terms.proof.offer
     terms, settled = offer.opened(OfferTerms), settle(contract, history.rounds, history.close.unfinished)
     for place, statement in enumerate(statements(contract, settled, history.head)):
+        asked = statement.rounds + settled.missed[place]
         yield SignedStatement(
             offer=offer.sha256,
             ledger=history.hashes[0],
             statement=statement,
-            asked=statement.rounds + settled.missed[place],
-            model=history.close.model_sha256 if gets_model(terms, statement) else None,
+            asked=asked,
+            model=history.close.model_sha256 if gets_model(terms, statement, asked) else None,
         )
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fedpact.errors import InputError
+from fedpact.errors import FedpactError, InputError
 from fedpact.files import durable_database, write_whole
 from fedpact.home import Home
 from fedpact.names import tidy_name
@@ -100,8 +100,9 @@ class Account:
     ) -> bytes:
         """What `make` gives for `request`. It is on the disk that this happened before `make` touches the data.
 
-        A contract's last request is answered again as before, at no cost. `check` is called for a release that is new
-        and within the limits. If it raises, nothing is spent.
+        A contract's last request is answered again as before, at no cost. If its process died before the answer was
+        kept, nothing has left, and so it is made again at no cost. `check` is called for a release that is new and
+        within the limits. If it raises, nothing is spent.
         """
         (entry,) = use.entries([use.share])
         release = StoredRelease(
@@ -112,23 +113,36 @@ class Account:
             person_column=use.person_column,
             noise=entry.noise,
         )
+        begun, stamp = f"begun {request}", release.id.encode()
         with self._transaction() as database:
             query = "SELECT CAST(sent AS BLOB) FROM answers WHERE contract = ? AND request = ?"
             if known := database.execute(query, (use.contract, request)).fetchone():
                 return bytes(known[0])
-            after, (limit, delta) = [*account_file.entries_in(database), entry], _limit(database)
-            if not within_contract(after, use):
-                raise LimitError(f"max_epsilon = {use.max_epsilon:g}")
-            if limit is not None and row_epsilon(after, delta) > limit:
-                raise LimitError(f"the lifetime limit of ε = {limit:g}")
-            if check:
-                check()
-            for schema in _BOTH:
-                account_file.add_release(database, schema, release)
-        content = make()
-        with self._locked(), closing(durable_database(self.path)) as database:
-            database.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?)", (use.contract, request, content))
+            if not database.execute(query, (use.contract, begun)).fetchone():
+                after, (limit, delta) = [*account_file.entries_in(database), entry], _limit(database)
+                if not within_contract(after, use):
+                    raise LimitError(f"max_epsilon = {use.max_epsilon:g}")
+                if limit is not None and row_epsilon(after, delta) > limit:
+                    raise LimitError(f"the lifetime limit of ε = {limit:g}")
+                if check:
+                    check()
+                for schema in _BOTH:
+                    account_file.add_release(database, schema, release)
+            database.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?)", (use.contract, begun, stamp))
+        try:
+            content = make()
+        except Exception:  # the publisher hears of a failure, so that one is spent
+            self._keep(use.contract, stamp, "", b"")
+            raise
+        if not self._keep(use.contract, stamp, request, content):
+            raise FedpactError("Another process has answered under this contract meanwhile. Stop one of the two.")
         return content
+
+    def _keep(self, contract: str, stamp: bytes, request: str, content: bytes) -> bool:
+        """False if another has taken over the release with this `stamp`, as two answers must not leave for one."""
+        query = "UPDATE answers SET request = ?, sent = ? WHERE contract = ? AND sent = ?"
+        with self._locked(), closing(durable_database(self.path)) as database:
+            return database.execute(query, (request, content, contract, stamp)).rowcount == 1
 
     def repair(self) -> None:
         """Write a damaged account anew, with all that is in whichever of its two files is sound."""

@@ -1,12 +1,14 @@
 """Draw up the contract that a plan leads to."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fedpact.arrays import apportion
-from fedpact.contract import Contract, OwnerContract, Pay, TrainingSettings, Valuation
+from fedpact.contract import RULES, Contract, OwnerContract, Pay, TrainingSettings, Valuation
+from fedpact.contract.stopping import Ceiling, ceilings
 from fedpact.errors import FedpactError
+from fedpact.mechanisms.lists.records import PriceLine
 from fedpact.money import decimals_of, split_minor, to_minor
 from fedpact.planning.results import MarketPlan, Plan, PrivacyPlan
 from fedpact.planning.workers import work
@@ -41,7 +43,7 @@ def contract_of(job: Job, plan: Plan) -> Contract:
     if plan.total_pay * 10**decimals > 2**53:
         raise scenario.problem("the plan pays too much to count exactly. State money in a larger unit.")
     terms = _market_terms(job, plan.market, plan.privacy) if plan.market else _population_terms(job, plan.privacy)
-    noises: dict[str | None, Noise] = {tier.name: job.noise(tier.sigma, tier.local_steps) for tier in job.tiers}
+    noises = {tier.name: job.noise(tier.sigma, tier.local_steps) for tier in job.tiers}
     appraisals = {
         o.name: o.appraisal for o in (plan.market.owners if plan.market else ()) if o.appraisal and o.appraisal.epsilon
     }
@@ -59,7 +61,7 @@ def contract_of(job: Job, plan: Plan) -> Contract:
                 samples=party.samples,
                 rows=max(party.samples, declared[party.name]) if party.name in declared else None,
                 tier=party.tier,
-                noise=(noises if party.name in appraisals else unappraised).get(party.tier),
+                noise=(noises if party.name in appraisals else unappraised).get(party.tier or ""),
                 appraisal=appraisals.get(party.name),
                 max_epsilon=limits.get(party.name),
                 pay=pay,
@@ -67,6 +69,10 @@ def contract_of(job: Job, plan: Plan) -> Contract:
                 worker_pay=split_minor(party.wages, decimals),
             )
         )
+    lists = {owner.name: owner.price_list or () for owner in (plan.market.owners if plan.market else ())}
+    for place, owner in enumerate(owners):
+        if (limits_of_pay := ceilings_of(owner, lists.get(owner.name, ()), noises, decimals)) is not None:
+            owners[place] = owner.model_copy(update={"ceilings": limits_of_pay})
     method = payments.chosen_valuation
     return Contract(
         currency=plan.currency,
@@ -77,7 +83,18 @@ def contract_of(job: Job, plan: Plan) -> Contract:
         by_contribution=payments.by_contribution,
         valuation=Valuation(method=method, **payments.model_dump()) if method else None,
         audit_policy=payments.audit,
+        rules=RULES,
     )
+
+
+def ceilings_of(
+    owner: OwnerContract, lines: Sequence[PriceLine], tiers: Mapping[str, Noise], decimals: int
+) -> tuple[Ceiling, ...] | None:
+    """On its pay for a part of the rounds. None unless it took one of the `lines` of a price list, in a tier."""
+    if not lines or owner.noise is None:
+        return None
+    priced = ((x.samples, tiers[x.tier], to_minor(x.price, decimals)) for x in lines if x.tier in tiers and x.price > 0)
+    return ceilings(owner.samples, owner.noise, priced)
 
 
 def _settings(job: Job, plan: Plan, owners: Sequence[OwnerContract]) -> TrainingSettings:

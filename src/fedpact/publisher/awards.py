@@ -136,13 +136,15 @@ def awarded_contract(job: Job, plan: Plan, sale: SignedSale) -> Contract:
         invitation, bid = sale.invitations[owner.name][1], sale.bids.get(owner.name, (None, None))[1]
         if bid and bid.takes(invitation):
             signed = {"rows": bid.rows, "noise": offered_noise(sale.terms, owner.tier, bid)}
+            signed |= {"ceilings": owner.ceilings if sale.terms.rules > 1 else None}
             owners.append(owner.model_copy(update=signed | {"pay": invitation.pay or owner.pay}))
     members = {owner.name for owner in owners}
     outsiders = {place: name for place, name in enumerate(roster_of(contract)) if name not in members}
     training = sale.terms.training.model_copy(
         update={key: getattr(contract.training, key) for key in SET_AFTER_THE_SALE}
     )
-    return contract.model_copy(update={"owners": tuple(owners), "outsiders": outsiders, "training": training})
+    changes = {"owners": tuple(owners), "outsiders": outsiders, "training": training, "rules": sale.terms.rules}
+    return contract.model_copy(update=changes)
 
 
 def write_notices(

@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
-from fedpact.contract import OwnerContract
+from fedpact.contract import RULES, OwnerContract
 from fedpact.data.dictionary import dictionary_of
 from fedpact.data.label_trends import trends_of
 from fedpact.errors import FedpactError, InputError
@@ -198,4 +198,5 @@ def _terms(
         audit_policy=scenario.payments.audit,
         by_contribution=scenario.payments.by_contribution,
         shares_model=scenario.publisher.shares_model,
+        rules=RULES,
     )

@@ -31,7 +31,8 @@ class OwnerResult(Record):
     worker_pay: float
     """What it owes its workers, out of `amount`."""
     contribution: float | None = None
-    """What its updates added to the metric on the publisher's rows, if that was measured."""
+    """What its updates added to the metric on the publisher's rows, if that was measured. Under boosting, it is the
+    share of the untrained model's loss that they remove."""
     contribution_error: float | None = None
 
 

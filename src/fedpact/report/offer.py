@@ -288,6 +288,12 @@ def pay_parts(terms: OfferTerms, pay: Pay) -> Iterator[Block]:
 def withholding_words(terms: OfferTerms, invitation: Invitation) -> Iterator[str]:
     """All that can make the pay less than the price."""
     yield "You are paid for the share of the rounds asked that you give. A late or unusable answer is a missed round."
+    if terms.rules > 1 and terms.tiers and not invitation.agreed:
+        yield (
+            "If you stop at your own limit of ε, or miss more than a tenth of the rounds, you get no more than the "
+            "best line of your list that your part covers: one with no more rows, and no more ε than you gave. A part "
+            "of the strictest tier covers none, and earns nothing. So refuse a tier that you cannot finish."
+        )
     if terms.by_contribution and not invitation.was_agreed:
         yield (
             f"{terms.by_contribution:.0%} of the pay for data is shared among the owners who take part, by each one's "
@@ -319,4 +325,5 @@ def reward_words(terms: OfferTerms) -> Iterator[str]:
         )
         return
     compared = " Your page compares it with a model of your rows alone." * _trains_a_model(terms)
-    yield f"The {_product(terms)}, if you give a round and are not flagged.{compared}"
+    rounds = "three quarters of the rounds asked" if terms.rules > 1 else "a round"
+    yield f"The {_product(terms)}, if you give {rounds} and are not flagged.{compared}"

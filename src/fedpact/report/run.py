@@ -181,12 +181,16 @@ def _contributions(scenario: Scenario, run: Run) -> Iterator[ReportSection]:
     if not owners:
         return
     samples, sampled = sum(owner.samples for owner in run.owners), any(owner.contribution_error for owner in owners)
-    metric = run.plan.metric
+    metric, is_boosted = run.plan.metric, scenario.training.is_boosting
+
+    def added(value: float | None) -> str:
+        return f"{value or 0:.2%}" if is_boosted else points(metric, value or 0, 1)
+
     merit = sum(max(0, owner.contribution or 0) for owner in owners) or 1
     rows = [
         [
             o.name,
-            points(metric, o.contribution or 0, 1) + f" ± {points(metric, o.contribution_error or 0, 1)}" * sampled,
+            added(o.contribution) + f" ± {added(o.contribution_error)}" * sampled,
             percent(max(0, o.contribution or 0) / merit),
             percent(o.samples / samples),
         ]
@@ -196,8 +200,10 @@ def _contributions(scenario: Scenario, run: Run) -> Iterator[ReportSection]:
     words = (
         f"{'Points of' if metric.endswith('accuracy') else 'Added'} {METRICS[metric]} on the publisher's rows, as "
         f"each round's {method}, added up"
-        f"{', with the standard error' * sampled}. "
     )
+    if is_boosted:
+        words = f"The share of the untrained model's loss that it removes on the publisher's rows, as its {method}"
+    words += f"{', with the standard error' * sampled}. "
     part = scenario.payments.by_contribution
     words += (
         f"It decides {part:.0%} of the data budget, and a value below zero counts as zero."

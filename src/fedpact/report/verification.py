@@ -14,7 +14,7 @@ def verification_document(result: Verification) -> Document:
         return Document("", ["Not verified."], [ReportSection("Mismatches", result.problems[:_MOST_PROBLEMS])])
     currency = result.currency or ""
     paid = "the pay" if result.paid is None else money(result.paid, currency)
-    owners = "one owner" if result.owners == 1 else f"{result.owners:,} owners"
+    owners = {0: "no owner", 1: "one owner"}.get(result.owners or 0, f"{result.owners:,} owners")
     answer = [f"Verified: {paid} to {owners} for {result.rounds:,} rounds."]
     if result.head:
         answer.append(f"The ledger ends in {result.head}")

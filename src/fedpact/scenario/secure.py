@@ -10,6 +10,7 @@ from fedpact.scenario.privacy import Privacy
 from fedpact.scenario.training import Training
 
 _FOR_AUDITS, _FOR_CONTRIBUTIONS = 0.05, 0.25  # shares of the rounds that are open
+_FOR_TRIALS = 0.08  # the same for boosting, which measures contributions in its trials alone
 _FEWEST_SPARE = 3  # enough to find one sender of garbage among eight owners
 
 
@@ -32,7 +33,8 @@ def secure_terms(privacy: Privacy, training: Training, payments: Payments) -> Se
     """Open rounds are spread evenly from the first, in which an owner's data shows most."""
     share, audited = privacy.open_rounds, payments.audit != "off" and training.trains_a_model
     if share is None:
-        share = _FOR_CONTRIBUTIONS if payments.chosen_valuation else _FOR_AUDITS * audited
+        valued = _FOR_TRIALS if training.is_boosting else _FOR_CONTRIBUTIONS
+        share = valued if payments.chosen_valuation else _FOR_AUDITS * audited
     count = math.ceil(round(share * training.rounds, 9))
     spare = max(_FEWEST_SPARE, math.ceil(training.planned_rounds / 10))
     return SecureTerms(

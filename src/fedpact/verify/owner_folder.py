@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from fedpact.contract.stopping import most_for
 from fedpact.errors import InputError
 from fedpact.features.model_files import offered_files
 from fedpact.home import Home
@@ -106,15 +107,18 @@ def _statement_problems(folder: OwnerFolder, award: AwardNotice, told: SignedSta
     minor = sum(
         part if statement.rounds == told.asked else part * statement.rounds // max(1, told.asked) for part in parts
     )
+    minor = int(min(minor, most_for(contract.ceilings, statement.rounds, told.asked, stopped=statement.stopped)))
     due, earned = to_major(minor, decimals_of(terms.currency)), statement.amount + statement.withheld
     if statement.currency != terms.currency or (earned < due if by_contribution else earned != due):
         yield f"The statement has {earned} {statement.currency}, but the contract gives {due} for those rounds."
     if not statement.rounds <= told.asked <= terms.training.planned_rounds:
         yield f"The statement counts {told.asked:,} rounds asked, but the offer has {terms.training.planned_rounds:,}."
-    if statement.withheld and not (statement.flags and terms.audit_policy == "withhold"):
+    if statement.withheld and not (
+        any(flag.is_conclusive for flag in statement.flags) and terms.audit_policy == "withhold"
+    ):
         yield "Pay is withheld, which the offer allows only for a flag."
     found = sha256(read_bytes(model)) if (model := folder.path / MODEL).is_file() else None
-    if gets_model(terms, statement) and (found is None or found != told.model):
+    if gets_model(terms, statement, told.asked) and (found is None or found != told.model):
         yield f"The contract gives you the model, but {MODEL} is missing or is not the one in the statement."
     elif found not in (None, told.model):
         yield f"{MODEL} is not named in the statement. Do not load it."
@@ -125,5 +129,6 @@ def _round_notes(kept: OwnerFolder, told: SignedStatement, home: Home) -> Iterat
     sent = Account(home, Choices.kept_at(kept.path).account).rounds(kept.contract_id)
     quotas = kept.terms.training.statistics
     paid_for = sum(quota.count * (told.statement.rounds if quota.when == "each round" else 1) for quota in quotas)
-    if sent > paid_for and told.statement.rounds < told.asked:
-        yield f"Your account has {sent:,} answers sent, more than your paid rounds need. Ask why."
+    retries = kept.terms.training.secure.spare_attempts if kept.terms.training.secure else 0
+    if sent > paid_for + retries and told.statement.rounds < told.asked:
+        yield f"Your account has {sent:,} answers sent, more than paid rounds and spare attempts need. Ask why."

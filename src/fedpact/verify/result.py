@@ -15,6 +15,7 @@ class Verification(Tabular):
     flags: tuple[Flag, ...] = ()
     currency: str | None = None
     owners: int | None = None
+    """In a run's folder, those who are paid. In an owner's, that one."""
     rounds: int | None = None
     head: str | None = None
     """The last hash of the chain. It changes if anything before it does."""

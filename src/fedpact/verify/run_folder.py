@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from fedpact.contract import Contract
 from fedpact.errors import InputError
 from fedpact.identity.signatures import Signed, sha256
 from fedpact.ledger.database import DamagedLedgerError, History, Ledger
 from fedpact.ledger.payouts import settle
-from fedpact.ledger.records import Close, Terms
+from fedpact.ledger.records import Close, Payout, Terms
 from fedpact.ledger.statements import Statement
 from fedpact.money import to_major
 from fedpact.offers.folders import MODEL
@@ -19,6 +20,8 @@ from fedpact.verify.price_lists import sale_problems
 from fedpact.verify.result import Verification
 from fedpact.verify.signatures import bidder_notes, signature_problems
 from fedpact.verify.statements import statement_problems
+
+_MOST_NAMED = 10
 
 
 def verify_run_folder(folder: Path, statement: Statement | None, signed: Signed | None) -> Verification:
@@ -61,10 +64,10 @@ def verify_run_folder(folder: Path, statement: Statement | None, signed: Signed 
         withheld=float(to_major(sum(payout.withheld for payout in due), contract.decimals)),
         flags=tuple(settled.flags),
         currency=contract.currency,
-        owners=len(contract.owners),
+        owners=sum(payout.amount > 0 for payout in due),
         rounds=len(history.rounds),
         head=history.head,
-        notes=(*bidder_notes(history), *_model_notes(folder, history.close)),
+        notes=(*bidder_notes(history), *_model_notes(folder, history.close), *_unpaid_notes(contract, due)),
     )
 
 
@@ -77,6 +80,13 @@ def _length_problems(history: History) -> Iterator[str]:
         yield history.fault
     elif not (0 < found < planned if history.close.unfinished else found == planned):
         yield f"The ledger has {found:,} rounds, but its terms have {planned:,}."
+
+
+def _unpaid_notes(contract: Contract, due: list[Payout]) -> Iterator[str]:
+    members = set(contract.names)
+    if unpaid := [payout.name for payout in due if payout.name in members and not payout.amount]:
+        more = f" and {len(unpaid) - _MOST_NAMED:,} more" * (len(unpaid) > _MOST_NAMED)
+        yield f"With a contract, but paid nothing: {', '.join(unpaid[:_MOST_NAMED])}{more}."
 
 
 def _model_notes(folder: Path, close: Close) -> Iterator[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from fedpact.contract import Appraisal, Contract
 from fedpact.mechanisms.lists.records import SaleRecord
 from fedpact.money import decimals_of
-from fedpact.offers.awards import guarantees_enough, keeps_fixed_terms, offered_noise
+from fedpact.offers.awards import guarantees_enough, keeps_fixed_terms, offered_ceilings, offered_noise
 from fedpact.offers.records import SET_AFTER_THE_SALE, PriceList, named_lines
 from fedpact.offers.sale import SignedSale
 from fedpact.planning.results import MarketPlan
@@ -52,15 +52,18 @@ def contract_problems(sale: SignedSale, contract: Contract, market: MarketPlan |
     offered, settled = (t.model_dump(exclude=SET_AFTER_THE_SALE) for t in (terms.training, contract.training))
     rules = (contract.currency, contract.decimals, contract.audit_policy, contract.by_contribution)
     promised = (terms.currency, decimals_of(terms.currency), terms.audit_policy, terms.by_contribution)
-    if offered != settled or rules != promised:
+    if offered != settled or rules != promised or contract.rules != terms.rules:
         yield "The contract has other rules of training or of pay than the offer."
     appraisals = {owner.name: owner.appraisal for owner in market.owners} if market else {}
+    lists = {owner.name: owner.price_list or () for owner in market.owners} if market else {}
     for owner in contract.owners:
         if owner.name not in sale.bids:
             yield f"{owner.name}: it has a contract, but no signed bid."
             continue
         if not guarantees_enough(terms, owner):
             yield f"{owner.name}: its contract guarantees less of its price than the offer does."
+        if owner.ceilings != offered_ceilings(terms, owner, lists.get(owner.name, ())):
+            yield f"{owner.name}: its pay for a part of the rounds does not follow from its price list."
         bid, invitation = sale.bids[owner.name][1], sale.invitations[owner.name][1]
         as_bid = (offered_noise(terms, owner.tier, bid), bid.rows, appraisals[owner.name] if bid.counts else None)
         if (owner.noise, owner.rows, owner.appraisal) != as_bid or owner.agreed != invitation.was_agreed:

@@ -52,6 +52,7 @@ def _differences(told: Statement, by_name: Mapping[str, Statement], ledger_forma
         "samples",
         "tier",
         "rounds",
+        "stopped",
         "contribution",
         "owners_per_person",
     )

@@ -55,7 +55,7 @@ class Auditor:
 
     def terms(self) -> AuditTerms | None:
         """What the flags will hold the evidence against."""
-        return AuditTerms.of(None, QUIET, self._bounds) if self._audits else None
+        return AuditTerms(parameters=None, quiet_directions=QUIET, bounds=self._bounds) if self._audits else None
 
     def counting(self, number: int, question: Question) -> Question:
         """With a small share for the count of each owner's persons, in a round whose single replies are seen."""

@@ -55,7 +55,9 @@ class EvidenceMeter:
         kinds = [(owner.noise, owner.samples, owner.rows) for owner in self._owners]
         bounds = {kind: UpdateBounds.of(*kind) for kind in set(kinds)}
         quiet = self._class_sums(self._learner.initial()[None]).shape[1]
-        return AuditTerms.of(self._learner.size, quiet, [bounds[kind] for kind in kinds])
+        return AuditTerms(
+            parameters=self._learner.size, quiet_directions=quiet, bounds=[bounds[kind] for kind in kinds]
+        )
 
     def _gradients(self, at: Tensor, groups: Tensor, clip: float | None) -> Tensor:
         """The gradient of each group of the first few public rows. `groups` has a row for each."""
