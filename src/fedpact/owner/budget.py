@@ -130,8 +130,8 @@ def refuse_unless_it_fits(account: Account, use: Use) -> None:
         entries = account.entries()
         part = use.entries(_remaining(entries, use)[: found.rounds_that_fit])
         partly = contract_epsilon(entries + part, use) * 1.00001
-        mend += f" Or give {found.rounds_that_fit:,} of {found.rounds:,} rounds, with `max_epsilon=` {partly:.6g}."
-        mend += " The offer's page says what a part is paid, which may be nothing."
+        mend += " The offer's page says what a part of the rounds is paid, which may be nothing."
+        mend += f" To give {found.rounds_that_fit:,} of {found.rounds:,} rounds, join with `max_epsilon=` {partly:.6g}."
     raise InputError(
         f"This contract would take your account {account.name!r} to {reached}, past its limit of {limit:g}. {mend}"
     )
