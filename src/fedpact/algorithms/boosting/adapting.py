@@ -71,7 +71,7 @@ def _level_gap(link: Link, theirs: Floats, scores: Floats) -> float:
     """What must be added to a number's `scores` for them to have the mean that `theirs` have."""
     if not isinstance(link, Identity):
         return 0.0
-    return float(np.subtract(*(link.scores_for(link.means(values).mean(axis=1))[0] for values in (theirs, scores))))
+    return link.shift_for(scores, float(link.limited(theirs).mean() - link.limited(scores).mean()))
 
 
 def honest_scores(joint: Floats, start: Floats, held_out: Floats) -> Floats:
@@ -86,32 +86,43 @@ def honest_scores(joint: Floats, start: Floats, held_out: Floats) -> Floats:
 
 
 class _Judge:
-    """Minus the log likelihood of the publisher's rows. A number's variance is that of its `own` model's errors."""
+    """Minus the log likelihood of the publisher's rows. A number's variance is that of its `own` model's errors.
+
+    Under a logarithmic link, half of it is Tweedie's and half the squared error, which minds an amount that explodes.
+    """
 
     def __init__(self, link: Link, truths: Floats, weights: Floats, own: OwnModel) -> None:
-        self._link, self._truths, self._weights = link, truths, weights
-        self._power = own.power if isinstance(link, Logarithm) else 0
+        self._link, self._truths, self._weights = link, truths, {0.0: weights}
         if isinstance(link, Identity):
-            means = link.means(own.held_out)
-            self._weights = weights / (np.mean((truths - means) ** 2 / np.abs(means) ** self._power) + 1e-12)
+            means, powers = link.means(own.held_out), (0.0, own.power) if isinstance(link, Logarithm) else (0.0,)
+            variances = {power: np.mean((truths - means) ** 2 / np.abs(means) ** power) + 1e-12 for power in powers}
+            self._weights = {power: weights / variance / len(powers) for power, variance in variances.items()}
+
+    def _means(self, scores: Floats) -> Floats:
+        return self._link.limited(scores) if isinstance(self._link, Identity) else self._link.means(scores)
 
     def loss(self, scores: Floats) -> float:
         """Of all rows."""
-        link, truths = self._link, self._truths
-        losses = (
-            tweedie_losses(link.means(scores), truths, self._power)[0] if self._power else link.losses(scores, truths)
+        if not isinstance(self._link, Identity):
+            return float(self._link.losses(scores, self._truths) @ self._weights[0])
+        means, truths = self._means(scores), self._truths
+        return sum(
+            float((tweedie_losses(means + 1e-12, truths, power) if power else (means - truths) ** 2 / 2)[0] @ weights)
+            for power, weights in self._weights.items()
         )
-        return float(losses @ self._weights)
 
     def slopes(self, scores: Floats) -> tuple[Floats, Floats]:
         """Minus its gradient in a shift of each output, and its curvature."""
-        means = self._link.means(scores)
-        factors, curvatures = np.ones_like(means), np.ones_like(means)
-        if self._power:
-            factors, curvatures = means ** (1 - self._power), means ** (2 - self._power)
-        elif not isinstance(self._link, Identity):
-            curvatures = means * (1 - means)
-        return ((self._truths - means) * factors) @ self._weights, curvatures @ self._weights
+        means, pulls, curvatures = self._means(scores), np.zeros(len(scores)), np.zeros(len(scores))
+        for power, weights in self._weights.items():
+            factors, steepness = np.ones_like(means), np.ones_like(means)
+            if isinstance(self._link, Logarithm):
+                factors, steepness = (means + 1e-12) ** (1 - power), means ** (2 - power)
+            elif not isinstance(self._link, Identity):
+                steepness = means * (1 - means)
+            pulls += ((self._truths - means) * factors) @ weights
+            curvatures += steepness @ weights
+        return pulls, curvatures
 
 
 def between(own: Ensemble, joint: Ensemble, share: float, shift: Floats) -> Ensemble:

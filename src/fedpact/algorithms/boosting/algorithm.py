@@ -89,7 +89,7 @@ class Boosting(Algorithm):
 
     def _adopt(self, shapes: Shapes) -> Booster:
         self._shapes = shapes
-        self._booster = self._booster_for(shapes.guide(self.spec.dataset.encoder, self.spec.power))
+        self._booster = self._booster_for(shapes.guide(self.spec.dataset.encoder, self.spec.power, trees=self._trees))
         return self._booster
 
     def watch(self, valuation: Valuation | None, *, audits: bool) -> AuditTerms | None:

@@ -191,28 +191,33 @@ class Booster:
             state["spread"] = state["spread"] * np.clip(parts.square / max(expected, 1e-9), 0.3, 3) ** trust
 
     def model(self) -> Ensemble:
-        """The mean of the last models. A number's is moved by what clipping has left of the mean residual."""
-        state, model = self._state, self.current
-        first = len(model.terms) - len(state["misses"])
+        """The mean of the last models. A number's is moved by what clipping has left of the mean residual.
+
+        Steps follow the owners' rows alone, so the start is then given the weight of the rows that it was fitted to.
+        """
+        state, model, start = self._state, self.current, self.guide.start
         if not (count := float(state["models"])):
             return model
+        first, weight = len(model.terms) - len(state["misses"]), self._samples / (self._samples + self.guide.persons)
         pairs = zip(model.terms[first:], state["misses"].tolist(), strict=True)
-        terms = (*model.terms[:first], *(term.times(1 - missed / count) for term, missed in pairs))
+        terms = (*model.terms[:first], *(term.times(weight * (1 - missed / count)) for term, missed in pairs))
         linear = state["linear_sum"] / count
-        return replace(model, terms=terms, slopes=linear[:, :-1], intercept=linear[:, -1] + self._missed_mean())
+        slopes = start.slopes + weight * (linear[:, :-1] - start.slopes)
+        intercept = start.intercept + weight * (linear[:, -1] + self._missed_mean() - start.intercept)
+        return replace(model, terms=terms, slopes=slopes, intercept=intercept)
 
     def _missed_mean(self) -> float:
         total, precision = self._state["mean_residual"].tolist()
-        if not precision:
-            return 0.0
         link, guide = self.current.link, self.guide
+        if not (precision and isinstance(link, Identity)):
+            return 0.0
         means = link.means(self._state["guide_scores"])
         residuals = self._truths() - means
         # The offset has made up for the clip already, as far as the guide's few rows show what that cuts off.
         cut_off = residuals - residuals.clip(*np.quantile(residuals, [0.075, 0.925]))
         doubt = 8 * cut_off.var() / len(guide.rows) + (cut_off.mean() / (1 if guide.imagined else 3)) ** 2 + 1e-12
-        missed = total / (precision + 1 / doubt)
-        return math.log(max(0.5, 1 + missed / means.mean())) if isinstance(link, Logarithm) else missed
+        doubt += (link.limited(self._state["guide_scores"]) - means).mean() ** 2
+        return link.shift_for(self._state["guide_scores"], total / (precision + 1 / doubt))
 
     def state(self) -> dict[str, NDArray[Any]]:
         """All that later rounds depend on."""

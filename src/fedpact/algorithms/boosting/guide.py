@@ -23,12 +23,16 @@ class Guide:
     scores: Floats
     imagined: bool = False
     """Whether each column and the label were drawn apart, from private histograms."""
+    persons: int = 0
+    """How many the start was fitted to."""
 
     @classmethod
     def of(cls, own: OwnModel, publisher: Examples, *, trees: bool) -> "Guide":
         """Its scores are from fits that did not see the row, so its residuals are as large as an owner's."""
         start, held_out = (own.ensemble, own.held_out) if trees else (own.regression, own.regression_held_out)
-        return cls(start, publisher.take(own.rows[:_MOST_ROWS]), held_out[:, :_MOST_ROWS])
+        return cls(
+            start, publisher.take(own.rows[:_MOST_ROWS]), held_out[:, :_MOST_ROWS], persons=publisher.person_count
+        )
 
     def untrained(self) -> "Guide":
         """From the constant model, at which the owners' labels show most."""

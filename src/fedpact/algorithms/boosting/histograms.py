@@ -88,7 +88,7 @@ class Shapes:
         sizes = [column.size for column in _columns(encoder, self.knots[:, 1:-1])]
         return [_nearest_shares(counts / self.size) for counts in np.split(self.counts, np.cumsum(sizes)[:-1])]
 
-    def guide(self, encoder: Encoder, power: float | None) -> Guide:
+    def guide(self, encoder: Encoder, power: float | None, *, trees: bool) -> Guide:
         """Rows whose columns are drawn one by one, with the constant model and the scaling that fit them."""
         rng, shares = np.random.default_rng(0), self._shares(encoder)
         columns, features = _columns(encoder, self.knots[:, 1:-1]), np.zeros((_IMAGINED, math.prod(encoder.shape)))
@@ -115,7 +115,7 @@ class Shapes:
         bins = 1 + _drawn(shares[-1][1:] + 1e-9, rng)
         rows = Examples(features, bins - 1 if encoder.classes else _within(self.knots[-1], bins, rng))
         scaled = encoder.fitted(rows.features, rows.labels)
-        link = links_for(scaled, rows, power)[-1]
+        link = links_for(scaled, rows, power)[-1 if trees else 0]  # only trees can tame a logarithm that does not fit
         if ends := encoder.target.stated_range:
             link = replace(link, limits=tuple(scaled.target.encode(np.array(ends)).tolist()))  # type: ignore[call-arg]
         start = Ensemble.constant(scaled, link, finer, link.constant_scores(rows.labels))

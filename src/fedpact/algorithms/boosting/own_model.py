@@ -70,7 +70,9 @@ def fit_own_model(
         candidates.append(
             _Candidates(Ensemble.constant(encoder, link, columns, start), rows, parts, power or SKEWED_POWER)
         )
-    return min(candidates, key=_Candidates.error).blended()
+    # The linear term is trained on, so the logarithm must suit it too. Otherwise far inputs make amounts explode.
+    plain, other = candidates[0], candidates[-1]
+    return (other if (other.errors() <= plain.errors() * (1.02, 1)).all() else plain).blended()
 
 
 def links_for(encoder: Encoder, rows: Examples, power: float | None) -> list[Link]:
@@ -126,12 +128,11 @@ class _Candidates:
         kept = np.where(weights < _LEAST_WEIGHT, 0, weights)
         return np.asarray(kept * weights.sum() / max(kept.sum(), _LEAST_WEIGHT))
 
-    def error(self) -> float:
-        """The blend's squared error, by which links are compared. The logarithm wins a tie, as it keeps the sign."""
-        link = self._blank.link
-        spread = self._truths.std() or 1.0
-        losses = link.losses(self._held_out(self._weights), self._truths)
-        return float(losses.mean() / spread**2) * (0.98 if isinstance(link, Logarithm) else 1)
+    def errors(self) -> Floats:
+        """The squared errors of the blend and of the regression, over the label's variance."""
+        link, variance = self._blank.link, self._truths.var() or 1.0
+        both = self._held_out(self._weights), self._line.held_out
+        return np.array([link.losses(scores, self._truths).mean() / variance for scores in both])
 
     def blended(self) -> OwnModel:
         """Fitted again, to all rows."""

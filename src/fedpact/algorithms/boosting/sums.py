@@ -27,6 +27,7 @@ from fedpact.federation.statistic import Arrays, Group, Query, Statistic, UnfitE
 from fedpact.models.card import ModelCard
 from fedpact.models.trees.bins import binned
 from fedpact.models.trees.ensemble import Ensemble, array_in, packed, unpacked
+from fedpact.models.trees.links import Identity
 from fedpact.models.trees.partitions import Partition
 
 QUIET = 64
@@ -128,7 +129,8 @@ class Question:
     def pulls(self, scores: Floats, labels: NDArray[Any]) -> Pulls:
         """Each row's, within their bounds. Its residual is in units of the wide clip."""
         link = self.model.link
-        pulls, curvatures, residuals = self.rule.of(link, scores, link.truths(labels))
+        pulls, curvatures, residuals = self.rule.of(link, scores, truths := link.truths(labels))
+        residuals = truths - link.limited(scores) if isinstance(link, Identity) else residuals
         return Pulls(_within_one(pulls), _within_one(curvatures), _within_one(residuals[:1] / self.wide_clip))
 
 

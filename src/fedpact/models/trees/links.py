@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import optimize, special
 
 from fedpact.arrays import Floats
 from fedpact.targets import Target
@@ -119,6 +119,20 @@ class Identity(Link):
     def outputs(self, scores: Floats) -> Floats:
         return scores.T.clip(*self.limits)
 
+    def limited(self, scores: Floats) -> Floats:
+        """`means` as a user gets them: within the limits."""
+        return scores.clip(*self.limits)
+
+    def shift_for(self, scores: Floats, rise: float) -> float:
+        """What must be added to these rows' `scores` for the mean of their `limited` ones to `rise` so much."""
+        before = self.limited(scores).mean()
+
+        def short(shift: float) -> float:
+            return float(self.limited(scores + shift).mean() - before - rise)
+
+        reach = 5 * abs(rise) / (before if isinstance(self, Logarithm) else 1)
+        return float(optimize.brentq(short, -reach, reach)) if short(-reach) < 0 < short(reach) else 0.0
+
     @property
     def _label_scaling(self) -> tuple[float, float]:
         centre, above = self.target.expected(np.array([[0.0], [1.0]]))[:, 0].tolist()
@@ -140,6 +154,10 @@ class Logarithm(Identity):
     def outputs(self, scores: Floats) -> Floats:
         centre, scale = self._label_scaling
         return ((self.means(scores).T - 1) * centre / scale).clip(*self.limits)
+
+    def limited(self, scores: Floats) -> Floats:
+        centre, scale = self._label_scaling
+        return 1 + self.outputs(scores).T * scale / centre
 
 
 def link_for(target: Target, *, logarithmic: bool = False, limits: tuple[float, float] = (-np.inf, np.inf)) -> Link:
