@@ -82,7 +82,7 @@ class Case:
     def agreed(self, value, each, names=None, **market):
         """So many rows from each owner, at their cost."""
         sizes = {name: min(each, len(self.data.owner_rows[name])) for name in names or self.honest}
-        owners = [{"name": o, "agreed_samples": n, "agreed_pay": FIXED_COST + UNIT_COST * n} for o, n in sizes.items()]
+        owners = [{"name": o, "agreed_samples": n, "agreed_pay": cost(n)} for o, n in sizes.items()]
         return self.job(value, solver="agreed", owners=owners, **market)
 
     def lead(self, job, plan):
@@ -96,6 +96,10 @@ class Case:
             RESULTS.mkdir(exist_ok=True)
             path.write_text(repr(result.accuracy - result.alone))
         return float(path.read_text())
+
+
+def cost(rows):
+    return round(FIXED_COST + UNIT_COST * rows, 2)
 
 
 def planned(job):
