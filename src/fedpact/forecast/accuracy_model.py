@@ -1,7 +1,7 @@
 """What model a federation will train: from a stated curve, from a calibration, or from both."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Annotated, Literal
@@ -72,7 +72,7 @@ class AccuracyModel:
 
     def of(self, names: Iterable[str]) -> "AccuracyModel":
         """This model for just these owners, in this order. It then values each by its appraisal."""
-        return replace(self, names=tuple(names)) if self.unlike else self
+        return replace(self, names=tuple(names)) if self.unlike or self._sellers else self
 
     def accuracy(self, samples: ArrayLike, tiers: ArrayLike | None = None) -> Floats:
         """The expected score of a purchase, or of many at once.
@@ -190,17 +190,27 @@ class AccuracyModel:
         return ScoreInterval(accuracy=lift, low=low, high=lift + np.hypot(above, alone.accuracy - alone.low))
 
     def _warm_lift(self, curve: LiftCurve | BoostedCurve, scored: ScoredPurchase, samples: ArrayLike) -> ScoreInterval:
-        return lift_interval(self.arithmetic, curve, scored, self.unknown_share(samples))
+        return lift_interval(self.arithmetic, curve, scored, max(self.unknown_share(samples), self._resold(samples)))
 
     def unknown_share(self, samples: ArrayLike) -> float:
         """The share of all samples that may be unlike the publisher's, as nobody has appraised their owners."""
+        return 1 - self._share_of(self.unlike.appraisals if self.unlike else (), samples) if self.has_real_sites else 0
+
+    def _resold(self, samples: ArrayLike) -> float:
+        """The share that the model which was bought may have learned from already."""
+        return self._share_of(self._sellers, samples)
+
+    @property
+    def _sellers(self) -> tuple[str, ...]:
+        surface = self.calibration.surface if self.calibration else None
+        return surface.sellers if isinstance(surface, BoostedCurve) else ()
+
+    def _share_of(self, owners: Container[str], samples: ArrayLike) -> float:
         sizes = _appended(np.asarray(samples, dtype=float), self.settled_samples)
-        names, known = (*self.names, *self.settled_names), self.unlike.appraisals if self.unlike else {}
-        if not (self.has_real_sites and sizes.sum()):
+        names = (*self.names, *self.settled_names)
+        if len(names) != len(sizes) or not sizes.any():
             return 0.0
-        if len(names) != len(sizes):
-            return 1.0
-        return float(sizes[[name not in known for name in names]].sum() / sizes.sum())
+        return float(sizes[[name in owners for name in names]].sum() / sizes.sum())
 
     @cached_property
     def gain_curve(self) -> Curve:
@@ -228,6 +238,10 @@ class AccuracyModel:
         if self.calibration is None:
             return []
         doubts = list(self.calibration.doubts)
+        if self._resold(samples):
+            doubts.append(
+                "The forecast counts on new rows from owners who sold before. Its interval allows for old ones."
+            )
         if outside := " and ".join(self.calibration.beyond(self.profile(samples, tiers))):
             doubts.append(f"The plan lies far outside what was measured, with {outside}. Its forecast is a guess.")
         return doubts

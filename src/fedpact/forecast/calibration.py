@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fedpact.contract import Contract
 from fedpact.data.dataset import Dataset
 from fedpact.errors import FedpactError, SettingError
 from fedpact.events import Stage, advance
@@ -18,11 +19,12 @@ from fedpact.forecast.ensemble_rows import learning_curve
 from fedpact.forecast.measurements import read_measurements
 from fedpact.forecast.publisher_rows import OwnRows
 from fedpact.forecast.records import FORMAT, Calibration, Pilot, Pilots
-from fedpact.forecast.store import cache_file, cached, keep
+from fedpact.forecast.store import cache_file, cached, keep, own_rows_of
 from fedpact.forecast.surface import fit_surface, held_out_errors
 from fedpact.forecast.versioned.boosted import BoostedCurve
 from fedpact.forecast.versioned.lift import LiftCurve
 from fedpact.forecast.versioned.surface import CurveKind
+from fedpact.forecast.versioned.versions import newest_forecaster
 from fedpact.formats.calibrations import upgraded_settings
 from fedpact.formats.reading import read_format
 from fedpact.parallel import Compute, one_thread
@@ -108,31 +110,51 @@ def for_warm_start(
 
 
 def for_boosting(
-    design: FederationDesign, spec: TaskSpec, rows: OwnRows, plan: PilotPlan, file: Path | None
+    design: FederationDesign, spec: TaskSpec, plan: PilotPlan, file: Path | None, bought: Contract | None
 ) -> Calibration:
-    """The calibration of boosting. Its pilots are the publisher's model on fewer rows."""
+    """Its pilots are the publisher's model on fewer rows. Training goes on from the model that was `bought`, if any."""
     if found := _stored(plan, file):
         return found
+    afresh = replace(spec, start=None)
+    rows, alone = own_rows_of(spec, geometry=False), own_rows_of(afresh, geometry=False).own_kind
     advance(Stage.PILOTS, 0, 1)
     with one_thread():
-        curve = learning_curve(spec, rows.own_kind)
+        scores = learning_curve(afresh, alone)
     advance(Stage.PILOTS, 1, 1)
-    unit = design.training.learning_rate * design.noise.clip if design.noise else 1.0
+    curve = BoostedCurve(
+        own=rows.model_copy(update={"learning_curve": tuple(scores)}),
+        persons=spec.dataset.publisher.person_count,
+        overfitting=alone.training_score - alone.score,
+        test_rows=len(spec.dataset.test),
+        unit_noise=_unit_noise(design),
+    )
     calibration = Calibration(
         format=3,
         settings=plan.settings,
-        pilots=_pilots_of(curve),
+        pilots=_pilots_of(scores),
         source=_source(plan, spec.dataset),
         metric=design.metric,
-        surface=BoostedCurve(
-            own=rows.model_copy(update={"learning_curve": tuple(curve)}),
-            test_rows=len(spec.dataset.test),
-            unit_noise=unit * math.sqrt(design.training.planned_rounds),
-        ),
+        surface=_after(curve, bought) if bought else curve,
         held_out_errors={},
     )
     keep(calibration, cache_file(plan.settings))
     return calibration
+
+
+def _unit_noise(design: FederationDesign) -> float:
+    unit = design.noise.learning_rate * design.noise.clip if design.noise else 1.0
+    return unit * math.sqrt(design.training.planned_rounds)
+
+
+def _after(curve: BoostedCurve, bought: Contract) -> BoostedCurve:
+    """`curve` for a publisher that has the model of this contract."""
+    owners, noise = bought.owners, bought.owners[0].noise
+    design = FederationDesign(bought.training, noise, (), len(owners), "")
+    sigmas = [owner.noise.sigma for owner in owners if owner.noise]
+    profile = design.profile([owner.samples for owner in owners], sigmas or None)
+    then = curve.model_copy(update={"unit_noise": _unit_noise(design)})
+    samples = float(newest_forecaster().boosted.effective_samples(then, profile))
+    return curve.model_copy(update={"bought": samples, "sellers": tuple(bought.names)})
 
 
 def _pilots_of(curve: Sequence[tuple[int, float]]) -> dict[int, Pilot]:

@@ -1,4 +1,6 @@
-"""Where 90% of runs from a warm start should end. The constants were set on the tasks of `benchmarks/tasks.py`."""
+"""Where 90% of runs from a warm start should end. The constants were set on the benchmarks' development tasks."""
+
+import math
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from fedpact.forecast.versioned.lift import LiftCurve, LiftFormula
 from fedpact.scores import Z90, ScoreInterval
 
 _SURE_SIGNAL = 0.9
+_IF_UNLIKE = 1.1  # of the lift: what owners at other sites take from it, but for one time in ten
 
 
 def lift_interval(
@@ -17,11 +20,11 @@ def lift_interval(
     """The lead over the publisher's best model on the same test rows. An `unknown` share of the rows may be unlike."""
     assert scored.profile
     if isinstance(curve, BoostedCurve):
-        alike = _by_boosting(forecaster, curve, scored.profile)
-    else:
-        alike = _by_descent(forecaster.lift, curve, scored.profile)
-    low, high = harmed(alike.low, alike.high, harm := float(scored.harm))
-    return ScoreInterval(accuracy=alike.accuracy - harm, low=low - 0.8 * unknown * max(0, low), high=high)
+        return _by_boosting(forecaster, curve, scored.profile, float(scored.harm), unknown)
+    alike, harm = _by_descent(forecaster.lift, curve, scored.profile), float(scored.harm)
+    low, high = harmed(alike.low, alike.high, harm)
+    lift = alike.accuracy - harm
+    return ScoreInterval(accuracy=lift, low=min(low, lift - _IF_UNLIKE * unknown * lift), high=high)
 
 
 def harmed(low: float, high: float, harm: float) -> tuple[float, float]:
@@ -29,12 +32,22 @@ def harmed(low: float, high: float, harm: float) -> tuple[float, float]:
     return low - 2 * harm, high - harm / 4
 
 
-def _by_boosting(forecaster: Forecaster, curve: BoostedCurve, profile: Profile) -> ScoreInterval:
-    rows, signal, added = curve.own, forecaster.lift.signal(curve), float(forecaster.boosted.added(curve, profile))
-    behind = rows.best.score - rows.own_kind.score
-    lift, luck = signal * added - behind, (added + behind) / 4 / curve.test_rows + 1 / curve.test_rows**2
-    low = min(lift - Z90 * np.sqrt((0.35 * added) ** 2 + luck), 0 if signal < _SURE_SIGNAL else np.inf)
-    high = added - behind + Z90 * np.sqrt((0.6 * added) ** 2 + 4 * luck)
+def _by_boosting(
+    forecaster: Forecaster, curve: BoostedCurve, profile: Profile, harm: float, unknown: float
+) -> ScoreInterval:
+    """Each doubt is as far as it alone would move an end."""
+    rows, signal, gap = curve.own, forecaster.lift.signal(curve), forecaster.boosted.gap_left(curve)
+    closed, behind = float(forecaster.boosted.closed(curve, profile)), rows.best.score - rows.own_kind.score
+    lift, way = signal * gap * closed - harm - behind, max(0.0, closed)
+    added, lost = gap * way, harm / (signal * gap * way) if harm else 0.0
+    # Where the owners bring little, their noise may undo as much as they add. Another kind of model differs more.
+    luck = math.hypot(0.7 * gap * (1 - way) ** 3, 0.3 * math.sqrt(gap / curve.test_rows), 1 / curve.test_rows, behind)
+    by_size = max(0.55, _IF_UNLIKE * unknown) * added * (1 - lost)
+    low = lift - math.hypot(by_size, luck, 0.8 * added * math.sqrt(lost))
+    # A gap is larger than it looks where the publisher's own score was lucky.
+    above = math.hypot(1.1 * added, 1.15 * way * rows.best.error) * (1 - lost) ** 0.25
+    high = lift + (1 - signal) * added + math.hypot(above, 0.7 * luck)
+    low = min(low, 0 if signal < _SURE_SIGNAL else np.inf)
     return ScoreInterval(accuracy=lift, low=low, high=min(high, max(lift, 1 - rows.alone.low)))
 
 

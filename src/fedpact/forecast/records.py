@@ -7,6 +7,7 @@ import numpy as np
 
 from fedpact.arrays import Floats
 from fedpact.forecast.profile import Profile
+from fedpact.forecast.versioned.boosted import BoostedCurve
 from fedpact.forecast.versioned.forecaster import Measured
 from fedpact.forecast.versioned.lift import LiftCurve
 from fedpact.forecast.versioned.surface import CurveKind, Surface
@@ -92,6 +93,8 @@ class Calibration(Pilots, Tabular):
                 yield "Alone, the publisher does not clearly beat guessing. Its rows cannot tell what more would add."
             if isinstance(surface, LiftCurve) and not surface.own.is_linear:
                 yield "The forecast's rules were fitted to linear models. For this one, rely on the interval."
+            if isinstance(surface, BoostedCurve) and surface.own.own_kind != surface.own.blend:
+                yield "The forecast's rules were fitted to trees. For a regression, rely on the interval."
             return
         error = self.held_out_errors[surface.curve]
         if surface.parameters[0] < surface.chance + 0.05 * (1 - surface.chance):

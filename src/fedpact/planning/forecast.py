@@ -108,7 +108,7 @@ def calibration_of(job: Job, compute: Compute, need: str = "there is nothing to 
             raise SettingError(
                 f"{need} give the publisher {FEWEST_OWN_ROWS} rows or more, or calibration.measurements."
             )
-        return for_boosting(job.design, replace(job.task, seed=0), job.own_rows, plan, section.file)
+        return for_boosting(job.design, replace(job.task, seed=0), plan, section.file, job.bought)
     if job.design.starts_warm and job.own_rows:
         return for_warm_start(job.design, replace(job.task, seed=0), job.own_rows, plan, section.file)
     return from_pilots(job.design, replace(job.task, seed=0), plan, section.file, compute)
@@ -129,7 +129,11 @@ def _settings(job: Job) -> dict[str, Any]:
         settings["tuning"] = job.design.step_rule.model_dump(mode="json") | job.tuned
         settings["design"] = [job.design.tunes_step, job.design.starts_warm, job.design.owners, len(job.dataset.test)]
     if job.scenario.training.is_boosting:
-        settings["design"] = [job.training.planned_rounds, len(job.dataset.test)]
+        settings["design"] = [
+            job.training.planned_rounds,
+            len(job.dataset.test),
+            job.task.start and job.task.start.sha256,
+        ]
     if (job.design.starts_warm or job.scenario.training.is_boosting) and job.own_rows and job.own_rows.blend:
         settings["blend"] = job.own_rows.blend.model_dump(mode="json")
     if extractor := job.dataset.encoder.extractor:

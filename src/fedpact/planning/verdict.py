@@ -18,6 +18,7 @@ from fedpact.scores import ScoreInterval
 
 _ENDLESS = 1e6  # times the samples
 _NEGLIGIBLE = 0.001
+_MOSTLY = 0.5
 HIGHER_VALUE = "A higher publisher.value may change that."
 """A planner tries some, and puts its finding in the place of this."""
 
@@ -108,12 +109,16 @@ def _gain(value: float, lift: ScoreInterval, pay: float, by_costs: tuple[float, 
 
 
 def _what_would_settle(tender: Tender, deal: Proposal, lift: ScoreInterval) -> Iterator[str]:
+    is_unknown = tender.model.of(deal.names).unknown_share(deal.samples) > _MOSTLY
     if lift.low > 0:
         yield HIGHER_VALUE
-    else:
+    elif not is_unknown:
         yield from _more_from_owners(tender, deal)
-    if tender.model.of(deal.names).unknown_share(deal.samples):
-        yield "The interval allows for owners whose rows are unlike the publisher's. market.appraisal measures that."
+    if is_unknown:
+        yield (
+            "Owners at other sites may add nothing, and the interval allows for that until they are appraised. With "
+            "market.appraisal, each answers one private query when it bids."
+        )
     yield "More rows of the publisher's own would narrow the interval, and a small first run would show its lead."
 
 

@@ -150,11 +150,16 @@ def calibration_document(calibration: Calibration) -> Document:
 def _lift_document(calibration: Calibration, surface: LiftCurve | BoostedCurve) -> Document:
     metric, alone, endless = calibration.metric, surface.own, float(calibration.without_noise(np.inf))
 
+    bought = surface.bought if isinstance(surface, BoostedCurve) else 0
+
     def draw(axes: "Axes") -> None:
         added = np.geomspace(alone.rows / 5, 100 * alone.rows, 60)
         axes.plot(*np.array(alone.learning_curve).T, "o", color=charts.BLUE, label="the publisher's rows")
         axes.plot(
-            alone.training_rows + added, calibration.without_noise(added), color="black", label="with owners' rows"
+            alone.training_rows + bought + added,
+            calibration.without_noise(added),
+            color="black",
+            label="with owners' rows",
         )
         axes.set_xscale("log")
         charts.label_axes(axes, "Rows trained on", f"Held-out {METRICS[metric]}", "y" * metric.endswith("accuracy"))

@@ -81,7 +81,7 @@ class CellsFormula:
         by_luck = 2 * self.doubt * math.sqrt(unknown_noise + (usual.unknown + 1 / own_rows) / own_rows)
         shift = max(found.shift, round(min(unknown, 1.0), 3) if unknown > by_luck else 0.0)
         return found.model_copy(
-            update={"drift": round(min(drift, _MOST), 4), "apart": round(min(apart, _MOST), 3), "shift": shift}
+            update={"drift": round(min(float(drift), _MOST), 4), "apart": round(min(apart, _MOST), 3), "shift": shift}
         )
 
     def _excess(self, gaps: Floats, luck: Floats, sizes: Floats, typical: float) -> float:

@@ -103,8 +103,8 @@ class Forecaster:
             return ScoredPurchase(self._score_if_alike(basis, sums, total, profile), profile, harm)
         mean_traits = sums[..., PROFILE_TERMS:] / sums[..., WEIGHT, None]
         if isinstance(basis.measured, BoostedCurve):
-            counted, lost = self.boosted.worth(basis.measured, mean_traits)
-            floor = basis.measured.own.own_kind.score  # a run goes only as far from its own model as helps
+            counted, lost = self.boosted.worth(mean_traits)
+            floor = basis.measured.own.own_kind.score
         else:
             warm = basis.measured if isinstance(basis.measured, LiftCurve) else None
             size = warm.rule.effective_samples(profile) if warm else profile.samples
@@ -130,7 +130,8 @@ class Forecaster:
     def measured_score(self, measured: Measured, profile: Profile) -> Floats:
         """What a calibration's curve gives for a federation whose data is like the publisher's."""
         if isinstance(measured, BoostedCurve):
-            return measured.own.own_kind.score + self.lift.signal(measured) * self.boosted.added(measured, profile)
+            gap = self.lift.signal(measured) * self.boosted.gap_left(measured)
+            return measured.own.own_kind.score + gap * self.boosted.closed(measured, profile)
         if isinstance(measured, LiftCurve):
             return self.lift.score(measured, profile)
         return self.surface.score(measured, profile)

@@ -42,7 +42,18 @@ _VERSION_1 = Forecaster(
 _VERSION_2 = replace(
     _VERSION_1,
     for_boosting=BoostedFormula(
-        exponent=0.4, by_overfitting=0.15, by_learning_curve=0.5, largest_gap=0.6, directions=2000
+        exponent=0.33,
+        kept_rows=0.86,
+        by_overfitting=0.27,
+        by_learning_curve=0.07,
+        by_few_persons=0.25,
+        largest_gap=0.8,
+        directions=12.4,
+        finer_with_persons=0.75,
+        by_drift=30,
+        by_apart=0.3,
+        by_shift=3,
+        by_bad_labels=20,
     ),
     for_cells=CellsFormula(doubt=1.0, by_level=0.1, typical_apart=0.3, typical_drift=0.03),
 )

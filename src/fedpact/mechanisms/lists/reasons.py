@@ -41,9 +41,10 @@ def _fault(model: AccuracyModel, name: str) -> str:
         )
     if appraisal.mix and np.abs(np.subtract(appraisal.mix, shares)).sum() / 2 > _NARROW:
         return "Its appraisal shows that it has only a few of the classes. "
-    return f"Its appraisal shows that {appraisal.shift:.0%} of its inputs are unlike the publisher's. " * (
-        appraisal.shift > _NARROW
-    )
+    if appraisal.shift > _NARROW:
+        return f"Its appraisal shows that {appraisal.shift:.0%} of its inputs are unlike the publisher's. "
+    is_unlike = appraisal.drift is not None and useful < _POOR
+    return "Its appraisal shows that its rows or their labels differ from the publisher's. " * is_unlike
 
 
 def why_no_sale(tender: Tender, sale: Sale) -> str:
