@@ -27,7 +27,7 @@ from fedpact.scenario.job import Job
 
 CHEATS = ("extra-noise", "zeros", "pure-noise", "replay")
 LOCAL = {"privacy.aggregation": "local", "market.appraisal": 1}
-DESCENT = {"algorithm": "fedavg", "tune": False, "warm_start": False, "rounds": 8, "local_steps": 1}
+DESCENT = {"algorithm": "fedavg", "tune": False, "warm_start": False, "rounds": 3, "local_steps": 1}
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ if __name__ == "__main__":
             if kind == "true sites":
                 secure = Setting(scenario_of(table, *parts, LOCAL | {"privacy.aggregation": "secure"}))
                 for what, setting in {"boosting": boosted, "secure boosting": secure, "descent": descent}.items():
-                    count_cheats(tally, what, setting, 3)
+                    count_cheats(tally, what, setting, 1)
             print(name, kind, [owner.samples for owner in boosted.contract.owners], flush=True)
     for what in dict.fromkeys(what for what, _ in tally):
         print(f"{what}: {tally[what, 'flagged']:,} of {tally[what, 'of']:,} flagged")

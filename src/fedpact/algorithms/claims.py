@@ -45,9 +45,9 @@ class ClaimMeter:
         return right, random
 
     def agreement(
-        self, reply: NDArray[Any], claim: Appraisal, deviation: float, samples: int
+        self, reply: NDArray[Any], claim: Appraisal, deviation: float, samples: float
     ) -> tuple[float, float] | None:
-        """What `reply` shows, with its standard error. None if the publisher's rows cannot tell."""
+        """What a `reply` from so many `samples` shows, with its standard error. None if the publisher cannot tell."""
         mix = np.array(claim.mix or self._shares, self._right[0].dtype)
         randoms: list[Floats] = [(mix @ random).astype(np.float64) for random in self._random]
         signals = [mix @ right - random for right, random in zip(self._right, randoms, strict=True)]

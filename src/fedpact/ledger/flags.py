@@ -196,14 +196,14 @@ def holds_to(claim: Appraisal | None) -> bool:
 def _against_claim(updates: _Updates, claim: Appraisal | None, level: float) -> Iterator[tuple[int, str]]:
     if claim is None or not holds_to(claim):
         return
+    claimed, least = (claim.agreement, "") if updates.rules == 1 else (claim.least_agreement, "at least ")
     for place, entry in enumerate(updates.evidence):
         if entry.agreement:
             shown, error = entry.agreement
-            beyond_luck = shown - special.ndtri(level) * error < claim.agreement
-            if shown < _WEAKEST_SIGNAL * claim.agreement and beyond_luck:
+            if shown < _WEAKEST_SIGNAL * claimed and shown - special.ndtri(level) * error < claimed:
                 yield (
                     place,
-                    f"Its appraisal claimed an agreement of {claim.agreement:.2f}, and its update shows {shown:.2f}.",
+                    f"Its appraisal claimed an agreement of {least}{claimed:.2f}, and its update shows {shown:.2f}.",
                 )
 
 

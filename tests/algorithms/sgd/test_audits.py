@@ -1,12 +1,16 @@
+import re
+
 import numpy as np
 import pytest
-from helpers import cli, cli_json, payouts, small, training_run
+from helpers import UNTUNED, cli, cli_json, payouts, small, table_owners, table_rows, training_run
 from scipy import stats
 from torch import nn
 
 import fedpact
 from fedpact.federation.owners import Owners, Replies
 from fedpact.ledger.flags import flags_of
+from fedpact.ledger.payouts import settle
+from fedpact.publisher.training_run import TrainingRun
 
 STRONG = {"privacy.tiers": [{"name": "open", "sigma": 1.0}], "training.rounds": 5}
 CLIENT = {"privacy.unit": "client", "privacy.tiers.open.sigma": 0.02, "privacy.tiers.open.cost": 1}
@@ -158,3 +162,37 @@ def test_the_stress_command(tmp_path):
     assert cli_json(*command, "--seeds", 2)["cheats"][0]["gain"]["blend"]["low"] is not None
     refused = cli(*command, "--owner", "harbor bank")
     assert (refused.exit_code, "Harbour Bank" in refused.stderr) == (2, True)
+
+
+def test_pure_noise_in_a_network_is_shown_and_withholds_nothing_but_under_the_old_rules():
+    run = trained({"cheats.A": "pure-noise"})
+    new, old = (settle(run.contract.model_copy(update={"rules": n}), run.federation.rounds) for n in (2, 1))
+    assert (new.payouts[0].withheld, old.payouts[0].amount) == (0, 0)
+    seen, noise = map(int, re.findall(r"\d+", new.flags[0].evidence)[:2])
+    assert seen <= noise
+
+
+def test_a_site_that_never_measures_the_telling_column_is_not_flagged():
+    rows = table_rows(each=1500)
+    rows["label"] = np.where(rows.x > 0, "yes", "no")
+    rows.loc[rows.owner == "A", "x"] = np.nan
+    training = {f"training.{key}": value for key, value in (UNTUNED | {"model": "linear", "local_steps": 1}).items()}
+    run = training_run(table_owners(rows, **training, **{"privacy.aggregation": "local", "privacy.sample_rate": 1}))
+    run.dry_run()
+    assert run.algorithm.is_gradient_descent
+    assert flags(run) == set()
+
+
+@pytest.mark.slow
+def test_the_luck_of_a_small_batch_is_in_the_error_of_a_claim():
+    rows = table_rows(ours=600, each=1000)
+    rows["x"] = rows.x.abs()
+    training = {f"training.{key}": value for key, value in (UNTUNED | {"model": "linear", "local_steps": 1}).items()}
+    changes = {"market.appraisal": 1, "privacy.aggregation": "local", "privacy.sample_rate": 0.02}
+    run, shown = training_run(table_owners(rows, **training, **changes)), []
+    for seed in range(10):
+        settings = run.contract.training.model_copy(update={"seed": seed})
+        again = TrainingRun(run.algorithm.spec, run.contract.model_copy(update={"training": settings}))
+        shown += [entry.agreement for entry in again.federation.play(again.simulated_owners()).evidence.values()]
+    values, errors = np.transpose(shown)
+    assert values.std() < 1.3 * errors.mean()

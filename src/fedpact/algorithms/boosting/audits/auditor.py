@@ -89,7 +89,8 @@ class Auditor:
         if self._trial and self._number == self.trials[0] and terms.appraisal and holds_to(terms.appraisal):
             # Fewer persons than were expected give a shorter reply, with labels that are just as good.
             size = max(parts.persons - 2 * deviation / math.sqrt(share), 0.1)
-            shown = self._trial.agreement(reply / size, terms.appraisal, deviation / size, terms.samples)
+            read = terms.samples * (terms.noise.sample_rate if terms.noise else 1)
+            shown = self._trial.agreement(reply / size, terms.appraisal, deviation / size, read)
         norm, quiet = stored([np.linalg.norm(reply), parts.quiet @ parts.quiet])
         sketch, agreement = stored(parts.quiet[:SKETCH]), stored(shown) if shown else None
         return Evidence(norm=norm, quiet=quiet, signal=0, expected=0, sketch=sketch, agreement=agreement, count=count)

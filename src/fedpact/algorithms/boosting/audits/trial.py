@@ -52,7 +52,9 @@ class Trial:
 
         return lambda members: np.concatenate([removed(members[part]) for part in batches(len(members), start.size)])
 
-    def agreement(self, reply: Floats, claim: Appraisal, deviation: float, samples: int) -> tuple[float, float] | None:
+    def agreement(
+        self, reply: Floats, claim: Appraisal, deviation: float, samples: float
+    ) -> tuple[float, float] | None:
         """As `ClaimMeter.agreement`."""
         return self._claims.agreement(reply, claim, deviation, samples) if self._claims else None
 

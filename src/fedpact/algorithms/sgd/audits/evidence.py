@@ -140,8 +140,8 @@ class EvidenceMeter:
         expected /= _MORE_ROWS_EACH**2 if self._settings.person_column else 1
         if not (claim := terms.appraisal):
             return {"expected": expected}
-        deviation = rule.deviation(terms.samples)
-        shown = self._claims and self._claims.agreement(update.cpu().numpy(), claim, deviation, terms.samples)
+        deviation, read = rule.deviation(terms.samples), rule.batch(terms.samples)
+        shown = self._claims and self._claims.agreement(update.cpu().numpy(), claim, deviation, read)
         expected *= (max(0, claim.least_agreement) * (1 - claim.shift)) ** 4
         return {"expected": expected, "agreement": stored(shown) if shown else None}
 
