@@ -282,17 +282,17 @@ def secure(count, memory):
 
 def trees(count, memory):
     wrong = "with a plainly wrong label"
-    with tempfile.TemporaryDirectory(dir=memory) as first, tempfile.TemporaryDirectory(dir=memory) as second:
-        (path,), asked = deploy_trees(Path(first), 1)
+    with tempfile.TemporaryDirectory(dir=memory) as folder:
+        (path,), asked = deploy_trees(Path(folder), 1)
         cases = [wrong, "with a planted outlier", "without the first row", "with a word for a number"]
         report(f"trees, {asked.size} numbers", path, cases, count, asked)
         with with_the_noise_cut(10):
             report("the same with a tenth of the noise", path, [wrong], count, asked)
-        cohort, asked = deploy_trees(Path(second), 3)
-        for factor in (1, 10):
-            with with_the_noise_cut(factor):
-                stated, proven = audit_sums(cohort, 1, wrong, count // 2, asked)
-            print(f"three owners, one colluding, 1/{factor} of the noise: stated {stated:.2f}, proven {proven:.2f}")
+    for factor in (1, 10):
+        with tempfile.TemporaryDirectory(dir=memory) as folder, with_the_noise_cut(factor):
+            cohort, asked = deploy_trees(Path(folder), 3)
+            stated, proven = audit_sums(cohort, 1, wrong, count // 2, asked)
+        print(f"three owners, one colluding, 1/{factor} of the noise: stated {stated:.2f}, proven {proven:.2f}")
 
 
 if __name__ == "__main__":
