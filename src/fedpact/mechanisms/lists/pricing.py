@@ -14,7 +14,7 @@ of `PriceRule`, whose default is the way that is here.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -27,6 +27,8 @@ from fedpact.mechanisms.tender import Award
 _MOST_TIER_CHAINS = 3
 _TIE_BREAK = 0.3  # of a minor unit
 _ROUNDING = 1e-7  # of a minor unit: what floating point may have lost of a whole one
+_MOST_KEPT = 4096  # owners' searches
+_SearchKey = tuple[bytes, float]  # the virtual costs, and the scale of the model's worth
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,10 @@ class Sale:
         self._bonus = _TIE_BREAK * self.unit * places / (len(owners) + 1)
         self._bonus[:, 0] = 0
         self._line_worths = LineWorths(self._terms, self._worth)
-        self._menus: dict[PriceRule, tuple[ChainSearch, Ints]] = {}
+        self._menus: dict[_SearchKey, tuple[ChainSearch, Ints]] = {}
+        # A rule is tuned on draws, and its rivals on the same ones. Most of their searches are alike.
+        self._best_of_others = lru_cache(_MOST_KEPT // len(owners) + 1 if owners else 1)(self._search_others)
+        self._best_of_later = lru_cache(_MOST_KEPT)(self._search_later)
 
     def table(self, rows: Sequence[Sequence[float | None]]) -> Floats:
         """A number for each owner's each line. Staying out has 0, and a line that is None or not there infinity."""
@@ -123,37 +128,48 @@ class Sale:
         """Every owner's list, and the line that leaves it most by its bid."""
         if rule.kind == "menu":
             return self._menu(rule, bids)
-        costs = self._virtual(rule, bids)
-        search: Search = (
-            ChainSearch(self._line_worths, costs, self._measures, rule.scale)
-            if self._all_worth is None
-            else ExactSearch(rule.scale * self._all_worth, costs)
-        )
-        prices = np.array([self._prices(rule, owner, search.best_of_others(owner)) for owner in range(len(bids))])
+        found = self._best_of_others(self._search_key(rule, bids))
+        prices = np.array([self._prices(rule, owner, best) for owner, best in enumerate(found)])
         return Lists(prices, np.array([_best_line(*pair) for pair in zip(prices, bids, strict=True)]))
+
+    def _search_key(self, rule: PriceRule, bids: Floats) -> _SearchKey:
+        return self._virtual(rule, bids).tobytes(), rule.scale
+
+    def _search_others(self, key: _SearchKey) -> list[Floats]:
+        costs, scale = np.frombuffer(key[0]).reshape(self.guesses.shape), key[1]
+        search: Search = (
+            ChainSearch(self._line_worths, costs, self._measures, scale)
+            if self._all_worth is None
+            else ExactSearch(scale * self._all_worth, costs)
+        )
+        return [search.best_of_others(owner) for owner in range(len(costs))]
 
     def turns(self, rule: PriceRule) -> list[int]:
         """The order in which a menu serves the owners."""
-        return self._menu_search(rule)[1].tolist()
+        return self._menu_search(self._search_key(rule, self.guesses))[1].tolist()
 
-    def _menu_search(self, rule: PriceRule) -> tuple[ChainSearch, Ints]:
-        if rule not in self._menus:
-            costs = self._virtual(rule, self.guesses)
-            search = ChainSearch(self._line_worths, costs, self._measures, rule.scale)
+    def _menu_search(self, key: _SearchKey) -> tuple[ChainSearch, Ints]:
+        if key not in self._menus:
+            costs = np.frombuffer(key[0]).reshape(self.guesses.shape)
+            search = ChainSearch(self._line_worths, costs, self._measures, key[1])
             with np.errstate(invalid="ignore"):
                 best_use = np.nan_to_num(self._measures[-1][:, 1:] / self.guesses[:, 1:]).max(axis=1)
-            self._menus[rule] = search, np.argsort(-best_use, kind="stable")
-        return self._menus[rule]
+            self._menus[key] = search, np.argsort(-best_use, kind="stable")
+        return self._menus[key]
+
+    def _search_later(self, key: _SearchKey, turn: int, taken: bytes) -> Floats:
+        search, order = self._menu_search(key)
+        later = np.ones(len(order), dtype=bool)
+        later[order[: turn + 1]] = False
+        return search.best_beside(np.frombuffer(taken) + self._terms[order[turn]], later)[0]
 
     def _menu(self, rule: PriceRule, bids: Floats) -> Lists:
         """A list depends on what earlier owners took, and on the guesses of later ones."""
-        search, order = self._menu_search(rule)
+        key, taken = self._search_key(rule, self.guesses), 0 * self._terms[0, 0]
         prices, chosen = np.full_like(self.guesses, np.nan), np.zeros(len(bids), dtype=np.int64)
-        later, taken = np.ones(len(bids), dtype=bool), 0 * self._terms[0, 0]
         left = np.inf if self.terms.cap is None else self.terms.cap
-        for owner in order:
-            later[owner] = False
-            offered = self._prices(rule, owner, search.best_beside(taken + self._terms[owner], later)[0])
+        for turn, owner in enumerate(self._menu_search(key)[1]):
+            offered = self._prices(rule, owner, self._best_of_later(key, turn, taken.tobytes()))
             prices[owner] = self._listed(np.minimum(offered, left))
             chosen[owner] = _best_line(prices[owner], bids[owner])
             line = _best_line(prices[owner], self.guesses[owner]) if rule.at_once else chosen[owner]
