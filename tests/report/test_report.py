@@ -24,6 +24,7 @@ OFFLINE = [
     "--disable-sync",
     "--disable-quic",
 ]
+WORTH = "One point of accuracy is worth"
 SCENARIO = small({"privacy.tiers.open.name": "_$open_$"}, names=HOSTILE)
 
 
@@ -60,6 +61,7 @@ def opened(browser, path, **options):
 def test_a_runs_page_in_a_browser(browser, run):
     page = opened(browser, run.folder / "report.html")
     assert f"{run.paid:,.2f} USD" in page.inner_text(".answer")
+    assert page.locator("tfoot").first.bounding_box()["y"] < 2 * 740
     assert set(HOSTILE) <= set(page.locator("td").all_inner_texts())
     images = page.eval_on_selector_all("img", "images => images.map(i => [i.naturalWidth, i.src])")
     assert len(images) >= 4
@@ -73,18 +75,19 @@ def test_a_runs_page_in_a_browser(browser, run):
 def test_the_sliders_move_the_plan_and_the_page_reads_without_them(browser, tmp_path):
     plan = fedpact.plan(DIGITS, report=tmp_path / "plan.html")
     page = opened(browser, tmp_path / "plan.html")
-    value, cap = page.locator("input").all()
+    value, cap = (page.get_by_role("slider", name=name, exact=True) for name in (WORTH, "Spend at most"))
     assert page.inner_text(".answer").startswith("Federate.")
     assert f"Pay {plan.total_pay:,.2f} USD" in page.inner_text(".outcome")
     assert "Bargain Scans stays out." in page.locator("summary").all_inner_texts()
 
     def pay():
-        return float(page.inner_text(".outcome").split()[1].replace(",", ""))
+        return float(page.inner_text(".outcome").split("Pay ")[1].split()[0].replace(",", ""))
 
+    value.fill("1")
+    assert value.get_attribute("aria-valuetext") == "300.00 USD"
+    assert pay() == fedpact.plan(fedpact.load(DIGITS, {"publisher.value": 30_000})).total_pay
     value.fill("2")
-    assert pay() == pytest.approx(fedpact.plan(fedpact.load(DIGITS, {"publisher.value": 25_000})).total_pay, rel=0.25)
-    value.fill("5")
-    cap.fill("2")
+    cap.fill("1")
     assert 0 < pay() <= 0.51 * plan.total_pay
     page = opened(browser, tmp_path / "plan.html", java_script_enabled=False)
     assert not page.locator(".sliders").is_visible() and "(as planned)" in page.inner_text("main")

@@ -14,6 +14,7 @@ from fedpact.formats.reading import read_format
 from fedpact.parallel import Compute
 from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
+from fedpact.planning.what_if import WhatIf
 from fedpact.report.forecast import calibration_document
 from fedpact.report.html import save_page
 from fedpact.report.plan import plan_document
@@ -37,8 +38,9 @@ def plan(scenario: Source, *, report: Location | None = None, progress: Progress
     """
     check_report(report)
     scenario = load(scenario)
-    result = Planner(Job(scenario)).plan()
-    save_page(plan_document(scenario, result), report)
+    planner = Planner(Job(scenario))
+    result = planner.plan()
+    save_page(plan_document(scenario, result, WhatIf.of(planner, result) if report else None), report)
     return result
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -129,15 +130,17 @@ class Planner:
             return plan
         deal = replace(Proposal.of(self.tender, awards), pay=plan.total_pay) if awards else declined
         needed = break_even(self.tender, allocation.analysis.frontier, deal)
-        return with_turning_value(plan, self.tender.objective.value, needed, self._plan_at)
+        return with_turning_value(
+            plan, self.tender.objective.value, needed, lambda value: self.plan_with({"publisher.value": value})
+        )
 
-    def _plan_at(self, value: float) -> Plan:
-        """For another value, with all that was measured."""
-        other = Planner(self.job, self._compute)
-        other.tender = replace(self.tender, objective=replace(self.tender.objective, value=value))
+    def plan_with(self, settings: Mapping[str, Any]) -> Plan:
+        """For another value, cap or mechanism, with all that was measured. It hires no workers, and tries no values."""
+        other = Planner(self.job.with_money(settings), self._compute)
+        other.model, other.supplies = self.model, self.supplies
         allocation, declined = other._unless_it_loses(other.allocate(other.sale))
         with self.job.naming_errors():
-            return market_plan(self.job, other.tender, other.agreed, allocation, {}, declined)
+            return market_plan(other.job, other.tender, other.agreed, allocation, {}, declined)
 
     def _unless_it_loses(self, allocation: Allocation) -> tuple[Allocation, Proposal | None]:
         """With a baseline, whatever the mechanism, nothing is bought that is not expected to gain over it."""

@@ -17,6 +17,8 @@ class ReportTable:
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: int = 1
+    total: Sequence[str] = ()
+    """A last row, which is never left out."""
 
     @property
     def shown(self) -> Sequence[Sequence[str]]:
@@ -48,6 +50,13 @@ class Folded:
 
 
 @dataclass(frozen=True)
+class Command:
+    """A line for the reader to type."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Outcomes:
     """What a reader's two settings lead to: `sentences[i][j]` is for the i-th of `values` and the j-th of `caps`."""
 
@@ -67,7 +76,7 @@ class Sliders:
     outcomes: Callable[[], Outcomes]
 
 
-Block = str | ReportTable | Chart | Folded | Sliders
+Block = str | ReportTable | Chart | Folded | Command | Sliders
 
 
 @dataclass(frozen=True)
@@ -77,13 +86,17 @@ class ReportSection:
     title: str
     blocks: Sequence[Block]
     in_terminal: bool = True
+    folded: bool = False
+    """Whether a page shows only the heading, until a reader opens or prints it."""
 
 
 @dataclass(frozen=True)
 class Document:
-    """A whole report: the sentences that `answer` the question, then the sections, then the notes."""
+    """A whole report: the sentences that `answer` the question, the sections and the notes."""
 
     title: str
     answer: Sequence[str]
     sections: Sequence[ReportSection]
     notes: Sequence[str] = ()
+    leading: int = 0
+    """So many sections belong to the answer, and a page has them before the notes."""

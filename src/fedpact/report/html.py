@@ -12,7 +12,7 @@ from typing import Any
 from fedpact.files import Location, write_whole
 from fedpact.names import visible
 from fedpact.report.charts import STYLE
-from fedpact.report.document import Chart, Document, Folded, ReportTable, Sliders
+from fedpact.report.document import Chart, Command, Document, Folded, ReportTable, Sliders
 
 
 def render_chart(chart: Chart, kind: str = "svg") -> bytes:
@@ -37,6 +37,7 @@ def render(document: Document) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.tests["table"] = lambda block: isinstance(block, ReportTable)
     environment.tests["folded"] = lambda block: isinstance(block, Folded)
+    environment.tests["command"] = lambda block: isinstance(block, Command)
     environment.tests["sliders"] = lambda block: isinstance(block, Sliders)
     environment.filters["svg"] = lambda chart: base64.b64encode(visible(render_chart(chart).decode()).encode()).decode()
     environment.policies["json.dumps_function"] = _visible_json

@@ -7,7 +7,7 @@ from fedpact.forecast.versioned.versions import forecaster_of
 from fedpact.mechanisms.lists.records import Outlook
 from fedpact.planning.results import MarketPlan, OwnerPlan, Plan
 from fedpact.report.document import Block, ReportSection, ReportTable
-from fedpact.report.formatting import amount, percent
+from fedpact.report.formatting import amount, epsilon, percent
 from fedpact.report.market import outsiders, pay_chart, profits
 
 _MOST_LISTS = 20
@@ -18,21 +18,23 @@ _KINDS = {
 }
 
 
-def sale_sections(plan: Plan, *, has_bids: bool) -> Iterator[ReportSection]:
+def sale_sections(plan: Plan, *, has_bids: bool, has_run: bool = False) -> Iterator[ReportSection]:
     """Who sells what, each owner's list, and what could be expected before the bids."""
     market = plan.market
     assert market
     assert market.outlook
     has_bids = has_bids or market.signed
-    yield _sold(plan, market, has_bids)
+    at_guesses = "No bids are in, so this is the sale if all bid the guesses."
+    yield _sold(plan, market, "" if has_bids else "In this simulation, all bid the guesses." if has_run else at_guesses)
     yield _outlook(plan, market.outlook)
     if listed := [owner for owner in market.owners if owner.price_list]:
         blocks = [block for owner in listed[:_MOST_LISTS] for block in _price_list(plan, owner)]
         more = [f"{len(listed) - _MOST_LISTS:,} more lists are in the JSON result."] * (len(listed) > _MOST_LISTS)
-        yield ReportSection("The price lists", [*blocks, *more], in_terminal=has_bids and len(listed) <= _MOST_LISTS)
+        in_terminal = has_bids and len(listed) <= _MOST_LISTS
+        yield ReportSection("The price lists", [*blocks, *more], in_terminal, folded=True)
 
 
-def _sold(plan: Plan, market: MarketPlan, has_bids: bool) -> ReportSection:
+def _sold(plan: Plan, market: MarketPlan, remark: str) -> ReportSection:
     tiers = {owner.name: owner for owner in plan.privacy.owners} if plan.privacy else {}
     paid = profits(plan)
     rows = [
@@ -49,14 +51,17 @@ def _sold(plan: Plan, market: MarketPlan, has_bids: bool) -> ReportSection:
         f"{_KINDS[market.solver]}. No owner's own bid moves its prices, so none gains by a false one. Each takes the "
         "line that leaves it most."
     )
-    blocks: list[Block] = [
-        words if has_bids else f"{words} No bids are in, so this is the sale if all bid the guesses."
-    ]
+    blocks: list[Block] = [" ".join(filter(None, [words, *_ceiling_words(market), remark]))]
     if rows:
-        blocks.append(
-            ReportTable(["Owner", *["Tier"] * bool(tiers), "Samples", "Pay", "Profit"], rows, 1 + bool(tiers))
-        )
+        headers = ["Owner", *["Tier"] * bool(tiers), "Samples", "Pay", "Profit"]
+        total = ["Total", *[""] * bool(tiers), f"{market.samples:,.0f}", amount(market.budget, plan.currency), ""]
+        blocks.append(ReportTable(headers, rows, 1 + bool(tiers), total))
     return ReportSection("Who sells what", [*blocks, *outsiders(market), *pay_chart(plan)])
+
+
+def _ceiling_words(market: MarketPlan) -> Iterator[str]:
+    if market.sale and (ceiling := market.sale["rule"].get("ceiling")):
+        yield f"No price is above a ceiling of {ceiling:.3g} times the guessed cost of its line."
 
 
 def _outlook(plan: Plan, outlook: Outlook) -> ReportSection:
@@ -106,9 +111,9 @@ def appraisal_section(market: MarketPlan) -> Iterator[ReportSection]:
     ]
     spent = max(found.epsilon or 0 for _, found in known)
     words = (
-        f"Each owner answered one private query for ε = {spent:g}, whether or not it sells. Labels count as sound "
-        "as far as they fit the publisher's model. So data that is right where that model is wrong looks poor. On a "
-        "table, rows are also worth less where they lie apart from the publisher's, or where their labels differ."
+        f"Each owner answered one private query for ε = {epsilon(spent)}, whether or not it sells. Labels count as "
+        "sound as far as they fit the publisher's model. So data that is right where that model is wrong looks poor. "
+        "On a table, rows are also worth less where they lie apart from the publisher's, or where their labels differ."
     )
     table = ReportTable(["Owner", "Sound labels", "Unfamiliar inputs", "Worth of a row"], rows)
     yield ReportSection("What the data is like", [table, *[words] * bool(spent)])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fedpact.data.persons import protected
 from fedpact.planning.results import Plan, PrivacyPlan
+from fedpact.planning.what_if import WhatIf
 from fedpact.publisher.run_folder import without_folders
 from fedpact.report.asosa import iterations_section
 from fedpact.report.document import Document, ReportSection, ReportTable
@@ -11,7 +12,7 @@ from fedpact.report.forecast import frontier_section, sensitivity_section
 from fedpact.report.formatting import epsilon, listing, measure, money, points, scored
 from fedpact.report.lists import appraisal_section, sale_sections
 from fedpact.report.market import budget_section, owners_section
-from fedpact.report.privacy import tiers_section
+from fedpact.report.privacy import sharing_condition, tiers_section
 from fedpact.report.privacy_game import drift_section
 from fedpact.report.verdict import alone_section, tuned_section, verdict_words
 from fedpact.report.what_if import what_if_section
@@ -21,12 +22,13 @@ from fedpact.scenario import Scenario
 _ONE_STEP = " But it allows one local step in a round, which does harm unless training.tune sets the rest."
 
 
-def plan_document(scenario: Scenario, plan: Plan) -> Document:
+def plan_document(scenario: Scenario, plan: Plan, what_if: WhatIf | None = None) -> Document:
     """The answer in a few sentences, and then how it came about."""
+    sliders = [what_if_section(what_if)] if what_if else []
     if plan.market and plan.market.no_deal:
         sale = sale_sections(plan, has_bids=_has_bids(scenario)) if plan.market.outlook else ()
         sections = [
-            *what_if_section(scenario, plan),
+            *sliders,
             *_choice(scenario, plan),
             *sale,
             *appraisal_section(plan.market),
@@ -53,7 +55,7 @@ def plan_document(scenario: Scenario, plan: Plan) -> Document:
     return Document(
         "Federation plan",
         answer,
-        [*alone_section(plan), *plan_sections(scenario, plan), assumptions(scenario)],
+        [*alone_section(plan), *sliders, *plan_sections(scenario, plan), assumptions(scenario)],
         plan.notes,
     )
 
@@ -70,15 +72,14 @@ def _choice(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
         yield budget_section(plan.market, plan.currency)
 
 
-def plan_sections(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
+def plan_sections(scenario: Scenario, plan: Plan, *, has_run: bool = False) -> Iterator[ReportSection]:
     """What a plan's report and a run's share."""
-    yield from what_if_section(scenario, plan)
     if plan.market:
         if plan.market.iterations:
             yield iterations_section(plan.market, plan.currency)
         yield from _choice(scenario, plan)
         if plan.market.outlook:
-            yield from sale_sections(plan, has_bids=_has_bids(scenario))
+            yield from sale_sections(plan, has_bids=_has_bids(scenario), has_run=has_run)
         else:
             yield owners_section(plan)
         yield from appraisal_section(plan.market)
@@ -98,7 +99,7 @@ def _columns(plan: Plan) -> Iterator[ReportSection]:
     if plan.columns:
         table = ReportTable(["Column", "Read as", ""], [[c.name, c.read_as, c.detail] for c in plan.columns], 3)
         words = 'To overrule one, set training.read_as.NAME to "number", "date", "category" or "text".'
-        yield ReportSection("How the columns were read", [table, words])
+        yield ReportSection("How the columns were read", [table, words], folded=True)
 
 
 def forecast_words(plan: Plan) -> str:
@@ -138,10 +139,9 @@ def _who_and_how_private(plan: Plan) -> Iterator[str]:
 
 def _aggregation(privacy: PrivacyPlan, metric: str) -> Iterator[str]:
     if secure := privacy.secure:
-        helpers = "any one owner" if secure.colluders == 1 else f"any {secure.colluders:,} owners"
         count = len(secure.open_rounds)
         apart = f", but for {count:,} open {'round' if count == 1 else 'rounds'}" if count else ""
-        yield f"The publisher sees only sums{apart}. Each ε holds against it together with {helpers}."
+        yield f"The publisher sees only sums{apart}.{sharing_condition(secure)}"
     elif (prospect := privacy.if_secure) and prospect.noise < 1:
         words = f'At the same ε, privacy.aggregation = "secure" would cut the noise by {1 - prospect.noise:.0%}'
         if prospect.accuracy is not None:
@@ -194,4 +194,6 @@ def assumptions(scenario: Scenario, *, simulated: bool = True) -> ReportSection:
             is_roster = isinstance(value, list) and key in ("owners", "tiers", "bids")
             if not is_roster and (simulated or section != "seed"):
                 rows.append([f"{section}.{key}".rstrip("."), f"{value:.10g}" if type(value) is float else str(value)])
-    return ReportSection("Assumptions", [*blocks, ReportTable(["Setting", "Value"], rows, 2)], in_terminal=False)
+    return ReportSection(
+        "Assumptions", [*blocks, ReportTable(["Setting", "Value"], rows, 2)], in_terminal=False, folded=True
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fedpact.contract import SecureTerms
 from fedpact.data.persons import protected
 from fedpact.planning.results import PrivacyPlan
 from fedpact.report.document import Block, ReportSection, ReportTable
@@ -37,13 +38,22 @@ def tiers_section(privacy: PrivacyPlan, currency: str) -> ReportSection:
     return ReportSection("How private owners choose to be", [*blocks, *_neighbours(privacy)])
 
 
+def sharing_condition(secure: SecureTerms | None) -> str:
+    """What must follow any ε under secure aggregation, with a space before it."""
+    if secure is None:
+        return ""
+    helpers = "one owner helps" if secure.colluders == 1 else f"{secure.colluders:,} owners help"
+    return f" Owners share the noise, so each ε holds only if no more than {helpers} the publisher."
+
+
 def _count(owners: int | None) -> str:
     return "–" if owners is None else f"{owners:,}"
 
 
 def _neighbours(privacy: PrivacyPlan) -> Iterator[str]:
     """What exactly the ε is about."""
-    yield f"ε protects {protected(privacy.person_column, privacy.owners_per_person, privacy.unit)}."
+    subject = protected(privacy.person_column, privacy.owners_per_person, privacy.unit)
+    yield f"ε protects {subject}.{sharing_condition(privacy.secure)}"
     replaced = {o.tier: epsilon(o.epsilon_replaced) for o in privacy.owners if o.epsilon_replaced}
     if replaced:
         unit = "one person" if privacy.person_column else "one record"

@@ -1,5 +1,6 @@
 """A finished run as a document."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,16 +11,20 @@ from fedpact.ledger.records import Flag
 from fedpact.publisher.results import Run
 from fedpact.publisher.run_folder import MODEL, REPORT
 from fedpact.report import charts
-from fedpact.report.document import MOST_ROWS, Chart, Document, Folded, ReportSection, ReportTable
+from fedpact.report.document import MOST_ROWS, Block, Chart, Document, Folded, ReportSection, ReportTable
 from fedpact.report.formatting import METRICS, amount, epsilon, listing, measure, money, number, percent, points, scored
 from fedpact.report.html import save_page
-from fedpact.report.plan import assumptions, forecast_words, plan_sections
+from fedpact.report.outcome import beside_the_plan, joint_score, outcome_chart
+from fedpact.report.plan import assumptions, plan_sections
+from fedpact.report.privacy import sharing_condition
 from fedpact.report.verdict import outcome_words, with_interval
 from fedpact.scenario import Scenario
 from fedpact.scenario.earlier_run import OTHER_MODELS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_MOST_NAMED = 5
 
 
 def write_report(scenario: Scenario, run: Run) -> None:
@@ -28,53 +33,59 @@ def write_report(scenario: Scenario, run: Run) -> None:
 
 
 def run_document(scenario: Scenario, run: Run) -> Document:
-    """What happened, and then the plan behind it and each owner's pay."""
+    """Whether it paid, whom to pay and what that bought. Then the rest of what happened, and last the plan."""
     plan = run.plan
-    answer = [*outcome_words(scenario, run), *_what_came_of_it(run), *_who_trained(scenario, run)]
+    answer = [*outcome_words(scenario, run), *_whom_to_pay(run), *_what_came_of_it(run), *_who_trained(scenario, run)]
     if not plan.privacy:
         answer.append("No noise was added, so this run gives no privacy guarantee.")
-    if run.flags:
-        names = listing(list(dict.fromkeys(flag.name for flag in run.flags)))
-        answer.append(
-            f"Audits flagged {names}." + f" {money(run.withheld, plan.currency)} is withheld." * (run.withheld > 0)
+    first = [_payouts(run), *flag_sections(run.flags, run.withheld, plan.currency), *_what_was_bought(scenario, run)]
+    learned = [_accuracy(run)] if run.scores and not scenario.training.columns else []
+    planned = [
+        replace(
+            section, title=f"Planned: {section.title[0].lower()}{section.title[1:]}", in_terminal=False, folded=True
         )
-    sections = [_accuracy(run)] if run.scores and not scenario.training.columns else list(_estimates(run))
-    sections += _models(run)
-    sections += [replace(section, in_terminal=False) for section in plan_sections(scenario, plan)]
-    sections += [
+        for section in plan_sections(scenario, plan, has_run=True)
+    ]
+    sections = [
+        *first,
+        *learned,
         *_contributions(scenario, run),
-        *flag_sections(run.flags, run.withheld, plan.currency),
-        _payouts(run),
+        beside_the_plan(scenario, run),
+        *planned,
         assumptions(scenario, simulated=run.simulated),
     ]
-    return Document("Federation report", answer, sections, [*run.notes, *plan.notes])
+    return Document("Federation report", answer, sections, [*run.notes, *plan.notes], leading=len(first))
+
+
+def _whom_to_pay(run: Run) -> Iterator[str]:
+    currency, paid = run.plan.currency, [owner for owner in run.owners if owner.amount]
+    if not paid:
+        yield "Nobody is paid."
+    elif len(paid) == 1:
+        yield f"Pay {money(run.paid, currency)} to {paid[0].name}."
+    elif len(paid) <= _MOST_NAMED:
+        parts = listing([f"{amount(owner.amount, currency)} to {owner.name}" for owner in paid])
+        yield f"Pay {money(run.paid, currency)} in all: {parts}."
+    else:
+        yield f"Pay {money(run.paid, currency)} in all, to {len(paid):,} owners. The amounts are in payouts.csv."
+    if run.flags:
+        names = listing(list(dict.fromkeys(flag.name for flag in run.flags)))
+        held = f"{money(run.withheld, currency)} is withheld, and not in that total." if run.withheld else ""
+        yield f"Audits flagged {names}. {held or 'No pay is withheld.'}"
 
 
 def _what_came_of_it(run: Run) -> Iterator[str]:
-    plan, trained = run.plan, run.accuracy
-    if run.saved == "alone":
-        trained = run.accuracy_by_round[-1] if run.joint is None else run.joint
-    paid = money(run.paid, plan.currency)
+    metric, trained = run.plan.metric, joint_score(run) if run.saved == "alone" else run.accuracy
     if trained is None:
         result = f"estimated {listing(list(run.estimates))}" if run.estimates else "trained a model of unknown score"
-        yield f"For {paid}, the federation {result}."
+        yield f"The federation {result}."
         return
     interval = ""
     if run.interval and run.saved == "federated":
-        interval = (
-            f" (90% interval {scored(plan.metric, run.interval.low)} to {scored(plan.metric, run.interval.high)})"
-        )
-    yield (
-        f"For {paid}, the federation trained a model with {measure(plan.metric, trained)} on test examples that it "
-        f"never saw{interval}."
-    )
+        interval = f" (90% interval {scored(metric, run.interval.low)} to {scored(metric, run.interval.high)})"
+    score = measure(metric, trained)
+    yield f"The federation trained a model with {score} on test examples that it never saw{interval}."
     yield from _comparison(run)
-    if plan.forecast.accuracy is not None:
-        forecast = f"The forecast was {forecast_words(plan)}."
-        if plan.forecast.low is not None and plan.forecast.high is not None:
-            inside = plan.forecast.low <= trained <= plan.forecast.high
-            forecast += f" The result is {'inside' if inside else 'outside'} that interval."
-        yield forecast
 
 
 def _comparison(run: Run) -> Iterator[str]:
@@ -104,24 +115,19 @@ def _what_was_saved(run: Run) -> str:
     )
 
 
-def _models(run: Run) -> Iterator[ReportSection]:
-    """Those in the run's folder."""
-    if not (run.folder / OTHER_MODELS["joint"]).is_file():
-        return
-    found = [
-        ("saved", MODEL, run.accuracy),
-        ("the publisher's own", OTHER_MODELS["own"], run.own),
-        ("joint", OTHER_MODELS["joint"], run.joint),
-    ]
-    metric = run.plan.metric
-    rows = [[name, file, "not scored" if score is None else scored(metric, score)] for name, file, score in found]
-    words = "The publisher's other rows chose the saved one. The test rows had no say."
-    yield ReportSection("The three models", [ReportTable(["Model", "File", f"Test {METRICS[metric]}"], rows, 2), words])
-
-
-def _estimates(run: Run) -> Iterator[ReportSection]:
+def _what_was_bought(scenario: Scenario, run: Run) -> Iterator[ReportSection]:
+    """The estimates, or the models in the run's folder."""
     if rows := [[name, "unknown" if value is None else number(value)] for name, value in run.estimates.items()]:
         yield ReportSection("Estimates", [ReportTable(["Of", "Estimate"], rows)])
+        return
+    found, words = [("saved", MODEL, run.accuracy)], []
+    if (run.folder / OTHER_MODELS["joint"]).is_file():
+        found += [("the publisher's own", OTHER_MODELS["own"], run.own), ("joint", OTHER_MODELS["joint"], run.joint)]
+        words = ["The publisher's other rows chose the saved one. The test rows had no say."]
+    metric = run.plan.metric
+    rows = [[name, file, "not scored" if score is None else scored(metric, score)] for name, file, score in found]
+    table = ReportTable(["Model", "File", f"Test {METRICS[metric]}"], rows, 2)
+    yield ReportSection("What the publisher gets", [*outcome_chart(scenario, run), table, *words])
 
 
 def _who_trained(scenario: Scenario, run: Run) -> Iterator[str]:
@@ -143,19 +149,16 @@ def _who_trained(scenario: Scenario, run: Run) -> Iterator[str]:
     if spent and (privacy := scenario.privacy):
         parts = [f"{'each' if len(spent) == 1 else f'{owners:,}'} spent ε = {value}" for value, owners in spent.items()]
         subject = protected(scenario.training.person_column, privacy.owners_per_person, privacy.unit)
-        yield f"For privacy, {listing(parts)}. That protects {subject}. A smaller ε means stronger privacy."
+        condition = sharing_condition(run.plan.privacy.secure if run.plan.privacy else None)
+        yield f"For privacy, {listing(parts)}. That protects {subject}.{condition} A smaller ε means stronger privacy."
 
 
 def _accuracy(run: Run) -> ReportSection:
     metric = run.plan.metric
 
     def draw(axes: "Axes") -> None:
-        scores, forecast = run.accuracy_by_round, run.plan.forecast
-        axes.plot(range(1, len(scores) + 1), scores, ".-", color=charts.BLUE, label="test result")
-        if forecast.accuracy is not None:
-            axes.axhline(forecast.accuracy, color=charts.ORANGE, linestyle="--", label=f"forecast ({forecast.basis})")
-        if forecast.low is not None and forecast.high is not None:
-            axes.axhspan(forecast.low, forecast.high, color=charts.ORANGE, alpha=0.18, linewidth=0)
+        scores = run.accuracy_by_round
+        axes.plot(range(1, len(scores) + 1), scores, ".-", color=charts.ORANGE, label="joint model")
         if run.alone is not None:
             axes.axhline(run.alone, color=charts.GREY, linestyle="-.", label="going alone")
         axes.locator_params(axis="x", integer=True)
@@ -168,7 +171,7 @@ def _accuracy(run: Run) -> ReportSection:
         for name, value in run.scores.items()
     ]
     return ReportSection(
-        "How the model learned", [f"The saved model on the test set: {', '.join(scores)}.", Chart(caption, draw)]
+        "How the model learned", [f"On the test set, the saved model has {listing(scores, 12)}.", Chart(caption, draw)]
     )
 
 
@@ -235,15 +238,20 @@ def _payouts(run: Run) -> ReportSection:
     )
     keys |= {"Withheld": "withheld"} if run.withheld else {}
     keys |= {"Owes workers": "worker_pay"} if any(owner.worker_pay for owner in run.owners) else {}
+    members, sums = [owner for owner in run.owners if owner.samples], ("amount", *keys.values())
     rows = [
         [
             o.name,
+            *(amount(getattr(o, key), currency) for key in sums),
             *([epsilon(o.epsilon), epsilon(o.epsilon_replaced)] if spent else []),
-            *(amount(getattr(o, key), currency) for key in (*keys.values(), "amount")),
         ]
-        for o in run.owners
-        if o.samples
+        for o in members
     ]
+    totals = [amount(math.fsum(getattr(o, key) for o in members), currency) for key in sums]
+    table = ReportTable(
+        ["Owner", f"Paid ({currency})", *keys, *spent], rows, total=["Total", *totals, *[""] * len(spent)]
+    )
+    condition = sharing_condition(run.plan.privacy.secure if run.plan.privacy else None)
     out = [o for o in run.owners if not o.samples]
     spent_out = [
         f"{o.name} is paid nothing" + (f", and spent ε = {epsilon(o.epsilon)} on its appraisal." if o.epsilon else ".")
@@ -251,9 +259,8 @@ def _payouts(run: Run) -> ReportSection:
     ]
     folded = [Folded(f"{listing([o.name for o in out], 3)} stayed out.", spent_out[:MOST_ROWS])] if out else []
     proof = (
-        "Amounts are rounded so that they add up exactly, which can move the last digit. Anyone with "
-        f"the run's folder can verify them. The ledger ends in {run.head}."
+        "Amounts are rounded so that they add up exactly, which can move the last digit. They are in payouts.csv, and "
+        f"anyone with the run's folder can verify them. The ledger ends in {run.head}."
     )
-    return ReportSection(
-        "What each owner is paid", [ReportTable(["Owner", *spent, *keys, f"Paid ({currency})"], rows), *folded, proof]
-    )
+    blocks: list[Block] = [table, *[condition.strip()] * bool(condition), *folded, proof]
+    return ReportSection("What each owner is paid", blocks)

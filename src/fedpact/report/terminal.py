@@ -8,7 +8,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from fedpact.names import visible
-from fedpact.report.document import Block, Document, Folded, ReportTable
+from fedpact.report.document import Block, Command, Document, Folded, ReportTable
 
 _MOST_UNFOLDED = 3
 
@@ -41,11 +41,14 @@ def show(document: Document, console: Console) -> None:
 def _printable(block: Block) -> Sequence[str | ReportTable]:
     if isinstance(block, Folded):
         return block.details if len(block.details) <= _MOST_UNFOLDED else [f"{block.summary} The JSON says why."]
+    if isinstance(block, Command):
+        return [block.text]
     return [block] if isinstance(block, str | ReportTable) else []
 
 
 def _width(table: ReportTable, column: int) -> int:
-    return max(map(len, [*table.headers[column].split(), *(row[column] for row in table.shown)]), default=0)
+    cells = [row[column] for row in (*table.shown, table.total) if row]
+    return max(map(len, [*table.headers[column].split(), *cells]), default=0)
 
 
 def _fitted(table: ReportTable, width: int) -> Iterator[ReportTable]:
@@ -63,7 +66,8 @@ def _fitted(table: ReportTable, width: int) -> Iterator[ReportTable]:
         used += needed
     for group in groups:
         headers, *rows = ([row[column] for column in words + group] for row in (table.headers, *table.rows))
-        yield ReportTable(headers, rows, table.text_columns)
+        total = [table.total[column] for column in words + group] if table.total else []
+        yield ReportTable(headers, rows, table.text_columns, total)
 
 
 def _table(table: ReportTable) -> RichTable:
@@ -76,4 +80,6 @@ def _table(table: ReportTable) -> RichTable:
             result.add_column(plain(header), justify="right", min_width=_width(table, index))
     for row in table.shown:
         result.add_row(*map(plain, row))
+    if table.total:
+        result.add_row(*map(plain, table.total), style="bold")
     return result

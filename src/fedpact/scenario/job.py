@@ -1,8 +1,9 @@
 """A scenario as the objects that the layers below it take. Nothing here imports PyTorch."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -366,6 +367,18 @@ class Job:
             min(math.inf if owner.capacity is None else owner.capacity, self.declared_rows.get(owner.name, math.inf))
             for owner in self.owners
         ]
+
+    def with_money(self, settings: Mapping[str, Any]) -> "Job":
+        """With other keys of `[publisher]` or another `market.solver`, by dotted key. All that is loaded is shared."""
+        sections: dict[str, dict[str, Any]] = {}
+        for dotted, value in settings.items():
+            section, key = dotted.split(".")
+            sections.setdefault(section, {})[key] = value
+        other = copy(self)
+        other.scenario = with_settings(self.scenario, sections)
+        if other.mechanism_name != self.mechanism_name:
+            other.mechanism = MECHANISMS[other.mechanism_name]
+        return other
 
     def portable(self) -> Scenario:
         """The scenario with its data and the user's code inside it, for a worker that shares no disk."""

@@ -20,6 +20,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from fedpact.errors import InputError, suggest
 from fedpact.mechanisms.registry import MECHANISMS
+from fedpact.records import omitted_if
 from fedpact.scenario.fields import (
     AS_TEXT,
     IN_PYTHON,
@@ -75,6 +76,10 @@ class PublisherSection(Section):
     """Who asks, as an offer names it to owners."""
     purpose: Annotated[str, Field(min_length=1, max_length=2000)] | None = None
     """What the model is for, as an offer states it."""
+    answer_within_seconds: Annotated[int, Field(ge=1, le=1_000_000)] | None = omitted_if(None)
+    """An offer promises that no answer is late before then, and `serve` waits at least so long."""
+    pay_within_days: Annotated[int, Field(ge=0, le=3650)] | None = omitted_if(None)
+    """An offer promises the pay so many days after the run ends, at the latest."""
     shares_model: bool = True
     """Whether an offer promises the trained model to each owner who gives a round and is not flagged."""
 

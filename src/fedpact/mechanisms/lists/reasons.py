@@ -17,13 +17,14 @@ def why_out(terms: SaleTerms, owner: int, lists: Lists, bids: Floats) -> str:
     fault, prices = _fault(terms.model, terms.owners[owner].name), lists.prices[owner]
     shortfalls = np.where(prices > 0, bids - prices, np.inf)
     if not (prices > 0).any():
-        return f"{fault}Beside the others' data, its own is worth no price, however cheap it is."
+        return f"{fault}It is offered no price, as its data would add nothing to what can be had without it."
     if not np.isfinite(shortfalls).any():
-        return f"{fault}It refuses every line that is worth a price."
+        return f"{fault}It refuses every amount and tier for which it is offered a price."
     line, decimals = int(shortfalls.argmin()), terms.decimals
     return (
-        f"{fault}Priced out: at best it is offered {prices[line]:,.{decimals}f} for "
-        f"{terms.owners[owner].samples[line - 1]:,} of its samples, at a cost of {bids[line]:,.{decimals}f}."
+        f"{fault}Priced out: its costs are above every price that it is offered. The nearest is for "
+        f"{terms.owners[owner].samples[line - 1]:,} samples, which cost it {bids[line]:,.{decimals}f} and would pay "
+        f"{prices[line]:,.{decimals}f}."
     )
 
 
