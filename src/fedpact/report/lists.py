@@ -74,7 +74,7 @@ def _outlook(plan: Plan, outlook: Outlook) -> ReportSection:
     blocks: list[Block] = [words]
     if len(outlook.gains) > 1:
         blocks += [
-            "",
+            "Over all those costs, each mechanism would gain this on average.",
             ReportTable(["Mechanism", "Mean gain"], [[kind, money(gain)] for kind, gain in outlook.gains.items()]),
         ]
     return ReportSection("Before the bids", blocks)

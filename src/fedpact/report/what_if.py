@@ -7,7 +7,6 @@ from fedpact.planning.results import Plan
 from fedpact.planning.what_if import Variant, WhatIf
 from fedpact.report.document import Outcomes, ReportSection, ReportTable, Sliders
 from fedpact.report.formatting import METRICS, amount, listing, measure, money
-from fedpact.report.verdict import verdict_words
 
 _VERDICTS = {"federate": "Federate", "go-alone": "Go alone", "unclear": "Unclear", None: "Buy"}
 
@@ -16,7 +15,7 @@ def what_if_section(what_if: WhatIf) -> ReportSection:
     """Only a page has it, as it takes several plans."""
     plan = what_if.plan
     step = "One point" if plan.metric.endswith("accuracy") else "0.01"
-    words = "Each position is a whole plan, and names the settings that give it."
+    words = "Each of these is a whole plan, made for another value or cap."
     if len(what_if.caps) > 1:
         words += " Where the plan for a lower cap gains more, that one is shown, as it keeps to the higher cap too."
     if plan.alone is None:
@@ -63,16 +62,17 @@ def _is_no_deal(plan: Plan) -> bool:
 
 
 def _words(variant: Variant) -> list[str]:
-    """Those of the plan's own page, so that each figure is the same."""
     plan, market = variant.plan, variant.plan.market
     assert market
+    words = [f"{_VERDICTS[plan.verdict]}."] if plan.verdict else []
     if market.no_deal:
-        return [*verdict_words(plan), f"No deal. {market.no_deal}"]
-    who = listing([owner.name for owner in market.members], 4)
-    words = [*verdict_words(plan), f"Pay {money(plan.total_pay, plan.currency)} to {who}."]
-    if plan.gain is None:
-        kind, left = "gain" if variant.gain >= 0 else "loss", money(abs(variant.gain), plan.currency)
-        words.append(f"Expect {measure(plan.metric, plan.forecast.accuracy)}, and a {kind} of {left}.")
+        return [*words, f"No deal. {market.no_deal}"]
+    who, gain = listing([owner.name for owner in market.members], 4), plan.gain
+    ends = f" ({gain.low:+z,.0f} to {gain.high:+z,.0f})" if gain and gain.low < gain.high else ""
+    words.append(
+        f"Pay {money(plan.total_pay, plan.currency)} to {who}. Expect {measure(plan.metric, plan.forecast.accuracy)}, "
+        f"and a {'gain' if variant.gain >= 0 else 'loss'} of {money(abs(variant.gain), plan.currency)}{ends}."
+    )
     if market.outlook:
         words.append(f"Before the bids, the chance of a loss is {market.outlook.chance_of_loss:.0%}.")
     return words
