@@ -1,5 +1,8 @@
 """The types of NumPy arrays, and two helpers on them."""
 
+from functools import reduce
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -8,6 +11,8 @@ from fedpact.errors import InputError
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+_SUMMED_AT_ONCE = 4096  # beyond NumPy's buffer, the order of a sum depends on the number of rows
 
 
 def vector(name: str, values: ArrayLike, *, above: float = -np.inf, least: float = -np.inf) -> Floats:
@@ -39,3 +44,9 @@ def apportion(total: int, weights: ArrayLike) -> list[int]:
     for index in sorted(range(len(parts)), key=lambda i: -splits[i][1])[: total - sum(parts)]:
         parts[index] += 1
     return parts
+
+
+def row_products(rows: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
+    """rows @ matrix.T, with each row rounded alike whatever rows are beside it. BLAS does not promise that."""
+    parts = (slice(start, start + _SUMMED_AT_ONCE) for start in range(0, max(1, rows.shape[1]), _SUMMED_AT_ONCE))
+    return np.asarray(reduce(np.add, (np.einsum("ri,oi->ro", rows[:, part], matrix[:, part]) for part in parts)))

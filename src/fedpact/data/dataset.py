@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.arrays import Ints
+from fedpact.arrays import Bools, Ints
 from fedpact.batches import batches, stack_rows, take_rows
 from fedpact.data.encoder import Encoder
 from fedpact.data.persons import Persons
 from fedpact.data.public_rows import PublicRows
 
+FEWEST_WITH_AN_INPUT = 5
 PRIVATE_PARTS = ("owners", "holdings")
 """The keys of `Dataset.fingerprints` that must not leave the machine."""
 
@@ -66,6 +67,16 @@ class Examples:
         digest.update(np.ascontiguousarray(self.labels).data)
         digest.update(b"" if self.persons is None else self.persons.tobytes())
         return digest.hexdigest()
+
+
+def common_inputs(rows: Examples) -> Bools:
+    """Marks the inputs that enough persons have other than 0. A slope or a correlation of any other would show them."""
+    flat = rows.features.reshape(len(rows), -1)
+    having = (flat != 0) & (flat == flat)
+    if rows.persons is not None:
+        order = np.argsort(rows.persons, kind="stable")
+        having = np.logical_or.reduceat(having[order], np.unique(rows.persons[order], return_index=True)[1])
+    return np.asarray(having.sum(axis=0) >= FEWEST_WITH_AN_INPUT)
 
 
 def joined(parts: Sequence[Examples]) -> Examples:

@@ -15,7 +15,7 @@ from fedpact.arrays import Floats
 from fedpact.data.dates import WrittenDate, written_date
 from fedpact.data.durations import DAY, SECONDS_IN, could_be_minutes, seconds_of
 from fedpact.errors import InputError
-from fedpact.tables import Faults, Table, as_text, column_key, is_missing, readings_of, unit_of
+from fedpact.tables import Faults, Table, column_key, is_missing, readings_of, unit_of
 from fedpact.tables.categories import truth_of
 from fedpact.tables.layouts import WORKBOOKS
 from fedpact.tables.units import currencies_among, unit_key
@@ -80,12 +80,11 @@ def duration_days(table: Table, column: str, form: str, faults: Faults) -> Float
     """A column's durations in days. `form` tells whether the publisher's are hours and minutes alone."""
     texts, days, bad = table.texts(column), dict[str, float](), dict[str, str]()
     is_workbook = table.path.suffix.lower() in WORKBOOKS  # pandas saves a duration there with no format
-    bare = {as_text(cell) for cell in table.cells(column) if isinstance(cell, float)} if is_workbook else set()
     for text in set(texts):
         if (seconds := seconds_of(text, hours_first=form == "h:mm")) is not None:
             days[text] = seconds / DAY
-        elif text in bare:
-            days[text] = float(text)
+        elif is_workbook and (number := readings_of(text).get(".")) is not None:
+            days[text] = number
             faults.guesses[column] = (
                 f"{table.path}, column {column} has plain numbers, which are read as days, as Excel counts them. Give "
                 "them the format [h]:mm:ss."

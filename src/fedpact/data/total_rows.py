@@ -33,6 +33,8 @@ def total_rows(table: Table, encoder: Encoder, label_column: str) -> dict[int, s
     blanks = {column_key(c.name): _blank(table, c.name) for c in encoder.columns if not c.is_numeric}
     is_bare = np.all([np.ones(len(table), dtype=bool), *blanks.values()], axis=0)
     unlabelled = _marks(labels, is_missing) if target.names else np.ones(len(table), dtype=bool)
+    if target.names and target.one_per_row:
+        unlabelled &= category_places(labels, target.names, gaps=False) < 0
     found = dict.fromkeys(
         np.flatnonzero(unlabelled & is_bare & _mostly(deviations > _ONLY_A_SUM, deviations, 2)).tolist(), ""
     )

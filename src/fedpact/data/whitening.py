@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.arrays import Floats
+from fedpact.arrays import Floats, row_products
 from fedpact.records import Record
 
 MEAN_NORM = 3.0  # of a whitened row. The bias, whose input is 1, then takes a tenth of a gradient's energy.
@@ -72,7 +72,7 @@ class Whitening(Record):
 
 
 def _times_each_row(rows: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
-    return np.einsum("ri,oi->ro", rows, np.ascontiguousarray(matrix.T))
+    return row_products(rows, np.ascontiguousarray(matrix.T))
 
 
 def _principal_directions(rows: Floats) -> tuple[Floats, Floats]:

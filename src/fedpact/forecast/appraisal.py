@@ -14,9 +14,9 @@ import math
 import numpy as np
 from scipy.special import softmax
 
-from fedpact.arrays import Bools, Floats, Ints
+from fedpact.arrays import Bools, Floats, Ints, row_products
 from fedpact.contract import Appraisal
-from fedpact.data.dataset import Dataset, Examples
+from fedpact.data.dataset import Dataset, Examples, common_inputs
 from fedpact.data.encoder import Encoder
 from fedpact.data.partition import folds
 from fedpact.data.persons import PersonGroups
@@ -58,7 +58,7 @@ class AppraisalQuery(Record):
             encoder=encoder,
             slopes=slopes.tolist(),
             biases=biases.tolist(),
-            whitening=Whitening.fit(inputs),
+            whitening=Whitening.fit(inputs * common_inputs(rows)),
             output_cuts=target.cuts(inputs @ slopes[0] + biases[0]),
             label_cuts=target.cuts(data.publisher.labels),
         )
@@ -81,7 +81,8 @@ class AppraisalQuery(Record):
     def read(self, rows: Examples) -> tuple[Floats, Floats]:
         """Its outputs for each row, and the length of the row's whitened inputs."""
         inputs = _inputs(self.encoder, rows)
-        return inputs @ np.array(self.slopes).T + self.biases, np.linalg.norm(self.whitening.apply(inputs), axis=1)
+        outputs = row_products(inputs, np.array(self.slopes)) + self.biases
+        return outputs, np.linalg.norm(self.whitening.apply(inputs, row_by_row=True), axis=1)
 
     def predicted(self, outputs: Floats) -> Ints:
         """The stratum that it gives each row."""
@@ -119,7 +120,9 @@ def _weights(rows: Examples) -> Floats:
 
 
 def _inputs(encoder: Encoder, rows: Examples) -> Floats:
-    return encoder.inputs(rows.features).reshape(len(rows), math.prod(encoder.shape)).astype(np.float64)
+    return (
+        encoder.inputs(rows.features, row_by_row=True).reshape(len(rows), math.prod(encoder.shape)).astype(np.float64)
+    )
 
 
 def appraisal_query(

@@ -30,4 +30,4 @@ def sent_words(terms: OfferTerms) -> Iterator[str]:
         yield "In each round: the weights of the model so far, which may have been trained on the publisher's rows."
     else:
         yield f"In each round: what “{training.algorithm}” asks."
-    yield "No row of the publisher's is sent, but no noise covers what these tell of them."
+    yield "No noise covers what these tell of the publisher's rows. Where those are few, it can be much."

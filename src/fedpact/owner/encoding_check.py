@@ -39,6 +39,8 @@ def other_encoding(path: Path, stated: str | None, names: Iterable[str]) -> str 
     lines = [line for line in content.splitlines() if not line.isascii()]
     if 2 * sum(_decodes(line, "utf-8") for line in lines) >= len(lines):
         return None if used == "utf-8" else "utf-8"
+    if used != "utf-8":
+        lines = [line for line in lines if _decodes(line, used)] or lines
     sample, telling = b"\n".join(lines[:_MOST_LINES]), [column_key(name) for name in names if not name.isascii()]
     texts = {each: column_key(sample.decode(each)) for each in (used, *_COMMON) if _decodes(sample, each)}
     known = {each: sum(name in text for name in telling) for each, text in texts.items()}

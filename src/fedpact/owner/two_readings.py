@@ -11,6 +11,7 @@ from fedpact.arrays import Bools, Floats
 from fedpact.data.columns import Column
 from fedpact.data.dates import needs_order, shown_order
 from fedpact.data.dictionary import Dictionary
+from fedpact.data.persons import Persons
 from fedpact.data.schema import Schema
 from fedpact.data.sources import SourceRows
 from fedpact.owner.findings import FileFinding, FindingKind, Setting, doubt_if_several, persons_in, to_confirm
@@ -46,7 +47,7 @@ def _showing_order(table: Table, column: str, order: str) -> Bools:
 
 
 def _day(days: float) -> str:
-    day = date(1970, 1, 1) + timedelta(int(days // 1))
+    day = date(1970, 1, 1) + timedelta(int(min(max(days, -700_000), 2_900_000) // 1))
     return f"{day.day} {day:%B %Y}"
 
 
@@ -92,7 +93,7 @@ def _settle(
     read = {value: _read(_with(table, question.setting, value), unsure) for value in (one, other)}
     is_open = np.abs(read[one] - read[other]) > 0
     shown = _shown(question, table, unsure)
-    nearer = _nearer_to_usual(read, is_open, [usual.get(column.name) for column in unsure])
+    nearer = _nearer_to_usual(read, is_open, [usual.get(column.name) for column in unsure], rows.persons)
     if not any(shown.values()):  # other columns may be from another program, so the publisher's ranges come first
         beside = _shown(question, table, columns)
         shown = beside if nearer is None or beside[nearer] else shown
@@ -171,9 +172,11 @@ def _shown(question: _Question, table: Table, columns: Sequence[Column]) -> dict
 
 
 def _nearer_to_usual(
-    read: Mapping[str, Floats], is_open: Bools, ranges: Sequence[tuple[float, float] | None]
+    read: Mapping[str, Floats], is_open: Bools, ranges: Sequence[tuple[float, float] | None], persons: Persons | None
 ) -> str | None:
-    """The value with which more of the open cells lie in the publisher's ranges."""
+    """The value with which more of the open cells lie in the publisher's ranges, unless one person alone shows it."""
     low, high = np.array([ends or (np.nan, np.nan) for ends in ranges]).T
-    inside = {value: int((is_open & (low <= cells) & (cells <= high)).sum()) for value, cells in read.items()}
-    return max(inside, key=inside.__getitem__) if len(set(inside.values())) > 1 else None
+    inside = {value: is_open & (low <= cells) & (cells <= high) for value, cells in read.items()}
+    best, other = sorted(inside, key=lambda value: -int(inside[value].sum()))
+    showing = np.flatnonzero((inside[best] & ~inside[other]).any(axis=1)).tolist()
+    return best if inside[best].sum() > inside[other].sum() and persons_in(showing, persons) > 1 else None

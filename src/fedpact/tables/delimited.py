@@ -15,6 +15,7 @@ from fedpact.tables.stored import tidy_cells
 from fedpact.tables.text import MAX_BYTES, UNDECODED, WESTERN, encoding_of, lines_of, marked_encoding
 
 _DELIMITERS = ",;\t|"
+_MOST_LIKE_ROWS = 10  # lines in one cell. More are taken for other persons' rows.
 _LONGEST_CELL = 2**20
 _SHIFTING = re.compile(r"iso2022|hz|utf-7|.*escape")  # encodings in which a line can change the next one's letters
 
@@ -97,6 +98,8 @@ def _records(path: Path, lines: Iterator[str], delimiter: str, first: int, fault
                     f"{path}, line {line} has a quote that is not closed until line {line + len(used) - 1}, and takes "
                     "in what look like rows. Close or remove it."
                 )
+                if len(used) > _MOST_LIKE_ROWS:
+                    raise QuoteError(fault)
         line += len(used)
         used.clear()
         if fault and faults is not None:

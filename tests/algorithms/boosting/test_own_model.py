@@ -11,11 +11,16 @@ from sklearn import linear_model
 
 from fedpact.algorithms.boosting import own_trees
 from fedpact.algorithms.boosting.edges import columns_from_rows
-from fedpact.algorithms.boosting.own_model import fit_own_model
+from fedpact.algorithms.boosting.growing import pruned
+from fedpact.algorithms.boosting.own_model import fit_own_model, own_model_of
 from fedpact.algorithms.boosting.own_regression import RegressionFit, RegressionRows
 from fedpact.algorithms.boosting.proposals import TREE, Proposer
+from fedpact.data.dataset import Examples
+from fedpact.data.encoder import Encoder
 from fedpact.data.reading import Reading
 from fedpact.data.user_data import load_user_data
+from fedpact.federation.task import TaskSpec
+from fedpact.models.builtin import Builtin
 from fedpact.models.trees.bins import binned
 from fedpact.models.trees.ensemble import Ensemble
 from fedpact.models.trees.links import link_for
@@ -23,9 +28,7 @@ from fedpact.models.trees.links import link_for
 
 def blank_for(encoder, rows, **link_keys):
     link = link_for(encoder.target, **link_keys)
-    return Ensemble.constant(
-        encoder, link, columns_from_rows(encoder, rows.features), link.constant_scores(rows.labels)
-    )
+    return Ensemble.constant(encoder, link, columns_from_rows(encoder, rows), link.constant_scores(rows.labels))
 
 
 def loans(count=400, **more):
@@ -108,3 +111,30 @@ def test_a_column_of_random_words_does_not_weaken_it():
         losses.append(link.losses(own.held_out, link.truths(data.publisher.labels[own.rows])).mean())
     assert any(column.text for column in data.encoder.columns)
     assert losses[1] <= 1.005 * losses[0] < 0.5
+
+
+def test_no_leafs_value_is_fitted_to_a_few_persons():
+    """The side that is dropped joins the other, which must not thereby pass for ten persons."""
+    bins = np.repeat([1, 2, 3, 4], [4, 6, 7, 30]).astype(np.uint8)[None]
+
+    def split(at, left, right):
+        return 0, np.arange(128) <= at, left, right
+
+    root = split(3, split(1, "four", split(2, "six", "seven")), "thirty")
+    _, leaves = pruned(root, lambda node: None if isinstance(node, str) else node, bins, None)
+    assert leaves == [root[2][3], "thirty"]
+
+
+def test_a_lone_gap_has_no_slope_and_no_correlation():
+    data = loans(60, age=[np.nan, *range(20, 79)])
+    model = own_model_of(TaskSpec(data, Builtin("trees", 1, (1, 1)), "auc", "cpu", None, True, 0)).regression
+    assert data.publisher.features[:, 1].sum() == 1
+    assert model.slopes[0, 1] == 0
+    assert not np.array(model.encoder.whitening.directions)[:, 1].any()
+
+
+def test_edges_follow_every_tenth_person():
+    values, persons = np.random.default_rng(0).normal(size=50), np.repeat(np.arange(50, dtype=np.uint64), 12)
+    rows = Examples(values[persons, None], np.zeros(600), None, persons)
+    (column,) = columns_from_rows(Encoder(shape=(1,)), rows)
+    assert len(np.unique(np.diff(column.edges).round(9))) <= 13  # five even stretches, and two steps at each joint

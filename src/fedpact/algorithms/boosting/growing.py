@@ -40,7 +40,10 @@ def pruned(
         is_left = goes_left[bins[column, rows]]
         left_rows, right_rows = rows[is_left], rows[~is_left]
         if min(counts := (count(left_rows), count(right_rows))) < FEWEST_IN_A_LEAF:
-            grow(left if counts[0] > counts[1] else right, rows)
+            if max(counts) < FEWEST_IN_A_LEAF:
+                leaves.append(node)
+            else:
+                grow(*((left, left_rows) if counts[0] > counts[1] else (right, right_rows)))
             return
         place, before = len(columns), len(leaves)
         columns.append(column)

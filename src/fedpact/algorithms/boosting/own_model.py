@@ -11,9 +11,10 @@ from fedpact.algorithms.boosting.growing import FEWEST_IN_A_LEAF
 from fedpact.algorithms.boosting.own_regression import RegressionFit, RegressionRows
 from fedpact.algorithms.boosting.own_trees import TreeRows, TreeSettings
 from fedpact.arrays import Floats, Ints
-from fedpact.data.dataset import Examples
+from fedpact.data.dataset import Examples, common_inputs
 from fedpact.data.encoder import Encoder
 from fedpact.data.partition import folds
+from fedpact.data.whitening import Whitening
 from fedpact.federation.task import TaskSpec
 from fedpact.models.trees.bins import binned
 from fedpact.models.trees.ensemble import Ensemble
@@ -49,8 +50,9 @@ def own_model_of(spec: TaskSpec) -> OwnModel:
     if (key := (rows.fingerprint(), encoder.model_dump_json(), spec.power)) not in _LAST:
         if encoder.centre is None:
             encoder = encoder.refitted(rows.features, rows.labels)
+        inputs = encoder.inputs(rows.features).reshape(len(rows), -1) * common_inputs(rows)
         _LAST.clear()
-        _LAST[key] = fit_own_model(encoder.whitened(rows.features), rows, spec.power)
+        _LAST[key] = fit_own_model(encoder.model_copy(update={"whitening": Whitening.fit(inputs)}), rows, spec.power)
     return _LAST[key]
 
 
@@ -63,7 +65,7 @@ def fit_own_model(
     """
     parts = folds(rows.labels, min(_FOLDS, rows.person_count), np.random.default_rng(1), rows.persons)
     parts = parts[: -(-_ENOUGH_SCORED // len(parts[0]))]
-    columns = like.columns if like else columns_from_rows(encoder, rows.features)
+    columns = like.columns if like else columns_from_rows(encoder, rows)
     candidates = []
     for link in [like.link] if like else links_for(encoder, rows, power):
         start = link.constant_scores(rows.labels)

@@ -10,12 +10,9 @@ from numpy.typing import NDArray
 from scipy import optimize
 
 from fedpact.arrays import Bools, Floats, Ints
-from fedpact.data.dataset import Examples
+from fedpact.data.dataset import Examples, common_inputs
 from fedpact.models.trees.ensemble import Ensemble
 from fedpact.models.trees.links import Logarithm
-
-FEWEST_WITH_A_SLOPE = 5
-"""Persons. The slope of a rarer category would tell their labels."""
 
 _PENALTIES = 10 ** np.arange(1.5, -4.1, -0.75)  # in units of a row's mean square
 
@@ -64,13 +61,10 @@ class RegressionRows:
                 yield slice(end - column.width, end)
 
     def _common_inputs(self) -> Bools:
-        used = np.ones(self._inputs.shape[1], bool)
-        for column in self._blank.columns:
-            for place in range(column.first, column.first + column.categories):
-                having, persons = self._rows.features[:, place] > 0, self._rows.persons
-                used[place] = (
-                    having.sum() if persons is None else len(np.unique(persons[having]))
-                ) >= FEWEST_WITH_A_SLOPE
+        """Most words are rare, so a text keeps all of its features."""
+        used = common_inputs(self._rows)
+        for text in self._texts():
+            used[text] = True
         return used
 
     def _best_penalty(self, used: Bools, folds: Sequence[Ints]) -> RegressionFit:

@@ -62,7 +62,9 @@ class TreeRows:
         terms = []
         for output, root in fit.trees():
             tree, leaves = pruned(root, _splitter(self.blank.columns), self.bins, self.persons)
-            terms.append(Term(tree, np.array([[leaf["leaf_value"] for leaf in leaves]]), output))
+            terms.append(
+                Term(tree, np.array([[leaf.get("leaf_value", leaf.get("internal_value")) for leaf in leaves]]), output)
+            )
         return terms
 
     def matrix(self, rows: Ints) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from fedpact.arrays import Floats, Ints
+from fedpact.arrays import Floats, Ints, row_products
 from fedpact.data.encoder import Encoder
 from fedpact.models.card import ModelCard
 from fedpact.models.trees.bins import MOST_BINS, Binned, BinnedColumn, binned
@@ -74,8 +74,8 @@ class Ensemble:
         return inputs.reshape(len(features), self.slopes.shape[1]).astype(np.float32, copy=False)
 
     def linear_term(self, inputs: NDArray[np.float32]) -> Floats:
-        """With the intercept. A product of matrices would round a row by its place among the others."""
-        return np.einsum("oi,ri->or", self.slopes.astype(np.float32), inputs) + self.intercept[:, None]
+        """With the intercept."""
+        return row_products(inputs, self.slopes.astype(np.float32)).T + self.intercept[:, None]
 
     def scores(self, features: NDArray[Any]) -> Floats:
         """(outputs, rows), on the link's scale."""
