@@ -278,6 +278,8 @@ def sale_of(records):
         (lambda r: r[0]["proof"].update(commitment=r[0]["proof"]["commitment"].replace("20000", "15000")), "committed"),
         (lambda r: r[0]["contract"]["owners"][0]["noise"].update(sigma=0.5), "noise, rows or appraisal"),
         (lambda r: r[0]["contract"].update(by_contribution=0.5), "other rules"),
+        (lambda r: r[0]["contract"].pop("rules"), "other rules"),
+        (lambda r: r[0]["contract"]["owners"][0].pop("ceilings"), "a part of the rounds"),
         (lambda r: r[1].pop("acceptances"), "no signed acceptance"),
         (lambda r: r[0].pop("proof"), "no signed sale"),
         (lambda r: r[2].update(accuracy=0.5), "two histories"),
