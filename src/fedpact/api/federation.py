@@ -268,7 +268,7 @@ def serve(
         scenario: The one that the offer was made from.
         deployment: The folder that `deploy` wrote.
         listen: An address of this machine, as host:port. By default, the deployment's.
-        timeout: The seconds that a round waits for owners.
+        timeout: The seconds that a round waits for owners, or `publisher.answer_within_seconds` if that is more.
         quorum: The share of those asked that must have answered by then.
         progress: Called with the task, the steps done and all steps.
 

@@ -33,6 +33,13 @@ OWNERS_STEPS = OwnersCommands(
     decline="fedpact bid FOLDER --decline",
     join="fedpact join FOLDER --data FILE",
     verify="fedpact verify FOLDER",
+    show_list="fedpact bid FOLDER",
+    pick="--pick 1",
+    costs="--unit-cost 0.5 --fixed-cost 100",
+    leak_price="--leak-price 10",
+    rows="--rows 500",
+    no_noise="--no-noise",
+    accept="--accept",
 )
 
 

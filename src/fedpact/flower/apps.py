@@ -27,6 +27,7 @@ def _serve(grid: Grid, context: Context) -> None:
     config = context.run_config
     folder, limits = Path(str(config["deployment"])), RoundLimits(float(config["timeout"]), float(config["quorum"]))
     runner = deployed_runner(load(str(config["scenario"])), folder, Home.current())
+    limits = limits.as_promised(runner.job.scenario.publisher)
     nodes = Nodes(grid, runner.contract, roster_keys(runner, folder)[1], limits, lambda: None, runner.folder)
     runner.carry_out(on_grid(nodes, runner.folder, Home.current()), write_report)
 

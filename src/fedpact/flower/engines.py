@@ -109,6 +109,7 @@ def serve(
     """Run a deployment's federation behind a SuperLink that is started for it. `report` writes the run's page."""
     runner, out = deployed_runner(scenario, folder, home), folder / RUN
     address, public = roster_keys(runner, folder)
+    limits = limits.as_promised(scenario.publisher)
 
     @contextmanager
     def reach() -> Iterator[Nodes]:

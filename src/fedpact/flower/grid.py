@@ -45,6 +45,7 @@ from fedpact.ledger.records import AT_LIMIT, Attempt, Round
 from fedpact.ledger.statements import STATEMENTS, file_name
 from fedpact.offers.statements import write_results
 from fedpact.privacy.sharing import noise_ratio
+from fedpact.scenario.market import PublisherSection
 
 _LOST = (ErrorCode.MESSAGE_UNAVAILABLE, ErrorCode.REPLY_MESSAGE_UNAVAILABLE, ErrorCode.NODE_UNAVAILABLE)
 _ABSURD = 10  # times the longest honest update. Less than that is for the audits to flag.
@@ -65,6 +66,11 @@ class RoundLimits:
     def __post_init__(self) -> None:
         if not (0 < self.timeout < 1e7 and 0 < self.quorum <= 1):
             raise InputError("Give a timeout of more than 0 seconds, and a quorum above 0 and at most 1.")
+
+    def as_promised(self, publisher: PublisherSection | None) -> "RoundLimits":
+        """A round waits at least as long as the offer says."""
+        promised = publisher.answer_within_seconds if publisher else None
+        return RoundLimits(max(self.timeout, promised or 0), self.quorum)
 
 
 class Nodes(Owners):

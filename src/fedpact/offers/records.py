@@ -81,6 +81,11 @@ class OfferTerms(Record):
     """What owners must run, if the model or the loss is not built in."""
     trends: Annotated[tuple[Trend, ...], Field(max_length=MOST_TRENDS)] = omitted_if(())
     """By these an owner's check tells reversed labels."""
+    ceiling: Annotated[float, Field(gt=0, le=LARGEST)] | None = omitted_if(None)
+    """The most that a list pays for a line, as a multiple of the publisher's guess of its cost."""
+    answer_within_seconds: Annotated[int, Field(ge=1, le=1_000_000)] | None = omitted_if(None)
+    pay_within_days: Annotated[int, Field(ge=0, le=3650)] | None = omitted_if(None)
+    """These two are None where the publisher promises nothing."""
     rules: Rules = omitted_if(1)
 
     @model_validator(mode="after")

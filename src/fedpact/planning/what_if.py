@@ -9,7 +9,7 @@ from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
 
 _LISTS = ("auction", "vcg", "menu")
-_AROUND_A_DEAL, _ABOVE_NO_DEAL = (0.1, 0.3, 1, 3), (1, 3, 10, 30)  # times the value
+_AROUND_A_DEAL, _ABOVE_NO_DEAL = (0.1, 0.3, 1, 3), (1, 3, 10, 100)  # times the value
 _CAP_SHARES = (0.25, 0.5)  # of the plan's pay
 # Each position is a whole plan, so a larger market gets fewer.
 _MOST_OWNERS_FOR_CAPS, _MOST_OWNERS = 10, 200

@@ -198,5 +198,8 @@ def _terms(
         audit_policy=scenario.payments.audit,
         by_contribution=scenario.payments.by_contribution,
         shares_model=scenario.publisher.shares_model,
+        ceiling=lists.rule.ceiling if lists else None,
+        answer_within_seconds=scenario.publisher.answer_within_seconds,
+        pay_within_days=scenario.publisher.pay_within_days,
         rules=RULES,
     )

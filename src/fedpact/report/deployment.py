@@ -63,4 +63,5 @@ def _members(result: Deployment, plan: Plan) -> ReportTable:
     for name, file in result.owners.items():
         line = result.terms[name]
         rows.append([name, line.tier or "–", str(file.parent), f"{line.samples:,}", amount(line.price, plan.currency)])
-    return ReportTable(["Owner", "Tier", "Folder", "Rows", "Pay"], rows, 3)
+    total = ["Total", "", "", "", amount(plan.total_pay, plan.currency)]
+    return ReportTable(["Owner", "Tier", "Folder", "Rows", "Pay"], rows, 3, total)

@@ -42,6 +42,14 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class Panels:
+    """Small pictures side by side. Each is its description and its SVG."""
+
+    caption: str
+    pictures: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
 class Folded:
     """One line, which a reader can open to see the `details`."""
 
@@ -76,7 +84,7 @@ class Sliders:
     outcomes: Callable[[], Outcomes]
 
 
-Block = str | ReportTable | Chart | Folded | Command | Sliders
+Block = str | ReportTable | Chart | Panels | Folded | Command | Sliders
 
 
 @dataclass(frozen=True)

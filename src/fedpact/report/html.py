@@ -12,7 +12,7 @@ from typing import Any
 from fedpact.files import Location, write_whole
 from fedpact.names import visible
 from fedpact.report.charts import STYLE
-from fedpact.report.document import Chart, Command, Document, Folded, ReportTable, Sliders
+from fedpact.report.document import Chart, Command, Document, Folded, Panels, ReportTable, Sliders
 
 
 def render_chart(chart: Chart, kind: str = "svg") -> bytes:
@@ -39,7 +39,9 @@ def render(document: Document) -> str:
     environment.tests["folded"] = lambda block: isinstance(block, Folded)
     environment.tests["command"] = lambda block: isinstance(block, Command)
     environment.tests["sliders"] = lambda block: isinstance(block, Sliders)
-    environment.filters["svg"] = lambda chart: base64.b64encode(visible(render_chart(chart).decode()).encode()).decode()
+    environment.tests["panels"] = lambda block: isinstance(block, Panels)
+    environment.filters["svg"] = lambda chart: render_chart(chart).decode()
+    environment.filters["base64"] = lambda svg: base64.b64encode(visible(svg).encode()).decode()
     environment.policies["json.dumps_function"] = _visible_json
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     script = files(__package__).joinpath("sliders.js").read_text(encoding="utf-8")

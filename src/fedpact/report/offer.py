@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fedpact.algorithms import trains_a_model
-from fedpact.contract import Pay, Quota
+from fedpact.contract import Pay, Quota, SecureTerms
 from fedpact.data.dictionary import DictionaryEntry
 from fedpact.data.persons import protected
 from fedpact.offers.records import Invitation, OfferTerms
 from fedpact.offers.sent import sent_words
+from fedpact.offers.soundness import NO_PROTECTION
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import Shares
-from fedpact.report.document import Block, Document, ReportSection, ReportTable
+from fedpact.report.document import Block, Command, Document, ReportSection, ReportTable
 from fedpact.report.formatting import amount, epsilon, listing, money
 from fedpact.report.html import render
 
@@ -44,6 +45,14 @@ class OwnersCommands:
     decline: str
     join: str
     verify: str
+    show_list: str
+    pick: str
+    """This and the rest are options, with examples of their values."""
+    costs: str
+    leak_price: str
+    rows: str
+    no_noise: str
+    accept: str
 
 
 def row_count(samples: int) -> str:
@@ -63,17 +72,10 @@ def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str, 
     work = "train a model" if _trains_a_model(terms) else f"compute a joint result by “{terms.training.algorithm}”"
     answer = [
         f"{terms.publisher} asks {invitation.name} to help {work}, {pay}. Your rows stay on your machine.",
-        f"The purpose: {terms.purpose}",
+        purpose_words(terms),
         f"A {'yes' if fixed else 'bid'} does not bind you to train. You see your contract first, and training starts "
         "only when you accept it.",
         *([f"Bids close at the end of {terms.closes}, in UTC."] if terms.closes else []),
-    ]
-    steps = [
-        f"1. Check your file. This sends nothing, and writes this page anew from what is signed: {commands.check}",
-        f"2. {'Say yes' if fixed else 'Bid'}, and send back the one file that this writes: {commands.bid}",
-        f"Or say no, and send that file back: {commands.decline}",
-        f"3. Copy what the publisher then sends into this folder. Read and accept your contract: {commands.join}",
-        f"4. At the end, check your statement: {commands.verify}",
     ]
     proof = [
         f"The publisher has signed this offer. Its fingerprint is {fingerprint}. Confirm that with it by telephone.",
@@ -90,11 +92,58 @@ def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str, 
         ReportSection("What runs on your machine", code_words(terms)),
         ReportSection("How pay is set", list(_pricing(terms, invitation))),
         ReportSection("When pay is cut or withheld", list(withholding_words(terms, invitation))),
-        ReportSection("What you get", list(reward_words(terms))),
+        ReportSection("What you get, and when", list(reward_words(terms))),
         ReportSection("What the publisher is bound to", proof),
-        ReportSection("What to do", steps),
+        ReportSection("What to do", list(_steps(terms, invitation, commands))),
     ]
     return Document(f"An offer to {invitation.name}", answer, sections)
+
+
+def purpose_words(terms: OfferTerms) -> str:
+    """The publisher's own, which need be no sentence."""
+    purpose = terms.purpose.strip()
+    return f"The publisher states its purpose as “{purpose}”" + "." * (not purpose.endswith((".", "!", "?")))
+
+
+def _steps(terms: OfferTerms, invitation: Invitation, commands: OwnersCommands) -> Iterator[Block]:
+    """Each command has all the options that this offer needs."""
+    yield "In each command, FOLDER is the folder of this page, and FILE is your data file."
+    yield "1. Check your file. This sends nothing, and writes this page anew from what is signed."
+    yield Command(commands.check)
+    is_appraised, options = terms.appraisal and invitation.appraised, []
+    words = [f"2. {'Say yes' if invitation.agreed else 'Bid'}, and send back the one file that this writes."]
+    if not invitation.agreed:
+        options += [commands.costs, *[commands.leak_price] * bool(terms.tiers)]
+        parts = listing(["one row", "taking part at all", *["each unit of ε"] * bool(terms.tiers)])
+        words.append(f"The costs here are only examples. Put in your own, in {terms.currency}, for {parts}.")
+    if invitation.rows is None:
+        options.append(commands.rows)
+        words.append("Put in about how many rows you have. That number becomes public, so never give the exact one.")
+    if is_appraised and not terms.tiers:
+        options.append(commands.no_noise)
+        words.append(f"With {commands.no_noise} you agree that training adds no noise.")
+    if is_appraised and terms.pins.pretrained:
+        options.append(commands.accept)
+        words.append(f"With {commands.accept} you agree to run the pretrained weights, which the appraisal needs.")
+    yield " ".join(words)
+    yield Command(" ".join([commands.bid, *options]))
+    if terms.mechanism == "menu" and not invitation.agreed:
+        yield (
+            "If you leave the costs out, the publisher sends you a price list. Copy it into this folder, read it, and "
+            "pick a line by its number, or 0 for none."
+        )
+        yield Command(commands.show_list)
+        yield Command(f"{commands.show_list} {commands.pick}")
+    yield "To say no instead, send back the file that this writes."
+    yield Command(commands.decline)
+    is_bare = not terms.tiers or min(map(terms.epsilon, terms.tiers)) > NO_PROTECTION
+    yield (
+        "3. Copy what the publisher then sends into this folder. This shows your contract, and trains once you accept."
+        + f" With {commands.no_noise} you agree to train with no guarantee of privacy." * is_bare
+    )
+    yield Command(commands.join + f" {commands.no_noise}" * is_bare)
+    yield "4. At the end, check your statement."
+    yield Command(commands.verify)
 
 
 def _data(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
@@ -158,7 +207,17 @@ def _protection(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
         f"{unit} exchanged for another. Each ε covers the whole run and any appraisal, at δ = {first.delta:g}. That "
         "is the chance, at most, that it does not hold."
     )
-    yield protection_words(terms, column)
+    yield protection_words(terms, column) + sharing_words(terms.training.secure)
+
+
+def sharing_words(secure: SecureTerms | None) -> str:
+    """What must follow an owner's ε under secure aggregation, with a space before it."""
+    if secure is None:
+        return ""
+    peers = "one of the peers that you confirm helps"
+    if secure.colluders != 1:
+        peers = f"{secure.colluders:,} of the peers that you confirm help"
+    return f" Owners share the noise, so your ε holds only if no more than {peers} the publisher."
 
 
 def protection_words(terms: OfferTerms, person_column: str | None) -> str:
@@ -171,7 +230,9 @@ def protection_words(terms: OfferTerms, person_column: str | None) -> str:
 def code_words(terms: OfferTerms) -> list[str]:
     """All that runs on an owner's rows, beside fedpact itself."""
     pinned = [pin.words for pin in terms.pins.listed]
-    return pinned or ["Only the fedpact that you have installed. No code or pretrained weights come with this offer."]
+    return pinned or [
+        "Only the fedpact that you have installed runs. No code or pretrained weights come with this offer."
+    ]
 
 
 def _best_guess(noise: Noise, releases: Shares) -> str:
@@ -252,6 +313,7 @@ def _pricing(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     span = f"from {sizes[0]:,} to {sizes[-1]:,} rows" if len(sizes) > 1 else f"{sizes[0]:,} rows"
     yield f"A line is a number of rows in a tier. You are offered {len(invitation.lines):,} lines, of {span}."
     yield _PRICES[terms.mechanism] + " Owners are served in turn, as the money is limited." * terms.in_turn
+    yield from ceiling_words(terms)
     yield (
         "The costs that you bid move none of your prices. They only pick the line that leaves you most, or none if no "
         "price covers them. You may refuse any tier."
@@ -268,6 +330,16 @@ def _pricing(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
         yield (
             "Your appraisal, with the rows that you declare, does move your prices: rows that fit poorly are "
             "worth less."
+        )
+
+
+def ceiling_words(terms: OfferTerms) -> Iterator[str]:
+    """The limit on a list's prices, if the offer has one."""
+    if terms.ceiling:
+        yield (
+            f"Each price has a ceiling: {terms.ceiling:.3g} times the publisher's own estimate of what that line costs "
+            "you. It fixed those estimates before the bids, and does not show them. Where your rows are worth more "
+            "to it, the ceiling sets your prices, and a cost above it finds no line."
         )
 
 
@@ -288,6 +360,16 @@ def pay_parts(terms: OfferTerms, pay: Pay) -> Iterator[Block]:
 def withholding_words(terms: OfferTerms, invitation: Invitation) -> Iterator[str]:
     """All that can make the pay less than the price."""
     yield "You are paid for the share of the rounds asked that you give. A late or unusable answer is a missed round."
+    if terms.answer_within_seconds:
+        yield (
+            "An answer is late if it has not arrived when the publisher stops waiting. It waits at least "
+            f"{terms.answer_within_seconds:,} seconds after each request."
+        )
+    else:
+        yield (
+            "An answer is late if it has not arrived when the publisher stops waiting. That is five minutes after "
+            "the request, unless it sets another time. It has promised none, so ask before you accept."
+        )
     if terms.rules > 1 and terms.tiers and not invitation.agreed:
         yield (
             "If you stop at your own limit of ε, or miss more than a tenth of the rounds, you get no more than the "
@@ -299,21 +381,31 @@ def withholding_words(terms: OfferTerms, invitation: Invitation) -> Iterator[str
             f"{terms.by_contribution:.0%} of the pay for data is shared among the owners who take part, by each one's "
             "measured contribution. Your share of that may be nothing."
         )
-    findings = (
-        "more noise than your tier's, empty or repeated answers, far fewer rows than you promised, or a false appraisal"
-    )
+    noise = "noise beyond what your tier requires" if terms.tiers else "noise, of which this offer asks for none"
+    findings = f"{noise}, empty or repeated answers, far fewer rows than you promised, or a false appraisal"
+    required = " The noise that your machine adds by itself is required, and is no such finding." * bool(terms.tiers)
     if terms.audit_policy == "withhold":
+        proof = "that no honest owner could give" if terms.rules > 1 else "of it"
         yield (
-            f"All pay is withheld if an audit flags you for {findings}. Your statement then gives the evidence. "
-            "Data that is just unlike the publisher's withholds nothing."
+            f"All pay is withheld if an audit finds {findings}.{required} That takes evidence {proof}, which your "
+            "statement then shows. Data that is just unlike the publisher's withholds nothing."
         )
     elif terms.audit_policy == "report":
-        yield f"An audit may flag you for {findings}. That withholds no pay."
+        yield f"An audit may flag you for {findings}.{required} A flag withholds no pay."
+
+
+def due_words(terms: OfferTerms) -> str:
+    """When the pay is due, and who makes it."""
+    if (days := terms.pay_within_days) is None:
+        return f"{terms.publisher} makes the payment itself, after the run. The offer names no day by which it is due."
+    when = {0: "on the day that", 1: "within one day after"}.get(days, f"within {days:,} days after")
+    return f"{terms.publisher} makes the payment itself. It is due {when} the run ends."
 
 
 def reward_words(terms: OfferTerms) -> Iterator[str]:
     """What an owner has at the end."""
-    yield f"A signed statement of your pay in {terms.currency} and of your ε. The publisher makes the payment itself."
+    yield f"You get a signed statement of your pay in {terms.currency}{' and of your ε' * bool(terms.tiers)}."
+    yield due_words(terms) + " Agree on one before you accept." * (terms.pay_within_days is None)
     if not terms.shares_model:
         final = f"The final {_product(terms).split()[-1]} is not sent to you."
         if terms.training.secure and terms.training.secure.private_statistics:
@@ -326,4 +418,5 @@ def reward_words(terms: OfferTerms) -> Iterator[str]:
         return
     compared = " Your page compares it with a model of your rows alone." * _trains_a_model(terms)
     rounds = "three quarters of the rounds asked" if terms.rules > 1 else "a round"
-    yield f"The {_product(terms)}, if you give {rounds} and are not flagged.{compared}"
+    flagged = "no audit proves a fault" if terms.rules > 1 else "are not flagged"
+    yield f"You get the {_product(terms)} if you give {rounds} and {flagged}.{compared}"

@@ -36,7 +36,8 @@ def outcome_chart(scenario: Scenario, run: Run) -> Iterator[Chart]:
     if "saved" in scores:
         caption = "The publisher's own model, the joint one and the one that was saved, on the same test rows."
     if value:
-        caption += " The gain is what the lead is worth, less the pay. Its line is the 90% interval."
+        caption += " The gain is what the lead is worth, less the pay."
+    caption += " A black line is the 90% interval of the lead" + " or the gain" * bool(value) + "."
     yield Chart(caption, partial(_draw, run, scores, value), 0.7 + 0.35 * len(scores) + (1.7 if value else 0))
 
 
@@ -50,8 +51,10 @@ def _draw(run: Run, scores: Mapping[str, float], value: float | None, axes: "Axe
     for row, (score, colour) in enumerate(
         zip(scores.values(), (charts.GREY, charts.ORANGE, charts.BLUE), strict=False)
     ):
-        axes.plot([scores["own"], score], [row, row], color=colour, linewidth=1)
-        axes.plot(score, row, "o", color=colour, ms=8)
+        axes.plot(score, row, "o", color=colour, ms=8, zorder=3)
+    assert run.lead
+    row = 1 if run.saved == "alone" else len(scores) - 1  # the model that the lead is of
+    axes.plot([scores["own"] + end for end in (run.lead.low, run.lead.high)], [row, row], "|-", color="black", lw=1.2)
     _name_rows(axes, {name: scored(metric, score) for name, score in scores.items()})
     charts.label_axes(axes, f"Test {METRICS[metric]}", "", "x" * metric.endswith("accuracy"))
 

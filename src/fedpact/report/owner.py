@@ -6,10 +6,11 @@ from dataclasses import replace
 from fedpact.data.persons import rough
 from fedpact.forecast.ensemble_rows import suits_trees
 from fedpact.identity.keys import Peers
+from fedpact.identity.signatures import read_signed
 from fedpact.mechanisms.lists.records import PriceLine
 from fedpact.offers.awards import profit
-from fedpact.offers.folders import OwnerFolder
-from fedpact.offers.records import AwardNotice, OfferTerms, SignedBid
+from fedpact.offers.folders import ACCEPTANCE, OwnerFolder
+from fedpact.offers.records import Acceptance, AwardNotice, OfferTerms, SignedBid
 from fedpact.owner.acceptance import lacks_protection
 from fedpact.owner.bids import BidResult
 from fedpact.owner.dealing import Dealing
@@ -18,7 +19,18 @@ from fedpact.owner.findings import FileCheck
 from fedpact.owner.membership import Membership
 from fedpact.report.document import Document, ReportSection, ReportTable
 from fedpact.report.formatting import amount, epsilon, listing, measure, money
-from fedpact.report.offer import code_words, pay_parts, protection_words, reward_words, row_count, withholding_words
+from fedpact.report.offer import (
+    ceiling_words,
+    code_words,
+    due_words,
+    pay_parts,
+    protection_words,
+    purpose_words,
+    reward_words,
+    row_count,
+    sharing_words,
+    withholding_words,
+)
 from fedpact.report.verdict import with_interval
 
 _HEADINGS = {"error": "Must be mended", "doubt": "Mend, or overrule with `anyway=True`", "note": "Good to know"}
@@ -104,7 +116,7 @@ def _list_section(folder: OwnerFolder, award: AwardNotice) -> Iterator[ReportSec
     if award.price_list and (bid := folder.bid()):
         taken = folder.terms.line_of(award.contract) if award.contract else None
         table = price_table(folder.terms, award.price_list, bid[1], taken)
-        yield ReportSection("Your price list", [table])
+        yield ReportSection("Your price list", [*ceiling_words(folder.terms), table])
 
 
 def contract_document(own: Engagement) -> Document:
@@ -116,9 +128,10 @@ def contract_document(own: Engagement) -> Document:
     assert bid
     answer = [
         f"{terms.publisher} pays {contract.name} {money(line.price, terms.currency)} to take part with "
-        f"{row_count(line.samples)}, for up to {terms.training.planned_rounds:,} rounds, at {own.address}.",
+        f"{row_count(line.samples)}, for up to {terms.training.planned_rounds:,} rounds.",
         *_guarantee(own, terms),
-        f"The purpose: {terms.purpose}",
+        purpose_words(terms),
+        f"Your machine connects to {own.address}.",
     ]
     if (left := profit(bid[1], line)) is not None:
         answer.insert(1, f"After the costs that you bid, that leaves {money(left, terms.currency)}.")
@@ -127,11 +140,15 @@ def contract_document(own: Engagement) -> Document:
         *_list_section(folder, own.award.opened(AwardNotice)),
         ReportSection("What runs on your machine", code_words(terms)),
         ReportSection("The terms", [*parts, *withholding_words(terms, folder.invitation), *reward_words(terms)]),
-        ReportSection("Who has signed", [f"{terms.publisher}, with the fingerprint {folder.publisher_fingerprint}."]),
+        ReportSection("Who has signed", [_signed_words(folder, "contract")]),
     ]
     if own.training.secure:
         sections.append(peers_section(own.listed_peers()))
     return Document(f"Contract of {contract.name}", answer, sections)
+
+
+def _signed_words(folder: OwnerFolder, what: str) -> str:
+    return f"{folder.terms.publisher} has signed this {what}. Its fingerprint is {folder.publisher_fingerprint}."
 
 
 def _guarantee(own: Engagement, terms: OfferTerms) -> Iterator[str]:
@@ -139,6 +156,7 @@ def _guarantee(own: Engagement, terms: OfferTerms) -> Iterator[str]:
         yield (
             f"In the tier “{own.contract.tier}”, you spend at most ε = {epsilon(own.epsilon)} in all, at "
             f"δ = {noise.delta:g}. {protection_words(terms, own.training.person_column)}"
+            + sharing_words(own.training.secure)
         )
         if own.epsilon == own.choices.max_epsilon:
             yield "That is your own limit. Rounds past it are refused, and not paid."
@@ -173,18 +191,29 @@ def peers_section(peers: Peers) -> ReportSection:
 
 def membership_document(result: Membership, folder: OwnerFolder) -> Document:
     """The owner's pay, its ε, and whether the joint model beats its own."""
-    told, award = result.statement, folder.award()
+    told, award, terms = result.statement, folder.award(), folder.terms
+    title = f"Result for {told.name}, from {terms.publisher}"
     if award and not told.samples:
         spent = f"Your appraisal spent ε = {epsilon(result.epsilon)}." if result.epsilon else "You spent no privacy."
-        answer = ["You have no contract, and nothing to train.", *told.why, spent]
-        return Document(f"Result for {told.name}", answer, list(_list_section(folder, award[1])))
-    spent = "with no privacy noise" if result.epsilon is None else f"and spent ε = {epsilon(result.epsilon)}"
-    paid = money(float(told.amount), told.currency)
-    answer = [f"You took part in {result.rounds:,} rounds, {spent}. You are paid {paid}."]
-    statement = [*told.why, *(flag.evidence for flag in told.flags), f"The publisher's ledger ends in {told.head}."]
+        answer = [f"{terms.publisher} gives you no contract, so you train nothing and are paid nothing."]
+        answer += [*_why_out(folder, award[1]), *_dates(folder), spent]
+        reason = ReportSection("What the publisher says of you", [*told.why, _signed_words(folder, "award")])
+        return Document(title, answer, [reason, *_list_section(folder, award[1])])
+    spent = "with no privacy noise." if result.epsilon is None else f"and spent ε = {epsilon(result.epsilon)}."
+    answer = [f"You are paid {money(float(told.amount), told.currency)}."]
+    if told.amount:
+        answer[0] += f" {due_words(terms)}"
+    if told.withheld:
+        answer[0] += f" {money(float(told.withheld), told.currency)} is withheld, as an audit has flagged you."
+    answer.append(f"You took part in {result.rounds:,} rounds, {spent}{sharing_words(terms.training.secure)}")
+    answer += _dates(folder)
+    statement = [*told.why, *(flag.evidence for flag in told.flags)]
+    if told.epsilon is not None and epsilon(told.epsilon) != epsilon(result.epsilon):
+        statement.append(f"It states ε = {epsilon(told.epsilon)}. The figure above is your own account's, and exact.")
+    statement += [_signed_words(folder, "statement"), f"The publisher's ledger ends in {told.head}."]
     sections = [ReportSection("The publisher's statement", statement)]
     if result.lead and result.alone is not None and result.metric:
-        lead, terms = result.lead, folder.terms
+        lead = result.lead
         has_trees = terms.is_boosting or suits_trees(terms.dictionary.encoder)
         yours = "the best of tuned trees, a regression and their blend" if has_trees else "a tuned regression"
         verdict = "beats" if lead.low > 0 else "is worse than" if lead.high < 0 else "is about as good as"
@@ -198,10 +227,38 @@ def membership_document(result: Membership, folder: OwnerFolder) -> Document:
         ]
         sections.append(ReportSection("Beside a model of your rows alone", words))
     if award:
-        sections += [replace(section, in_terminal=False) for section in _list_section(folder, award[1])]
+        sections += [replace(section, in_terminal=False, folded=True) for section in _list_section(folder, award[1])]
     if result.estimates:
         rows = [[name, f"{value:,.6g}"] for name, value in result.estimates.items()]
         sections.insert(0, ReportSection("The joint result", [ReportTable(["Estimate", "Value"], rows)]))
     elif result.model and result.metric:
         answer.append(f"The model is in {result.model.name}. Load it in Python with load_model.")
-    return Document(f"Result for {told.name}", answer, sections)
+    return Document(title, answer, sections)
+
+
+def _dates(folder: OwnerFolder) -> Iterator[str]:
+    """Those that the owner has signed. A statement carries none."""
+    if not (bid := folder.bid()):
+        return
+    words = f"You answered the offer on {bid[1].time.date()}"
+    if (path := folder.path / ACCEPTANCE).is_file():
+        words += f", and accepted your contract on {read_signed(path, Acceptance, bid[0].key)[1].time.date()}"
+    yield f"{words} (UTC)."
+
+
+def _why_out(folder: OwnerFolder, award: AwardNotice) -> Iterator[str]:
+    """In the owner's own figures, where its list shows the reason."""
+    if not (bid := folder.bid()):
+        return
+    currency = folder.terms.currency
+    left = [(found, line) for line in award.price_list if (found := profit(bid[1], line)) is not None]
+    if not left:
+        return
+    best, line = max(left, key=lambda pair: pair[0])
+    if best < 0:
+        tier = f" in the tier “{line.tier}”" if line.tier else ""
+        yield (
+            f"The costs that you bid are above every price on your list. The nearest line is "
+            f"{row_count(line.samples)}{tier}. It costs you {money(line.price - best, currency)} and would pay "
+            f"{money(line.price, currency)}, so you would lose {money(-best, currency)}."
+        )
