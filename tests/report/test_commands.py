@@ -35,6 +35,7 @@ def text_of(markup):
 
 def commands_in(path):
     page = path.read_text(encoding="utf-8")
+    assert "`" not in text_of(page.split("<body>")[1])  # a name that only Python knows
     found = [text_of(code) for code in re.findall("<code>(.*?)</code>", page)]
     names = "|".join(name for name in fedpact.__all__ if name.islower())
     assert len(re.findall(rf"fedpact (?:{names})\b", text_of(page))) == len(found)
@@ -81,7 +82,13 @@ def test_every_printed_command_works(tmp_path, monkeypatch, kind):
     sale.train()
     type_(join)
     type_(verify)
-    assert typed >= set(printed) and commands_in(sale.of("North") / "contract.html") == []
+    assert typed >= set(printed)
+    on_contract = commands_in(sale.of("North") / "contract.html")
+    assert len(on_contract) == (kind == "agreed")
+    for command in on_contract:
+        with sale.as_owner("South"):
+            heard = fedpact.keys().fingerprint
+        type_(command.replace("NAME=FINGERPRINT", f"South={heard}"))
 
 
 def test_the_pages_say_what_binds_the_pay(tmp_path):
@@ -97,7 +104,7 @@ def test_the_pages_say_what_binds_the_pay(tmp_path):
     for page in (offer, contract):
         assert all(part in page for part in (f"{ceiling:g} times", "at least 900 seconds", "within 30 days"))
     folder = OwnerFolder.at(sale.of("North"))
-    day = folder.bid()[1].time.date()
+    day = folder.bid()[1].time.strftime("%d %B %Y").lstrip("0")
     assert all(part in result for part in ("from Harbour", f"offer on {day}", "accepted your", "within 30 days"))
     price = f"{told['North'].statement.amount:,.2f} USD"
     assert price in contract and price in result

@@ -33,6 +33,7 @@ OWNERS_STEPS = OwnersCommands(
     decline="fedpact bid FOLDER --decline",
     join="fedpact join FOLDER --data FILE",
     verify="fedpact verify FOLDER",
+    confirm_peer='fedpact peers FOLDER --confirm "NAME=FINGERPRINT"',
     show_list="fedpact bid FOLDER",
     pick="--pick 1",
     costs="--unit-cost 0.5 --fixed-cost 100",
@@ -86,7 +87,7 @@ def _ask(own: Engagement, dealing: Dealing, accept: bool | Callable[[], bool], a
         if finding.kind == "changed":
             warn(finding.message)
     dealing.keep()
-    page = hand_out(dealing.received.path / CONTRACT_PAGE, render(contract_document(own)).encode())
+    page = hand_out(dealing.received.path / CONTRACT_PAGE, render(contract_document(own, OWNERS_STEPS)).encode())
     if not (accept() if callable(accept) else accept):
         raise InputError(f"You have not accepted, and nothing was sent. Read {page}, and give `accept=True`.")
     acceptance.refuse_unless_acceptable(own, no_noise=no_noise)

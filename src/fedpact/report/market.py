@@ -45,7 +45,7 @@ def profits(plan: Plan) -> dict[str, tuple[float, float | None]]:
 
 def pay_chart(plan: Plan) -> Iterator[Chart]:
     """Each bar is an owner's pay. A loss is the part of its costs that lies beyond that."""
-    costed = {name: (pay, left) for name, (pay, left) in profits(plan).items() if left is not None}
+    costed = {name: (pay, round(left, 6)) for name, (pay, left) in profits(plan).items() if left is not None}
     parts = {
         "covers its costs": [pay - max(left, 0) for pay, left in costed.values()],
         "its profit": [max(left, 0) for _, left in costed.values()],
@@ -57,7 +57,10 @@ def pay_chart(plan: Plan) -> Iterator[Chart]:
         charts.stacked_bars(axes, list(costed), parts, f"Pay and costs ({plan.currency})", colours)
 
     if costed:
-        yield Chart("Costs are for data, for taking part and for privacy.", draw, charts.bars_height(len(costed)))
+        some = f" These are the {charts.MOST_BARS} owners who are paid most." * (len(costed) > charts.MOST_BARS)
+        yield Chart(
+            f"Costs are for data, for taking part and for privacy.{some}", draw, charts.bars_height(len(costed))
+        )
 
 
 def outsiders(market: MarketPlan) -> Iterator[Folded]:

@@ -45,6 +45,7 @@ class OwnersCommands:
     decline: str
     join: str
     verify: str
+    confirm_peer: str
     show_list: str
     pick: str
     """This and the rest are options, with examples of their values."""
@@ -231,7 +232,8 @@ def code_words(terms: OfferTerms) -> list[str]:
     """All that runs on an owner's rows, beside fedpact itself."""
     pinned = [pin.words for pin in terms.pins.listed]
     return pinned or [
-        "Only the fedpact that you have installed runs. No code or pretrained weights come with this offer."
+        "Your machine runs only the fedpact that you have installed. No code or pretrained weights come with this "
+        "offer."
     ]
 
 
@@ -310,7 +312,7 @@ def _pricing(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
         yield "You say yes or no, and need not state your costs. No other owner's answer changes these terms."
         return
     sizes = sorted({samples for samples, _ in invitation.lines})
-    span = f"from {sizes[0]:,} to {sizes[-1]:,} rows" if len(sizes) > 1 else f"{sizes[0]:,} rows"
+    span = f"{sizes[0]:,} to {sizes[-1]:,} rows" if len(sizes) > 1 else f"{sizes[0]:,} rows"
     yield f"A line is a number of rows in a tier. You are offered {len(invitation.lines):,} lines, of {span}."
     yield _PRICES[terms.mechanism] + " Owners are served in turn, as the money is limited." * terms.in_turn
     yield from ceiling_words(terms)
@@ -338,8 +340,8 @@ def ceiling_words(terms: OfferTerms) -> Iterator[str]:
     if terms.ceiling:
         yield (
             f"Each price has a ceiling: {terms.ceiling:.3g} times the publisher's own estimate of what that line costs "
-            "you. It fixed those estimates before the bids, and does not show them. Where your rows are worth more "
-            "to it, the ceiling sets your prices, and a cost above it finds no line."
+            "you. The estimates were fixed before the bids, and are not shown. Where your rows are worth more than "
+            "that to the publisher, the ceiling sets your prices."
         )
 
 
@@ -383,12 +385,14 @@ def withholding_words(terms: OfferTerms, invitation: Invitation) -> Iterator[str
         )
     noise = "noise beyond what your tier requires" if terms.tiers else "noise, of which this offer asks for none"
     findings = f"{noise}, empty or repeated answers, far fewer rows than you promised, or a false appraisal"
-    required = " The noise that your machine adds by itself is required, and is no such finding." * bool(terms.tiers)
+    required = " The noise that your machine adds by itself is required, and never counts against you." * bool(
+        terms.tiers
+    )
     if terms.audit_policy == "withhold":
-        proof = "that no honest owner could give" if terms.rules > 1 else "of it"
+        proof = "must be such as no honest owner could give, and is" if terms.rules > 1 else "is"
         yield (
-            f"All pay is withheld if an audit finds {findings}.{required} That takes evidence {proof}, which your "
-            "statement then shows. Data that is just unlike the publisher's withholds nothing."
+            f"All pay is withheld if an audit finds {findings}. The evidence {proof} shown in your statement. Data "
+            f"that is just unlike the publisher's withholds nothing.{required}"
         )
     elif terms.audit_policy == "report":
         yield f"An audit may flag you for {findings}.{required} A flag withholds no pay."

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 
+from fedpact.contract import OwnerContract
 from fedpact.data.persons import rough
 from fedpact.forecast.ensemble_rows import suits_trees
 from fedpact.identity.keys import Peers
@@ -17,9 +19,10 @@ from fedpact.owner.dealing import Dealing
 from fedpact.owner.engagement import Engagement
 from fedpact.owner.findings import FileCheck
 from fedpact.owner.membership import Membership
-from fedpact.report.document import Document, ReportSection, ReportTable
-from fedpact.report.formatting import amount, epsilon, listing, measure, money
+from fedpact.report.document import Block, Command, Document, ReportSection, ReportTable
+from fedpact.report.formatting import amount, epsilon, listing, measure, money, percent
 from fedpact.report.offer import (
+    OwnersCommands,
     ceiling_words,
     code_words,
     due_words,
@@ -119,8 +122,8 @@ def _list_section(folder: OwnerFolder, award: AwardNotice) -> Iterator[ReportSec
         yield ReportSection("Your price list", [*ceiling_words(folder.terms), table])
 
 
-def contract_document(own: Engagement) -> Document:
-    """What the owner is asked to accept. Its client is held to the same figures."""
+def contract_document(own: Engagement, commands: OwnersCommands | None = None) -> Document:
+    """What the owner is asked to accept. Its client is held to the same figures. A page spells out the `commands`."""
     assert own.dealing
     assert own.award
     folder, contract = own.dealing.kept, own.contract
@@ -129,7 +132,7 @@ def contract_document(own: Engagement) -> Document:
     answer = [
         f"{terms.publisher} pays {contract.name} {money(line.price, terms.currency)} to take part with "
         f"{row_count(line.samples)}, for up to {terms.training.planned_rounds:,} rounds.",
-        *_guarantee(own, terms),
+        *_guarantee(own, terms, commands.no_noise if commands else "`no_noise=True`"),
         purpose_words(terms),
         f"Your machine connects to {own.address}.",
     ]
@@ -140,18 +143,30 @@ def contract_document(own: Engagement) -> Document:
         *_list_section(folder, own.award.opened(AwardNotice)),
         ReportSection("What runs on your machine", code_words(terms)),
         ReportSection("The terms", [*parts, *withholding_words(terms, folder.invitation), *reward_words(terms)]),
+        *_part_section(contract, terms),
         ReportSection("Who has signed", [_signed_words(folder, "contract")]),
     ]
     if own.training.secure:
-        sections.append(peers_section(own.listed_peers()))
+        sections.append(peers_section(own.listed_peers(), commands))
     return Document(f"Contract of {contract.name}", answer, sections)
+
+
+def _part_section(contract: OwnerContract, terms: OfferTerms) -> Iterator[ReportSection]:
+    """The offer's rule for stopping early, in this contract's figures."""
+    if contract.ceilings is None:
+        return
+    words = "If you stop at your own limit, or miss more than a tenth of the rounds, "
+    rows = [[percent(most.share), amount(terms.major(most.pay), terms.currency)] for most in contract.ceilings]
+    table = ReportTable(["If you give at least this share", f"You get at most ({terms.currency})"], rows)
+    blocks: list[Block] = [f"{words}these limits hold. A smaller share earns nothing.", table]
+    yield ReportSection("If you give only a part", blocks if rows else [f"{words}you are paid nothing."])
 
 
 def _signed_words(folder: OwnerFolder, what: str) -> str:
     return f"{folder.terms.publisher} has signed this {what}. Its fingerprint is {folder.publisher_fingerprint}."
 
 
-def _guarantee(own: Engagement, terms: OfferTerms) -> Iterator[str]:
+def _guarantee(own: Engagement, terms: OfferTerms, consent: str) -> Iterator[str]:
     if noise := own.contract.noise:
         yield (
             f"In the tier “{own.contract.tier}”, you spend at most ε = {epsilon(own.epsilon)} in all, at "
@@ -163,10 +178,10 @@ def _guarantee(own: Engagement, terms: OfferTerms) -> Iterator[str]:
     else:
         yield "No noise is added."
     if lacks_protection(own):
-        yield "The publisher may work out your rows from what you send. To accept that, give `no_noise=True`."
+        yield f"The publisher may work out your rows from what you send. To accept that, give {consent}."
 
 
-def peers_section(peers: Peers) -> ReportSection:
+def peers_section(peers: Peers, commands: OwnersCommands | None = None) -> ReportSection:
     """Who is confirmed, and what the others cost."""
     tables = [
         ReportTable([heading, "Fingerprint"], rows, 2)
@@ -175,17 +190,19 @@ def peers_section(peers: Peers) -> ReportSection:
     ]
     if peers.noise_share is None:
         return ReportSection("The peers that an earlier release listed", tables)
-    words = [
+    words: list[Block] = [
         f"You add {peers.noise_share:.0%} of the variance of the noise that you would add alone. Your ε holds if no "
         f"more than {peers.colluders:,} of the peers that you have confirmed help the publisher."
     ]
     if not all(peer.confirmed for peer in peers.peers):
+        where = "this command, with that peer's name" if commands else "`peers()` as `confirm=`"
         words.append(
             "A peer that you have not confirmed may be the publisher, so you add its noise too. That costs you no "
             f"privacy, but makes the result worse. With all confirmed you would add {peers.least_noise_share:.0%}. "
             "Have each read out its fingerprint by a route that does not pass the publisher, and give what you hear "
-            "to `peers()` as `confirm=`."
+            f"to {where}."
         )
+        words += [Command(commands.confirm_peer)] if commands else []
     return ReportSection("With whom you share your noise", [*tables, *words])
 
 
@@ -196,8 +213,9 @@ def membership_document(result: Membership, folder: OwnerFolder) -> Document:
     if award and not told.samples:
         spent = f"Your appraisal spent ε = {epsilon(result.epsilon)}." if result.epsilon else "You spent no privacy."
         answer = [f"{terms.publisher} gives you no contract, so you train nothing and are paid nothing."]
-        answer += [*_why_out(folder, award[1]), *_dates(folder), spent]
-        reason = ReportSection("What the publisher says of you", [*told.why, _signed_words(folder, "award")])
+        stated, in_figures = f"Of {told.name}, the award says: “{' '.join(told.why)}”", list(_why_out(folder, award[1]))
+        answer += [*(in_figures or [stated]), *_dates(folder), spent]
+        reason = ReportSection("The publisher's award", [*[stated] * bool(in_figures), _signed_words(folder, "award")])
         return Document(title, answer, [reason, *_list_section(folder, award[1])])
     spent = "with no privacy noise." if result.epsilon is None else f"and spent ε = {epsilon(result.epsilon)}."
     answer = [f"You are paid {money(float(told.amount), told.currency)}."]
@@ -240,10 +258,14 @@ def _dates(folder: OwnerFolder) -> Iterator[str]:
     """Those that the owner has signed. A statement carries none."""
     if not (bid := folder.bid()):
         return
-    words = f"You answered the offer on {bid[1].time.date()}"
+    words = f"You answered the offer on {_day(bid[1].time)}"
     if (path := folder.path / ACCEPTANCE).is_file():
-        words += f", and accepted your contract on {read_signed(path, Acceptance, bid[0].key)[1].time.date()}"
+        words += f", and accepted your contract on {_day(read_signed(path, Acceptance, bid[0].key)[1].time)}"
     yield f"{words} (UTC)."
+
+
+def _day(time: datetime) -> str:
+    return f"{time.day} {time:%B %Y}"
 
 
 def _why_out(folder: OwnerFolder, award: AwardNotice) -> Iterator[str]:

@@ -144,7 +144,7 @@ def _aggregation(privacy: PrivacyPlan, metric: str) -> Iterator[str]:
         yield f"The publisher sees only sums{apart}.{sharing_condition(secure)}"
     elif (prospect := privacy.if_secure) and prospect.noise < 1:
         words = f'At the same ε, privacy.aggregation = "secure" would cut the noise by {1 - prospect.noise:.0%}'
-        if prospect.accuracy is not None:
+        if prospect.accuracy is not None and float(points(metric, prospect.accuracy)):
             words += f", and add {points(metric, prospect.accuracy)}{' points' * metric.endswith('accuracy')}"
         yield f"{words}." + _ONE_STEP * prospect.needs_one_step
 

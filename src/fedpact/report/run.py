@@ -36,6 +36,8 @@ def run_document(scenario: Scenario, run: Run) -> Document:
     """Whether it paid, whom to pay and what that bought. Then the rest of what happened, and last the plan."""
     plan = run.plan
     answer = [*outcome_words(scenario, run), *_whom_to_pay(run), *_what_came_of_it(run), *_who_trained(scenario, run)]
+    if run.lead is None and run.accuracy is not None:
+        answer.insert(0, "Whether federating paid is not known, as there is no score of going alone to compare with.")
     if not plan.privacy:
         answer.append("No noise was added, so this run gives no privacy guarantee.")
     first = [_payouts(run), *flag_sections(run.flags, run.withheld, plan.currency), *_what_was_bought(scenario, run)]
@@ -262,5 +264,6 @@ def _payouts(run: Run) -> ReportSection:
         "Amounts are rounded so that they add up exactly, which can move the last digit. They are in payouts.csv, and "
         f"anyone with the run's folder can verify them. The ledger ends in {run.head}."
     )
-    blocks: list[Block] = [table, *[condition.strip()] * bool(condition), *folded, proof]
+    words = f"A tier's ε is a limit, and what was spent can be less.{condition}"
+    blocks: list[Block] = [table, *[words] * bool(spent), *folded, proof]
     return ReportSection("What each owner is paid", blocks)

@@ -14,14 +14,17 @@ _VERDICTS = {"federate": "Federate", "go-alone": "Go alone", "unclear": "Unclear
 def what_if_section(what_if: WhatIf) -> ReportSection:
     """Only a page has it, as it takes several plans."""
     plan = what_if.plan
-    step = "One point" if plan.metric.endswith("accuracy") else "0.01"
     words = "Each of these is a whole plan, made for another value or cap."
     if len(what_if.caps) > 1:
         words += " Where the plan for a lower cap gains more, that one is shown, as it keeps to the higher cap too."
     if plan.alone is None:
         words += " Nothing is known of going alone, so gains count from a score of zero."
-    sliders = Sliders(f"{step} of {METRICS[plan.metric]} is worth", partial(_outcomes, what_if))
+    sliders = Sliders(f"{_step(plan)} of {METRICS[plan.metric]} is worth", partial(_outcomes, what_if))
     return ReportSection("What if", [words, sliders], in_terminal=False)
+
+
+def _step(plan: Plan) -> str:
+    return "One point" if plan.metric.endswith("accuracy") else "0.01"
 
 
 def _outcomes(what_if: WhatIf) -> Outcomes:
@@ -39,7 +42,7 @@ def _outcomes(what_if: WhatIf) -> Outcomes:
         for value, row in zip(what_if.values, grid, strict=True)
         for cap, variant in zip(what_if.caps, row, strict=True)
     ]
-    headers = ["Worth", "Cap", "Verdict", f"Pay ({currency})", "Gain", "90% interval"]
+    headers = [f"{_step(what_if.plan)} is worth", "Cap", "Verdict", f"Pay ({currency})", "Gain", "90% interval"]
     columns = len(headers) - all(row[-1] == "–" for row in rows)
     return Outcomes(
         values=values,
