@@ -9,7 +9,8 @@ from helpers import small
 from sklearn.datasets import load_breast_cancer
 
 import fedpact
-from fedpact.data.dictionary import input_entries
+from fedpact.data.comparison import number_differences
+from fedpact.data.dictionary import DictionaryEntry, input_entries
 from fedpact.data.new_rows import check_new_arrays, read_new_rows
 from fedpact.data.reading import Reading
 from fedpact.data.user_data import load_user_data
@@ -128,3 +129,10 @@ def test_new_rows_show_their_own_order_of_day_and_month():
     for form in ("%m/%d/%Y", "%d/%m/%Y"):
         found = read_new_rows(rows.assign(day=days.strftime(form)), encoder)
         assert found[:, 0].tolist() == (days - pd.Timestamp(0)).days.tolist()
+
+
+@pytest.mark.parametrize("ones", [0, 3])
+def test_a_count_that_is_seldom_above_zero_is_in_no_other_unit(ones):
+    entry = DictionaryEntry.of_numbers("claims", np.repeat([0.0, 1.0], [300 - ones, ones]))
+    new = np.append(np.zeros(3000), [1] * 15 + [2, 3, 4, 5, 7])
+    assert "clear" not in [found.weight for found in number_differences(entry, new)]

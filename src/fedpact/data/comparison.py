@@ -153,6 +153,8 @@ def number_differences(entry: DictionaryEntry, values: Floats, fewest: int = 3) 
     if entry.usual is None or len(rows) < max(1, fewest):
         return
     known, (low, high) = values[rows].astype(float), entry.usual
+    if low == high == 0 and np.count_nonzero(known) <= 0.3 * len(known) + 2:  # zeros show no unit, and others are rare
+        return
     outside, sizes = (known < low) | (known > high), np.sort(np.abs(known[known != 0]))
     size = float(sizes[len(sizes) // 2]) if len(sizes) >= max(1, fewest) else 0.0
     ratio = min(max(size / _size_of(entry), 1e-300), 1e300) if size else 1.0

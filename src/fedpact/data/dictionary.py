@@ -44,7 +44,7 @@ class DictionaryEntry(Record):
         known = values[np.isfinite(values)].astype(float)
         if not len(known):
             return cls(name=name, missing=1)
-        low, high = np.quantile(known, [0.01, 0.99])
+        low, high = np.quantile(known, 0.01, method="lower"), np.quantile(known, 0.99, method="higher")
         step = 10 ** (np.floor(np.log10(high - low or abs(high) or 1)) - 1)
         usual = [float(f"{end * step:.10g}") for end in (np.floor(low / step), np.ceil(high / step))]
         facts: dict[str, Any] = {"usual": usual, "missing": round(1 - len(known) / values.size, 2)}
