@@ -54,7 +54,7 @@ def test_a_go_alone_names_the_value_that_changes_it(tmp_path):
     plan = fedpact.plan(fedpact.load(DIGITS, {"publisher.value": 300}))
     assert (plan.verdict, plan.total_pay, plan.lift.accuracy) == ("go-alone", 0, 0)
     value = float(re.search(r"value of about ([\d,]+)", plan.advice[0])[1].replace(",", ""))
-    assert fedpact.plan(fedpact.load(DIGITS, {"publisher.value": 1.1 * value})).verdict == "unclear"
+    assert fedpact.plan(fedpact.load(DIGITS, {"publisher.value": value})).verdict == "unclear"
     assert fedpact.plan(fedpact.load(DIGITS, {"publisher.value": value / 2})).verdict == "go-alone"
     refused = cli("run", DIGITS, "--set", "publisher.value=300", "--out", tmp_path)
     assert (refused.exit_code, "begin to pay" in " ".join(refused.stderr.split())) == (1, True)
@@ -64,7 +64,7 @@ def test_an_unclear_verdict_names_the_value_that_settles_it():
     plan = fedpact.plan(fedpact.load(DIGITS, {"publisher.value": 30_000}))
     assert (plan.verdict, plan.gain.low < 0 < plan.gain.amount) == ("unclear", True)
     value = float(re.search(r"value of ([\d,]+)", plan.advice[0])[1].replace(",", ""))
-    assert fedpact.plan(fedpact.load(DIGITS, {"publisher.value": 1.2 * value})).verdict == "federate"
+    assert fedpact.plan(fedpact.load(DIGITS, {"publisher.value": value})).verdict == "federate"
 
 
 def test_goals_are_not_bought_at_a_loss():

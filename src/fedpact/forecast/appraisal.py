@@ -48,17 +48,21 @@ class AppraisalQuery(Record):
     cells: CellsQuery | None = omitted_if(None)
 
     @classmethod
-    def fit(cls, data: Dataset, rows: Examples, penalty: float) -> "AppraisalQuery":
-        """The query whose model is fitted to these `rows`, which are some of the publisher's."""
+    def fit(cls, data: Dataset, rows: Examples, penalty: float, *, whitens: bool) -> "AppraisalQuery":
+        """The query whose model is fitted to these `rows`, which are some of the publisher's.
+
+        A whitening that is fitted to a table's many rare words or categories would make alike rows look far.
+        """
         encoder, target, inputs = data.encoder, data.encoder.target, _inputs(data.encoder, rows)
         # With classes weighted alike, the model says something of a rare one too.
         weights = target.balancing_weights(rows.labels)
         slopes, biases = next(ridge_fits(target, inputs, target.encode(rows.labels), [penalty], weights))
+        plain = Whitening(directions=[[0] * inputs.shape[1]], shrink=[0], gain=1)
         return cls(
             encoder=encoder,
             slopes=slopes.tolist(),
             biases=biases.tolist(),
-            whitening=Whitening.fit(inputs * common_inputs(rows)),
+            whitening=Whitening.fit(inputs * common_inputs(rows)) if whitens else plain,
             output_cuts=target.cuts(inputs @ slopes[0] + biases[0]),
             label_cuts=target.cuts(data.publisher.labels),
         )
@@ -137,13 +141,14 @@ def appraisal_query(
     predicted, lengths = np.zeros(len(rows), dtype=np.int64), np.zeros(len(rows))
     outputs = np.zeros((len(rows), data.encoder.outputs))
     for fold in folds(rows.labels, 5, np.random.default_rng(4), rows.persons):
-        fitted = AppraisalQuery.fit(data, rows.without(fold), penalty)
+        fitted = AppraisalQuery.fit(data, rows.without(fold), penalty, whitens=not with_cells)
         outputs[fold], lengths[fold] = fitted.read(rows.take(fold))
         predicted[fold] = fitted.predicted(outputs[fold])
     usual = tuple(np.quantile(lengths, [OUTSIDE / 2, 1 - OUTSIDE / 2]).tolist())
     residuals = _residuals(data.encoder.target, rows, outputs)
     cells = CellsQuery.fit(data.encoder, rows, outputs, residuals) if with_cells else None
-    query = AppraisalQuery.fit(data, rows, penalty).model_copy(update={"usual_lengths": usual, "cells": cells})
+    query = AppraisalQuery.fit(data, rows, penalty, whitens=not with_cells)
+    query = query.model_copy(update={"usual_lengths": usual, "cells": cells})
     strata, count = data.strata(rows.labels), query.strata
     agrees: Bools = predicted == strata
     weights, persons = _weights(rows), rows.person_count

@@ -11,7 +11,7 @@ from fedpact.forecast.versioned.lift import LiftCurve, LiftFormula
 from fedpact.scores import Z90, ScoreInterval
 
 _SURE_SIGNAL = 0.9
-_IF_UNLIKE = 1.1  # of the lift: what owners at other sites take from it, but for one time in ten
+_IF_UNLIKE = 1.1  # of the lift: what owners at other sites take from it, but for about one time in ten
 
 
 def lift_interval(
@@ -41,11 +41,11 @@ def _by_boosting(
     lift, way = signal * gap * closed - harm - behind, max(0.0, closed)
     added, lost = gap * way, harm / (signal * gap * way) if harm else 0.0
     # Where the owners bring little, their noise may undo as much as they add. Another kind of model differs more.
-    luck = math.hypot(0.7 * gap * (1 - way) ** 3, 0.3 * math.sqrt(gap / curve.test_rows), 1 / curve.test_rows, behind)
-    by_size = max(0.55, _IF_UNLIKE * unknown) * added * (1 - lost)
-    low = lift - math.hypot(by_size, luck, 0.8 * added * math.sqrt(lost))
+    luck = math.hypot(0.28 * gap * (1 - way) ** 3, 0.3 * math.sqrt(gap / curve.test_rows), 1 / curve.test_rows, behind)
+    by_size = max(0.5, _IF_UNLIKE * unknown) * added * (1 - lost)
+    low = lift - math.hypot(by_size, luck, 0.75 * added * math.sqrt(lost))
     # A gap is larger than it looks where the publisher's own score was lucky.
-    above = math.hypot(1.1 * added, 1.15 * way * rows.best.error) * (1 - lost) ** 0.25
+    above = math.hypot(1.1 * added, 1.2 * way * rows.best.error) * (1 - lost) ** 0.25
     high = lift + (1 - signal) * added + math.hypot(above, 0.7 * luck)
     low = min(low, 0 if signal < _SURE_SIGNAL else np.inf)
     return ScoreInterval(accuracy=lift, low=low, high=min(high, max(lift, 1 - rows.alone.low)))

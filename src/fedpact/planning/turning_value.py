@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fedpact.planning.results import Plan
 from fedpact.planning.verdict import HIGHER_VALUE
 
-_MARGINS = (1.1, 1.5, 2.5)  # over what the last plan would have needed
+_MARGINS = (1.2, 1.4, 2.5)  # over what the last plan would have needed
 
 
 def with_turning_value(plan: Plan, value: float, break_even: float | None, plan_at: Callable[[float], Plan]) -> Plan:
@@ -23,7 +23,7 @@ def with_turning_value(plan: Plan, value: float, break_even: float | None, plan_
         if is_unclear and tried.verdict == "federate":
             words = [f"It would be clear at a publisher.value of {value:,.0f}."]
             break
-        if not is_unclear and tried.verdict != "go-alone":
+        if not is_unclear and tried.verdict != "go-alone" and not (tried.market and tried.market.no_deal):
             words = [f"A federation would begin to pay at a publisher.value of about {value:,.0f}."]
             break
         needed = _to_be_clear(tried) if is_unclear else value
