@@ -12,6 +12,7 @@ from sales import Lenders, loans
 import fedpact
 from fedpact.flower.grid import RoundLimits
 from fedpact.offers.folders import OwnerFolder
+from fedpact.publisher.offer import _terms
 
 pytestmark = pytest.mark.slow
 OWNERS = ("North", "South")
@@ -115,3 +116,14 @@ def test_the_pages_say_what_binds_the_pay(tmp_path):
     assert f"you would lose {least:,.2f} USD" in told["East"].report.read_text(encoding="utf-8")
     waits = [RoundLimits(seconds, 0.5).as_promised(sale.scenario.publisher).timeout for seconds in (300, 1000)]
     assert waits == [900, 1000]
+
+
+def test_an_offer_that_names_another_ceiling_fails_verify(tmp_path, monkeypatch):
+    def overstated(*arguments):
+        return _terms(*arguments).model_copy(update={"ceiling": 9.0})
+
+    monkeypatch.setattr("fedpact.publisher.offer._terms", overstated)
+    sale = Lenders(tmp_path, **{"training.model": "linear", "market.uncertainty": 0, "market.appraisal": None})
+    sale.award()
+    (problem,) = fedpact.verify(sale.train().folder).problems
+    assert "another ceiling" in problem

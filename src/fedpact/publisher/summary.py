@@ -17,6 +17,10 @@ from fedpact.publisher.results import OwnerResult, Run
 from fedpact.publisher.run_folder import PAYOUTS
 from fedpact.scenario import Scenario
 
+NO_GUARANTEE = (
+    "This simulation has a stated seed or imagined owners, so it guarantees no privacy. Each ε is what a real "
+    "owner would spend."
+)
 _MOST_NAMED = 10
 _FROM_THE_OUTCOME = (
     "accuracy",
@@ -127,10 +131,7 @@ def _owner_notes(contract: Contract, rounds: Sequence[Round], settled: Settlemen
         yield f"The ledger has {len(missed) - _MOST_NAMED:,} more such cases."
     training = contract.training
     if contract.repeatable:
-        yield (
-            "This simulation has a stated seed or imagined owners, so it guarantees no privacy. Each ε is what a real "
-            "owner would spend."
-        )
+        yield NO_GUARANTEE
     asked = Counter(owner for round_ in rounds for owner in round_.asked)
     counts = [spent.total() for spent in settled.spent] if training.has_one_release_a_round else asked.values()
     stopped = sum(count == training.planned_rounds for count in counts)

@@ -5,14 +5,18 @@ import hashlib
 import io
 import json
 import warnings
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedpact.files import Location, write_whole
 from fedpact.names import visible
 from fedpact.report.charts import STYLE
 from fedpact.report.document import Chart, Command, Document, Folded, Panels, ReportTable, Sliders
+
+if TYPE_CHECKING:
+    import jinja2
 
 
 def render_chart(chart: Chart, kind: str = "svg") -> bytes:
@@ -32,6 +36,11 @@ def render_chart(chart: Chart, kind: str = "svg") -> bytes:
 
 def render(document: Document) -> str:
     """The page's HTML, with all text escaped and the charts embedded as SVG."""
+    return visible(_template().render(document=document))
+
+
+@cache
+def _template() -> "jinja2.Template":
     import jinja2  # slow to load
 
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
@@ -47,7 +56,7 @@ def render(document: Document) -> str:
     script = files(__package__).joinpath("sliders.js").read_text(encoding="utf-8")
     # The page's policy lets this one script run, by its hash, and no other.
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return visible(environment.from_string(template).render(document=document, script=script, script_hash=script_hash))
+    return environment.from_string(template, {"script": script, "script_hash": script_hash})
 
 
 def _visible_json(value: object, **options: Any) -> str:

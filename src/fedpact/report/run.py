@@ -10,6 +10,7 @@ from fedpact.data.persons import protected
 from fedpact.ledger.records import Flag
 from fedpact.publisher.results import Run
 from fedpact.publisher.run_folder import MODEL, REPORT
+from fedpact.publisher.summary import NO_GUARANTEE
 from fedpact.report import charts
 from fedpact.report.document import MOST_ROWS, Block, Chart, Document, Folded, ReportSection, ReportTable
 from fedpact.report.formatting import METRICS, amount, epsilon, listing, measure, money, number, percent, points, scored
@@ -38,6 +39,9 @@ def run_document(scenario: Scenario, run: Run) -> Document:
     answer = [*outcome_words(scenario, run), *_whom_to_pay(run), *_what_came_of_it(run), *_who_trained(scenario, run)]
     if run.lead is None and run.accuracy is not None:
         answer.insert(0, "Whether federating paid is not known, as there is no score of going alone to compare with.")
+    notes = [note for note in (*run.notes, *plan.notes) if note != NO_GUARANTEE]
+    if NO_GUARANTEE in run.notes:  # it belongs beside the ε
+        answer.append(NO_GUARANTEE)
     if not plan.privacy:
         answer.append("No noise was added, so this run gives no privacy guarantee.")
     first = [_payouts(run), *flag_sections(run.flags, run.withheld, plan.currency), *_what_was_bought(scenario, run)]
@@ -56,7 +60,7 @@ def run_document(scenario: Scenario, run: Run) -> Document:
         *planned,
         assumptions(scenario, simulated=run.simulated),
     ]
-    return Document("Federation report", answer, sections, [*run.notes, *plan.notes], leading=len(first))
+    return Document("Federation report", answer, sections, notes, leading=len(first))
 
 
 def _whom_to_pay(run: Run) -> Iterator[str]:

@@ -28,6 +28,8 @@ def pricing_problems(sale: SignedSale, market: MarketPlan | None) -> Iterator[st
         return
     if (committed.terms.model_dump(mode="json"), committed.rule) != (priced.terms.model_dump(mode="json"), priced.rule):
         yield "The prices were made from other guesses or by another rule than the offer committed to."
+    if sale.terms.ceiling not in (None, committed.rule.ceiling):
+        yield "The offer names another ceiling on prices than the one that it committed to."
     for lines, signed, used_costs in zip(committed.terms.owners, committed.bids, priced.bids, strict=True):
         if signed != used_costs:
             yield f"{lines.name}: the prices were made from another bid than the one that it signed."
