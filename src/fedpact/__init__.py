@@ -19,10 +19,12 @@ from fedpact.api import (
     verify,
 )
 from fedpact.api.account import account
+from fedpact.api.explaining import explain
 from fedpact.api.federation import bid, check, deploy, join, keys, offer, peers, serve
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.events import listening
 from fedpact.experiments.results import Comparison, Stress, Sweep
+from fedpact.explaining.results import Explanation
 from fedpact.forecast.records import Calibration
 from fedpact.identity.keys import OwnerKeys, Peers
 from fedpact.owner.bids import BidResult
@@ -48,6 +50,7 @@ __all__ = [
     "Deployment",
     "Design",
     "Evolution",
+    "Explanation",
     "FedpactError",
     "FileCheck",
     "InputError",
@@ -73,6 +76,7 @@ __all__ = [
     "deploy",
     "design",
     "evolve",
+    "explain",
     "init",
     "join",
     "keys",

@@ -20,8 +20,9 @@ from fedpact.owner.engagement import Engagement
 from fedpact.owner.membership import Membership, estimates_in
 from fedpact.owner.offer_check import check_offer
 from fedpact.owner.results import take_results
-from fedpact.publisher.run_folder import REPORT
+from fedpact.publisher.run_folder import MODEL_CARD, REPORT
 from fedpact.report.html import render
+from fedpact.report.model_card import owners_card
 from fedpact.report.offer import OwnersCommands, offer_page
 from fedpact.report.owner import contract_document, membership_document
 from fedpact.tables import read_bytes
@@ -131,12 +132,17 @@ def _finished(own: Engagement, dealing: Dealing) -> Membership:
     result = result.model_copy(update={"model": _as_stated(dealing.received, told).model or model})
     if (estimates := estimates_in(model)) is not None:
         return result.model_copy(update={"estimates": estimates})
-    from fedpact.owner.lead import lead_over_own
+    from fedpact.owner.lead import lead_over_own, on_own_rows
 
     code = dealing.terms.pins.accepted(own.home)
     joint = read_model(model, code.model(), partial(acceptance.refuse_unfit_card, dealing, MODEL))
-    alone, lead = lead_over_own(joint, dealing.read_rows(code.encoder(joint.card.encoder)).examples) or (None, None)
-    return result.model_copy(update={"metric": joint.card.metric, "alone": alone, "lead": lead})
+    rows = dealing.read_rows(code.encoder(joint.card.encoder)).examples
+    alone, lead = lead_over_own(joint, rows) or (None, None)
+    facts = {"metric": joint.card.metric, "alone": alone, "lead": lead, "performance": on_own_rows(joint, rows)}
+    result = result.model_copy(update=facts)
+    card = owners_card(result, dealing.terms, dealing.person_column, joint.card, read_bytes(model))
+    hand_out(dealing.received.path / MODEL_CARD, render(card).encode())
+    return result
 
 
 def _with_page(kept: OwnerFolder, received: OwnerFolder, result: Membership) -> Membership:

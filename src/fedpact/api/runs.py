@@ -16,6 +16,7 @@ from fedpact.publisher.closing import close_run
 from fedpact.publisher.results import Run
 from fedpact.publisher.run_folder import MODEL
 from fedpact.publisher.runner import Runner
+from fedpact.report.model_card import write_model_card
 from fedpact.report.run import write_report
 from fedpact.scenario.loading import Source, load
 from fedpact.verify.folders import verify_folder
@@ -72,7 +73,7 @@ def close(run: Location, *, scenario: Source | None = None) -> Verification:
     folder = Path(run)
     if not Ledger(folder).path.exists() and Ledger(folder / RUN).path.exists():
         folder /= RUN
-    close_run(folder, None if scenario is None else load(scenario), Home.current())
+    close_run(folder, None if scenario is None else load(scenario), Home.current(), write_model_card)
     return verify_folder(folder, Home.current())
 
 

@@ -1,12 +1,15 @@
 """What a model's file holds beside its weights. Reading it needs no PyTorch."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import safetensors
 from pydantic import Field, model_validator
 
 from fedpact.data.dictionary import DictionaryEntry
 from fedpact.data.encoder import Encoder
 from fedpact.errors import InputError
+from fedpact.formats.reading import read_format
 from fedpact.models.blend import Blend
 from fedpact.models.builtin import Builtin
 from fedpact.models.scaling import OutputScaling
@@ -85,3 +88,12 @@ class ModelCard(Record):
         if needed := [number for number, parts in new_in.items() if any(parts)]:
             object.__setattr__(self, "format", max(needed))
         return self
+
+
+def read_card(path: Path) -> ModelCard:
+    """That of a model's file. No weights are read."""
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            return read_format(path, ModelCard, file.metadata()["fedpact"], FORMAT)
+    except (OSError, safetensors.SafetensorError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a model that fedpact saved. Name a finished run's folder.") from error

@@ -1,4 +1,4 @@
-"""Whether the joint model beats one trained on an owner's rows alone. The answer stays with the owner."""
+"""How the joint model does on an owner's rows, and whether it beats a model of them. That stays with the owner."""
 
 from typing import Any
 
@@ -9,6 +9,9 @@ from fedpact.algorithms.boosting.own_model import own_model_of
 from fedpact.arrays import Bools, Ints
 from fedpact.data.dataset import Dataset, Examples
 from fedpact.events import warn
+from fedpact.explaining.answers import UnusableModel, finite_outputs
+from fedpact.explaining.performance import FEWEST_IN_A_GROUP, performance_on
+from fedpact.explaining.results import Performance
 from fedpact.federation.task import TaskSpec
 from fedpact.forecast.ensemble_rows import suits_trees
 from fedpact.forecast.publisher_rows import FEWEST_OWN_ROWS
@@ -17,7 +20,14 @@ from fedpact.parallel import one_thread
 from fedpact.scores import ScoreInterval
 from fedpact.targets import Target, standard_error
 
-_FARTHEST = 1e15  # of an output. The square of a larger one overflows a score.
+
+def on_own_rows(joint: Predictor, rows: Examples) -> Performance | None:
+    """None if there are too few to tell, or if the model has diverged."""
+    try:
+        is_enough = len(rows) >= FEWEST_IN_A_GROUP
+        return performance_on(joint, finite_outputs(joint, rows.features), rows.labels) if is_enough else None
+    except UnusableModel:
+        return None
 
 
 def lead_over_own(joint: Predictor, rows: Examples) -> tuple[float, ScoreInterval] | None:
@@ -25,9 +35,9 @@ def lead_over_own(joint: Predictor, rows: Examples) -> tuple[float, ScoreInterva
     theirs, metric = joint.card.encoder, joint.card.metric
     if rows.person_count < FEWEST_OWN_ROWS:
         return None
-    with np.errstate(all="ignore"):
-        joint_outputs = joint.outputs_of(rows.features)
-    if not (np.abs(joint_outputs) < _FARTHEST).all():
+    try:
+        joint_outputs = finite_outputs(joint, rows.features)
+    except UnusableModel:
         warn("The model gives no usable number for some of your rows. Take this up with the publisher.")
         return None
     ours, none = theirs.refitted(rows.features, rows.labels), rows.take(slice(0))

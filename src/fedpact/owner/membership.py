@@ -7,6 +7,7 @@ import safetensors
 from pydantic import Field
 
 from fedpact.errors import InputError
+from fedpact.explaining.results import Performance
 from fedpact.ledger.statements import Statement
 from fedpact.records import Result
 from fedpact.scores import ScoreInterval
@@ -31,6 +32,8 @@ class Membership(Result):
     """The cross-validated score of the best model of the owner's rows alone."""
     lead: ScoreInterval | None = None
     """The trained model's score on the same rows, less `alone`."""
+    performance: Performance | None = None
+    """How the trained model does on all of the owner's rows. It is worked out on its machine, and never sent."""
 
 
 def estimates_in(path: Path) -> dict[str, float] | None:

@@ -1,5 +1,6 @@
 """Close a run before its last round, and pay."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from fedpact.errors import InputError
@@ -9,16 +10,17 @@ from fedpact.ledger.database import History, Ledger
 from fedpact.offers.folders import PUBLISHER
 from fedpact.offers.statements import write_results
 from fedpact.publisher.recorder import Recorder
+from fedpact.publisher.results import Run
 from fedpact.publisher.run_folder import claimed
 from fedpact.publisher.runner import Runner
 from fedpact.scenario import Scenario
 
 
-def close_run(folder: Path, scenario: Scenario | None, home: Home) -> None:
-    """With its `scenario`, the model of the last round is saved too. A run that is closed already stays as it is."""
+def close_run(folder: Path, scenario: Scenario | None, home: Home, card: Callable[[Scenario, Run], None]) -> None:
+    """With its `scenario`, the model of the last round is saved too, with its `card`. A closed run stays as it is."""
     history = _closable(folder, has_scenario=scenario is not None)
     if scenario and not history.close:
-        Runner(scenario, folder, to_close=True).close()
+        Runner(scenario, folder, to_close=True).close(card)
     else:
         _close_ledger(folder, has_scenario=scenario is not None)
     if history.terms and history.terms.proof and (folder.parent / PUBLISHER).is_dir():

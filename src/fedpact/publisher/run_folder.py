@@ -19,6 +19,7 @@ from fedpact.scenario.loading import as_meant_for
 from fedpact.scenario.market import PublisherSection
 
 PLAN, PAYOUTS, REPORT = "plan.json", "payouts.csv", "report.html"
+EXPLANATION, MODEL_CARD = "explanation.json", "model-card.html"
 # Files may move. The data's fingerprints are compared instead, and the plan is the ledger's own.
 _LOCATIONS = (
     "training.data_dir",
@@ -102,7 +103,7 @@ def history_for(scenario: Scenario, folder: Path) -> History:
     if history.fault:
         raise FedpactError(f"The ledger in {folder} cannot be trusted. {history.fault} Restore it from a copy.")
     if history.terms is None:
-        for name in (PLAN, PAYOUTS, MODEL, *OTHER_MODELS.values(), REPORT, STATEMENTS):
+        for name in (PLAN, PAYOUTS, MODEL, *OTHER_MODELS.values(), REPORT, STATEMENTS, EXPLANATION, MODEL_CARD):
             if (folder / name).exists():
                 raise InputError(f"{folder} holds a {name} that is not from this run. Choose another folder.")
         return history

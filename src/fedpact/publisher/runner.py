@@ -21,6 +21,7 @@ from fedpact.home import Home
 from fedpact.ledger.database import History
 from fedpact.ledger.records import SaleProof
 from fedpact.planning.results import Plan
+from fedpact.publisher.explained import explain_run
 from fedpact.publisher.recorder import Recorder, plan_and_contract, recording
 from fedpact.publisher.results import Run
 from fedpact.publisher.run_folder import MODEL, history_for, scenario_for
@@ -109,15 +110,22 @@ class Runner:
             outcome = against_brought(self.job, as_saved(self.job, outcome, self.folder), self.folder / MODEL)
             result = summarise(self.job.scenario, self.plan, recorder, outcome, settled, head)
             result = result.model_copy(update={"simulated": simulated, "own": own})
+            if outcome.model_file:
+                explain_run(self.job, self.contract, self.folder, simulated=simulated)
             report(self.job.scenario, result)
             return result
 
-    def close(self) -> None:
-        """Save the result of the rounds so far, and pay."""
+    def close(self, card: Callable[[Scenario, Run], None]) -> None:
+        """Save the result of the rounds so far, and pay. `card` writes the model's card."""
         with self.recording() as recorder:
             self.training.federation.resume(recorder.rounds, recorder.checkpoint)
             outcome = self.training.algorithm.result(recorder.rounds, baseline_of(self.job))
-            recorder.close(_result_file(outcome), outcome.other_models)
+            settled, head = recorder.close(_result_file(outcome), outcome.other_models)
+            if outcome.model_file:
+                simulated = self.proof is None
+                explain_run(self.job, self.contract, self.folder, simulated=simulated)
+                result = summarise(self.job.scenario, self.plan, recorder, outcome, settled, head)
+                card(self.job.scenario, result.model_copy(update={"simulated": simulated}))
 
     def _add_round(self, recorder: Recorder, owners: Owners) -> None:
         round_, checkpoint = self.training.federation.record(owners)

@@ -20,6 +20,7 @@ from fedpact.owner.engagement import Engagement
 from fedpact.owner.findings import FileCheck
 from fedpact.owner.membership import Membership
 from fedpact.report.document import Block, Command, Document, ReportSection, ReportTable
+from fedpact.report.explanation import own_rows_sections
 from fedpact.report.formatting import amount, epsilon, listing, measure, money, percent
 from fedpact.report.offer import (
     OwnersCommands,
@@ -244,6 +245,7 @@ def membership_document(result: Membership, folder: OwnerFolder) -> Document:
             "some of the same rows, which flatters it a little. This comparison has not left your machine.",
         ]
         sections.append(ReportSection("Beside a model of your rows alone", words))
+    sections += own_rows_sections(result.performance)
     if award:
         sections += [replace(section, in_terminal=False, folded=True) for section in _list_section(folder, award[1])]
     if result.estimates:

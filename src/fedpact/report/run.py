@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING
 
 from fedpact.data.persons import protected
 from fedpact.ledger.records import Flag
+from fedpact.publisher.explained import explained_run
 from fedpact.publisher.results import Run
 from fedpact.publisher.run_folder import MODEL, REPORT
 from fedpact.publisher.summary import NO_GUARANTEE
 from fedpact.report import charts
 from fedpact.report.document import MOST_ROWS, Block, Chart, Document, Folded, ReportSection, ReportTable
+from fedpact.report.explanation import explanation_sections
 from fedpact.report.formatting import METRICS, amount, epsilon, listing, measure, money, number, percent, points, scored
 from fedpact.report.html import save_page
+from fedpact.report.model_card import write_model_card
 from fedpact.report.outcome import beside_the_plan, joint_score, outcome_chart
 from fedpact.report.plan import assumptions, plan_sections
 from fedpact.report.privacy import sharing_condition
@@ -29,8 +32,9 @@ _MOST_NAMED = 5
 
 
 def write_report(scenario: Scenario, run: Run) -> None:
-    """Write the HTML report into the run's folder."""
+    """Write the HTML report and the model's card into the run's folder."""
     save_page(run_document(scenario, run), run.folder / REPORT)
+    write_model_card(scenario, run)
 
 
 def run_document(scenario: Scenario, run: Run) -> Document:
@@ -46,6 +50,7 @@ def run_document(scenario: Scenario, run: Run) -> Document:
         answer.append("No noise was added, so this run gives no privacy guarantee.")
     first = [_payouts(run), *flag_sections(run.flags, run.withheld, plan.currency), *_what_was_bought(scenario, run)]
     learned = [_accuracy(run)] if run.scores and not scenario.training.columns else []
+    explained = explained_run(run.folder)
     planned = [
         replace(
             section, title=f"Planned: {section.title[0].lower()}{section.title[1:]}", in_terminal=False, folded=True
@@ -55,6 +60,7 @@ def run_document(scenario: Scenario, run: Run) -> Document:
     sections = [
         *first,
         *learned,
+        *explanation_sections(explained.explanation if explained else None),
         *_contributions(scenario, run),
         beside_the_plan(scenario, run),
         *planned,
