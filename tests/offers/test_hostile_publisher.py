@@ -221,6 +221,9 @@ def test_saved_trees_are_compared_with_the_owners_own_unless_they_give_no_number
     plots = {"honest": TREES, "overflowing": TREES | {("weights", "slopes"): [[1e308, -1e308] * 2]}}
     honest, overflowing = assert_nothing_is_found(play, {n: Plot(c, finishes=True) for n, c in plots.items()}).values()
     assert honest.finished.lead.high < 0 and "tuned trees" in honest.pages["Result"]
+    mine = honest.finished.performance
+    assert sum(band.rows for band in mine.bands) == mine.rows and f"your {mine.rows:,} rows" in honest.pages["Result"]
+    assert overflowing.finished.performance is None
     assert overflowing.finished.lead is None and "no usable number" in overflowing.finished.warnings[-1]
     assert "leaf of a tree holds at least 10" in honest.pages["An"] and "help train a model" in honest.pages["An"]
 

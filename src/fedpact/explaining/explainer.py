@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedpact.arrays import Floats
 from fedpact.errors import InputError, suggest
@@ -17,7 +19,7 @@ from fedpact.explaining.results import Explanation, FederationChange, RowReasons
 from fedpact.explaining.rows import ExplainedRows
 from fedpact.models.predictor import Predictor
 
-BRIEF, THOROUGH = 5000, 250_000
+BRIEF, THOROUGH = 3000, 250_000
 """Efforts: about how many altered rows a step scores."""
 _USUAL_WIDTH = 200  # features. Wider rows are fewer.
 
@@ -57,11 +59,10 @@ class Explainer:
         model, features, labelled, output = self.model, rows.features, rows.labelled, self._output
         names, groups = model.card.encoder.target.names, rows.groups(model, by) if by else ()
         outputs = finite_outputs(model, features)
-        theirs = {name: (other, finite_outputs(other, features)) for name, other in self.others.items()}
+        other, change = self._other("own", features), None
         # Of the three, two tell what changed: the own one and the saved one, unless those are the same.
-        is_own = "own" in theirs and np.allclose(_answers(*theirs["own"]), _answers(model, outputs), 1e-6, 1e-9)
-        name = "joint" if is_own else "own"
-        other, change = theirs.get(name), None
+        is_own = other is not None and np.allclose(_answers(*other), _answers(model, outputs), 1e-6, 1e-9)
+        name, other = ("joint", self._other("joint", features)) if is_own else ("own", other)
         if other:
             before, after = ((model, outputs), other) if is_own else (other, (model, outputs))
             change = _change(before, after, rows, declined=is_own)
@@ -82,13 +83,14 @@ class Explainer:
             else (),
         )
 
+    def _other(self, name: str, features: NDArray[Any]) -> tuple[Predictor, Floats] | None:
+        return (self.others[name], finite_outputs(self.others[name], features)) if name in self.others else None
+
     def reasons(self, row: Floats | None, usual: UsualValues, rng: np.random.Generator) -> RowReasons:
-        """With no `row`, for the usual row with the highest answer. Among many classes, for the row's likeliest."""
-        rows, target, output = usual_rows(self.columns, usual), self.model.card.encoder.target, self._output
-        if row is None:
-            row = rows[target.expected(finite_outputs(self.model, rows))[:, output].argmax()]
-        if self._asked is None and not (target.width == 2 and target.one_per_row):
-            output = int(finite_outputs(self.model, row[None])[0].argmax())
+        """With no `row`, for the first of the usual ones."""
+        rows, target = usual_rows(self.columns, usual), self.model.card.encoder.target
+        output = self._output if target.width == 2 and target.one_per_row else self._asked
+        row = rows[0] if row is None else row
         return row_reasons(self.model, self.columns, row, rows, output, self._rows_to_score, rng)
 
 

@@ -22,26 +22,32 @@ def row_reasons(
     columns: Sequence[InputColumn],
     row: Floats,
     usual: Floats,
-    output: int,
+    output: int | None,
     effort: int,
     rng: np.random.Generator,
 ) -> RowReasons:
-    """Against the `usual` rows. A network's are sampled if exact ones would score more than `effort` rows."""
+    """Against the `usual` rows. With no `output`, it is the row's likeliest class.
+
+    A network's are sampled if exact ones would score more than `effort` rows.
+    """
     encoder, rows = model.card.encoder, np.vstack([row, usual])
-    target, outputs = encoder.target, finite_outputs(model, rows)
+    ensemble = model.ensemble if isinstance(model, EnsemblePredictor) else None
+    raw = ensemble.scores(rows) if ensemble else finite_outputs(model, rows).T
+    target, outputs = encoder.target, ensemble.link.outputs(raw) if ensemble else raw.T
+    output = int(outputs[0].argmax()) if output is None else output
     scale, weights, shift = _scale(model, output)
     answer = float(target.expected(outputs)[0, output])
     scores, limited = outputs @ weights + shift, 0.0
-    if isinstance(model, EnsemblePredictor):
-        link, score = model.ensemble.link, scores[0]
-        if isinstance(link, Binary):
+    if ensemble:
+        score = scores[0]
+        if isinstance(ensemble.link, Binary):
             weights = weights[1:]
-        elif isinstance(link, Logarithm):
+        elif isinstance(ensemble.link, Logarithm):
             scale, weights, shift = "logarithm", np.ones(1), np.log(encoder.label_centre)
             score = np.log(max(answer, 1e-6 * encoder.label_centre))  # a smaller answer is given as zero
-        scores = weights @ model.ensemble.scores(rows) + shift
+        scores = weights @ raw + shift
         limited = 0.0 if np.isclose(score, scores[0], 1e-9, 1e-9) else float(score - scores[0])
-        found = Values(ensemble_shapley(model.ensemble, columns, row, usual, weights), np.zeros(len(columns)))
+        found = Values(ensemble_shapley(ensemble, columns, row, usual, weights), np.zeros(len(columns)))
     else:
         found = _by_coalitions(model, columns, row, usual, weights, effort, rng)
     reasons = [
