@@ -36,7 +36,8 @@ def test_a_run_keeps_its_explanation_and_shows_it(run):
     for title in ("Which columns matter", "What the federation changed", "reasons for one row", "is calibrated"):
         assert title in page
     picture = re.search(r'alt="region: from .*?base64,([^"]*)', page)[1]
-    assert HOSTILE[0] in "".join(ElementTree.fromstring(base64.b64decode(picture)).itertext())
+    heights = {part.text: part.get("y") for part in ElementTree.fromstring(base64.b64decode(picture))}
+    assert len({heights[region] for region in set(ROWS.region)}) == 4
 
 
 def test_a_rows_reasons_add_up_to_its_prediction_whatever_else_is_in_the_file(run):

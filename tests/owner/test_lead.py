@@ -8,7 +8,7 @@ from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder
 from fedpact.models.card import ModelCard
 from fedpact.models.predictor import Predictor
-from fedpact.owner.lead import lead_over_own
+from fedpact.owner.lead import lead_over_own, on_own_rows
 
 FEATURES = np.random.default_rng(0).normal(size=(200, 2))
 FAR_OUT = (np.abs(FEATURES[:, 0]) > 0.7).astype(np.int64)
@@ -56,3 +56,13 @@ def test_labels_that_are_all_alike_do_not_cost_an_owner_its_page(encoder, metric
 def test_a_model_that_gives_no_numbers_is_not_compared(output, caplog):
     assert lead_over_own(joint(BLANK, "r2", output=output), Examples(FEATURES, FEATURES[:, 0])) is None
     assert "no usable number" in caplog.text
+
+
+def test_an_owners_scores_are_in_its_labels_unit_and_none_if_they_overflow():
+    rows = Examples(FEATURES, 100 + FEATURES[:, 0])
+    found = on_own_rows(
+        joint(BLANK.model_copy(update={"label_centre": 90.0, "label_scale": 2.0}), "r2", output=1), rows
+    )
+    assert found.scores["mae"] == pytest.approx(rows.labels.mean() - 92)
+    assert [(band.rows, band.predicted) for band in found.bands] == [(200, 92)]
+    assert on_own_rows(joint(BLANK.model_copy(update={"label_scale": 1e-300}), "r2"), rows) is None

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
 from fedpact.algorithms.boosting.own_model import own_model_of
 from fedpact.arrays import Bools, Ints
@@ -23,10 +24,12 @@ from fedpact.targets import Target, standard_error
 
 def on_own_rows(joint: Predictor, rows: Examples) -> Performance | None:
     """None if there are too few to tell, or if the model has diverged."""
+    if len(rows) < FEWEST_IN_A_GROUP:
+        return None
     try:
-        is_enough = len(rows) >= FEWEST_IN_A_GROUP
-        return performance_on(joint, finite_outputs(joint, rows.features), rows.labels) if is_enough else None
-    except UnusableModel:
+        with np.errstate(all="ignore"):
+            return performance_on(joint, finite_outputs(joint, rows.features), rows.labels)
+    except (UnusableModel, ValidationError):  # a record takes no score that has overflowed
         return None
 
 

@@ -22,12 +22,16 @@ class _Axis:
     start: float
     end: float
 
+    @property
+    def has_length(self) -> bool:
+        return self.high - self.low > 1e-12 * max(abs(self.low), abs(self.high), 1e-12)
+
     def __call__(self, value: float) -> float:
-        share = (value - self.low) / (self.high - self.low) if self.high > self.low else 0.5
+        share = (value - self.low) / (self.high - self.low) if self.has_length else 0.5
         return round(self.start + share * (self.end - self.start), 1)
 
     def ticks(self, most: int = 4) -> list[float]:
-        if self.high <= self.low:
+        if not self.has_length:
             return [self.low]
         least = (self.high - self.low) / most
         power = 10.0 ** math.floor(math.log10(least))
@@ -77,7 +81,7 @@ def curve(
     span: tuple[float, float],
     written: Written,
 ) -> str:
-    """Lines over `values`, whose first and last `labels` are shown. The upright axis covers `span`."""
+    """Lines over `values`, with a few of their `labels`. The upright axis covers `span`."""
     x, y = _Axis(values[0], values[-1], 44, _RIGHT), _Axis(*span, _HEIGHT - 24, _TOP)
     parts = _levels(x, y, written)
     for left, (colour, answers) in zip(reversed(range(len(series))), series.items(), strict=True):
@@ -86,16 +90,19 @@ def curve(
         parts += [_dot(*point, colour, hollow=bool(left)) for point in points if len(points) < 4]
     parts += [_line([(x(value), y.start + 2), (x(value), y.start + 7)], GREY) for value in values]
     parts += [_text(x.start, _HEIGHT - 5, labels[0], "start"), _text(x.end, _HEIGHT - 5, labels[-1], "end")]
+    middle = min(range(len(values)), key=lambda place: abs(x(values[place]) - (x.start + x.end) / 2))
+    if abs(x(values[middle]) - (x.start + x.end) / 2) < 40 and max(map(len, labels)) < 7:
+        parts.append(_text(x(values[middle]), _HEIGHT - 5, labels[middle]))
     return _svg(title, parts)
 
 
 def dots(title: str, labels: Sequence[str], series: Series, span: tuple[float, float], written: Written) -> str:
     """A line for each of `labels`, with a dot for each of `series`. The level axis covers `span`."""
-    x, y = _Axis(*span, 100, _RIGHT - 4), _Axis(len(labels) - 0.5, -0.5, _HEIGHT - 19, _TOP - 4)
-    parts = _uprights(x, y, written, 3)
-    parts += [_text(x.start - 7, y(place) + 4, short(label, 15), "end") for place, label in enumerate(labels)]
+    x, y = _Axis(*span, 106, _RIGHT - 4), _Axis(0.5 - len(labels), 0.5, _HEIGHT - 19, _TOP - 4)
+    parts = _uprights(x, y, written, 4)
+    parts += [_text(x.start - 7, y(-place) + 4, short(label, 16), "end") for place, label in enumerate(labels)]
     for left, (colour, answers) in zip(reversed(range(len(series))), series.items(), strict=True):
-        parts += [_dot(x(answer), y(place), colour, hollow=bool(left)) for place, answer in enumerate(answers)]
+        parts += [_dot(x(answer), y(-place), colour, hollow=bool(left)) for place, answer in enumerate(answers)]
     return _svg(title, parts)
 
 

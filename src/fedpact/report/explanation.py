@@ -37,7 +37,7 @@ def explanation_document(found: Explanation) -> Document:
     rows = f"your {found.rows:,} rows" if found.given else f"{found.rows:,} test rows"
     if found.performance:
         answer.append(f"On {rows} it has {measure(found.metric, found.performance.scores[found.metric])}.")
-        answer += ["Rows that it was trained on flatter it."] * found.given
+        answer += ["That flatters it, if it was trained on any of them."] * found.given
     elif found.columns:
         answer.append(f"That is on {rows}. They have no labels, so there are no scores.")
     answer.append("No owner was asked anything, so this cost no ε.")
@@ -151,7 +151,7 @@ def _change(found: Explanation) -> Iterator[ReportSection]:
 
 def _row_words(found: RowReasons) -> str:
     answer = f"a probability of {percent(found.answer)} for “{found.of}”" if found.of else number(found.answer)
-    words = f"{f'Row {found.row:,}' if found.row else 'This row is made up of usual values. It'} gets {answer}."
+    words = f"{f'Row {found.row:,}' if found.row else 'This row is made up, and'} gets {answer}."
     for way, sign in (("raises", 1), ("lowers", -1)):
         if top := next((reason for reason in found.reasons if sign * reason.adds > 1e-9), None):
             words += f" What {way} that most is {top.column} = {top.value}."
@@ -174,8 +174,7 @@ def _reasons(found: RowReasons) -> Iterator[ReportSection]:
     if found.row:
         yield ReportSection(f"The reasons for row {found.row:,}", blocks)
     else:
-        mend = "For a real row, give `explain()` your `data=` and its `row=`."
-        yield ReportSection("The reasons for one row's score", [_row_words(found), *blocks, mend])
+        yield ReportSection("The reasons for one row's score", [_row_words(found), *blocks])
 
 
 def scores_table(scores: dict[str, float]) -> ReportTable:
@@ -252,7 +251,7 @@ def own_rows_sections(found: Performance | None) -> Iterator[ReportSection]:
     if found:
         words = (
             f"These are for your {found.rows:,} rows, on some of which it has trained. They were worked out on your "
-            "machine, and were not sent. For its columns, a row's reasons or scores by group, use `explain()`."
+            "machine, and were not sent."
         )
         blocks = [scores_table(found.scores), words, *calibration_blocks(found)]
         yield ReportSection("How the model does on your rows", blocks)
