@@ -70,11 +70,13 @@ def explain(
         if data is not None:
             raise InputError("Give either `data=` or `scenario=`, whose test rows are then used.")
         job = Job(scenario_for(load(scenario), folder))
+        model = job.model if model is None else model
     predictor, stored = read_model(file, model), explained_run(folder)
     is_saved, kept = file.name == MODEL, stored.explanation if stored else None
     if data is None and job is None:
         if not (kept and is_saved):
-            raise InputError(f"No explanation is stored for {file}. {_GIVE_ROWS}")
+            has_test_rows = stored.test_rows if stored else Ledger(folder).path.exists()
+            raise InputError(f"No explanation is stored for {file}. {_GIVE_ROWS if has_test_rows else 'Give `data=`.'}")
         if (row, by, of) != (None, None, None):
             raise InputError(f"`row=`, `by=` and `of=` need rows, and a run's folder holds none. {_GIVE_ROWS}")
         result = kept

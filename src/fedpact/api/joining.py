@@ -140,8 +140,8 @@ def _finished(own: Engagement, dealing: Dealing) -> Membership:
     alone, lead = lead_over_own(joint, rows) or (None, None)
     facts = {"metric": joint.card.metric, "alone": alone, "lead": lead, "performance": on_own_rows(joint, rows)}
     result = result.model_copy(update=facts)
-    card = owners_card(result, dealing.terms, dealing.person_column, joint.card, read_bytes(model))
-    hand_out(dealing.received.path / MODEL_CARD, render(card).encode())
+    page = owners_card(result, dealing.terms, dealing.person_column, joint.card, read_bytes(model))
+    hand_out(dealing.received.path / MODEL_CARD, render(page).encode())
     return result
 
 

@@ -16,11 +16,11 @@ from fedpact.publisher.runner import Runner
 from fedpact.scenario import Scenario
 
 
-def close_run(folder: Path, scenario: Scenario | None, home: Home, card: Callable[[Scenario, Run], None]) -> None:
-    """With its `scenario`, the model of the last round is saved too, with its `card`. A closed run stays as it is."""
+def close_run(folder: Path, scenario: Scenario | None, home: Home, describe: Callable[[Scenario, Run], None]) -> None:
+    """With its `scenario`, the model of the last round is saved too, and `describe` is called. A closed run stays as it is."""
     history = _closable(folder, has_scenario=scenario is not None)
     if scenario and not history.close:
-        Runner(scenario, folder, to_close=True).close(card)
+        Runner(scenario, folder, to_close=True).close(describe)
     else:
         _close_ledger(folder, has_scenario=scenario is not None)
     if history.terms and history.terms.proof and (folder.parent / PUBLISHER).is_dir():

@@ -53,7 +53,9 @@ def other_models(folder: Path, model: Any) -> dict[str, Predictor]:
 
 
 def explain_run(job: Job, contract: Contract, folder: Path, *, simulated: bool) -> None:
-    """Write `EXPLANATION` for the model in `folder`."""
+    """Write `EXPLANATION` for the model in `folder`, unless that was lost."""
+    if not (folder / MODEL).is_file():
+        return
     data, found = job.dataset, {}
     try:
         found = _on_test_rows(job, folder) if len(data.test) else {}

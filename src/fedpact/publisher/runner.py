@@ -115,8 +115,8 @@ class Runner:
             report(self.job.scenario, result)
             return result
 
-    def close(self, card: Callable[[Scenario, Run], None]) -> None:
-        """Save the result of the rounds so far, and pay. `card` writes the model's card."""
+    def close(self, describe: Callable[[Scenario, Run], None]) -> None:
+        """Save the result of the rounds so far, and pay. `describe` writes the model card."""
         with self.recording() as recorder:
             self.training.federation.resume(recorder.rounds, recorder.checkpoint)
             outcome = self.training.algorithm.result(recorder.rounds, baseline_of(self.job))
@@ -125,7 +125,7 @@ class Runner:
                 simulated = self.proof is None
                 explain_run(self.job, self.contract, self.folder, simulated=simulated)
                 result = summarise(self.job.scenario, self.plan, recorder, outcome, settled, head)
-                card(self.job.scenario, result.model_copy(update={"simulated": simulated}))
+                describe(self.job.scenario, result.model_copy(update={"simulated": simulated}))
 
     def _add_round(self, recorder: Recorder, owners: Owners) -> None:
         round_, checkpoint = self.training.federation.record(owners)

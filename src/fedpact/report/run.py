@@ -32,7 +32,7 @@ _MOST_NAMED = 5
 
 
 def write_report(scenario: Scenario, run: Run) -> None:
-    """Write the HTML report and the model's card into the run's folder."""
+    """Write the HTML report and the model card into the run's folder."""
     save_page(run_document(scenario, run), run.folder / REPORT)
     write_model_card(scenario, run)
 
