@@ -29,5 +29,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/tools: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e ".[dev,dask,flwr,timm,torch]"
+	$(INSTALL) -e ".[dev,dask,flwr,onnx,timm,torch]"
 	touch .venv/product $@

@@ -21,10 +21,12 @@ from fedpact.api import (
 from fedpact.api.account import account
 from fedpact.api.explaining import explain
 from fedpact.api.federation import bid, check, deploy, join, keys, offer, peers, serve
+from fedpact.api.models import export, predict
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.events import listening
 from fedpact.experiments.results import Comparison, Stress, Sweep
 from fedpact.explaining.results import Explanation
+from fedpact.exports.results import Export, Predictions
 from fedpact.forecast.records import Calibration
 from fedpact.identity.keys import OwnerKeys, Peers
 from fedpact.owner.bids import BidResult
@@ -51,6 +53,7 @@ __all__ = [
     "Design",
     "Evolution",
     "Explanation",
+    "Export",
     "FedpactError",
     "FileCheck",
     "InputError",
@@ -59,6 +62,7 @@ __all__ = [
     "OwnerKeys",
     "Peers",
     "Plan",
+    "Predictions",
     "PrivacyAccount",
     "Reproduction",
     "Run",
@@ -77,6 +81,7 @@ __all__ = [
     "design",
     "evolve",
     "explain",
+    "export",
     "init",
     "join",
     "keys",
@@ -86,6 +91,7 @@ __all__ = [
     "offer",
     "peers",
     "plan",
+    "predict",
     "reproduce",
     "run",
     "serve",

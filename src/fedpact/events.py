@@ -19,6 +19,7 @@ class Stage(Enum):
     PLAN = "Planning for {} owners"
     TRAINING = "Training"
     ROUNDS_GIVEN = "Rounds given"
+    SCORING = "Scoring"
     COMPARISON = "Comparing"
     CHEATS = "Playing cheats"
     SWEEP = "Sweeping"

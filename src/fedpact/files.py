@@ -4,9 +4,10 @@ import os
 import secrets
 import sqlite3
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import platformdirs
 
@@ -25,12 +26,19 @@ def cache_folder(kind: str) -> Path:
 
 def write_whole(path: Path, content: bytes) -> None:
     """Write a file so that a crash or a power cut leaves either the old content or the new."""
+    with writing_whole(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def writing_whole(path: Path) -> Iterator[BinaryIO]:
+    """`write_whole` for content that comes bit by bit. If the block raises, `path` stays as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # Nobody can guess the name, so a link that came with a received folder cannot lead the writing elsewhere.
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
         with partial.open("xb") as file:
-            file.write(content)
+            yield file
             file.flush()
             _sync(file.fileno())
         partial.replace(path)

@@ -19,7 +19,7 @@ from fedpact.targets import Classes, Number, Tags, Target
 from fedpact.targets.tags import MOST_TAGS
 
 _TEXT_WEIGHT = 10  # a text varies as much as so many columns of numbers
-_FARTHEST = 10.0  # deviations: beyond that a value is an outlier or a slip of the hand
+FARTHEST = 10.0  # deviations: beyond that a value is an outlier or a slip of the hand
 _WILD_IN_AN_ARRAY = 100  # times as far out as all others. A pixel that is seldom lit is not wild.
 
 
@@ -163,7 +163,6 @@ class Encoder(Record):
         """What the model takes. With `row_by_row`, not even a row's last bit depends on the others."""
         return in_batches(lambda rows: self._inputs(rows, row_by_row), features)
 
-    @np.errstate(over="ignore")  # what overflows is held within `_FARTHEST` like any far value
     def _inputs(self, features: NDArray[Any], row_by_row: bool) -> NDArray[Any]:
         if self.centre is None:
             whole = self.tokens or features.dtype.kind == "i"
@@ -173,15 +172,22 @@ class Encoder(Record):
                 else features
             )
             return np.ascontiguousarray(features, dtype=np.int64 if whole else np.float32)
+        flat = self.standardised(features).astype(np.float32, copy=False)
+        flat = self.whitening.apply(flat, row_by_row=row_by_row) if self.whitening else flat
+        return flat.reshape(len(features), *self.shape)
+
+    @np.errstate(over="ignore")  # what overflows is held within `FARTHEST` like any far value
+    def standardised(self, features: NDArray[Any]) -> NDArray[Any]:
+        """Centred and scaled, but not yet rounded or whitened, as (rows, inputs)."""
         flat = features.reshape(len(features), math.prod(self.shape))
+        if self.centre is None:
+            return flat
         precise = np.float32 if flat.dtype.itemsize == 1 else np.float64
         flat = np.subtract(flat, np.array(self.centre, dtype=precise), dtype=precise, order="C")
         flat /= np.array(self.scale, dtype=precise)
         if features.dtype.kind == "f":
-            np.nan_to_num(flat.clip(-_FARTHEST, _FARTHEST, out=flat), copy=False)
-        flat = flat.astype(np.float32, copy=False)
-        flat = self.whitening.apply(flat, row_by_row=row_by_row) if self.whitening else flat
-        return flat.reshape(len(features), *self.shape)
+            flat[np.isnan(flat.clip(-FARTHEST, FARTHEST, out=flat))] = 0
+        return flat
 
     def whitened(self, features: NDArray[Any]) -> "Encoder":
         """This encoder, followed by whitening that is fitted to the publisher's `features`."""

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,11 +19,15 @@ from fedpact.features import model_files
 from fedpact.features.extracting import extract
 from fedpact.features.extractor import PlacedExtractor
 from fedpact.models.card import ModelCard
+from fedpact.models.estimator_api import FittedEstimator
 
 
-@dataclass(frozen=True, kw_only=True)
-class Predictor(ABC):
-    """A trained model with its preprocessing. It takes raw examples: a table, an array, texts or images."""
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Predictor(FittedEstimator):
+    """A trained model with its preprocessing. It takes raw examples: a table, an array, texts or images.
+
+    It is a fitted scikit-learn estimator too.
+    """
 
     card: ModelCard
     pretrained: Path | None = None
@@ -34,6 +38,18 @@ class Predictor(ABC):
         """Whole numbers if all labels were, and else text."""
         names = self.card.encoder.target.names
         return tuple(map(int, names)) if all(re.fullmatch(r"0|-?[1-9][0-9]*", name) for name in names) else names
+
+    @property
+    def encoder(self) -> Encoder:
+        """That of its card, which finds a pretrained model beside the file."""
+        encoder = self.card.encoder
+        if not (encoder.extractor and self.pretrained):
+            return encoder
+        placed = PlacedExtractor(**dict(encoder.extractor), folder=self.pretrained)
+        return encoder.model_copy(update={"extractor": placed})
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(classes={self.classes}, inputs={self.n_features_in_})"
 
     def predict(self, examples: Any, *, anyway: bool = False) -> NDArray[Any]:
         """Each example's class, or its number for regression. With several labels, true or false for each.
@@ -65,10 +81,7 @@ class Predictor(ABC):
     @naming_the_extra()
     def features_of(self, examples: Any, *, anyway: bool = False) -> NDArray[Any]:
         """The `examples` as numbers, read as those of the training were."""
-        encoder = self.card.encoder
-        if encoder.extractor and self.pretrained:
-            placed = PlacedExtractor(**dict(encoder.extractor), folder=self.pretrained)
-            encoder = encoder.model_copy(update={"extractor": placed})
+        encoder = self.encoder
         if encoder.extractor and (raw := _raw_examples(examples, encoder)) is not None:
             return extract(encoder.extractor, raw, keep=False)
         if encoder.columns:

@@ -19,7 +19,7 @@ _TRUTHS = {word: place == 0 for pair in _PAIRS for place, word in enumerate(pair
 _KIN = {"t": {"f", "true"}, "f": {"t", "false"}, "y": {"n", "yes"}, "n": {"y", "no"}}
 _PADDED = re.compile(r"0+([0-9]+)")
 _REPEATED_LETTERS = re.compile(r"(?:([^\W\d_])[/|]?\1{1,2}[ /]?)+")
-_STOPS = ".,;。"
+STOPS = ".,;。"
 _A_SLIP = 0.1  # of a letter's cells
 
 
@@ -37,15 +37,15 @@ def category_places(texts: Sequence[str], names: Sequence[str], *, gaps: bool = 
     exact = former_places(names) | {plain_name(name): place for name, place in places.items()} | places
     truths, fitting = _truths_among(names), defaultdict[str, set[int]](set)
     for name, place in exact.items():
-        fitting[_loose(name)].add(place)
-        fitting[truths.get(_loose(name), _loose(name))].add(place)
+        fitting[loose_name(name)].add(place)
+        fitting[truths.get(loose_name(name), loose_name(name))].add(place)
     cased = len({name.casefold() for name in names}) < len(places)
     marks = [place for name, place in places.items() if gaps and is_missing(name) and name != "-"]
 
     def place_of(text: str) -> int:
         if (place := exact.get(text, exact.get(plain_name(text)))) is not None:
             return place
-        key = _loose(text)
+        key = loose_name(text)
         found = fitting.get(key) or fitting.get(truths.get(key, key)) or set()
         if len(found) == 1 and not (cased and _case_may_matter(key)):
             return min(found)
@@ -55,12 +55,19 @@ def category_places(texts: Sequence[str], names: Sequence[str], *, gaps: bool = 
     return np.fromiter(map(found.__getitem__, texts), np.int64, len(texts))
 
 
+def loose_places(names: Sequence[str]) -> dict[str, int]:
+    """Each `loose_name` by which `category_places` finds one of `names`, with its place."""
+    keys = [key for key in dict.fromkeys([*map(loose_name, [*names, *former_places(names)]), *_TRUTHS]) if key]
+    places = category_places([key + STOPS for key in keys], names).tolist()  # so that none is an exact spelling
+    return {key: place for key, place in zip(keys, places, strict=True) if place >= 0}
+
+
 def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
     """For each of these public texts, the one spelling that stands for its value."""
     counts = Counter(texts)
     truths, groups = _truths_among(counts), defaultdict[str, list[str]](list)
     for text in counts:
-        groups[truths.get(key := _loose(text), key)].append(text)
+        groups[truths.get(key := loose_name(text), key)].append(text)
     usual = {}
     for key, group in groups.items():
         differ = len(group) > 1 and key not in truths.values() and _differ(key, group, counts)
@@ -70,10 +77,10 @@ def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
     return usual
 
 
-def _loose(text: str) -> str:
+def loose_name(text: str) -> str:
     """What is left of a name without its case, its width, its spacing, its leading zeros and a final stop."""
     key = " ".join(plain_name(unicodedata.normalize("NFKC", text)).casefold().split())
-    key = key.rstrip(_STOPS) or key
+    key = key.rstrip(STOPS) or key
     return padded[1] if (padded := _PADDED.fullmatch(key)) else key
 
 
@@ -82,7 +89,7 @@ def _truths_among(names: Iterable[str]) -> dict[str, str]:
 
     `F` is no falsehood beside `M`, nor is `0` beside `1` and `2`.
     """
-    keys = {_loose(name) for name in names if not is_missing(name)}
+    keys = {loose_name(name) for name in names if not is_missing(name)}
     said = Counter(_TRUTHS[key] for key in keys & _KIN.keys())
     strays = [key for key in keys & _KIN.keys() if said[_TRUTHS[key]] > 1 and not keys & _KIN[key]]
     if keys <= _TRUTHS.keys() and not strays:
@@ -102,7 +109,7 @@ def _differ(key: str, group: Collection[str], counts: Mapping[str, int]) -> bool
     """Whether spellings that are loosely alike are used for different values."""
     if key.isdecimal():  # 01 and 001 are of two levels of a code
         return len({len(text) for text in group if _PADDED.fullmatch(text)}) > 1
-    if len({unicodedata.normalize("NFKC", text).rstrip(_STOPS) for text in group}) == 1:
+    if len({unicodedata.normalize("NFKC", text).rstrip(STOPS) for text in group}) == 1:
         return False
     if len(key) == 1:
         sizes = sorted(counts[text] for text in group)

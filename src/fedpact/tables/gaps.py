@@ -28,7 +28,7 @@ _SIGNED = [
     1e20,
 ]
 _NUMBERS = np.array([sign * float(code) for code in _SIGNED for sign in (1, -1)])
-_FILL = 1e30  # the largest 32-bit float, and what else programs fill a gap with
+FILL = 1e30  # the largest 32-bit float, and what else programs fill a gap with
 _SMALL = (-1.0, -2.0, -7.0, -8.0, -9.0, -9.9, -9.99)
 _DATES = (
     "0001-01-01 1111-11-11 1582-10-14 1601-01-01 1753-01-01 1800-01-01 1899-12-30 1899-12-31 1900-01-01 1901-01-01 "
@@ -36,7 +36,7 @@ _DATES = (
     "3000-01-01"
 )
 _DAYS = np.array([(date.fromisoformat(day) - _EPOCH).days for day in _DATES.split()], dtype=float)
-_FAR_FUTURE = (date(3000, 1, 1) - _EPOCH).days
+FAR_FUTURE = (date(3000, 1, 1) - _EPOCH).days
 _REACH, _LONG_REACH = 3, 9  # times the range of a column, beyond its ends
 _DAYS_OF_REACH = 15 * 365
 _LEAST_IF_POSITIVE = -50.0
@@ -101,7 +101,7 @@ class Gaps(Record):
         suspect = usual if dates else usual | np.isin(known, _SMALL)
         rest = np.sort(known[~suspect])
         rest = rest[~wild(rest)]
-        if len(rest) < _REPEATS or len(np.unique(known[np.abs(known) >= _FILL])) > _REPEATS + len(rest):
+        if len(rest) < _REPEATS or len(np.unique(known[np.abs(known) >= FILL])) > _REPEATS + len(rest):
             return self
         low, high = float(rest[0]), float(rest[-1])
         if dates:
@@ -118,11 +118,16 @@ class Gaps(Record):
         return Gaps(codes=codes, words=self.words, plausible=ends)
 
 
+def usual_codes(*, dates: bool = False) -> Floats:
+    """Those of `are_usual_codes`, but for numbers from `FILL` on and days after `FAR_FUTURE`."""
+    return _DAYS if dates else _NUMBERS
+
+
 def are_usual_codes(amounts: Floats, *, dates: bool = False) -> Bools:
     """Marks the numbers or days that programs and surveys often write for a gap. Many are also true values."""
     if dates:
-        return np.asarray(np.isin(np.floor(amounts), _DAYS) | (amounts > _FAR_FUTURE))
-    return np.asarray(np.isin(amounts, _NUMBERS) | (np.abs(amounts) >= _FILL))
+        return np.asarray(np.isin(np.floor(amounts), _DAYS) | (amounts > FAR_FUTURE))
+    return np.asarray(np.isin(amounts, _NUMBERS) | (np.abs(amounts) >= FILL))
 
 
 def plausible_beside(low: float, high: float, *, reach: float) -> tuple[float, float]:

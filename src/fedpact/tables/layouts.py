@@ -8,7 +8,7 @@ from typing import Literal
 
 from fedpact.errors import InputError
 from fedpact.tables.cells import Row
-from fedpact.tables.text import WESTERN, read_bytes
+from fedpact.tables.text import WESTERN, first_bytes
 
 DateOrder = Literal["day", "month"]
 HEADER_WITHIN = 50  # rows
@@ -61,7 +61,7 @@ class Layout:
 
 def kind_of(path: Path) -> str:
     """ "workbook", "parquet" or "text", by what the file holds. Any other kind is named and refused."""
-    start = read_bytes(path, 4096)
+    start = first_bytes(path, 4096)
     for pattern, name in _OTHER_FORMATS.items():
         if re.match(pattern, start, re.DOTALL | re.IGNORECASE):
             raise InputError(f"{path} is {name}, which is not read. Save it as CSV or .xlsx.")

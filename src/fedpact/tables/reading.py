@@ -3,10 +3,10 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from fedpact.tables.delimited import QuoteError, text_layouts
 from fedpact.tables.layouts import HEADER_WITHIN, FileKeys, Layout, kind_of
 from fedpact.tables.stored import check_size, of_rows
 from fedpact.tables.table import Table
-from fedpact.tables.text import UNDECODED
+from fedpact.tables.text import UNDECODED, read_bytes
 from fedpact.tables.typed import TypedColumns, frame_columns, parquet_columns
 from fedpact.tables.workbooks import sheet_layouts
 
@@ -51,15 +51,16 @@ def read_table(
         faults: With this list, a row that cannot be split into cells is left out and named there, and not refused.
             If the file is `private` too, no row decides whether or how another is read.
     """
+    read_bytes(path, 0)  # refuses one that is too large
     if (kind := kind_of(path)) == "parquet":
         table = _of_parquet(path, required, optional, faults, every_row)
     else:
         layouts = (
             sheet_layouts(path, keys, faults, private=private)
             if kind == "workbook"
-            else text_layouts(path, keys, partial(_has_columns, required), faults)
+            else text_layouts(path, keys, partial(has_columns, required), faults)
         )
-        table, row_notes = _find_table(path, layouts, required, optional, HEADER_WITHIN if titles else 1, faults)
+        table, row_notes = next(find_tables(path, layouts, required, optional, HEADER_WITHIN if titles else 1, faults))
         if private and faults is None:  # a simulation keeps a table's notes in its plan
             for note in row_notes:
                 events.warn(note)
@@ -72,21 +73,22 @@ def _of_parquet(
     path: Path, required: Sequence[str], optional: Sequence[str], faults: list[str] | None, every_row: bool
 ) -> Table:
     if faults is None:
-        table = _of_columns(path, parquet_columns(path, None), required, optional)
+        table = of_columns(path, parquet_columns(path, None), required, optional)
         return table if every_row and len(table) else _without_empty_rows(table)
     bad: dict[int, str] = {}
-    table = _without_empty_rows(_of_columns(path, parquet_columns(path, bad), required, optional), may_be_empty=True)
+    table = _without_empty_rows(of_columns(path, parquet_columns(path, bad), required, optional), may_be_empty=True)
     faults += bad.values()
     return table.take(np.flatnonzero(~np.isin(table.row_numbers - 2, list(bad))))
 
 
 def frame_table(frame: Any, name: str, required: Sequence[str], *, every_row: bool = False) -> Table:
     """A data frame, read as if it were a file. Empty rows are left out, unless `every_row` is wanted."""
-    table = _of_columns(Path(name), frame_columns(frame, Path(name)), required, ())
+    table = of_columns(Path(name), frame_columns(frame, Path(name)), required, ())
     return table if every_row and len(table) else _without_empty_rows(table)
 
 
-def _of_columns(path: Path, typed: TypedColumns, required: Sequence[str], optional: Sequence[str]) -> Table:
+def of_columns(path: Path, typed: TypedColumns, required: Sequence[str], optional: Sequence[str]) -> Table:
+    """Their names are its header."""
     names = [as_text(as_cell(name)) for name in typed.names]
     headers = _headers(path, names, required, optional)
     if headers is None:
@@ -104,15 +106,19 @@ def _without_empty_rows(table: Table, *, may_be_empty: bool = False) -> Table:
     return table if filled.all() else table.take(np.flatnonzero(filled))
 
 
-def _find_table(
+def find_tables(
     path: Path,
     layouts: Iterable[Layout],
     required: Sequence[str],
     optional: Sequence[str],
     within: int,
     faults: list[str] | None,
-) -> tuple[Table, list[str]]:
-    """The table of the first layout that has the header, and the notes that depend on its rows."""
+    size: Callable[[int], int] | None = None,
+) -> Iterator[tuple[Table, list[str]]]:
+    """The table of the first layout that has the header, and the notes that depend on its rows.
+
+    With a `size`, which gives a number of rows for a number of columns, it comes in parts.
+    """
     wanted, nearest, bad_quote = set(map(column_key, required)), list[str](), None
     for layout in layouts:
         headers, above = None, list[Row]()
@@ -127,19 +133,28 @@ def _find_table(
             bad_quote = bad_quote or error
         if headers is not None:
             layout.signs.clear()  # those so far were in titles
-            return _under_header(path, layout, headers, row, above, faults), layout.row_notes
+            for table in _under_header(path, layout, headers, row, above, faults, size):
+                yield table, layout.row_notes
+            return
     raise bad_quote if bad_quote and not nearest else _no_header(path, required, nearest)
 
 
 def _under_header(
-    path: Path, layout: Layout, headers: list[str], header: Row, above: list[Row], faults: list[str] | None
-) -> Table:
+    path: Path,
+    layout: Layout,
+    headers: list[str],
+    header: Row,
+    above: list[Row],
+    faults: list[str] | None,
+    size: Callable[[int], int] | None,
+) -> Iterator[Table]:
     marks = "".join("x" if name else " " for name in headers)
     if (end := marks.find(" " * _MOST_BLANK_HEADERS)) > 0:  # or every row would be padded out to a stray cell
         if far := [name for name in headers[end:] if name]:
             layout.notes.append(f"In {path.name}, {far[0]!r} stands far to the right of the header, and is not used.")
         headers = headers[:end]
-    columns, numbers = of_rows(path, _body(path, layout, list(header[1][: len(headers)]), faults), len(headers))
+    body, most = _body(path, layout, list(header[1][: len(headers)]), faults), size(len(headers)) if size else None
+    columns, numbers = of_rows(path, islice(body, most), len(headers))
     if not len(numbers) and faults is None:
         raise InputError(f"{path} has a header but no rows. Add some.")
     width = sum(cell != "" for cell in header[1])
@@ -147,7 +162,7 @@ def _under_header(
         layout.notes.append(
             f"In {path.name}, row {full[0]} stands above the header in row {header[0]}, and is not used."
         )
-    return Table(
+    table = Table(
         path,
         headers,
         columns,
@@ -159,9 +174,14 @@ def _under_header(
         encoding=layout.encoding,
         header_row=header[0],
     )
+    for following in body:  # read ahead, so that the last part has all notes
+        yield table
+        columns, numbers = of_rows(path, islice(chain([following], body), most), len(headers))
+        table = replace(table, stored=columns, row_numbers=numbers)
+    yield table
 
 
-def _has_columns(required: Sequence[str], cells: Sequence[Cell]) -> bool:
+def has_columns(required: Sequence[str], cells: Sequence[Cell]) -> bool:
     """Whether a row names them all, with or without a unit."""
     wanted = set(map(column_key, required))
     return wanted <= {column_key(_without_unit(as_text(cell), wanted)) for cell in cells}

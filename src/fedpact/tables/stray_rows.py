@@ -22,7 +22,7 @@ _SAMPLE = 100  # rows that show what a column is like
 _MOST_COLUMNS = 24  # of numbers, and of text: more tell nothing new
 _MOST_TRIED = 20  # words in a column, or rows
 _MOST_ALIKE = 5  # rows that are tried for one word
-_FIRST_COLUMNS = _LAST_ROWS = 3
+_FIRST_COLUMNS = LAST_ROWS = 3
 _NEARBY = 2000  # rows
 _FEWEST_ADDED = 5  # rows, of which one is not the sum by chance
 _DASHES = re.compile(r"[(\[]?[-–—=_]+[)\]]?")
@@ -127,7 +127,7 @@ class _Rows:
                     what = f"has {text[:40]!r}: it looks like a total or an average"
                     yield from ((row, what, any(adds_up for _, adds_up in verdicts)) for row in having)
         count = len(self.table)
-        for row in {0, *range(max(0, count - _LAST_ROWS), count)} if count > 2 else ():
+        for row in {0, *range(max(0, count - LAST_ROWS), count)} if count > 2 else ():
             if self._adds_up_without_a_word(row):
                 yield row, "is the total or the average of the other rows", True
 

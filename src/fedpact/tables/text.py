@@ -22,8 +22,17 @@ codecs.register_error(__name__, lambda error: (UNDECODED, cast(UnicodeDecodeErro
 
 def read_bytes(path: Path, count: int = -1) -> bytes:
     """A file's content, or its first bytes. One that cannot be read, or is too large, is an `InputError`."""
+    return _read(path, count, MAX_BYTES)
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    """Of a file of any size."""
+    return _read(path, count, math.inf)
+
+
+def _read(path: Path, count: int, limit: float) -> bytes:
     try:
-        if path.stat().st_size > MAX_BYTES:
+        if path.stat().st_size > limit:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB. Use a smaller file.")
         with path.open("rb") as file:
             return file.read(count)
@@ -58,7 +67,7 @@ def _decoded(path: Path, usual: str, mend: str) -> charset_normalizer.CharsetMat
 
 def marked_encoding(path: Path) -> str | None:
     """That which a file states itself, by a mark before its first line."""
-    return next((encoding for mark, encoding in _MARKS.items() if read_bytes(path, len(mark)) == mark), None)
+    return next((encoding for mark, encoding in _MARKS.items() if first_bytes(path, len(mark)) == mark), None)
 
 
 def lines_of(path: Path, encoding: str, *, strict: bool) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The columns of a Parquet file or a data frame, which know their own types."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,18 +24,13 @@ class TypedColumns(NamedTuple):
 
 def parquet_columns(path: Path, faults: dict[int, str] | None) -> TypedColumns:
     """With `faults`, a value that cannot be read is named there."""
-    import pyarrow
     import pyarrow.parquet
 
-    try:
+    with _named_errors(path):
         shape = pyarrow.parquet.read_metadata(path)
         groups = (shape.row_group(group).total_byte_size for group in range(shape.num_row_groups))
         check_size(path, shape.num_rows, shape.num_columns, sum(groups) // 2)
-        fields = [field for field in shape.schema.to_arrow_schema() if not field.name.startswith("__index_level_")]
-        names = [field.name for field in fields]
-        if len(set(names)) < len(names):
-            raise InputError(f"{path} has two columns of one name. Rename one.")
-        nested = [field.name for field in fields if pyarrow.types.is_nested(field.type)]
+        names, nested = _names(path, shape)
         # As dictionaries, long texts that repeat stay as small as they are in the file.
         with pyarrow.parquet.ParquetFile(path, read_dictionary=[name for name in names if name not in nested]) as file:
             columns = [
@@ -43,18 +39,56 @@ def parquet_columns(path: Path, faults: dict[int, str] | None) -> TypedColumns:
                 else _of_arrow(path, file.read([name], use_threads=False).column(0), faults)
                 for name in names
             ]
+    release_unused()
+    return TypedColumns(names, columns, shape.num_rows, _notes(path, nested))
+
+
+def parquet_parts(path: Path, size: Callable[[int], int]) -> Iterator[tuple[int, TypedColumns, Any]]:
+    """How many rows came before each part, its columns, and its Arrow batch. `size` gives its rows from its columns."""
+    import pyarrow.parquet
+
+    with _named_errors(path), pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
+        (names, nested), first = _names(path, file.metadata), 0
+        if not file.metadata.num_rows:
+            raise InputError(f"{path} has a header but no rows. Add some.")
+        for batch in file.iter_batches(size(len(names)), columns=names, use_threads=False):
+            columns = [
+                StoredColumn(values=np.full(len(batch), np.nan))
+                if name in nested
+                else _of_arrow(path, pyarrow.chunked_array([batch.column(name)]), None, first)
+                for name in names
+            ]
+            yield first, TypedColumns(names, columns, len(batch), _notes(path, nested)), batch
+            first += len(batch)
+
+
+@contextmanager
+def _named_errors(path: Path) -> Iterator[None]:
+    import pyarrow
+
+    try:
+        yield
     except InputError:
         raise
     except (ValueError, OSError, pyarrow.ArrowException) as error:
         raise InputError(f"{path} is not a whole Parquet file. Save it again.") from error
-    release_unused()
-    notes = tuple(
-        f"In {path.name}, the column {name} holds lists or records, and is taken as empty." for name in nested
-    )
-    return TypedColumns(names, columns, shape.num_rows, notes)
 
 
-def _of_arrow(path: Path, column: Any, faults: dict[int, str] | None) -> StoredColumn:
+def _names(path: Path, shape: Any) -> tuple[list[str], list[str]]:
+    """Of all columns, and of those that hold lists or records."""
+    import pyarrow
+
+    fields = [field for field in shape.schema.to_arrow_schema() if not field.name.startswith("__index_level_")]
+    if len({field.name for field in fields}) < len(fields):
+        raise InputError(f"{path} has two columns of one name. Rename one.")
+    return [field.name for field in fields], [field.name for field in fields if pyarrow.types.is_nested(field.type)]
+
+
+def _notes(path: Path, nested: list[str]) -> tuple[str, ...]:
+    return tuple(f"In {path.name}, the column {name} holds lists or records, and is taken as empty." for name in nested)
+
+
+def _of_arrow(path: Path, column: Any, faults: dict[int, str] | None, start: int = 0) -> StoredColumn:
     import pyarrow
 
     if pyarrow.types.is_integer(column.type) or pyarrow.types.is_floating(column.type):
@@ -88,7 +122,7 @@ def _of_arrow(path: Path, column: Any, faults: dict[int, str] | None) -> StoredC
             values = (chunk.dictionary.view(pyarrow.binary()) if is_text else chunk.dictionary).to_pylist()
             lengths = np.array([len(value if isinstance(value, bytes) else str(value)) for value in values] or [0])
             check_size(path, len(column), 1, int(lengths[chunk.indices.fill_null(0).to_numpy()].sum()))
-    return of_values(python_values(column, 0), path)
+    return of_values(python_values(column, start), path)
 
 
 def frame_columns(frame: Any, path: Path) -> TypedColumns:
