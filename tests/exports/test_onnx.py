@@ -201,7 +201,9 @@ def test_the_command_writes_what_needs_no_fedpact(tmp_path):
     assert "A percentage" in cli("export", tmp_path, tmp_path / "model.onnx").stdout
     code = (
         "import sys; sys.modules['fedpact'] = sys.modules['onnx'] = None; import onnxruntime;"
-        f"print(onnxruntime.InferenceSession('model.onnx').run(None, {row.to_dict('list')})[1].tolist())"
+        f"from numpy import array, nan; row = {row.astype({'age': float}).to_dict('list')};"
+        "row = {name: array(cells) for name, cells in row.items()};"
+        "print(onnxruntime.InferenceSession('model.onnx').run(None, row)[1].tolist())"
     )
     found = json.loads(python(code, cwd=tmp_path, check=True).stdout)
     assert np.array(found) == pytest.approx(fedpact.load_model(path).probabilities(row), abs=1e-5)

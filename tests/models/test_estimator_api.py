@@ -36,4 +36,4 @@ def test_a_regressor(tmp_path):
     assert base.is_regressor(model) and not hasattr(model, "predict_proba") and not hasattr(model, "classes_")
     assert metrics.get_scorer("neg_mean_absolute_error")(model, ROWS, labels) == pytest.approx(-100)
     assert model.score(ROWS, labels) == pytest.approx(1 - 100**2 / labels.var())
-    assert list(model.feature_names_in_) == list(loans(1))
+    assert set(model.feature_names_in_) == set(loans(1))

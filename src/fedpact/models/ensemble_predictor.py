@@ -19,7 +19,7 @@ from fedpact.models.trees.bins import binned
 from fedpact.models.trees.ensemble import Ensemble, add_terms
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class EnsemblePredictor(Predictor):
     """Its outputs are those of `ensemble`, with the linear term in doubles, so that another runtime can match them."""
 

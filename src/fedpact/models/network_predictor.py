@@ -25,7 +25,7 @@ def model_file(card: ModelCard, state: dict[str, Tensor]) -> bytes:
     return safetensors.torch.save(state, {"fedpact": card.model_dump_json()})
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class NetworkPredictor(Predictor):
     """Its outputs are those of `module`, calibrated, and blended with the publisher's `own` as the card says."""
 

@@ -22,11 +22,11 @@ from fedpact.models.card import ModelCard
 from fedpact.models.estimator_api import FittedEstimator
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class Predictor(FittedEstimator):
     """A trained model with its preprocessing. It takes raw examples: a table, an array, texts or images.
 
-    It is a fitted scikit-learn estimator too.
+    It is a fitted scikit-learn estimator too. A pipeline sets attributes on its steps, so it is not frozen.
     """
 
     card: ModelCard

@@ -220,8 +220,6 @@ def of_rows(path: Path, rows: Iterator[Row], width: int) -> tuple[list[StoredCol
 
 def of_values(values: Iterable[object], path: Path) -> StoredColumn:
     """From a column of a data frame or a Parquet file that is not plain numbers."""
-    import pyarrow.compute as compute
-
     places, known = array("q"), dict[str, int]()
 
     def new_cells() -> Iterator[Row]:
@@ -239,7 +237,13 @@ def of_values(values: Iterable[object], path: Path) -> StoredColumn:
             count += 1
 
     distinct = of_rows(path, new_cells(), 1)[0][0]
-    rows = np.array(places, dtype=np.int64)
+    return repeated(distinct, np.array(places, dtype=np.int64), path)
+
+
+def repeated(distinct: StoredColumn, rows: Ints, path: Path) -> StoredColumn:
+    """Those `rows` of a column of texts, unless they would be past the limits."""
+    import pyarrow.compute as compute
+
     check_size(path, len(rows), 1, int(compute.binary_length(distinct.texts).to_numpy()[rows].sum()))
     return distinct.take(rows)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,7 +100,8 @@ class Table:
 
     def texts(self, column: str | int) -> list[str]:
         """One column, with its numbers turned into text."""
-        return [as_text(cell) for cell in self.cells(column)]
+        stored = self.column(column)
+        return cast(list[str], stored.cells()) if stored.values is None else list(map(as_text, stored.cells()))
 
     def refuse_totals(self, column: str) -> None:
         """Raise `InputError` if the column has a word such as `Total`, whose row would be taken for data."""

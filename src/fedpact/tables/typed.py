@@ -1,14 +1,14 @@
 """The columns of a Parquet file or a data frame, which know their own types."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fedpact.errors import InputError
-from fedpact.tables.stored import StoredColumn, check_size, of_values, release_unused
+from fedpact.tables.stored import StoredColumn, check_size, of_values, release_unused, repeated
 
 _VALUES_AT_ONCE = 50_000
 
@@ -96,6 +96,11 @@ def _of_arrow(path: Path, column: Any, faults: dict[int, str] | None, start: int
         if pyarrow.types.is_floating(column.type) or not (np.abs(values.astype(float)) > 2**53).any():
             return StoredColumn(values=values)
 
+    if pyarrow.types.is_string(column.type) or pyarrow.types.is_large_string(column.type):
+        coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+        with suppress(UnicodeError):  # its row is found below
+            return repeated(of_values(coded.dictionary.to_pylist(), path), coded.indices.to_numpy(), path)
+
     def python_values(part: Any, first: int) -> Iterator[object]:
         try:
             yield from part.to_pylist() if len(part) <= _VALUES_AT_ONCE else halves(part, first)
@@ -138,6 +143,10 @@ def frame_columns(frame: Any, path: Path) -> TypedColumns:
         is_plain = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf"
         if is_plain and (series.dtype.kind == "f" or not (series.abs() > 2**53).any()):
             columns.append(StoredColumn(values=series.to_numpy(copy=True)))
+        elif series.dtype.name in ("str", "string", "category"):  # each spelling is read once
+            codes, distinct = series.factorize()
+            cells = of_values([None, *distinct.astype(object).tolist()], path)
+            columns.append(repeated(cells, codes.astype(np.int64) + 1, path))
         else:
             columns.append(of_values(series.astype(object).where(series.notna(), None).tolist(), path))
     return TypedColumns(list(frame.columns), columns, len(frame))
