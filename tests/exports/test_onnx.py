@@ -198,12 +198,14 @@ def test_what_cannot_be_exported_is_named(tmp_path, encoder, words):
 @pytest.mark.slow
 def test_the_command_writes_what_needs_no_fedpact(tmp_path):
     path, row = saved(tmp_path), loans(1)
-    assert "A percentage" in cli("export", tmp_path, tmp_path / "model.onnx").stdout
+    (tmp_path / "model-card.html").write_text("its card")
+    assert "A percentage" in cli("export", tmp_path, tmp_path / "risk.onnx").stdout
+    assert (tmp_path / "risk-card.html").read_text() == "its card"
     code = (
         "import sys; sys.modules['fedpact'] = sys.modules['onnx'] = None; import onnxruntime;"
         f"from numpy import array, nan; row = {row.astype({'age': float}).to_dict('list')};"
         "row = {name: array(cells) for name, cells in row.items()};"
-        "print(onnxruntime.InferenceSession('model.onnx').run(None, row)[1].tolist())"
+        "print(onnxruntime.InferenceSession('risk.onnx').run(None, row)[1].tolist())"
     )
     found = json.loads(python(code, cwd=tmp_path, check=True).stdout)
     assert np.array(found) == pytest.approx(fedpact.load_model(path).probabilities(row), abs=1e-5)

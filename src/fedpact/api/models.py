@@ -10,9 +10,10 @@ from fedpact.api.runs import load_model
 from fedpact.errors import InputError, missing_extra
 from fedpact.events import Progress
 from fedpact.exports.results import Export, Predictions
-from fedpact.files import Location
+from fedpact.files import Location, write_whole
 from fedpact.models.loading import read_model
-from fedpact.publisher.run_folder import MODEL
+from fedpact.publisher.run_folder import MODEL, MODEL_CARD
+from fedpact.tables import read_bytes
 
 
 @observed
@@ -52,7 +53,7 @@ def predict(
 def export(run: Location, file: Location) -> Export:
     """Write a model as ONNX, with its preprocessing inside and an input for each column.
 
-    Free text, extractors and networks of your own are refused by name.
+    Free text, extractors and networks of your own are refused by name. The model's card is copied beside the file.
 
     Args:
         run: A run's folder, or a model's file.
@@ -68,4 +69,9 @@ def export(run: Location, file: Location) -> Export:
     from fedpact.exports.onnx_file import refuse_unexportable, write_onnx
 
     path = Path(run) / MODEL if Path(run).is_dir() else Path(run)
-    return write_onnx(read_model(path, check=refuse_unexportable), Path(file))
+    written = write_onnx(read_model(path, check=refuse_unexportable), Path(file))
+    if path.name != MODEL or not (card := path.with_name(MODEL_CARD)).is_file():
+        return written
+    copy = written.file.with_name(f"{written.file.stem}-card.html")
+    write_whole(copy, read_bytes(card))
+    return written.model_copy(update={"model_card": copy})

@@ -36,6 +36,8 @@ class Export(Tabular):
     outputs: tuple[str, ...]
     classes: tuple[str | int, ...]
     """What the columns of its probabilities are of."""
+    model_card: Path | None = None
+    """The copy of the model's card, if it has one."""
 
     def _rows(self) -> Sequence[Record]:
         return self.inputs

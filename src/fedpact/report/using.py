@@ -15,4 +15,5 @@ def export_document(result: Export) -> Document:
     inputs = ReportTable(["input", "type", "takes"], [[i.name, i.type, i.takes] for i in result.inputs], 3)
     order = f" The probabilities are of {', '.join(map(str, result.classes))}." * bool(result.classes)
     words = f"Give each input one value for each row. The model gives {' and '.join(result.outputs)}.{order}"
+    words += f" Its card is {result.model_card}." * bool(result.model_card)
     return Document("", [words], [ReportSection("Inputs", [inputs])])
