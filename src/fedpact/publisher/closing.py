@@ -17,7 +17,7 @@ from fedpact.scenario import Scenario
 
 
 def close_run(folder: Path, scenario: Scenario | None, home: Home, describe: Callable[[Scenario, Run], None]) -> None:
-    """With its `scenario`, the last round's model is saved too, and given to `describe`. A closed run stays as it is."""
+    """With its `scenario`, the last round's model is saved and described too. A closed run stays as it is."""
     history = _closable(folder, has_scenario=scenario is not None)
     if scenario and not history.close:
         Runner(scenario, folder, to_close=True).close(describe)
