@@ -76,8 +76,10 @@ def owners_section(plan: Plan) -> ReportSection:
     assert market
     if all(owner.agreed for owner in market.members):
         agreed = [[o.name, f"{o.samples:,.0f}", amount(o.payment, currency)] for o in market.members]
+        total = ["Total", f"{market.samples:,.0f}", amount(market.budget, currency)]
         return ReportSection(
-            "Who brings what", [ReportTable(["Owner", "Samples", "Agreed pay"], agreed), *outsiders(market)]
+            "Who brings what",
+            [ReportTable(["Owner", "Samples", "Agreed pay"], agreed, total=total), *outsiders(market)],
         )
     rows = [
         [o.name, f"{o.samples:,.1f}", *(amount(value, currency) for value in (*paid[o.name], o.regret))]

@@ -31,7 +31,9 @@ def outcome_chart(scenario: Scenario, run: Run) -> Iterator[Chart]:
     joint, value = joint_score(run), _value(scenario)
     if run.alone is None or run.lead is None or run.accuracy is None or joint is None:
         return
-    scores = {"own": run.alone, "joint": joint} | ({} if run.accuracy == joint else {"saved": run.accuracy})
+    scores = {"own": run.alone, "joint": joint}
+    if run.saved == "alone" or scored(run.plan.metric, run.accuracy) != scored(run.plan.metric, joint):
+        scores["saved"] = run.accuracy
     caption = "The publisher's own model and the joint one, on the same test rows."
     if "saved" in scores:
         caption = "The publisher's own model, the joint one and the one that was saved, on the same test rows."
