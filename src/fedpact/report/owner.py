@@ -159,7 +159,7 @@ def _part_section(contract: OwnerContract, terms: OfferTerms) -> Iterator[Report
     words = "If you stop at your own limit, or miss more than a tenth of the rounds, "
     rows = [[percent(most.share), amount(terms.major(most.pay), terms.currency)] for most in contract.ceilings]
     table = ReportTable(["If you give at least this share", f"You get at most ({terms.currency})"], rows)
-    blocks: list[Block] = [f"{words}these limits hold. A smaller share earns nothing.", table]
+    blocks: list[Block] = [f"{words}you get your share of the price, up to these limits. Less earns nothing.", table]
     yield ReportSection("If you give only a part", blocks if rows else [f"{words}you are paid nothing."])
 
 
