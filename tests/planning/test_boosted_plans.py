@@ -87,7 +87,8 @@ def test_a_value_that_the_advice_names_holds_when_it_is_tried(solver):
         return fedpact.plan(for_sale(solver=solver, **{"publisher.value": value}))
 
     alone = plan_at(500)
-    unclear = plan_at(value_in(alone))
+    assert plan_at(value_in(alone)).verdict == "unclear"
+    unclear = plan_at(2 * value_in(alone))
     assert [plan.verdict for plan in (alone, unclear, plan_at(value_in(unclear)))] == [
         "go-alone",
         "unclear",

@@ -4,6 +4,7 @@ import numpy as np
 
 from fedpact.algorithms.boosting.own_model import OwnModel, fit_own_model, own_model_of
 from fedpact.algorithms.boosting.start_from import best_model_of
+from fedpact.algorithms.leads import lead
 from fedpact.arrays import Floats
 from fedpact.data.encoder import Encoder
 from fedpact.data.partition import folds
@@ -12,21 +13,28 @@ from fedpact.forecast.held_out import alone_fit, guessing_score
 from fedpact.forecast.publisher_rows import AloneFit, OwnRows
 from fedpact.models.trees.ensemble import Ensemble
 
+_BY_LUCK = 2  # standard errors
+
 
 def suits_trees(encoder: Encoder) -> bool:
     """Whether the rows are a table or a flat array, and not images, tokens or what an extractor made of those."""
     return encoder.columns is not None or (len(encoder.shape) == 1 and not (encoder.tokens or encoder.extractor))
 
 
-def blend_fit(spec: TaskSpec) -> AloneFit:
-    """The model that the publisher would really build alone, with any that it has bought."""
-    own = best_model_of(spec)
-    return _fit(spec, own, own.ensemble, own.held_out)
+def blend_as_rival(spec: TaskSpec) -> AloneFit:
+    """For gradient descent, whose lift is less all that the blend is ahead by. So a lead that may be luck is cut."""
+    own, public = best_model_of(spec), spec.dataset.publisher
+    fit, link = _fit(spec, own, own.ensemble, own.held_out), own.ensemble.link
+    outputs = link.outputs(own.held_out), link.outputs(own.regression_held_out)
+    ahead, error = lead(spec.dataset.encoder.target, spec.metric, public.take(own.rows), *outputs)
+    luck = min(ahead, (_BY_LUCK * error) ** 2 / ahead) if ahead > 0 else 0.0
+    return fit.model_copy(update={"score": max(fit.score - luck, guessing_score(spec))})
 
 
 def measure_boosted_rows(spec: TaskSpec) -> OwnRows:
     """A run of boosting is held against the blend, so the regression never counts as better than that."""
-    own, blend, rows = best_model_of(spec), blend_fit(spec), len(spec.dataset.publisher)
+    own, rows = best_model_of(spec), len(spec.dataset.publisher)
+    blend = _fit(spec, own, own.ensemble, own.held_out)
     regression = _fit(spec, own, own.regression, own.regression_held_out)
     regression = regression.model_copy(update={"score": min(regression.score, blend.score)})
     return OwnRows(

@@ -14,7 +14,7 @@ from fedpact.errors import InputError
 from fedpact.events import Stage, advance
 from fedpact.federation.task import TaskSpec
 from fedpact.files import cache_folder, write_whole
-from fedpact.forecast.ensemble_rows import blend_fit, measure_boosted_rows, suits_trees
+from fedpact.forecast.ensemble_rows import blend_as_rival, measure_boosted_rows, suits_trees
 from fedpact.forecast.publisher_rows import OwnRows
 from fedpact.formats.reading import Model, read_format
 from fedpact.models.builtin import Builtin
@@ -91,7 +91,8 @@ def own_rows_of(spec: TaskSpec, *, geometry: bool) -> OwnRows:
 
         with one_thread():
             found = measure_own_rows(spec, geometry=geometry)
-            found = found.model_copy(update={"blend": blend_fit(spec)}) if suits_trees(spec.dataset.encoder) else found
+            if suits_trees(spec.dataset.encoder):
+                found = found.model_copy(update={"blend": blend_as_rival(spec)})
     advance(Stage.BASELINE, 1, 1)
     keep(found, path)
     return found

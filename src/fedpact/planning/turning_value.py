@@ -23,7 +23,7 @@ def with_turning_value(plan: Plan, value: float, break_even: float | None, plan_
         if is_unclear and tried.verdict == "federate":
             words = [f"It would be clear at a publisher.value of {value:,.0f}."]
             break
-        if not is_unclear and tried.verdict != "go-alone" and not (tried.market and tried.market.no_deal):
+        if not is_unclear and tried.verdict != "go-alone":
             words = [f"A federation would begin to pay at a publisher.value of about {value:,.0f}."]
             break
         needed = _to_be_clear(tried) if is_unclear else value
