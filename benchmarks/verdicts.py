@@ -6,6 +6,7 @@ Each training's lead is kept in the folder RESULTS_DIR, so a second call only pl
 """
 
 import hashlib
+import itertools
 import os
 import sys
 import warnings
@@ -29,7 +30,7 @@ RESULTS = Path(os.environ.get("RESULTS_DIR", "verdict-results"))
 SIZES, OWNERS, MOST_EACH = (300, 1000, 3000), 4, 4000
 UNIT_COST, FIXED_COST, EPSILON, APPRAISAL = 0.1, 50, 3, 0.5
 VALUES = (30_000, 100_000, 300_000)  # at which about half of the deals lose on the development tables
-DEALS, GRID = (500, MOST_EACH), (150, 500, 1500, MOST_EACH)  # rows from each owner
+DEALS, GRID = (500, MOST_EACH), (500, 1500, MOST_EACH)  # rows from each owner
 SPOILED = "random labels"
 
 
@@ -118,14 +119,13 @@ def verdicts(tables):
     rows = []
     for case in cases(tables, SIZES):
         for each in DEALS:
-            job = case.agreed(VALUES[0], each)
-            lead = case.lead(job, planned(job))
-            for appraisal in (APPRAISAL, 0):
-                for value in VALUES:
-                    plan = planned(case.agreed(value, each, appraisal=appraisal))
-                    facts = {"table": case.name, "size": "by site" if case.site else case.rows, "value": value}
-                    facts |= {"appraised": bool(appraisal), "verdict": plan.verdict, "pay": plan.total_pay}
-                    rows.append(facts | {"lead": lead, **plan.lift.model_dump()})
+            planners = {True: Planner(case.agreed(1, each)), False: Planner(case.agreed(1, each, appraisal=0))}
+            lead = case.lead(planners[True].job, planners[True].plan_at(1))
+            for (appraised, planner), value in itertools.product(planners.items(), VALUES):
+                plan = planner.plan_at(value)
+                facts = {"table": case.name, "size": "by site" if case.site else case.rows, "value": value}
+                facts |= {"appraised": appraised, "verdict": plan.verdict, "pay": plan.total_pay}
+                rows.append(facts | {"lead": lead, **plan.lift.model_dump()})
     table = pd.DataFrame(rows).eval("gain = value * lead - pay\nwidth = high - low\ninside = low <= lead <= high")
     table.to_csv(RESULTS / "verdicts.csv")
     for appraised, part in table.groupby("appraised"):

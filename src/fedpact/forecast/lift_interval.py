@@ -70,5 +70,7 @@ def score_interval(curve: LiftCurve | BoostedCurve, lift: ScoreInterval) -> tupl
     alone = curve.own.alone
     centre = alone.accuracy + lift.accuracy
     sampling = (alone.accuracy - alone.low) * np.sqrt(1 + curve.own.scored_rows / curve.test_rows)
-    low = centre - np.hypot(sampling, lift.accuracy - lift.low)
+    # A lower score would vary more, by the root of its errors, so the lower end lies farther off.
+    skew = sampling**2 / max(1 - centre, sampling, 1e-12) / 2
+    low = centre - np.hypot(skew + np.hypot(skew, sampling), lift.accuracy - lift.low)
     return float(low), min(1.0, float(centre + np.hypot(sampling, lift.high - lift.accuracy)))
