@@ -233,6 +233,7 @@ def test_each_owner_ends_with_proof_and_sees_no_other_bid(finished):
         assert fedpact.verify(own).ok and fedpact.verify(finished.folder / "fed", statement=own / "award.json").ok
         assert (float(result.statement.amount), result.epsilon) == (paid.amount, pytest.approx(paid.epsilon, rel=1e-4))
         assert (result.model is None, result.lead is None) == (name == "East",) * 2
+        assert (result.performance is not None) == (own / "model-card.html").exists() == (name != "East")
         held = b"".join(path.read_bytes() for path in own.glob("*.*") if path.suffix not in (".csv", ".safetensors"))
         assert (b":0.4517," in held) == (name == "North")
 

@@ -35,7 +35,7 @@ class _Axis:
             return [self.low]
         least = (self.high - self.low) / most
         power = 10.0 ** math.floor(math.log10(least))
-        step = next(power * size for size in (1, 2, 5, 10, 20) if power * size >= least)
+        step = next(power * size for size in (1, 2, 2.5, 5, 10, 20) if power * size >= least)
         return [n * step for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
 
 
