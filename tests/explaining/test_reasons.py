@@ -67,7 +67,7 @@ def ensemble(target, **link):
     return EnsemblePredictor(card=facts, ensemble=model)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Formula(Predictor):
     formula: object = None
 

@@ -16,7 +16,7 @@ BLANK = Encoder(shape=(2,), columns=(Column(name="a"), Column(name="b")))
 CLASSES = BLANK.model_copy(update={"classes": ("no", "yes"), "class_shares": (0.5, 0.5)})
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Constant(Predictor):
     output: float = 0.0
 
