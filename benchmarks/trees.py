@@ -195,7 +195,9 @@ def report(scores, leads):
     middle = means.loc[1000].copy()
     alone = middle[["LightGBM", "regression"]].max(axis=1)
     for epsilon in (3, 1):
-        middle[f"gap at {epsilon}"] = (middle[f"ε = {epsilon}"] - alone) / (middle.pooled - alone)
+        middle[f"gap at {epsilon}"] = (middle[f"ε = {epsilon}"] - alone) / (middle.pooled - alone).where(
+            middle.pooled > alone
+        )
     print(middle.round(3).to_string(), middle.filter(like="gap").median().round(3).to_string(), sep="\n")
     print(means.drop(1000).dropna(axis=1, how="all").round(3).to_string())
     leads = leads.groupby(["rival", "size", "table"]).mean()

@@ -21,6 +21,7 @@ from fedpact.errors import SettingError, suggest
 from fedpact.events import warn
 from fedpact.scenario.schema import Scenario
 from fedpact.tables import plain_name
+from fedpact.tables.stored import release_unused
 from fedpact.targets import Classes
 
 _DEALING_STREAM = 2**31 + 2  # of random numbers, apart from training's
@@ -76,6 +77,7 @@ def load_dataset(scenario: Scenario, earlier: Encoder | None = None) -> Dataset:
             data = load_census(reading, training.publisher_rows)
         else:
             data = with_features(load_named(str(source), training.data_dir), reading.features)
+        release_unused()
         _LAST_READ.clear()
         _LAST_READ[key] = data
     if not named:
