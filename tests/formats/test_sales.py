@@ -74,7 +74,8 @@ def with_constant(forecaster, part, name, value):
 @pytest.fixture
 def improved():
     """A later release, whose forecast has another exponent and reads appraisals more strictly. Gives its version."""
-    version, forecaster = max(FORECASTERS) + 1, with_constant(FORECASTERS[1], "lift", "exponent", 0.45)
+    version, forecaster = max(FORECASTERS) + 1, with_constant(FORECASTERS[max(FORECASTERS)], "lift", "exponent", 0.45)
+    forecaster = with_constant(forecaster, "for_boosting", "exponent", 0.4)
     FORECASTERS[version] = with_constant(forecaster, "appraisal", "doubt", 1.0)
     yield version
     FORECASTERS.pop(version, None)
