@@ -120,11 +120,11 @@ def verdicts(tables):
     for case in cases(tables, SIZES):
         for each in DEALS:
             planners = {True: Planner(case.agreed(1, each)), False: Planner(case.agreed(1, each, appraisal=0))}
-            lead = case.lead(planners[True].job, planners[True].plan_at(1))
+            lead = case.lead(planners[True].job, planners[True].plan(tries_values=False))
             for (appraised, planner), value in itertools.product(planners.items(), VALUES):
-                plan = planner.plan_at(value)
+                plan = planner.plan_with({"publisher.value": value})
                 facts = {"table": case.name, "size": "by site" if case.site else case.rows, "value": value}
-                facts |= {"appraised": appraised, "verdict": plan.verdict, "pay": plan.total_pay}
+                facts |= {"case": repr(case), "appraised": appraised, "verdict": plan.verdict, "pay": plan.total_pay}
                 rows.append(facts | {"lead": lead, **plan.lift.model_dump()})
     table = pd.DataFrame(rows).eval("gain = value * lead - pay\nwidth = high - low\ninside = low <= lead <= high")
     table.to_csv(RESULTS / "verdicts.csv")
@@ -136,6 +136,9 @@ def verdicts(tables):
         by_size = part[part.value == VALUES[0]].groupby("size", sort=False)
         columns = {"runs": ("lead", len), "inside": ("inside", "mean"), "width": ("width", "median")}
         print(by_size.agg(**columns, lead=("lead", "median"), lift=("accuracy", "median")).round(4))
+        choices = part.eval("expected = value * accuracy - pay").groupby(["case", "value"])
+        chosen = sum(both.gain[both.expected.idxmax()] for _, both in choices if both.expected.max() > 0)
+        print(f"of the best of both deals and none: {chosen / choices.gain.max().clip(lower=0).sum():.1%}")
 
 
 def purchases(tables):
