@@ -188,7 +188,7 @@ def _is_of_its_kind(schema: Schema, earlier: Encoder) -> bool:
         }
         return columns, one.extractor, one.target.task, one.target.names
 
-    def codes(one: Schema) -> set[tuple[str, float | str]]:
+    def codes(one: Schema) -> set[tuple[str, object]]:
         return {(c.name, code) for c in one.columns or () if c.gaps for code in (*c.gaps.codes, *c.gaps.words)}
 
     return kind(schema) == kind(then := Schema.of(earlier)) and codes(schema) <= codes(then)

@@ -93,7 +93,8 @@ def ceilings_of(
     """On its pay for a part of the rounds. None unless it took one of the `lines` of a price list, in a tier."""
     if not lines or owner.noise is None:
         return None
-    priced = ((x.samples, tiers[x.tier], to_minor(x.price, decimals)) for x in lines if x.tier in tiers and x.price > 0)
+    sold = (x for x in lines if x.price > 0)
+    priced = ((x.samples, tiers[x.tier], to_minor(x.price, decimals)) for x in sold if x.tier and x.tier in tiers)
     return ceilings(owner.samples, owner.noise, priced)
 
 

@@ -135,7 +135,7 @@ def awarded_contract(job: Job, plan: Plan, sale: SignedSale) -> Contract:
     for owner in contract.owners:
         invitation, bid = sale.invitations[owner.name][1], sale.bids.get(owner.name, (None, None))[1]
         if bid and bid.takes(invitation):
-            signed = {"rows": bid.rows, "noise": offered_noise(sale.terms, owner.tier, bid)}
+            signed: dict[str, object] = {"rows": bid.rows, "noise": offered_noise(sale.terms, owner.tier, bid)}
             signed |= {"ceilings": owner.ceilings if sale.terms.rules > 1 else None}
             owners.append(owner.model_copy(update=signed | {"pay": invitation.pay or owner.pay}))
     members = {owner.name for owner in owners}

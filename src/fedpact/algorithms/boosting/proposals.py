@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedpact.algorithms.boosting.growing import fewest_rows, pruned
 from fedpact.arrays import Bools, Floats, Ints
@@ -57,7 +58,8 @@ class Proposer:
         chosen = self._pair(columns, rng) if kind == PAIR else rng.choice(len(columns), 1, p=columns / columns.sum())
         size = round(_IN_A_PAIR * self._fineness**0.5 if kind == PAIR else _IN_A_COLUMN * self._fineness)
         guide = scores[rng.integers(len(scores))]
-        groups, likeness = [], np.ones((1, 1))
+        groups: list[Ints] = []
+        likeness: Any = np.ones((1, 1))
         for column in self.varying[chosen].tolist():
             group, alike = self._groups(column, max(3, size), guide - guide.mean(), rng)
             groups.append(group)
@@ -135,7 +137,7 @@ class Proposer:
         return tree, _tree_likeness(tree)
 
 
-def _cut(masses: Floats, size: int, rng: np.random.Generator) -> Ints:
+def _cut(masses: NDArray[Any], size: int, rng: np.random.Generator) -> Ints:
     """At most `size` groups of neighbours, with about equal masses."""
     middles = (np.cumsum(masses) - masses / 2) / masses.sum()
     return np.unique((middles * (size - 1) + rng.random()).astype(np.int64), return_inverse=True)[1]

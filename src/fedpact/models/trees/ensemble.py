@@ -162,7 +162,9 @@ def _columns(arrays: Arrays, inputs: int) -> tuple[BinnedColumn, ...]:
         raise ValueError("there are too many columns, or edges that are not sorted")
     if not all(0 <= count < MOST_BINS and 0 <= first <= inputs - max(count, 1) for first, count in places):
         raise ValueError("a column lies outside the features")
-    return tuple(BinnedColumn(*place, row[row < _ENDLESS]) for place, row in zip(places, edges, strict=True))
+    return tuple(
+        BinnedColumn(first, count, row[row < _ENDLESS]) for (first, count), row in zip(places, edges, strict=True)
+    )
 
 
 def packed(name: str, partitions: Sequence[Partition]) -> dict[str, Ints]:

@@ -91,7 +91,7 @@ class Auditor:
             size = max(parts.persons - 2 * deviation / math.sqrt(share), 0.1)
             read = terms.samples * (terms.noise.sample_rate if terms.noise else 1)
             shown = self._trial.agreement(reply / size, terms.appraisal, deviation / size, read)
-        norm, quiet = stored([np.linalg.norm(reply), parts.quiet @ parts.quiet])
+        norm, quiet = stored([float(np.linalg.norm(reply)), float(parts.quiet @ parts.quiet)])
         sketch, agreement = stored(parts.quiet[:SKETCH]), stored(shown) if shown else None
         return Evidence(norm=norm, quiet=quiet, signal=0, expected=0, sketch=sketch, agreement=agreement, count=count)
 
