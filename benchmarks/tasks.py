@@ -97,8 +97,8 @@ def split(name, publisher_rows, seed, most_owners_rows=15_000):
     return [(data[0][rows], data[1][rows]) if isinstance(data, tuple) else data.iloc[rows] for rows in parts]
 
 
-def training_keys(name, publisher_rows, seed, shuffled=False):
-    """A scenario's `[training]`, with the owners' rows as one pool. With `shuffled`, no label belongs to its row."""
+def training_keys(name, publisher_rows, seed):
+    """A scenario's `[training]` for gradient descent, with the owners' rows as one pool."""
     metric, parts = TASKS[name][0], split(name, publisher_rows, seed)
     task = "regression" if metric == "r2" else "classification"
     if isinstance(parts[0], tuple):
@@ -107,8 +107,4 @@ def training_keys(name, publisher_rows, seed, shuffled=False):
     else:
         table = pd.concat(part.assign(owner=who) for part, who in zip(parts, ("publisher", "test", "all"), strict=True))
         data = replace(load_user_data(table, Reading(task=task, find_text=False), private=False), owner_rows=None)
-    if shuffled:
-        rng = np.random.default_rng(seed)
-        parts = {key: getattr(data, key) for key in ("publisher", "test", "owners")}
-        data = replace(data, **{key: replace(p, labels=rng.permutation(p.labels)) for key, p in parts.items()})
-    return {"dataset": data, "metric": metric, "task": task}
+    return {"dataset": data, "metric": metric, "task": task, "algorithm": "fedavg"}
