@@ -24,7 +24,7 @@ def with_turning_value(plan: Plan, value: float, break_even: float | None, plan_
             words = [f"It would be clear at a publisher.value of {value:,.0f}."]
             break
         if not is_unclear and tried.verdict != "go-alone":
-            words = [f"A federation would begin to pay at a publisher.value of about {value:,.0f}."]
+            words = [f"A federation would begin to pay at a publisher.value of about {value:,.0f} or less."]
             break
         needed = _to_be_clear(tried) if is_unclear else value
     return plan.model_copy(update={"advice": (*words, *(other for other in plan.advice if other != HIGHER_VALUE))})
