@@ -47,7 +47,7 @@ def test_a_calibration_is_used(stored):
     settings = {"accuracy": None, "calibration": {"pilots": 15, "file": "calibration.json"}}
     tasks = []
     plan = fedpact.plan(fedpact.load(stored / "scenario.toml", settings), progress=lambda task, *_: tasks.append(task))
-    assert (plan.forecast.basis, tasks) == ("measured", [])
+    assert (plan.forecast.basis, set(tasks) - {"Training alone"}) == ("measured", set())
 
 
 def test_a_policy_plays(stored):

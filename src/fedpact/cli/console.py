@@ -24,6 +24,9 @@ from fedpact.report.terminal import plain, show
 from fedpact.scenario import Scenario, load
 
 ScenarioFile = Annotated[Path, typer.Argument(metavar="SCENARIO", help="A scenario's TOML file.")]
+ModelCode = Annotated[
+    str | None, typer.Option(metavar="MODULE:FUNCTION", help="What builds your own model, if the run trained one.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a scenario key. Repeatable.")

@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 import fedpact
-from fedpact.cli.console import Anyway, Json, Report, Settings, answer, scenario_from, working
+from fedpact.cli.console import Anyway, Json, ModelCode, Report, Settings, answer, scenario_from, working
 from fedpact.errors import InputError
 from fedpact.report.explanation import explanation_document
+from fedpact.user_code import import_object
 
 app = typer.Typer()
 
@@ -24,6 +25,7 @@ def explain(
         Path | None, typer.Option(metavar="FILE", help="The run's scenario, to use its test rows.")
     ] = None,
     label_column: Annotated[str | None, typer.Option(metavar="NAME", help="The label's name in your file.")] = None,
+    model: ModelCode = None,
     anyway: Anyway = False,
     report: Report = None,
     settings: Settings = None,
@@ -41,6 +43,7 @@ def explain(
             of=of,
             scenario=scenario_from(scenario, settings) if scenario else None,
             label_column=label_column,
+            model=model and import_object(model, Path()),
             anyway=anyway,
             report=report,
         )

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 import fedpact
-from fedpact.cli.console import Json, answer, working
+from fedpact.cli.console import Json, ModelCode, answer, working
 from fedpact.report.using import export_document, predictions_document
+from fedpact.user_code import import_object
 
 app = typer.Typer()
 SavedModel = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, or a model's file.")]
@@ -22,12 +23,15 @@ def predict(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Copy this column. Repeatable. By default all that are no inputs."),
     ] = None,
+    model: ModelCode = None,
     anyway: Annotated[bool, typer.Option("--anyway", help="Score rows that are unlike the model's own too.")] = False,
     as_json: Json = False,
 ) -> None:
     """Score a table of any length, and write the predictions beside its IDs."""
     with working():
-        result = fedpact.predict(run, file, out, keep=keep or None, anyway=anyway)
+        result = fedpact.predict(
+            run, file, out, keep=keep or None, model=model and import_object(model, Path()), anyway=anyway
+        )
     answer(result, predictions_document(result), as_json, out)
 
 

@@ -14,7 +14,7 @@ def sent_words(terms: OfferTerms) -> Iterator[str]:
         yield "With the offer: the columns, with the ranges and categories that the publisher has stated."
         yield "In each round: the model so far, which is made from the owners' noised answers alone."
         return
-    appraisal = ", and a regression that was fitted to those rows, for the appraisal" * bool(terms.appraisal)
+    appraisal = ". For the appraisal: a regression of those rows, and some columns' quartiles" * bool(terms.appraisal)
     yield (
         "With the offer: the categories, usual ranges, means and spreads of the publisher's rows, and how some "
         f"columns go with the label{appraisal}."

@@ -58,6 +58,7 @@ def with_all_rows(metric):
 def consortium(metric="auc", rows=1500, **changes):
     training = {"metric": metric, "columns": COLUMNS | {"label": [20, 80] if metric == "r2" else ["no", "yes"]}}
     training |= {"task": "regression"} if metric == "r2" else {}
+    training["algorithm"] = "fedavg"
     training["dataset"] = {name: patients(rows, place, metric == "r2") for place, name in enumerate("ABCD")}
     scenario = fedpact.Scenario(
         market={"solver": "agreed", "owners": [{"name": name, "rows": rows, "agreed_pay": 10} for name in "ABCD"]},
@@ -90,6 +91,19 @@ def test_scaling_and_the_score_count_against_epsilon_and_survive_a_resume(tmp_pa
     encoder = fedpact.load_model(tmp_path / "whole").card.encoder
     assert encoder.centre[:4:2] == pytest.approx((70, 2e5), rel=0.03)
     assert encoder.scale[2] / encoder.scale[0] == pytest.approx(6e4 / 8, rel=0.2)
+
+
+@pytest.mark.parametrize("metric", ["auc", "r2"])
+def test_trees_need_no_public_row_either_and_resume(metric, tmp_path):
+    scenario = consortium(metric, **{"training.algorithm": "boosting", "training.rounds": 20})
+    with pytest.raises(KeyboardInterrupt):
+        fedpact.run(scenario, tmp_path, progress=stop_after(4))
+    run, new = fedpact.run(scenario, tmp_path), patients(20_000, 9, metric == "r2")
+    assert run.head == fedpact.run(scenario, tmp_path / "whole").head
+    true = SCORERS[metric](fedpact.load_model(tmp_path), new)
+    assert true > SCORERS[metric](with_all_rows(metric), new) - 0.01
+    assert run.accuracy == pytest.approx(true, abs=0.05)
+    assert run.owners[0].epsilon == gaussian_epsilon(run.plan.privacy.tiers[0].sigma, 1e-5, 20 + 3 + 4)
 
 
 def test_scored_rows_are_never_trained_on():
