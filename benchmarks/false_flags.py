@@ -15,7 +15,7 @@ from contributions import scenario_of, true_sites
 from real_tables import TABLES, split
 
 import fedpact
-from fedpact.algorithms.boosting.audits.auditor import Auditor
+from fedpact.algorithms.boosting.audits.auditor import SumsAuditor
 from fedpact.algorithms.boosting.sums import Sums
 from fedpact.federation.owners import Replies
 from fedpact.federation.simulation import Simulation
@@ -73,7 +73,7 @@ class Setting:
         honest, contract = run.simulated_owners(), run.contract
         owners, places = Recorded(honest.holdings, 0), np.arange(len(contract.owners))
         run.federation.finish(owners)
-        auditor = Auditor(Sums(run.algorithm.card), contract.training, contract.owners, None, audits=True)
+        auditor = SumsAuditor(Sums(run.algorithm.metadata), contract.training, contract.owners, None, audits=True)
         deviations = np.array([[bounds.deviation] for bounds in contract.audit.bounds])
         for _ in range(count):
             rounds = []

@@ -247,7 +247,7 @@ def deploy_trees(folder, size):
     round_.ask.return_value.mean = None
     algorithm.play(round_)
     query = round_.ask.call_args.args[0]
-    return paths, Asked(Sums(algorithm.card).size(query), query)
+    return paths, Asked(Sums(algorithm.metadata).size(query), query)
 
 
 def with_the_noise_cut(factor):

@@ -38,7 +38,7 @@ from fedpact.identity.signatures import read_signed, sha256
 from fedpact.ledger.statements import Statement
 from fedpact.mechanisms.lists.records import PriceLine
 from fedpact.models.builtin import Builtin
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.trees.bins import MOST_BINS, BinnedColumn
 from fedpact.models.trees.ensemble import Ensemble, Term
 from fedpact.models.trees.links import link_for
@@ -251,8 +251,10 @@ class Play:
         )
         builtin = None if terms.code and terms.code.model else Builtin("linear", 1, (1, 1))
         builtin, encoder = Builtin("trees", 1, (1, 1)) if terms.is_boosting else builtin, terms.dictionary.encoder
-        self.card = ModelCard(encoder=encoder, metric="accuracy", builtin=builtin, is_ensemble=terms.is_boosting)
-        files = {"model.json": json.dumps(self._written("card", self.card)).encode()}
+        self.metadata = ModelMetadata(
+            encoder=encoder, metric="accuracy", builtin=builtin, is_ensemble=terms.is_boosting
+        )
+        files = {"model.json": json.dumps(self._written("card", self.metadata)).encode()}
         files["publisher.crt"] = self.stage.certificate
         award = AwardNotice(
             offer=self.offer,
@@ -284,11 +286,11 @@ class Play:
 
     def result(self):
         """A signed statement, and the model that it names."""
-        layer = "1." if self.card.builtin else ""
+        layer = "1." if self.metadata.builtin else ""
         weights = {f"{layer}weight": np.ones((2, 4), np.float32), f"{layer}bias": np.zeros(2, np.float32)}
-        weights = question_about(self.card.encoder).model.arrays() if self.card.is_ensemble else weights
+        weights = question_about(self.metadata.encoder).model.arrays() if self.metadata.is_ensemble else weights
         weights = _arrays(self._written("weights", _lists(weights)), weights)
-        model = safetensors.numpy.save(weights, {"fedpact": json.dumps(self._written("saved", self.card))})
+        model = safetensors.numpy.save(weights, {"fedpact": json.dumps(self._written("saved", self.metadata))})
         pay = {"currency": "USD", "amount": 70, "withheld": 0, "why": ["Paid."], "flags": (), "head": "0" * 64}
         told = Statement(name="North", samples=ROWS, rounds=2, tier="open", epsilon=1, contribution=None, **pay)
         statement = SignedStatement(offer=self.offer, ledger="0" * 64, statement=told, asked=2, model=sha256(model))
@@ -321,10 +323,10 @@ class Play:
         training, own = self.terms.training, self.contract
         colluders = min(training.secure.colluders, 2**31) if in_a_sum else None
         shared = SumTerms(cohort=self.cohort, colluders=colluders, bits=32) if in_a_sum else None
-        size = (int(np.prod(self.card.encoder.shape)) + 1) * self.card.encoder.outputs
+        size = (int(np.prod(self.metadata.encoder.shape)) + 1) * self.metadata.encoder.outputs
         arrays = {"parameters": np.zeros(size, np.float32)}
-        if self.card.is_ensemble:
-            arrays = question_about(self.card.encoder).arrays()
+        if self.metadata.is_ensemble:
+            arrays = question_about(self.metadata.encoder).arrays()
         query = Query(training.statistics[0].statistic, arrays)
         honest = Request(number, 0, terms_of(own.name, own.samples, training.local(own.noise)), query, 0, shared)
         facts = dict(honest.pack("nonce")["facts"]) | {"terms": honest.terms, "sum": shared or ""}

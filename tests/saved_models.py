@@ -11,7 +11,7 @@ from fedpact.data.dictionary import input_entries
 from fedpact.data.reading import Reading
 from fedpact.data.user_data import load_user_data
 from fedpact.models.builtin import Builtin
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.trees.bins import MOST_BINS
 from fedpact.models.trees.ensemble import Ensemble, Term
 from fedpact.models.trees.links import link_for
@@ -48,15 +48,15 @@ def _publisher():
     return data.encoder.whitened(data.publisher.features), tuple(input_entries(data)), data.publisher
 
 
-def card_of(kind, **keys):
+def metadata_of(kind, **keys):
     encoder, entries, _ = _publisher()
     keys = {"metric": "accuracy", "builtin": Builtin("trees", 1, (1, 1)), "is_ensemble": True} | keys
-    return ModelCard(encoder=encoder.model_copy(update=TARGETS[kind]), entries=entries, **keys)
+    return ModelMetadata(encoder=encoder.model_copy(update=TARGETS[kind]), entries=entries, **keys)
 
 
 def ensemble_of(kind):
     """Random slopes, trees with splits of every sort, and grids."""
-    rng, encoder = np.random.default_rng(1), card_of(kind).encoder
+    rng, encoder = np.random.default_rng(1), metadata_of(kind).encoder
     link = link_for(encoder.target, logarithmic=kind == "an amount", limits=(-0.5, 1.0))
     columns = columns_from_rows(encoder, _publisher()[2])
     partitions = [Tree(np.zeros(0, int), np.zeros((0, MOST_BINS), bool), np.zeros(0, int))]
@@ -75,5 +75,5 @@ def ensemble_of(kind):
 
 
 def saved(folder, kind="two classes", **keys):
-    (path := folder / "model.safetensors").write_bytes(ensemble_of(kind).file(card_of(kind, **keys)))
+    (path := folder / "model.safetensors").write_bytes(ensemble_of(kind).file(metadata_of(kind, **keys)))
     return path

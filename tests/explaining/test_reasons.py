@@ -11,8 +11,8 @@ from fedpact.data.encoder import Encoder
 from fedpact.explaining.explainer import Explainer
 from fedpact.explaining.inputs import input_columns, usual_rows, usual_values
 from fedpact.explaining.rows import ExplainedRows
-from fedpact.models.card import ModelCard
 from fedpact.models.ensemble_predictor import EnsemblePredictor
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.predictor import Predictor
 from fedpact.models.trees.bins import MOST_BINS, BinnedColumn
 from fedpact.models.trees.ensemble import Ensemble, Term
@@ -40,9 +40,9 @@ def features(count=400):
     return np.column_stack([a, np.isnan(a), np.eye(4)[rng.integers(4, size=count), :3], rng.normal(size=(count, 2))])
 
 
-def card(target, **facts):
+def metadata(target, **facts):
     encoder = Encoder(shape=(7,), columns=COLUMNS, centre=(0,) * 7, **TARGETS[target])
-    return ModelCard(encoder=encoder, metric="r2" if target == "number" else "auc", builtin=None, **facts)
+    return ModelMetadata(encoder=encoder, metric="r2" if target == "number" else "auc", builtin=None, **facts)
 
 
 def shape(leaves, rng):
@@ -51,7 +51,7 @@ def shape(leaves, rng):
 
 
 def ensemble(target, **link):
-    rng, facts = np.random.default_rng(2), card(target, is_ensemble=True)
+    rng, facts = np.random.default_rng(2), metadata(target, is_ensemble=True)
     encoder, edges = facts.encoder.whitened(features()), np.array([-0.7, 0, 0.7])
     link = link_for(encoder.target, **link)
     trees = [
@@ -64,7 +64,7 @@ def ensemble(target, **link):
     terms.append(Term(trees[-1], rng.normal(0, 0.3, (1, 12)), link.width - 1))
     columns = (BinnedColumn(0, 0, edges), BinnedColumn(2, 3), BinnedColumn(5, 0, edges), BinnedColumn(6, 0, edges))
     model = Ensemble(encoder, link, columns, np.ones(link.width), rng.normal(0, 0.2, (link.width, 7)), tuple(terms))
-    return EnsemblePredictor(card=facts, ensemble=model)
+    return EnsemblePredictor(metadata=facts, ensemble=model)
 
 
 @dataclass(kw_only=True)
@@ -76,9 +76,9 @@ class Formula(Predictor):
 
 
 def network(target):
-    rng, facts = np.random.default_rng(3), card(target)
+    rng, facts = np.random.default_rng(3), metadata(target)
     first, second = rng.normal(size=(7, 6)), rng.normal(size=(6, facts.encoder.outputs))
-    return Formula(card=facts, formula=lambda rows: np.tanh(rows @ first) @ second)
+    return Formula(metadata=facts, formula=lambda rows: np.tanh(rows @ first) @ second)
 
 
 def by_every_order(score, row, usual):
@@ -117,7 +117,7 @@ def log_odds(answers, place):
 )
 def test_reasons_are_the_shapley_values_and_add_up(model, of, scale):
     def score(rows):
-        return scale(model.card.encoder.target.expected(model.outputs_of(rows)))
+        return scale(model.metadata.encoder.target.expected(model.outputs_of(rows)))
 
     rows = features()
     for row in (rows[0], rows[np.isnan(rows[:, 0]) & ~rows[:, 2:5].any(axis=1)][0]):
@@ -152,7 +152,7 @@ def test_usual_rows_are_spread_as_the_real_ones_and_are_none_of_them():
 
 def test_effects_curves_and_the_change_follow_a_known_formula():
     rows = features(1000)
-    own = Formula(card=card("number"), formula=lambda rows: rows[:, 5:6])
+    own = Formula(metadata=metadata("number"), formula=lambda rows: rows[:, 5:6])
     model = replace(own, formula=lambda rows: rows[:, 5:6] + 0.5 * rows[:, 4:5])
     found = Explainer(model, {"own": own}).explain(ExplainedRows(rows), None, np.random.default_rng(0))
     b, town, *others = found.columns

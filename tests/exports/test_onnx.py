@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import torch
 from helpers import cli, python
-from saved_models import TARGETS, card_of, ensemble_of, loans, saved
+from saved_models import TARGETS, ensemble_of, loans, metadata_of, saved
 
 import fedpact
 from fedpact.data.columns import Column
@@ -20,7 +20,7 @@ from fedpact.features.extractor import Extractor
 from fedpact.models.blend import OWN_PREFIX, Blend
 from fedpact.models.building import build_model
 from fedpact.models.builtin import Builtin
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.network_predictor import model_file
 from fedpact.models.scaling import KNOTS, OutputScaling
 from fedpact.models.trees.ensemble import Ensemble
@@ -75,14 +75,14 @@ def test_one_row_and_a_whole_number_of_parts_are_scored_alike(tmp_path):
     assert run(rows[-1:])[1] == pytest.approx(run(rows)[1][-1:], abs=1e-12)
 
 
-def network(folder, card, own=None):
+def network(folder, metadata, own=None):
     torch.manual_seed(0)
-    state = build_model(card.builtin, card.encoder, 0).state_dict()
+    state = build_model(metadata.builtin, metadata.encoder, 0).state_dict()
     state = {key: value + 0.1 * torch.randn(value.shape) for key, value in state.items()}
     state |= {
         OWN_PREFIX + key: torch.tensor(array).contiguous() for key, array in (own.arrays() if own else {}).items()
     }
-    (path := folder / "model.safetensors").write_bytes(model_file(card, state))
+    (path := folder / "model.safetensors").write_bytes(model_file(metadata, state))
     return path
 
 
@@ -97,16 +97,18 @@ def network(folder, card, own=None):
 )
 def test_a_network_agrees(tmp_path, kind, model, keys):
     own = ensemble_of(kind) if "blend" in keys else None
-    card = card_of(kind, builtin=Builtin(model, 8, (2, 3)), is_ensemble=False, own=own and card_of(kind), **keys)
-    assert_agree(network(tmp_path, card, own), odd_loans(), 1e-5 * card.encoder.label_scale)
+    metadata = metadata_of(
+        kind, builtin=Builtin(model, 8, (2, 3)), is_ensemble=False, own=own and metadata_of(kind), **keys
+    )
+    assert_agree(network(tmp_path, metadata, own), odd_loans(), 1e-5 * metadata.encoder.label_scale)
 
 
 @pytest.mark.parametrize("shape", [(9, 8), (3, 8, 8)])
 def test_a_convolutional_network_agrees(tmp_path, shape):
     images = np.random.default_rng(0).random((20, *shape))
     encoder = Encoder.fit(images, np.arange(20) % 2, ("0", "1"))
-    card = ModelCard(encoder=encoder, metric="accuracy", builtin=Builtin("cnn", 8, (2, 3)))
-    assert_agree(network(tmp_path, card), images)
+    metadata = ModelMetadata(encoder=encoder, metric="accuracy", builtin=Builtin("cnn", 8, (2, 3)))
+    assert_agree(network(tmp_path, metadata), images)
 
 
 def of_one_column(folder, column, scale=1.0, **keys):
@@ -114,8 +116,8 @@ def of_one_column(folder, column, scale=1.0, **keys):
     encoder = Encoder(shape=(column.width,), columns=(column,), centre=(0,) * column.width, scale=(scale,), **keys)
     blank = Ensemble.constant(encoder, link_for(encoder.target), (), np.zeros(1))
     model = replace(blank, slopes=scale * np.arange(1.0, column.width + 1)[None])
-    card = ModelCard(encoder=encoder, metric="r2", builtin=None, is_ensemble=True)
-    (path := folder / "model.safetensors").write_bytes(model.file(card))
+    metadata = ModelMetadata(encoder=encoder, metric="r2", builtin=None, is_ensemble=True)
+    (path := folder / "model.safetensors").write_bytes(model.file(metadata))
     return path
 
 
@@ -188,8 +190,8 @@ def test_a_cell_is_read_rightly_or_stops_the_runtime(tmp_path, keys, decimal, re
     ],
 )
 def test_what_cannot_be_exported_is_named(tmp_path, encoder, words):
-    card = ModelCard(encoder=Encoder(shape=(2,), **encoder), metric="r2", builtin=None)
-    (tmp_path / "model.safetensors").write_bytes(model_file(card, {}))
+    metadata = ModelMetadata(encoder=Encoder(shape=(2,), **encoder), metric="r2", builtin=None)
+    (tmp_path / "model.safetensors").write_bytes(model_file(metadata, {}))
     with pytest.raises(fedpact.InputError, match=f"{words} cannot be exported"):
         fedpact.export(tmp_path, tmp_path / "model.onnx")
     assert not (tmp_path / "model.onnx").exists()
@@ -198,9 +200,9 @@ def test_what_cannot_be_exported_is_named(tmp_path, encoder, words):
 @pytest.mark.slow
 def test_the_command_writes_what_needs_no_fedpact(tmp_path):
     path, row = saved(tmp_path), loans(1)
-    (tmp_path / "model-card.html").write_text("its card")
+    (tmp_path / "model-card.html").write_text("its metadata")
     assert "A percentage" in cli("export", tmp_path, tmp_path / "risk.onnx").stdout
-    assert (tmp_path / "risk-card.html").read_text() == "its card"
+    assert (tmp_path / "risk-card.html").read_text() == "its metadata"
     code = (
         "import sys; sys.modules['fedpact'] = sys.modules['onnx'] = None; import onnxruntime;"
         f"from numpy import array, nan; row = {row.astype({'age': float}).to_dict('list')};"

@@ -17,7 +17,7 @@ from fedpact.features.extracting import extract
 from fedpact.features.extractor import Extractor
 from fedpact.features.pretrained import describe, network_of
 from fedpact.models.builtin import Builtin
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.network_predictor import model_file
 
 pytestmark = pytest.mark.slow
@@ -114,8 +114,8 @@ def test_an_extractor_of_release_0_2_has_a_path_and_no_list_of_files(tmp_path, m
 def test_a_saved_model_finds_its_network_beside_it(tmp_path):
     extractor, linear = describe(str(text_model(tmp_path / "model"))), Builtin("linear", 1, (1, 1))
     encoder = Encoder(shape=(16,), columns=[Column(name="text", text=16)], classes=("a", "b"), extractor=extractor)
-    module, card = linear((16,), 2), ModelCard(encoder=encoder, metric="accuracy", builtin=linear)
-    (tmp_path / "model.safetensors").write_bytes(model_file(card, module.state_dict()))
+    module, metadata = linear((16,), 2), ModelMetadata(encoder=encoder, metric="accuracy", builtin=linear)
+    (tmp_path / "model.safetensors").write_bytes(model_file(metadata, module.state_dict()))
     expected = module(torch.from_numpy(by_hand(tmp_path / "model"))).softmax(1).detach().numpy()
     (tmp_path / "model").rename(tmp_path / "pretrained")
     network_of.cache_clear()

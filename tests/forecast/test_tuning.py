@@ -27,7 +27,7 @@ def test_nothing_that_is_tuned_depends_on_an_owners_rows(monkeypatch, tmp_path):
         monkeypatch.setenv("FEDPACT_CACHE", str(tmp_path / str(place)))
         runs.append(training_run(scenario))
     assert runs[0].contract == runs[1].contract
-    assert runs[0].algorithm.card == runs[1].algorithm.card
+    assert runs[0].algorithm.metadata == runs[1].algorithm.metadata
 
 
 def test_stated_settings_are_kept_and_the_chosen_ones_are_trained():

@@ -99,7 +99,7 @@ def test_a_secure_auction_of_format_2_verifies_resumes_and_predicts(tmp_path):
     fedpact.run(stored / "scenario.toml", stored / "unfinished")
     assert payouts(stored / "unfinished") == payouts(stored / "run")
     cancer, model = load_breast_cancer(), fedpact.load_model(stored / "run")
-    assert (model.card.format, (model.predict(cancer.data) == cancer.target_names[cancer.target]).mean() > 0.9) == (
+    assert (model.metadata.format, (model.predict(cancer.data) == cancer.target_names[cancer.target]).mean() > 0.9) == (
         2,
         True,
     )

@@ -122,11 +122,11 @@ def test_a_lost_model_of_format_2_is_made_again_with_the_ledgers_hash_or_not_und
     assert fedpact.verify(folder / "run").ok
 
 
-def test_a_card_without_its_entries_has_the_bytes_of_format_2():
+def test_metadata_without_its_entries_has_the_bytes_of_format_2():
     path = ROOT / "tests/stored/format-2/no-format/run/model.safetensors"
-    card = fedpact.load_model(path).card
-    entries = tuple(entries_from_scaling(card.encoder))
-    today = save(load_file(path), {"fedpact": card.model_copy(update={"entries": entries}).model_dump_json()})
+    metadata = fedpact.load_model(path).metadata
+    entries = tuple(entries_from_scaling(metadata.encoder))
+    today = save(load_file(path), {"fedpact": metadata.model_copy(update={"entries": entries}).model_dump_json()})
     assert without_entries(today) == path.read_bytes() != today
 
 

@@ -11,7 +11,7 @@ from fedpact.data.columns import Column
 from fedpact.data.encoder import Encoder
 from fedpact.features.extractor import Extractor
 from fedpact.models.builtin import Builtin
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.trees.bins import BinnedColumn
 from fedpact.models.trees.ensemble import Ensemble, Term
 from fedpact.models.trees.links import link_for
@@ -19,7 +19,7 @@ from fedpact.models.trees.partitions import Grid
 
 COLUMNS = (Column(name="age"), Column(name="town", categories=("Bath", "York")))
 ENCODER = Encoder(shape=(3,), columns=COLUMNS, centre=(40, 0, 0), classes=("no", "yes"), class_shares=(0.5, 0.5))
-CARD = ModelCard(encoder=ENCODER, metric="accuracy", builtin=Builtin("trees", 1, (1, 1)), is_ensemble=True)
+METADATA = ModelMetadata(encoder=ENCODER, metric="accuracy", builtin=Builtin("trees", 1, (1, 1)), is_ensemble=True)
 # The log odds are 0.1 for each year over 40, and 2 more in York.
 MODEL = Ensemble(
     ENCODER,
@@ -34,7 +34,7 @@ ROWS = pd.DataFrame({"town": ["York", "Bath", "Bath"], "age": [35, 35, 43]})
 
 @pytest.fixture
 def file(tmp_path):
-    (path := tmp_path / "model.safetensors").write_bytes(MODEL.file(CARD))
+    (path := tmp_path / "model.safetensors").write_bytes(MODEL.file(METADATA))
     return path
 
 
@@ -52,7 +52,7 @@ def test_a_damaged_ensemble_is_named(file, name, damage):
     with np.errstate(over="ignore"):
         arrays = MODEL.arrays() | {name: damage(MODEL.arrays()[name])}
     kept = {key: array for key, array in arrays.items() if array is not None}
-    safetensors.numpy.save_file(kept, file, {"fedpact": CARD.model_dump_json()})
+    safetensors.numpy.save_file(kept, file, {"fedpact": METADATA.model_dump_json()})
     with pytest.raises(fedpact.InputError, match=r"model\.safetensors is damaged: .* Restore it"):
         fedpact.load_model(file)
 
@@ -64,7 +64,7 @@ def test_a_file_that_is_cut_short_is_named(file):
 
 
 @pytest.mark.parametrize(
-    ("card", "encoder", "number"),
+    ("metadata", "encoder", "number"),
     [
         ({}, {}, 1),
         ({}, {"extractor": Extractor(kind="words")}, 2),
@@ -73,6 +73,6 @@ def test_a_file_that_is_cut_short_is_named(file):
         ({}, {"columns": (Column(name="age", duration="h:mm"), COLUMNS[1])}, 3),
     ],
 )
-def test_a_card_keeps_out_just_the_releases_that_would_misread_it(card, encoder, number):
-    made = ModelCard(encoder=ENCODER.model_copy(update=encoder), metric="auc", builtin=None, **card)
+def test_metadata_keeps_out_just_the_releases_that_would_misread_it(metadata, encoder, number):
+    made = ModelMetadata(encoder=ENCODER.model_copy(update=encoder), metric="auc", builtin=None, **metadata)
     assert json.loads(made.model_dump_json())["format"] == number

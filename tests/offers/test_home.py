@@ -185,12 +185,12 @@ def test_an_award_is_held_to_the_offer_and_the_home(awarded, north, change, said
         join_offline(north, accept=True, no_noise=True)
 
 
-def test_a_card_for_other_columns_is_refused_even_if_it_is_signed(awarded, north):
-    card = (north / "model.json").read_text().replace('"income"', '"salary"')
-    (north / "model.json").write_text(card)
+def test_metadata_for_other_columns_is_refused_even_if_it_is_signed(awarded, north):
+    metadata = (north / "model.json").read_text().replace('"income"', '"salary"')
+    (north / "model.json").write_text(metadata)
     with pytest.raises(InputError, match="not as the publisher signed"):
         join_offline(north, accept=True)
-    other_award(awarded, north, lambda award: {"files": award.files | {"model.json": sha256(card)}})
+    other_award(awarded, north, lambda award: {"files": award.files | {"model.json": sha256(metadata)}})
     with pytest.raises(InputError, match="other columns"):
         join_offline(north, accept=True)
 
@@ -201,7 +201,7 @@ def test_an_edited_file_fails_verify_and_does_not_reach_the_client(north, name):
     join_offline(north, accept=True)
     (north / name).write_text("{}")
     assert any(name in problem for problem in fedpact.verify(north).problems)
-    assert client_of(north).engagement.card.encoder.columns
+    assert client_of(north).engagement.metadata.encoder.columns
 
 
 def test_a_peer_counts_once_its_own_fingerprint_is_typed_and_until_that_is_withdrawn(awarded, north):

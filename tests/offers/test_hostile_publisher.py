@@ -76,7 +76,7 @@ def play(stage, monkeypatch):
 
     def compared(joint, rows):
         """It is most of a finished play's time, and all plays have the same rows."""
-        if (key := (joint.card, joint.outputs_of(rows.features).tobytes())) not in stage.leads:
+        if (key := (joint.metadata, joint.outputs_of(rows.features).tobytes())) not in stage.leads:
             stage.leads[key] = lead_over_own(joint, rows)
         return stage.leads[key]
 

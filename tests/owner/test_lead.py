@@ -6,7 +6,7 @@ import pytest
 from fedpact.data.columns import Column
 from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.predictor import Predictor
 from fedpact.owner.lead import lead_over_own, on_own_rows
 
@@ -21,11 +21,11 @@ class Constant(Predictor):
     output: float = 0.0
 
     def outputs_of(self, features):
-        return np.full((len(features), self.card.encoder.outputs), self.output)
+        return np.full((len(features), self.metadata.encoder.outputs), self.output)
 
 
 def joint(encoder, metric, **output):
-    return Constant(card=ModelCard(encoder=encoder, metric=metric, builtin=None), **output)
+    return Constant(metadata=ModelMetadata(encoder=encoder, metric=metric, builtin=None), **output)
 
 
 @pytest.mark.slow

@@ -105,7 +105,7 @@ def test_audits_flag_a_false_appraisal_and_no_honest_owner_of_persons_with_many_
 @pytest.mark.slow
 def test_private_scaling_needs_no_number_of_rows_per_person(tmp_path):
     fedpact.run(without_public_rows(1000, person_column="id"), tmp_path / "run")
-    assert fedpact.load_model(tmp_path / "run").card.encoder.centre == pytest.approx([20, 0, 0, 0], abs=0.3)
+    assert fedpact.load_model(tmp_path / "run").metadata.encoder.centre == pytest.approx([20, 0, 0, 0], abs=0.3)
 
 
 @pytest.mark.slow
@@ -135,5 +135,5 @@ def test_an_owner_who_counts_persons_by_itself_still_answers_all_that_a_contract
         table[table.owner == "ABC"[place]].to_csv(path.with_name("data.csv"), index=False)
 
     run = serve(tmp_path, said, deployed(tmp_path, said, write, anyway=False, person_column="id"))
-    assert fedpact.load_model(run.folder).card.encoder.centre == pytest.approx([20, 0, 0, 0], abs=0.3)
+    assert fedpact.load_model(run.folder).metadata.encoder.centre == pytest.approx([20, 0, 0, 0], abs=0.3)
     assert run.paid == 3

@@ -59,7 +59,10 @@ def test_a_regression_is_chosen_where_enough_rows_show_that_no_split_helps(monke
     monkeypatch.setattr(model_choice, "_ENOUGH_TO_RULE_OUT_TREES", 300)
     bent = table_rows("regression", ours=300, each=10)
     straight = bent.assign(label=3 * bent.x - bent.z + np.random.default_rng(0).normal(0, 0.05, len(bent)))
-    assert [Job(table_owners(rows, **{"training.task": "regression"})).model.kind for rows in (bent, straight)] == ["trees", "linear"]
+    assert [Job(table_owners(rows, **{"training.task": "regression"})).model.kind for rows in (bent, straight)] == [
+        "trees",
+        "linear",
+    ]
 
 
 @pytest.mark.parametrize(

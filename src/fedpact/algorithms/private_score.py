@@ -17,7 +17,7 @@ from fedpact.federation.aggregators.base import Answer
 from fedpact.federation.algorithm import AlgorithmResult, Baseline, Findings, OpenRound
 from fedpact.federation.statistic import Query, Statistic
 from fedpact.ledger.records import Round
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.scores import LOPSIDED, ScoreInterval
 
 _RANKING = ("auc", "average_precision")
@@ -41,11 +41,11 @@ class Score(Statistic):
 
     def size(self, query: Query) -> int:
         self.check(query)
-        sizes = {"accuracy": 2, "r2": 2, "balanced_accuracy": 2 * encoder_at(self.card, query).outputs}
-        return sizes.get(self.card.metric, 2 * (len(_EDGES) + 1))
+        sizes = {"accuracy": 2, "r2": 2, "balanced_accuracy": 2 * encoder_at(self.metadata, query).outputs}
+        return sizes.get(self.metadata.metric, 2 * (len(_EDGES) + 1))
 
     def vectors(self, rows: Examples, query: Query) -> NDArray[Any]:
-        encoder, metric = encoder_at(self.card, query), self.card.metric
+        encoder, metric = encoder_at(self.metadata, query), self.metadata.metric
         outputs = np.nan_to_num(self.outputs(rows, query), posinf=0, neginf=0)
         target = encoder.target
         labels = target.encode(rows.labels)
@@ -63,11 +63,15 @@ class Score(Statistic):
 
 
 def asked_score(
-    round_: OpenRound, query: Query, card: ModelCard, settings: TrainingSettings, owners: Sequence[OwnerContract]
+    round_: OpenRound,
+    query: Query,
+    metadata: ModelMetadata,
+    settings: TrainingSettings,
+    owners: Sequence[OwnerContract],
 ) -> Findings:
     """Ask as often as the contract allows. Nothing is found if nobody answers."""
     answers = [round_.ask(query) for _ in range(settings.quota(query.statistic).count)]
-    score = score_of(card.metric, answers, owners)
+    score = score_of(metadata.metric, answers, owners)
     return {"accuracy": score[0], "accuracy_error": score[1]} if score else {}
 
 
@@ -104,9 +108,9 @@ def _score(metric: str, cells: Floats) -> float:
     return float(np.trapezoid(np.append(precision[0], precision), recall))
 
 
-def outcome(card: ModelCard, file: bytes, last: Round, baseline: Baseline) -> AlgorithmResult:
+def outcome(metadata: ModelMetadata, file: bytes, last: Round, baseline: Baseline) -> AlgorithmResult:
     """For a run with no test rows, whose `last` round has the score if anyone answered."""
-    notes, stated = _notes(card, last), baseline.stated_score
+    notes, stated = _notes(metadata, last), baseline.stated_score
     if last.accuracy is None or last.accuracy_error is None:
         return AlgorithmResult(model_file=file, notes=notes)
     return AlgorithmResult(
@@ -115,15 +119,15 @@ def outcome(card: ModelCard, file: bytes, last: Round, baseline: Baseline) -> Al
         interval=ScoreInterval.around(last.accuracy, last.accuracy_error),
         alone=stated,
         lead=None if stated is None else ScoreInterval.around(last.accuracy - stated, last.accuracy_error),
-        scores={card.metric: last.accuracy},
+        scores={metadata.metric: last.accuracy},
         notes=notes,
     )
 
 
-def _notes(card: ModelCard, last: Round) -> Iterator[str]:
+def _notes(metadata: ModelMetadata, last: Round) -> Iterator[str]:
     if (last.accuracy_error or 0) > _MOSTLY_NOISE:
         yield "The score is mostly noise, so do not rely on it. It needs more rows, or a larger ε."
-    if card.metric == "accuracy" and (share := max(card.encoder.target.shares)) > LOPSIDED:
+    if metadata.metric == "accuracy" and (share := max(metadata.encoder.target.shares)) > LOPSIDED:
         yield f'Always naming the commonest class is right about {share:.0%} of the time. Set training.metric = "auc".'
     if last.accuracy is None:
         yield "No owner answered the query for the score, so that is unknown."

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedpact.data.encoder import Encoder
 from fedpact.federation.statistic import Arrays, Query, UnfitError
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 
 _SETTLED = ("centre", "scale", "class_shares", "label_centre", "label_scale")
 """The fields of an `Encoder` that the sums settle."""
@@ -15,12 +15,12 @@ def scaling_arrays(encoder: Encoder) -> Arrays:
     return {key: np.array(getattr(encoder, key), dtype=np.float64) for key in _SETTLED}
 
 
-def encoder_at(card: ModelCard, query: Query) -> Encoder:
-    """The card's encoder with the query's scaling, if it has one. Any is safe, as each row is scaled alone."""
+def encoder_at(metadata: ModelMetadata, query: Query) -> Encoder:
+    """The metadata's encoder with the query's scaling, if it has one. Any is safe, as each row is scaled alone."""
     if "centre" not in query.arrays:
-        return card.encoder
-    scaling = {key: query.array(key, *like.shape) for key, like in scaling_arrays(card.encoder).items()}
+        return metadata.encoder
+    scaling = {key: query.array(key, *like.shape) for key, like in scaling_arrays(metadata.encoder).items()}
     if any((scaling[key] <= 0).any() for key in ("scale", "class_shares", "label_scale")):
         raise UnfitError("its scaling does not fit the model")
     fields = {key: tuple(map(float, values)) if values.ndim else float(values) for key, values in scaling.items()}
-    return card.encoder.model_copy(update=fields)
+    return metadata.encoder.model_copy(update=fields)

@@ -106,7 +106,7 @@ def _test_rows(job: Job, predictor: Predictor, folder: Path) -> ExplainedRows:
         raise InputError(f"{folder} holds no run, so it has no `scenario=`. Give `data=`.")
     history_for(job.scenario, folder)
     test = job.dataset.test
-    if not len(test) or not job.dataset.encoder.reads_like(predictor.card.encoder):
+    if not len(test) or not job.dataset.encoder.reads_like(predictor.metadata.encoder):
         raise InputError("The scenario has no test rows with the columns that the model was trained on. Give `data=`.")
     return ExplainedRows(test.features, test)
 
@@ -122,7 +122,7 @@ def _explained(
     if count >= FEWEST_IN_A_GROUP:
         result = explainer.explain(rows, by, rng)
     elif row is not None and usual and not by:
-        result = Explanation(metric=explainer.model.card.metric, of=None, rows=count)
+        result = Explanation(metric=explainer.model.metadata.metric, of=None, rows=count)
     else:
         mend = ", or ask only for the reasons of one `row=`" * bool(usual)
         raise InputError(f"{count} rows are too few to tell what is usual. Give {FEWEST_IN_A_GROUP} or more{mend}.")

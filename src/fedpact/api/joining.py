@@ -135,12 +135,12 @@ def _finished(own: Engagement, dealing: Dealing) -> Membership:
     from fedpact.owner.lead import lead_over_own, on_own_rows
 
     code = dealing.terms.pins.accepted(own.home)
-    joint = read_model(model, code.model(), partial(acceptance.refuse_unfit_card, dealing, MODEL))
-    rows = dealing.read_rows(code.encoder(joint.card.encoder)).examples
+    joint = read_model(model, code.model(), partial(acceptance.refuse_unfit_metadata, dealing, MODEL))
+    rows = dealing.read_rows(code.encoder(joint.metadata.encoder)).examples
     alone, lead = lead_over_own(joint, rows) or (None, None)
-    facts = {"metric": joint.card.metric, "alone": alone, "lead": lead, "performance": on_own_rows(joint, rows)}
+    facts = {"metric": joint.metadata.metric, "alone": alone, "lead": lead, "performance": on_own_rows(joint, rows)}
     result = result.model_copy(update=facts)
-    page = owners_card(result, dealing.terms, dealing.person_column, joint.card, read_bytes(model))
+    page = owners_card(result, dealing.terms, dealing.person_column, joint.metadata, read_bytes(model))
     hand_out(dealing.received.path / MODEL_CARD, render(page).encode())
     return result
 

@@ -19,7 +19,7 @@ class Appraisal(Record):
     drift: Annotated[float, Field(ge=0)] | None = omitted_if(None)
     """On a table: how far its labels lie from the publisher's for like rows, squared and over a residual's variance."""
     apart: Annotated[float, Field(ge=0)] | None = omitted_if(None)
-    """On a table: the mean square of the relative difference between its share of a column's cell and the publisher's."""
+    """On a table: the mean square of the relative gap between its share of a column's cell and the publisher's."""
     least_agreement: float = Field(default=1, ge=-1, le=1)
     """The low end of what its answer says. Doubt goes in the owner's favour in `agreement`, so it is held to this."""
     error: float = 0

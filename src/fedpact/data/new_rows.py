@@ -39,7 +39,7 @@ def read_new_rows(
         anyway: Whether to answer for rows that are clearly unlike those, or that look like no data.
     """
     names = [column.name for column in encoder.columns or ()]
-    table = _table(examples, names, encoder.encoding)
+    table = new_table(examples, names, encoder.encoding)
     refuse([stray.message for stray in stray_rows(table)], anyway)
     tell_of_reading(table, names)
     table = with_date_order(table, encoder)
@@ -99,7 +99,8 @@ def refuse(faults: Sequence[str], anyway: bool) -> None:
         events.warn(words)
 
 
-def _table(examples: Any, names: list[str], trained_in: str | None) -> Table:
+def new_table(examples: Any, names: list[str], trained_in: str | None) -> Table:
+    """The cells of a file or a data frame, with every row in its place."""
     if hasattr(examples, "columns"):
         return frame_table(examples, "the data frame", names, every_row=True)
     if not isinstance(examples, str | os.PathLike):

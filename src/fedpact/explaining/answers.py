@@ -45,5 +45,5 @@ def with_column(rows: NDArray[Any], place: slice, features: NDArray[Any]) -> Flo
 
 def mean_distance(model: Predictor, answers: Floats, others: Floats) -> Floats:
     """Over the last two axes. Among classes it is the probability that changes class."""
-    target, moved = model.card.encoder.target, np.abs(answers - others).mean(axis=-2)
+    target, moved = model.metadata.encoder.target, np.abs(answers - others).mean(axis=-2)
     return np.asarray(moved.sum(axis=-1) / 2 if target.names and target.one_per_row else moved.mean(axis=-1))

@@ -59,7 +59,7 @@ def _effects(model: Predictor, columns: Sequence[InputColumn], rows: NDArray[Any
     donors = np.roll(rows, 1, axis=0)
     places = [slice(0), *(column.place for column in columns)]
     outputs = outputs_for(model, (with_column(rows, place, donors[:, place]) for place in places), rows.size)
-    answers = model.card.encoder.target.expected(outputs)
+    answers = model.metadata.encoder.target.expected(outputs)
     return mean_distance(model, answers[1:], answers[0])
 
 
@@ -84,6 +84,6 @@ def _curves(
     if not points:
         return {}
     copies = (with_column(rows, columns[at].place, one) for at in points for one in columns[at].features(points[at]))
-    means = model.card.encoder.target.expected(outputs_for(model, copies, rows.size))[..., output].mean(axis=1)
+    means = model.metadata.encoder.target.expected(outputs_for(model, copies, rows.size))[..., output].mean(axis=1)
     parts = np.split(means, np.cumsum([len(values) for values in points.values()])[:-1])
     return {at: part.tolist() for at, part in zip(points, parts, strict=True)}

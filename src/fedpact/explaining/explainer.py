@@ -40,7 +40,7 @@ class Explainer:
 
     @cached_property
     def _asked(self) -> int | None:
-        names = self.model.card.encoder.target.names
+        names = self.model.metadata.encoder.target.names
         if self.of is not None and self.of not in names:
             mend = suggest(self.of, names) if names else "It predicts a number, so leave out `of=`."
             raise InputError(f"The model has no class {self.of!r}. {mend}")
@@ -48,16 +48,16 @@ class Explainer:
 
     @property
     def _output(self) -> int:
-        return usual_output(self.model.card.encoder.target) if self._asked is None else self._asked
+        return usual_output(self.model.metadata.encoder.target) if self._asked is None else self._asked
 
     @property
     def _rows_to_score(self) -> int:
-        return self.effort * _USUAL_WIDTH // max(_USUAL_WIDTH, self.model.card.encoder.shape[0])
+        return self.effort * _USUAL_WIDTH // max(_USUAL_WIDTH, self.model.metadata.encoder.shape[0])
 
     def explain(self, rows: ExplainedRows, by: str | None, rng: np.random.Generator) -> Explanation:
         """All but the reasons for a row."""
         model, features, labelled, output = self.model, rows.features, rows.labelled, self._output
-        names, groups = model.card.encoder.target.names, rows.groups(model, by) if by else ()
+        names, groups = model.metadata.encoder.target.names, rows.groups(model, by) if by else ()
         outputs = finite_outputs(model, features)
         other, change = self._other("own", features), None
         # Of the three, two tell what changed: the own one and the saved one, unless those are the same.
@@ -71,7 +71,7 @@ class Explainer:
             model, beside, self.columns, features, output, self._rows_to_score, rng
         )
         return Explanation(
-            metric=model.card.metric,
+            metric=model.metadata.metric,
             of=names[output] if names else None,
             rows=len(features),
             columns=effects,
@@ -88,20 +88,22 @@ class Explainer:
 
     def reasons(self, row: Floats | None, usual: UsualValues, rng: np.random.Generator) -> RowReasons:
         """With no `row`, for the first of the usual ones."""
-        rows, target = usual_rows(self.columns, usual), self.model.card.encoder.target
+        rows, target = usual_rows(self.columns, usual), self.model.metadata.encoder.target
         output = self._output if target.width == 2 and target.one_per_row else self._asked
         row = rows[0] if row is None else row
         return row_reasons(self.model, self.columns, row, rows, output, self._rows_to_score, rng)
 
 
 def _answers(model: Predictor, outputs: Floats) -> Floats:
-    return model.card.encoder.target.expected(outputs)
+    return model.metadata.encoder.target.expected(outputs)
 
 
 def _change(
     before: tuple[Predictor, Floats], after: tuple[Predictor, Floats], rows: ExplainedRows, *, declined: bool
 ) -> FederationChange:
-    old, new = (model.card.encoder.target.decide(outputs, model.card.metric) for model, outputs in (before, after))
+    old, new = (
+        model.metadata.encoder.target.decide(outputs, model.metadata.metric) for model, outputs in (before, after)
+    )
     scores = [score_of(*one, rows.labelled.labels) if rows.labelled else None for one in (before, after)]
     return FederationChange(
         to="joint" if declined else "saved",

@@ -68,9 +68,9 @@ class InputColumn:
 
 def input_columns(model: Predictor) -> list[InputColumn]:
     """Empty for images, and for other arrays unless trees read them as a table."""
-    encoder = model.card.encoder
+    encoder = model.metadata.encoder
     columns = encoder.columns or ()
-    if not columns and model.card.is_ensemble and len(encoder.shape) == 1 and not encoder.extractor:
+    if not columns and model.metadata.is_ensemble and len(encoder.shape) == 1 and not encoder.extractor:
         columns = tuple(Column(name=f"feature {place}") for place in range(encoder.shape[0]))
     ends = accumulate(column.width for column in columns)
     return [InputColumn(c, slice(end - c.width, end)) for c, end in zip(columns, ends, strict=True) if c.width]

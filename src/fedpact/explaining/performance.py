@@ -22,7 +22,7 @@ Groups = Sequence[tuple[str, Ints]]
 
 def performance_on(model: Predictor, outputs: Floats, labels: NDArray[Any], output: int | None = None) -> Performance:
     """The bands are for one `output`. With None, that is the usual one, or each row's likeliest among many classes."""
-    target, metric = model.card.encoder.target, model.card.metric
+    target, metric = model.metadata.encoder.target, model.metadata.metric
     answers, truths = target.expected(outputs), _truths(target, labels)
     if output is None and not (target.one_per_row and target.width > 2):
         output = usual_output(target)
@@ -43,8 +43,8 @@ def usual_output(target: Target) -> int:
 
 def score_of(model: Predictor, outputs: Floats, labels: NDArray[Any]) -> float:
     """In the model's metric."""
-    target = model.card.encoder.target
-    return float(target.score(model.card.metric, outputs, target.encode(labels)))
+    target = model.metadata.encoder.target
+    return float(target.score(model.metadata.metric, outputs, target.encode(labels)))
 
 
 def _truths(target: Target, labels: NDArray[Any]) -> Floats:
@@ -70,7 +70,7 @@ def group_scores(
     model: Predictor, outputs: Floats, own: tuple[Predictor, Floats] | None, rows: Examples, groups: Groups, output: int
 ) -> Iterator[GroupScore]:
     """`own` is the publisher's own model with its outputs. What is predicted and observed is of one `output`."""
-    target = model.card.encoder.target
+    target = model.metadata.encoder.target
     answers, truths = target.expected(outputs)[:, output], _truths(target, rows.labels)[:, output]
     for name, members in groups:
         labels, persons = rows.labels[members], None if rows.persons is None else rows.persons[members]
@@ -90,7 +90,7 @@ def _with_interval(
 ) -> ScoreInterval | None:
     count = len(labels if persons is None else np.unique(persons))
     unlike = len(labels) - np.unique(labels, return_counts=True)[1].max()
-    if count < FEWEST_IN_A_GROUP or (unlike < 2 and model.card.metric != "accuracy"):
+    if count < FEWEST_IN_A_GROUP or (unlike < 2 and model.metadata.metric != "accuracy"):
         return None
 
     def score(used: Bools) -> float:

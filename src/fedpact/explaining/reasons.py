@@ -30,7 +30,7 @@ def row_reasons(
 
     A network's are sampled if exact ones would score more than `effort` rows.
     """
-    encoder, rows = model.card.encoder, np.vstack([row, usual])
+    encoder, rows = model.metadata.encoder, np.vstack([row, usual])
     ensemble = model.ensemble if isinstance(model, EnsemblePredictor) else None
     raw = ensemble.scores(rows) if ensemble else finite_outputs(model, rows).T
     target, outputs = encoder.target, ensemble.link.outputs(raw) if ensemble else raw.T
@@ -68,7 +68,7 @@ def row_reasons(
 
 def _scale(model: Predictor, output: int) -> tuple[ReasonScale, Floats, float]:
     """The score is the outputs with these weights, plus a shift."""
-    encoder, target = model.card.encoder, model.card.encoder.target
+    encoder, target = model.metadata.encoder, model.metadata.encoder.target
     one = np.eye(target.width)[output]
     if not target.names:
         return "number", one * encoder.label_scale, encoder.label_centre

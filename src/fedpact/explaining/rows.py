@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fedpact.arrays import Floats
 from fedpact.data.dataset import Examples
-from fedpact.data.new_rows import _table
+from fedpact.data.new_rows import new_table
 from fedpact.data.owner_file import read_owner_file
 from fedpact.data.schema import Schema
 from fedpact.data.sources import SourceRows
@@ -36,13 +36,13 @@ class ExplainedRows:
     @classmethod
     def read(cls, model: Predictor, data: Any, label_column: str, *, anyway: bool = False) -> "ExplainedRows":
         """A table is read as `predict` reads it, and need have no labels."""
-        encoder = model.card.encoder
+        encoder = model.metadata.encoder
         if not encoder.columns:
             if not isinstance(data, str | os.PathLike):
                 raise InputError("This model takes no table. Give `data=` as an .npz file or a folder of images.")
             examples = read_owner_file(Path(data), encoder, label_column, private=False).examples
             return cls(examples.features, examples)
-        table = _table(data, [column.name for column in encoder.columns], encoder.encoding)
+        table = new_table(data, [column.name for column in encoder.columns], encoder.encoding)
         features = model.features_of(data, anyway=anyway)
         if not table.has(label_column):
             return cls(features, None, table)

@@ -13,7 +13,7 @@ from fedpact.data.encoder import FARTHEST, Encoder
 from fedpact.exports.graph import ML, WHOLE, Wire, side_by_side, tensor
 from fedpact.models.ensemble_predictor import EnsemblePredictor
 from fedpact.models.trees.bins import BinnedColumn
-from fedpact.models.trees.links import Binary, Identity, Link, Logarithm
+from fedpact.models.trees.links import Binary, IdentityLink, Link, Logarithm
 from fedpact.models.trees.partitions import Grid, Tree
 
 _Branch = tuple[int, bool]
@@ -58,7 +58,7 @@ def _linked(scores: Wire, link: Link) -> Wire:
     if isinstance(link, Logarithm):
         centre, above = link.target.expected(np.array([[0.0], [1.0]]))[:, 0].tolist()
         scores = (scores.op("Clip", -_LARGEST_LOG, _LARGEST_LOG).op("Exp") - 1.0) * (centre / (above - centre))
-    return scores.op("Clip", *map(float, link.limits)) if isinstance(link, Identity) else scores
+    return scores.op("Clip", *map(float, link.limits)) if isinstance(link, IdentityLink) else scores
 
 
 class _Forest:

@@ -21,7 +21,7 @@ def model_outputs(features: Wire, model: Predictor) -> Wire:
     """What `outputs_of` gives, for a model of either kind."""
     if isinstance(model, EnsemblePredictor):
         return ensemble_outputs(features, model)
-    network, card, encoder = cast("NetworkPredictor", model), model.card, model.card.encoder
+    network, metadata, encoder = cast("NetworkPredictor", model), model.metadata, model.metadata.encoder
     values = standardised(features, encoder)
     if (whitening := encoder.whitening) and encoder.centre:
         basis = np.array(whitening.directions).reshape(-1, len(encoder.centre))
@@ -30,11 +30,11 @@ def model_outputs(features: Wire, model: Predictor) -> Wire:
     for layer in network.module.children():
         values = _through(values, layer)
     outputs = values.cast(DOUBLE)
-    if card.power:
+    if metadata.power:
         outputs = (outputs.op("Min", _LARGEST_LOG).op("Exp") - 1.0) * -float(encoder.target.encode(np.zeros(1))[0])
-    if card.scaling:
-        outputs = _calibrated(outputs, card.scaling)
-    if not (blend := card.blend):
+    if metadata.scaling:
+        outputs = _calibrated(outputs, metadata.scaling)
+    if not (blend := metadata.blend):
         return outputs
     outputs = outputs * (blend.share * blend.factor) + np.array(blend.shifts)
     if network.own:

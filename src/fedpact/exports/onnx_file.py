@@ -14,21 +14,21 @@ from fedpact.exports.inputs import column_input, features_of
 from fedpact.exports.networks import model_outputs
 from fedpact.exports.results import Export, OnnxInput
 from fedpact.files import write_whole
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.predictor import Predictor
 
 _IR_VERSION = 10  # the first with these operators, so that older runtimes open the file
 
 
-def refuse_unexportable(card: ModelCard) -> None:
+def refuse_unexportable(metadata: ModelMetadata) -> None:
     """Name the part of a model that ONNX cannot hold."""
-    encoder = card.encoder
+    encoder = metadata.encoder
     if texts := [column.name for column in encoder.columns or () if column.text]:
         what = f"The free text in the column {', '.join(texts)}"
         mend = "Use `predict()`, or train with it in training.ignore_columns."
     elif encoder.extractor:
         what, mend = f"The extractor {encoder.extractor.kind!r}", "Use the model from Python."
-    elif card.builtin is None and not card.is_ensemble:
+    elif metadata.builtin is None and not metadata.is_ensemble:
         what, mend = "A network of your own", "Its file holds no code. Use it from Python, or train a built-in model."
     else:
         return
@@ -37,7 +37,7 @@ def refuse_unexportable(card: ModelCard) -> None:
 
 def write_onnx(model: Predictor, path: Path) -> Export:
     """For a `model` that `refuse_unexportable` has passed."""
-    graph, encoder = Graph(), model.card.encoder
+    graph, encoder = Graph(), model.metadata.encoder
     if columns := encoder.columns:
         cells = side_by_side([column_input(graph, column, encoder.decimal).upright() for column in columns])
         outputs = graph.in_parts(
@@ -67,12 +67,12 @@ def write_onnx(model: Predictor, path: Path) -> Export:
 
 def _answer(graph: Graph, outputs: Wire, model: Predictor) -> None:
     """As `predict` and `probabilities` do."""
-    encoder, names = model.card.encoder, np.array(model.classes)
+    encoder, names = model.metadata.encoder, np.array(model.classes)
     if encoder.tags:
         graph.output("prediction", outputs > 0.0, TensorProto.BOOL, names.shape)
         graph.output("probabilities", outputs.op("Sigmoid"), DOUBLE, names.shape)
     elif encoder.classes:
-        evidence = outputs - np.log(encoder.class_shares) if model.card.metric == "balanced_accuracy" else outputs
+        evidence = outputs - np.log(encoder.class_shares) if model.metadata.metric == "balanced_accuracy" else outputs
         chosen = evidence.op("ArgMax", axis=1, keepdims=0).pick(names)
         graph.output("prediction", chosen, WHOLE if names.dtype.kind == "i" else TEXT)
         graph.output("probabilities", outputs.op("Softmax"), DOUBLE, names.shape)

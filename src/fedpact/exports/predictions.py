@@ -31,7 +31,7 @@ def write_predictions(
     model: Predictor, path: Path, out: Path, keep: Sequence[str] | None, *, anyway: bool
 ) -> Predictions:
     """`out` appears only once it is whole. With no columns to `keep`, all are kept that the model does not take."""
-    if not model.card.encoder.columns:
+    if not model.metadata.encoder.columns:
         raise InputError("This model takes arrays or images, and no table. Use load_model(run).predict in Python.")
     if out.suffix.lower() not in (".csv", ".parquet") or out.is_dir():
         raise InputError(f"{out} is neither a .csv nor a .parquet file. Give `out=` such a name.")
@@ -39,7 +39,9 @@ def write_predictions(
         raise InputError(f"{out} is the file to score. Give `out=` another name.")
     is_csv, rows, writer = out.suffix.lower() == ".csv", 0, None
     with writing_whole(out) as file, ExitStack() as stack:
-        for part, features in read_in_parts(path, model.encoder, model.card.entries, keep or (), out.parent, anyway):
+        for part, features in read_in_parts(
+            path, model.encoder, model.metadata.entries, keep or (), out.parent, anyway
+        ):
             answers = dict(_answers(model, features))
             kept = _kept(part.table, model, keep, {_ROW, *answers})
             columns = {_ROW: pyarrow.array(np.arange(len(features)) + rows + 1)}
@@ -55,8 +57,8 @@ def write_predictions(
 
 
 def _answers(model: Predictor, features: Floats) -> Iterator[tuple[str, Any]]:
-    target, names, outputs = model.card.encoder.target, np.array(model.classes), model.outputs_of(features)
-    decided = target.predict(outputs, model.card.metric, names)
+    target, names, outputs = model.metadata.encoder.target, np.array(model.classes), model.outputs_of(features)
+    decided = target.predict(outputs, model.metadata.metric, names)
     # Several labels are written as they are read.
     yield (
         "prediction",
@@ -69,7 +71,7 @@ def _answers(model: Predictor, features: Floats) -> Iterator[tuple[str, Any]]:
 def _kept(table: Table, model: Predictor, keep: Sequence[str] | None, taken: set[str]) -> dict[str, int]:
     """The place of each, by a name that no other column of the answer has."""
     if keep is None:
-        inputs = {column_key(column.name) for column in model.card.encoder.columns or ()}
+        inputs = {column_key(column.name) for column in model.metadata.encoder.columns or ()}
         places = [at for at, key in enumerate(table.keys) if key not in inputs and (key or not at)]
     else:
         for name in keep:

@@ -16,7 +16,7 @@ from fedpact.federation.statistic import Arrays, Query, Statistic
 from fedpact.federation.task import TaskSpec
 from fedpact.ledger.records import Round
 from fedpact.models.builtin import Builtin
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.scores import ScoreInterval
 
 Saved = Literal["federated", "alone"]
@@ -35,7 +35,7 @@ class OpenRound(Protocol):
 
 @dataclass(frozen=True)
 class OwnerSetup:
-    """What a real owner makes its statistics from, beside the card and the contract's settings."""
+    """What a real owner makes its statistics from, beside the metadata and the contract's settings."""
 
     examples: Examples
     private: bool
@@ -119,21 +119,21 @@ class Algorithm(ABC):
         """What the finished `rounds` have come to."""
 
     @property
-    def card(self) -> ModelCard:
+    def metadata(self) -> ModelMetadata:
         """What owners are told of the columns, the label and the model."""
         builtin = self.spec.model if isinstance(self.spec.model, Builtin) else None
-        return ModelCard(encoder=self.spec.dataset.encoder, metric=self.spec.metric, builtin=builtin)
+        return ModelMetadata(encoder=self.spec.dataset.encoder, metric=self.spec.metric, builtin=builtin)
 
     def statistics(self) -> Mapping[str, Statistic]:
         """Those of the publisher, and of simulated owners."""
-        return {name: kind(self.card) for name, kind in self.STATISTICS.items()}
+        return {name: kind(self.metadata) for name, kind in self.STATISTICS.items()}
 
     @classmethod
     def owners_statistics(
-        cls, card: ModelCard, settings: TrainingSettings, setup: OwnerSetup
+        cls, metadata: ModelMetadata, settings: TrainingSettings, setup: OwnerSetup
     ) -> Mapping[str, Statistic]:
         """Those of a real owner, from its own installation."""
-        return {name: kind(card) for name, kind in cls.STATISTICS.items()}
+        return {name: kind(metadata) for name, kind in cls.STATISTICS.items()}
 
     def fingerprints(self) -> dict[str, str]:
         """Hashes of all that must not change while a run is unfinished."""

@@ -22,7 +22,7 @@ from fedpact.data.dataset import Examples
 from fedpact.data.persons import PersonGroups
 from fedpact.events import warn
 from fedpact.federation.randomness import RandomSource
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.privacy import Noise
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -97,8 +97,8 @@ class Statistic(ABC):
     dtype: ClassVar[type[np.floating[Any]]] = np.float64
     """Of what `released` gives."""
 
-    def __init__(self, card: ModelCard) -> None:
-        self.card = card
+    def __init__(self, metadata: ModelMetadata) -> None:
+        self.metadata = metadata
 
     @abstractmethod
     def size(self, query: Query) -> int:

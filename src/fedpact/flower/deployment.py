@@ -10,7 +10,7 @@ from fedpact.files import write_whole
 from fedpact.flower import keys
 from fedpact.identity.keys import PublicKeys
 from fedpact.identity.signatures import sha256
-from fedpact.offers.folders import CARD, CERTIFICATE, PUBLISHER
+from fedpact.offers.folders import CERTIFICATE, METADATA, PUBLISHER
 from fedpact.owner import files
 from fedpact.publisher.runner import Runner
 
@@ -33,7 +33,10 @@ def write_deployment(
     kept = folder / PUBLISHER
     kept.mkdir(parents=True)
     keys.write_certificate(kept, files.split_address(address)[0])
-    sent = {CARD: runner.card.model_dump_json(indent=1).encode(), CERTIFICATE: (kept / CERTIFICATE).read_bytes()}
+    sent = {
+        METADATA: runner.metadata.model_dump_json(indent=1).encode(),
+        CERTIFICATE: (kept / CERTIFICATE).read_bytes(),
+    }
     for owner in runner.contract.names:
         for name, content in sent.items():
             write_whole(paths[owner] / name, content)

@@ -176,7 +176,7 @@ def _simulated_owners(runner: Runner, folder: Path, address: str) -> list[Engage
             federation=federation,
             training=contract.training,
             contract=owner,
-            card=runner.card,
+            metadata=runner.metadata,
             address=address,
             peers=tuple(public.values()) if contract.training.secure else (),
             account=Account(Home(runner.folder.absolute() / "accounts" / homes[owner.name].path.name)),

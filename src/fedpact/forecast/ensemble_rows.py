@@ -27,7 +27,7 @@ def blend_as_rival(spec: TaskSpec) -> AloneFit:
     fit, link = _fit(spec, own, own.ensemble, own.held_out), own.ensemble.link
     outputs = link.outputs(own.held_out), link.outputs(own.regression_held_out)
     ahead, error = lead(spec.dataset.encoder.target, spec.metric, public.take(own.rows), *outputs)
-    luck = min(ahead, (_BY_LUCK * error) ** 2 / ahead) if ahead > 0 else 0.0
+    luck = max(ahead, 0) * float(np.interp(ahead, (_BY_LUCK * error, 2 * _BY_LUCK * error), (1, 0)))
     return fit.model_copy(update={"score": max(fit.score - luck, guessing_score(spec))})
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fedpact.arrays import Floats
 from fedpact.batches import batches
 from fedpact.errors import InputError
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.predictor import Predictor, pretrained_beside
 from fedpact.models.trees.bins import binned
 from fedpact.models.trees.ensemble import Ensemble, add_terms
@@ -26,13 +26,13 @@ class EnsemblePredictor(Predictor):
     ensemble: Ensemble
 
     @classmethod
-    def read(cls, path: Path, card: ModelCard) -> Self:
-        """From the file that has this `card`."""
+    def read(cls, path: Path, metadata: ModelMetadata) -> Self:
+        """From the file that has this `metadata`."""
         try:
-            ensemble = Ensemble.of(safetensors.numpy.load_file(path), card.encoder)
+            ensemble = Ensemble.of(safetensors.numpy.load_file(path), metadata.encoder)
         except (OSError, safetensors.SafetensorError, ValueError, TypeError) as error:
             raise InputError(f"{path} is damaged: {error}. Restore it, or have it made again.") from error
-        return cls(card=card, pretrained=pretrained_beside(path), ensemble=ensemble)
+        return cls(metadata=metadata, pretrained=pretrained_beside(path), ensemble=ensemble)
 
     @cached_property
     def plain_slopes(self) -> Floats:

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedpact.errors import InputError
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.tables import as_cell, as_text, category_places
 
 
 class FittedEstimator(ABC):
     """It is trained already, and stays as it is when it is fitted or cloned."""
 
-    card: ModelCard
+    metadata: ModelMetadata
 
     @property
     @abstractmethod
@@ -36,8 +36,8 @@ class FittedEstimator(ABC):
         from sklearn import metrics
 
         predicted = self.predict(X)
-        if self.card.encoder.classes:  # labels may be spelled as in training, such as True for "True"
-            names = self.card.encoder.classes
+        if self.metadata.encoder.classes:  # labels may be spelled as in training, such as True for "True"
+            names = self.metadata.encoder.classes
             y, predicted = (
                 category_places([as_text(as_cell(label)) for label in np.ravel(labels).tolist()], names, gaps=False)
                 for labels in (y, predicted)
@@ -50,12 +50,12 @@ class FittedEstimator(ABC):
         """scikit-learn's metrics take the classes to be sorted."""
         if not self.classes:
             raise AttributeError("A regression model has no classes. Use predict.")
-        return np.arange(len(self.classes)) if self.card.encoder.tags else np.argsort(self.classes)
+        return np.arange(len(self.classes)) if self.metadata.encoder.tags else np.argsort(self.classes)
 
     @property
     def classes_(self) -> NDArray[Any]:
         """`classes`, sorted. Several labels are numbered, as scikit-learn does."""
-        return self._order if self.card.encoder.tags else np.array(self.classes)[self._order]
+        return self._order if self.metadata.encoder.tags else np.array(self.classes)[self._order]
 
     @property
     def predict_proba(self) -> Callable[[Any], NDArray[np.floating[Any]]]:
@@ -70,14 +70,14 @@ class FittedEstimator(ABC):
     @property
     def feature_names_in_(self) -> NDArray[Any]:
         """The columns that it takes."""
-        if not self.card.encoder.columns:
+        if not self.metadata.encoder.columns:
             raise AttributeError("This model takes no table.")
-        return np.array([column.name for column in self.card.encoder.columns], object)
+        return np.array([column.name for column in self.metadata.encoder.columns], object)
 
     @property
     def n_features_in_(self) -> int:
         """How many columns it takes."""
-        return len(self.card.encoder.columns or ()) or self.card.encoder.shape[0]
+        return len(self.metadata.encoder.columns or ()) or self.metadata.encoder.shape[0]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """It has none."""
@@ -105,7 +105,9 @@ class FittedEstimator(ABC):
         return utils.Tags(
             estimator_type=self._estimator_type,
             target_tags=utils.TargetTags(required=False),
-            classifier_tags=utils.ClassifierTags(multi_label=bool(self.card.encoder.tags)) if self.classes else None,
+            classifier_tags=utils.ClassifierTags(multi_label=bool(self.metadata.encoder.tags))
+            if self.classes
+            else None,
             regressor_tags=None if self.classes else utils.RegressorTags(),
-            input_tags=utils.InputTags(allow_nan=True, string=bool(self.card.encoder.columns)),
+            input_tags=utils.InputTags(allow_nan=True, string=bool(self.metadata.encoder.columns)),
         )

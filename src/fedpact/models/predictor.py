@@ -18,8 +18,8 @@ from fedpact.extras import naming_the_extra
 from fedpact.features import model_files
 from fedpact.features.extracting import extract
 from fedpact.features.extractor import PlacedExtractor
-from fedpact.models.card import ModelCard
 from fedpact.models.estimator_api import FittedEstimator
+from fedpact.models.metadata import ModelMetadata
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -29,20 +29,20 @@ class Predictor(FittedEstimator):
     It is a fitted scikit-learn estimator too. A pipeline sets attributes on its steps, so it is not frozen.
     """
 
-    card: ModelCard
+    metadata: ModelMetadata
     pretrained: Path | None = None
     """The folder of its pretrained model, if that lies beside its file."""
 
     @property
     def classes(self) -> tuple[str | int, ...]:
         """Whole numbers if all labels were, and else text."""
-        names = self.card.encoder.target.names
+        names = self.metadata.encoder.target.names
         return tuple(map(int, names)) if all(re.fullmatch(r"0|-?[1-9][0-9]*", name) for name in names) else names
 
     @property
     def encoder(self) -> Encoder:
-        """That of its card, which finds a pretrained model beside the file."""
-        encoder = self.card.encoder
+        """That of its metadata, which finds a pretrained model beside the file."""
+        encoder = self.metadata.encoder
         if not (encoder.extractor and self.pretrained):
             return encoder
         placed = PlacedExtractor(**dict(encoder.extractor), folder=self.pretrained)
@@ -62,7 +62,7 @@ class Predictor(FittedEstimator):
             fedpact.load_model("clinics").predict("patients.csv")
         """
         outputs = self.outputs_of(self.features_of(examples, anyway=anyway))
-        return self.card.encoder.target.predict(outputs, self.card.metric, np.array(self.classes))
+        return self.metadata.encoder.target.predict(outputs, self.metadata.metric, np.array(self.classes))
 
     def probabilities(self, examples: Any, *, anyway: bool = False) -> NDArray[np.floating[Any]]:
         """A row for each example, and a column for each of `classes`.
@@ -76,7 +76,7 @@ class Predictor(FittedEstimator):
         """
         if not self.classes:
             raise InputError("A regression model has no classes. Use predict.")
-        return self.card.encoder.target.expected(self.outputs_of(self.features_of(examples, anyway=anyway)))
+        return self.metadata.encoder.target.expected(self.outputs_of(self.features_of(examples, anyway=anyway)))
 
     @naming_the_extra()
     def features_of(self, examples: Any, *, anyway: bool = False) -> NDArray[Any]:
@@ -85,12 +85,12 @@ class Predictor(FittedEstimator):
         if encoder.extractor and (raw := _raw_examples(examples, encoder)) is not None:
             return extract(encoder.extractor, raw, keep=False)
         if encoder.columns:
-            examples = read_new_rows(examples, encoder, self.card.entries, anyway=anyway)
+            examples = read_new_rows(examples, encoder, self.metadata.entries, anyway=anyway)
         features = np.asarray(examples)
         if features.dtype.kind not in "biuf" or math.prod(features.shape[1:]) != math.prod(encoder.shape):
             raise InputError(f"This model takes numbers of shape {('examples', *encoder.shape)}, not {features.shape}.")
         if not (encoder.columns or encoder.tokens or features.dtype.kind == "b"):
-            check_new_arrays(features, self.card.entries, anyway=anyway)
+            check_new_arrays(features, self.metadata.entries, anyway=anyway)
         return features.reshape(len(features), *encoder.shape)
 
     @abstractmethod

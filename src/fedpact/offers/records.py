@@ -246,7 +246,7 @@ class AwardNotice(Record):
     contract: OwnerContract | None
     why_out: str | None
     files: dict[str, str]
-    """The hashes of the model's card and the certificate. Release 0.2 also had one of the list of peers."""
+    """The hashes of the model's metadata and the certificate. Release 0.2 also had one of the list of peers."""
     address: str | None = omitted_if(None)
     """Where the owner reaches the publisher."""
     peers: tuple[PublicKeys, ...] = omitted_if(())

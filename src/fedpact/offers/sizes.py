@@ -11,7 +11,7 @@ from fedpact.data.encoder import Encoder
 from fedpact.data.whitening import Whitening
 from fedpact.forecast.appraisal import AppraisalQuery
 from fedpact.models.builtin import BOOSTED_KINDS, MODELS
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 
 
 def encoder_problems(encoder: Encoder, where: str) -> Iterator[str]:
@@ -48,22 +48,22 @@ def appraisal_problems(query: AppraisalQuery) -> Iterator[str]:
     yield from _misfits(fits, "The appraisal")
 
 
-def card_problems(card: ModelCard, offered: Encoder, where: str) -> Iterator[str]:
+def metadata_problems(metadata: ModelMetadata, offered: Encoder, where: str) -> Iterator[str]:
     """A model must also read a file as the `offered` encoder does."""
-    if not card.encoder.reads_like(offered):
+    if not metadata.encoder.reads_like(offered):
         yield f"{where} takes other columns or classes than the offer named."
-    builtin, kinds = card.builtin, BOOSTED_KINDS if card.is_ensemble else MODELS
+    builtin, kinds = metadata.builtin, BOOSTED_KINDS if metadata.is_ensemble else MODELS
     fits = {
-        "metric": card.metric in card.encoder.target.metrics,
+        "metric": metadata.metric in metadata.encoder.target.metrics,
         "builtin": builtin is None or (builtin.kind in kinds and min(builtin.hidden, *builtin.channels) > 0),
-        "scaling": card.scaling is None or len(card.scaling.offsets) == card.encoder.outputs,
-        "power": card.power is None or (not card.encoder.target.names and card.encoder.label_centre > 0),
-        "blend": card.blend is None or len(card.blend.shifts) == card.encoder.outputs,
-        "own": (card.own is not None) == bool(card.blend and card.blend.share < 1)
-        and not (card.own and card.own.blend),
+        "scaling": metadata.scaling is None or len(metadata.scaling.offsets) == metadata.encoder.outputs,
+        "power": metadata.power is None or (not metadata.encoder.target.names and metadata.encoder.label_centre > 0),
+        "blend": metadata.blend is None or len(metadata.blend.shifts) == metadata.encoder.outputs,
+        "own": (metadata.own is not None) == bool(metadata.blend and metadata.blend.share < 1)
+        and not (metadata.own and metadata.own.blend),
     }
-    yield from card_problems(card.own, offered, where) if card.own and fits["own"] else ()
-    yield from encoder_problems(card.encoder, where)
+    yield from metadata_problems(metadata.own, offered, where) if metadata.own and fits["own"] else ()
+    yield from encoder_problems(metadata.encoder, where)
     yield from _misfits(fits, where)
 
 

@@ -13,12 +13,12 @@ from fedpact.formats.reading import read_format
 from fedpact.home import Home
 from fedpact.identity import Identity
 from fedpact.identity.signatures import Signed
-from fedpact.models.card import FORMAT, ModelCard
+from fedpact.models.metadata import FORMAT, ModelMetadata
 from fedpact.offers import folders
 from fedpact.offers.awards import award_problems, hashed_file
-from fedpact.offers.folders import CARD, CERTIFICATE, hand_out
+from fedpact.offers.folders import CERTIFICATE, METADATA, hand_out
 from fedpact.offers.records import Acceptance, AwardNotice
-from fedpact.offers.sizes import card_problems
+from fedpact.offers.sizes import metadata_problems
 from fedpact.offers.soundness import NO_PROTECTION
 from fedpact.owner.dealing import Dealing
 from fedpact.owner.engagement import Engagement
@@ -35,7 +35,9 @@ def take_award(dealing: Dealing) -> None:
         dealing.keep()  # an owner who sent nothing is told so too
     _refuse_unless_sound(dealing, award)
     kept.acceptance(signed)  # it raises if another contract was accepted
-    files = {name: hashed_file(dealing.received.path, award, name) for name in (CARD, CERTIFICATE) if award.contract}
+    files = {
+        name: hashed_file(dealing.received.path, award, name) for name in (METADATA, CERTIFICATE) if award.contract
+    }
     if files and not _is_certificate(files[CERTIFICATE]):
         raise _refusal(f"{CERTIFICATE} is no certificate.")
     (kept.path / folders.AWARD).unlink(missing_ok=True)  # so no crash leaves it beside another's files
@@ -57,19 +59,21 @@ def engagement_in(dealing: Dealing) -> Engagement:
     (signed, award), kept, terms = kept_award(dealing), dealing.kept, dealing.terms
     if award.contract is None or award.address is None:
         raise InputError(f"You have no contract. {award.why_out or ''}".strip())
-    card = read_format(dealing.received.path / CARD, ModelCard, hashed_file(kept.path, award, CARD), FORMAT)
-    refuse_unfit_card(dealing, CARD, card)
-    if card.is_ensemble != terms.is_boosting:
-        raise _refusal(f"{CARD} is for another kind of model than the offer's algorithm trains.")
-    if card.builtin is None and not (terms.code and terms.code.model):
-        raise _refusal(f"{CARD} is for a model of the publisher's own, and the offer has no code for one.")
+    metadata = read_format(
+        dealing.received.path / METADATA, ModelMetadata, hashed_file(kept.path, award, METADATA), FORMAT
+    )
+    refuse_unfit_metadata(dealing, METADATA, metadata)
+    if metadata.is_ensemble != terms.is_boosting:
+        raise _refusal(f"{METADATA} is for another kind of model than the offer's algorithm trains.")
+    if metadata.builtin is None and not (terms.code and terms.code.model):
+        raise _refusal(f"{METADATA} is for a model of the publisher's own, and the offer has no code for one.")
     return Engagement(
         home=dealing.home,
         folder=kept.path,
         federation=kept.signed_terms.sha256,
         training=terms.training.model_copy(update={"person_column": dealing.person_column}),
         contract=award.contract,
-        card=card,
+        metadata=metadata,
         address=award.address,
         peers=award.peers,
         account=dealing.account,
@@ -78,9 +82,9 @@ def engagement_in(dealing: Dealing) -> Engagement:
     )
 
 
-def refuse_unfit_card(dealing: Dealing, file: str, card: ModelCard) -> None:
-    """Raise unless the `card` from that `file` is whole, and is for the data that the offer named."""
-    if problems := list(card_problems(card, dealing.terms.dictionary.encoder, file)):
+def refuse_unfit_metadata(dealing: Dealing, file: str, metadata: ModelMetadata) -> None:
+    """Raise unless the `metadata` from that `file` is whole, and is for the data that the offer named."""
+    if problems := list(metadata_problems(metadata, dealing.terms.dictionary.encoder, file)):
         raise InputError(" ".join([*problems, "It is not used. Take this up with the publisher."]))
 
 

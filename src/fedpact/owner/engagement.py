@@ -10,7 +10,7 @@ from fedpact.errors import InputError
 from fedpact.home import Home
 from fedpact.identity.keys import Peer, Peers, PublicKeys
 from fedpact.identity.signatures import Signed
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.owner.account import Account, Use
 from fedpact.owner.choices import Choices
 from fedpact.owner.dealing import Dealing
@@ -31,7 +31,7 @@ class Engagement:
     """The offer's hash. No mask of another run is the same."""
     training: TrainingSettings
     contract: OwnerContract
-    card: ModelCard
+    metadata: ModelMetadata
     address: str
     peers: tuple[PublicKeys, ...]
     account: Account

@@ -35,7 +35,7 @@ def on_own_rows(joint: Predictor, rows: Examples) -> Performance | None:
 
 def lead_over_own(joint: Predictor, rows: Examples) -> tuple[float, ScoreInterval] | None:
     """The cross-validated score of the best model of `rows`, and the joint model's lead on the same ones."""
-    theirs, metric = joint.card.encoder, joint.card.metric
+    theirs, metric = joint.metadata.encoder, joint.metadata.metric
     if rows.person_count < FEWEST_OWN_ROWS:
         return None
     try:
@@ -45,7 +45,9 @@ def lead_over_own(joint: Predictor, rows: Examples) -> tuple[float, ScoreInterva
         return None
     ours, none = theirs.refitted(rows.features, rows.labels), rows.take(slice(0))
     spec = TaskSpec(Dataset(none, rows, none, ours), None, metric, "cpu", None, private=False, seed=0)
-    scored, alone_outputs = _with_trees(spec) if joint.card.is_ensemble or suits_trees(ours) else _by_regression(spec)
+    scored, alone_outputs = (
+        _with_trees(spec) if joint.metadata.is_ensemble or suits_trees(ours) else _by_regression(spec)
+    )
     joint_outputs = joint_outputs[scored]
 
     def score_of(outputs: NDArray[Any], target: Target, used: Bools) -> float:

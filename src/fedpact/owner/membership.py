@@ -37,7 +37,7 @@ class Membership(Result):
 
 
 def estimates_in(path: Path) -> dict[str, float] | None:
-    """The numbers in a run's result. None if it is a model, which has a card beside its weights."""
+    """The numbers in a run's result. None if it is a model, which has metadata beside its weights."""
     try:
         with safetensors.safe_open(path, "np") as file:
             if "fedpact" in (file.metadata() or {}):

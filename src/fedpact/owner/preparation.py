@@ -21,8 +21,8 @@ def prepared(own: Engagement) -> Respondent:
     """With the owner's data file, and the code and weights that its home has accepted."""
     assert own.dealing
     code = own.dealing.terms.pins.accepted(own.home)
-    rows = _chosen_rows(own, own.dealing.read_rows(code.encoder(own.card.encoder)))
-    statistics = _statistics(own, rows.examples, None if own.card.builtin else code.model(), code.loss())
+    rows = _chosen_rows(own, own.dealing.read_rows(code.encoder(own.metadata.encoder)))
+    statistics = _statistics(own, rows.examples, None if own.metadata.builtin else code.model(), code.loss())
     failed: dict[int, str] = {}
     for statistic in statistics.values() if own.contract.noise else ():
         failed |= statistic.failures(rows.examples)
@@ -41,7 +41,7 @@ def respondent_of(own: Engagement, examples: Examples, model: Any, loss: Any) ->
 def _statistics(own: Engagement, examples: Examples, model: Any, loss: Any) -> Mapping[str, Statistic]:
     private, training = own.contract.noise is not None, own.training
     setup = OwnerSetup(examples, private, model, loss, training.seed, own.choices.device or "cpu")
-    return algorithm_named(training.algorithm).owners_statistics(own.card, training, setup)
+    return algorithm_named(training.algorithm).owners_statistics(own.metadata, training, setup)
 
 
 def _chosen_rows(own: Engagement, found: OwnerRows) -> OwnerRows:

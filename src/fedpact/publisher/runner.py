@@ -58,7 +58,7 @@ class Runner:
             self.plan, contract = plan_and_contract(job, folder)
         with job.naming_errors():
             self.training = TrainingRun(job.task, contract)
-        self.contract, self.card = self.training.contract, self.training.algorithm.card
+        self.contract, self.metadata = self.training.contract, self.training.algorithm.metadata
 
     def simulation(self) -> AbstractContextManager[Owners]:
         """The engine that has all owners in this process."""

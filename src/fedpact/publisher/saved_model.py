@@ -18,7 +18,7 @@ _ROUNDING = 1e-4  # of a score, between machines
 
 def _test_outputs(job: Job, path: Path) -> Outputs:
     model = read_model(path, None if isinstance(job.model, Builtin) else job.model)
-    theirs, outputs = model.card.encoder.target, model.outputs_of(job.dataset.test.features)
+    theirs, outputs = model.metadata.encoder.target, model.outputs_of(job.dataset.test.features)
     return as_outputs(job.dataset.encoder.target, theirs.expected(outputs), theirs.names, path.name)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fedpact.data.named import NAMES
 from fedpact.data.persons import protected
 from fedpact.identity.signatures import sha256
-from fedpact.models.card import ModelCard, read_card
+from fedpact.models.metadata import ModelMetadata, read_metadata
 from fedpact.offers.records import OfferTerms
 from fedpact.owner.membership import Membership
 from fedpact.publisher.explained import ExplainedRun, explained_run
@@ -40,10 +40,10 @@ _LIMITS = (
 def write_model_card(scenario: Scenario, run: Run) -> None:
     """Beside the run's model, if it has one."""
     if explained := explained_run(run.folder):
-        save_page(run_card(scenario, run, explained, read_card(run.folder / MODEL)), run.folder / MODEL_CARD)
+        save_page(run_card(scenario, run, explained, read_metadata(run.folder / MODEL)), run.folder / MODEL_CARD)
 
 
-def run_card(scenario: Scenario, run: Run, explained: ExplainedRun, model: ModelCard) -> Document:
+def run_card(scenario: Scenario, run: Run, explained: ExplainedRun, model: ModelMetadata) -> Document:
     """The publisher's. It tells nothing of pay."""
     publisher, privacy, metric = scenario.publisher, run.plan.privacy, run.plan.metric
     members = [owner for owner in run.owners if owner.samples and owner.rounds]
@@ -71,7 +71,7 @@ def run_card(scenario: Scenario, run: Run, explained: ExplainedRun, model: Model
 
 
 def owners_card(
-    result: Membership, terms: OfferTerms, person_column: str | None, model: ModelCard, file: bytes
+    result: Membership, terms: OfferTerms, person_column: str | None, model: ModelMetadata, file: bytes
 ) -> Document:
     """From the signed offer and the owner's own count, and so not the publisher's word."""
     told, answer = result.statement, [_what_it_does(model, terms.dictionary.label_column)]
@@ -109,7 +109,7 @@ def owners_card(
     return Document("Model card", answer, sections)
 
 
-def _what_it_does(model: ModelCard, label: str) -> str:
+def _what_it_does(model: ModelMetadata, label: str) -> str:
     target, name = model.encoder.target, model.builtin.kind if model.builtin else None
     kinds = {"trees": "Boosted trees", "linear": "A regression", None: "A network of the publisher's design"}
     names = f" {listing([f'“{name}”' for name in target.names], 10)}" if target.names else ""
@@ -180,7 +180,7 @@ def _scores(run: Run, explained: ExplainedRun) -> Iterator[Block]:
         yield f"What matters most to it is {listing(names)}."
 
 
-def _inputs_and_limits(model: ModelCard) -> Iterator[ReportSection]:
+def _inputs_and_limits(model: ModelMetadata) -> Iterator[ReportSection]:
     entries, rows = {entry.name: entry for entry in model.entries}, []
     for column in model.encoder.columns or ():
         usual = entries[column.name].usual if column.name in entries else None

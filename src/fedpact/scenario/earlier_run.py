@@ -99,7 +99,7 @@ class EarlierRun:
 
 def _outputs(model: Predictor, data: Dataset, rows: Examples, given: Sequence[GivenRows]) -> Outputs:
     """It reads the `given` rows by its own columns, unless it takes the features of `rows` as they are."""
-    encoder, features = model.card.encoder, rows.features
+    encoder, features = model.metadata.encoder, rows.features
     if encoder.columns and given:
         try:
             features = np.concatenate([Schema.of(encoder).inputs(part.table, Faults(), keep=False) for part in given])

@@ -59,10 +59,10 @@ class Job:
 
     @cached_property
     def _as_read(self) -> Dataset:
-        stated, card = self._stated, self.earlier_run.saved.card if self.earlier_run else None
-        goes_on = card and card.is_ensemble and (stated.boosts_a_table or stated.training.is_boosting)
+        stated, metadata = self._stated, self.earlier_run.saved.metadata if self.earlier_run else None
+        goes_on = metadata and metadata.is_ensemble and (stated.boosts_a_table or stated.training.is_boosting)
         with self.naming_errors():
-            return load_dataset(stated, card.encoder if card and goes_on else None)
+            return load_dataset(stated, metadata.encoder if metadata and goes_on else None)
 
     @cached_property
     def earlier_run(self) -> EarlierRun | None:

@@ -70,7 +70,7 @@ def verify_owner_folder(path: Path, other: Signed | None, home: Home) -> Verific
 
 def _file_problems(folder: OwnerFolder, award: AwardNotice, kept: Path) -> Iterator[str]:
     code, extractor = folder.terms.code, folder.terms.dictionary.encoder.extractor
-    names = (folders.CARD, folders.CERTIFICATE) if award.contract else ()
+    names = (folders.METADATA, folders.CERTIFICATE) if award.contract else ()
     readers: list[Callable[[], object]] = [partial(hashed_file, folder.path, award, name) for name in names]
     if code:
         readers.append(partial(code.read_from, folder.path / CODE, "Have the offer sent again."))

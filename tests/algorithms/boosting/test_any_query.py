@@ -18,7 +18,7 @@ from fedpact.data.encoder import Encoder
 from fedpact.federation.randomness import RandomSource
 from fedpact.federation.statistic import Group, Query, UnfitError
 from fedpact.models.builtin import Builtin
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.trees.bins import MOST_BINS, BinnedColumn
 from fedpact.models.trees.ensemble import MOST_TERMS, Ensemble, Term
 from fedpact.models.trees.links import link_for
@@ -42,7 +42,7 @@ GRID = Grid.of([0, 1], [np.array([0, 0, 1, 2]), np.arange(3)])
 
 
 def sound(kind):
-    """A card, rows with the wildest values that a file can give, and each statistic's arrays."""
+    """Metadata, rows with the wildest values that a file can give, and each statistic's arrays."""
     rng, (label, metric) = np.random.default_rng(0), LABELS[kind]
     columns = (Column(name="age"), Column(name="ward", categories=("east", "west")))
     features = np.column_stack([rng.normal(size=ROWS), np.eye(3)[np.arange(ROWS) % 3, :2]])
@@ -60,8 +60,8 @@ def sound(kind):
         "score": {**model.arrays(), **scaling_arrays(encoder)},
         "histograms": {"edges": np.tile(np.linspace(-2, 9, 23), (3, 1))},
     }
-    card = ModelCard(encoder=encoder, metric=metric, builtin=Builtin("trees", 1, (1, 1)), is_ensemble=True)
-    return card, rows, arrays
+    metadata = ModelMetadata(encoder=encoder, metric=metric, builtin=Builtin("trees", 1, (1, 1)), is_ensemble=True)
+    return metadata, rows, arrays
 
 
 def total(statistic, query, examples, rows):
@@ -87,8 +87,8 @@ def assert_private(statistic, query, examples):
 
 @pytest.mark.parametrize(("kind", "name"), CASES)
 def test_a_sound_query_gets_the_sum_of_the_rows_vectors(kind, name):
-    card, rows, arrays = sound(kind)
-    statistic, query = Boosting.STATISTICS[name](card), Query(name, arrays[name])
+    metadata, rows, arrays = sound(kind)
+    statistic, query = Boosting.STATISTICS[name](metadata), Query(name, arrays[name])
     alone = assert_private(statistic, query, rows)
     with np.errstate(all="ignore"):
         assert alone == pytest.approx(statistic.vectors(rows, query).astype(float), abs=1e-5)
@@ -115,8 +115,8 @@ CHANGES = st.lists(st.tuples(st.integers(0, 99), WAYS, st.none() | st.integers(0
 @settings(max_examples=25)
 @given(changes=CHANGES)
 def test_any_query_is_refused_unseen_or_answered_within_the_bound(kind, name, changes):
-    card, rows, arrays = sound(kind)
-    statistic, arrays = Boosting.STATISTICS[name](card), arrays[name]
+    metadata, rows, arrays = sound(kind)
+    statistic, arrays = Boosting.STATISTICS[name](metadata), arrays[name]
     total(statistic, Query(name, arrays), rows, range(ROWS))  # what it keeps from a sound round must not count
     changed = dict(arrays)
     for which, way, place in changes:
@@ -136,7 +136,7 @@ def test_a_steep_model_cannot_tell_a_rows_place_by_its_rounding(width):
     rng = np.random.default_rng(0)
     features = rng.normal(size=(50, width)) @ rng.normal(size=(width, width))
     encoder = Encoder.fit(features, np.arange(50) % 2, ("a", "b")).whitened(features)
-    link, statistic = link_for(encoder.target), Sums(ModelCard(encoder=encoder, metric="auc", builtin=None))
+    link, statistic = link_for(encoder.target), Sums(ModelMetadata(encoder=encoder, metric="auc", builtin=None))
     model = Ensemble(encoder, link, (), np.zeros(1), 2.0**60 * rng.normal(size=(1, width)))
     alike = Examples(np.tile(features[0], (37, 1)), np.zeros(37, np.int64))
     for past in (1 - 1e-9, 1 + 1e-9):  # the row's score lies just on either side of 0
@@ -150,7 +150,10 @@ def test_what_a_query_would_cost_is_known_before_it_is_spent():
     classes = tuple(map(str, range(10_000)))
     encoder = Encoder(shape=(1,), classes=classes, class_shares=(1e-4,) * len(classes))
     model = Ensemble.constant(encoder, link_for(encoder.target), [BinnedColumn(0)], np.zeros(len(classes)))
-    statistic, fine = Sums(ModelCard(encoder=encoder, metric="accuracy", builtin=None)), Grid.of([0], [np.arange(128)])
+    statistic, fine = (
+        Sums(ModelMetadata(encoder=encoder, metric="accuracy", builtin=None)),
+        Grid.of([0], [np.arange(128)]),
+    )
     query = Query("sums", Question(model, (fine,) * 8, ResidualRule(), Shares(0, 0, 1), 1.0).arrays())
     tracemalloc.start()
     size, peak = statistic.size(query), tracemalloc.get_traced_memory()[1]
@@ -169,7 +172,7 @@ def test_what_a_query_would_cost_is_known_before_it_is_spent():
     ids=["terms", "partitions", "leaves", "columns"],
 )
 def test_too_many_parts_are_refused(changes):
-    card, _, arrays = sound("two classes")
+    metadata, _, arrays = sound("two classes")
     unshared = {"weighing": np.array([1.0, 0, 0, 1, 0, 0, 1, 0, 0, 0, 1, 1])}
     with pytest.raises(UnfitError, match="too many"):
-        Sums(card).size(Query("sums", arrays["sums"] | unshared | changes))
+        Sums(metadata).size(Query("sums", arrays["sums"] | unshared | changes))

@@ -21,9 +21,9 @@ def test_owners_rows_add_much_under_noise(kind, metric, gain):
     algorithm, result = trained(dataset(kind), metric)
     assert result.saved == "federated"
     assert result.lead.low > gain
-    target, test = algorithm.card.encoder.target, algorithm.spec.dataset.test
+    target, test = algorithm.metadata.encoder.target, algorithm.spec.dataset.test
     files = [result.model_file, result.other_models["own"], result.other_models["joint"]]
-    outputs = [model_in(file, algorithm.card.encoder).outputs(test.features) for file in files]
+    outputs = [model_in(file, algorithm.metadata.encoder).outputs(test.features) for file in files]
     scores = [target.score(metric, values, target.encode(test.labels)) for values in outputs]
     assert scores == pytest.approx([result.accuracy, result.alone, result.joint])
 
@@ -33,7 +33,7 @@ def test_without_noise_the_regression_reaches_the_pooled_one():
     for part in (data.publisher, data.owners):
         part.labels[:] = part.features @ [1, -0.5, 0, 0.3] + rng.logistic(size=len(part)) > 0.5
     algorithm, result = trained(data, "auc", sigma=0, rounds=30, model="linear")
-    joint = model_in(result.other_models["joint"], algorithm.card.encoder)
+    joint = model_in(result.other_models["joint"], algorithm.metadata.encoder)
     pooled = LogisticRegression(C=1e6).fit(data.owners.features, data.owners.labels)
     assert not joint.terms
     assert (
@@ -58,7 +58,7 @@ def test_owners_at_another_level_still_teach_the_shape():
     data = dataset("a number")
     algorithm, result = trained(replace(data, owners=replace(data.owners, labels=data.owners.labels + 3)), "r2")
     assert result.joint < result.alone < result.accuracy - 0.15
-    assert algorithm.card.is_ensemble
+    assert algorithm.metadata.is_ensemble
 
 
 def test_owners_with_far_inputs_do_not_make_the_steps_diverge():
@@ -75,7 +75,7 @@ def test_owners_with_far_inputs_do_not_make_the_steps_diverge():
 def test_a_skewed_labels_mean_is_kept_and_no_amount_is_negative(model, power):
     data = dataset("an amount", publisher=300, owners=20_000)
     algorithm, result = trained(data, "r2", model=model, power=power)
-    saved = model_in(result.model_file, algorithm.card.encoder)
+    saved = model_in(result.model_file, algorithm.metadata.encoder)
     predicted = data.encoder.target.expected(saved.outputs(data.owners.features))
     assert predicted.mean() == pytest.approx(data.owners.labels.mean(), rel=0.03)
     assert predicted.min() >= 0
@@ -84,5 +84,7 @@ def test_a_skewed_labels_mean_is_kept_and_no_amount_is_negative(model, power):
 def test_test_rows_decide_nothing():
     data = dataset("two classes", owners=500)
     other = replace(data, test=replace(data.test, labels=1 - data.test.labels))
-    files = [model_in(r.model_file, a.card.encoder) for a, r in (trained(d, "auc", rounds=4) for d in (data, other))]
+    files = [
+        model_in(r.model_file, a.metadata.encoder) for a, r in (trained(d, "auc", rounds=4) for d in (data, other))
+    ]
     assert np.array_equal(*(model.scores(data.test.features) for model in files))

@@ -12,7 +12,7 @@ from fedpact.data.dataset import Examples
 from fedpact.federation.algorithm import Baseline
 from fedpact.models.blend import Blend
 from fedpact.models.loading import read_model
-from fedpact.offers.sizes import card_problems
+from fedpact.offers.sizes import metadata_problems
 from fedpact.targets import Classes, Number
 
 RNG = np.random.default_rng(0)
@@ -74,10 +74,10 @@ def test_each_file_has_the_score_that_is_reported_and_test_rows_decide_nothing(r
     scores = {name: r2_score(test.label, opened(tmp_path, file).predict(test)) for name, file in files.items()}
     assert scores == pytest.approx({"saved": result.accuracy, "own": result.alone, "joint": result.joint}, abs=1e-5)
 
-    card = opened(tmp_path, result.model_file).card
-    assert (card.format, list(card_problems(card, card.encoder, "It"))) == (3, [])
-    for field, value in (("own", None), ("own", card), ("blend", Blend(share=0.5, factor=1, shifts=(0, 0)))):
-        (problem,) = card_problems(card.model_copy(update={field: value}), card.encoder, "It")
+    metadata = opened(tmp_path, result.model_file).metadata
+    assert (metadata.format, list(metadata_problems(metadata, metadata.encoder, "It"))) == (3, [])
+    for field, value in (("own", None), ("own", metadata), ("blend", Blend(share=0.5, factor=1, shifts=(0, 0)))):
+        (problem,) = metadata_problems(metadata.model_copy(update={field: value}), metadata.encoder, "It")
         assert f"value for {field}" in problem
 
     rows.loc[test.index, "label"] = test.label.to_numpy()[::-1]

@@ -88,7 +88,7 @@ def test_scaling_and_the_score_count_against_epsilon_and_survive_a_resume(tmp_pa
     sigma = run.plan.privacy.tiers[0].sigma
     assert run.owners[0].epsilon == gaussian_epsilon(sigma, 1e-5, 10 + 2 + 4)
     assert gaussian_epsilon(sigma, 1e-5, 10 + 2 + 4 + 3) == pytest.approx(8, rel=1e-4)
-    encoder = fedpact.load_model(tmp_path / "whole").card.encoder
+    encoder = fedpact.load_model(tmp_path / "whole").metadata.encoder
     assert encoder.centre[:4:2] == pytest.approx((70, 2e5), rel=0.03)
     assert encoder.scale[2] / encoder.scale[0] == pytest.approx(6e4 / 8, rel=0.2)
 
@@ -150,4 +150,4 @@ def test_a_gap_is_learned_from_and_does_not_move_the_scaling(tmp_path):
     model, new = fedpact.load_model(tmp_path), with_gaps(9)
     lacking = new.age.isna()
     assert model.probabilities(new)[lacking, 1].mean() == pytest.approx((new.label[lacking] == "yes").mean(), abs=0.05)
-    assert model.card.encoder.centre[0] == pytest.approx(new.age.mean(), abs=1)
+    assert model.metadata.encoder.centre[0] == pytest.approx(new.age.mean(), abs=1)

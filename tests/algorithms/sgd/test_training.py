@@ -24,10 +24,10 @@ from fedpact.federation.holdings import Holdings
 from fedpact.federation.owners import Call, Replies
 from fedpact.federation.simulation import Simulation
 from fedpact.federation.statistic import Query
-from fedpact.models.card import ModelCard
 from fedpact.models.convolution import ConvolutionLearner
 from fedpact.models.dense import DenseLearner
 from fedpact.models.learner import Learner
+from fedpact.models.metadata import ModelMetadata
 from fedpact.scenario.job import Job
 
 ROWS = [np.arange(0, 10), np.arange(10, 16), np.arange(16, 40)]
@@ -91,7 +91,7 @@ def test_rounds_follow_the_published_updates(algorithm):
     encoder = Encoder(shape=store.features.shape[1:], classes=list("abc"))
     server, update = (
         Server(path.initial(), *terms),
-        Update(ModelCard(encoder=encoder, metric="", builtin=None), terms[0], path),
+        Update(ModelMetadata(encoder=encoder, metric="", builtin=None), terms[0], path),
     )
     owners = Simulation(Holdings.of(Examples(store.features.numpy(), store.labels.numpy()), [10, 6, 24], *terms), 0)
     for number, asked in enumerate(schedule):

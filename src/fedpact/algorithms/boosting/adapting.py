@@ -11,7 +11,7 @@ from fedpact.arrays import Floats
 from fedpact.data.dataset import Examples
 from fedpact.data.persons import PersonGroups
 from fedpact.models.trees.ensemble import Ensemble, Term
-from fedpact.models.trees.links import Identity, Link, Logarithm
+from fedpact.models.trees.links import IdentityLink, Link, Logarithm
 
 _SHARES = np.linspace(0, 1, 21)
 _MOST_UNDONE = 0.5
@@ -50,11 +50,13 @@ def adapted(own: OwnModel, start: Ensemble | None, joint: Ensemble, publisher: E
         level = _level_gap(link, theirs, scores)
         chances[0, place], shifts[0, place] = -judge.loss(scores + level), level
         pulls, curvatures = judge.slopes(scores)
-        leeway = (share * _LEVEL) ** 2 * (weights.sum() / curvatures if isinstance(link, Identity) else 4)
+        leeway = (share * _LEVEL) ** 2 * (weights.sum() / curvatures if isinstance(link, IdentityLink) else 4)
         shifts[1, place] = leeway * pulls / (1 + leeway * curvatures)
         chances[1, place] = (pulls * shifts[1, place] - np.log1p(leeway * curvatures)).sum() / 2 - judge.loss(scores)
     odds = _ALIKE / (1 - _ALIKE) / (1 + (unlikeness / _UNLIKE_INPUTS) ** 2)
-    if isinstance(link, Identity):  # the publisher's few rows tell a skewed label's mean far less well than the owners'
+    if isinstance(
+        link, IdentityLink
+    ):  # the publisher's few rows tell a skewed label's mean far less well than the owners'
         chances[0] += np.log(odds)
     else:
         chances[0, :-1] = -np.inf
@@ -69,7 +71,7 @@ def adapted(own: OwnModel, start: Ensemble | None, joint: Ensemble, publisher: E
 
 def _level_gap(link: Link, theirs: Floats, scores: Floats) -> float:
     """What must be added to a number's `scores` for them to have the mean that `theirs` have."""
-    if not isinstance(link, Identity):
+    if not isinstance(link, IdentityLink):
         return 0.0
     return link.shift_for(scores, float(link.limited(theirs).mean() - link.limited(scores).mean()))
 
@@ -93,17 +95,17 @@ class _Judge:
 
     def __init__(self, link: Link, truths: Floats, weights: Floats, own: OwnModel) -> None:
         self._link, self._truths, self._weights = link, truths, {0.0: weights}
-        if isinstance(link, Identity):
+        if isinstance(link, IdentityLink):
             means, powers = link.means(own.held_out), (0.0, own.power) if isinstance(link, Logarithm) else (0.0,)
             variances = {power: np.mean((truths - means) ** 2 / np.abs(means) ** power) + 1e-12 for power in powers}
             self._weights = {power: weights / variance / len(powers) for power, variance in variances.items()}
 
     def _means(self, scores: Floats) -> Floats:
-        return self._link.limited(scores) if isinstance(self._link, Identity) else self._link.means(scores)
+        return self._link.limited(scores) if isinstance(self._link, IdentityLink) else self._link.means(scores)
 
     def loss(self, scores: Floats) -> float:
         """Of all rows."""
-        if not isinstance(self._link, Identity):
+        if not isinstance(self._link, IdentityLink):
             return float(self._link.losses(scores, self._truths) @ self._weights[0])
         means, truths = self._means(scores), self._truths
         return sum(
@@ -118,7 +120,7 @@ class _Judge:
             factors, steepness = np.ones_like(means), np.ones_like(means)
             if isinstance(self._link, Logarithm):
                 factors, steepness = (means + 1e-12) ** (1 - power), means ** (2 - power)
-            elif not isinstance(self._link, Identity):
+            elif not isinstance(self._link, IdentityLink):
                 steepness = means * (1 - means)
             pulls += ((self._truths - means) * factors) @ weights
             curvatures += steepness @ weights

@@ -9,10 +9,10 @@ import numpy as np
 
 from fedpact.algorithms import private_score
 from fedpact.algorithms.boosting.adapting import Adapted, adapted
-from fedpact.algorithms.boosting.audits.auditor import Auditor
-from fedpact.algorithms.boosting.audits.trial import Trial
+from fedpact.algorithms.boosting.audits.auditor import SumsAuditor
+from fedpact.algorithms.boosting.audits.trial import TrialRound
 from fedpact.algorithms.boosting.booster import Asked, Booster
-from fedpact.algorithms.boosting.cheats import WithCheats
+from fedpact.algorithms.boosting.cheats import SumsWithCheats
 from fedpact.algorithms.boosting.guide import Guide
 from fedpact.algorithms.boosting.histograms import STEPS, Histograms, Shapes
 from fedpact.algorithms.boosting.kept_scores import KeptScores
@@ -29,7 +29,7 @@ from fedpact.federation.simulation import Simulation
 from fedpact.federation.statistic import Arrays, Query, Statistic
 from fedpact.federation.task import TaskSpec
 from fedpact.ledger.records import Round
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.privacy.sharing import noise_share
 
 _STREAM = 2**31 + 3  # of random numbers, apart from the owners'
@@ -54,7 +54,7 @@ class Boosting(Algorithm):
         self._own = best_model_of(spec) if len(spec.dataset.publisher) else None
         self._shapes: Shapes | None = None
         self._booster: Booster | None = None
-        self._auditor: Auditor | None = None
+        self._auditor: SumsAuditor | None = None
         self._number = 0
         if self._own:
             guide = Guide.of(self._own, spec.dataset.publisher, trees=self._trees)
@@ -66,16 +66,16 @@ class Boosting(Algorithm):
         return (Quota(statistic="sums"), *(_WITHOUT_PUBLIC_ROWS if lacks_rows else ()))
 
     @property
-    def card(self) -> ModelCard:
+    def metadata(self) -> ModelMetadata:
         encoder = self._own.ensemble.encoder if self._own else self.spec.dataset.encoder
-        return ModelCard(**dict(super().card) | {"encoder": encoder, "is_ensemble": True})
+        return ModelMetadata(**dict(super().metadata) | {"encoder": encoder, "is_ensemble": True})
 
     def _booster_for(self, guide: Guide) -> Booster:
         """With the samples and the noise that a round is planned to have."""
         settings, owners, noise = self.settings, self.owners, self.owners[0].noise
         weights = settings.owner_weights([(owner.samples, owner.noise) for owner in owners])
         samples = settings.participation / (weights**2 @ (1 / np.array([owner.samples for owner in owners])))
-        deviations = [Sums(self.card).deviation(owner.noise, owner.samples) for owner in owners[:1000]]
+        deviations = [Sums(self.metadata).deviation(owner.noise, owner.samples) for owner in owners[:1000]]
         variance = np.mean(np.square(weights[:1000] * deviations)) * len(owners) / settings.participation
         if settings.secure:
             variance *= noise_share(len(owners), settings.secure.colluders, settings.owners_per_person)
@@ -97,7 +97,7 @@ class Boosting(Algorithm):
             raise SettingError(
                 'contribution is measured on the publisher\'s rows. Add some, or set payments.rule = "papers".'
             )
-        self._auditor = Auditor(Sums(self.card), self.settings, self.owners, valuation, audits=audits)
+        self._auditor = SumsAuditor(Sums(self.metadata), self.settings, self.owners, valuation, audits=audits)
         return self._auditor.terms()
 
     def with_cheats(self, honest: Simulation, cheats: Mapping[int, str]) -> Owners:
@@ -106,16 +106,16 @@ class Boosting(Algorithm):
             assert self._booster
             return self._query("sums", self._asked(1, self._booster_for(self._booster.guide))[0].question.arrays())
 
-        return WithCheats(honest, cheats, self.settings.rounds, first_query)
+        return SumsWithCheats(honest, cheats, self.settings.rounds, first_query)
 
-    def _asked(self, number: int, booster: Booster) -> tuple[Asked, Trial | None]:
+    def _asked(self, number: int, booster: Booster) -> tuple[Asked, TrialRound | None]:
         """What round `number` asks, with its trial if it is one."""
         is_trial = bool(self._own and self._auditor and number in self._auditor.trials)
         booster = self._booster_for(booster.guide.untrained()) if is_trial else booster
         asked = booster.ask(number, np.random.default_rng([self.settings.seed, _STREAM, number]))
         if self._auditor:
             asked = replace(asked, question=self._auditor.counting(number, asked.question))
-        return asked, Trial(self.spec.dataset, Sums(self.card), booster, asked) if is_trial else None
+        return asked, TrialRound(self.spec.dataset, Sums(self.metadata), booster, asked) if is_trial else None
 
     def play(self, round_: OpenRound) -> Findings:
         number = self._number = round_.number
@@ -129,7 +129,7 @@ class Boosting(Algorithm):
         found = auditor.findings() if auditor else {}
         if self._shapes and number == self.settings.rounds:
             query = self._query("score", booster.model().arrays())
-            found |= private_score.asked_score(round_, query, self.card, self.settings, self.owners)
+            found |= private_score.asked_score(round_, query, self.metadata, self.settings, self.owners)
         return found
 
     def _query(self, statistic: str, arrays: Arrays) -> Query:
@@ -162,10 +162,10 @@ class Boosting(Algorithm):
             raise FedpactError("No round has been played, so there is no model.")
         joint = self._booster.model()
         if self._own is None:
-            card = self.card.model_copy(update={"encoder": joint.encoder})
-            return private_score.outcome(card, joint.file(card), rounds[-1], baseline)
+            metadata = self.metadata.model_copy(update={"encoder": joint.encoder})
+            return private_score.outcome(metadata, joint.file(metadata), rounds[-1], baseline)
         chosen = Adapted(joint, 1.0)
         if baseline.must_be_beaten:
             start = self._booster.guide.start if self.spec.warm_start else None
             chosen = adapted(self._own, start, joint, self.spec.dataset.publisher, self._booster.unlikeness)
-        return outcome(self.spec, self.card, self._own.ensemble, joint, chosen, baseline)
+        return outcome(self.spec, self.metadata, self._own.ensemble, joint, chosen, baseline)

@@ -11,13 +11,13 @@ from fedpact.algorithms.boosting import posterior
 from fedpact.algorithms.boosting.cell_curvatures import CellCurvatures, trust_at, unlikeness_of
 from fedpact.algorithms.boosting.guide import Guide
 from fedpact.algorithms.boosting.linear_steps import LinearState, LinearSteps
-from fedpact.algorithms.boosting.proposals import KINDS, Proposal, Proposer
+from fedpact.algorithms.boosting.proposals import KINDS, ProposedPartition, Proposer
 from fedpact.algorithms.boosting.residuals import Response, response_of
 from fedpact.algorithms.boosting.sums import Parts, Question, Shares
 from fedpact.arrays import Floats
 from fedpact.federation.statistic import Arrays
 from fedpact.models.trees.ensemble import Ensemble, Term
-from fedpact.models.trees.links import Identity, Logarithm
+from fedpact.models.trees.links import IdentityLink, Logarithm
 
 _PARTITIONS = 4  # in a round
 _RATE, _SAFE_RATE = 0.6, 0.3
@@ -33,12 +33,12 @@ class Asked:
     """A round's question, with what is needed to read its answer."""
 
     question: Question
-    proposals: list[Proposal]
+    proposals: list[ProposedPartition]
     response: Response
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class BoostingStep:
     """What one answer changes."""
 
     terms: list[Term]
@@ -80,7 +80,7 @@ class Booster:
         count = 0 if self.guide.imagined and number <= _LINEAR_AT_FIRST * self._rounds else self._partitions
         proposals = [self._proposer.proposed(scores, response.curvatures, rng) for _ in range(count)]
         wide_clip, for_mean, for_square = 1.0, 0.0, 0.0
-        if isinstance(link, Identity):
+        if isinstance(link, IdentityLink):
             wide_clip, for_mean = self._for_the_mean(float(np.abs(truths - link.means(scores)).max()) + 1e-4)
             for_mean *= self._is_averaged(number)
             for_square = 0.02 * self.guide.imagined
@@ -95,7 +95,7 @@ class Booster:
     def _truths(self) -> Floats:
         """Imagined numbers have nothing to do with their rows, so they only give the shape of the residuals."""
         guide, link = self.guide, self.current.link
-        if not (guide.imagined and isinstance(link, Identity)):
+        if not (guide.imagined and isinstance(link, IdentityLink)):
             return guide.truths
         means = link.means(self._state["guide_scores"])
         sizes = means**0.75 if isinstance(link, Logarithm) else 1
@@ -116,7 +116,7 @@ class Booster:
         link = self.current.link
         return 1.0 if isinstance(link, Logarithm) else max(1.0, abs(float(link.truths(np.zeros(1))[0, 0])))
 
-    def step_for(self, asked: Asked, mean: NDArray[Any], error: float) -> Step:
+    def step_for(self, asked: Asked, mean: NDArray[Any], error: float) -> BoostingStep:
         """For an answer with noise of deviation `error`. It changes nothing here."""
         parts, response, shares = asked.question.parts(mean), asked.response, asked.question.shares
         cells = [proposal.partition.cells(self.guide.bins).astype(np.intp) for proposal in asked.proposals]
@@ -144,7 +144,7 @@ class Booster:
             terms[-1].add_to(moved, places)
             level = level + rate * _weighted_mean(steps, curvatures)
             gains.append(float((curvatures * steps**2).sum()) * self._samples / response.dispersion)
-        return Step(terms, linear, moved, gains, beliefs, excess)
+        return BoostingStep(terms, linear, moved, gains, beliefs, excess)
 
     def _curvatures(self, asked: Asked, cells: NDArray[np.intp], seen: Floats, error: float) -> CellCurvatures:
         response, rows = asked.response, len(cells)
@@ -209,7 +209,7 @@ class Booster:
     def _missed_mean(self) -> float:
         total, precision = self._state["mean_residual"].tolist()
         link, guide = self.current.link, self.guide
-        if not (precision and isinstance(link, Identity)):
+        if not (precision and isinstance(link, IdentityLink)):
             return 0.0
         means = link.means(self._state["guide_scores"])
         residuals = self._truths() - means

@@ -18,7 +18,7 @@ from fedpact.targets import Target
 
 
 @dataclass(frozen=True)
-class WithCheats(Cheating):
+class SumsWithCheats(Cheating):
     """`first_query` makes that of round 1 again, for a replay."""
 
     FORGED = "sums"
@@ -32,7 +32,7 @@ class WithCheats(Cheating):
         if cheat == "zeros":
             return np.zeros(call.size)
         if owner not in self._kept:
-            self._kept[owner] = Sums(call.statistic.card), self._rows(owner, call.statistic.card.encoder.target)
+            self._kept[owner] = Sums(call.statistic.metadata), self._rows(owner, call.statistic.metadata.encoder.target)
         (statistic, rows), noise, samples = self._kept[owner], holdings.noises[owner], holdings.samples[owner]
         query, turn = (
             (self.first_query(), (1, owner)) if cheat == "replay" else (call.query, (call.number, owner, attempt))

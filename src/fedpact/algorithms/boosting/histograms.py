@@ -41,7 +41,7 @@ class Histograms(Statistic):
     rows = "training"
 
     def _asked(self, query: Query) -> list[BinnedColumn]:
-        encoder = self.card.encoder
+        encoder = self.metadata.encoder
         edges = query.array("edges", len(list(columns_of(encoder))) + 1, _PIECES - 1)
         if not (edges[:, 1:] >= edges[:, :-1]).all():
             raise UnfitError("its edges were not sorted")
@@ -52,7 +52,10 @@ class Histograms(Statistic):
 
     def vectors(self, rows: Examples, query: Query) -> NDArray[Any]:
         *columns, label = self._asked(query)
-        features, labels = rows.features.reshape(len(rows), math.prod(self.card.encoder.shape)), rows.labels[:, None]
+        features, labels = (
+            rows.features.reshape(len(rows), math.prod(self.metadata.encoder.shape)),
+            rows.labels[:, None],
+        )
         marks = [column.bins(features)[:, None] == np.arange(column.size) for column in columns]
         last = labels + 1 if label.categories else replace(label, first=0).bins(labels)[:, None]
         return np.hstack([*marks, last == np.arange(label.size)]) / math.sqrt(len(columns) + 1)

@@ -9,7 +9,7 @@ from fedpact.algorithms.leads import lead_interval
 from fedpact.data.dictionary import input_entries
 from fedpact.federation.algorithm import AlgorithmResult, Baseline
 from fedpact.federation.task import TaskSpec
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.trees.ensemble import Ensemble
 from fedpact.scores import ScoreInterval
 
@@ -17,11 +17,11 @@ _MOSTLY = 0.8
 
 
 def outcome(
-    spec: TaskSpec, card: ModelCard, own: Ensemble, joint: Ensemble, chosen: Adapted, baseline: Baseline
+    spec: TaskSpec, metadata: ModelMetadata, own: Ensemble, joint: Ensemble, chosen: Adapted, baseline: Baseline
 ) -> AlgorithmResult:
     """The test rows give the scores. The model was `chosen` without them."""
-    test, target, metric = spec.dataset.test, card.encoder.target, spec.metric
-    card = card.model_copy(update={"entries": tuple(input_entries(spec.dataset))})
+    test, target, metric = spec.dataset.test, metadata.encoder.target, spec.metric
+    metadata = metadata.model_copy(update={"entries": tuple(input_entries(spec.dataset))})
     labels = target.encode(test.labels)
     saved, alone, together = (model.outputs(test.features) for model in (chosen.model, own, joint))
     stated = baseline.stated_score
@@ -29,8 +29,8 @@ def outcome(
     # With no share, the lead is that of the model which was declined.
     lead = lead_interval(target, metric, test, saved if chosen.share else together, alone if stated is None else stated)
     return AlgorithmResult(
-        model_file=chosen.model.file(card),
-        other_models={"own": own.file(card), "joint": joint.file(card)},
+        model_file=chosen.model.file(metadata),
+        other_models={"own": own.file(metadata), "joint": joint.file(metadata)},
         accuracy=float(target.score(metric, saved, labels)),
         interval=interval,
         alone=float(target.score(metric, alone, labels)) if stated is None else stated,

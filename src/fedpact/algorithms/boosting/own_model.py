@@ -18,7 +18,7 @@ from fedpact.data.whitening import Whitening
 from fedpact.federation.task import TaskSpec
 from fedpact.models.trees.bins import binned
 from fedpact.models.trees.ensemble import Ensemble
-from fedpact.models.trees.links import Identity, Link, Logarithm, link_for
+from fedpact.models.trees.links import IdentityLink, Link, Logarithm, link_for
 
 _FOLDS = 5
 _ENOUGH_SCORED = 5000  # rows, after which no further fold is fitted
@@ -120,7 +120,7 @@ class _Candidates:
         """They may add up to more than 1, as where a text and the other columns each tell their own part."""
         link, count = self._blank.link, len(self._moves)
         least = min(link.losses(self._held_out(one), self._truths).mean() for one in np.eye(count))
-        unit = 2 * least + 1e-12 if isinstance(link, Identity) else 1.0
+        unit = 2 * least + 1e-12 if isinstance(link, IdentityLink) else 1.0
 
         def cost(weights: Floats) -> float:
             doubt = 20 * (weights.sum() - 1) ** 2 + 2 * weights @ weights  # few rows flatter the luckiest kind

@@ -11,7 +11,7 @@ from fedpact.arrays import Bools, Floats, Ints
 from fedpact.data.persons import Persons
 from fedpact.models.trees.bins import GAP, MOST_BINS, Binned, BinnedColumn
 from fedpact.models.trees.ensemble import Ensemble, Term
-from fedpact.models.trees.links import Binary, Identity, Link, Logarithm, Softmax
+from fedpact.models.trees.links import Binary, IdentityLink, Link, Logarithm, Softmax
 
 _MOST_STEPS = 400
 _STRIDE = 10  # steps between two looks at the held-out rows
@@ -138,7 +138,9 @@ def _objective(link: Link, power: float) -> dict[str, Any]:
         return {"objective": "tweedie", "tweedie_variance_power": power}
     if isinstance(link, Softmax):
         return {"objective": "multiclass", "num_class": link.width}
-    return {"objective": "l2" if isinstance(link, Identity) else "binary" if isinstance(link, Binary) else "xentropy"}
+    return {
+        "objective": "l2" if isinstance(link, IdentityLink) else "binary" if isinstance(link, Binary) else "xentropy"
+    }
 
 
 def _splitter(columns: Sequence[BinnedColumn]) -> Callable[[dict[str, Any]], tuple[int, Bools, Any, Any] | None]:

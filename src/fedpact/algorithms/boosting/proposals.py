@@ -24,7 +24,7 @@ _TEMPERING = 0.75
 
 
 @dataclass(frozen=True, eq=False)
-class Proposal:
+class ProposedPartition:
     """A partition, with the prior correlation of the errors in its cells."""
 
     kind: int
@@ -48,13 +48,13 @@ class Proposer:
             "pair_gains": np.zeros((2, count, count)),
         }
 
-    def proposed(self, scores: Floats, curvatures: Floats, rng: np.random.Generator) -> Proposal:
+    def proposed(self, scores: Floats, curvatures: Floats, rng: np.random.Generator) -> ProposedPartition:
         """`scores` and `curvatures` are those of its rows."""
         kinds, columns = self.gains["kind_gains"], np.sqrt(self.gains["column_gains"]) + 1e-12
         odds = _KIND_ODDS * (np.sqrt(kinds / (kinds.sum() + 1e-300)) + 0.15) * [1, len(columns) > 1, 1]
         kind, columns = int(rng.choice(len(KINDS), p=odds / odds.sum())), columns + 0.3 * columns.mean()
         if kind == TREE:
-            return Proposal(kind, np.zeros(0, np.int64), *self._tree(scores, curvatures, rng))
+            return ProposedPartition(kind, np.zeros(0, np.int64), *self._tree(scores, curvatures, rng))
         chosen = self._pair(columns, rng) if kind == PAIR else rng.choice(len(columns), 1, p=columns / columns.sum())
         size = round(_IN_A_PAIR * self._fineness**0.5 if kind == PAIR else _IN_A_COLUMN * self._fineness)
         guide = scores[rng.integers(len(scores))]
@@ -64,9 +64,9 @@ class Proposer:
             group, alike = self._groups(column, max(3, size), guide - guide.mean(), rng)
             groups.append(group)
             likeness = np.kron(likeness, alike)
-        return Proposal(kind, chosen, Grid.of(self.varying[chosen].tolist(), groups), likeness)
+        return ProposedPartition(kind, chosen, Grid.of(self.varying[chosen].tolist(), groups), likeness)
 
-    def reward(self, proposal: Proposal, gain: float) -> None:
+    def reward(self, proposal: ProposedPartition, gain: float) -> None:
         """Take in what its step gained."""
         kinds, columns, pairs = (self.gains[name] for name in ("kind_gains", "column_gains", "pair_gains"))
         chosen = proposal.chosen

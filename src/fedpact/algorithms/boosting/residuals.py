@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import optimize
 
 from fedpact.arrays import Floats
-from fedpact.models.trees.links import Identity, Link, Logarithm, Softmax
+from fedpact.models.trees.links import IdentityLink, Link, Logarithm, Softmax
 
 _UNCLIPPED = 0.85  # of the rows, under noise
 _UNCLIPPED_WITHOUT_NOISE = 0.99
@@ -46,7 +46,7 @@ class ResidualRule(NamedTuple):
         """For rows with these `scores`."""
         means = link.means(scores)
         residuals = truths - means
-        if isinstance(link, Identity):
+        if isinstance(link, IdentityLink):
             sizes, weights, curvatures = self._by_mean(link, means)
             return Pulls((residuals / (self.clip * sizes) + self.offset).clip(-1, 1) * weights, curvatures, residuals)
         weights = class_weights(link, means)
@@ -95,7 +95,7 @@ class Response:
 def response_of(link: Link, scores: Floats, truths: Floats, *, noised: bool) -> Response:
     """With a rule that is fitted to these rows."""
     means = link.means(scores)
-    if not isinstance(link, Identity):
+    if not isinstance(link, IdentityLink):
         curvatures = ResidualRule().of(link, scores, truths).curvatures * steepest(link)
         variances = curvatures * class_weights(link, means)
         dispersion = float(variances.sum() / max(curvatures.sum(), 1e-300))

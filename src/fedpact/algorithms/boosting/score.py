@@ -14,7 +14,7 @@ class EnsembleScore(Score):
     """Of the model in the query."""
 
     def check(self, query: Query) -> None:
-        model_at(self.card, query)
+        model_at(self.metadata, query)
 
     def outputs(self, rows: Examples, query: Query) -> NDArray[Any]:
-        return model_at(self.card, query).outputs(rows.features)
+        return model_at(self.metadata, query).outputs(rows.features)

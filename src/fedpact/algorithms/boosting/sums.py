@@ -24,10 +24,10 @@ from fedpact.algorithms.scaling import encoder_at
 from fedpact.arrays import Floats, Ints
 from fedpact.data.dataset import Examples
 from fedpact.federation.statistic import Arrays, Group, Query, Statistic, UnfitError, sampled_rows
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.trees.bins import binned
 from fedpact.models.trees.ensemble import Ensemble, array_in, packed, unpacked
-from fedpact.models.trees.links import Identity
+from fedpact.models.trees.links import IdentityLink
 from fedpact.models.trees.partitions import Partition
 
 QUIET = 64
@@ -35,10 +35,10 @@ _MOST_ASKED = 64
 _INPUTS_AT_ONCE = 2**16
 
 
-def model_at(card: ModelCard, query: Query) -> Ensemble:
-    """The one that `query` holds, for the card's columns."""
+def model_at(metadata: ModelMetadata, query: Query) -> Ensemble:
+    """The one that `query` holds, for the metadata's columns."""
     try:
-        return Ensemble.of(query.arrays, encoder_at(card, query))
+        return Ensemble.of(query.arrays, encoder_at(metadata, query))
     except ValueError as error:
         raise UnfitError(f"its model does not fit: {error}") from None
 
@@ -84,9 +84,9 @@ class Question:
         return self.model.arrays() | packed("asked", self.partitions) | {"weighing": terms}
 
     @classmethod
-    def of(cls, query: Query, card: ModelCard) -> "Question":
+    def of(cls, query: Query, metadata: ModelMetadata) -> "Question":
         """Nothing here looks at a row, so a refusal tells nothing."""
-        model = model_at(card, query)
+        model = model_at(metadata, query)
         try:
             partitions = tuple(unpacked("asked", query.arrays, len(model.columns)))
             terms = array_in(query.arrays, "weighing", "f", 12).tolist()
@@ -130,7 +130,7 @@ class Question:
         """Each row's, within their bounds. Its residual is in units of the wide clip."""
         link = self.model.link
         pulls, curvatures, residuals = self.rule.of(link, scores, truths := link.truths(labels))
-        residuals = truths - link.limited(scores) if isinstance(link, Identity) else residuals
+        residuals = truths - link.limited(scores) if isinstance(link, IdentityLink) else residuals
         return Pulls(_within_one(pulls), _within_one(curvatures), _within_one(residuals[:1] / self.wide_clip))
 
 
@@ -144,8 +144,8 @@ class Sums(Statistic):
 
     rows = "training"
 
-    def __init__(self, card: ModelCard) -> None:
-        super().__init__(card)
+    def __init__(self, metadata: ModelMetadata) -> None:
+        super().__init__(metadata)
         self._asked: tuple[Query, Question] | None = None
         self._kept: KeptScores | None = None
         self._pulls: tuple[Question, Examples, Pulls] | None = None
@@ -153,7 +153,7 @@ class Sums(Statistic):
     def question(self, query: Query) -> Question:
         """All simulated owners get one query, which is read once."""
         if self._asked is None or self._asked[0] is not query:
-            self._asked = query, Question.of(query, self.card)
+            self._asked = query, Question.of(query, self.metadata)
         return self._asked[1]
 
     def size(self, query: Query) -> int:

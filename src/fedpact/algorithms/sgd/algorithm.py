@@ -21,7 +21,7 @@ from fedpact.federation.simulation import Simulation
 from fedpact.federation.statistic import Arrays, Query, Statistic
 from fedpact.federation.task import TaskSpec
 from fedpact.ledger.records import Round
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.scaling import OutputScaling
 from fedpact.parallel import one_thread
 
@@ -89,21 +89,21 @@ class GradientDescent(Algorithm):
         return algorithm.server.model
 
     @property
-    def card(self) -> ModelCard:
-        return self.task.card
+    def metadata(self) -> ModelMetadata:
+        return self.task.metadata
 
     def statistics(self) -> Mapping[str, Statistic]:
         from fedpact.algorithms.sgd.statistics import statistics_of
 
-        return statistics_of(self.task.first_card, self.settings, self.task.learner)
+        return statistics_of(self.task.first_metadata, self.settings, self.task.learner)
 
     @classmethod
     def owners_statistics(
-        cls, card: ModelCard, settings: TrainingSettings, setup: OwnerSetup
+        cls, metadata: ModelMetadata, settings: TrainingSettings, setup: OwnerSetup
     ) -> Mapping[str, Statistic]:
         from fedpact.algorithms.sgd.statistics import owners_learner, statistics_of
 
-        return statistics_of(card, settings, owners_learner(card, setup))
+        return statistics_of(metadata, settings, owners_learner(metadata, setup))
 
     def fingerprints(self) -> dict[str, str]:
         return self.task.fingerprints()
@@ -121,7 +121,7 @@ class GradientDescent(Algorithm):
 
     def working(self) -> AbstractContextManager[object]:
         work = self.task.learner.size * sum(owner.samples for owner in self.owners)
-        return one_thread() if self.task.first_card.builtin and work < _LEAST_THREADED_WORK else nullcontext()
+        return one_thread() if self.task.first_metadata.builtin and work < _LEAST_THREADED_WORK else nullcontext()
 
     def play(self, round_: OpenRound) -> Findings:
         from fedpact.algorithms.sgd import private_scaling
@@ -160,7 +160,7 @@ class GradientDescent(Algorithm):
             self._curve = self._asked_curve(round_)
         if self._lacks_rows and number == settings.rounds:
             query = self._query("score", server.model)
-            found |= private_score.asked_score(round_, query, self.task.first_card, settings, self.owners)
+            found |= private_score.asked_score(round_, query, self.task.first_metadata, settings, self.owners)
         return found
 
     def _asked_curve(self, round_: OpenRound) -> Floats:
@@ -221,7 +221,7 @@ class GradientDescent(Algorithm):
 
         joint = FittedNetwork(self.task, self.server.model, self._output_scaling())
         if not len(self.task.data.test):
-            return private_score.outcome(self.card, model_file(*joint.contents()), rounds[-1], baseline)
+            return private_score.outcome(self.metadata, model_file(*joint.contents()), rounds[-1], baseline)
         choice = ModelChoice(joint, baseline, self.settings.warm_start)
 
         def trial(owner: OwnerContract, rows: Examples) -> "Tensor":

@@ -34,7 +34,7 @@ class WithCheats(Cheating):
         elif cheat == "inflated-samples":
             rows = rows // 2
         elif cheat == "flipped-labels":
-            flipped = statistic.card.encoder.target.flipped(store.labels.cpu().numpy())
+            flipped = statistic.metadata.encoder.target.flipped(store.labels.cpu().numpy())
             store = replace(store, labels=torch.from_numpy(flipped).to(store.labels))
         elif cheat == "false-appraisal":
             store = replace(store, labels=store.labels[np.random.default_rng(owner).permutation(len(rows))])

@@ -14,7 +14,7 @@ from fedpact.data.dataset import Examples
 from fedpact.data.dictionary import input_entries
 from fedpact.federation.task import TaskSpec
 from fedpact.models.builtin import Builtin
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.scaling import OutputScaling
 from fedpact.models.trees.ensemble import Ensemble
 
@@ -48,7 +48,7 @@ class FittedNetwork:
         """As its file gives them."""
         return self.scaled(self.raw_outputs(rows))
 
-    def contents(self) -> tuple[ModelCard, dict[str, Tensor]]:
+    def contents(self) -> tuple[ModelMetadata, dict[str, Tensor]]:
         """Of its file."""
         return self.task.contents(self.parameters, self.scaling)
 
@@ -64,9 +64,9 @@ class FittedEnsemble:
         """As its file gives them."""
         return self.ensemble.outputs(rows.features)
 
-    def contents(self) -> tuple[ModelCard, dict[str, Tensor]]:
+    def contents(self) -> tuple[ModelMetadata, dict[str, Tensor]]:
         """Of its file."""
-        card = ModelCard(
+        metadata = ModelMetadata(
             encoder=self.ensemble.encoder,
             metric=self.spec.metric,
             builtin=Builtin("trees", 1, (1, 1)),
@@ -74,4 +74,4 @@ class FittedEnsemble:
             entries=tuple(input_entries(self.spec.dataset)),
         )
         arrays = self.ensemble.arrays().items()
-        return card, {name: torch.from_numpy(np.array(array, order="C")) for name, array in arrays}
+        return metadata, {name: torch.from_numpy(np.array(array, order="C")) for name, array in arrays}

@@ -21,8 +21,8 @@ from fedpact.contract import OwnerContract
 from fedpact.data.dataset import Examples
 from fedpact.federation.algorithm import OpenRound
 from fedpact.federation.statistic import Query, Statistic, UnfitError
-from fedpact.models.card import ModelCard
 from fedpact.models.learner import Learner
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.scaling import KNOTS
 
 # Labels, outputs and reaches are all in the unit that the target encodes in, which is about one deviation.
@@ -41,12 +41,12 @@ class Levels(Statistic):
 
     rows = "training"
 
-    def __init__(self, card: ModelCard, learner: Learner) -> None:
-        super().__init__(card)
+    def __init__(self, metadata: ModelMetadata, learner: Learner) -> None:
+        super().__init__(metadata)
         self._learner = learner
 
     def size(self, query: Query) -> int:
-        if encoder_at(self.card, query).target.names:
+        if encoder_at(self.metadata, query).target.names:
             raise UnfitError("it asked for the level of a label that is no number")
         query.array("parameters", self._learner.size)
         query.array("curve", len(KNOTS))
@@ -54,8 +54,8 @@ class Levels(Statistic):
         return 1 + 2 * len(KNOTS)
 
     def vectors(self, rows: Examples, query: Query) -> NDArray[Any]:
-        outputs = network_outputs(self._learner, self.card, rows, query)[:, 0]
-        labels = encoder_at(self.card, query).target.encode(rows.labels)
+        outputs = network_outputs(self._learner, self.metadata, rows, query)[:, 0]
+        labels = encoder_at(self.metadata, query).target.encode(rows.labels)
         return _vectors(outputs, labels, query.arrays["curve"], float(query.arrays["reach"][0]))
 
 

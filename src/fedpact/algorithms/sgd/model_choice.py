@@ -13,7 +13,7 @@ from fedpact.contract import WarmStart
 from fedpact.data.partition import validation_rows
 from fedpact.federation.algorithm import AlgorithmResult, Baseline
 from fedpact.models.blend import OWN_PREFIX, Blend
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.network_predictor import model_file
 from fedpact.parallel import one_thread
 from fedpact.scores import ScoreInterval
@@ -90,18 +90,18 @@ class ModelChoice:
 
     def _files(self) -> tuple[bytes, dict[str, bytes]]:
         """The saved model's, and those of the two that it lies between."""
-        card, state = self.joint.contents()
+        metadata, state = self.joint.contents()
         if self.own is None:
-            return model_file(card, state), {}
-        own_card, own_state = self.own.contents()
-        others = {"own": model_file(own_card, own_state), "joint": model_file(card, state)}
+            return model_file(metadata, state), {}
+        own_metadata, own_state = self.own.contents()
+        others = {"own": model_file(own_metadata, own_state), "joint": model_file(metadata, state)}
         if self._blend is None:
             return others["joint" if self.share else "own"], others
-        fields = dict(card) | {"blend": self._blend}
+        fields = dict(metadata) | {"blend": self._blend}
         if self.share < 1:
-            fields["own"] = own_card.model_copy(update={"entries": ()})
+            fields["own"] = own_metadata.model_copy(update={"entries": ()})
             state = state | {OWN_PREFIX + name: array for name, array in own_state.items()}
-        return model_file(ModelCard(**fields), state), others
+        return model_file(ModelMetadata(**fields), state), others
 
     def outcome(self, recorded_score: float | None, notes: Iterable[str]) -> AlgorithmResult:
         """`recorded_score` is the joint model's in the ledger, which another machine may round otherwise."""

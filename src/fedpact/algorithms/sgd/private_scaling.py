@@ -41,11 +41,11 @@ class Means(Statistic):
         return math.sqrt(1 + len(encoder.columns or ()) + counted)
 
     def size(self, query: Query) -> int:
-        encoder = encoder_at(self.card, query)
+        encoder = encoder_at(self.metadata, query)
         return math.prod(encoder.shape) + encoder.outputs + ("counted" in query.arrays)
 
     def vectors(self, rows: Examples, query: Query) -> NDArray[Any]:
-        encoder, counted = encoder_at(self.card, query), "counted" in query.arrays
+        encoder, counted = encoder_at(self.metadata, query), "counted" in query.arrays
         parts = self._parts(encoder, encoder.inputs(rows.features), encoder.target.encode(rows.labels))
         values = np.concatenate([*parts, np.ones((len(rows), int(counted)))], axis=1, dtype=np.float32)
         return values.clip(-1, 1) / np.float32(self.divisor(encoder, counted=counted))

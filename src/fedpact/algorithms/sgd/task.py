@@ -16,7 +16,7 @@ from fedpact.errors import SettingError
 from fedpact.federation.task import TaskSpec
 from fedpact.models.building import build_model, layer_names, rebuilt_weights, user_forwards
 from fedpact.models.builtin import Builtin
-from fedpact.models.card import FrozenWeights, ModelCard
+from fedpact.models.metadata import FrozenWeights, ModelMetadata
 from fedpact.models.modules import weights_hash
 from fedpact.models.scaling import OutputScaling, fit_scaling
 from fedpact.models.vetting import learner_for
@@ -58,11 +58,11 @@ class LearningTask:
         module = build_model(spec.model, self.encoder, spec.seed).to(spec.device)
         builtin = spec.model if isinstance(spec.model, Builtin) else None
         layers = None if builtin else layer_names(module)
-        self._card, self._built = (
-            ModelCard(encoder=self.encoder, metric=self.metric, builtin=builtin, layers=layers, power=spec.power),
+        self._metadata, self._built = (
+            ModelMetadata(encoder=self.encoder, metric=self.metric, builtin=builtin, layers=layers, power=spec.power),
             module,
         )
-        self.first_card = self._card
+        self.first_metadata = self._metadata
         """As owners have it: before any private scaling, and with no hash of frozen weights."""
         self._public: dict[int, TensorExamples] = {}
         self.probe = probe = self.encoded(_probe_rows(self.data))
@@ -93,7 +93,11 @@ class LearningTask:
 
     @cached_property
     def _left_out(self) -> dict[str, Tensor]:
-        return {} if self._card.builtin else rebuilt_weights(self._built, self.spec.model, self.encoder, self.spec.seed)
+        return (
+            {}
+            if self._metadata.builtin
+            else rebuilt_weights(self._built, self.spec.model, self.encoder, self.spec.seed)
+        )
 
     @cached_property
     def _frozen(self) -> FrozenWeights | None:
@@ -102,20 +106,20 @@ class LearningTask:
         )
 
     @property
-    def card(self) -> ModelCard:
+    def metadata(self) -> ModelMetadata:
         """What a saved model holds beside its weights."""
-        return ModelCard(**dict(self._card) | {"frozen": self._frozen})
+        return ModelMetadata(**dict(self._metadata) | {"frozen": self._frozen})
 
     def fingerprints(self) -> dict[str, str]:
         """Of the data, and of the model's layout and code. First weights vary with PyTorch, so they are left out."""
         layout = [(name, tuple(value.shape)) for name, value in self.learner.named(self.learner.initial()).items()]
-        model = layout if self.card.builtin else (layout, self.card.layers, user_forwards(self.learner.module))
+        model = layout if self.metadata.builtin else (layout, self.metadata.layers, user_forwards(self.learner.module))
         frozen = {"frozen weights": self._frozen.sha256} if self._frozen else {}
         return self.data.fingerprints() | frozen | {"model": hashlib.sha256(repr(model).encode()).hexdigest()}
 
     def adopt(self, encoder: Encoder) -> None:
         """Take the scaling that private sums gave, so that the saved model has it."""
-        self.encoder, self._card = encoder, self._card.model_copy(update={"encoder": encoder})
+        self.encoder, self._metadata = encoder, self._metadata.model_copy(update={"encoder": encoder})
 
     def encoded(self, examples: Examples) -> TensorExamples:
         """Public `examples` as the model takes them."""
@@ -162,9 +166,9 @@ class LearningTask:
         """The task's metric for one model's `outputs` and encoded `labels`."""
         return float(self.encoder.target.score(self.metric, outputs.cpu().numpy(), labels.cpu().numpy()))
 
-    def contents(self, parameters: Tensor, scaling: OutputScaling | None) -> tuple[ModelCard, dict[str, Tensor]]:
+    def contents(self, parameters: Tensor, scaling: OutputScaling | None) -> tuple[ModelMetadata, dict[str, Tensor]]:
         """What the model's file holds."""
         # With no public row, the scaling that private sums gave tells more than the stated ranges.
         entries = tuple(input_entries(self.data)) if len(self.data.publisher) else ()
-        card = ModelCard(**dict(self.card) | {"scaling": scaling, "entries": entries})
-        return card, self.learner.state_dict(parameters, without=self._left_out)
+        metadata = ModelMetadata(**dict(self.metadata) | {"scaling": scaling, "entries": entries})
+        return metadata, self.learner.state_dict(parameters, without=self._left_out)

@@ -19,8 +19,8 @@ from fedpact.data.dataset import Examples
 from fedpact.data.encoder import Encoder
 from fedpact.data.selection import failing_rows
 from fedpact.federation.statistic import Group, Query, Statistic, UnfitError
-from fedpact.models.card import ModelCard
 from fedpact.models.learner import Batch, Learner
+from fedpact.models.metadata import ModelMetadata
 from fedpact.privacy import Noise
 
 _VALUES_AT_ONCE = 1_000_000  # parameters and inputs of one group: small enough to stay in the cache
@@ -32,8 +32,8 @@ class Update(Statistic):
     rows = "training"
     dtype = np.float32
 
-    def __init__(self, card: ModelCard, settings: TrainingSettings, learner: Learner) -> None:
-        super().__init__(card)
+    def __init__(self, metadata: ModelMetadata, settings: TrainingSettings, learner: Learner) -> None:
+        super().__init__(metadata)
         self.settings, self.learner = settings, learner
         self._device = str(next(learner.module.parameters()).device)
         self._encoded: tuple[Examples, Encoder, TensorExamples] | None = None
@@ -41,7 +41,7 @@ class Update(Statistic):
     def size(self, query: Query) -> int:
         if "centre" in query.arrays and not (self.settings.secure and self.settings.secure.private_statistics):
             raise UnfitError("its contract does not allow private_statistics")
-        encoder_at(self.card, query)
+        encoder_at(self.metadata, query)
         query.array("parameters", self.learner.size)
         if "correction" in query.arrays:
             query.array("correction", 1, self.learner.size)
@@ -51,14 +51,14 @@ class Update(Statistic):
 
     def store(self, examples: Examples, query: Query) -> TensorExamples:
         """`examples` as the model takes them. They are encoded again only when the scaling changes."""
-        encoder, kept = encoder_at(self.card, query), self._encoded
+        encoder, kept = encoder_at(self.metadata, query), self._encoded
         if kept is None or kept[0] is not examples or (kept[1] is not encoder and kept[1] != encoder):
             kept = self._encoded = examples, encoder, TensorExamples.of(examples, encoder, self._device)
         return kept[2]
 
     def vectors(self, rows: Examples, query: Query) -> NDArray[Any]:
         """Minus each row's gradient. `means` and `released` give the sum of these, clipped, by a faster way."""
-        store = TensorExamples.of(rows, encoder_at(self.card, query), self._device)
+        store = TensorExamples.of(rows, encoder_at(self.metadata, query), self._device)
         at = self.start(query).expand(len(rows), -1)
         gradients = torch.zeros_like(at)
         with self.learner.training(0):
@@ -100,7 +100,7 @@ class Update(Statistic):
         return super().longest(owner, noise, query) + rule.learning_rate * rule.local_steps * correction
 
     def owners_at_once(self, noise: Noise | None, samples: int) -> int:
-        inputs = self.settings.local(noise).batch(samples) * np.prod(self.card.encoder.shape)
+        inputs = self.settings.local(noise).batch(samples) * np.prod(self.metadata.encoder.shape)
         return min(self.learner.owners_at_once, max(1, int(_VALUES_AT_ONCE // (self.learner.size + inputs))))
 
     def failures(self, rows: Examples) -> dict[int, str]:

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from fedpact.arrays import Floats, Ints, row_products
 from fedpact.data.encoder import Encoder
-from fedpact.models.card import ModelCard
+from fedpact.models.metadata import ModelMetadata
 from fedpact.models.trees.bins import MOST_BINS, Binned, BinnedColumn, binned
-from fedpact.models.trees.links import Identity, Link, Logarithm, link_for
+from fedpact.models.trees.links import IdentityLink, Link, Logarithm, link_for
 from fedpact.models.trees.partitions import Partition, decoded
 
 MOST_TERMS = 50_000
@@ -96,7 +96,7 @@ class Ensemble:
         edges = np.full((len(self.columns), MOST_BINS - 2), _ENDLESS)
         for row, column in zip(edges, self.columns, strict=True):
             row[: len(column.edges)] = column.edges
-        limits = self.link.limits if isinstance(self.link, Identity) else (-np.inf, np.inf)
+        limits = self.link.limits if isinstance(self.link, IdentityLink) else (-np.inf, np.inf)
         outputs = [(term.first_output, len(term.values)) for term in self.terms]
         return {
             "link": np.array([isinstance(self.link, Logarithm), *limits]).clip(-_ENDLESS, _ENDLESS),
@@ -109,10 +109,10 @@ class Ensemble:
             "term_values": np.concatenate([np.zeros(0), *(term.values.ravel() for term in self.terms)]),
         }
 
-    def file(self, card: ModelCard) -> bytes:
-        """The bytes of a safetensors file, with the card as JSON in its metadata."""
+    def file(self, metadata: ModelMetadata) -> bytes:
+        """The bytes of a safetensors file, with the metadata as JSON."""
         arrays = {name: np.ascontiguousarray(array) for name, array in self.arrays().items()}
-        return safetensors.numpy.save(arrays, {"fedpact": card.model_dump_json()})
+        return safetensors.numpy.save(arrays, {"fedpact": metadata.model_dump_json()})
 
     @classmethod
     def of(cls, arrays: Arrays, encoder: Encoder) -> "Ensemble":

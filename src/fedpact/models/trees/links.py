@@ -98,7 +98,7 @@ class Binary(Sigmoid):
 
 
 @dataclass(frozen=True)
-class Identity(Link):
+class IdentityLink(Link):
     """For a number, in the unit that the target encodes it in. No output lies outside `limits`, in that unit too."""
 
     limits: tuple[float, float] = (-np.inf, np.inf)
@@ -139,7 +139,7 @@ class Identity(Link):
         return centre, above - centre
 
 
-class Logarithm(Identity):
+class Logarithm(IdentityLink):
     """For an amount that is never negative. Means are multiples of the public mean, and scores their logarithms."""
 
     def truths(self, labels: NDArray[Any]) -> Floats:
@@ -163,7 +163,7 @@ class Logarithm(Identity):
 def link_for(target: Target, *, logarithmic: bool = False, limits: tuple[float, float] = (-np.inf, np.inf)) -> Link:
     """The other arguments are for a number alone."""
     if not target.names:
-        return (Logarithm if logarithmic else Identity)(target, limits)
+        return (Logarithm if logarithmic else IdentityLink)(target, limits)
     if not target.one_per_row:
         return Sigmoid(target)
     return Binary(target) if target.width == 2 else Softmax(target)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fedpact.algorithms.boosting.audits.trial import Trial
+from fedpact.algorithms.boosting.audits.trial import TrialRound
 from fedpact.algorithms.boosting.sums import QUIET, Question, Shares, Sums
 from fedpact.algorithms.shapley import contributions, refuse_too_many
 from fedpact.arrays import Floats
@@ -23,7 +23,7 @@ _TRIALS = 0.08  # of the rounds, where contributions are measured
 _FEWEST_ROUNDS_TO_SPARE_ONE = 10  # for claims alone
 
 
-class Auditor:
+class SumsAuditor:
     """Sees the single replies of a run. It gathers evidence with `audits`, and contributions with a `valuation`."""
 
     def __init__(
@@ -66,7 +66,7 @@ class Auditor:
         shares = Shares(*(part * (1 - share) for part in question.shares))._replace(persons=share)
         return replace(question, shares=shares)
 
-    def begin(self, number: int, question: Question, trial: Trial | None) -> None:
+    def begin(self, number: int, question: Question, trial: TrialRound | None) -> None:
         """Forget the last round."""
         self._number, self._question, self._trial = number, question, trial
         self._evidence: dict[int, Evidence] = {}

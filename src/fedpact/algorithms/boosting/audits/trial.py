@@ -22,7 +22,7 @@ from fedpact.federation.statistic import Group, Query
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class TrialRound:
     """What an untrained `booster` has `asked`. The `statistic` is the trial's own."""
 
     data: Dataset

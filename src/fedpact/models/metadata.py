@@ -28,7 +28,7 @@ class FrozenWeights(Record):
     sha256: str
 
 
-class ModelCard(Record):
+class ModelMetadata(Record):
     """What a model file holds beside the weights: how to encode examples, and how to build the model again."""
 
     format: int = 1
@@ -48,7 +48,7 @@ class ModelCard(Record):
     power: Annotated[float, Field(ge=1, le=2)] | None = omitted_if(None)
     """Of a network's Tweedie loss. Its output is then a logarithm."""
     blend: Blend | None = omitted_if(None)
-    own: "ModelCard | None" = omitted_if(None)
+    own: "ModelMetadata | None" = omitted_if(None)
     """That of the publisher's own model, where the file holds it too, for the `blend`."""
 
     def check_frozen(self, module: "nn.Module", whose: str) -> None:
@@ -63,7 +63,7 @@ class ModelCard(Record):
             raise InputError(f"This model's frozen weights are not {whose}. Build it from the same pretrained ones.")
 
     @model_validator(mode="after")
-    def _has_its_format(self) -> "ModelCard":
+    def _has_its_format(self) -> "ModelMetadata":
         encoder, columns = self.encoder, self.encoder.columns or ()
         new_in = {
             2: (
@@ -90,10 +90,10 @@ class ModelCard(Record):
         return self
 
 
-def read_card(path: Path) -> ModelCard:
+def read_metadata(path: Path) -> ModelMetadata:
     """That of a model's file. No weights are read."""
     try:
         with safetensors.safe_open(path, "np") as file:
-            return read_format(path, ModelCard, file.metadata()["fedpact"], FORMAT)
+            return read_format(path, ModelMetadata, file.metadata()["fedpact"], FORMAT)
     except (OSError, safetensors.SafetensorError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not a model that fedpact saved. Name a finished run's folder.") from error
