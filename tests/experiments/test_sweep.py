@@ -1,11 +1,12 @@
 import csv
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 from distributed import Client
-from helpers import EXAMPLES, cli, cli_json, small, stop_after
+from helpers import DIGITS, EXAMPLES, cli, cli_json, small, stop_after
 
 import fedpact
 from fedpact.experiments import sweep as sweeping
@@ -90,12 +91,12 @@ def test_a_cluster_gives_the_same_results_and_a_killed_worker_loses_nothing(clus
     (tmp_path / "mine.py").write_text(
         "from torch import nn\nclass Net(nn.Linear): pass\ndef build(): return nn.Sequential(nn.Flatten(), Net(64, 10))"
     )
-    fedpact.init(tmp_path)
+    shutil.copytree(DIGITS.parent, tmp_path, dirs_exist_ok=True)
     settings = {
         "training.model": "mine:build",
         "training.rounds": 2,
     }
-    scenario, grid = fedpact.load(tmp_path / "scenario.toml", settings), {"publisher.value": [1e6, 2e6]}
+    scenario, grid = fedpact.load(tmp_path / DIGITS.name, settings), {"publisher.value": [1e6, 2e6]}
     alone = fedpact.sweep(scenario, grid, seeds=2, train=True)
     assert {cell.error for cell in alone.cells} == {None}
     assert (

@@ -78,6 +78,7 @@ def fit_own_model(
 
 
 def links_for(encoder: Encoder, rows: Examples, power: float | None) -> list[Link]:
+    """Those that are worth trying on these labels. A logarithm comes last."""
     target = encoder.target
     if (amounts := target.amounts(rows.labels)) is None or amounts.min() < 0 or not amounts.any():
         return [link_for(target)]
