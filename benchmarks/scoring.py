@@ -3,6 +3,7 @@
 python benchmarks/scoring.py [rows] [onnx] [parquet] [csv]
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -10,7 +11,6 @@ from pathlib import Path
 
 import lightgbm
 import numpy as np
-import onnxruntime
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
@@ -63,6 +63,9 @@ def main(folder, count, ways):
     timed("LightGBM, from a data frame", lambda: rival.predict(with_categories(rows), num_threads=1))
     chances = timed("fedpact, from a data frame", lambda: model.probabilities(rows))
     if "onnx" in ways:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
         export, options = fedpact.export(folder, folder / "model.onnx"), onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         session = timed("onnxruntime, opening", lambda: onnxruntime.InferenceSession(export.file, options))

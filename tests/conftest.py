@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 # Tests run in several processes, so each keeps to one thread.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime would call its maker
 # Those processes inherit one new cache, so that pilots are run once and the user's own cache is left alone.
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _CACHE = tempfile.TemporaryDirectory()

@@ -108,6 +108,7 @@ def test_the_how_to(page, tmp_path, monkeypatch, start):
 def test_the_tutorials_three_owners_train_trees_behind_a_proxy_and_without_pytorch(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/without_torch"), prepend=os.pathsep)
     assert "No module named 'torch'" in python("import torch").stderr
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")  # the tutorial must see to that itself
     monkeypatch.chdir(tmp_path)
     with socket.create_server((runtime.LOOPBACK, 0)) as proxy:
         for name in ("http_proxy", "https_proxy"):

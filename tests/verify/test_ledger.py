@@ -93,6 +93,7 @@ def test_a_changed_statement_in_the_folder_is_named(folder, change):
 
 
 def test_a_damaged_file_gets_a_message(folder):
+    edit_ledger(folder, "VACUUM")  # or much of the damage would fall on pages that held old checkpoints
     rng, whole, refused = random.Random(0), (folder / "ledger.sqlite").read_bytes(), 0
     for trial in range(60):
         at = rng.randrange(len(whole) if trial % 3 else 4096)
