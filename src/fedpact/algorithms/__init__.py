@@ -6,12 +6,13 @@ from fedpact.errors import InputError
 from fedpact.federation.algorithm import Algorithm
 
 # By reference, so that only the one in use is imported.
-BOOSTING = "boosting"
+BOOSTING, STUDY = "boosting", "study"
 ALGORITHMS = {
     BOOSTING: "fedpact.algorithms.boosting.algorithm:Boosting",
     "fedavg": "fedpact.algorithms.sgd.algorithm:GradientDescent",
     "fedprox": "fedpact.algorithms.sgd.algorithm:GradientDescent",
     "scaffold": "fedpact.algorithms.sgd.algorithm:GradientDescent",
+    STUDY: "fedpact.algorithms.study.algorithm:Study",
 }
 
 

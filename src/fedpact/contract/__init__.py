@@ -10,6 +10,7 @@ from fedpact.contract.settings import (
     TrainingSettings,
     WarmStart,
 )
+from fedpact.contract.study import StudyTerms
 from fedpact.contract.terms import (
     RULES,
     AuditPolicy,
@@ -36,6 +37,7 @@ __all__ = [
     "Quota",
     "Rules",
     "SecureTerms",
+    "StudyTerms",
     "TrainingSettings",
     "UpdateBounds",
     "Valuation",

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
 from fedpact.arrays import Floats
+from fedpact.contract.study import StudyTerms
 from fedpact.formats.statistic_lists import with_statistics
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import Shares
@@ -131,6 +132,7 @@ class TrainingSettings(Record):
     """The rows of one value in it are one person, and ε is for that person. With None, it is for one row."""
     owners_per_person: Annotated[int, Field(ge=1, le=1000)] = omitted_if(1)
     correct_mean: bool = omitted_if(False)
+    study: StudyTerms | None = omitted_if(None)
     statistics: Annotated[tuple[Quota, ...], Field(min_length=1)] = omitted_if((Quota(statistic="update"),))
     """All that an owner answers. By default, one update in each round."""
 

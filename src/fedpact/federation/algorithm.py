@@ -18,6 +18,7 @@ from fedpact.ledger.records import Round
 from fedpact.models.builtin import Builtin
 from fedpact.models.metadata import ModelMetadata
 from fedpact.scores import ScoreInterval
+from fedpact.studies.results import StudyResult
 
 Saved = Literal["federated", "alone"]
 Findings = Mapping[str, Any]
@@ -71,6 +72,7 @@ class AlgorithmResult:
     """What a run hands over. The fields from `accuracy` to `scores` are those of `Run`, for a model."""
 
     estimates: Mapping[str, float | None] = field(default_factory=dict)
+    study: StudyResult | None = None
     model_file: bytes | None = None
     other_models: Mapping[str, bytes] = field(default_factory=dict)
     """The files of those that the saved model lies between: the publisher's "own", and the "joint" one."""

@@ -29,6 +29,7 @@ class Holdings:
     """These two are its rows of `examples`. It keeps some out of training only for a private score."""
     samples: Sequence[int]
     noises: Sequence[Noise | None]
+    names: Sequence[str]
 
     @classmethod
     def of(
@@ -41,7 +42,8 @@ class Holdings:
             pairs = zip(training, owners, strict=True)
             kept_out = [rows[scoring_rows(examples.take(rows), owner.name)] for rows, owner in pairs]
             training = [np.setdiff1d(rows, out) for rows, out in zip(training, kept_out, strict=True)]
-        return cls(examples, training, kept_out, [o.samples for o in owners], [o.noise for o in owners])
+        samples, noises, names = ([getattr(owner, key) for owner in owners] for key in ("samples", "noise", "name"))
+        return cls(examples, training, kept_out, samples, noises, names)
 
     def group(self, owners: Ints, statistic: Statistic, quota: Quota, sources: Sequence[RandomSource]) -> Group:
         """These `owners`, who all have one noise, ready to answer with their `sources` of randomness."""
@@ -50,8 +52,8 @@ class Holdings:
             rows = [np.append(self.training[owner], self.kept_out[owner]) for owner in places]
         else:
             rows = [(self.training if statistic.rows == "training" else self.kept_out)[owner] for owner in places]
-        samples = [self.samples[owner] for owner in places]
-        return Group(self.examples, rows, samples, sources, noise and noise.for_share(quota.share))
+        samples, names = [self.samples[owner] for owner in places], [self.names[owner] for owner in places]
+        return Group(self.examples, rows, samples, sources, noise and noise.for_share(quota.share), names)
 
 
 def dealt(spec: TaskSpec, pool: Examples, sizes: Sequence[int], seed: int) -> Examples:

@@ -75,6 +75,8 @@ class Group:
     """Its public count, which need not be the number of its rows."""
     sources: Sequence[RandomSource]
     noise: Noise | None
+    names: Sequence[str] = ()
+    """For a statistic that has a term for the site."""
 
 
 def sampled_rows(group: Group, rows: Ints, source: RandomSource) -> tuple[Ints, Floats | None]:

@@ -1,0 +1,1 @@
+"""Summaries, regressions and survival curves, with intervals, from noised or exact sums."""

@@ -1,0 +1,79 @@
+"""Where Newton's method starts: the model with no effects, in coordinates that are round for some made-up rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logit
+
+from fedpact.algorithms.study.regression.families import events, exposures, working
+from fedpact.arrays import Floats
+from fedpact.contract.study import Family
+from fedpact.studies.design import DesignRows
+
+_MOST_PIECES, _MOST_NOISED_PIECES = 24, 5  # each one more adds to every other term's noise
+_EVENTS_A_PIECE = 6
+_LEAST_EIGENVALUE = 1e-6
+
+
+@dataclass(frozen=True)
+class Start:
+    """The information of an average person is about the identity, once its inputs are multiplied by `whitening`."""
+
+    beta: Floats
+    whitening: Floats
+    cuts: Floats
+    spreads: Floats
+    """How far a step in each coefficient moves a row's linear predictor. It is 0 for an intercept."""
+    dispersion: float
+    longest_time: float
+
+
+def start_from(family: Family, rows: DesignRows, persons: float, rows_each: float, *, exact: bool) -> Start:
+    """`rows` are complete, and are like those of so many `persons`."""
+    inputs, outcome, cuts = rows.inputs, rows.outcome, np.zeros(0)
+    longest = float(np.quantile(rows.time, 0.9)) or 1.0
+    spreads = np.where(np.isin(inputs, (0, 1)).all(axis=0), 1, inputs.std(axis=0)) * inputs.any(axis=0)
+    spreads = np.where(inputs.any(axis=0), spreads * (np.ptp(inputs, axis=0) > 0), 1)
+    if family == "hazards":
+        cuts = _cuts(rows, persons * rows_each, exact)
+        at_risk = np.exp(rows.offset) @ exposures(rows.time, cuts)
+        beta = np.append(np.log(events(rows, cuts).sum(axis=0).clip(0.5) / at_risk.clip(1e-12)), np.zeros(len(spreads)))
+        spreads = np.append(np.zeros(len(cuts) + 1), spreads)
+    else:
+        mean = float(outcome.mean())
+        level = {
+            "gaussian": lambda: mean - rows.offset.mean(),
+            "binomial": lambda: logit(np.clip(mean, 1e-3, 1 - 1e-3)) - rows.offset.mean(),
+            "poisson": lambda: np.log(max(mean, 1e-3) / np.exp(rows.offset).mean()),
+        }[family]()
+        sizes = np.abs(inputs).max(axis=0).clip(1e-100)
+        beta = np.linalg.lstsq(inputs / sizes, np.full(len(inputs), level), rcond=1e-10)[0] / sizes
+    found = working(family, rows, beta, cuts, longest)
+    pieces = np.eye(len(cuts) + 1)[:, : len(beta) - inputs.shape[1]]
+    roots = np.concatenate(
+        [
+            np.hstack([np.tile(piece, (len(inputs), 1)), inputs]) * np.sqrt(curvature)[:, None]
+            for piece, curvature in zip(pieces, found.curvatures.T, strict=True)
+        ]
+    ) * np.sqrt(rows_each / len(inputs))
+    dispersion = float(np.square(found.residuals).mean()) if family == "gaussian" else 1.0
+    return Start(
+        beta, _whitening(roots, np.sqrt(found.curvatures.sum(axis=1).mean())), cuts, spreads, dispersion or 1, longest
+    )
+
+
+def _cuts(rows: DesignRows, count: float, exact: bool) -> Floats:
+    """Each piece gets as many events as any other."""
+    times = rows.time[rows.outcome == 1]
+    most = _MOST_PIECES if exact else _MOST_NOISED_PIECES
+    pieces = int(np.clip(count * rows.outcome.mean() / (_EVENTS_A_PIECE if exact else 20 * _EVENTS_A_PIECE), 3, most))
+    return np.unique(np.quantile(times, np.arange(1, pieces) / pieces)) if len(times) else np.zeros(0)
+
+
+def _whitening(roots: Floats, typical: float) -> Floats:
+    """From the rows' roots and not their squares, as a year and its square differ only in their last digits."""
+    sizes = np.linalg.norm(roots, axis=0)
+    sizes = np.where(sizes > 0, sizes, typical / 30)
+    padded = np.vstack([roots / sizes, np.zeros((len(sizes), len(sizes)))])
+    _, values, vectors = np.linalg.svd(np.linalg.qr(padded, mode="r"))
+    return np.asarray(vectors.T / np.where(values > _LEAST_EIGENVALUE**1.5, values, 1) @ vectors / sizes)
