@@ -18,6 +18,7 @@ from fedpact.publisher.run_folder import MODEL
 from fedpact.publisher.runner import Runner
 from fedpact.report.model_card import write_model_card
 from fedpact.report.run import write_report
+from fedpact.scenario import Scenario
 from fedpact.scenario.loading import Source, load
 from fedpact.verify.folders import verify_folder
 from fedpact.verify.result import Verification
@@ -73,8 +74,12 @@ def close(run: Location, *, scenario: Source | None = None) -> Verification:
     folder = Path(run)
     if not Ledger(folder).path.exists() and Ledger(folder / RUN).path.exists():
         folder /= RUN
-    close_run(folder, None if scenario is None else load(scenario), Home.current(), write_model_card)
+    close_run(folder, None if scenario is None else load(scenario), Home.current(), _describe)
     return verify_folder(folder, Home.current())
+
+
+def _describe(scenario: Scenario, run: Run) -> None:
+    (write_report if run.study else write_model_card)(scenario, run)
 
 
 @observed

@@ -54,9 +54,9 @@ class Column(Record):
         has_gaps = self.marks_missing or bool(gaps.among(public, dates=bool(self.date)).any())
         return self.model_copy(update={"gaps": gaps, "marks_missing": has_gaps})
 
-    def places(self, table: Table) -> Ints:
-        """Each row's place among its categories, or −1."""
-        return category_places(self._blanked(table).texts(self.name), self.categories or ())
+    def places(self, table: Table, *, gaps: bool = True) -> Ints:
+        """Each row's place among its categories, or −1. With `gaps`, a blank is a category such as `None` too."""
+        return category_places(self._blanked(table).texts(self.name), self.categories or (), gaps=gaps)
 
     def amounts(self, table: Table, beside: Sequence[str], faults: Faults) -> Floats:
         """Its numbers or its days in `table`, with NaN for a missing one. `beside` are all columns of numbers."""

@@ -15,7 +15,7 @@ from fedpact.features.extractor import Extractor
 from fedpact.records import Record, omitted_if
 from fedpact.tables.gaps import Gaps
 from fedpact.tables.wild import moments, wild
-from fedpact.targets import Classes, Number, Tags, Target
+from fedpact.targets import Classes, Number, Tags, Target, Unlabelled
 from fedpact.targets.tags import MOST_TAGS
 
 _TEXT_WEIGHT = 10  # a text varies as much as so many columns of numbers
@@ -45,6 +45,8 @@ class Encoder(Record):
     """Whether the features are integers to look up."""
     tags: Annotated[tuple[str, ...], Field(max_length=MOST_TAGS)] = omitted_if(())
     """In place of `classes`, where a row can have several labels."""
+    has_label: bool = omitted_if(True)
+    """A study has none. All that it reads is among its `columns`, and `centre` ± `scale` is each number's range."""
 
     label_unit: str | None = omitted_if(None)
     """What stands beside a regression's labels in the publisher's rows."""
@@ -129,6 +131,8 @@ class Encoder(Record):
     @property
     def target(self) -> Target:
         """What the model predicts."""
+        if not self.has_label:
+            return Unlabelled()
         if self.tags:
             return Tags(self.tags, self.class_shares)
         if self.classes:

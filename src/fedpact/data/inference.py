@@ -40,7 +40,7 @@ def infer_schema(
     if not isinstance(first := publisher[0].body, Table):
         return Schema(target, None, reading.features.for_images(first), reading.file.decimal), {}
     columns, extractor, left_out = _choose_columns(_tables(publisher), reading)
-    marks = {} if reading.file.decimal else _shown_marks(_tables([*publisher, *test]), columns)
+    marks = {} if reading.file.decimal else shown_marks(_tables([*publisher, *test]), columns)
     return Schema(target, tuple(columns), extractor, reading.file.decimal, marks), left_out
 
 
@@ -48,7 +48,7 @@ def _tables(sources: Sequence[SourceRows]) -> list[Table]:
     return [part.body for part in sources if isinstance(part.body, Table)]
 
 
-def _shown_marks(public: Sequence[Table], columns: Sequence[Column]) -> dict[str, str]:
+def shown_marks(public: Sequence[Table], columns: Sequence[Column]) -> dict[str, str]:
     """By separator: the one decimal mark that the files with it show, unless custom reads them rightly anyway."""
     shown, unusual = defaultdict[str, set[str]](set), set()
     for whole in public:
@@ -81,7 +81,7 @@ def _choose_columns(ours: Sequence[Table], reading: Reading) -> tuple[list[Colum
             left_out[name] = COUNTS_ROWS
             continue
         cells: list[Cell] = [cell for table in ours if table.has(name) for cell in table.cells(name)]
-        kind, cells = stated.get(name), _without_codes(cells, name, reading)
+        kind, cells = stated.get(name), without_codes(cells, name, reading)
         columns[name] = with_stated_gaps(
             infer_column(name, cells, "category" if kind == "text" else kind, reading.file.date_order), reading
         )
@@ -110,7 +110,7 @@ def _choose_columns(ours: Sequence[Table], reading: Reading) -> tuple[list[Colum
     return inputs, extractor, {name: why for name, why in left_out.items() if name not in prose}
 
 
-def _without_codes(cells: list[Cell], name: str, reading: Reading) -> list[Cell]:
+def without_codes(cells: list[Cell], name: str, reading: Reading) -> list[Cell]:
     """So that a code does not decide what the column holds."""
     distinct, stated = set(cells), reading.codes_of(name)
     coded: set[Cell] = distinct.intersection(ZERO_DATES if reading.screen else ())

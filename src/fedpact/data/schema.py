@@ -24,7 +24,7 @@ from fedpact.features.extractor import Extractor
 from fedpact.tables import Faults, Table
 from fedpact.tables.stored import of_values
 from fedpact.tables.table import UnitFault
-from fedpact.targets import Target
+from fedpact.targets import Target, Unlabelled
 from fedpact.targets.base import LabelCells
 
 MOST_INPUTS = 2 * 10**9  # rows times inputs
@@ -125,7 +125,7 @@ class Schema:
             failed = partial(_report_cell, table, column.name, faults)
             block[:] = extract(self.extractor, texts, keep=keep, failed=failed) if column.text and self.extractor else 0
             if column.categories:
-                places = column.places(table)
+                places = column.places(table, gaps=not isinstance(self.target, Unlabelled))
                 block[np.flatnonzero(places >= 0), places[places >= 0]] = 1
             start += column.width
         write_waiting()
@@ -138,7 +138,8 @@ class Schema:
     def _refuse_unfit(self, table: Table, width: int) -> None:
         for column in self.columns or ():
             if not table.has(column.name):
-                raise InputError(f"{table.path} has no column {column.name!r}, which the model takes. Add it.")
+                taker = "study" if isinstance(self.target, Unlabelled) else "model"
+                raise InputError(f"{table.path} has no column {column.name!r}, which the {taker} takes. Add it.")
         if len(table) * width > MOST_INPUTS:
             mend = (
                 "List columns with many categories in training.ignore_columns." if table.section else "Use fewer rows."

@@ -40,10 +40,8 @@ def stated_encoder(stated: Stated, reading: Reading) -> Encoder:
             raise SettingError(f"training.missing has {name!r}, which training.columns lacks. {suggest(name, known)}")
     columns, centre, scale = [], list[float](), list[float]()
     for name, values in sorted(by_key.items()):
-        if isinstance(values[0], str):
-            column, marks = with_stated_gaps(Column(name=name, categories=values), reading), len(values)
-        else:
-            column = _of_numbers(name, values, reading)
+        column, marks = stated_column(name, values, reading), len(values)
+        if column.categories is None:
             centre.append((values[0] + values[1]) / 2)
             scale.append((values[1] - values[0]) / 2)
             marks = column.width - 1
@@ -56,11 +54,13 @@ def stated_encoder(stated: Stated, reading: Reading) -> Encoder:
     return Encoder(shape=(len(centre),), columns=columns, centre=centre, scale=scale, **target.stored())
 
 
-def _of_numbers(name: str, ends: Sequence[float], reading: Reading) -> Column:
-    """No row tells whether it has gaps, so it gets a mark for them."""
-    truths = tuple(ends) == (0, 1)
-    column = Column(name=name, unit="", above_one=ends[1] > 1, truths=truths, marks_missing=reading.screen)
-    return with_stated_gaps(column, reading).model_copy(update={"gaps": _gaps(name, ends, reading)})
+def stated_column(name: str, values: Sequence[Any], reading: Reading) -> Column:
+    """No row tells whether a number has gaps, so it gets a mark for them."""
+    if isinstance(values[0], str):
+        return with_stated_gaps(Column(name=name, categories=values), reading)
+    truths = tuple(values) == (0, 1)
+    column = Column(name=name, unit="", above_one=values[1] > 1, truths=truths, marks_missing=reading.screen)
+    return with_stated_gaps(column, reading).model_copy(update={"gaps": _gaps(name, values, reading)})
 
 
 def _gaps(name: str, ends: Sequence[float], reading: Reading) -> Gaps | None:

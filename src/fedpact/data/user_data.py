@@ -130,7 +130,11 @@ def refuse_two_currencies(sources: Sequence[SourceRows], encoder: Encoder, readi
     """Raise `InputError` if files differ in the currency of a column for which the schema has none."""
     tables = [part.body for part in sources if isinstance(part.body, Table)]
     names = [column.name for column in encoder.columns or () if column.is_numeric and not column.unit]
-    names += [reading.label_column] if isinstance(encoder.target, Number) and not encoder.label_unit else []
+    names += (
+        [reading.label_column]
+        if encoder.has_label and isinstance(encoder.target, Number) and not encoder.label_unit
+        else []
+    )
     for name in names if len(tables) > 1 else ():
         signs = currencies_among(sign for table in tables if table.has(name) for sign in currencies_in(table, name))
         if len(signs) > 1:

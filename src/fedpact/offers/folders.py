@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fedpact.contract import TrainingSettings
 from fedpact.errors import InputError
 from fedpact.files import write_whole
 from fedpact.formats.reading import read_format
@@ -19,6 +20,7 @@ PUBLISHER, OWNERS, BIDS, RESULTS, RUN = "publisher", "owners", "bids", "results"
 COMMITMENT, SENT, CLOSED = "commitment.json", "sent.json", "closed.json"
 OFFER, OFFER_PAGE, LIST, AWARD, ACCEPTANCE = "offer.json", "offer.html", "list.json", "award.json", "acceptance.json"
 METADATA, CERTIFICATE, MODEL = "model.json", "publisher.crt", "model.safetensors"
+STUDY = "study.json"
 ACCOUNT, OWNER = "account.sqlite", "owner.toml"  # earlier releases kept these in an owner's folder
 OLD_KEYS = "is from release 0.2, which kept keys in the folders that were sent, and cannot be trained any more"
 UNSIGNED = "was deployed with no signed offer, and cannot be trained any more"
@@ -35,6 +37,11 @@ class OfferFile(Record):
 def read_offer_file(path: Path) -> OfferFile:
     """Its signatures are not checked yet."""
     return read_format(path, OfferFile, read_text(path), FORMAT)
+
+
+def result_name(training: TrainingSettings) -> str:
+    """Of the file whose hash the ledger's close and each statement hold."""
+    return STUDY if training.study else MODEL
 
 
 def folder_name(place: int, name: str) -> str:

@@ -8,11 +8,15 @@ from fedpact.data.inference import COUNTS_ROWS, IGNORED, NAMES_PERSONS
 from fedpact.data.named import CENSUS
 from fedpact.planning.results import ColumnReading
 from fedpact.scenario.job import Job
+from fedpact.studies.variables import Variables
+from fedpact.tables import column_key
 from fedpact.tables.gaps import written
 
 
 def _may_be_a_table(job: Job) -> bool:
     training = job.scenario.training
+    if job.scenario.study:
+        return True
     return training.dataset == CENSUS if isinstance(training.dataset, str) else training.dataset is not None
 
 
@@ -20,6 +24,8 @@ def column_readings(job: Job) -> list[ColumnReading]:
     """None for arrays and images."""
     if not _may_be_a_table(job) or not (encoder := job.dataset.encoder).columns:
         return []
+    if job.scenario.study:
+        return [_study_reading(job, column) for column in encoder.columns]
     names = encoder.target.names
     label = ColumnReading(
         name=job.scenario.training.label_column,
@@ -28,6 +34,15 @@ def column_readings(job: Job) -> list[ColumnReading]:
     )
     left_out = [ColumnReading(name=name, read_as="left out", detail=why) for name, why in job.dataset.left_out.items()]
     return [*map(_reading, encoder.columns), label, *left_out]
+
+
+def _study_reading(job: Job, column: Column) -> ColumnReading:
+    reading, variable = _reading(column), Variables(job.dataset.encoder)[column.name]
+    is_stated = column.name in map(column_key, job.scenario.training.columns or ())
+    ends = (written([end], dates=variable.is_date) for end in (variable.low, variable.high))
+    details = ["" if variable.categories else " to ".join(ends), reading.detail]
+    details.append("as stated" if is_stated else "by the publisher's rows")
+    return reading.model_copy(update={"detail": "; ".join(filter(None, details))})
 
 
 def _reading(column: Column) -> ColumnReading:

@@ -21,6 +21,7 @@ from fedpact.ledger.journal import unfinished_round
 from fedpact.ledger.payouts import Settlement, payouts_csv, settle, settle_workers
 from fedpact.ledger.records import Close, Round, SaleProof, Terms
 from fedpact.ledger.statements import STATEMENTS, file_name, statements
+from fedpact.offers.folders import result_name
 from fedpact.planning.contract import contract_of
 from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
@@ -28,8 +29,6 @@ from fedpact.publisher import run_folder as files
 from fedpact.scenario import Scenario
 from fedpact.scenario.earlier_run import OTHER_MODELS
 from fedpact.scenario.job import Job
-
-_REMADE = "remade.safetensors"
 
 
 def plan_and_contract(job: Job, folder: Path) -> tuple[Plan, Contract]:
@@ -87,23 +86,28 @@ class Recorder:
 
     def _restore_model(self, model: bytes, others: Iterable[bytes]) -> None:
         """Only the one that the ledger closed with gets its name. An earlier release saved one of the `others`."""
-        path, due = self.folder / files.MODEL, self.closed_with.model_sha256 if self.closed_with else sha256(model)
+        path, is_study = self.folder / result_name(self.contract.training), bool(self.contract.training.study)
+        due, what = (
+            self.closed_with.model_sha256 if self.closed_with else sha256(model),
+            "result" if is_study else "model",
+        )
         found = path.read_bytes() if path.exists() else b""
-        made = chain([model], map(without_entries, (model, *others)))
+        made = chain([model], map(without_entries, () if is_study else (model, *others)))
         if due is None:
-            self._restore(files.MODEL, model)
+            self._restore(path.name, model)
         elif sha256(found) == due:
             return
         elif right := next((file for file in made if sha256(file) == due), None):
             if not right.startswith(found):
                 aside = path.replace(path.with_name(f"{path.name}.{sha256(found)[:8]}.changed"))
-                warn(f"{path} was not the run's model. It is now {aside.name}, and the model is written again.")
+                warn(f"{path} was not the run's {what}. It is now {aside.name}, and the {what} is written again.")
             write_whole(path, right)
         else:
-            write_whole(path.with_name(_REMADE), model)
+            write_whole(remade := path.with_stem("remade"), model)
             warn(
                 f"{path} is {'damaged' if found else 'missing'}, and this release or machine does not make the very "
-                f"bytes that the ledger vouches for. Restore it from a copy. {_REMADE} is made from the same rounds."
+                f"bytes that the ledger vouches for. Restore it from a copy. {remade.name} is made from the same "
+                "rounds."
             )
 
     def _restore(self, name: str, content: bytes) -> None:

@@ -8,6 +8,7 @@ from fedpact.ledger.records import Flag
 from fedpact.planning.results import Plan
 from fedpact.records import Record, Tabular, omitted_if
 from fedpact.scores import ScoreInterval
+from fedpact.studies.results import StudyResult
 
 
 class OwnerResult(Record):
@@ -63,6 +64,8 @@ class Run(Tabular):
     """Every metric that fits the task, on the test set."""
     estimates: dict[str, float | None] = omitted_if({})
     """What an algorithm found that gives numbers, and no model."""
+    study: StudyResult | None = omitted_if(None)
+    """What a study found."""
     paid: float
     withheld: float
     flags: tuple[Flag, ...]

@@ -11,6 +11,7 @@ from fedpact.errors import FedpactError, InputError
 from fedpact.formats.scenarios import with_later_keys
 from fedpact.ledger.database import History, Ledger
 from fedpact.ledger.statements import STATEMENTS
+from fedpact.offers.folders import STUDY
 from fedpact.scenario import Scenario
 from fedpact.scenario.earlier_run import MODEL as MODEL
 from fedpact.scenario.earlier_run import OTHER_MODELS
@@ -103,7 +104,9 @@ def history_for(scenario: Scenario, folder: Path) -> History:
     if history.fault:
         raise FedpactError(f"The ledger in {folder} cannot be trusted. {history.fault} Restore it from a copy.")
     if history.terms is None:
-        for name in (PLAN, PAYOUTS, MODEL, *OTHER_MODELS.values(), REPORT, STATEMENTS, EXPLANATION, MODEL_CARD):
+        tables = (path.name for path in folder.glob("study-*.*") if path.suffix in (".csv", ".svg", ".txt"))
+        results = MODEL, *OTHER_MODELS.values(), EXPLANATION, MODEL_CARD, STUDY, *(tables if scenario.study else ())
+        for name in (PLAN, PAYOUTS, REPORT, STATEMENTS, *results):
             if (folder / name).exists():
                 raise InputError(f"{folder} holds a {name} that is not from this run. Choose another folder.")
         return history

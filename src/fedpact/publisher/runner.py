@@ -116,14 +116,15 @@ class Runner:
             return result
 
     def close(self, describe: Callable[[Scenario, Run], None]) -> None:
-        """Save the result of the rounds so far, and pay. `describe` writes the model card."""
+        """Save the result of the rounds so far, and pay. `describe` writes the model card, or a study's report."""
         with self.recording() as recorder:
             self.training.federation.resume(recorder.rounds, recorder.checkpoint)
             outcome = self.training.algorithm.result(recorder.rounds, baseline_of(self.job))
             settled, head = recorder.close(_result_file(outcome), outcome.other_models)
+            simulated = self.proof is None
             if outcome.model_file:
-                simulated = self.proof is None
                 explain_run(self.job, self.contract, self.folder, simulated=simulated)
+            if outcome.model_file or outcome.study:
                 result = summarise(self.job.scenario, self.plan, recorder, outcome, settled, head)
                 describe(self.job.scenario, result.model_copy(update={"simulated": simulated}))
 
@@ -138,7 +139,9 @@ class Runner:
 
 
 def _result_file(outcome: AlgorithmResult) -> bytes:
-    """The model, or else the estimates that are known, so that the ledger's close has their hash."""
+    """The study, the model, or else the estimates that are known, so that the ledger's close has their hash."""
+    if outcome.study:
+        return outcome.study.model_dump_json(indent=2).encode()
     known = {name: np.array(value, np.float64) for name, value in outcome.estimates.items() if value is not None}
     return outcome.model_file or safetensors.numpy.save(known)
 

@@ -33,6 +33,7 @@ _FROM_THE_OUTCOME = (
     "brought",
     "scores",
     "estimates",
+    "study",
 )
 
 

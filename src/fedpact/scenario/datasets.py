@@ -16,10 +16,12 @@ from fedpact.data.partition import partition
 from fedpact.data.reading import Reading
 from fedpact.data.splitting import PUBLISHER
 from fedpact.data.stated import load_stated
+from fedpact.data.study_rows import load_study
 from fedpact.data.user_data import load_user_data
 from fedpact.errors import SettingError, suggest
 from fedpact.events import warn
 from fedpact.scenario.schema import Scenario
+from fedpact.studies.columns import check_columns, grouping_columns, named_columns
 from fedpact.tables import plain_name
 from fedpact.tables.stored import release_unused
 from fedpact.targets import Classes
@@ -45,6 +47,13 @@ def load_dataset(scenario: Scenario, earlier: Encoder | None = None) -> Dataset:
         return source
     brings_a_model = training.start_from is not None or scenario.estimator is not None
     reading = replace(_reading(scenario), keeps_public_rows=brings_a_model, earlier=earlier)
+    if terms := scenario.study_terms:
+        if isinstance(source, str) and source in NAMES:
+            raise scenario.problem(f"a study is for tables of yours, and {source} is none. Change training.dataset.")
+        rows = None if isinstance(source, str) else source
+        data = load_study(rows, named_columns(terms), grouping_columns(terms), training.columns or {}, reading)
+        check_columns(terms, data.encoder)
+        return _with_its_owners(scenario, data)
     if training.columns:
         if isinstance(source, str) and source in NAMES:
             raise scenario.problem(f"training.columns is for a table of yours, and {source} is none. Remove it.")

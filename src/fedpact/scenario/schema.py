@@ -5,7 +5,8 @@ from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, TypeAdapter, ValidationError, ValidationInfo, model_validator
 
-from fedpact.contract import TrainingSettings
+from fedpact.algorithms import STUDY
+from fedpact.contract import StudyTerms, TrainingSettings
 from fedpact.errors import InputError
 from fedpact.formats.scenarios import FORMAT, from_format_1
 from fedpact.money import Currency
@@ -19,6 +20,7 @@ from fedpact.scenario.payments import Cheat, Payments
 from fedpact.scenario.privacy import Privacy
 from fedpact.scenario.problems import describe
 from fedpact.scenario.secure import check_secure, secure_terms
+from fedpact.scenario.study import Study, implied_sections
 from fedpact.scenario.training import Training
 from fedpact.scenario.workers import Workers
 
@@ -48,6 +50,8 @@ class Scenario(Section):
     """The tiers and the pool. Without it, training adds no noise."""
     training: Training = Field(default_factory=Training)
     """The data, the model and the rounds."""
+    study: Study | None = None
+    """What to find out from the owners' rows, in place of training a model."""
     calibration: Calibrating = Field(default_factory=Calibrating)
     """How what is not stated gets measured."""
     payments: Payments = Field(default_factory=Payments)
@@ -78,10 +82,24 @@ class Scenario(Section):
         return data
 
     @model_validator(mode="after")
+    def _follows_its_study(self) -> Self:
+        if self.study:
+            training, payments = implied_sections(self.study, dict(self))
+            object.__setattr__(self, "training", training)
+            object.__setattr__(self, "payments", payments)
+        elif self.training.algorithm == STUDY:
+            raise ValueError('has the algorithm "study", but nothing says what it asks. Add a [study] section.')
+        elif self.training.time_column and self.training.task != "survival":
+            raise ValueError('has training.time_column, which is for survival. Set training.task = "survival".')
+        return self
+
+    @model_validator(mode="after")
     def _has_a_job(self) -> Self:
         if not self.market and not self.privacy:
             raise ValueError("has nothing to plan. Add a [market] or a [privacy] section.")
-        if self.market and self.market.buys and not (self.publisher and self.publisher.value):
+        study, publisher = self.study, self.publisher
+        has_goal = study and (study.target_width or study.target_power or (publisher and publisher.max_spend))
+        if self.market and self.market.buys and not (has_goal or (publisher and publisher.value)):
             raise ValueError("has a market but no publisher.value. Add a [publisher] section with a value.")
         if not self.market and self.payments.by_contribution:
             raise ValueError("has a payments.rule for the data budget, but no market. Add a [market], or remove it.")
@@ -132,7 +150,7 @@ class Scenario(Section):
                 raise ValueError(
                     'has a local_optimizer, but the audits expect plain steps. Set payments.audit = "off".'
                 )
-        if self.training.columns is None:
+        if self.training.columns is None or self.study:
             return self
         if not self._is_secure:
             raise ValueError('has training.columns, which need private sums. Set privacy.aggregation = "secure".')
@@ -159,9 +177,14 @@ class Scenario(Section):
         shared = self.privacy is not None and self._is_secure and self.privacy.unit == "record"
         return 1 if shared or not self.training.is_gradient_descent else self.training.local_steps
 
+    @property
+    def study_terms(self) -> StudyTerms | None:
+        """What its study asks of owners, if it has one."""
+        return self.study.terms(self.training) if self.study else None
+
     def training_settings(self) -> TrainingSettings:
         """The keys of all sections that go into a contract."""
-        more: dict[str, Any] = {"seed": self.seed, "local_steps": self._local_steps}
+        more: dict[str, Any] = {"seed": self.seed, "local_steps": self._local_steps, "study": self.study_terms}
         if privacy := self.privacy:
             more |= {"aggregation": privacy.aggregation, "owners_per_person": privacy.owners_per_person}
             if self._is_secure:
@@ -173,7 +196,7 @@ class Scenario(Section):
         """Whether the algorithm is left open, and so becomes boosting if the data proves to be a table."""
         training = self.training
         is_open = "algorithm" not in training.model_fields_set and not training.is_boosting
-        return is_open and training.can_be_boosted and not gradient_keys(training, self.privacy)
+        return is_open and not self.study and training.can_be_boosted and not gradient_keys(training, self.privacy)
 
     @property
     def folder(self) -> Path:

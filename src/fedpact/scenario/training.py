@@ -120,6 +120,8 @@ class Training(TableKeys):
     """How many rows of a named data set the publisher has. Owners have the rest, but for the test's."""
     label_column: str = "label"
     """Your own data: the column to predict."""
+    time_column: str | None = None
+    """For survival: the column with each row's length of follow-up, until its event or until it was last seen."""
     owner_column: str = "owner"
     """Your own data: the column that names each row's owner, or "publisher" or "test"."""
     person_column: str | None = None
@@ -129,7 +131,7 @@ class Training(TableKeys):
     classes: Annotated[tuple[str, ...], Field(min_length=2)] | None = None
     """Your own data: the classes. By default, those in the publisher's and the test rows."""
     columns: Annotated[dict[str, _Column], Field(min_length=1)] | None = None
-    """For a publisher with no rows: each column's range or categories, as in `{ age = [0, 120], sex = ["f", "m"] }`."""
+    """For a study or no public rows: each column's range or categories, as `{ age = [0, 120], sex = ["f", "m"] }`."""
     holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Your own data, if no row is the publisher's: the share of rows made public, for validation and the test."""
     standardise: bool | None = None
@@ -335,7 +337,7 @@ class Training(TableKeys):
     @property
     def planned_rounds(self) -> int:
         """The most rounds that an owner is asked for."""
-        return self.settings().planned_rounds
+        return TrainingSettings(**dict(self) | {"warm_start": None}).planned_rounds
 
     def settings(self, **more: Any) -> TrainingSettings:
         """The keys that go into a contract, with `more` from other sections and the algorithm's statistics."""

@@ -5,7 +5,8 @@ from fedpact.targets.classes import Classes
 from fedpact.targets.metrics import standard_error
 from fedpact.targets.number import Number
 from fedpact.targets.tags import Tags
+from fedpact.targets.unlabelled import Unlabelled
 
 TARGETS: dict[str, type[Target]] = {kind.task: kind for kind in (Classes, Number, Tags)}
 
-__all__ = ["TARGETS", "Classes", "LossName", "Number", "Tags", "Target", "standard_error"]
+__all__ = ["TARGETS", "Classes", "LossName", "Number", "Tags", "Target", "Unlabelled", "standard_error"]

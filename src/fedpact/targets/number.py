@@ -79,11 +79,11 @@ class Number(Target):
     def flipped(self, encoded: Array) -> Array:
         return -encoded
 
-    def amounts(self, labels: Array) -> Floats:
+    def amounts(self, labels: Array) -> Floats | None:
         return labels
 
     @property
-    def stated_range(self) -> tuple[float, float]:
+    def stated_range(self) -> tuple[float, float] | None:
         return self.centre - self.scale, self.centre + self.scale
 
     def expected(self, outputs: Array) -> Array:

@@ -12,7 +12,7 @@ from fedpact.ledger.payouts import settle
 from fedpact.ledger.records import Close, Payout, Terms
 from fedpact.ledger.statements import Statement
 from fedpact.money import to_major
-from fedpact.offers.folders import MODEL
+from fedpact.offers.folders import result_name
 from fedpact.tables import read_text
 from fedpact.verify.payments import payment_problems
 from fedpact.verify.payouts_file import csv_problems
@@ -67,7 +67,11 @@ def verify_run_folder(folder: Path, statement: Statement | None, signed: Signed 
         owners=sum(payout.amount > 0 for payout in due),
         rounds=len(history.rounds),
         head=history.head,
-        notes=(*bidder_notes(history), *_model_notes(folder, history.close), *_unpaid_notes(contract, due)),
+        notes=(
+            *bidder_notes(history),
+            *_result_notes(folder / result_name(contract.training), history.close),
+            *_unpaid_notes(contract, due),
+        ),
     )
 
 
@@ -89,16 +93,17 @@ def _unpaid_notes(contract: Contract, due: list[Payout]) -> Iterator[str]:
         yield f"With a contract, but paid nothing: {', '.join(unpaid[:_MOST_NAMED])}{more}."
 
 
-def _model_notes(folder: Path, close: Close) -> Iterator[str]:
-    if close.model_sha256 is None and (folder / MODEL).is_file():
-        yield f"The run was closed without a model, so its ledger does not vouch for {MODEL}."
+def _result_notes(file: Path, close: Close) -> Iterator[str]:
+    if close.model_sha256 is None and file.is_file():
+        yield f"The run was closed without a model, so its ledger does not vouch for {file.name}."
 
 
 def _file_problems(folder: Path, terms: Terms, close: Close) -> Iterator[str]:
     """An auditor need not be given the model or the plan. If they are there, they must be this run's."""
-    model, plan = folder / MODEL, folder / "plan.json"
+    model, plan = folder / result_name(terms.contract.training), folder / "plan.json"
     if close.model_sha256 and model.is_file() and sha256(model.read_bytes()) != close.model_sha256:
-        yield f"{model.name} is not the model that the ledger closed with."
+        what = "result" if terms.contract.training.study else "model"
+        yield f"{model.name} is not the {what} that the ledger closed with."
     try:
         if plan.is_file() and json.loads(read_text(plan)) != terms.plan:
             yield f"{plan.name} is not the plan in the ledger's terms."
