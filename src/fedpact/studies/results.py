@@ -14,6 +14,8 @@ class Coefficient(Record):
     """A regression's term, on the link's scale and in its column's own units."""
 
     term: str
+    label: str | None = None
+    """The term for a reader, with the category that it is compared with."""
     estimate: float | None = None
     error: float | None = None
     """The standard error."""
@@ -129,5 +131,7 @@ class StudyResult(Record):
     log_rank: LogRank | None = None
     counted: Literal["rows", "persons"] = "rows"
     """What the summary and the curves are of. A person counts once, and its rows share that weight equally."""
+    public_rows: int = 0
+    """How many of the publisher's own rows are in it. They have no noise."""
     exact: bool = False
     """Whether it rests on exact sums, and so has no noise and no ε."""
