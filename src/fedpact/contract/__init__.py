@@ -3,6 +3,7 @@
 from fedpact.contract.appraisal import Appraisal
 from fedpact.contract.settings import (
     AloneSettings,
+    ExactLimits,
     LocalTraining,
     PrivacyTier,
     Quota,
@@ -12,6 +13,7 @@ from fedpact.contract.settings import (
 )
 from fedpact.contract.study import StudyTerms
 from fedpact.contract.terms import (
+    ROUNDING,
     RULES,
     AuditPolicy,
     AuditTerms,
@@ -24,12 +26,14 @@ from fedpact.contract.terms import (
 )
 
 __all__ = [
+    "ROUNDING",
     "RULES",
     "AloneSettings",
     "Appraisal",
     "AuditPolicy",
     "AuditTerms",
     "Contract",
+    "ExactLimits",
     "LocalTraining",
     "OwnerContract",
     "Pay",

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -89,11 +89,31 @@ class SecureTerms(Record):
     """Whether the inputs' scaling and the model's score come from private sums, as the publisher has no rows."""
     confirmed_peers: bool = omitted_if(False)
     """Whether an owner must have confirmed all of its peers before it accepts."""
+    exact_tier: Annotated[str, Field(min_length=1)] | None = omitted_if(None)
+    """The name of the one tier, if that adds no noise. The terms of `contract/exact.py` then hold."""
+
+    @property
+    def fewest_owners(self) -> int:
+        """For exact sums: two who do not collude, so that each hides the other."""
+        return self.colluders + 2
 
     @property
     def extra_releases(self) -> int:
         """All that an owner may release beside one update in every round."""
         return self.spare_attempts + 6 * self.private_statistics
+
+
+@dataclass(frozen=True)
+class ExactLimits:
+    """How often an owner answers each statistic of exact sums, where no ε ends its answers."""
+
+    planned: Mapping[str, int]
+    retries: int
+    """Of all statistics together."""
+
+    def allow(self, made: Mapping[str, int]) -> bool:
+        """Whether so many answers to each statistic keep within these."""
+        return sum(max(0, count - self.planned.get(name, 0)) for name, count in made.items()) <= self.retries
 
 
 class Quota(Record):
@@ -153,6 +173,17 @@ class TrainingSettings(Record):
             if quota.statistic == statistic:
                 return quota
         raise LookupError(f"its contract does not allow the statistic {statistic!r:.40}")
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether owners send masked sums with no noise."""
+        return self.secure is not None and self.secure.exact_tier is not None
+
+    @property
+    def exact_limits(self) -> ExactLimits:
+        """All that the quotas plan, and the spare attempts."""
+        planned = {q.statistic: q.count * (self.rounds if q.when == "each round" else 1) for q in self.statistics}
+        return ExactLimits(planned, self.secure.spare_attempts if self.secure else 0)
 
     @property
     def has_one_release_a_round(self) -> bool:

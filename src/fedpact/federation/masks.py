@@ -30,15 +30,20 @@ def grid_scale(cohort: int, colluders: int) -> float:
     return 2.0 ** math.ceil(math.log2(_STEPS_PER_DEVIATION / math.sqrt(noise_share(cohort, colluders))))
 
 
+def exact_grid(samples: int) -> int:
+    """The finest grid, as the power of two of its steps in one unit, on which so many unit vectors fit 64 bits."""
+    return 62 - (samples - 1).bit_length()
+
+
 def word_bits(longest: float, size: int, scale: float) -> int:
     """The narrower word in which a sum of that length fits with room to spare, so that garbage stands out."""
     room = max(4.0, _CHANCE_OF_GARBAGE ** (-1 / size))
     return 32 if longest * scale * room < 2**31 else 64
 
 
-def to_words(noised: Floats, scale: float, bits: int) -> NDArray[Any]:
-    """Round values that already have their noise to the grid."""
-    return np.rint(noised * scale).astype(np.int64).astype(WORDS[bits])
+def to_words(values: Floats, scale: float, bits: int) -> NDArray[Any]:
+    """Round values that already have any noise to the grid."""
+    return np.rint(values * scale).astype(np.int64).astype(WORDS[bits])
 
 
 def from_words(total: NDArray[Any], scale: float) -> Floats:

@@ -56,6 +56,8 @@ class SumRequest:
     colluders: int
     longest: float
     """No honest sum is longer, whichever peers the members have confirmed."""
+    grid: int | None = None
+    """For an exact sum, whose messages are plain sums of vectors: those are rounded to steps of 2 to the −`grid`."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,14 @@ class Owners(ABC):
     def unreachable(self) -> set[int]:
         """Those who are known not to be there now."""
         return set()
+
+    def roll_call(self) -> list[Absence]:
+        """Those who cannot be sent a query now. It waits for them as for an answer, and costs nobody anything."""
+        return []
+
+    def note_absences(self, number: int, absent: Sequence[Absence]) -> None:
+        """Keep who brought round `number` to a stop, in case the run is closed there."""
+        return
 
     def check_quorum(self, number: int, asked: int, absent: Sequence[Absence]) -> None:
         """Raise if the round should not count without the `absent` ones."""

@@ -10,7 +10,7 @@ import safetensors.numpy
 from fedpact.arrays import Ints
 from fedpact.data.dataset import Examples
 from fedpact.errors import FedpactError
-from fedpact.federation.aggregators import AGGREGATORS
+from fedpact.federation.aggregators import aggregator_for
 from fedpact.federation.aggregators.base import Aggregator, Answer
 from fedpact.federation.algorithm import Algorithm
 from fedpact.federation.allowance import Allowance
@@ -29,7 +29,7 @@ class Federation:
         self._statistics = dict(algorithm.statistics())
         self._allowance = Allowance(self.settings, self.owners)
         self.rounds = self._allowance.rounds
-        self._aggregator = AGGREGATORS[self.settings.aggregation](self._allowance)
+        self._aggregator = aggregator_for(self._allowance)
 
     def simulation(self, examples: Examples, counts: Sequence[int], secret: bytes | None = None) -> Simulation:
         """The owners in this process. `examples` are theirs, owner after owner, and `counts` how many each has."""

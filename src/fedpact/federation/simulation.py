@@ -9,6 +9,7 @@ import numpy as np
 
 from fedpact.arrays import Floats, Ints
 from fedpact.federation.holdings import Holdings
+from fedpact.federation.masks import WORDS, from_words, to_words
 from fedpact.federation.owners import Call, CohortSum, Owners, Replies, SumRequest
 from fedpact.federation.randomness import RandomSource, SecretRandomSource
 from fedpact.privacy.sharing import noise_share
@@ -42,7 +43,20 @@ class Simulation(Owners):
 
     def sums(self, call: Call, requests: Sequence[SumRequest]) -> Iterator[CohortSum]:
         """Masks cancel, so they are left out."""
-        return (CohortSum(self.partial_sum(call, request, request.cohort)) for request in requests)
+        for request in requests:
+            if request.grid is None:
+                yield CohortSum(self.partial_sum(call, request, request.cohort))
+            else:
+                yield CohortSum(self._exact_sum(call, request, 2.0**request.grid))
+
+    def _exact_sum(self, call: Call, request: SumRequest, scale: float) -> Floats:
+        """Each owner rounds as a real one does, so both give the same bits."""
+        total = np.zeros(call.size, WORDS[64])
+        for owner in request.cohort:
+            source = self.source(call.number, owner, request.attempt)
+            group = self.holdings.group(np.array([owner]), call.statistic, call.quota, [source])
+            total += to_words(call.statistic.means(group, call.query)[0] * group.samples[0], scale, 64)
+        return from_words(total, scale)
 
     def partial_sum(self, call: Call, request: SumRequest, members: Sequence[int]) -> Floats:
         """What some `members` of the cohort add to its sum. Their shares of noise are drawn as one."""

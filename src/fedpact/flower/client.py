@@ -14,7 +14,7 @@ from fedpact.flower.consents import ACCEPTANCE
 from fedpact.flower.messages import Request, model_file_in, note, pack_note, pack_reply, terms_of
 from fedpact.flower.sharing import CohortMember
 from fedpact.identity import Identity
-from fedpact.identity.signatures import SignatureError, Signed
+from fedpact.identity.signatures import SignatureError, Signed, sha256
 from fedpact.ledger.statements import Statement
 from fedpact.owner.acceptance import required_acceptance
 from fedpact.owner.account import LimitError
@@ -76,6 +76,8 @@ class Client:
             return self._release(Request.unpack(content))
         except LimitError as limit:
             warn(f"Refused a request, as it would pass {limit}.")
+            if self.engagement.training.is_exact:  # the note of a limit speaks of an ε
+                return pack_note("refusal", "it may give no more exact sums")
             return pack_note("limit", "")
         except (UnfitError, ValidationError) as error:
             warn(f"Refused a request, as {error}.")
@@ -110,7 +112,7 @@ class Client:
 
 def _member(own: Engagement) -> CohortMember:
     keys, identity = {peer.name: peer.mask for peer in own.peers}, Identity.of(own.home)
-    confirmed = own.confirmed_peers
-    return CohortMember(
-        own.name, identity, own.federation, keys, confirmed, own.colluders, own.training.owners_per_person
-    )
+    confirmed, federation = own.confirmed_peers, own.federation
+    if own.training.is_exact:  # other ranges or categories for the rest could leave only this owner's rows in a sum
+        federation += sha256(own.metadata.model_dump_json())
+    return CohortMember(own.name, identity, federation, keys, confirmed, own.colluders, own.training.owners_per_person)

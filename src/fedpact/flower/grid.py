@@ -168,13 +168,29 @@ class Nodes(Owners):
             barred |= set(requests) - self._trained
         answers: dict[int, Reply] = dict.fromkeys(barred, STOPPED)
         asked = [owner for owner in requests if owner not in answers]
-        unsigned = {owner: content for owner in asked if (content := self._consents.request(owner)) is not None}
-        signed = self._exchange(unsigned, MessageType.TRAIN, self._limits.timeout)
-        for owner in unsigned:
-            if not (isinstance(reply := signed.get(owner), RecordDict) and self._consents.take(owner, reply)):
-                answers[owner] = _NOT_ACCEPTED
+        answers |= dict.fromkeys(self._without_acceptance(asked), _NOT_ACCEPTED)
         contents = {owner: requests[owner].pack(secrets.token_hex()) for owner in asked if owner not in answers}
         return answers | self._exchange(contents, MessageType.TRAIN, self._limits.timeout)
+
+    def _without_acceptance(self, owners: Iterable[int]) -> list[int]:
+        """Call for the acceptances that have not come yet."""
+        unsigned = {owner: content for owner in owners if (content := self._consents.request(owner)) is not None}
+        signed = self._exchange(unsigned, MessageType.TRAIN, self._limits.timeout)
+        return [
+            owner
+            for owner in unsigned
+            if not (isinstance(reply := signed.get(owner), RecordDict) and self._consents.take(owner, reply))
+        ]
+
+    def roll_call(self) -> list[Absence]:
+        self._watch(lambda: bool(self.unreachable()), time.monotonic() + self._limits.timeout)
+        if offline := sorted(self.unreachable()):
+            return [Absence(owner, _OFFLINE, declined=True) for owner in offline]
+        unsigned = self._without_acceptance(self._owner_of.values())
+        return [Absence(owner, _NOT_ACCEPTED, declined=True) for owner in unsigned]
+
+    def note_absences(self, number: int, absent: Sequence[Absence]) -> None:
+        journal.note_absences(self._folder, number, {absence.owner: absence.reason for absence in absent})
 
     def acceptances(self) -> dict[int, Signed]:
         return self._consents.given
@@ -190,7 +206,7 @@ class Nodes(Owners):
         missing = [absence for absence in absent if absence.reason not in (AT_LIMIT, STOPPED)]
         asked -= sum(absence.reason == STOPPED for absence in absent)  # they can never come back
         if asked - len(missing) < math.ceil(round(self._limits.quorum * asked, 9)):
-            journal.note_absences(self._folder, number, {absence.owner: absence.reason for absence in absent})
+            self.note_absences(number, absent)
             reasons = " ".join(f"{self._contract.names[absence.owner]}: {absence.reason}." for absence in missing[:5])
             raise FedpactError(
                 f"Round {number} has no quorum. {reasons} Finished rounds are kept, and the same command resumes."
@@ -202,10 +218,12 @@ class Nodes(Owners):
         return Request(call.number, attempt, terms, call.query.to(np.array([owner])), owner, shared)
 
     def _cohort_requests(self, call: Call, request: SumRequest) -> dict[int, Request]:
+        scale = grid_scale(len(request.cohort), request.colluders)
         shared = SumTerms(
             cohort=[self._contract.owners[owner].name for owner in request.cohort],
             colluders=request.colluders,
-            bits=word_bits(request.longest, call.size, grid_scale(len(request.cohort), request.colluders)),
+            bits=word_bits(request.longest, call.size, scale) if request.grid is None else 64,
+            grid=request.grid,
         )
         return {owner: self._request(call, request.attempt, owner, shared) for owner in request.cohort}
 
@@ -298,7 +316,7 @@ def _added(requests: Mapping[int, Request], answers: Mapping[int, Reply], size: 
     if absent:
         return CohortSum(None, absent)
     confirmed = tuple(confirmed_in(reply) for owner in requests if isinstance(reply := answers[owner], RecordDict))
-    values = from_words(total, grid_scale(len(requests), terms.colluders))
+    values = from_words(total, terms.scale)
     return CohortSum(values, confirmed=confirmed if min(confirmed) < len(requests) - 1 else ())
 
 

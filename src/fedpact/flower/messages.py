@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
@@ -11,9 +11,10 @@ from numpy.typing import DTypeLike, NDArray
 from pydantic import Field
 
 from fedpact.contract import LocalTraining
+from fedpact.federation.masks import grid_scale
 from fedpact.federation.statistic import Query, UnfitError
 from fedpact.identity.signatures import Signed
-from fedpact.records import Record
+from fedpact.records import Record, omitted_if
 
 PROTOCOL = 2
 REFUSED = "it refused, as "
@@ -37,6 +38,13 @@ class SumTerms(Record):
     cohort: tuple[str, ...]
     colluders: int = Field(ge=1, le=2**31)
     bits: Literal[32, 64]
+    grid: Annotated[int, Field(ge=0, le=62)] | None = omitted_if(None)
+    """That of an exact sum."""
+
+    @property
+    def scale(self) -> float:
+        """The grid's steps in one unit."""
+        return grid_scale(len(self.cohort), self.colluders) if self.grid is None else 2.0**self.grid
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from flwr.app import RecordDict
 
 from fedpact.arrays import Floats
 from fedpact.errors import InputError
-from fedpact.federation.masks import WORDS, add_masks, grid_scale, to_words
+from fedpact.federation.masks import WORDS, add_masks, exact_grid, to_words
 from fedpact.federation.statistic import UnfitError
 from fedpact.flower.messages import Request, SumTerms, pack_reply
 from fedpact.identity import Identity
@@ -42,6 +42,10 @@ class CohortMember:
     def answer(self, request: Request, terms: SumTerms, respondent: Respondent) -> RecordDict:
         """This owner's message for the sum that `terms` describe."""
         self._check(terms)
+        if respondent.is_exact:
+            self._check_exact(terms, respondent.samples)
+        elif terms.grid is not None:
+            raise UnfitError("it was for an exact sum, and its contract has noise")
         keys, identity = [self.peers[name] for name in terms.cohort], self.identity
         context = request.context(self.federation, keys)
         confirmed = sum(name in self.confirmed for name in terms.cohort if name != self.name)
@@ -51,8 +55,8 @@ class CohortMember:
             if not identity.claim_mask(context):
                 raise UnfitError("it has answered that request before")
 
-        def mask(noised: Floats) -> bytes:
-            words = to_words(noised, grid_scale(len(keys), terms.colluders), terms.bits)
+        def mask(values: Floats) -> bytes:
+            words = to_words(values, terms.scale, terms.bits)
             others = [bytes.fromhex(key) for key in keys if key != identity.public.mask]
             add_masks(words, identity.mask_key, others, context)
             return words.tobytes()
@@ -68,3 +72,12 @@ class CohortMember:
             raise UnfitError("the cohort names an owner twice, or leaves this one out")
         if terms.colluders < self.colluders and len(terms.cohort) > 1:
             raise UnfitError(f"the request has colluders = {terms.colluders}, and its contract {self.colluders}")
+
+    def _check_exact(self, terms: SumTerms, samples: int) -> None:
+        """With no noise, the masks of the whole cohort are all that hides this owner's sums."""
+        if len(terms.cohort) < len(self.peers):
+            raise UnfitError("the cohort was not whole, and exact sums are over all owners or none")
+        if len(self.peers) < self.colluders + 2 or set(self.peers) - {self.name, *self.confirmed}:
+            raise UnfitError("it has too few peers for exact sums, or has not confirmed them all")
+        if terms.bits != 64 or terms.grid is None or terms.grid > exact_grid(samples):
+            raise UnfitError("it had no grid that its exact sums fit")

@@ -112,5 +112,7 @@ def _why(contract: Contract, place: int, payout: Payout, settled: Settlement) ->
         )
     if payout.withheld:
         yield f"All of it, {money(payout.withheld)}, is withheld because of the flags below. Nobody else receives it."
-    if contract.repeatable:
+    if contract.training.is_exact:
+        yield "You gave exact sums, with no noise, so no ε holds."
+    elif contract.repeatable:
         yield "This is a simulation with a stated seed or with imagined owners, so it gives no privacy guarantee."

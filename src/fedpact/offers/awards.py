@@ -61,6 +61,8 @@ def award_problems(folder: OwnerFolder, award: AwardNotice) -> Iterator[str]:
     if bid is None or signed is None:
         return
     terms, contract = folder.terms, award.contract
+    if terms.training.is_exact and contract is None and award.ledger is None:
+        return  # the offer says that nobody gets a contract if too few take part
     taken = terms.line_of(contract) if contract else None
     if folder.invitation.agreed:
         if not keeps_fixed_terms(terms, folder.invitation, bid, contract):

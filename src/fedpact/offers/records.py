@@ -1,12 +1,14 @@
 """What the publisher and the owners sign. Each record names the one before it by its hash."""
 
 import math
+from collections.abc import Iterator
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, Field, model_validator
 
 from fedpact.contract import AuditPolicy, OwnerContract, Pay, Rules, TrainingSettings
+from fedpact.contract.exact import broken_terms
 from fedpact.data.dictionary import Dictionary
 from fedpact.data.label_trends import MOST_TRENDS, Trend
 from fedpact.forecast.appraisal import AppraisalQuery, Appraiser
@@ -66,6 +68,7 @@ class OfferTerms(Record):
     in_turn: bool
     commitment: str
     tiers: dict[str, Noise]
+    """Those with noise."""
     training: TrainingSettings
     own_model: str | None = None
     own_loss: str | None = None
@@ -130,6 +133,26 @@ class OfferTerms(Record):
     def epsilon(self, tier: str) -> float:
         """Worked out from the tier's noise, and so not the publisher's word."""
         return self.tiers[tier].epsilon(self.training.planned_releases)
+
+    @property
+    def tier_names(self) -> list[str]:
+        """Of all that a line can be in. Exact sums have one tier, with no noise."""
+        secure = self.training.secure
+        return [secure.exact_tier] if secure and secure.exact_tier else list(self.tiers)
+
+    def tier_epsilon(self, tier: str | None) -> float | None:
+        """That of a line's `tier`. None if it adds no noise."""
+        return self.epsilon(tier) if tier and tier in self.tiers else None
+
+    def exact_problems(self) -> Iterator[str]:
+        """A study has noise, or else keeps to all the terms of exact sums."""
+        if not self.training.is_exact:
+            if self.training.algorithm == "study" and not self.tiers:
+                yield "The offer is for a study with no noise, but not under the terms of exact sums."
+            return
+        beside = {"tiers with noise": self.tiers, "an appraisal": self.appraisal, "code or weights": self.pins.listed}
+        for fault in (*broken_terms(self.training), *(what for what, found in beside.items() if found)):
+            yield f"The offer is for exact sums, but has {fault}."
 
     def major(self, minor: int) -> float:
         """An amount of a contract, in the currency's ordinary units."""

@@ -103,13 +103,19 @@ def lacks_protection(own: Engagement) -> bool:
 
 def refuse_unless_acceptable(own: Engagement, *, no_noise: bool) -> None:
     """A yes to the contract is not enough, if it protects nothing or asks for confirmed peers."""
+    if own.training.is_exact and not no_noise:
+        raise InputError(
+            "This contract is for exact sums, which add no noise. A publisher who cheats can single out one person, "
+            "and your account will show “unbounded” for good. Nothing was sent. If you accept that, also give "
+            "`no_noise=True`."
+        )
     if lacks_protection(own) and not no_noise:
         fault = "adds no noise" if own.epsilon is None else f"has ε = {own.epsilon:,.4g}, which is as good as no noise"
         raise InputError(
             f"This contract {fault}, so the publisher may work out your rows from what you send. Nothing was sent. "
             "If you accept that, also give `no_noise=True`."
         )
-    _refuse_unconfirmed(own)
+    _refuse_unfit_cohort(own)
 
 
 def accept(own: Engagement) -> None:
@@ -133,11 +139,16 @@ def required_acceptance(own: Engagement) -> Signed:
     if (signed := own.dealing.kept.acceptance(own.award)) is None:
         where = own.dealing.received.path
         raise InputError(f"The contract in {where} is not accepted. Read and accept it with `join()`.")
-    _refuse_unconfirmed(own)
+    _refuse_unfit_cohort(own)
     return signed
 
 
-def _refuse_unconfirmed(own: Engagement) -> None:
+def _refuse_unfit_cohort(own: Engagement) -> None:
+    if own.training.is_exact and len(own.peers) < own.colluders + 2:
+        raise InputError(
+            f"Exact sums hide you from {own.colluders:,} colluders only among {own.colluders + 2:,} owners, and this "
+            f"contract has {len(own.peers):,}. Nothing was sent. Stay out, or lower `colluders=`."
+        )
     if (own.training.secure and own.training.secure.confirmed_peers) and (
         missing := [peer.name for peer in own.listed_peers().peers if not peer.confirmed]
     ):
@@ -165,9 +176,11 @@ def _venue_problems(dealing: Dealing, award: AwardNotice) -> Iterator[str]:
     except InputError:
         yield "The award has no address, or a wrong one."
     peers = award.peers
-    if not dealing.terms.training.secure:
+    if not (secure := dealing.terms.training.secure):
         yield from ["The award lists peers, though the offer has no secure aggregation."] * bool(peers)
         return
+    if secure.exact_tier and len(peers) < secure.fewest_owners:
+        yield f"The offer's exact sums need {secure.fewest_owners:,} owners, and the award lists {len(peers):,}."
     if Identity.of(dealing.home).public_as(award.name) not in peers:
         yield "The list of peers does not have your keys under your name. Someone else has your place."
     if min(len({peer.name for peer in peers}), len({peer.mask for peer in peers})) < len(peers):

@@ -121,7 +121,7 @@ class Account:
             if not database.execute(query, (use.contract, begun)).fetchone():
                 after, (limit, delta) = [*account_file.entries_in(database), entry], _limit(database)
                 if not within_contract(after, use):
-                    raise LimitError(f"max_epsilon = {use.max_epsilon:g}")
+                    raise LimitError(use.limit_words)
                 if limit is not None and row_epsilon(after, delta) > limit:
                     raise LimitError(f"the lifetime limit of ε = {limit:g}")
                 if check:

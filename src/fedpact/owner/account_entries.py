@@ -3,14 +3,16 @@
 import math
 from bisect import bisect_right
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
+from fedpact.contract import ExactLimits, Quota
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import Releases, Shares, composed_epsilon
 from fedpact.privacy.filter import filter_epsilon
 
 APPRAISAL = "appraisal"  # opens the purpose of a release that is no round
+_EXACT = "exact sums of "  # opens the purpose of such a release, before its statistic and a colon
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,18 @@ class Use:
     """All the releases that the contract plans. None for a single one, such as an appraisal."""
     share: float = 1.0
     """That of the release which is being made."""
+    exact: ExactLimits | None = None
+    """What ends the releases of exact sums, in place of `max_epsilon`."""
+
+    def for_quota(self, quota: Quota) -> "Use":
+        """For one release of that statistic."""
+        purpose = f"{_EXACT}{quota.statistic}: {self.purpose}" if self.exact else self.purpose
+        return replace(self, share=quota.share, purpose=purpose)
+
+    @property
+    def limit_words(self) -> str:
+        """What a release that is not `within_contract` would pass."""
+        return "the rounds and retries of its contract" if self.exact else f"max_epsilon = {self.max_epsilon:g}"
 
     @property
     def shares(self) -> list[float]:
@@ -63,6 +77,16 @@ class Entry:
     def is_appraisal(self) -> bool:
         """Whether it was made before the contract's rounds."""
         return self.purpose.startswith(APPRAISAL)
+
+    @property
+    def exact_statistic(self) -> str | None:
+        """The statistic, if these were exact sums."""
+        return self.purpose.removeprefix(_EXACT).partition(":")[0] if self.purpose.startswith(_EXACT) else None
+
+    @property
+    def contracts_purpose(self) -> str:
+        """The same for each of its statistics."""
+        return f"exact sums: {self.purpose.partition(': ')[2]}" if self.exact_statistic else self.purpose
 
     @property
     def covers_any_change(self) -> bool:
@@ -129,13 +153,19 @@ def shares_made(entries: list[Entry], use: Use) -> tuple[Counter[float], list[En
 
 
 def within_contract(entries: list[Entry], use: Use) -> bool:
-    """Whether the releases under `use`'s contract keep to its `max_epsilon`.
+    """Whether the releases under `use`'s contract keep to its `max_epsilon`, or to its limits on exact sums.
 
     The tight accountant needs releases that are fixed beforehand, though they may be asked in any order (Vadhan and
     Zhang 2023), and need not all be. Where each takes all rows, any mix of shares is sound. Where rows are sampled,
     a publisher must not pick the mix by the results so far. So it is fixed: the first of `use.shares` that fit.
     Each release must have its own among those, of at least its share.
     """
+    if use.exact:
+        answers = Counter[str]()
+        for entry in entries:
+            if entry.contract == use.contract and (statistic := entry.exact_statistic):
+                answers[statistic] += entry.count
+        return use.exact.allow(answers)
     if use.max_epsilon == math.inf:
         return True
     if use.noise is None or use.noise.mechanism.releases(1).rate == 1 or not use.planned:

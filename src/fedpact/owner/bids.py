@@ -51,7 +51,7 @@ class BidResult(Result):
     fingerprint: str
     """Of the owner's keys."""
     tiers: dict[str, float]
-    """The ε of each tier that it accepts."""
+    """The ε of each tier with noise that it accepts."""
     appraisal_epsilon: float | None
     """What its appraisal has spent, whether or not it wins."""
     picked: PriceLine | None = None
@@ -67,13 +67,19 @@ def make_bid(dealing: Dealing, said: Declaration, consent: Consent) -> BidResult
     terms, invitation = folder.terms, folder.invitation
     declared = earlier.rows if earlier and earlier.rows else invitation.rows
     if (rows := declared if said.rows is None else said.rows) is None:
-        raise InputError(
-            "The offer does not say how many rows you have. Give `rows=` about how many, such as 500. That becomes "
-            "public, so never give the exact number."
-        )
+        mend = "about how many, such as 500. That becomes public, so never give the exact number."
+        if terms.training.is_exact:
+            mend = "their number. That becomes public."
+        raise InputError(f"The offer does not say how many rows you have. Give `rows=` {mend}")
     if earlier and earlier.counts and rows != earlier.rows:
         raise InputError(f"Your appraisal was for {earlier.rows:,} rows, and is answered once. Leave `rows=` out.")
     refuse_unsound(terms, invitation, rows)
+    if terms.training.is_exact and not consent.no_noise:
+        raise InputError(
+            "This offer is for exact sums, which add no noise and give no guarantee of privacy. Nothing was sent. If "
+            f"you would take part all the same, read {dealing.received.path / folders.OFFER_PAGE}, and give "
+            "`no_noise=True`. To say no, give `decline=True`."
+        )
     answers = dealing.appraisal is not None and not (earlier and earlier.counts)
     if answers:
         _refuse_without_consent(dealing, consent)
@@ -171,10 +177,13 @@ def _unit_cost(folder: OwnerFolder, said: Declaration) -> float | None:
 def _tier_costs(folder: OwnerFolder, said: Declaration, fitting: list[str]) -> dict[str, float]:
     terms = folder.terms
     for name in (*said.tier_costs, *said.refuses):
-        if name not in terms.tiers:
-            raise InputError(
-                f"There is no tier {name!r}. {suggest(name, terms.tiers) if terms.tiers else 'Leave it out.'}"
-            )
+        if name not in (names := terms.tier_names):
+            raise InputError(f"There is no tier {name!r}. {suggest(name, names) if names else 'Leave it out.'}")
+    if terms.training.is_exact:
+        (name,) = terms.tier_names
+        if said.leak_price and name not in said.tier_costs:
+            raise InputError(f"Exact sums have no ε for `leak_price=` to price. Give `tier_costs=` one for {name!r}.")
+        return {} if name in said.refuses else {name: said.tier_costs.get(name, 0.0)}
     releases = terms.training.planned_releases
     return {
         name: said.tier_costs.get(name, said.leak_price * terms.tiers[name].leakage(releases))
@@ -235,7 +244,7 @@ def _result(folder: OwnerFolder, bid: SignedBid, owner: Identity, file: Path, **
         file=file,
         number=bid.number,
         fingerprint=owner.fingerprint,
-        tiers={name: folder.terms.epsilon(name) for name in bid.tier_costs},
+        tiers={name: folder.terms.epsilon(name) for name in bid.tier_costs if name in folder.terms.tiers},
         appraisal_epsilon=folder.terms.appraisal_epsilon if bid.counts else None,
         declines=bid.declines,
         **more,

@@ -126,7 +126,9 @@ def refuse_unless_it_fits(account: Account, use: Use) -> None:
         warn(f"With this contract, your account {account.name!r} will stand at {reached}. {within}")
         return
     mend = "Stay out, or raise the limit with `account()` and its `limit=`."
-    if found.rounds_that_fit:
+    if found.epsilon is None:
+        mend = "No limit has room for answers with no noise, so stay out."
+    elif found.rounds_that_fit:
         entries = account.entries()
         part = use.entries(_remaining(entries, use)[: found.rounds_that_fit])
         partly = contract_epsilon(entries + part, use) * 1.00001
@@ -167,7 +169,7 @@ def _spending(entries: list[Entry], delta: float) -> Spending:
     times = [time for entry in entries for time in (entry.first, entry.last) if time]
     column, *other_columns = {entry.person_column for entry in entries}
     return Spending(
-        purpose=entries[-1].purpose,
+        purpose=entries[-1].contracts_purpose,
         releases=sum(entry.count for entry in entries),
         epsilon=_finite(fixed_epsilon(entries, delta)),
         person_column=None if other_columns else column,

@@ -79,6 +79,8 @@ class Engagement:
         else:
             planned, column = self.training.planned_releases, self.training.person_column
             use = Use("simulation", f"training as {self.name}", noise, person_column=column, planned=planned)
+        if self.training.is_exact:
+            return replace(use, planned={1.0: self.training.most_releases}, exact=self.training.exact_limits)
         limit = math.inf if self.epsilon is None else self.epsilon * (1 + _ROUNDING)
         return replace(use, max_epsilon=min(limit, self.choices.max_epsilon or math.inf))
 
@@ -103,10 +105,10 @@ class Engagement:
         if not self.training.secure:
             raise InputError("This contract has no peers: you add all of your own noise.")
         confirmed, count = {self.name, *self.confirmed_peers}, len(self.peers)
-        rest = count, self.colluders, self.training.owners_per_person
+        rest, is_exact = (count, self.colluders, self.training.owners_per_person), self.training.is_exact
         return Peers(
             colluders=self.colluders,
             peers=[Peer(name=p.name, fingerprint=p.fingerprint, confirmed=p.name in confirmed) for p in self.peers],
-            noise_share=noise_share_with(len(confirmed) - 1, *rest),
-            least_noise_share=noise_share_with(count - 1, *rest),
+            noise_share=0 if is_exact else noise_share_with(len(confirmed) - 1, *rest),
+            least_noise_share=0 if is_exact else noise_share_with(count - 1, *rest),
         )

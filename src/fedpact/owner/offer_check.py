@@ -84,7 +84,12 @@ def _room(dealing: Dealing) -> tuple[dict[str, float], list[FileFinding]]:
     """The tiers that fit the account's lifetime limit, and a finding about the others."""
     terms, account = dealing.terms, dealing.account
     offered = dict.fromkeys(tier for _, tier in dealing.kept.invitation.on_offer)
-    fitting, limit = {tier: terms.epsilon(tier) for tier in offered if tier}, account.limit()[0]
+    fitting, limit = {tier: terms.epsilon(tier) for tier in terms.tiers if tier in offered}, account.limit()[0]
+    if limit is not None and terms.training.is_exact:
+        words = (
+            f"Your lifetime limit is ε = {limit:g}, and exact sums would take your account past any limit. Stay out."
+        )
+        return fitting, [FileFinding(severity="error", kind="account", message=words)]
     if limit is None or account.rounds(dealing.kept.contract_id):  # once it trains, its tier is settled
         return fitting, []
     appraisal = [dealing.appraisal] if dealing.appraisal and not account.holds(dealing.kept.contract_id) else []

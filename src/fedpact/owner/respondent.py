@@ -1,7 +1,6 @@
 """What leaves an owner for a query: a statistic that its contract allows, clipped, noised and in its account."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,9 +34,12 @@ class Respondent:
         self._settings, self._terms, self._statistics = settings, terms, statistics
         self._account, self._use = account, use
         self.holdings = Holdings.of(examples, [len(examples)], settings, [terms])
+        self.is_exact, self.samples = settings.is_exact, terms.samples
 
     def alone(self, query: Query, number: int, attempt: int, place: int) -> NDArray[Any]:
         """The answer with all of this owner's noise. Without noise, its `place` in the contract seeds its batches."""
+        if self.is_exact:
+            raise UnfitError("it was asked alone, and exact sums are over all owners or none")
         statistic, quota = self._allowed(query)
 
         def answer() -> bytes:
@@ -54,7 +56,8 @@ class Respondent:
     ) -> bytes:
         """The answer, scaled so that noise of variance 1 would cover it, with noise of that `variance`, under `mask`.
 
-        `claim` is called before a new `request` spends anything, and may refuse it.
+        An exact sum has neither scale nor noise. `claim` is called before a new `request` spends anything, and may
+        refuse it.
         """
         statistic, quota = self._allowed(query)
 
@@ -62,6 +65,8 @@ class Respondent:
             source: RandomSource = SystemRandomSource()
             group = self.holdings.group(_ONLY_OWNER, statistic, quota, [source])
             (mean,) = statistic.means(group, query).astype(np.float64)
+            if self.is_exact:
+                return mask(mean * self.samples)
             scaled = mean / statistic.deviation(group.noise, self._terms.samples)
             return mask(scaled + np.sqrt(variance) * source.normal(len(scaled)))
 
@@ -80,4 +85,4 @@ class Respondent:
         return statistic, quota
 
     def _use_for(self, quota: Quota) -> Use:
-        return replace(self._use, share=quota.share)
+        return self._use.for_quota(quota)

@@ -1,6 +1,6 @@
 """An owner's privacy account as a document."""
 
-from fedpact.owner.budget import PrivacyAccount
+from fedpact.owner.budget import PrivacyAccount, Spending
 from fedpact.report.document import Document, ReportSection, ReportTable
 from fedpact.report.formatting import epsilon
 
@@ -23,9 +23,9 @@ def account_document(account: PrivacyAccount) -> Document:
         [
             spent.purpose,
             (spent.last or "–")[:10],
-            f"a person, by {spent.person_column}" if spent.person_column else "a row",
+            _protects(spent),
             f"{spent.releases:,}",
-            epsilon(spent.epsilon),
+            "unbounded" if spent.epsilon is None else epsilon(spent.epsilon),
         ]
         for spent in account.spending
     ]
@@ -34,10 +34,16 @@ def account_document(account: PrivacyAccount) -> Document:
     return Document("", answer, [*sections, ReportSection("Kept in", [str(account.path)])])
 
 
+def _protects(spent: Spending) -> str:
+    if spent.epsilon is None:
+        return "nobody"
+    return f"a person, by {spent.person_column}" if spent.person_column else "a row"
+
+
 def _spent(account: PrivacyAccount) -> list[str]:
     which = "This file" if account.name is None else f"Your account {account.name!r}"
     if account.epsilon is None:
-        return [f"{which} has updates that left without noise, so no ε holds for its people."]
+        return [f"{which} is unbounded, for good: answers have left without noise, so no ε holds for its people."]
     if not account.spending:
         return [f"{which} has spent nothing."]
     row = (
@@ -50,6 +56,8 @@ def _spent(account: PrivacyAccount) -> list[str]:
 
 
 def _limit(account: PrivacyAccount) -> str:
+    if account.limit is None and account.epsilon is None:
+        return "It has no lifetime limit, and with one it would refuse every contract."
     if account.limit is None:
         return "It has no lifetime limit. Set one with `limit=`."
     return (

@@ -6,11 +6,14 @@ from fedpact.contract import SecureTerms
 from fedpact.data.persons import protected
 from fedpact.planning.results import PrivacyPlan
 from fedpact.report.document import Block, ReportSection, ReportTable
+from fedpact.report.exact import NO_GUARANTEE
 from fedpact.report.formatting import amount, epsilon, listing, number
 
 
 def tiers_section(privacy: PrivacyPlan, currency: str) -> ReportSection:
     """The tiers, and who is in which. The game's columns are there only if a pool sets the tiers."""
+    if privacy.secure and privacy.secure.exact_tier:
+        return ReportSection("How private owners are", [NO_GUARANTEE])
     if not privacy.clients:
         tiers = [[t.name, epsilon(t.epsilon), number(t.sigma), _count(t.owners)] for t in privacy.tiers]
         owners = [[o.name, o.tier, epsilon(o.epsilon), amount(o.net, currency)] for o in privacy.owners]
@@ -40,7 +43,7 @@ def tiers_section(privacy: PrivacyPlan, currency: str) -> ReportSection:
 
 def sharing_condition(secure: SecureTerms | None) -> str:
     """What must follow any ε under secure aggregation, with a space before it."""
-    if secure is None:
+    if secure is None or secure.exact_tier:
         return ""
     helpers = "one owner helps" if secure.colluders == 1 else f"{secure.colluders:,} owners help"
     return f" Owners share the noise, so each ε holds only if no more than {helpers} the publisher."

@@ -1,11 +1,12 @@
 """The section that describes the privacy game."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from fedpact.federation.aggregators import AGGREGATORS
 from fedpact.scenario.fields import (
+    LARGEST,
     MAX_ROUNDS,
     MAX_TIERS,
     Clients,
@@ -25,8 +26,8 @@ class Tier(Section):
 
     name: Name
     """A name that no other tier has."""
-    sigma: Positive | None = None
-    """The noise: DP-SGD's multiplier for unit "record", each coordinate's deviation for "client"."""
+    sigma: NonNegative | None = None
+    """The noise: DP-SGD's multiplier for unit "record", a deviation for "client". 0 gives a study exact sums."""
     epsilon: Annotated[float, Field(ge=1e-3, le=1e6)] | None = None
     """The guarantee over the whole run. Give this or `sigma`."""
     local_steps: Count | None = None
@@ -39,6 +40,8 @@ class Tier(Section):
     @model_validator(mode="after")
     def _has_one_noise(self) -> Self:
         self.exactly_one("sigma", "epsilon")
+        if self.sigma and self.sigma < 1 / LARGEST:
+            raise ValueError(f"has sigma = {self.sigma:g}, too small to compute with. Give at least {1 / LARGEST:g}.")
         return self
 
 
@@ -111,7 +114,14 @@ class Privacy(Section):
 
     @model_validator(mode="after")
     def _agrees(self) -> Self:
+        if self.is_exact and self.aggregation != "secure" and "aggregation" in self.model_fields_set:
+            raise ValueError("has a tier with sigma = 0, whose sums must be masked. Leave aggregation out.")
         refuse_repeats(tier.name for tier in self.tiers)
+        if self.is_exact and len(self.tiers) > 1:
+            raise ValueError(
+                "has a tier with sigma = 0 beside others. An owner who adds no noise takes from the noise that the "
+                "others share. Keep that tier alone, or remove it."
+            )
         if self.owners_per_person > 1 and len(self.tiers) > 1:
             raise ValueError(
                 "has owners_per_person with several tiers. A person at two owners gets about the weaker tier's ε, "
@@ -130,6 +140,19 @@ class Privacy(Section):
         if not sum(self.start):
             raise ValueError("has a share of 0 for every tier. Raise one.")
         return self
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _with_what_exact_sums_imply(cls, data: Any, validate: Any) -> Any:
+        section = validate(data)
+        if section.is_exact and isinstance(data, dict):
+            return validate({"aggregation": "secure", "confirmed_peers": True} | data)
+        return section
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether its tier adds no noise."""
+        return any(tier.sigma == 0 for tier in self.tiers)
 
     @property
     def pool_keys(self) -> list[str]:

@@ -12,6 +12,10 @@ def resolve_tiers(scenario: Scenario) -> tuple[PrivacyTier, ...]:
 
 
 def _resolve(scenario: Scenario, section: Privacy, tier: Tier) -> PrivacyTier:
+    if tier.sigma == 0:
+        if tier.cost is None and scenario.market and scenario.market.buys:
+            raise scenario.problem(f"privacy.tiers.{tier.name} has no ε for leak_price to price. Give its cost.")
+        return PrivacyTier(name=tier.name, sigma=0, local_steps=None, cost=tier.cost or 0, epsilon=None)
     round_keys = [] if tier.local_steps else ["local_steps"]
     round_keys += ["learning_rate"] if section.unit == "client" else []
     run_keys = [*round_keys, "rounds"]
