@@ -156,7 +156,7 @@ def bid(
         keys: A folder that `keys` wrote. It is only held against the home's keys, which are the ones used.
         anyway: Go on although the check has doubts.
         accept: Accept the code and the pretrained weights that the offer pins, if its appraisal needs them.
-        no_noise: Answer the appraisal of an offer whose training adds no noise.
+        no_noise: Answer an offer of exact sums, or the appraisal of one whose training adds no noise.
 
     Example:
         print(fedpact.bid("north", data="north.csv", unit_cost=0.45, refuses=["open"]).file)

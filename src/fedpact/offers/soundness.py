@@ -64,12 +64,13 @@ def offer_problems(terms: OfferTerms, invitation: Invitation, rows: int | None) 
         return
     yield from encoder_problems(terms.dictionary.encoder, "The offer's model")
     yield from appraisal_problems(terms.appraisal.query) if terms.appraisal else ()
-    tiers = set(filter(None, terms.tiers)) if terms.tiers else {None}
+    tiers = set(filter(None, terms.tier_names)) if terms.tier_names else {None}
     if not invitation.on_offer or any(samples < 1 or tier not in tiers for samples, tier in invitation.on_offer):
         yield "The offer has no line, or one with no rows or in none of its tiers."
     if terms.mechanism in ("agreed", "computed") and not invitation.agreed:
         yield "The offer says that your terms are fixed, and does not state them."
-    if terms.training.secure and not terms.tiers:
+    yield from terms.exact_problems()
+    if terms.training.secure and not terms.tier_names:
         yield "The offer has secure aggregation, but no noise to share."
     for noise in terms.tiers.values():
         yield from _tier_problems(terms, noise)

@@ -164,7 +164,7 @@ def _invitations(job: Job, proposal: _Proposal, terms: OfferTerms, offer: str) -
     for place, name in enumerate([owner.name for owner in job.owners] or proposal.computed):
         offered: dict[str, Any] = {"lines": (), "agreed": None}
         if name in lines:
-            offered["lines"] = named_lines(lines[name], list(terms.tiers))
+            offered["lines"] = named_lines(lines[name], terms.tier_names)
         elif award := proposal.agreed.get(name):
             offered["agreed"] = PriceLine(samples=round(award.samples), tier=award.tier, price=award.pay)
         elif contract := proposal.computed.get(name):
@@ -181,7 +181,7 @@ def _terms(
 ) -> OfferTerms:
     scenario, section, lists = job.scenario, job.scenario.training, proposal.lists
     assert scenario.publisher
-    noises = {tier.name: job.noise(tier.sigma, tier.local_steps) for tier in job.tiers}
+    noises = {tier.name: job.noise(tier.sigma, tier.local_steps) for tier in job.tiers if tier.sigma}
     return OfferTerms(
         publisher=scenario.publisher.name,
         purpose=scenario.publisher.purpose,

@@ -37,7 +37,7 @@ def plan_and_contract(job: Job, folder: Path) -> tuple[Plan, Contract]:
         return Plan.model_validate(terms.plan), terms.contract
     plan = Planner(job).plan()
     contract = contract_of(job, plan)
-    if not job.scenario.privacy:
+    if not job.scenario.adds_noise:
         return plan, contract
     return plan, contract.model_copy(update={"nonce": token_hex(16)} if job.secret else {"repeatable": True})
 

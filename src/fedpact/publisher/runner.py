@@ -64,7 +64,7 @@ class Runner:
         """The engine that has all owners in this process."""
         if self.proof:
             raise InputError(f"{self.folder} holds contracts with real owners. Train it with `serve()`.")
-        if self.job.scenario.privacy and not (self.contract.nonce or self.contract.repeatable):
+        if self.job.scenario.adds_noise and not (self.contract.nonce or self.contract.repeatable):
             warn("An earlier release began this run with seeded noise, so the ε in its statements is no guarantee.")
         with self.job.naming_errors():
             return nullcontext(self.training.simulated_owners(self.job.scenario.cheats, self._secret()))

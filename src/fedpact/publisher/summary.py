@@ -90,7 +90,8 @@ def summarise(
 def _attempt_notes(contract: Contract, rounds: Sequence[Round]) -> Iterator[str]:
     attempts = [attempt for round_ in rounds for attempt in round_.attempts]
     if failed := sum(attempt.outcome != "summed" and len(attempt.cohort) > 1 for attempt in attempts):
-        yield f"{failed:,} of the requests for a sum failed. Each counts against its cohort's ε."
+        cost = "was made again" if contract.training.is_exact else "counts against its cohort's ε"
+        yield f"{failed:,} of the requests for a sum failed. Each {cost}."
     if contract.training.secure and (partly := [attempt for attempt in attempts if attempt.confirmed]):
         terms = contract.training.secure.colluders, contract.training.owners_per_person
         ratio = max(noise_ratio(attempt.confirmed, *terms) for attempt in partly)

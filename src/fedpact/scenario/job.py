@@ -344,14 +344,10 @@ class Job:
         Where an ε is claimed, a count is rounded, since the exact one tells whether one person is in.
         """
         found = self.rows_held
-        if self._claims_privacy and not self._is_exact:
+        if self._claims_privacy:
             agreed = {owner.name: math.ceil(owner.agreed_samples or 0) for owner in self.owners}
             found = {name: count and self._declared(rough(count), agreed.get(name, 0)) for name, count in found.items()}
         return found | {owner.name: owner.rows for owner in self.owners if owner.rows is not None}
-
-    @property
-    def _is_exact(self) -> bool:
-        return any(tier.sigma == 0 for tier in (self.scenario.privacy.tiers if self.scenario.privacy else ()))
 
     def _declared(self, rounded_count: int, agreed: int) -> int:
         """In a study, an owner who agrees to about all of its rows brings all, whichever way their count is rounded."""
@@ -367,7 +363,7 @@ class Job:
     @property
     def _claims_privacy(self) -> bool:
         scenario = self.scenario
-        is_unseeded = scenario.privacy is not None and "seed" not in scenario.model_fields_set
+        is_unseeded = scenario.adds_noise and "seed" not in scenario.model_fields_set
         return is_unseeded and bool(self.rows_held) and not self.dataset.dealt
 
     @cached_property

@@ -13,6 +13,7 @@ from fedpact.money import Currency
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import gaussian_sigma
 from fedpact.scenario.calibration import Calibrating
+from fedpact.scenario.exact import check_exact
 from fedpact.scenario.fields import Name, Section, Whole, stated_keys
 from fedpact.scenario.gradient_keys import gradient_keys
 from fedpact.scenario.market import Accuracy, Market, PublisherSection, with_roster
@@ -139,6 +140,8 @@ class Scenario(Section):
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:
+        if self.privacy and self.privacy.is_exact:
+            check_exact(self.training_settings(), self.market, self.solver)
         if self.privacy and self._is_secure:
             check_secure(self.privacy, self.training, self.payments)
         if not self.training.target.one_per_row and self.market and self.market.appraisal:
@@ -166,6 +169,11 @@ class Scenario(Section):
         if key := next((key for key, needed in needs_rows.items() if needed), None):
             raise ValueError(f"has training.columns in place of public rows, which {key} needs. Leave that out.")
         return self
+
+    @property
+    def adds_noise(self) -> bool:
+        """Whether its tiers have an ε. Exact sums have none."""
+        return self.privacy is not None and not self.privacy.is_exact
 
     @property
     def _is_secure(self) -> bool:

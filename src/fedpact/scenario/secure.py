@@ -42,5 +42,6 @@ def secure_terms(privacy: Privacy, training: Training, payments: Payments) -> Se
         spare_attempts=spare if privacy.spare_attempts is None else privacy.spare_attempts,
         open_rounds=(1 + np.arange(count) * training.rounds // max(count, 1)).tolist(),
         confirmed_peers=privacy.confirmed_peers,
+        exact_tier=privacy.tiers[0].name if privacy.is_exact else None,
         private_statistics=training.columns is not None and training.trains_a_model,
     )

@@ -14,6 +14,7 @@ from fedpact.ledger.statements import Statement
 from fedpact.money import to_major
 from fedpact.offers.folders import result_name
 from fedpact.tables import read_text
+from fedpact.verify.exact import exact_sum_problems
 from fedpact.verify.payments import payment_problems
 from fedpact.verify.payouts_file import csv_problems
 from fedpact.verify.price_lists import sale_problems
@@ -50,6 +51,7 @@ def verify_run_folder(folder: Path, statement: Statement | None, signed: Signed 
     due = settled.payouts
     problems += sale_problems(history.terms)
     problems += signature_problems(history, signed)
+    problems += exact_sum_problems(history)
     problems += payment_problems(history, contract, due)
     problems += _file_problems(folder, history.terms, history.close)
     problems += statement_problems(folder, history, settled, statement)

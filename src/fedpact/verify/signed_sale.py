@@ -33,7 +33,7 @@ def pricing_problems(sale: SignedSale, market: MarketPlan | None) -> Iterator[st
     for lines, signed, used_costs in zip(committed.terms.owners, committed.bids, priced.bids, strict=True):
         if signed != used_costs:
             yield f"{lines.name}: the prices were made from another bid than the one that it signed."
-        if named_lines(lines, list(sale.terms.tiers)) != sale.invitations[lines.name][1].lines:
+        if named_lines(lines, sale.terms.tier_names) != sale.invitations[lines.name][1].lines:
             yield f"{lines.name}: it was offered other lines than the committed ones."
     lists = {owner.name: owner.price_list or () for owner in planned}
     for name, (_, pick) in sale.picks.items():
