@@ -7,6 +7,7 @@ import numpy as np
 
 from fedpact.api.destinations import check_report
 from fedpact.api.observed import observed
+from fedpact.api.runs import model_file
 from fedpact.errors import InputError
 from fedpact.events import warn
 from fedpact.explaining.explainer import Explainer
@@ -64,7 +65,7 @@ def explain(
     check_report(report)
     path = Path(run)
     path = path / RUN if Ledger(path / RUN).path.exists() else path
-    file = path / MODEL if path.is_dir() else path
+    file = model_file(path)
     folder, job = file.parent, None
     if scenario is not None:
         if data is not None:

@@ -12,12 +12,12 @@ from fedpact.home import Home
 from fedpact.identity.signatures import sha256
 from fedpact.ledger.statements import Statement
 from fedpact.models.loading import read_model
-from fedpact.offers.folders import ACCEPTANCE, MODEL, OFFER_PAGE, OwnerFolder, hand_out
+from fedpact.offers.folders import ACCEPTANCE, MODEL, OFFER_PAGE, OwnerFolder, hand_out, result_name
 from fedpact.offers.records import AwardNotice, SignedStatement
 from fedpact.owner import acceptance
 from fedpact.owner.dealing import Dealing
 from fedpact.owner.engagement import Engagement
-from fedpact.owner.membership import Membership, estimates_in
+from fedpact.owner.membership import Membership, estimates_in, study_in
 from fedpact.owner.offer_check import check_offer
 from fedpact.owner.results import take_results
 from fedpact.publisher.run_folder import MODEL_CARD, REPORT
@@ -117,7 +117,7 @@ def _left_out(folder: OwnerFolder, award: AwardNotice) -> Membership:
 
 def _as_stated(folder: OwnerFolder, told: SignedStatement) -> Membership:
     """The statement's own figures, and the `folder`'s model if that is the one that it names. Nothing is loaded."""
-    model = folder.path / MODEL
+    model = folder.path / result_name(folder.terms.training)
     is_named = model.is_file() and sha256(read_bytes(model)) == told.model
     rounds, epsilon = told.statement.rounds, told.statement.epsilon
     return Membership(rounds=rounds, epsilon=epsilon, statement=told.statement, model=model if is_named else None)
@@ -130,6 +130,8 @@ def _finished(own: Engagement, dealing: Dealing) -> Membership:
     if (model := result.model) is None:
         return result
     result = result.model_copy(update={"model": _as_stated(dealing.received, told).model or model})
+    if dealing.terms.training.study:
+        return result.model_copy(update={"study": study_in(model)})
     if (estimates := estimates_in(model)) is not None:
         return result.model_copy(update={"estimates": estimates})
     from fedpact.owner.lead import lead_over_own, on_own_rows

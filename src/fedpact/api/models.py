@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fedpact.api.observed import observed
-from fedpact.api.runs import load_model
+from fedpact.api.runs import load_model, model_file
 from fedpact.errors import InputError, missing_extra
 from fedpact.events import Progress
 from fedpact.exports.results import Export, Predictions
@@ -68,7 +68,7 @@ def export(run: Location, file: Location) -> Export:
         raise missing_extra("Writing ONNX", "onnx")
     from fedpact.exports.onnx_file import refuse_unexportable, write_onnx
 
-    path = Path(run) / MODEL if Path(run).is_dir() else Path(run)
+    path = model_file(Path(run))
     written = write_onnx(read_model(path, check=refuse_unexportable), Path(file))
     if path.name != MODEL or not (card := path.with_name(MODEL_CARD)).is_file():
         return written

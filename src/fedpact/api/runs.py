@@ -11,10 +11,10 @@ from fedpact.home import Home
 from fedpact.ledger.database import Ledger
 from fedpact.models.loading import read_model
 from fedpact.models.predictor import Predictor
-from fedpact.offers.folders import RUN
+from fedpact.offers.folders import RUN, STUDY
 from fedpact.publisher.closing import close_run
 from fedpact.publisher.results import Run
-from fedpact.publisher.run_folder import MODEL
+from fedpact.publisher.run_folder import MODEL, REPORT
 from fedpact.publisher.runner import Runner
 from fedpact.report.model_card import write_model_card
 from fedpact.report.run import write_report
@@ -38,7 +38,7 @@ def run(
 
     Args:
         scenario: A TOML file's path, or a `Scenario`.
-        out: The run's folder. It gets the ledger, the payouts, the model and the report.
+        out: The run's folder. It gets the ledger, the payouts, the report, and the model or study.json.
         engine: "simulation" trains all owners in this process. "flower" trains through a SuperLink and a SuperNode for
             each owner, all on this machine.
         progress: Called with the name of each long task, its steps done and all its steps.
@@ -114,4 +114,12 @@ def load_model(run: Location, model: Any = None) -> Predictor:
         model = fedpact.load_model("run")
         print(model.predict("new-rows.csv"))
     """
-    return read_model(Path(run) / MODEL if Path(run).is_dir() else Path(run), model)
+    return read_model(model_file(Path(run)), model)
+
+
+def model_file(run: Path) -> Path:
+    """That in the folder `run`, or else `run` itself."""
+    file = run / MODEL if run.is_dir() else run
+    if run.name == STUDY or (not file.exists() and (run / STUDY).is_file()):
+        raise InputError(f"{run} is of a study, which trains no model. Its results are in {STUDY} and {REPORT}.")
+    return file

@@ -1,6 +1,7 @@
 """What the publisher's data looks like, so that an owner's file and new rows can be held against that."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any, Literal
 
@@ -60,6 +61,7 @@ class Dictionary(Record):
     format: int = FORMAT
     encoder: Encoder
     label_column: str
+    """A file's header is found by it. For a study, which has no label, it is one of the columns."""
     decimal: str | None
     entries: tuple[DictionaryEntry, ...]
     """The inputs, and last a regression's label."""
@@ -67,6 +69,11 @@ class Dictionary(Record):
 
 def dictionary_of(data: Dataset, label_column: str, decimal: str | None) -> Dictionary:
     """From the publisher's rows, or from the stated ranges if it has none."""
+    if not data.encoder.has_label:  # a study's ranges are all that owners learn of the publisher's rows
+        data, label_column = (
+            replace(data, publisher=data.publisher.take(slice(0))),
+            (data.encoder.columns or ())[0].name,
+        )
     encoder, rows, entries = data.encoder, _sample(data), list(input_entries(data))
     if not len(rows) and (ends := encoder.target.stated_range):
         entries.append(_stated(label_column, *ends))

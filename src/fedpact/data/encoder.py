@@ -161,7 +161,7 @@ class Encoder(Record):
         """Without what only widens the ways in which a value may be written."""
         columns = self.columns and [(c.model_dump(exclude={"truths", "date"}), bool(c.date)) for c in self.columns]
         extractor = self.extractor and self.extractor.model_dump(exclude={"any_script"})
-        return self.shape, columns, self.classes, self.tags, extractor, self.label_gaps
+        return self.shape, columns, self.has_label, self.classes, self.tags, extractor, self.label_gaps
 
     def inputs(self, features: NDArray[Any], *, row_by_row: bool = False) -> NDArray[Any]:
         """What the model takes. With `row_by_row`, not even a row's last bit depends on the others."""

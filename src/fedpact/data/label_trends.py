@@ -26,7 +26,7 @@ class Trend(Record):
 def trends_of(data: Dataset) -> tuple[Trend, ...]:
     """The strongest in the publisher's rows, of those that are beyond chance."""
     rows = _spread(data.publisher)
-    if not (len(rows) and data.encoder.target.one_per_row):
+    if not (len(rows) and data.encoder.has_label and data.encoder.target.one_per_row):
         return ()
     found = _standardised(rows.labels) @ _standardised(rows.features.reshape(len(rows), -1)) / len(rows)
     least = _BEYOND_CHANCE / math.sqrt(rows.person_count)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -20,6 +20,7 @@ from fedpact.data.schema import Schema
 from fedpact.data.sources import SourceRows
 from fedpact.data.splitting import Split, owners_of, rows_by_owner, taken
 from fedpact.data.stated import Stated, stated_column
+from fedpact.data.study_values import is_a_gap, unplaced_values
 from fedpact.data.user_data import (
     read_sources,
     refuse_private_encoding,
@@ -29,7 +30,7 @@ from fedpact.data.user_data import (
 )
 from fedpact.errors import SettingError, suggest
 from fedpact.events import warn
-from fedpact.tables import Faults, Table, as_text, column_key, is_missing
+from fedpact.tables import Faults, Table, as_text, column_key
 from fedpact.tables.gaps import Gaps, written
 from fedpact.tables.wild import wild
 from fedpact.targets import Unlabelled
@@ -88,7 +89,7 @@ def load_study(
         encoder,
         None if "" in holders else rows_by_owner(row_owners[owned]),
         notes=tuple(dict.fromkeys(note for part in parts for note in part.reading_notes())),
-        repeated_ids=unexplained_ids(parts, reading, names),
+        repeated_ids=unexplained_ids(parts, reading, [*names, *stated]),
         findings=findings,
     )
 
@@ -149,7 +150,7 @@ def _inferred(name: str, public: Sequence[Table], reading: Reading) -> Column:
     kind = {column_key(column): kind for column, kind in reading.read_as}.get(name)
     column = infer_column(name, cells, kind, reading.file.date_order)
     if column.categories is not None:
-        values = [cell for cell in cells if not is_missing(cell) or as_text(cell).lower() == "none"]
+        values = [cell for cell in cells if not is_a_gap(as_text(cell))]
         categories = infer_column(name, values, "category").categories or ()
         if len(categories) < 2:
             raise _untold(name, "fewer than two values")
@@ -205,31 +206,6 @@ def _examples(part: SourceRows, encoder: Encoder, reading: Reading) -> Examples:
     """What is odd about an owner's rows is told to whoever holds them all, and kept in no plan."""
     examples = simulated_examples(part, Schema.of(encoder), reading)
     assert isinstance(part.body, Table)
-    for words in unplaced_values(part.body, encoder):
-        warn(words)
+    for found in unplaced_values(part.body, encoder):
+        warn(f"{part.origin}, {found.message}")
     return examples
-
-
-def unplaced_values(table: Table, encoder: Encoder) -> Iterator[str]:
-    """For whoever holds `table`: each column with texts that are none of its categories, or numbers out of range."""
-    table, place = Schema.of(encoder).applied_to(table), 0
-    numeric = [column.name for column in encoder.columns or () if column.is_numeric]
-    for column in encoder.columns or ():
-        if column.categories is not None:
-            texts = table.take(np.flatnonzero(column.places(table, gaps=False) < 0)).texts(column.name)
-            if odd := [text for text in texts if not (is_missing(text) or (column.gaps and column.gaps.has(text)))]:
-                yield (
-                    f"{table.path}, column {column.name}: {len(odd):,} of {len(table):,} rows have a value such as "
-                    f"{odd[0][:40]!r}, which is none of the study's categories and counts as a gap. Those are "
-                    f"{', '.join(repr(name[:40]) for name in column.categories[:12])}."
-                )
-        elif encoder.centre:
-            amounts = column.amounts(table, numeric, Faults(refuses=False))
-            centre, reach = encoder.centre[place], encoder.scale[place]
-            if outside := int((np.abs(amounts - centre) > reach * (1 + 1e-9)).sum()):
-                yield (
-                    f"{table.path}, column {column.name}: {outside:,} of {len(table):,} rows lie outside the study's "
-                    f"range of {centre - reach:g} to {centre + reach:g}. Where its numbers are categories or an event, "
-                    "they count as gaps. Elsewhere, under noise, they may count as less far out."
-                )
-        place += column.width

@@ -67,7 +67,7 @@ def _strange(table: Table, place: int, encoder: Encoder, label_column: str) -> I
     if not len(rows := summary_cells(table.column(place))):
         return rows
     known = {column_key(column.name): column.categories or () for column in encoder.columns or ()}
-    known[column_key(label_column)] = encoder.target.names
+    known.setdefault(column_key(label_column), encoder.target.names)
     return rows[category_places(table.take(rows).texts(place), known.get(table.keys[place], ())) < 0]
 
 

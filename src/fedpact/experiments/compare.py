@@ -32,6 +32,8 @@ _UNSCORED = "Its model has no score, so its gain is unknown. Give the data set t
 
 def compare(scenario: Scenario, added: Sequence[Any], seeds: int, train: bool, compute: Compute) -> Comparison:
     """Judge the built-in mechanisms, the scenario's and the `added` ones on the market for data alone."""
+    if scenario.study:
+        raise scenario.problem("is a study, and mechanisms are compared by a model's score. `sweep()` market.solver.")
     if not scenario.market or not scenario.market.buys:
         raise scenario.problem("has no sale to compare mechanisms on. Add a [publisher], and a [market] with costs.")
     if train and scenario.training.dataset is None:

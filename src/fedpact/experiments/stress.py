@@ -41,6 +41,8 @@ class _Strategy:
 
 def stress(scenario: Scenario, owner: str | None, seeds: int, compute: Compute) -> Stress:
     """Train once for each cheat and seed, and set each against honesty at the same seed."""
+    if scenario.study:
+        raise scenario.problem("is a study, which has no audits and no score to try cheats on. Give that of a model.")
     valuation = (
         (scenario.payments.valuation or "shapley") if scenario.market and not scenario.training.columns else None
     )

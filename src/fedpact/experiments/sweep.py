@@ -63,6 +63,8 @@ def sweep(
         raise InputError("The grid has seed, and `seeds=` is given too. Use one of them.")
     if (count := seeds * math.prod(map(len, grid.values()))) > MOST_CELLS:
         raise InputError(f"The sweep has {count:,} cells. The limit is {MOST_CELLS:,}.")
+    if train and scenario.study:
+        raise scenario.problem("is a study, which has no score to tabulate. Sweep its plans alone, without `train=`.")
     if train and scenario.training.dataset is None and "training.dataset" not in grid:
         raise scenario.problem("training.dataset is missing. Name the data to train on, or sweep plans alone.")
     points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]

@@ -50,7 +50,8 @@ def appraisal_problems(query: AppraisalQuery) -> Iterator[str]:
 
 def metadata_problems(metadata: ModelMetadata, offered: Encoder, where: str) -> Iterator[str]:
     """A model must also read a file as the `offered` encoder does."""
-    if not metadata.encoder.reads_like(offered):
+    # A study's ranges are part of its terms.
+    if not (metadata.encoder.reads_like(offered) if offered.has_label else metadata.encoder == offered):
         yield f"{where} takes other columns or classes than the offer named."
     builtin, kinds = metadata.builtin, BOOSTED_KINDS if metadata.is_ensemble else MODELS
     fits = {

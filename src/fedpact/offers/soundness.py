@@ -8,6 +8,7 @@ from pydantic import Field, ValidationError
 from fedpact.errors import InputError
 from fedpact.offers.records import Invitation, OfferTerms
 from fedpact.offers.sizes import appraisal_problems, encoder_problems
+from fedpact.offers.study_terms import study_problems
 from fedpact.privacy import Noise
 from fedpact.records import Record
 from fedpact.scenario.fields import Count, NonNegative, Positive, Whole
@@ -62,7 +63,7 @@ def offer_problems(terms: OfferTerms, invitation: Invitation, rows: int | None) 
     if terms.training.most_releases > _MOST_RELEASES:
         yield f"The offer plans more than {_MOST_RELEASES:,} messages from each owner."
         return
-    yield from encoder_problems(terms.dictionary.encoder, "The offer's model")
+    yield from list(encoder_problems(terms.dictionary.encoder, "The offer's model")) or study_problems(terms)
     yield from appraisal_problems(terms.appraisal.query) if terms.appraisal else ()
     tiers = set(filter(None, terms.tier_names)) if terms.tier_names else {None}
     if not invitation.on_offer or any(samples < 1 or tier not in tiers for samples, tier in invitation.on_offer):

@@ -14,7 +14,7 @@ from fedpact.ledger.database import History, Ledger
 from fedpact.ledger.payouts import settle
 from fedpact.ledger.statements import Statement, statements
 from fedpact.offers import folders
-from fedpact.offers.folders import MODEL
+from fedpact.offers.folders import result_name
 from fedpact.offers.records import OfferTerms, SignedStatement
 from fedpact.tables import read_bytes
 
@@ -59,14 +59,14 @@ def write_results(deployment: Path, run: Path, home: Home) -> list[tuple[Signed,
     is_old = offer.opened(OfferTerms).predates_homes
     publisher = Identity(deployment / folders.PUBLISHER) if is_old else publisher_in(home, offer)
     roster = {name: place for place, name in enumerate(roster_of(history.terms.contract))}
-    every = list(due_statements(history))
-    model = read_bytes(run / MODEL) if any(due.model for due in every) else b""
+    every, file = list(due_statements(history)), result_name(history.terms.contract.training)
+    model = read_bytes(run / file) if any(due.model for due in every) else b""
     for due in every:
         name, signed = due.statement.name, publisher.sign(due)
         folder = deployment / folders.RESULTS / folders.folder_name(roster[name], name)
         signed.write(folder / folders.statement_name(signed))
         if due.model:
-            write_whole(folder / MODEL, model)
+            write_whole(folder / file, model)
         results.append((signed, model if due.model else None))
     return results
 

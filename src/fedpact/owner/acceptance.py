@@ -65,7 +65,7 @@ def engagement_in(dealing: Dealing) -> Engagement:
     refuse_unfit_metadata(dealing, METADATA, metadata)
     if metadata.is_ensemble != terms.is_boosting:
         raise _refusal(f"{METADATA} is for another kind of model than the offer's algorithm trains.")
-    if metadata.builtin is None and not (terms.code and terms.code.model):
+    if metadata.builtin is None and not (terms.training.study or (terms.code and terms.code.model)):
         raise _refusal(f"{METADATA} is for a model of the publisher's own, and the offer has no code for one.")
     return Engagement(
         home=dealing.home,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from fedpact.arrays import Floats
 from fedpact.data.comparison import Difference, differences, number_differences
 from fedpact.data.dataset import Examples
 from fedpact.data.dictionary import Dictionary, array_sample
@@ -12,6 +13,7 @@ from fedpact.data.label_trends import Trend
 from fedpact.data.owner_file import OwnerRows, OwnerSource
 from fedpact.data.persons import Persons, is_roughly, rough
 from fedpact.data.repeated_ids import repeated_ids
+from fedpact.data.study_values import unplaced_values
 from fedpact.errors import InputError
 from fedpact.owner.findings import FileFinding, Severity, doubt_if_several, persons_in
 from fedpact.owner.label_check import label_findings
@@ -71,7 +73,7 @@ def check_file(
     findings += _reading_findings(faults, dictionary)
     if isinstance(table, Table):
         features = None if faults.by_row else rows.examples.features
-        for each in differences(table, dictionary.encoder, dictionary.entries, features=features):
+        for each in _differences(table, dictionary, features):
             if not faults.by_row.keys() >= set(each.rows.tolist()):  # or they are named as bad rows
                 findings.append(_of_difference(each, source.rows.persons))
         findings += _total_findings(table, faults)
@@ -89,6 +91,15 @@ def check_file(
     elif declared:
         findings += _row_count_findings(path, len(rows.examples), declared, private=private)
     return rows, findings
+
+
+def _differences(table: Table, dictionary: Dictionary, features: Floats | None) -> list[Difference]:
+    found = differences(table, dictionary.encoder, dictionary.entries, features=features)
+    if dictionary.encoder.has_label:
+        return found
+    found = [each for each in found if each.kind != "unknown-categories"]
+    told = {(each.column, each.kind) for each in found}
+    return found + [each for each in unplaced_values(table, dictionary.encoder) if (each.column, each.kind) not in told]
 
 
 def _id_findings(source: OwnerSource, explained: Sequence[str]) -> Iterator[FileFinding]:

@@ -22,7 +22,7 @@ def label_findings(rows: Examples, dictionary: Dictionary, trends: Sequence[Tren
     def found(severity: Severity, words: str) -> FileFinding:
         return FileFinding(severity=severity, kind="labels", column=column, message=f"{column}: {words}")
 
-    if rows.person_count < _FEWEST:
+    if rows.person_count < _FEWEST or not dictionary.encoder.has_label:
         return
     if (rows.labels == rows.labels[0]).all():
         which, chance = "the same label", 0.0

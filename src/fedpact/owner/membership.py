@@ -4,13 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import safetensors
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from fedpact.errors import InputError
 from fedpact.explaining.results import Performance
 from fedpact.ledger.statements import Statement
 from fedpact.records import Result
 from fedpact.scores import ScoreInterval
+from fedpact.studies.results import StudyResult
+from fedpact.tables import read_bytes
 
 
 class Membership(Result):
@@ -22,9 +24,13 @@ class Membership(Result):
     """Under this contract. `account` has the sum over all."""
     statement: Statement
     model: Path | None = None
-    """The run's result, if the contract gives it: a trained model, or an algorithm's estimates."""
+    """The run's result, if the contract gives it: a trained model, a study, or an algorithm's estimates."""
     estimates: dict[str, float] = Field(default_factory=dict)
     """Those estimates, by name."""
+    study: StudyResult | None = None
+    """What the joint study found."""
+    own_study: StudyResult | None = None
+    """The exact summary of the owner's rows alone. It is worked out on its machine, and never sent."""
     report: Path | None = None
     """The owner's page."""
     metric: str | None = None
@@ -34,6 +40,14 @@ class Membership(Result):
     """The trained model's score on the same rows, less `alone`."""
     performance: Performance | None = None
     """How the trained model does on all of the owner's rows. It is worked out on its machine, and never sent."""
+
+
+def study_in(path: Path) -> StudyResult:
+    """The publisher may have signed anything."""
+    try:
+        return StudyResult.model_validate_json(read_bytes(path))
+    except ValidationError as error:
+        raise InputError(f"{path} is not a result that fedpact saved. Ask the publisher for it again.") from error
 
 
 def estimates_in(path: Path) -> dict[str, float] | None:

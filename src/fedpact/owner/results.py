@@ -5,7 +5,7 @@ from fedpact.events import warn
 from fedpact.files import write_whole
 from fedpact.identity.signatures import SignatureError, Signed, read_signed, sha256
 from fedpact.ledger.statements import Statement
-from fedpact.offers.folders import MODEL, hand_out, statement_name
+from fedpact.offers.folders import hand_out, result_name, statement_name
 from fedpact.offers.records import SignedStatement
 from fedpact.owner.dealing import Dealing
 from fedpact.tables import read_bytes
@@ -17,7 +17,7 @@ def keep_result(dealing: Dealing, signed: Signed, model: bytes | None) -> Statem
     told = signed.opened(SignedStatement, kept.publisher_key)
     if (told.offer, told.statement.name) != (kept.signed_terms.sha256, kept.invitation.name):
         raise SignatureError("is another owner's, or from another offer")
-    files = {MODEL: model} if model is not None and sha256(model) == told.model else {}
+    files = {result_name(dealing.terms.training): model} if model is not None and sha256(model) == told.model else {}
     for name, content in (files | {statement_name(signed): signed.as_file}).items():
         write_whole(kept.path / name, content)
         try:
@@ -29,9 +29,9 @@ def keep_result(dealing: Dealing, signed: Signed, model: bytes | None) -> Statem
 
 def take_results(dealing: Dealing) -> None:
     """Bring the home and the folder up to date with each other. Only an owner who has accepted has any results."""
-    places = dealing.received.path, dealing.kept.path
+    places, name = (dealing.received.path, dealing.kept.path), result_name(dealing.terms.training)
     paths = [path for place in places for path in sorted(place.glob("statement-*.json")) if path.is_file()]
-    models = [read_bytes(place / MODEL) for place in places if paths and (place / MODEL).is_file()]
+    models = [read_bytes(place / name) for place in places if paths and (place / name).is_file()]
     for path in paths:
         try:
             signed, told = read_signed(path, SignedStatement)

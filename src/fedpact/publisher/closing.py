@@ -33,7 +33,9 @@ def _close_ledger(folder: Path, *, has_scenario: bool) -> None:
         assert history.terms
         recorder = Recorder(folder, history.terms.contract, history.rounds, None, history.close)
         recorder.close(None)
-    if not history.close:
+    if not history.close and history.terms.contract.training.study:
+        warn("No result was saved, as that needs `scenario=`. Its sums stay in the ledger.")
+    elif not history.close:
         warn("No model was saved, as that needs `scenario=`. Its weights stay in the ledger.")
 
 

@@ -50,6 +50,8 @@ class EarlierRun:
         if not Ledger(folder).path.is_file():
             raise SettingError(f"{_KEY} is {folder}, which holds no run. Name the folder that has its ledger.")
         history, path = Ledger(folder).read(), folder / MODEL
+        if history.terms and history.terms.contract.training.study:
+            raise SettingError(f"{_KEY} is {folder}, which holds a study and no model. Name another run.")
         if history.fault or not (history.terms and history.close and path.is_file()):
             raise SettingError(f"{_KEY} is {folder}, which has no finished run with its model. Finish that first.")
         if (digest := sha256(path.read_bytes())) != history.close.model_sha256:

@@ -12,7 +12,7 @@ from fedpact.identity.signatures import Signed, sha256
 from fedpact.money import decimals_of, to_major
 from fedpact.offers import folders
 from fedpact.offers.awards import award_problems, hashed_file
-from fedpact.offers.folders import MODEL, OwnerFolder
+from fedpact.offers.folders import OwnerFolder, result_name
 from fedpact.offers.pins import CODE
 from fedpact.offers.records import AwardNotice, SignedStatement
 from fedpact.offers.statements import gets_model
@@ -117,11 +117,12 @@ def _statement_problems(folder: OwnerFolder, award: AwardNotice, told: SignedSta
         any(flag.is_conclusive for flag in statement.flags) and terms.audit_policy == "withhold"
     ):
         yield "Pay is withheld, which the offer allows only for a flag."
-    found = sha256(read_bytes(model)) if (model := folder.path / MODEL).is_file() else None
+    name, what = result_name(terms.training), "result" if terms.training.study else "model"
+    found = sha256(read_bytes(file)) if (file := folder.path / name).is_file() else None
     if gets_model(terms, statement, told.asked) and (found is None or found != told.model):
-        yield f"The contract gives you the model, but {MODEL} is missing or is not the one in the statement."
+        yield f"The contract gives you the {what}, but {name} is missing or is not the one in the statement."
     elif found not in (None, told.model):
-        yield f"{MODEL} is not named in the statement. Do not load it."
+        yield f"{name} is not named in the statement. Do not load it."
 
 
 def _round_notes(kept: OwnerFolder, told: SignedStatement, home: Home) -> Iterator[str]:
