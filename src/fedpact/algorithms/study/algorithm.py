@@ -6,9 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from fedpact.algorithms.study.curves.part import Curves
 from fedpact.algorithms.study.part import Part, StudySetting, Total
 from fedpact.algorithms.study.regression.part import Regression
 from fedpact.algorithms.study.statistic import STRICTEST, StudyStatistic
+from fedpact.algorithms.study.summary.part import Summary
 from fedpact.contract import Quota, StudyTerms, TrainingSettings
 from fedpact.data.dataset import Examples, joined
 from fedpact.data.splitting import PUBLISHER
@@ -21,7 +23,7 @@ from fedpact.studies.results import StudyResult
 from fedpact.studies.variables import Variables
 
 _FEWEST_ROWS_COUNTED, _ALL_ROWS_COUNTED = 10, 100_000
-PARTS: dict[str, type[Part]] = {"regression": Regression}
+PARTS: dict[str, type[Part]] = {"regression": Regression, "summary": Summary, "curves": Curves}
 
 
 def rounds_needed(terms: StudyTerms) -> int:

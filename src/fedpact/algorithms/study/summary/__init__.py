@@ -1,0 +1,1 @@
+"""A table of counts, means, deviations, quartiles, shares and histograms, overall and by group."""
