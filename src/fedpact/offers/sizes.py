@@ -55,7 +55,7 @@ def metadata_problems(metadata: ModelMetadata, offered: Encoder, where: str) -> 
         yield f"{where} takes other columns or classes than the offer named."
     builtin, kinds = metadata.builtin, BOOSTED_KINDS if metadata.is_ensemble else MODELS
     fits = {
-        "metric": metadata.metric in metadata.encoder.target.metrics,
+        "metric": metadata.metric in metadata.encoder.target.metrics or not metadata.encoder.has_label,
         "builtin": builtin is None or (builtin.kind in kinds and min(builtin.hidden, *builtin.channels) > 0),
         "scaling": metadata.scaling is None or len(metadata.scaling.offsets) == metadata.encoder.outputs,
         "power": metadata.power is None or (not metadata.encoder.target.names and metadata.encoder.label_centre > 0),
