@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fedpact.algorithms.study.own import own_study
 from fedpact.errors import InputError
 from fedpact.events import warn
 from fedpact.files import write_whole
@@ -25,6 +26,8 @@ from fedpact.report.html import render
 from fedpact.report.model_card import owners_card
 from fedpact.report.offer import OwnersCommands, offer_page
 from fedpact.report.owner import contract_document, membership_document
+from fedpact.report.study_files import study_files
+from fedpact.studies.results import StudyResult
 from fedpact.tables import read_bytes
 
 CONTRACT_PAGE = "contract.html"
@@ -131,7 +134,7 @@ def _finished(own: Engagement, dealing: Dealing) -> Membership:
         return result
     result = result.model_copy(update={"model": _as_stated(dealing.received, told).model or model})
     if dealing.terms.training.study:
-        return result.model_copy(update={"study": study_in(model)})
+        return result.model_copy(update={"study": study_in(model), "own_study": _own_study(own, dealing)})
     if (estimates := estimates_in(model)) is not None:
         return result.model_copy(update={"estimates": estimates})
     from fedpact.owner.lead import lead_over_own, on_own_rows
@@ -147,6 +150,16 @@ def _finished(own: Engagement, dealing: Dealing) -> Membership:
     return result
 
 
+def _own_study(own: Engagement, dealing: Dealing) -> StudyResult | None:
+    """It goes into the owner's page and result, and nowhere else."""
+    if not (terms := own.training.study) or not terms.describe:
+        return None
+    return own_study(terms, own.metadata, dealing.read_rows(own.metadata.encoder).examples)
+
+
 def _with_page(kept: OwnerFolder, received: OwnerFolder, result: Membership) -> Membership:
     page = hand_out(received.path / REPORT, render(membership_document(result, kept)).encode())
+    if result.study and (terms := kept.terms.training.study):
+        for name, content in study_files(result.study, terms).items():
+            hand_out(received.path / name, content)
     return result.model_copy(update={"report": page})

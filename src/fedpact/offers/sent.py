@@ -10,6 +10,16 @@ from fedpact.offers.records import OfferTerms
 def sent_words(terms: OfferTerms) -> Iterator[str]:
     """First what comes with the offer, and then what comes once an owner has accepted."""
     training = terms.training
+    if training.study:
+        yield (
+            "With the offer: the study's columns, with their ranges and categories. Those that the publisher has not "
+            "stated come from its own rows."
+        )
+        yield (
+            "In each round: the estimates so far, and the ranges and scales for the next sums. They are made from the "
+            "owners' answers, and from the publisher's own rows if it has any. No noise covers those rows."
+        )
+        return
     if training.secure and training.secure.private_statistics:
         yield "With the offer: the columns, with the ranges and categories that the publisher has stated."
         yield "In each round: the model so far, which is made from the owners' noised answers alone."

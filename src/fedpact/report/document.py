@@ -19,11 +19,13 @@ class ReportTable:
     text_columns: int = 1
     total: Sequence[str] = ()
     """A last row, which is never left out."""
+    is_result: bool = False
+    """Whether it is what the reader came for. A page then never folds it, and breaks none of its numbers."""
 
     @property
     def shown(self) -> Sequence[Sequence[str]]:
-        """The rows that a renderer prints: at most `MOST_ROWS`."""
-        return self.rows[:MOST_ROWS]
+        """The rows that a renderer prints: at most `MOST_ROWS`, unless it `is_result`."""
+        return self.rows if self.is_result else self.rows[:MOST_ROWS]
 
     @property
     def remark(self) -> str:
@@ -34,11 +36,14 @@ class ReportTable:
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure that is drawn only when a renderer calls `draw` with its axes. `height` is in inches."""
+    """A figure that is drawn only when a renderer calls `draw` with its axes. Its size is in inches."""
 
     caption: str
     draw: Callable[["Axes"], None]
     height: float = 3.0
+    width: float = 5.2
+    name: str = ""
+    """Of its file, if it is also saved by itself."""
 
 
 @dataclass(frozen=True)

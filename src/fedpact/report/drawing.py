@@ -4,15 +4,16 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from typing import NamedTuple
 
-from fedpact.report.charts import GREY, short
+from fedpact.report.charts import BLUE, GREY, short
 
 Written = Callable[[float], str]
 Series = Mapping[str, Sequence[float]]
 """By colour. The last is drawn on top, and the others are dashed or hollow."""
 
 _WIDTH, _HEIGHT, _TOP, _RIGHT = 240, 165, 24, 228
-_INK, _FAINT = "#1d2733", "#e3e7eb"
+_INK, _FAINT, _PALE = "#1d2733", "#e3e7eb", "#b3d5e8"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class _Axis:
         power = 10.0 ** math.floor(math.log10(least))
         step = next(power * size for size in (1, 2, 2.5, 5, 10, 20) if power * size >= least)
         return [n * step for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
+
+
+def round_ticks(low: float, high: float, most: int) -> list[float]:
+    """Evenly spaced round values from `low` to `high`, with at most `most` steps."""
+    return _Axis(low, high, 0, 1).ticks(most)
 
 
 def _text(x: float, y: float, words: str, anchor: str = "middle", more: str = "") -> str:
@@ -118,3 +124,40 @@ def against_diagonal(
         parts.append(_line([(x(predicted), y(low)), (x(predicted), y(high))], colour))
         parts.append(_dot(x(predicted), y(observed), colour))
     return _svg(title, parts, 310, 252)
+
+
+class Bar(NamedTuple):
+    """A share with its interval, and the value at which its bin starts."""
+
+    share: float
+    low: float | None
+    high: float | None
+    start: str
+    hollow: bool
+
+
+def histogram(title: str, bars: Sequence[Bar], top: float) -> str:
+    """Bars of one width, up to the share `top`. As many of their edges are named as there is room for."""
+    x, y = _Axis(0, len(bars), 40, _RIGHT), _Axis(0, top or 1, _HEIGHT - 24, _TOP)
+    parts = _levels(x, y, lambda share: f"{100 * share:.3g}%")
+    step = math.ceil((10 + 6.5 * max(len(bar.start) for bar in bars)) * len(bars) / (x.end - x.start))
+    for place, bar in enumerate(bars):
+        left, right, level = x(place), x(place + 1), y(max(0, bar.share))
+        fill = "#fff" if bar.hollow else _PALE
+        parts.append(f'<path d="M{left},{y.start}V{level}H{right}V{y.start}z" fill="{fill}" stroke="{BLUE}"/>')
+        if bar.low is not None and bar.high is not None:
+            parts.append(_line([(x(place + 0.5), y(max(0, end))) for end in (bar.low, bar.high)], _INK))
+        if bar.start and place % step == 0 and left + 3.3 * len(bar.start) < _WIDTH:
+            parts += [_line([(left, y.start), (left, y.start + 4)], GREY), _text(left, y.start + 15, bar.start)]
+    return _svg(title, parts)
+
+
+def sheet(pictures: Sequence[str], across: int = 3) -> str:
+    """Several pictures of the usual size as one."""
+    size = f'width="{_WIDTH}" height="{_HEIGHT}"'
+    parts = [
+        picture.replace("<svg", f'<svg x="{place % across * _WIDTH}" y="{place // across * _HEIGHT}" {size}', 1)
+        for place, picture in enumerate(pictures)
+    ]
+    box = f"0 0 {min(across, len(parts)) * _WIDTH} {math.ceil(len(parts) / across) * _HEIGHT}"
+    return f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{box}">{"".join(parts)}</svg>'

@@ -26,7 +26,7 @@ def render_chart(chart: Chart, kind: str = "svg") -> bytes:
 
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
-        figure = Figure(figsize=(5.2, chart.height), layout="constrained")
+        figure = Figure(figsize=(chart.width, chart.height), layout="constrained")
         chart.draw(figure.add_subplot())
         image = io.BytesIO()
         undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}

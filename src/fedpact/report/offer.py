@@ -14,9 +14,12 @@ from fedpact.offers.soundness import NO_PROTECTION
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import Shares
 from fedpact.report.document import Block, Command, Document, ReportSection, ReportTable
+from fedpact.report.exact import MISSING_OWNER, exact_words
 from fedpact.report.formatting import amount, epsilon, listing, money
 from fedpact.report.html import render
+from fedpact.report.study_terms import asked_sections
 
+UNPROTECTED = "What exact sums do not protect"
 _RELEASES = {
     "sums": "sum of the model's errors on your rows, by group",
     "histograms": "count of your rows in each range of each column",
@@ -24,6 +27,9 @@ _RELEASES = {
     "means": "sum for your columns' centres",
     "spreads": "sum for your columns' scales",
     "levels": "sum of how far your labels lie from the model's numbers",
+    "summary": "count of your rows in the described columns' bins and categories, with sums of their powers",
+    "curves": "count of events and of ends of follow-up in each piece of time",
+    "regression": "sum over your rows for the regression: at first counts by range, and then its errors and weights",
     "score": "count for the model's score",
 }
 _PRICES = {
@@ -71,23 +77,30 @@ def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str, 
     fixed = invitation.agreed
     pay = f"and offers {money(fixed.price, terms.currency)} for {row_count(fixed.samples)}" if fixed else "for pay"
     work = "train a model" if _trains_a_model(terms) else f"compute a joint result by “{terms.training.algorithm}”"
+    work, step = ("with a study", "the study") if terms.training.study else (work, "training")
     answer = [
         f"{terms.publisher} asks {invitation.name} to help {work}, {pay}. Your rows stay on your machine.",
         purpose_words(terms),
-        f"A {'yes' if fixed else 'bid'} does not bind you to train. You see your contract first, and training starts "
-        "only when you accept it.",
+        *["It asks for exact sums, with no noise and no guarantee of privacy."] * terms.training.is_exact,
+        f"A {'yes' if fixed else 'bid'} does not bind you to {_verb(terms)}. You see your contract first, and "
+        f"{step} starts only when you accept it.",
         *([f"Bids close at the end of {terms.closes}, in UTC."] if terms.closes else []),
     ]
     proof = [
         f"The publisher has signed this offer. Its fingerprint is {fingerprint}. Confirm that with it by telephone.",
         "If you say yes, your contract must have just these terms. Your machine refuses any other."
         if fixed
-        else "It has fixed its estimates of all owners' costs, the model's worth to it, and the rule that turns bids "
-        f"and appraisals into prices. This hash commits it to them, and an auditor can check them: {terms.commitment}",
+        else f"It has fixed its estimates of all owners' costs, the {_product(terms).split()[-1]}'s worth to it, "
+        "and the rule that turns bids and appraisals into prices. This hash commits it to them, and an auditor can "
+        f"check them: {terms.commitment}",
     ]
     sections = [
+        *asked_sections(terms.training.study),
         ReportSection("Which data", list(_data(terms, invitation))),
-        ReportSection("How your data is protected", list(_protection(terms, invitation))),
+        ReportSection(
+            UNPROTECTED if terms.training.is_exact else "How your data is protected",
+            list(_protection(terms, invitation)),
+        ),
         ReportSection("What owners are sent", list(sent_words(terms))),
         ReportSection("What leaves your machine, and who sees it", list(_disclosures(terms, invitation))),
         ReportSection("What runs on your machine", code_words(terms)),
@@ -119,8 +132,15 @@ def _steps(terms: OfferTerms, invitation: Invitation, commands: OwnersCommands) 
         words.append(f"The costs here are only examples. Put in your own, in {terms.currency}, for {parts}.")
     if invitation.rows is None:
         options.append(commands.rows)
-        words.append("Put in about how many rows you have. That number becomes public, so never give the exact one.")
-    if is_appraised and not terms.tiers:
+        words.append(
+            "Put in just how many rows you have. That number becomes public."
+            if terms.training.is_exact
+            else "Put in about how many rows you have. That number becomes public, so never give the exact one."
+        )
+    if terms.training.is_exact:
+        options.append(commands.no_noise)
+        words.append(f"With {commands.no_noise} you agree to exact sums.")
+    elif is_appraised and not terms.tiers:
         options.append(commands.no_noise)
         words.append(f"With {commands.no_noise} you agree that training adds no noise.")
     if is_appraised and terms.pins.pretrained:
@@ -139,8 +159,10 @@ def _steps(terms: OfferTerms, invitation: Invitation, commands: OwnersCommands) 
     yield Command(commands.decline)
     is_bare = not terms.tiers or min(map(terms.epsilon, terms.tiers)) > NO_PROTECTION
     yield (
-        "3. Copy what the publisher then sends into this folder. This shows your contract, and trains once you accept."
-        + f" With {commands.no_noise} you agree to train with no guarantee of privacy." * is_bare
+        "3. Copy what the publisher then sends into this folder. This shows your contract, and "
+        f"{'starts' if terms.training.study else 'trains'} once you accept."
+        + f" With {commands.no_noise} you agree to {_verb(terms)} with no guarantee of privacy."
+        * is_bare
     )
     yield Command(commands.join + f" {commands.no_noise}" * is_bare)
     yield "4. At the end, check your statement."
@@ -156,7 +178,7 @@ def _data(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     else:
         yield f"Your file is an .npz of arrays, in which each example has the shape {encoder.shape}."
     rows = [[entry.name, _contents(entry)] for entry in dictionary.entries]
-    if (target := encoder.target).names:
+    if (target := encoder.target).names and not terms.training.study:
         rows.append([dictionary.label_column, f"{target.wording} {listing(target.names, 30)}"])
     yield ReportTable(["Column", "What it holds"], rows, 2)
     size = (
@@ -165,7 +187,7 @@ def _data(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
         else ""
     )
     role = "What the model predicts" if _trains_a_model(terms) else "The label"
-    yield f"{role} is “{dictionary.label_column}”.{size}"
+    yield size.strip() if terms.training.study else f"{role} is “{dictionary.label_column}”.{size}"
 
 
 def _contents(entry: DictionaryEntry) -> str:
@@ -177,6 +199,9 @@ def _contents(entry: DictionaryEntry) -> str:
 
 
 def _protection(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
+    if terms.training.is_exact:
+        yield from exact_words(terms.training)
+        return
     names = dict.fromkeys(tier for _, tier in invitation.on_offer)
     tiers = {name: terms.tiers[name] for name in names if name}
     if not tiers:
@@ -213,7 +238,7 @@ def _protection(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
 
 def sharing_words(secure: SecureTerms | None) -> str:
     """What must follow an owner's ε under secure aggregation, with a space before it."""
-    if secure is None:
+    if secure is None or secure.exact_tier:
         return ""
     peers = "one of the peers that you confirm helps"
     if secure.colluders != 1:
@@ -256,7 +281,9 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
             ]
         )
     seen = "The publisher"
-    if secure:
+    if training.is_exact:
+        seen = "The publisher sees only the sum over all owners"
+    elif secure:
         seen = (
             "The publisher sees only the sum over owners. It sees your answer by itself, with all of your noise, in "
             f"{len(secure.open_rounds):,} open rounds, or if it asks you alone"
@@ -279,7 +306,7 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
             "have. It also adds up those errors times each column, for the slopes, and may count your rows. "
             "It sends only these totals."
         )
-    if secure:
+    if secure and not training.is_exact:
         yield (
             "Owners share the noise. Your machine counts only on the peers whose fingerprints you have confirmed, and "
             f"adds the others' noise itself. Your ε holds unless more than {secure.colluders:,} of those you confirm "
@@ -297,6 +324,10 @@ def _release_words(quota: Quota, terms: OfferTerms) -> str:
 
 def _trains_a_model(terms: OfferTerms) -> bool:
     return trains_a_model(terms.training.algorithm)
+
+
+def _verb(terms: OfferTerms) -> str:
+    return "take part" if terms.training.study else "train"
 
 
 def _product(terms: OfferTerms) -> str:
@@ -362,6 +393,8 @@ def pay_parts(terms: OfferTerms, pay: Pay) -> Iterator[Block]:
 def withholding_words(terms: OfferTerms, invitation: Invitation) -> Iterator[str]:
     """All that can make the pay less than the price."""
     yield "You are paid for the share of the rounds asked that you give. A late or unusable answer is a missed round."
+    if terms.training.is_exact:
+        yield MISSING_OWNER
     if terms.answer_within_seconds:
         yield (
             "An answer is late if it has not arrived when the publisher stops waiting. It waits at least "
@@ -412,7 +445,7 @@ def reward_words(terms: OfferTerms) -> Iterator[str]:
     yield due_words(terms) + " Agree on one before you accept." * (terms.pay_within_days is None)
     if not terms.shares_model:
         final = f"The final {_product(terms).split()[-1]} is not sent to you."
-        if terms.training.secure and terms.training.secure.private_statistics:
+        if _trains_a_model(terms) and terms.training.secure and terms.training.secure.private_statistics:
             final = "You get no file of the final model, though your machine is sent it to score, if you give a round."
         yield (
             f"{final} While you take part you are sent what each "
@@ -421,6 +454,8 @@ def reward_words(terms: OfferTerms) -> Iterator[str]:
         )
         return
     compared = " Your page compares it with a model of your rows alone." * _trains_a_model(terms)
+    if terms.training.study and terms.training.study.describe:
+        compared = " Your page has your own exact table beside the joint one. That stays on your machine."
     rounds = "three quarters of the rounds asked" if terms.rules > 1 else "a round"
     flagged = "no audit proves a fault" if terms.rules > 1 else "are not flagged"
     yield f"You get the {_product(terms)} if you give {rounds} and {flagged}.{compared}"

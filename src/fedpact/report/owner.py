@@ -20,9 +20,11 @@ from fedpact.owner.engagement import Engagement
 from fedpact.owner.findings import FileCheck
 from fedpact.owner.membership import Membership
 from fedpact.report.document import Block, Command, Document, ReportSection, ReportTable
+from fedpact.report.exact import NO_GUARANTEE, exact_peers_section, exact_words
 from fedpact.report.explanation import own_rows_sections
 from fedpact.report.formatting import amount, epsilon, listing, measure, money, percent
 from fedpact.report.offer import (
+    UNPROTECTED,
     OwnersCommands,
     ceiling_words,
     code_words,
@@ -35,6 +37,9 @@ from fedpact.report.offer import (
     sharing_words,
     withholding_words,
 )
+from fedpact.report.study import study_answer, study_sections
+from fedpact.report.study_files import PREFIX
+from fedpact.report.study_terms import asked_sections
 from fedpact.report.verdict import with_interval
 
 _HEADINGS = {"error": "Must be mended", "doubt": "Mend, or overrule with `anyway=True`", "note": "Good to know"}
@@ -51,9 +56,8 @@ def check_document(check: FileCheck, dealing: Dealing) -> Document:
         answer.append(f"Your privacy account has room for {_tier_words(check.tiers)}.")
     groups = {title: [f.message for f in check.findings if f.severity == level] for level, title in _HEADINGS.items()}
     sections = [ReportSection(*group) for group in groups.items() if group[1]]
-    return Document(
-        "", [*answer, "Nothing was sent."], [*sections, ReportSection("The offer", list(_gist(check, dealing)))]
-    )
+    sections += [*asked_sections(dealing.terms.training.study), ReportSection("The offer", list(_gist(check, dealing)))]
+    return Document("", [*answer, "Nothing was sent."], sections)
 
 
 def _setting_words(settings: dict[str, str]) -> str:
@@ -63,14 +67,18 @@ def _setting_words(settings: dict[str, str]) -> str:
 def _gist(check: FileCheck, dealing: Dealing) -> Iterator[str]:
     terms = dealing.terms
     if not terms.tiers:
-        yield "No noise is added in training."
+        yield NO_GUARANTEE if terms.training.is_exact else "No noise is added in training."
     if dealing.appraisal:
         yield f"A bid spends ε = {epsilon(terms.appraisal_epsilon)} on an appraisal, even if you get no contract."
     if terms.delta:
         yield f"Each ε is at δ = {terms.delta:g}. {protection_words(terms, dealing.person_column)}"
     yield from (pin.words for pin in terms.pins.listed)
     if check.rows and not (dealing.kept.invitation.rows or dealing.kept.bid()):
-        yield f"Bid with `rows=` {rough(check.rows)}. That number becomes public, so never give the exact one."
+        yield (
+            f"Bid with `rows=` {check.rows}. That number becomes public."
+            if terms.training.is_exact
+            else f"Bid with `rows=` {rough(check.rows)}. That number becomes public, so never give the exact one."
+        )
     yield f"The publisher's fingerprint, for you to confirm: {dealing.kept.publisher_fingerprint}"
 
 
@@ -105,7 +113,7 @@ def price_table(terms: OfferTerms, lines: Sequence[PriceLine], bid: SignedBid, t
             [
                 f"{number}" + " (yours)" * (line == taken),
                 line.tier or "no noise",
-                epsilon(terms.epsilon(line.tier) if line.tier else None),
+                epsilon(terms.tier_epsilon(line.tier)),
                 f"{line.samples:,}",
                 amount(line.price, terms.currency),
                 left,
@@ -141,6 +149,8 @@ def contract_document(own: Engagement, commands: OwnersCommands | None = None) -
         answer.insert(1, f"After the costs that you bid, that leaves {money(left, terms.currency)}.")
     parts = pay_parts(terms, contract.pay) if folder.invitation.pay else ()
     sections = [
+        *asked_sections(terms.training.study),
+        *([ReportSection(UNPROTECTED, list(exact_words(own.training)))] if own.training.is_exact else []),
         *_list_section(folder, own.award.opened(AwardNotice)),
         ReportSection("What runs on your machine", code_words(terms)),
         ReportSection("The terms", [*parts, *withholding_words(terms, folder.invitation), *reward_words(terms)]),
@@ -184,6 +194,8 @@ def _guarantee(own: Engagement, terms: OfferTerms, consent: str) -> Iterator[str
 
 def peers_section(peers: Peers, commands: OwnersCommands | None = None) -> ReportSection:
     """Who is confirmed, and what the others cost."""
+    if peers.noise_share == 0:
+        return exact_peers_section(peers, commands.confirm_peer if commands else None)
     tables = [
         ReportTable([heading, "Fingerprint"], rows, 2)
         for heading, confirmed in (("Confirmed", True), ("Not confirmed", False))
@@ -208,12 +220,13 @@ def peers_section(peers: Peers, commands: OwnersCommands | None = None) -> Repor
 
 
 def membership_document(result: Membership, folder: OwnerFolder) -> Document:
-    """The owner's pay, its ε, and whether the joint model beats its own."""
+    """The owner's pay, its ε, and a study's results or whether the joint model beats its own."""
     told, award, terms = result.statement, folder.award(), folder.terms
     title = f"Result for {told.name}, from {terms.publisher}"
     if award and not told.samples:
         spent = f"Your appraisal spent ε = {epsilon(result.epsilon)}." if result.epsilon else "You spent no privacy."
-        answer = [f"{terms.publisher} gives you no contract, so you train nothing and are paid nothing."]
+        work = "take no part" if terms.training.study else "train nothing"
+        answer = [f"{terms.publisher} gives you no contract, so you {work} and are paid nothing."]
         stated, in_figures = f"Of {told.name}, the award says: “{' '.join(told.why)}”", list(_why_out(folder, award[1]))
         answer += [*(in_figures or [stated]), *_dates(folder), spent]
         reason = ReportSection("The publisher's award", [*[stated] * bool(in_figures), _signed_words(folder, "award")])
@@ -248,7 +261,11 @@ def membership_document(result: Membership, folder: OwnerFolder) -> Document:
     sections += own_rows_sections(result.performance)
     if award:
         sections += [replace(section, in_terminal=False, folded=True) for section in _list_section(folder, award[1])]
-    if result.estimates:
+    if result.study and (asked := terms.training.study):
+        files = f"The files here that begin “{PREFIX}” have the joint tables and figures."
+        answer = [*study_answer(result.study, asked), *answer, *[NO_GUARANTEE] * terms.training.is_exact, files]
+        sections = [*study_sections(result.study, asked, result.own_study), *sections]
+    elif result.estimates:
         rows = [[name, f"{value:,.6g}"] for name, value in result.estimates.items()]
         sections.insert(0, ReportSection("The joint result", [ReportTable(["Estimate", "Value"], rows)]))
     elif result.model and result.metric:

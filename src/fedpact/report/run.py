@@ -7,12 +7,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fedpact.data.persons import protected
+from fedpact.files import write_whole
 from fedpact.ledger.records import Flag
+from fedpact.names import visible
 from fedpact.publisher.explained import explained_run
 from fedpact.publisher.results import Run
 from fedpact.publisher.run_folder import MODEL, REPORT
 from fedpact.publisher.summary import NO_GUARANTEE
-from fedpact.report import charts
+from fedpact.report import charts, exact
 from fedpact.report.document import MOST_ROWS, Block, Chart, Document, Folded, ReportSection, ReportTable
 from fedpact.report.explanation import explanation_sections
 from fedpact.report.formatting import METRICS, amount, epsilon, listing, measure, money, number, percent, points, scored
@@ -21,6 +23,9 @@ from fedpact.report.model_card import write_model_card
 from fedpact.report.outcome import beside_the_plan, joint_score, outcome_chart
 from fedpact.report.plan import assumptions, plan_sections
 from fedpact.report.privacy import sharing_condition
+from fedpact.report.study import study_answer, study_sections
+from fedpact.report.study_files import METHODS, PREFIX, study_files
+from fedpact.report.study_methods import methods
 from fedpact.report.verdict import outcome_words, with_interval
 from fedpact.scenario import Scenario
 from fedpact.scenario.earlier_run import OTHER_MODELS
@@ -32,13 +37,20 @@ _MOST_NAMED = 5
 
 
 def write_report(scenario: Scenario, run: Run) -> None:
-    """Write the HTML report and the model card into the run's folder."""
+    """Write the HTML report into the run's folder, with the model card or a study's tables and figures."""
     save_page(run_document(scenario, run), run.folder / REPORT)
-    write_model_card(scenario, run)
+    if run.study and (terms := scenario.study_terms):
+        paragraph = methods(terms, scenario.training.person_column, run)
+        for name, content in (study_files(run.study, terms) | {METHODS: f"{visible(paragraph)}\n".encode()}).items():
+            write_whole(run.folder / name, content)
+    else:
+        write_model_card(scenario, run)
 
 
 def run_document(scenario: Scenario, run: Run) -> Document:
     """Whether it paid, whom to pay and what that bought. Then the rest of what happened, and last the plan."""
+    if run.study:
+        return _study_document(scenario, run)
     plan = run.plan
     answer = [*outcome_words(scenario, run), *_whom_to_pay(run), *_what_came_of_it(run), *_who_trained(scenario, run)]
     if run.lead is None and run.accuracy is not None:
@@ -51,22 +63,48 @@ def run_document(scenario: Scenario, run: Run) -> Document:
     first = [_payouts(run), *flag_sections(run.flags, run.withheld, plan.currency), *_what_was_bought(scenario, run)]
     learned = [_accuracy(run)] if run.scores and not scenario.training.columns else []
     explained = explained_run(run.folder)
-    planned = [
-        replace(
-            section, title=f"Planned: {section.title[0].lower()}{section.title[1:]}", in_terminal=False, folded=True
-        )
-        for section in plan_sections(scenario, plan, has_run=True)
-    ]
     sections = [
         *first,
         *learned,
         *explanation_sections(explained.explanation if explained else None),
         *_contributions(scenario, run),
         beside_the_plan(scenario, run),
-        *planned,
+        *_planned(scenario, run),
         assumptions(scenario, simulated=run.simulated),
     ]
     return Document("Federation report", answer, sections, notes, leading=len(first))
+
+
+def _study_document(scenario: Scenario, run: Run) -> Document:
+    """What it found comes first, and then its methods, its pay and its plan."""
+    study, terms = run.study, scenario.study_terms
+    assert study
+    assert terms
+    answer = [*study_answer(study, terms), *_who_trained(scenario, run)]
+    if NO_GUARANTEE in run.notes and not study.exact:
+        answer.append(NO_GUARANTEE)
+    elif run.simulated:
+        answer.append("This is a simulation: one machine held all rows, and played every owner.")
+    if study.exact:
+        answer.append(exact.NO_GUARANTEE)
+    paragraph = methods(terms, scenario.training.person_column, run)
+    files = f"It is also in {METHODS}. The other files that begin “{PREFIX}” have the tables and the figures."
+    sections = [
+        *study_sections(study, terms),
+        ReportSection("Methods, for a paper", [paragraph, files], in_terminal=False),
+        replace(_payouts(run), in_terminal=bool(run.paid or run.withheld)),
+        *flag_sections(run.flags, run.withheld, run.plan.currency),
+        *_planned(scenario, run),
+        assumptions(scenario, simulated=run.simulated),
+    ]
+    notes = [note for note in (*run.notes, *run.plan.notes) if note != NO_GUARANTEE]
+    return Document("Study report", [*answer, *_whom_to_pay(run)], sections, notes)
+
+
+def _planned(scenario: Scenario, run: Run) -> Iterator[ReportSection]:
+    for section in plan_sections(scenario, run.plan, has_run=True):
+        title = f"Planned: {section.title[0].lower()}{section.title[1:]}"
+        yield replace(section, title=title, in_terminal=False, folded=True)
 
 
 def _whom_to_pay(run: Run) -> Iterator[str]:
@@ -154,7 +192,9 @@ def _who_trained(scenario: Scenario, run: Run) -> Iterator[str]:
         "missed some rounds": [owner.name for owner in trained if owner.missed_rounds],
     }
     remarks = "".join(f"; {listing(names, 4)} {event}" for event, names in events.items() if names)
-    yield f"{count} trained on {sum(owner.samples for owner in trained):,} samples{remarks}."
+    samples = sum(owner.samples for owner in trained)
+    work = f"took part, with contracts for {samples:,} rows" if run.study else f"trained on {samples:,} samples"
+    yield f"{count} {work}{remarks}."
     spent = Counter(
         epsilon(value) for value in sorted(filter(None, (o.epsilon for o in run.owners if o.samples)), reverse=True)
     )
@@ -242,7 +282,7 @@ def flag_sections(flags: Sequence[Flag], withheld: float, currency: str) -> Iter
 
 def _payouts(run: Run) -> ReportSection:
     currency = run.plan.currency
-    spent = ["ε spent", "ε if replaced"] if run.plan.privacy else []
+    spent = ["ε spent", "ε if replaced"] if run.plan.privacy and not (run.study and run.study.exact) else []
     keys = (
         {"Data": "data_pay", "Pool": "pool_pay", "Base": "base_pay"}
         if run.plan.privacy and run.plan.privacy.clients
