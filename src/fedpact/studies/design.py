@@ -48,6 +48,14 @@ class _Coding:
         levels = [*self.levels, *[_GAP] * self.marks_gaps]
         return [f"{text}[{prefix}{name}]" for at, name in enumerate(levels) if not contrasts or at != self.reference]
 
+    def labels(self, contrasts: bool) -> list[str]:
+        """`names` for a reader, with the category that each is compared with."""
+        if not self.levels:
+            return [self.factor.text] + [f"{self.factor.column}: {_GAP}"] * self.marks_gaps
+        start, end = f"{self.factor.column}: ", f" vs {self.levels[self.reference]}" * contrasts
+        levels = [*self.levels, *[_GAP] * self.marks_gaps]
+        return [f"{start}{name}{end}" for at, name in enumerate(levels) if not contrasts or at != self.reference]
+
     def columns(self, rows: Values, contrasts: bool) -> Floats:
         """A row that cannot be used has NaN."""
         found = rows[self.variable.name]
@@ -110,10 +118,12 @@ class Design:
                 f"study.formula has {count + len(self.sites):,} coefficients, and the limit is {MOST_COEFFICIENTS}. "
                 "Leave out terms with many categories."
             )
-        self.names = [INTERCEPT] * self.has_intercept
+        self.names, self.labels = [INTERCEPT] * self.has_intercept, [INTERCEPT] * self.has_intercept
         for block in self._blocks:
             self.names += map(":".join, product(*(coding.names(contrasts) for coding, contrasts in block)))
+            self.labels += map(" × ".join, product(*(coding.labels(contrasts) for coding, contrasts in block)))
         self.names += [f"site[T.{name}]" for name in self.sites[1:]]
+        self.labels += [f"site: {name} vs {self.sites[0]}" for name in self.sites[1:]]
 
     def _coded(self, variables: Variables, marks_gaps: bool) -> list[list[tuple[_Coding, bool]]]:
         """A factor leaves out its reference where the term without that factor is in the model already."""

@@ -107,7 +107,8 @@ class Study(Algorithm):
 
     def result(self, rounds: Sequence[Round], baseline: Baseline) -> AlgorithmResult:
         fields = {key: value for part in self._parts.values() for key, value in part.result().items()}
-        return AlgorithmResult(study=StudyResult(**fields, exact=not any(owner.noise for owner in self.owners)))
+        exact = not any(owner.noise for owner in self.owners)
+        return AlgorithmResult(study=StudyResult(**fields, public_rows=len(self._public), exact=exact))
 
 
 def _terms_of(settings: TrainingSettings) -> StudyTerms:

@@ -10,21 +10,18 @@ from fedpact.contract.study import Family
 from fedpact.studies.design import DesignRows
 
 _LARGEST_LOG = 40.0
-_HAZARD_REACH = (0.6, 3.0)  # a row's residual is bounded by this share of its cumulative hazard, up to the second
 
 
 @dataclass(frozen=True)
 class Working:
-    """A row's score is Σ residual · z, and its information Σ curvature · zzᵀ, over its pieces.
-
-    `reach` and `most_curvature` stand for the sums of those two over all outcomes that the row might have had. They
-    depend on its inputs alone, so a weight that is made from them does not bias the estimate.
-    """
+    """A row's score is Σ residual · z, and its information Σ curvature · zzᵀ, over its pieces."""
 
     residuals: Floats
     curvatures: Floats
     reach: Floats
-    most_curvature: Floats
+    """The largest residual that the row might have had, or 0 where there is none. It depends on its inputs alone."""
+    usual_curvature: Floats
+    """Likewise from its inputs alone."""
 
 
 def exposures(time: Floats, cuts: Floats) -> Floats:
@@ -38,26 +35,21 @@ def events(rows: DesignRows, cuts: Floats) -> Floats:
     return (np.searchsorted(cuts, rows.time)[:, None] == np.arange(len(cuts) + 1)) * rows.outcome[:, None]
 
 
-def working(family: Family, rows: DesignRows, beta: Floats, cuts: Floats, far: float) -> Working:
-    """At `beta`, which for hazards begins with the log hazard of each piece.
-
-    Where residuals have no bound, `far` stands for one, as a Pearson residual.
-    """
+def working(family: Family, rows: DesignRows, beta: Floats, cuts: Floats) -> Working:
+    """At `beta`, which for hazards begins with the log hazard of each piece."""
     pieces = len(beta) - rows.inputs.shape[1]
     eta = row_products(rows.inputs, beta[None, pieces:]) + rows.offset[:, None]
-    outcome = rows.outcome[:, None]
+    outcome, none = rows.outcome[:, None], np.zeros(len(eta))
     if family == "gaussian":
-        ones = np.ones(len(eta))
-        return Working(outcome - eta, ones[:, None], far * ones, ones)
+        return Working(outcome - eta, np.ones_like(eta), none, none + 1)
     if family == "binomial":
         mean = expit(eta)
         curvature = mean * (1 - mean)
         return Working(outcome - mean, curvature, np.maximum(mean, 1 - mean)[:, 0], curvature[:, 0])
     if family == "poisson":
         mean = np.exp(np.minimum(eta, _LARGEST_LOG))
-        return Working(outcome - mean, mean, np.maximum(1, far * np.sqrt(mean[:, 0])), mean[:, 0])
+        return Working(outcome - mean, mean, none, mean[:, 0])
     hazard = np.exp(np.minimum(eta + beta[:pieces], _LARGEST_LOG))
     expected = hazard * exposures(rows.time, cuts)
-    whole = (hazard * exposures(np.array([far]), cuts)).sum(axis=1)
-    share, most = _HAZARD_REACH
-    return Working(events(rows, cuts) - expected, expected, np.clip(share * whole, 1, most), np.minimum(whole, most))
+    chance = -np.expm1(-row_products(hazard, exposures(cuts[-1:], cuts))[:, 0]) if len(cuts) else none
+    return Working(events(rows, cuts) - expected, expected, none, chance)

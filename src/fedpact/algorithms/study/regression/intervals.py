@@ -1,6 +1,7 @@
 """Standard errors and intervals: Var(β) = A⁻¹ (V + s² I) A⁻¹, where A and V are themselves noised."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -10,60 +11,63 @@ from fedpact.algorithms.study.regression.scores import Sums
 from fedpact.arrays import Floats
 from fedpact.studies.results import Coefficient
 
+DROWNED = "The noise is too great for so many terms. Leave some out, or buy more rows or ε."
 TOO_FEW = "Too few rows or events bear on it, or other terms nearly repeat it. Merge categories, or buy more rows or ε."
 NOT_IDENTIFIED = "No rows tell it apart from the other terms. Merge categories, or leave a term out."
 NOT_SETTLED = "Its estimate did not settle, as when a group has no events or only events. Merge categories."
+_LOUDEST = 0.7  # how far noise may spread the eigenvalues, over their mean
 _MOST_IN_WEAK = 0.1  # of a term's squared length, beyond what noise puts there
-_MOST_UNSETTLED, _MOST_UNSETTLED_EXACT = 3.0, 1e-6  # standard errors
+_MOST_UNSETTLED, _MOST_UNSETTLED_EXACT = 3.0, 1e-4  # standard errors
 _UNLIKE_THE_MODEL = 0.35  # how far a term's variance is expected to be from what the model and one dispersion give
 
 
-def dispersion(sums: Sums) -> tuple[float, float]:
-    """The trace of V over that of A, and its relative error."""
-    size = len(sums.score)
-    traces, noises = np.array([sums.length, np.trace(sums.spread)]), np.array([sums.noise.length, sums.noise.spread])
-    variances = np.square(noises * [1, np.sqrt(size)])
-    weights = 1 / variances if variances.all() else np.array([0.0, 1.0])
-    error = float(weights.sum() ** -0.5) if variances.all() else 0.0
-    trace = max(float(weights @ traces / weights.sum()), error, 1e-300)
-    return trace / max(float(np.trace(sums.information)), 1e-300), error / trace
+@dataclass(frozen=True)
+class Solution:
+    """Where Newton's method has ended."""
+
+    beta: Floats
+    moved: Floats
+    """The step from where the `sums` were taken."""
+    whitening: Floats
+    sums: Sums
+    share: float
+    """Of all rows, that the sums rest on."""
+    pulls: Floats
+    """What `lost_pull` gives."""
 
 
-def coefficients(
-    names: Sequence[str], beta: Floats, moved: Floats, whitening: Floats, sums: Sums, share: float, *, linear: bool
-) -> Iterator[Coefficient]:
-    """For the last of the estimates `beta`, which have the `names`.
-
-    `moved` is the step from where the `sums` were taken, and `share` that of all rows which they rest on.
-    """
-    information, (scale, scale_error) = Information.of(sums.information, sums.noise.information), dispersion(sums)
-    inverse, is_exact = information.power(-1), not information.noise
-    distance = float(np.linalg.norm(inverse @ sums.score))
-    strong = information.values[~information.weak]
-    by_chance = information.weak.sum() * (information.noise / np.median(strong)) ** 2 if len(strong) else 0.0
-    for place, name in enumerate(names, len(beta) - len(names)):
-        contrast = whitening[:, place]
-        influence = inverse @ contrast
-        in_weak = np.square(contrast @ information.vectors)[information.weak].sum() / (contrast @ contrast)
-        if in_weak > (1e-12 if is_exact else min(0.5, _MOST_IN_WEAK + by_chance)):
-            yield Coefficient(term=name, reason=NOT_IDENTIFIED if is_exact else TOO_FEW)
+def coefficients(names: Sequence[str], solution: Solution) -> Iterator[Coefficient]:
+    """For the last of the estimates, which have the `names`."""
+    sums, size = solution.sums, len(solution.beta)
+    information, (scale, scale_error) = Information.of(sums.information, sums.noise.information), _dispersion(sums)
+    inverse, weak = information.power(-1), information.vectors[:, information.weak]
+    # The last step is only as right as the information that it was taken with.
+    score_variance = sums.noise.score**2 + information.noise**2 * np.square(inverse @ sums.score).sum()
+    for place, name in enumerate(names, -len(names)):
+        contrast, estimate = solution.whitening[:, place], float(solution.beta[place])
+        if information.noise * np.sqrt(2 * size) > _LOUDEST * np.trace(sums.information) / size:
+            yield Coefficient(term=name, reason=DROWNED if information.noise else NOT_IDENTIFIED)
             continue
-        length, by_model = influence @ influence, scale * (influence @ contrast)
-        sampling, doubt = _sampling(
-            influence @ sums.spread @ influence, sums.noise.spread * length, by_model, scale_error
+        if np.square(contrast @ weak).sum() > _most_in_weak(information) * (contrast @ contrast):
+            yield Coefficient(term=name, reason=TOO_FEW if information.noise else NOT_IDENTIFIED)
+            continue
+        influence = inverse @ contrast
+        length, by_model = influence @ influence, influence @ contrast
+        measured = influence @ sums.spread @ influence, sums.noise.spread * length
+        sampling, doubt = np.array(_sampling(*measured, scale * by_model, scale_error)) / solution.share
+        # In a weak direction the information may be far less than it is taken for.
+        added = (
+            score_variance * (length + 4 * np.square(influence @ weak).sum()) + sampling * solution.pulls[place] ** 2
         )
-        sampling /= share
-        noise = length * (sums.noise.score**2 + (information.noise * distance) ** 2)
-        error = float(np.sqrt(sampling + noise))
-        limit = _MOST_UNSETTLED_EXACT if is_exact else np.inf if linear else _MOST_UNSETTLED
-        if not abs(moved[place]) <= limit * error + 1e-9 * is_exact * abs(beta[place]):
+        error = float(np.sqrt(sampling + added))
+        limit = _MOST_UNSETTLED * error if information.noise else _MOST_UNSETTLED_EXACT * error + 1e-9 * abs(estimate)
+        if not abs(solution.moved[place]) <= limit:
             yield Coefficient(term=name, reason=NOT_SETTLED)
             continue
         # The variance is an estimate, so the interval is Student's, with Satterthwaite's degrees of freedom.
-        by_information = information.noise * length / (influence @ contrast) * (sampling + 2 * noise)
-        unsure = (doubt / share) ** 2 + by_information**2
+        unsure = doubt**2 + (information.noise * length / by_model * (sampling + 2 * added)) ** 2
         freedom = 2 * error**4 / unsure if unsure else np.inf
-        half, estimate = float(stdtrit(freedom, 0.975)) * error, float(beta[place])
+        half = float(stdtrit(freedom, 0.975)) * error
         yield Coefficient(
             term=name,
             estimate=estimate,
@@ -71,13 +75,31 @@ def coefficients(
             low=estimate - half,
             high=estimate + half,
             p_value=float(2 * stdtr(freedom, -abs(estimate) / error)) if error else None,
-            noise_share=float(noise / error**2) if error else 0.0,
+            noise_share=float(added / error**2) if error else 0.0,
         )
+
+
+def _most_in_weak(information: Information) -> float:
+    strong = information.values[~information.weak]
+    if not information.noise or not len(strong):
+        return 1e-12
+    return min(0.5, _MOST_IN_WEAK + float(information.weak.sum() * (information.noise / np.median(strong)) ** 2))
+
+
+def _dispersion(sums: Sums) -> tuple[float, float]:
+    """The trace of V over that of A, and its relative error. Two blocks measure the first."""
+    trace, error = float(np.trace(sums.spread)), 0.0
+    if sums.noise.spread:
+        weights = 1 / np.array([sums.noise.length**2, sums.noise.spread**2 * len(sums.score)])
+        trace, error = float(weights @ [sums.length, trace] / weights.sum()), float(weights.sum() ** -0.5)
+    trace = max(trace, error, 1e-150)
+    return trace / max(float(np.trace(sums.information)), 1e-150), error / trace
 
 
 def _sampling(measured: float, noise: float, by_model: float, model_error: float) -> tuple[float, float]:
     """The sandwich variance, drawn towards the model's as far as it is noised, and the doubt that is left."""
+    if not noise:
+        return max(measured, 0.0), 0.0
     prior = by_model * np.hypot(_UNLIKE_THE_MODEL, model_error)
-    gain = prior**2 / (prior**2 + noise**2) if noise else 1.0
-    variance = by_model + gain * (measured - by_model)
-    return max(variance, by_model / 3 if noise else 0.0), float(np.sqrt(1 - gain) * prior)
+    gain = prior**2 / (prior**2 + noise**2)
+    return max(by_model + gain * (measured - by_model), by_model / 3), float(np.sqrt(1 - gain) * prior)

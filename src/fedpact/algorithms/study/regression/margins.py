@@ -107,7 +107,12 @@ class MarginQuery:
                 kept = np.maximum(counts, least)
             else:
                 clear = counts > min(2.5 * noise, counts[:-1].max() / 3)
-                kept = np.append(np.where(clear, counts, 0)[:-1].clip(1e-9), max(counts[-1], least))
+                kept = np.where(clear, counts, 0)[:-1].clip(1e-9)
+                # A tail that sinks below the noise is taken to go on halving.
+                for at in range(1, _BINS) if noise and variable != self.design.outcome.time else ():
+                    if not clear[at:].any():
+                        kept[at] = min(kept[at - 1] / 2, max(counts[at], 0) + noise / 2, 2.5 * noise)
+                kept = np.append(kept, max(counts[-1], least))
             found.append(kept / kept.sum())
         return found
 

@@ -1,8 +1,8 @@
 """The sums for one step of Newton's method: each person's score, its information, and its score's square.
 
-Clipping a score would bias the estimate, however many rows there are. So a person first gets a weight from its inputs
-alone, by which its score fits the clip whatever its outcome. The clips that follow hold in any case, and ε rests on
-them alone: each block has a length of at most 1, and is scaled by the root of its share.
+Clipping a score biases the estimate, however many rows there are. So where residuals have a bound, a person first gets
+a weight from its inputs alone, by which its score fits the clip whatever its outcome. Elsewhere the clip lies far out.
+ε rests on the clips alone: each block has a length of at most 1, and is scaled by the root of its share.
 """
 
 from dataclasses import dataclass
@@ -17,9 +17,10 @@ from fedpact.federation.statistic import Arrays, Query, UnfitError
 from fedpact.studies.design import DesignRows
 
 MOST_PIECES = 40
-_SIZES = 2.0 ** (np.arange(-2, 11) / 2)
-RESIDUAL_EDGES = np.concatenate([-_SIZES[::-1], _SIZES])
-"""Of the histogram of Pearson residuals, in a query's `unit`."""
+_MOST_CLIPPED = 3  # times its clip. Beyond that, Newton's steps would overshoot, so the score shrinks too.
+_SIZES = 2.0 ** (np.arange(-3, 9) / 2)
+LENGTH_EDGES = np.concatenate([-_SIZES[::-1], _SIZES])
+"""For the lengths of scores, signed by their residuals, in a query's `unit`."""
 
 
 class Blocks(NamedTuple):
@@ -30,7 +31,7 @@ class Blocks(NamedTuple):
     spread: float
     weight: float
     length: float
-    residuals: float
+    lengths: float
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class Sums:
     weight: float
     length: float
     """Of the scores' squared lengths."""
-    residuals: Floats
+    lengths: Floats
+    """Their histogram, over `LENGTH_EDGES`."""
     noise: Blocks
 
 
@@ -58,21 +60,19 @@ class ScoreQuery:
     """The times at which one piece of the baseline hazard gives way to the next."""
     score_clip: float
     information_clip: float
-    far: float
-    """The Pearson residual that weights allow for. For hazards, the longest time that they do."""
     unit: float
     shares: Blocks
 
     def arrays(self) -> Arrays:
         """As it is sent."""
-        limits = np.array([self.score_clip, self.information_clip, self.far, self.unit])
+        limits = np.array([self.score_clip, self.information_clip, self.unit])
         sent = {"beta": self.beta, "whitening": self.whitening, "cuts": self.cuts}
         return sent | {"scales": limits, "shares": np.array(self.shares)}
 
     @classmethod
     def checked(cls, query: Query, family: Family, width: int) -> "ScoreQuery":
         """For a design of that `width`. It raises `UnfitError` for anything that would void the bound."""
-        cuts, limits = query.array("cuts", None).astype(float), query.array("scales", 4).astype(float)
+        cuts, limits = query.array("cuts", None).astype(float), query.array("scales", 3).astype(float)
         shares = query.array("shares", len(Blocks._fields)).astype(float)
         if len(cuts) >= (MOST_PIECES if family == "hazards" else 1):
             raise UnfitError("it had too many pieces of time")
@@ -85,7 +85,7 @@ class ScoreQuery:
     @property
     def _lengths(self) -> Ints:
         size = len(self.beta)
-        return np.array([size, size * (size + 1) // 2, size * (size + 1) // 2, 1, 1, len(RESIDUAL_EDGES) + 1])
+        return np.array([size, size * (size + 1) // 2, size * (size + 1) // 2, 1, 1, len(LENGTH_EDGES) + 1])
 
     @property
     def size(self) -> int:
@@ -95,7 +95,7 @@ class ScoreQuery:
     @np.errstate(all="ignore")
     def total(self, family: Family, rows: DesignRows, persons: Ints) -> Floats:
         """Over complete `rows`, which are in the order of their `persons`, counted from 0."""
-        size, found = len(self.beta), working(family, rows, self.beta, self.cuts, self.far)
+        size, found = len(self.beta), working(family, rows, self.beta, self.cuts)
         pieces, starts = size - rows.inputs.shape[1], np.flatnonzero(np.diff(persons, prepend=-1))
         inputs = row_products(rows.inputs, self.whitening[:, pieces:])[:, None, :]
         inputs = inputs + self.whitening[:, :pieces].T if pieces else inputs
@@ -106,8 +106,12 @@ class ScoreQuery:
         squares = np.einsum("rkp,rkp->rk", inputs, inputs)
         longest = squares.max(axis=1, initial=0)
         weights = np.minimum(1, self.score_clip / by_person(np.sqrt(longest) * found.reach))
-        weights = np.minimum(weights, self.information_clip / by_person(longest * found.most_curvature))
-        scores = by_person(np.einsum("rk,rkp->rp", found.residuals, inputs)) * weights[:, None] / self.score_clip
+        weights = np.minimum(
+            weights, _MOST_CLIPPED * self.information_clip / by_person(longest * found.usual_curvature)
+        )
+        scores = by_person(np.einsum("rk,rkp->rp", found.residuals, inputs))
+        sizes = np.linalg.norm(scores, axis=1) * np.sign(by_person(found.residuals.sum(axis=1))) / self.unit
+        scores *= weights[:, None] / self.score_clip
         lengths = np.einsum("np,np->n", scores, scores)
         # No matrix of this kind is longer than its trace.
         traces = by_person(np.einsum("rk,rk->r", found.curvatures, squares))
@@ -116,15 +120,13 @@ class ScoreQuery:
         kept = np.minimum(weights / self.information_clip, 1 / traces)[persons, None]
         roots = np.where(usable[persons, None, None], inputs * np.sqrt(kept * found.curvatures)[:, :, None], 0)
         roots = roots.reshape(-1, size)
-        pearson = found.residuals[:, 0] / np.sqrt(found.curvatures[:, 0]) / self.unit
-        parts_of_a_person = usable[persons] / np.bincount(persons)[persons]
         blocks = (
             scores.sum(axis=0),
             _flat(roots.T @ roots),
             _flat(scores.T @ scores),
             [weights[usable].sum()],
             [np.minimum(1, lengths[usable]).sum()],
-            np.bincount(np.searchsorted(RESIDUAL_EDGES, pearson), parts_of_a_person, len(RESIDUAL_EDGES) + 1),
+            np.bincount(np.searchsorted(LENGTH_EDGES, sizes), usable, len(LENGTH_EDGES) + 1),
         )
         return np.concatenate(blocks) * np.repeat(np.sqrt(self.shares), self._lengths)
 
@@ -133,10 +135,10 @@ class ScoreQuery:
         clip, roots = self.score_clip, np.sqrt(self.shares)
         units = np.array([clip, self.information_clip, clip**2, 1, clip**2, 1]) / np.where(roots, roots, np.inf)
         blocks = np.split(total * np.repeat(units, self._lengths), np.cumsum(self._lengths)[:-1])
-        score, information, spread, (weight,), (length,), residuals = blocks
+        score, information, spread, (weight,), (length,), lengths = blocks
         noises = Blocks(*np.where(roots, noise * units, np.inf).tolist())
         return Sums(
-            score, _square(information, len(score)), _square(spread, len(score)), weight, length, residuals, noises
+            score, _square(information, len(score)), _square(spread, len(score)), weight, length, lengths, noises
         )
 
 
