@@ -14,6 +14,13 @@ CASES = {
         lambda o, y: functional.binary_cross_entropy_with_logits(o, y, reduction="none").sum(1),
     ),
     "squared": (torch.tensor([0.5, -1, 2, 0]), 1, lambda o, y: functional.mse_loss(o[:, 0], y, reduction="none") / 2),
+    "hazard": (
+        torch.tensor([0.5, -1, 2, -0.1]),
+        1,
+        lambda o, y: (
+            functional.poisson_nll_loss(o[:, 0] + y.abs().log(), (y > 0).float(), reduction="none") - (y > 0) * 1
+        ),
+    ),
 }
 
 

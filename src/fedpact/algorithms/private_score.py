@@ -22,6 +22,9 @@ from fedpact.scores import LOPSIDED, ScoreInterval
 
 _RANKING = ("auc", "average_precision")
 _EDGES = (-3, -2, -1.3, -0.6, 0, 0.6, 1.3, 2, 3, 4.5)  # of the evidence for the rarer class, as log odds
+_RISKS = (-1.8, -1.2, -0.75, -0.35, 0, 0.35, 0.75, 1.2, 1.8)  # edges of the logarithm of a hazard
+_TIMES = (0.02, 0.05, 0.12, 0.25, 0.5, 0.9, 1.7)  # and of an encoded time
+_SURVIVAL_CELLS = (2, len(_TIMES) + 1, len(_RISKS) + 1)
 _LARGEST_SQUARE = 6.0  # of a scaled label or error. Beyond it one counts as no larger.
 _MOSTLY_NOISE = 0.05  # as a score's standard error
 
@@ -42,6 +45,7 @@ class Score(Statistic):
     def size(self, query: Query) -> int:
         self.check(query)
         sizes = {"accuracy": 2, "r2": 2, "balanced_accuracy": 2 * encoder_at(self.metadata, query).outputs}
+        sizes["c_index"] = math.prod(_SURVIVAL_CELLS)
         return sizes.get(self.metadata.metric, 2 * (len(_EDGES) + 1))
 
     def vectors(self, rows: Examples, query: Query) -> NDArray[Any]:
@@ -52,7 +56,10 @@ class Score(Statistic):
         if metric == "r2":
             squares = np.square([outputs[:, 0] - labels, labels]).T
             return squares.clip(max=_LARGEST_SQUARE) / _LARGEST_SQUARE / math.sqrt(2)
-        if metric in _RANKING:
+        if metric == "c_index":
+            places = (labels > 0).astype(int), np.digitize(np.abs(labels), _TIMES), np.digitize(outputs[:, 0], _RISKS)
+            cells = np.ravel_multi_index(places, _SURVIVAL_CELLS)
+        elif metric in _RANKING:
             rare = int(np.argmin(target.shares))
             prior = math.log(target.shares[rare]) - math.log(target.shares[1 - rare])
             evidence = outputs[:, rare] - outputs[:, 1 - rare] - prior
@@ -96,6 +103,8 @@ def _score(metric: str, cells: Floats) -> float:
     tiny = 1e-12
     if metric == "r2":
         return float(np.clip(1 - cells[0] / max(cells[1], tiny), -1, 1))
+    if metric == "c_index":
+        return _concordance(cells.reshape(_SURVIVAL_CELLS))
     if metric not in _RANKING:
         wrong, right = cells.clip(min=tiny).reshape(-1, 2).T
         return float((right / (right + wrong)).mean())
@@ -106,6 +115,15 @@ def _score(metric: str, cells: Floats) -> float:
         return float(np.trapezoid(recall, np.append(0, common / common[-1])))
     precision = rare / (rare + common)
     return float(np.trapezoid(np.append(precision[0], precision), recall))
+
+
+def _concordance(cells: Floats) -> float:
+    """Within a piece of time, half of the rows are taken to outlive an event. Noise is left in, so it adds no bias."""
+    events, rows = cells[1], cells.sum(axis=0)
+    outliving = np.cumsum(rows[::-1], axis=0)[::-1] - rows / 2
+    pairs = events.T @ outliving
+    ahead = np.tril(pairs, -1).sum() - np.triu(pairs, 1).sum()
+    return float(np.clip(0.5 + ahead / (2 * pairs.sum()), 0, 1)) if pairs.sum() > 0 else 0.5
 
 
 def outcome(metadata: ModelMetadata, file: bytes, last: Round, baseline: Baseline) -> AlgorithmResult:

@@ -64,7 +64,7 @@ class Dictionary(Record):
     """A file's header is found by it. For a study, which has no label, it is one of the columns."""
     decimal: str | None
     entries: tuple[DictionaryEntry, ...]
-    """The inputs, and last a regression's label."""
+    """The inputs, and last a regression's label or the time to an event."""
 
 
 def dictionary_of(data: Dataset, label_column: str, decimal: str | None) -> Dictionary:
@@ -75,7 +75,10 @@ def dictionary_of(data: Dataset, label_column: str, decimal: str | None) -> Dict
             (data.encoder.columns or ())[0].name,
         )
     encoder, rows, entries = data.encoder, _sample(data), list(input_entries(data))
-    if not len(rows) and (ends := encoder.target.stated_range):
+    if time := encoder.target.time_column:
+        times = np.asarray(encoder.target.times(rows.labels))
+        entries.append(DictionaryEntry.of_numbers(time, times) if len(rows) else _stated(time, 0, encoder.label_scale))
+    elif not len(rows) and (ends := encoder.target.stated_range):
         entries.append(_stated(label_column, *ends))
     elif (amounts := encoder.target.amounts(rows.labels)) is not None:
         entries.append(DictionaryEntry.of_numbers(label_column, amounts))

@@ -15,7 +15,8 @@ from fedpact.features.extractor import Extractor
 from fedpact.records import Record, omitted_if
 from fedpact.tables.gaps import Gaps
 from fedpact.tables.wild import moments, wild
-from fedpact.targets import Classes, Number, Tags, Target, Unlabelled
+from fedpact.targets import Classes, Number, Survival, Tags, Target, Unlabelled
+from fedpact.targets.survival import FollowUp
 from fedpact.targets.tags import MOST_TAGS
 
 _TEXT_WEIGHT = 10  # a text varies as much as so many columns of numbers
@@ -45,6 +46,8 @@ class Encoder(Record):
     """Whether the features are integers to look up."""
     tags: Annotated[tuple[str, ...], Field(max_length=MOST_TAGS)] = omitted_if(())
     """In place of `classes`, where a row can have several labels."""
+    follow_up: FollowUp | None = omitted_if(None)
+    """For survival. `label_scale` and `label_gaps` are then those of its times."""
     has_label: bool = omitted_if(True)
     """A study has none. All that it reads is among its `columns`, and `centre` ± `scale` is each number's range."""
 
@@ -133,6 +136,8 @@ class Encoder(Record):
         """What the model predicts."""
         if not self.has_label:
             return Unlabelled()
+        if self.follow_up:
+            return Survival(follow_up=self.follow_up, scale=self.label_scale, gaps=self.label_gaps)
         if self.tags:
             return Tags(self.tags, self.class_shares)
         if self.classes:
@@ -161,7 +166,8 @@ class Encoder(Record):
         """Without what only widens the ways in which a value may be written."""
         columns = self.columns and [(c.model_dump(exclude={"truths", "date"}), bool(c.date)) for c in self.columns]
         extractor = self.extractor and self.extractor.model_dump(exclude={"any_script"})
-        return self.shape, columns, self.has_label, self.classes, self.tags, extractor, self.label_gaps
+        follow_up = self.follow_up and self.follow_up.model_dump(exclude={"share"})
+        return self.shape, columns, self.has_label, self.classes, self.tags, extractor, self.label_gaps, follow_up
 
     def inputs(self, features: NDArray[Any], *, row_by_row: bool = False) -> NDArray[Any]:
         """What the model takes. With `row_by_row`, not even a row's last bit depends on the others."""

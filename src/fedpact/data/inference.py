@@ -15,11 +15,12 @@ from fedpact.features.extracting import extract
 from fedpact.features.extractor import Extractor
 from fedpact.tables import Cell, Table, as_text, column_key, is_missing
 from fedpact.tables.gaps import ZERO_DATES, Gaps
-from fedpact.targets import Number
+from fedpact.targets import Number, Survival
 from fedpact.targets.base import PublicLabels
 
 IGNORED = "training.ignore_columns lists it"
 NAMES_PERSONS = "it tells whose row each is"
+TIMES_THE_LABEL = "it is the time of the label"
 COUNTS_ROWS = "it numbers the rows"
 _ROWS_FOR_A_MARK = 1000
 
@@ -33,9 +34,13 @@ def infer_schema(
     """
     labels = ([label for part in parts for label in part.labels] for parts in (publisher, test))
     target = reading.target_kind.infer(
-        PublicLabels(reading.label_column, next(labels), next(labels), reading.classes, test_is_stated)
+        PublicLabels(
+            reading.label_column, next(labels), next(labels), reading.classes, test_is_stated, reading.time_column
+        )
     )
-    if isinstance(target, Number) and (codes := reading.codes_of(reading.label_column)):
+    if isinstance(target, Number | Survival) and (
+        codes := reading.codes_of(reading.time_column or reading.label_column)
+    ):
         target = replace(target, gaps=Gaps.stated(codes))
     if not isinstance(first := publisher[0].body, Table):
         return Schema(target, None, reading.features.for_images(first), reading.file.decimal), {}
@@ -68,6 +73,7 @@ def _choose_columns(ours: Sequence[Table], reading: Reading) -> tuple[list[Colum
     first, stated = ours[0], {column_key(name): kind for name, kind in reading.read_as}
     left_out = dict.fromkeys(map(column_key, reading.ignore_columns), IGNORED)
     left_out |= {column_key(reading.person_column): NAMES_PERSONS} if reading.person_column else {}
+    left_out |= {column_key(reading.time_column): TIMES_THE_LABEL} if reading.time_column else {}
     skipped = {column_key(reading.label_column), column_key(reading.owner_column), *left_out}
     names = sorted(key for key in first.keys if key and key not in skipped)
     if twice := [name for name, count in Counter(names).items() if count > 1]:

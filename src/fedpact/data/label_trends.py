@@ -28,7 +28,8 @@ def trends_of(data: Dataset) -> tuple[Trend, ...]:
     rows = _spread(data.publisher)
     if not (len(rows) and data.encoder.has_label and data.encoder.target.one_per_row):
         return ()
-    found = _standardised(rows.labels) @ _standardised(rows.features.reshape(len(rows), -1)) / len(rows)
+    outcomes = data.encoder.target.outcomes(rows.labels)
+    found = _standardised(outcomes) @ _standardised(rows.features.reshape(len(rows), -1)) / len(rows)
     least = _BEYOND_CHANCE / math.sqrt(rows.person_count)
     strongest = np.argsort(-np.abs(found), kind="stable")[:MOST_TRENDS].tolist()
     return tuple(Trend(input=at, correlation=round(found[at], 1)) for at in strongest if abs(found[at]) > least)

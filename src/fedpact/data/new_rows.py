@@ -18,7 +18,7 @@ from fedpact.data.dictionary import ARRAY, DictionaryEntry, array_sample, entrie
 from fedpact.data.encoder import Encoder
 from fedpact.data.schema import Schema
 from fedpact.errors import InputError
-from fedpact.tables import Faults, FileKeys, Table, frame_table, read_table
+from fedpact.tables import Faults, FileKeys, Table, column_key, frame_table, read_table
 from fedpact.tables.stray_rows import stray_rows
 from fedpact.tables.text import WESTERN, lines_of
 
@@ -53,7 +53,7 @@ def tell_of_reading(table: Table, names: Sequence[str]) -> None:
     for note in table.notes:
         events.warn(note)
     for name in names:
-        if (unit := table.unit_in_header(name)) and unit.casefold() not in name.replace("_", " "):
+        if (unit := table.unit_in_header(name)) and column_key(unit) not in column_key(name):
             events.warn(f"The column “{name} ({unit})” is read as {name}. Its unit is not converted.")
 
 

@@ -15,6 +15,8 @@ class Reading:
     label_column: str = "label"
     owner_column: str = "owner"
     person_column: str | None = None
+    time_column: str | None = None
+    """For the task of survival alone."""
     ignore_columns: tuple[str, ...] = ()
     task: str = "classification"
     classes: tuple[str, ...] | None = None
@@ -46,7 +48,8 @@ class Reading:
     @property
     def explained(self) -> tuple[str, ...]:
         """The columns of which the scenario says what they are."""
-        return self.label_column, self.owner_column, *self.ignore_columns, *dict(self.read_as)
+        labels = filter(None, (self.label_column, self.time_column))
+        return *labels, self.owner_column, *self.ignore_columns, *dict(self.read_as)
 
     @property
     def target_kind(self) -> type[Target]:

@@ -17,7 +17,7 @@ from fedpact.data.encoder import Encoder
 from fedpact.data.persons import NOBODY
 from fedpact.data.sources import SourceRows
 from fedpact.data.spellings import name_currencies
-from fedpact.errors import InputError
+from fedpact.errors import InputError, suggest
 from fedpact.features import images
 from fedpact.features.extracting import Failed, extract
 from fedpact.features.extractor import Extractor
@@ -151,6 +151,14 @@ class Schema:
 
     def labels(self, source: SourceRows, column: str, faults: Faults) -> NDArray[Any]:
         """One for each row. That of a row in `faults` means nothing."""
+        return self.target.read(self._label_cells(source, column, faults))
+
+    def _label_cells(self, source: SourceRows, column: str, faults: Faults) -> LabelCells:
+        def beside(other: str) -> LabelCells:
+            if not (isinstance(table := source.body, Table) and table.has(other)):
+                mend = suggest(other, table.headers) if isinstance(table, Table) else "Give a table."
+                raise InputError(f"{source.origin} has no column {other!r}, which is to hold each row's time. {mend}")
+            return self._label_cells(replace(source, labels=table.cells(other)), other, faults)
 
         def numbers(unit_fault: UnitFault) -> Floats:
             table = source.body if isinstance(source.body, Table) else _table_of_labels(source, column)
@@ -164,7 +172,7 @@ class Schema:
         if isinstance(source.body, Table):
             _report_undecoded(source.body, [column], faults)
         section = source.body.section if isinstance(source.body, Table) else ""
-        return self.target.read(LabelCells(column, source.labels, numbers, bad, section))
+        return LabelCells(column, source.labels, numbers, bad, beside, section)
 
     def _of_arrays(self, source: SourceRows, failed: Failed) -> NDArray[Any]:
         assert not isinstance(source.body, Table)

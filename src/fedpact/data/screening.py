@@ -118,8 +118,8 @@ class _Labels:
         self._rows = np.random.default_rng(0).permutation(rows)[:_MOST_FOR_A_LEAK]
         labels, target = np.concatenate(read)[self._rows], schema.target
         self._name = re.compile(rf"(\b|_)({re.escape(column_key(column))}|{_AN_OUTCOME})(\b|_)")
-        self._amounts = target.amounts(labels)
-        forms = [labels] if target.one_per_row else list(target.encode(labels).T)
+        self._amounts = target.times(labels) if target.time_column else target.amounts(labels)
+        forms = [target.outcomes(labels)] if target.one_per_row else list(target.encode(labels).T)
         places = (np.unique(form, return_inverse=True)[1] for form in forms if len(form))
         self._classes = [classes for classes in places if 0 < classes.max() < _MOST_CLASSES]
 

@@ -23,7 +23,7 @@ from fedpact.data.user_data import (
 from fedpact.errors import SettingError, suggest
 from fedpact.tables import column_key
 from fedpact.tables.gaps import Gaps, plausible_beside
-from fedpact.targets import Number
+from fedpact.targets import Number, Survival
 
 Stated = Mapping[str, Sequence[Any]]
 """By a column's name: its least and greatest number, or its categories as text."""
@@ -32,11 +32,13 @@ Stated = Mapping[str, Sequence[Any]]
 def stated_encoder(stated: Stated, reading: Reading) -> Encoder:
     """It takes each range to −1 to 1, and each category and each mark of a gap to 0 or 1."""
     by_key = {column_key(name): values for name, values in stated.items()}
-    label = by_key.pop(column_key(reading.label_column), None)
-    if not by_key or len(by_key) + (label is not None) < len(stated):
+    ranged, named = reading.time_column or reading.label_column, len(by_key)
+    label = by_key.pop(column_key(ranged), None)
+    by_key.pop(column_key(reading.label_column), None)
+    if not by_key or named < len(stated):
         raise SettingError("training.columns must name each input once, and at least one. Mend it.")
     for name, _ in reading.missing_by_column:
-        if column_key(name) not in (known := [*by_key, column_key(reading.label_column)]):
+        if column_key(name) not in (known := [*by_key, column_key(ranged)]):
             raise SettingError(f"training.missing has {name!r}, which training.columns lacks. {suggest(name, known)}")
     columns, centre, scale = [], list[float](), list[float]()
     for name, values in sorted(by_key.items()):
@@ -48,9 +50,9 @@ def stated_encoder(stated: Stated, reading: Reading) -> Encoder:
         columns.append(column)
         centre += [0.0] * marks
         scale += [1.0] * marks
-    target = reading.target_kind.stated(reading.label_column, label, reading.classes)
-    if isinstance(target, Number) and label:
-        target = replace(target, gaps=_gaps(reading.label_column, label, reading))
+    target = reading.target_kind.stated(ranged, label, reading.classes)
+    if isinstance(target, Number | Survival) and label:
+        target = replace(target, gaps=_gaps(ranged, label, reading))
     return Encoder(shape=(len(centre),), columns=columns, centre=centre, scale=scale, **target.stored())
 
 

@@ -35,7 +35,7 @@ from fedpact.tables import Faults, FileKeys, Table, column_key
 from fedpact.tables.delimited import rows_not_in_utf8
 from fedpact.tables.text import WESTERN
 from fedpact.tables.units import currencies_among
-from fedpact.targets import Number
+from fedpact.targets import Number, Survival
 
 _MANY_GAPS = 0.05  # of the owners' rows
 _MORE_UNKNOWN = 0.3  # of an owner's rows, beyond the publisher's share
@@ -190,7 +190,8 @@ def _is_of_its_kind(schema: Schema, earlier: Encoder) -> bool:
             column.name: (column.categories is None, column.text, bool(column.date), column.unit)
             for column in one.columns or ()
         }
-        return columns, one.extractor, one.target.task, one.target.names
+        label = one.target.follow_up.model_dump(exclude={"share"}) if isinstance(one.target, Survival) else None
+        return columns, one.extractor, one.target.task, one.target.names, label
 
     def codes(one: Schema) -> set[tuple[str, object]]:
         return {(c.name, code) for c in one.columns or () if c.gaps for code in (*c.gaps.codes, *c.gaps.words)}

@@ -70,6 +70,8 @@ def _scale(model: Predictor, output: int) -> tuple[ReasonScale, Floats, float]:
     """The score is the outputs with these weights, plus a shift."""
     encoder, target = model.metadata.encoder, model.metadata.encoder.target
     one = np.eye(target.width)[output]
+    if target.time_column:
+        return "logarithm", one, -np.log(encoder.label_scale)
     if not target.names:
         return "number", one * encoder.label_scale, encoder.label_centre
     if not target.one_per_row:

@@ -1,4 +1,4 @@
-"""What is found out about a model. Its answer is the probability of one class, or else its number."""
+"""What is found out about a model. Its answer is the probability of one class, or else its number or hazard."""
 
 from collections.abc import Sequence
 from typing import Literal

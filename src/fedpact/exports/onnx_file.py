@@ -16,6 +16,7 @@ from fedpact.exports.results import Export, OnnxInput
 from fedpact.files import write_whole
 from fedpact.models.metadata import ModelMetadata
 from fedpact.models.predictor import Predictor
+from fedpact.targets.survival import LARGEST_LOG
 
 _IR_VERSION = 10  # the first with these operators, so that older runtimes open the file
 
@@ -76,6 +77,9 @@ def _answer(graph: Graph, outputs: Wire, model: Predictor) -> None:
         chosen = evidence.op("ArgMax", axis=1, keepdims=0).pick(names)
         graph.output("prediction", chosen, WHOLE if names.dtype.kind == "i" else TEXT)
         graph.output("probabilities", outputs.op("Softmax"), DOUBLE, names.shape)
+    elif encoder.follow_up:
+        hazards = outputs.column(0).op("Clip", -LARGEST_LOG, LARGEST_LOG).op("Exp") * (1 / encoder.label_scale)
+        graph.output("prediction", hazards, DOUBLE)
     else:
         numbers = outputs.column(0) * encoder.label_scale + encoder.label_centre
         graph.output("prediction", (numbers.op("Abs") < 1e-6 * abs(encoder.label_centre)).where(0.0, numbers), DOUBLE)

@@ -24,7 +24,7 @@ _MOST_WORK = 5e10  # parameters times examples, over a whole run
 _LEAST_DISTANCE = 0.08
 _STABLE = 1.5  # for `StepRule.longest_path`
 _FEWEST_ROUNDS_TO_SPARE_ONE = 10
-_TYPICAL_CURVATURE = {"softmax": 1.5, "sigmoid": 3.0, "squared": 3.0}
+_TYPICAL_CURVATURE = {"softmax": 1.5, "sigmoid": 3.0, "squared": 3.0, "hazard": 1.5}
 
 
 def rounded(value: float) -> float:

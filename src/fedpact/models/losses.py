@@ -13,6 +13,7 @@ from fedpact.targets import LossName, Target
 Loss = Callable[[Tensor, Tensor], Tensor]
 """From a batch's outputs and labels to each example's loss."""
 _LARGEST_LOG = 20.0
+_MOST_EXPECTED = 3.0  # the logarithm of a row's expected events. Beyond it the loss is straight, so no step explodes.
 
 
 class BuiltinLoss(NamedTuple):
@@ -48,10 +49,22 @@ def _squared_gradient(outputs: Tensor, labels: Tensor) -> Tensor:
     return outputs - labels[..., None]
 
 
+def _hazard(outputs: Tensor, labels: Tensor) -> Tensor:
+    logs = outputs[:, 0] + labels.abs().log().clamp(min=-_LARGEST_LOG)
+    within = logs.clamp(max=_MOST_EXPECTED)
+    return within.exp() * (1 + logs - within) - (labels > 0) * (1 + logs)
+
+
+def _hazard_gradient(outputs: Tensor, labels: Tensor) -> Tensor:
+    logs = outputs + labels.abs().log().clamp(min=-_LARGEST_LOG)[..., None]
+    return logs.clamp(max=_MOST_EXPECTED).exp() - (labels > 0)[..., None].to(outputs)
+
+
 LOSSES: dict[LossName, BuiltinLoss] = {
     "softmax": BuiltinLoss(_softmax, _softmax_gradient),
     "sigmoid": BuiltinLoss(_sigmoid, _sigmoid_gradient),
     "squared": BuiltinLoss(_squared, _squared_gradient),
+    "hazard": BuiltinLoss(_hazard, _hazard_gradient),
 }
 
 

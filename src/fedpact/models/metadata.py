@@ -81,6 +81,7 @@ class ModelMetadata(Record):
                 self.blend,
                 self.scaling and self.scaling.curve,
                 encoder.shown_marks,
+                encoder.follow_up,
                 encoder.extractor and encoder.extractor.any_script,
                 *(column.duration or column.gaps for column in columns),
             ),

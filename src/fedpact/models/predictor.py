@@ -54,6 +54,8 @@ class Predictor(FittedEstimator):
     def predict(self, examples: Any, *, anyway: bool = False) -> NDArray[Any]:
         """Each example's class, or its number for regression. With several labels, true or false for each.
 
+        For survival it is a risk score: the hazard, in events for each unit of time. The higher, the sooner.
+
         Args:
             examples: What the model was trained on: a table as a path or a data frame, an array, texts or images.
             anyway: Answer also for rows that are clearly unlike those that it was trained on, as in another unit.
@@ -75,7 +77,7 @@ class Predictor(FittedEstimator):
             fedpact.load_model("clinics").probabilities("patients.csv")[:, 1]
         """
         if not self.classes:
-            raise InputError("A regression model has no classes. Use predict.")
+            raise InputError(f"A {self.metadata.encoder.target.task} model has no classes. Use predict.")
         return self.metadata.encoder.target.expected(self.outputs_of(self.features_of(examples, anyway=anyway)))
 
     @naming_the_extra()

@@ -1,4 +1,4 @@
-"""Logistic or linear regression with a penalty on the weights: the simplest model that the publisher fits alone."""
+"""A regression with a penalty on the weights: the simplest model that the publisher fits alone."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -48,6 +48,24 @@ def _squared(
         yield fitted.coef_[None], np.array([fitted.intercept_])
 
 
+def _hazard(
+    inputs: NDArray[Any], labels: NDArray[Any], width: int, penalties: Sequence[float], weights: Floats | None
+) -> Fits:
+    """A Poisson regression of each row's rate of events, weighted by its time."""
+    from sklearn.exceptions import ConvergenceWarning  # slow to import
+    from sklearn.linear_model import PoissonRegressor
+
+    # A light row at the centre, so that rows with no event still have a fit.
+    inputs = np.concatenate([inputs, np.zeros((1, inputs.shape[1]))])
+    events, times = np.append(labels > 0, 0.1), np.append(np.abs(labels), 0.1)
+    model = PoissonRegressor(warm_start=True, max_iter=300)
+    for penalty in penalties:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore", ConvergenceWarning)  # what it has reached is scored like any other fit
+            model.set_params(alpha=penalty / times.sum()).fit(inputs, events / times, sample_weight=times)
+        yield model.coef_[None].copy(), np.array([model.intercept_])
+
+
 def _sigmoid(
     inputs: NDArray[Any], labels: NDArray[Any], width: int, penalties: Sequence[float], weights: Floats | None
 ) -> Fits:
@@ -77,4 +95,4 @@ def _softmax(
         yield slopes, biases
 
 
-_FITS = {"softmax": _softmax, "sigmoid": _sigmoid, "squared": _squared}
+_FITS = {"softmax": _softmax, "sigmoid": _sigmoid, "squared": _squared, "hazard": _hazard}

@@ -1,9 +1,11 @@
 """Try a model on public examples: refuse what privacy cannot cover, and choose the fastest path that fits."""
 
+import copy
 import re
 import warnings
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
@@ -21,6 +23,10 @@ from fedpact.targets import Target
 _RESHAPING = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Clone")
 _VALUES_AT_ONCE = 48_000_000  # that a pass keeps for the backward one
 _COPIED_VALUES = 8_000_000
+_TRIED_ROWS, _TRIALS = 16, 4  # for a user's loss
+_FOR_SURVIVAL = (
+    'For times to an event, leave the loss out, and set training.task = "survival" and training.time_column.'
+)
 
 # A letter for each kind of layer, so that a regular expression can tell whether a stack has a fast path.
 _LETTERS = {nn.Linear: "L", nn.Conv2d: "C", nn.ReLU: "r", nn.Flatten: "f", nn.Unflatten: "u"}
@@ -39,7 +45,8 @@ def learner_for(
 ) -> Learner:
     """The fastest `Learner` that can train `module`, found by trying it on a few examples that are not private.
 
-    With `private`, a model that mixes the examples of a batch or keeps statistics of them is an `InputError`.
+    With `private`, a model that mixes the examples of a batch or keeps statistics of them is an `InputError`. A
+    `loss` that mixes them always is.
     """
     modules.mark_frozen_batch_norms(module)
     with torch.random.fork_rng(devices=[]):
@@ -50,7 +57,9 @@ def learner_for(
             raise InputError("training.model has no trainable parameter. Unfreeze some.")
         if width == target.width and loss is None and (fast := _fast_path(module, features)):
             return fast(module, target, power=power)
-        if target.loss != "squared":
+        if loss:
+            _refuse_coupled_loss(loss, labels, target)
+        if target.names:
             _refuse_probabilities(module, features, width)
         changed = _changed_buffers(module, features, width)
         if private:
@@ -186,6 +195,45 @@ def _same_whatever_the_data(module: nn.Module, features: Tensor, buffer: str) ->
     for trial, batch in zip(trials, (features, 3 * features[1:] - 1), strict=True):
         _seeded_run(trial, batch)
     return trials[0].get_buffer(buffer).equal(trials[1].get_buffer(buffer))
+
+
+def _refuse_coupled_loss(loss: Loss, like: Tensor, target: Target) -> None:
+    """A private step gives the loss one row at a time, where one that compares rows would learn nothing in silence.
+
+    The rows are made up, as an owner's must not decide whether it joins.
+    """
+    rng, half = np.random.default_rng(0), _TRIED_ROWS // 2
+
+    def drawn() -> list[Tensor]:
+        is_number = like.is_floating_point() and like.ndim == 1
+        pool = rng.normal(size=_TRIED_ROWS) if is_number else target.encode(target.made_up(_TRIED_ROWS, rng))
+        outputs = torch.tensor(rng.normal(size=(_TRIED_ROWS, target.width)), dtype=torch.float32, device=like.device)
+        return [outputs.requires_grad_(), torch.from_numpy(rng.choice(pool, _TRIED_ROWS)).to(like)]
+
+    for trial in range(2 * _TRIALS):
+        batch, others, kept = drawn(), drawn(), torch.from_numpy(rng.permutation(_TRIED_ROWS))[:half]
+        if trial >= _TRIALS and like.is_floating_point():  # for a loss that takes no negative number
+            batch, others = ([part.abs() for part in parts] for parts in (batch, others))
+        others = [theirs.index_put((kept,), ours[kept]) for ours, theirs in zip(batch, others, strict=True)]
+        try:
+            first, second = (_seeded_loss(loss, *parts) for parts in (batch, others))
+        except Exception:  # if it fails on a model's own outputs too, `_refuse_failing_gradients` says so
+            continue
+        if len(first) != _TRIED_ROWS:
+            raise InputError(
+                f"training.loss must give one number for each example, and not their mean or sum. {_FOR_SURVIVAL}"
+            )
+        if not torch.allclose(first[kept], second[kept], rtol=1e-4, atol=1e-6, equal_nan=True):
+            raise InputError(
+                "training.loss couples rows: an example's loss changes with the others in its batch, as Cox's does. "
+                f"Each person needs a term of its own, which can be clipped, so remove what mixes them. {_FOR_SURVIVAL}"
+            )
+
+
+def _seeded_loss(loss: Loss, outputs: Tensor, labels: Tensor) -> Tensor:
+    with torch.random.fork_rng(devices=[outputs.device] if outputs.is_cuda else []):
+        torch.manual_seed(0)
+        return copy.deepcopy(loss)(outputs.clone(), labels.clone()).detach().reshape(-1)
 
 
 def _refuse_failing_gradients(learner: Learner, features: Tensor, labels: Tensor) -> None:

@@ -12,6 +12,7 @@ from fedpact.data.whitening import Whitening
 from fedpact.forecast.appraisal import AppraisalQuery
 from fedpact.models.builtin import BOOSTED_KINDS, MODELS
 from fedpact.models.metadata import ModelMetadata
+from fedpact.tables import column_key
 
 
 def encoder_problems(encoder: Encoder, where: str) -> Iterator[str]:
@@ -30,6 +31,7 @@ def encoder_problems(encoder: Encoder, where: str) -> Iterator[str]:
         "class_shares": len(shares) == len(target.names) and all(0 < share <= 1 for share in shares),
         "class_weights": not weights or (len(weights) == len(encoder.classes) and not encoder.tags),
         "label_scale": encoder.label_scale > 0,
+        "follow_up": encoder.follow_up is None or _follows_up(encoder),
         "whitening": encoder.whitening is None or _whitens(encoder.whitening, inputs),
     }
     return _misfits(fits, where)
@@ -66,6 +68,13 @@ def metadata_problems(metadata: ModelMetadata, offered: Encoder, where: str) -> 
     yield from metadata_problems(metadata.own, offered, where) if metadata.own and fits["own"] else ()
     yield from encoder_problems(metadata.encoder, where)
     yield from _misfits(fits, where)
+
+
+def _follows_up(encoder: Encoder) -> bool:
+    """A time is read from a table, and is none of its inputs."""
+    inputs = {column_key(column.name) for column in encoder.columns or ()}
+    has_other_label = encoder.classes or encoder.tags or encoder.label_centre or not encoder.has_label
+    return bool(inputs) and column_key(encoder.target.time_column or "") not in inputs and not has_other_label
 
 
 def _whitens(whitening: Whitening, inputs: int) -> bool:

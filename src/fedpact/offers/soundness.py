@@ -82,6 +82,8 @@ def offer_problems(terms: OfferTerms, invitation: Invitation, rows: int | None) 
         )
     if terms.appraisal and not terms.dictionary.encoder.target.one_per_row:
         yield "The offer has several labels for a row, which an appraisal cannot count."
+    if terms.appraisal and terms.dictionary.encoder.follow_up:
+        yield "The offer is for survival, which an appraisal cannot count."
     if (spent := terms.appraisal_epsilon) and not spent <= LARGEST_APPRAISAL * (1 + 1e-6):
         yield f"The appraisal would spend ε = {spent:,.4g} before any contract, and the most is {LARGEST_APPRAISAL}."
 

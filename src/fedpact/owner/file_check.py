@@ -80,7 +80,7 @@ def check_file(
     elif not dictionary.encoder.extractor:
         findings += _array_findings(rows.examples, dictionary)
     if private and person_column is None:
-        findings += _id_findings(source, ignore_columns)
+        findings += _id_findings(source, [*ignore_columns, dictionary.encoder.target.time_column or ""])
     affected = len(source.faults) + persons_in(faults.by_row, source.rows.persons)
     findings += (bad := list(_bad_row_findings(rows, affected, private=private)))
     if any(finding.severity != "note" for finding in bad):  # to judge the rest would lead away from the mend

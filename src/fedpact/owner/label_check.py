@@ -1,6 +1,7 @@
 """Notice labels from which a model would learn nothing, or the opposite."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,6 +25,9 @@ def label_findings(rows: Examples, dictionary: Dictionary, trends: Sequence[Tren
 
     if rows.person_count < _FEWEST or not dictionary.encoder.has_label:
         return
+    if follow_up := dictionary.encoder.follow_up:  # its events are held to what two classes are
+        rows, events = replace(rows, labels=target.outcomes(rows.labels)), follow_up.share or 0.5
+        target = Classes((follow_up.not_seen, follow_up.seen), (1 - events, events))
     if (rows.labels == rows.labels[0]).all():
         which, chance = "the same label", 0.0
         if isinstance(target, Classes):

@@ -77,7 +77,8 @@ def two_reading_findings(rows: SourceRows, dictionary: Dictionary) -> Iterator[F
     encoder = dictionary.encoder
     table = Schema.of(encoder).applied_to(rows.body)
     is_a_number = encoder.has_label and not encoder.target.names
-    label = (Column(name=dictionary.label_column, unit=encoder.label_unit),) if is_a_number else ()
+    name = encoder.target.time_column or dictionary.label_column
+    label = (Column(name=name, unit=encoder.label_unit),) if is_a_number else ()
     columns = [column for column in (*(encoder.columns or ()), *label) if table.has(column.name)]
     usual = {entry.name: entry.usual for entry in dictionary.entries if entry.usual and entry.kind == "number"}
     yield from _settle(_DECIMAL, rows, table, [column for column in columns if column.is_numeric], usual)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fedpact.data.columns import MOST_CATEGORIES, Column
 from fedpact.data.dates import example_of
-from fedpact.data.inference import COUNTS_ROWS, IGNORED, NAMES_PERSONS
+from fedpact.data.inference import COUNTS_ROWS, IGNORED, NAMES_PERSONS, TIMES_THE_LABEL
 from fedpact.data.named import CENSUS
 from fedpact.planning.results import ColumnReading
 from fedpact.scenario.job import Job
@@ -77,7 +77,7 @@ def reading_notes(job: Job) -> Iterator[str]:
     tested = [name for name, count in data.encoder.target.class_counts(data.test.labels).items() if count]
     if len(tested) == 1:
         yield f"All test rows have the class {tested[0]!r}, so no score on them means much. Add test rows of others."
-    asked = IGNORED, COUNTS_ROWS, NAMES_PERSONS
+    asked = IGNORED, COUNTS_ROWS, NAMES_PERSONS, TIMES_THE_LABEL
     unnamed = {name: why for name, why in data.left_out.items() if name not in data.screened_out}
     if unasked := [f"{name}, as {why}" for name, why in unnamed.items() if why not in asked]:
         yield (

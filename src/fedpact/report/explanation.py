@@ -198,6 +198,8 @@ def calibration_words(found: Performance) -> str:
         words = f"It gives “{found.bands_of}” {said} on average, and {seen} of the rows have that."
     elif is_probability:
         words = f"It gives a row's likeliest class {said} on average, and that is right for {seen} of the rows."
+    elif "c_index" in found.scores:
+        words = f"It predicts {said} events for each unit of time, in the mean over the bands, and {seen} were seen."
     else:
         words = f"It predicts {said} on average, and the labels' mean is {seen}."
     gap, chance = (float(np.average(one, weights=rows)) for one in (abs(predicted - observed), errors))
@@ -240,7 +242,8 @@ def _groups(found: Explanation) -> Iterator[ReportSection]:
 
     name = METRICS[metric][0].upper() + METRICS[metric][1:]
     headers = [found.by or "", "Rows", name, "90% interval", *["Own model"] * has_own, "Predicted", "Observed"]
-    words = f"The last two are {f'the share of “{found.of}”' if found.of else 'the mean label'}."
+    mean = "events for each unit of time" if metric == "c_index" else "the mean label"
+    words = f"The last two are {f'the share of “{found.of}”' if found.of else mean}."
     if not all(group.score for group in found.groups):
         words += f" A group has no score if it has under {FEWEST_IN_A_GROUP} rows, or nearly all have one label."
     yield ReportSection(f"Scores by {found.by}", [ReportTable(headers, list(map(cells, found.groups))), words])

@@ -11,6 +11,7 @@ METRICS = {
     "auc": "AUC",
     "average_precision": "average precision",
     "r2": "R²",
+    "c_index": "C-index",
 }
 
 
@@ -46,7 +47,7 @@ def percent(fraction: float | None) -> str:
 
 def measure(metric: str, value: float | None) -> str:
     """A score in words: `an accuracy of 91.0%`, or `an AUC of 0.874`."""
-    return f"{'a' if metric == 'balanced_accuracy' else 'an'} {METRICS[metric]} of {scored(metric, value)}"
+    return f"{'a' if metric in ('balanced_accuracy', 'c_index') else 'an'} {METRICS[metric]} of {scored(metric, value)}"
 
 
 def scored(metric: str, value: float | None) -> str:

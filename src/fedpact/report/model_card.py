@@ -113,7 +113,13 @@ def _what_it_does(model: ModelMetadata, label: str) -> str:
     target, name = model.encoder.target, model.builtin.kind if model.builtin else None
     kinds = {"trees": "Boosted trees", "linear": "A regression", None: "A network of the publisher's design"}
     names = f" {listing([f'“{name}”' for name in target.names], 10)}" if target.names else ""
-    return f"{kinds.get(name, f'A network ({name})')} to predict “{label}”, which is {target.wording}{names}."
+    kind = kinds.get(name, f"A network ({name})")
+    if time := target.time_column:
+        return (
+            f"{kind} to order rows by their risk of the event “{label}”. It predicts a hazard that is constant in "
+            f"time: events for each unit of “{time}”."
+        )
+    return f"{kind} to predict “{label}”, which is {target.wording}{names}."
 
 
 def _purpose(publisher: str | None, purpose: str | None) -> ReportSection:

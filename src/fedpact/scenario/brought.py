@@ -44,7 +44,7 @@ def as_outputs(target: Target, expected: Floats, names: Sequence[str], whose: st
     if not np.isfinite(expected).all():
         raise SettingError(f"{whose} gives answers that are not finite. Bring a model that answers for every row.")
     if not names:
-        return np.asarray(target.encode(expected.reshape(-1, 1)), np.float64)
+        return target.outputs_for(expected.reshape(-1, 1))
     chances = np.zeros((len(expected), target.width))
     chances[:, [target.names.index(name) for name in names]] = expected
     chances = chances.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)

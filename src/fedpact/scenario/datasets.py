@@ -103,6 +103,7 @@ def _reading(scenario: Scenario) -> Reading:
             for key in ("label_column", "owner_column", "ignore_columns", "task", "classes", "holdout", "standardise")
         },
         person_column=training.person_column,
+        time_column=None if scenario.study else training.time_column,
         file=training.file_keys("training"),
         read_as=tuple(training.read_as.items()),
         features=FeatureKeys(**{field.name: getattr(training, field.name) for field in fields(FeatureKeys)}),

@@ -102,6 +102,9 @@ class EarlierRun:
 def _outputs(model: Predictor, data: Dataset, rows: Examples, given: Sequence[GivenRows]) -> Outputs:
     """It reads the `given` rows by its own columns, unless it takes the features of `rows` as they are."""
     encoder, features = model.metadata.encoder, rows.features
+    if bool(encoder.follow_up) != bool(data.encoder.follow_up):
+        tasks = f"is for {encoder.target.task}, and training.task is {data.encoder.target.task}"
+        raise SettingError(f"the model of {_KEY} {tasks}. Leave it out.")
     if encoder.columns and given:
         try:
             features = np.concatenate([Schema.of(encoder).inputs(part.table, Faults(), keep=False) for part in given])

@@ -27,6 +27,8 @@ def brought_estimator(estimator: Any, spec: TaskSpec, training: Training) -> Bro
     data, target = spec.dataset, spec.dataset.encoder.target
     if not target.one_per_row:
         raise SettingError(f"{_KEY} cannot be an estimator where a row has several labels. Give its score.")
+    if target.time_column:
+        raise SettingError(f'{_KEY} cannot be an estimator where the task is "survival". Give its C-index.')
     ours, test = _examples(estimator, data, training)
     try:
         outputs, test_outputs = _outputs(estimator, ours, target), _outputs(estimator, test, target)

@@ -92,6 +92,8 @@ class Scenario(Section):
             raise ValueError('has the algorithm "study", but nothing says what it asks. Add a [study] section.')
         elif self.training.time_column and self.training.task != "survival":
             raise ValueError('has training.time_column, which is for survival. Set training.task = "survival".')
+        elif self.training.task == "survival" and self.training.time_column is None:
+            raise ValueError('has the task "survival", but no training.time_column. Name the column with the times.')
         return self
 
     @model_validator(mode="after")
@@ -146,6 +148,8 @@ class Scenario(Section):
             check_secure(self.privacy, self.training, self.payments)
         if not self.training.target.one_per_row and self.market and self.market.appraisal:
             raise ValueError("has several labels for a row, which an appraisal cannot count. Set market.appraisal = 0.")
+        if self.training.task == "survival" and self.market and self.market.appraisal:
+            raise ValueError('has the task "survival", which an appraisal cannot count. Set market.appraisal = 0.')
         if self.training.local_optimizer != "sgd":
             if self.privacy and self._is_secure and self.privacy.unit == "record":
                 raise ValueError("has a local_optimizer, but shared noise allows one step. Use server_optimizer.")

@@ -157,9 +157,9 @@ class Training(TableKeys):
     image_size: Annotated[Count, Field(le=MOST_PIXELS_A_SIDE)] | None = None
     """The side that image files get under "raw" and "scattering". By default the publisher's, up to 64."""
     task: Literal[tuple(TARGETS)] = "classification"  # type: ignore[valid-type]
-    """Whether the label is a class, a number, or several classes with semicolons between them."""
-    metric: Literal["accuracy", "balanced_accuracy", "auc", "average_precision", "r2"] | None = None
-    """What "accuracy" means in plans and results. By default "accuracy", or "r2" for regression."""
+    """Whether the label is a class, a number, several classes with semicolons between them, or an event with a time."""
+    metric: Literal["accuracy", "balanced_accuracy", "auc", "average_precision", "r2", "c_index"] | None = None
+    """What "accuracy" means in plans and results. By default "accuracy", or else the task's one metric."""
     model: Annotated[Any, code_or(*KINDS), AS_TEXT, TEXT_SCHEMA] = "mlp"
     """"trees", "linear", "mlp", "cnn", or "my_module:build", which runs that code. Tables get "trees"."""
     loss: Annotated[Any, code_or(*_POWERS, optional=True), AS_TEXT, TEXT_SCHEMA] = None
@@ -248,6 +248,18 @@ class Training(TableKeys):
             raise ValueError(f'has the loss "{self.loss}", which is for numbers. Set task = "regression".')
         if self.tweedie_power and self.loss != "tweedie":
             raise ValueError('has a tweedie_power without its loss. Set loss = "tweedie", or leave the power out.')
+        return self
+
+    @model_validator(mode="after")
+    def _time_fits(self) -> Self:
+        if self.task != "survival" or self.time_column is None:
+            return self
+        others = ("", self.label_column, self.owner_column, self.person_column or "", *self.read_as)
+        if column_key(self.time_column) in map(column_key, others):
+            raise ValueError(
+                "has a time_column that is empty, or also the label, the owner, the person or an input. Give it a "
+                "column to itself."
+            )
         return self
 
     @model_validator(mode="after")

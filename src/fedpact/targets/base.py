@@ -14,7 +14,7 @@ from fedpact.tables import Cell, natural_order
 from fedpact.tables.table import UnitFault
 
 Array = NDArray[Any]
-LossName = Literal["softmax", "sigmoid", "squared"]
+LossName = Literal["softmax", "sigmoid", "squared", "hazard"]
 Cuts = tuple[float, float]
 
 
@@ -28,6 +28,7 @@ class PublicLabels:
     names: tuple[str, ...] | None = None
     test_is_stated: bool = False
     """Whether the user chose the test rows. A name that only those have is then likelier wrong than rare."""
+    time_column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class LabelCells:
     """Reads them as any column of numbers is read, with NaN for a missing one."""
     bad: Callable[[int, str], None]
     """Takes a bad row's index, and what is wrong as the rest of a sentence that starts with the row."""
+    beside: Callable[[str], "LabelCells"]
+    """The same rows' cells in another column."""
     section: str = ""
     """Where whoever holds these rows can state the classes, for messages. An owner cannot."""
 
@@ -84,6 +87,11 @@ class Target(ABC):
     def width(self) -> int:
         """How many outputs a model has."""
         return len(self.names) or 1
+
+    @property
+    def time_column(self) -> str | None:
+        """The second column that a label is read from, if it has a time. That is never an input."""
+        return None
 
     # Parsing
 
@@ -137,16 +145,33 @@ class Target(ABC):
         """The labels, if they are amounts in a unit that an owner could get wrong."""
         return None
 
+    def outcomes(self, labels: Array) -> Array:
+        """What the label's own column says: the labels without their times."""
+        return labels
+
+    def times(self, labels: Array) -> Floats | None:
+        """What the `time_column` says."""
+        return None
+
     @property
     def stated_range(self) -> tuple[float, float] | None:
         """Of labels that are amounts, in a target that was `stated`."""
         return None
+
+    @property
+    def label_ends(self) -> tuple[float, float]:
+        """What labels that are no classes lie between, in a target that was `stated`."""
+        return self.stated_range or (0.0, 1.0)
 
     # The link
 
     @abstractmethod
     def expected(self, outputs: Array) -> Array:
         """The probability of each of `names`, or the number in the label's unit, as (..., examples, width)."""
+
+    def outputs_for(self, numbers: Floats) -> Floats:
+        """The inverse of `expected`, where there are no `names`."""
+        return np.asarray(self.encode(numbers), np.float64)
 
     @abstractmethod
     def decide(self, outputs: Array, metric: str) -> Array:

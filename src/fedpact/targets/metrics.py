@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from fedpact.arrays import Bools, Floats
+from fedpact.arrays import Bools, Floats, Ints
 from fedpact.targets.base import Array
 
 _GROUPS = 20
@@ -42,6 +42,37 @@ def average_precision(evidence: Array, is_true: Bools) -> Floats:
     pairs = zip(_sorted_rows(doubt, is_true), _sorted_rows(doubt, np.ones_like(is_true)), strict=True)
     sums = [(true.searchsorted(true, "right") / every.searchsorted(true, "right")).sum() for true, every in pairs]
     return np.asarray(np.reshape(sums, evidence.shape[:-1]) / is_true.sum())
+
+
+def concordance(risks: Array, times: Array, seen: Bools) -> Floats:
+    """Harrell's C: of two rows where one is known to have had its event first, the chance that it has more risk.
+
+    A tie in risk counts half. A row that was last seen well at the time of another's event has outlived it. With no
+    such pair it is a half.
+    """
+    stages = 2 * np.unique(times, return_inverse=True)[1] + ~seen
+    order = np.argsort(-stages)
+    later = np.searchsorted(-stages[order], -stages[seen])  # so many rows at the start of `order` outlive each event
+    if not later.any():
+        return np.full(risks.shape[:-1], 0.5)
+    ranks = (np.unique(row, return_inverse=True)[1] for row in risks.reshape(-1, len(times)))
+    halves = [_halves_below(row[order], later, row[seen]) for row in ranks]
+    return np.asarray(np.reshape(halves, risks.shape[:-1]) / (2 * later.sum()))
+
+
+def _halves_below(ranks: Ints, lengths: Ints, limits: Ints) -> int:
+    """Over all pairs of a length and a limit: 2 for each of that many first `ranks` below it, and 1 for an equal one.
+
+    The first rows are a block for each bit of their number, so that one sort serves all blocks of a size.
+    """
+    total, count = 0, len(ranks)
+    for bit in range(int(lengths.max()).bit_length()):
+        blocks = np.sort((np.arange(count) >> bit) * count + ranks)
+        has_bit = (lengths >> bit) % 2 == 1
+        block = (lengths[has_bit] >> bit) - 1
+        keys = block * count + limits[has_bit]
+        total += int((blocks.searchsorted(keys) + blocks.searchsorted(keys, "right") - 2 * (block << bit)).sum())
+    return total
 
 
 def _sorted_rows(values: Array, chosen: Bools) -> Array:

@@ -117,12 +117,10 @@ class _Judge:
         """Minus its gradient in a shift of each output, and its curvature."""
         means, pulls, curvatures = self._means(scores), np.zeros(len(scores)), np.zeros(len(scores))
         for power, weights in self._weights.items():
-            factors, steepness = np.ones_like(means), np.ones_like(means)
+            factors, steepness = np.ones_like(means), self._link.variances(means, self._truths)
             if isinstance(self._link, Logarithm):
                 factors, steepness = (means + 1e-12) ** (1 - power), means ** (2 - power)
-            elif not isinstance(self._link, IdentityLink):
-                steepness = means * (1 - means)
-            pulls += ((self._truths - means) * factors) @ weights
+            pulls += (self._link.residuals(means, self._truths) * factors) @ weights
             curvatures += steepness @ weights
         return pulls, curvatures
 

@@ -58,6 +58,8 @@ class SumsWithCheats(Cheating):
 
 def _flipped(target: Target, labels: NDArray[Any]) -> NDArray[Any]:
     """`Target.flipped`, for labels as they were read."""
+    if target.time_column:
+        return target.flipped(labels)
     flipped = target.flipped(target.encode(labels))
     if not target.names:
         return target.expected(flipped.reshape(-1, 1))[:, 0]

@@ -25,6 +25,7 @@ STEPS = 3
 _PIECES = 24
 _IMAGINED = 3000  # rows
 _SPIKE = 0.35  # of the rows
+_AT_THE_ENDS = 0.5  # of a column from 0 to 1. With more there it is taken for a mark, whatever noise lies between.
 _EVENLY = 0.1  # the part of the edges that is spread over all of a range
 
 
@@ -95,7 +96,7 @@ class Shapes:
         """Rows whose columns are drawn one by one, with the constant model and the scaling that fit them."""
         rng, shares = np.random.default_rng(0), self._shares(encoder)
         columns, features = _columns(encoder, self.knots[:, 1:-1]), np.zeros((_IMAGINED, math.prod(encoder.shape)))
-        finer = []
+        finer, marks = [], []
         for column, stated, knots, share in zip(columns, encoder.columns or (), self.knots, shares, strict=False):
             bins = _drawn(share, rng)
             if column.categories:
@@ -104,6 +105,8 @@ class Shapes:
                 )
                 finer.append(column)
                 continue
+            if stated.truths and share[1] + share[-1] > _AT_THE_ENDS * share[1:].sum():
+                marks.append(column.first)
             # A piece that still holds so many rows is one value, such as 0, and is not divided further.
             is_spike = share > _SPIKE
             values = np.where(
@@ -118,6 +121,9 @@ class Shapes:
         bins = 1 + _drawn(shares[-1][1:] + 1e-9, rng)
         rows = Examples(features, bins - 1 if encoder.classes else _within(self.knots[-1], bins, rng))
         scaled = encoder.fitted(rows.features, rows.labels)
+        # As among public rows, a mark of 0 or 1 keeps its size. Scaled up, a rare one would outweigh every other input.
+        scale = tuple(1.0 if place in marks else spread for place, spread in enumerate(scaled.scale))
+        scaled = scaled.model_copy(update={"scale": scale})
         link = links_for(scaled, rows, power)[-1 if trees else 0]  # only trees can tame a logarithm that does not fit
         if ends := encoder.target.stated_range:
             link = replace(link, limits=tuple(scaled.target.encode(np.array(ends)).tolist()))  # type: ignore[call-arg]
@@ -130,7 +136,7 @@ def _stated_ranges(encoder: Encoder) -> Iterator[tuple[float, float]]:
     for column in columns_of(encoder):
         centre, reach = encoder.centre[column.first], encoder.scale[column.first]
         yield centre - reach, centre + reach
-    yield encoder.target.stated_range or (0.0, 1.0)
+    yield encoder.target.label_ends
 
 
 def _nearest_shares(counts: Floats) -> Floats:

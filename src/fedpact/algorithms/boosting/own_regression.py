@@ -101,7 +101,7 @@ class RegressionRows:
                     (means - truths) * means ** (1 - self._power),
                 )
             else:
-                losses, errors = link.losses(scores, truths), means - truths
+                losses, errors = link.losses(scores, truths), -link.residuals(means, truths)
             gradient = np.column_stack([errors.astype(np.float32) @ inputs, errors.sum(axis=1)]) + penalties * values
             return float(losses.sum() + (penalties * values**2).sum() / 2), (gradient * units).ravel()
 

@@ -11,7 +11,7 @@ from fedpact.arrays import Bools, Floats, Ints
 from fedpact.data.persons import Persons
 from fedpact.models.trees.bins import GAP, MOST_BINS, Binned, BinnedColumn
 from fedpact.models.trees.ensemble import Ensemble, Term
-from fedpact.models.trees.links import Binary, IdentityLink, Link, Logarithm, Softmax
+from fedpact.models.trees.links import Binary, Hazard, IdentityLink, Link, Logarithm, Softmax
 
 _MOST_STEPS = 400
 _STRIDE = 10  # steps between two looks at the held-out rows
@@ -98,6 +98,9 @@ class _Fit:
             "verbose": -1,
         }
         categories = [place for place, column in enumerate(data.blank.columns) if column.categories]
+        offsets = np.zeros(1)
+        if isinstance(link, Hazard):  # its likelihood is Poisson's for 0 or 1 events, with the time as an offset
+            truths, offsets = (truths > 0).astype(np.float64), np.log(np.abs(truths[0]))
         jobs = (
             [(truths.argmax(axis=0), start)] if isinstance(link, Softmax) else zip(truths, start[:, None], strict=True)
         )
@@ -107,7 +110,7 @@ class _Fit:
                 lightgbm.Dataset(
                     data.matrix(rows),
                     labels,
-                    init_score=np.repeat(first, len(rows)),
+                    init_score=np.repeat(first, len(rows)) + offsets,
                     categorical_feature=categories,
                     params=options,
                 ),
@@ -136,6 +139,8 @@ class _Fit:
 def _objective(link: Link, power: float) -> dict[str, Any]:
     if isinstance(link, Logarithm):
         return {"objective": "tweedie", "tweedie_variance_power": power}
+    if isinstance(link, Hazard):
+        return {"objective": "poisson"}
     if isinstance(link, Softmax):
         return {"objective": "multiclass", "num_class": link.width}
     return {

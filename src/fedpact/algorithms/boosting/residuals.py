@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import optimize
 
 from fedpact.arrays import Floats
-from fedpact.models.trees.links import IdentityLink, Link, Logarithm, Softmax
+from fedpact.models.trees.links import Hazard, IdentityLink, Link, Logarithm, Softmax
 
 _UNCLIPPED = 0.85  # of the rows, under noise
 _UNCLIPPED_WITHOUT_NOISE = 0.99
@@ -33,8 +33,8 @@ class Pulls(NamedTuple):
 class ResidualRule(NamedTuple):
     """How a number's residual r at the mean m becomes a pull: r/(clip·(m/large)^power) + offset, cut at ±1.
 
-    The offset makes the cut cost both sides alike, so that a skewed label's mean stays the fixed point. Classes need
-    none of this.
+    The offset makes the cut cost both sides alike, so that a skewed label's mean stays the fixed point. Classes and
+    hazards need none of this.
     """
 
     clip: float = 1.0
@@ -45,7 +45,12 @@ class ResidualRule(NamedTuple):
     def of(self, link: Link, scores: Floats, truths: Floats) -> Pulls:
         """For rows with these `scores`."""
         means = link.means(scores)
-        residuals = truths - means
+        residuals = link.residuals(means, truths)
+        if isinstance(link, Hazard):
+            # A row counts until one event is expected of it. That time follows from its scores, so no bias comes of it.
+            expected = link.variances(means, truths)
+            counted = np.minimum(expected, 1)
+            return Pulls(((truths > 0) & (expected <= 1)) - counted, counted, residuals)
         if isinstance(link, IdentityLink):
             sizes, weights, curvatures = self._by_mean(link, means)
             return Pulls((residuals / (self.clip * sizes) + self.offset).clip(-1, 1) * weights, curvatures, residuals)
@@ -95,6 +100,8 @@ class Response:
 def response_of(link: Link, scores: Floats, truths: Floats, *, noised: bool) -> Response:
     """With a rule that is fitted to these rows."""
     means = link.means(scores)
+    if isinstance(link, Hazard):
+        return Response(ResidualRule(), ResidualRule().of(link, scores, truths).curvatures + 1e-9, 1.0, 1.0, 4.0, 0.0)
     if not isinstance(link, IdentityLink):
         curvatures = ResidualRule().of(link, scores, truths).curvatures * steepest(link)
         variances = curvatures * class_weights(link, means)

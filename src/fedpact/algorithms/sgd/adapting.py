@@ -11,7 +11,7 @@ from fedpact.data.dataset import Examples
 from fedpact.data.persons import PersonGroups
 from fedpact.models.blend import Blend
 from fedpact.models.scaling import OutputScaling, fit_scaling
-from fedpact.models.trees.links import Softmax, link_for
+from fedpact.models.trees.links import IdentityLink, Softmax, link_for
 from fedpact.targets import Target
 
 _SHARES = np.linspace(0, 1, 21)
@@ -78,7 +78,7 @@ class _Judge:
         self._truths = self._link.truths(rows.labels)
         self._weights = np.ones(len(rows)) if rows.persons is None else PersonGroups.of(rows.persons).weights ** 0.5
         self._leeway = 4 * _LEVEL**2
-        if not target.names:
+        if isinstance(self._link, IdentityLink):
             errors = (outputs.T - self._truths for outputs in (held_out.own, held_out.joint))
             variance = min(float(error.var()) for error in errors) + 1e-12
             is_skewed = rows.labels.min() >= 0 and rows.labels.std() > rows.labels.mean() / 2
@@ -88,8 +88,8 @@ class _Judge:
     def level(self, outputs: Floats) -> tuple[float, float, Floats]:
         """The log likelihood, the chance that the publisher's level differs from that of `outputs`, and by how much."""
         target, means = self._target, self._link.means(outputs.T)
-        pulls = (self._truths - means) @ self._weights
-        curvatures = (means * (1 - means) if target.names else np.ones_like(means)) @ self._weights
+        pulls = self._link.residuals(means, self._truths) @ self._weights
+        curvatures = self._link.variances(means, self._truths) @ self._weights
         # Raising all classes alike changes nothing, so they have one direction fewer.
         free = 1 - 1 / target.width if target.loss == "softmax" else 1
         stiffness = self._leeway * curvatures / free

@@ -10,6 +10,7 @@ from scipy import optimize, special
 
 from fedpact.arrays import Floats
 from fedpact.targets import Target
+from fedpact.targets.survival import Survival
 
 _LARGEST_LOG = 30.0
 
@@ -40,6 +41,14 @@ class Link(ABC):
     @abstractmethod
     def losses(self, scores: Floats, truths: Floats) -> Floats:
         """Each row's, by which two models are told apart."""
+
+    def residuals(self, means: Floats, truths: Floats) -> Floats:
+        """What was seen, less what these `means` expect."""
+        return truths - means
+
+    def variances(self, means: Floats, truths: Floats) -> Floats:
+        """Of the `residuals`, which also fall so fast as a score rises. A number's are known but for a factor."""
+        return means * (1 - means)
 
     def outputs(self, scores: Floats) -> Floats:
         """What the target takes from any model, as (rows, width)."""
@@ -97,6 +106,35 @@ class Binary(Sigmoid):
         return np.column_stack([-scores[0], scores[0]]) / 2
 
 
+class Hazard(Link):
+    """For a time to an event. Means are hazards, and a truth is a time, which is negative if no event ended it."""
+
+    def truths(self, labels: NDArray[Any]) -> Floats:
+        return self.target.encode(labels)[None].astype(np.float64)
+
+    def means(self, scores: Floats) -> Floats:
+        return np.exp(scores.clip(-_LARGEST_LOG, _LARGEST_LOG))
+
+    def scores_for(self, means: Floats) -> Floats:
+        return np.log(means)
+
+    def losses(self, scores: Floats, truths: Floats) -> Floats:
+        # A logarithm of the time is added, so that a mean loss is above zero in any unit: it is half the deviance.
+        expected = self.variances(self.means(scores), truths)
+        return (expected - (truths > 0) * (1 + np.log(expected)))[0]
+
+    def residuals(self, means: Floats, truths: Floats) -> Floats:
+        return (truths > 0) - self.variances(means, truths)
+
+    def variances(self, means: Floats, truths: Floats) -> Floats:
+        """The events that are expected in each row's time."""
+        return means * np.abs(truths)
+
+    def constant_scores(self, labels: NDArray[Any]) -> Floats:
+        truths = self.truths(labels)
+        return np.log(((truths > 0).sum(axis=1) + 0.5) / (np.abs(truths).sum(axis=1) + 0.5))
+
+
 @dataclass(frozen=True)
 class IdentityLink(Link):
     """For a number, in the unit that the target encodes it in. No output lies outside `limits`, in that unit too."""
@@ -115,6 +153,9 @@ class IdentityLink(Link):
 
     def losses(self, scores: Floats, truths: Floats) -> Floats:
         return np.square(self.means(scores) - truths)[0] / 2
+
+    def variances(self, means: Floats, truths: Floats) -> Floats:
+        return np.ones_like(means)
 
     def outputs(self, scores: Floats) -> Floats:
         return scores.T.clip(*self.limits)
@@ -162,6 +203,8 @@ class Logarithm(IdentityLink):
 
 def link_for(target: Target, *, logarithmic: bool = False, limits: tuple[float, float] = (-np.inf, np.inf)) -> Link:
     """The other arguments are for a number alone."""
+    if isinstance(target, Survival):
+        return Hazard(target)
     if not target.names:
         return (Logarithm if logarithmic else IdentityLink)(target, limits)
     if not target.one_per_row:
