@@ -19,13 +19,16 @@ import numpy as np
 import safetensors.numpy
 from alterations import altered, plain
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
-from leaks import Leak, Replay, true_epsilon
+from leaks import CANARIES, Leak, Replay, true_epsilon
 from messages import values
 from sales import Lenders, loans
 
 import fedpact
 from fedpact.algorithms.boosting.residuals import ResidualRule
 from fedpact.algorithms.boosting.sums import Question, Shares
+from fedpact.algorithms.study.regression.margins import MarginQuery
+from fedpact.algorithms.study.regression.statistic import site_codes
+from fedpact.algorithms.study.statistic import StudyStatistic
 from fedpact.contract import OwnerContract, Pay
 from fedpact.federation.statistic import Query
 from fedpact.flower import sharing
@@ -47,6 +50,9 @@ from fedpact.offers.folders import OfferFile, OwnerFolder
 from fedpact.offers.records import AwardNotice, SignedBid, SignedStatement
 from fedpact.owner.account import Account, Use
 from fedpact.privacy import Noise
+from fedpact.studies.design import Design
+from fedpact.studies.results import Coefficient, StudyResult
+from fedpact.studies.variables import Variables
 
 ROWS, PERSONS, LIMIT, DELTA = 200, 100, 14.0, 1e-5
 HONEST_PEERS = ("South", "East")
@@ -75,6 +81,27 @@ def question_about(encoder):
     return Question(model, partitions, ResidualRule(), Shares(0.3, 0.1, 0.2), 1.0)
 
 
+def first_look(study, encoder):
+    """The arrays of a regression's first query."""
+    if study.formula is None:
+        return {}
+    arrays = MarginQuery.first(Design(study, Variables(encoder)), 1).arrays()
+    return {**arrays, "sites": site_codes(["South", "North"])}
+
+
+def _leak_of_a_study(replay, units, hidden):
+    """It samples nothing, so each canary is taken out of the owner's rows. Those repeat after so many `units`."""
+    means, moves = StudyStatistic.means, []
+    for canary in CANARIES:
+
+        def without(statistic, group, query, canary=canary):
+            return means(statistic, replace(group, rows=[rows[rows % units != canary] for rows in group.rows]), query)
+
+        with mock.patch.object(StudyStatistic, "means", without):
+            moves.append(replay.made() - replay.quiet)
+    return replay._leak(moves, 1.0, hidden)
+
+
 def _lists(arrays):
     return {name: array.tolist() for name, array in arrays.items()}
 
@@ -91,12 +118,12 @@ def _arrays(lists, honest):
 class Stage:
     """What every play starts from: a real offer, two honest peers, and an owner's home that has spent some ε."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, **changes):
+        """`changes` are to the offer's scenario. By default it trains a regression by gradient descent."""
         (folder / "sale").mkdir()
         with mock.patch("fedpact.api.federation.offer_page", return_value=b""):
-            privacy = {"aggregation": "secure", "spare_attempts": 0, "clip": 0.05}  # every gradient is longer
-            changes = {f"privacy.{key}": value for key, value in privacy.items()} | {"training.algorithm": "fedavg"}
-            sale = Lenders(folder / "sale", **changes)
+            changes = changes or {"training.algorithm": "fedavg", "privacy.clip": 0.05}  # every gradient is longer
+            sale = Lenders(folder / "sale", **{"privacy.aggregation": "secure", "privacy.spare_attempts": 0} | changes)
         self.sent, self.publisher = OwnerFolder.at(sale.of("North")), Identity.of(sale.home)
         self.leads = {}
         self.home, self.other_home = Home(folder / "home"), Home(folder / "made by the publisher")
@@ -249,7 +276,7 @@ class Play:
             agreed=invitation.was_agreed,
             ceilings=() if noise and not invitation.agreed else None,
         )
-        builtin = None if terms.code and terms.code.model else Builtin("linear", 1, (1, 1))
+        builtin = None if terms.training.study or (terms.code and terms.code.model) else Builtin("linear", 1, (1, 1))
         builtin, encoder = Builtin("trees", 1, (1, 1)) if terms.is_boosting else builtin, terms.dictionary.encoder
         self.metadata = ModelMetadata(
             encoder=encoder, metric="accuracy", builtin=builtin, is_ensemble=terms.is_boosting
@@ -291,6 +318,9 @@ class Play:
         weights = question_about(self.metadata.encoder).model.arrays() if self.metadata.is_ensemble else weights
         weights = _arrays(self._written("weights", _lists(weights)), weights)
         model = safetensors.numpy.save(weights, {"fedpact": json.dumps(self._written("saved", self.metadata))})
+        if self.terms.training.study:
+            found = StudyResult(coefficients=[Coefficient(term="rate", estimate=1, error=0.5, low=0, high=2)])
+            model = json.dumps(self._written("study", found)).encode()
         pay = {"currency": "USD", "amount": 70, "withheld": 0, "why": ["Paid."], "flags": (), "head": "0" * 64}
         told = Statement(name="North", samples=ROWS, rounds=2, tier="open", epsilon=1, contribution=None, **pay)
         statement = SignedStatement(offer=self.offer, ledger="0" * 64, statement=told, asked=2, model=sha256(model))
@@ -327,6 +357,8 @@ class Play:
         arrays = {"parameters": np.zeros(size, np.float32)}
         if self.metadata.is_ensemble:
             arrays = question_about(self.metadata.encoder).arrays()
+        if training.study:
+            arrays = first_look(training.study, self.metadata.encoder)
         query = Query(training.statistics[0].statistic, arrays)
         honest = Request(number, 0, terms_of(own.name, own.samples, training.local(own.noise)), query, 0, shared)
         facts = dict(honest.pack("nonce")["facts"]) | {"terms": honest.terms, "sum": shared or ""}
@@ -343,6 +375,8 @@ class Play:
         hidden = self._hidden(facts["sum"]) if facts.get("sum") else 0.0
 
         def measure(replay):
+            if self.terms.training.study:
+                return _leak_of_a_study(replay, PERSONS if "protects one person" in self.agreed else ROWS, hidden)
             if "whole data" in self.agreed:
                 return replay.of_a_whole_file(hidden)
             leak = replay.of_a_sample(self.contract.noise.sample_rate if self.contract.noise else 1.0, hidden)

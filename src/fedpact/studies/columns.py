@@ -5,6 +5,7 @@ from fedpact.data.encoder import Encoder
 from fedpact.errors import SettingError
 from fedpact.studies.design import Design
 from fedpact.studies.formula import parse_formula
+from fedpact.studies.summary_columns import Grouping
 from fedpact.studies.variables import Variables
 from fedpact.tables import column_key
 
@@ -27,15 +28,14 @@ def grouping_columns(terms: StudyTerms) -> list[str]:
     return list(filter(None, [terms.by, event, *(f.column for f in formula.inputs if f.transform == "category")]))
 
 
-def check_columns(terms: StudyTerms, encoder: Encoder, sites: tuple[str, ...] = ()) -> None:
+def check_columns(terms: StudyTerms, encoder: Encoder) -> None:
     """Raise `SettingError` unless these terms can be answered from just the columns that `encoder` reads."""
     variables = Variables(encoder)
     named = {variables[name].name for name in named_columns(terms)}
     if not named or encoder.has_label or len(named) < len(encoder.columns or ()):
         raise SettingError("the study would read other columns than it names. Name each one that is read.")
-    if terms.by and not (variables[terms.by].categories or variables[terms.by].whole_values):
-        raise SettingError(f"study.by is {terms.by!r}, which has many numbers. Name a column of categories.")
+    Grouping.of(terms, variables)
     if (terms.formula is None) != (terms.family is None):
         raise SettingError("the study has just one of a formula and a family. Give both.")
     if terms.formula is not None:
-        Design(terms, variables, sites)
+        Design(terms, variables)
