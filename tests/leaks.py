@@ -59,7 +59,7 @@ class Replay:
                 mock.patch.object(AppraisalQuery, "counts", lambda q, rows: counts(q, _less(rows, without))),
                 # These three come after the noise, and would only blur the measurement.
                 mock.patch("fedpact.flower.sharing.add_masks", lambda *_: None),
-                mock.patch("fedpact.flower.sharing.grid_scale", lambda *_: _GRID),
+                mock.patch("fedpact.flower.messages.grid_scale", lambda *_: _GRID),
                 mock.patch("fedpact.algorithms.sgd.optimizers.OwnerOptimizer.adjust", lambda *_: None),
             ):
                 stack.enter_context(patch)

@@ -108,7 +108,8 @@ def test_real_owners_do_a_survival_study_over_tls_and_both_sides_verify(tmp_path
         f'market = {{ solver = "agreed", owners = [{owners}] }}\n'
         'privacy = { aggregation = "secure", tiers = [{ name = "t", epsilon = 20 }] }\n'
         f'study = {{ formula = "{SURVIVAL["formula"]}" }}\n'
-        "[training]\nrounds = 8\n" + "".join(f"columns.{name} = {json.dumps(ends)}\n" for name, ends in COLUMNS.items())
+        "[training]\nrounds = 10\n"
+        + "".join(f"columns.{name} = {json.dumps(ends)}\n" for name, ends in COLUMNS.items())
     )
 
     def write(place, path):
@@ -120,7 +121,7 @@ def test_real_owners_do_a_survival_study_over_tls_and_both_sides_verify(tmp_path
         for file in files.values():
             with at_home(file):
                 running.append(start("join", file.parent, "--accept"))
-        assert [process.wait(240) for process in running] == [0] * 3
+        assert [process.wait(480) for process in running] == [0] * 3
 
     assert fedpact.verify(tmp_path / "fed").ok
     study = StudyResult.model_validate_json((tmp_path / "fed/run/study.json").read_bytes())
@@ -133,7 +134,7 @@ def test_real_owners_do_a_survival_study_over_tls_and_both_sides_verify(tmp_path
         with at_home(file):
             assert fedpact.verify(file.parent).ok
             membership = fedpact.join(file.parent)
-        assert (membership.study, membership.statement.amount, membership.rounds) == (study, 50, 8)
+        assert (membership.study, membership.statement.amount, membership.rounds) == (study, 50, 10)
         assert 0 < membership.epsilon <= 20
         (file.parent / "study.json").write_text("{}")
         with at_home(file):
