@@ -23,6 +23,7 @@ from fedpact.forecast.versioned.lift import LiftCurve
 from fedpact.forecast.versioned.surface import Surface
 from fedpact.forecast.versioned.unlike import OwnersData
 from fedpact.forecast.versioned.versions import forecaster_of
+from fedpact.forecast.versioned.widths import WidthTable
 from fedpact.market.curves import Curve, GainCurve
 from fedpact.records import Record
 from fedpact.scores import ScoreInterval
@@ -64,6 +65,8 @@ class AccuracyModel:
     """The version of the arithmetic that it scores by. A stored sale that names none has version 1."""
     has_real_sites: Annotated[bool, Field(exclude_if=operator.not_)] = False
     """Whether each owner collected its own rows. If they are dealt out of one pool, they are like the publisher's."""
+    study: Annotated[WidthTable | None, Field(exclude_if=operator.not_)] = None
+    """For a study. Its score is the number of times that a purchase halves the width of an interval."""
 
     @cached_property
     def arithmetic(self) -> Forecaster:
@@ -120,6 +123,29 @@ class AccuracyModel:
             low, high = score_interval(calibration.surface, self._warm_lift(calibration.surface, scored, samples))
         return Forecast(accuracy=accuracy, low=max(low, least), high=high, basis="measured", source=source)
 
+    def width(self, samples: ArrayLike, tiers: ArrayLike | None = None, term: int = 0) -> Floats:
+        """For a study: the expected width of a 95% interval, for one purchase or for many at once.
+
+        Args:
+            samples: What each owner brings, on the last axis.
+            tiers: Each owner's tier, as its place in `tender.tiers`. With None, nobody adds noise.
+            term: The interval's place in `study.terms`. The first is the one that rows are bought for.
+
+        Returns:
+            A width for each purchase. It is infinite where the study would give no number, and for a model.
+
+        Example:
+            wide, narrow = tender.model.width([[100, 100], [400, 400]], [0, 1])
+        """
+        if self.study is None:
+            return np.full(np.shape(samples)[:-1], np.inf)
+        return self.width_of_sums(self._sums((), samples, tiers), term)
+
+    def width_of_sums(self, sums: Floats, term: int = 0) -> Floats:
+        """`width`, from the sum of the owners' `terms`."""
+        assert self.study
+        return self.arithmetic.widths.width(self.study, self.design.training, sums + self._settled_sums, term)
+
     def terms(self, name: str, samples: ArrayLike, tiers: ArrayLike | None) -> Floats:
         """One owner's part in the sums that `accuracy_of_sums` takes, on a new last axis. Searches add these up."""
         return self._sums([name], np.expand_dims(samples, -1), None if tiers is None else np.expand_dims(tiers, -1))
@@ -154,8 +180,8 @@ class AccuracyModel:
 
     @cached_property
     def _basis(self) -> ForecastBasis:
-        measured = None if self.stated and not self.calibration else self._measured.surface
-        return ForecastBasis(self.design.training, self.design.noise, self.stated, measured, self.unlike)
+        measured = None if (self.stated or self.study) and not self.calibration else self._measured.surface
+        return ForecastBasis(self.design.training, self.design.noise, self.stated, measured, self.unlike, self.study)
 
     def _levels(self, tiers: ArrayLike | None) -> tuple[Floats | None, Floats | None]:
         """The σ and the local steps of each of the `tiers`."""
@@ -169,7 +195,7 @@ class AccuracyModel:
     def baseline(self) -> float:
         """The score without buying anything more. A purchase is worth what it adds to this."""
         scores = [self.alone.accuracy] if self.alone and self.counts_from_alone else []
-        if self.settled_samples:
+        if self.settled_samples or self.study:
             scores.append(
                 float(self.of(()).accuracy(np.zeros(0), np.zeros(0, np.int64) if self.settled_tiers else None))
             )
@@ -262,6 +288,8 @@ class AccuracyModel:
 
     @property
     def _measured(self) -> Calibration:
+        if self.study:
+            raise SettingError('has a study, and that is for models alone. Plan it with market.solver = "auction".')
         if self.calibration is None:
             raise SettingError("has no accuracy curve. Add an [accuracy] section, or give training.dataset.")
         return self.calibration

@@ -82,16 +82,23 @@ class ListOffer:
     @cached_property
     def is_held(self) -> bool:
         """With a baseline, there is a sale only if it is expected to gain."""
+        if (chance := self.outlook.chance_of_target if self.terms.model.study else None) is not None:
+            reached = self.sale.accuracy(self.sale.sums(self._at_guesses.chosen))
+            return bool(chance >= _LEAST_CHANCE or reached >= (self.terms.target_accuracy or 0))
         if not self.terms.model.counts_from_alone:
             return True
         likely = self.outlook.chance_of_deal >= _LEAST_CHANCE or self._at_guesses.chosen.any()
-        return bool(likely and self.outlook.gain.mean > 0 and not self._is_risky)
+        return bool(likely and self._mean_gain > 0 and not self._is_risky)
+
+    @property
+    def _mean_gain(self) -> float:
+        return self.outlook.gain.mean if self.outlook.gain else 0.0
 
     @property
     def _is_risky(self) -> bool:
         outlook = self.outlook
-        if_sold = outlook.chance_of_loss / (outlook.chance_of_deal or 1)
-        return self._tender.is_too_doubtful(outlook.gain.mean, outlook.spending.mean, if_sold)
+        if_sold = (outlook.chance_of_loss or 0) / (outlook.chance_of_deal or 1)
+        return self._tender.is_too_doubtful(self._mean_gain, outlook.spending.mean, if_sold)
 
     def costs(self, bids: tuple[Bid, ...]) -> list[list[float | None]]:
         """What each owner's bid says that each of its lines costs. None for a line that it refuses."""
@@ -108,7 +115,7 @@ class ListOffer:
         tender = self._tender
         if not self.terms.owners:
             return Allocation({}, no_deal="No owner has data to bring.")
-        if not self.is_held and self._is_risky and self.outlook.gain.mean > 0:
+        if not self.is_held and self._is_risky and self._mean_gain > 0:
             return Allocation({}, no_deal="Any deal would be about as likely to lose as to gain.")
         if not self.is_held:
             return Allocation({}, no_deal=why_no_sale(tender, self.sale))

@@ -25,6 +25,7 @@ from fedpact.forecast.versioned.cells import CellsFormula
 from fedpact.forecast.versioned.lift import LiftCurve, LiftFormula
 from fedpact.forecast.versioned.surface import Surface, SurfaceFormula
 from fedpact.forecast.versioned.unlike import OwnersData, UnlikeFormula
+from fedpact.forecast.versioned.widths import WidthFormula, WidthTable
 from fedpact.market.curves import Curve
 from fedpact.privacy import Noise
 
@@ -34,13 +35,14 @@ _Formula = TypeVar("_Formula")
 
 @dataclass(frozen=True)
 class ForecastBasis:
-    """All that a score follows from, beside the purchase. It needs a `stated` curve, a `measured` one, or both."""
+    """All that a score follows from, beside the purchase. A model needs a `stated` curve, a `measured` one, or both."""
 
     training: TrainingSettings
     noise: Noise | None
     stated: Curve | None
     measured: Measured | None
     unlike: OwnersData | None
+    study: WidthTable | None = None
 
     @property
     def needs_profile(self) -> bool:
@@ -66,6 +68,7 @@ class Forecaster:
     appraisal: AppraisalFormula
     for_boosting: BoostedFormula | None = None
     for_cells: CellsFormula | None = None
+    for_studies: WidthFormula | None = None
 
     @property
     def boosted(self) -> BoostedFormula:
@@ -77,6 +80,11 @@ class Forecaster:
         """Version 1 has none."""
         return _present(self.for_cells)
 
+    @property
+    def widths(self) -> WidthFormula:
+        """Version 1 has none."""
+        return _present(self.for_studies)
+
     def useful(self, measured: Measured | None, appraisal: Appraisal) -> float:
         """What one of an owner's rows is worth, in rows like the publisher's."""
         return (self.boosted if isinstance(measured, BoostedCurve) else self.unlike).useful(appraisal)
@@ -86,6 +94,8 @@ class Forecaster:
 
         The first two are the number of owners and their samples. `names` are read only if the owners' data differs.
         """
+        if basis.study:
+            return self.widths.sums(basis.study, samples, sigma)
         if not basis.needs_profile:
             return side_by_side((samples > 0).sum(axis=-1), samples.sum(axis=-1))
         formula = self.boosted if isinstance(basis.measured, BoostedCurve) else self.unlike
@@ -95,6 +105,8 @@ class Forecaster:
     def score(self, basis: ForecastBasis, sums: Floats) -> ScoredPurchase:
         """What the purchases with these `sums` are expected to score."""
         total, harm = sums[..., SAMPLES], np.zeros(())
+        if table := basis.study:
+            return ScoredPurchase(self.widths.halvings(table, self.widths.width(table, basis.training, sums)), None, harm)
         if not basis.needs_profile:
             assert basis.stated
             return ScoredPurchase(basis.stated(total), None, harm)

@@ -15,6 +15,7 @@ from fedpact.forecast.versioned.forecaster import Forecaster
 from fedpact.forecast.versioned.lift import LiftFormula
 from fedpact.forecast.versioned.surface import SurfaceFormula
 from fedpact.forecast.versioned.unlike import UnlikeFormula
+from fedpact.forecast.versioned.widths import WidthFormula
 
 # The constants were fitted on the development tasks of `benchmarks/tasks.py`.
 _VERSION_1 = Forecaster(
@@ -38,7 +39,7 @@ _VERSION_1 = Forecaster(
     ),
     appraisal=AppraisalFormula(doubt=1.5),
 )
-# It adds boosting. Those constants were fitted on the development tables of `benchmarks/real_tables.py`.
+# It adds boosting and studies. The constants were fitted on the development tables of `benchmarks/real_tables.py`.
 _VERSION_2 = replace(
     _VERSION_1,
     for_boosting=BoostedFormula(
@@ -56,6 +57,7 @@ _VERSION_2 = replace(
         by_bad_labels=20,
     ),
     for_cells=CellsFormula(doubt=1.0, by_level=0.1, typical_apart=0.3, typical_drift=0.03),
+    for_studies=WidthFormula(fewest_rows=30),
 )
 FORECASTERS = {1: _VERSION_1, 2: _VERSION_2}
 

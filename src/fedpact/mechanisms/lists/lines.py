@@ -16,6 +16,7 @@ MOST_OWNERS = 2000
 _MOST_LINES = 30
 _FEWEST_SIZES = 6
 _NEEDED_UNDER_NOISE = 3  # times the samples that would be best without it
+_BEYOND_A_STUDYS_NEED = 1.1
 _LARGEST = 1e12
 
 
@@ -34,10 +35,13 @@ def sale_terms(tender: Tender) -> SaleTerms:
     if model.calibration:  # the pilots are no part of the price
         bare = model.calibration.model_copy(update={"pilots": {}, "settings": {}, "warnings": ()})
         model = replace(model, calibration=bare)
+    if model.study:  # nor are the other intervals
+        model = replace(model, study=model.study.model_copy(update={"terms": model.study.terms[:1]}))
     cap = min(objective.max_budget, objective.max_spend)
     return SaleTerms(
         model=model,
-        value=objective.value,
+        # A study may ask for the most that a sum buys. Any value then serves, as the rule's scale is tuned.
+        value=objective.value or (cap if cap < math.inf else 0.0),
         target_accuracy=objective.target_accuracy,
         cap=cap if cap < math.inf else None,
         decimals=decimals_of(tender.currency),
@@ -56,6 +60,9 @@ def _most_wanted(tender: Tender, guess: Bid) -> float:
     """The most samples that could be worth buying from this owner, if it were as cheap as it may be."""
     objective, model = tender.objective, tender.model
     cheapest = (1 - tender.uncertainty) * guess.unit_cost or 1 / _LARGEST
+    most_paid_for = min(objective.max_budget, objective.max_spend) / cheapest
+    if model.study:
+        return max(1.0, min(_wanted_for_a_study(tender, guess, cheapest), most_paid_for))
     wanted = model.gain_curve.samples_at_slope(cheapest / objective.value)
     if objective.target_accuracy:
         totals = np.geomspace(1, _LARGEST, 400)
@@ -64,7 +71,22 @@ def _most_wanted(tender: Tender, guess: Bid) -> float:
     elif objective.max_spend < math.inf:
         wanted = math.inf
     wanted *= _NEEDED_UNDER_NOISE if tender.tiers and model.calibration else 1
-    return max(1.0, min(wanted, min(objective.max_budget, objective.max_spend) / cheapest, _LARGEST))
+    return max(1.0, min(wanted, most_paid_for, _LARGEST))
+
+
+def _wanted_for_a_study(tender: Tender, guess: Bid, cheapest: float) -> float:
+    """As many as would be wanted from all owners together, in the tier that needs most, but for one that drowns them."""
+    objective, model, count = tender.objective, tender.model, len(tender.guesses)
+    totals, tiers = np.geomspace(10, _LARGEST, 400), np.arange(len(tender.tiers))
+    scores = model.accuracy_of_sums(count * model.terms(guess.name, totals[:, None] / count + 0 * tiers, tiers))
+    if objective.target_accuracy:
+        reached = scores >= objective.target_accuracy
+        wanted = totals[np.where(reached.any(axis=0), reached.argmax(axis=0), -1)]
+    elif objective.value:
+        wanted = totals[(objective.value * scores - cheapest * totals[:, None]).argmax(axis=0)]
+    else:
+        return _LARGEST
+    return float(_BEYOND_A_STUDYS_NEED * min(wanted.max(), _NEEDED_UNDER_NOISE * wanted[wanted > totals[0]].min(initial=np.inf)))
 
 
 def _lines(tender: Tender, guess: Bid, top: float, count: int) -> OwnerLines:

@@ -1,6 +1,7 @@
 """Before the bids: choose the rule, and see what it would bring, on draws of the owners' costs."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -72,17 +73,24 @@ class RuleTuner:
         kinds: list[ListKind] = ["auction", "menu", "vcg"] if self._sale.terms.cap is None else ["menu"]
         if objective.target_accuracy or len(self._sale.counts) > _MOST_TUNED:
             kinds = [kind]
+        losses = (self._tender.chance_of_loss(awards_of(self._sale.terms, lists)) for lists in trial.lists)
         return Outlook(
             uncertainty=self._tender.uncertainty,
             spending=_spread(trial.spending),
-            accuracy=_spread(trial.accuracy),
-            gain=_spread(trial.gain),
+            gain=_spread(trial.gain) if objective.value else None,
             chance_of_deal=np.mean(trial.spending > 0),
-            chance_of_loss=np.mean(
-                [self._tender.chance_of_loss(awards_of(self._sale.terms, lists)) for lists in trial.lists]
-            ),
-            gains={other: self._trial_of_best(other).gain.mean() for other in kinds},
+            chance_of_loss=np.mean(list(losses)) if objective.value else None,
+            gains={other: self._trial_of_best(other).gain.mean() for other in kinds if objective.value},
+            **self._of_a_study(trial) if self._tender.model.study else {"accuracy": _spread(trial.accuracy)},
         )
+
+    def _of_a_study(self, trial: _Trial) -> dict[str, Any]:
+        sale, target = self._sale, self._tender.objective.target_accuracy
+        widths = sale.terms.model.width_of_sums(np.array([sale.sums(lists.chosen) for lists in trial.lists]))
+        return {
+            "width": _spread(widths[np.isfinite(widths)]) if np.isfinite(widths).any() else None,
+            "chance_of_target": np.mean(trial.accuracy >= target) if target else None,
+        }
 
     def _rules(self, kind: ListKind) -> list[PriceRule]:
         u, objective = self._tender.uncertainty, self._tender.objective

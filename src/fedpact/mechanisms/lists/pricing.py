@@ -76,10 +76,14 @@ class Sale:
         return table
 
     @property
+    def _sigmas(self) -> Floats:
+        sigmas = np.array([tier.sigma for tier in self.terms.model.design.tiers] or [0.0])
+        return np.asarray(sigmas[np.nan_to_num(self._tiers, posinf=0).astype(int)])
+
+    @property
     def least_noisy(self) -> Bools:
         """Marks each owner's lines in its least noisy tier, if it has lines in another too."""
-        sigmas = np.array([tier.sigma for tier in self.terms.model.design.tiers] or [0.0])
-        noise = np.where(self._samples > 0, sigmas[np.nan_to_num(self._tiers, posinf=0).astype(int)], np.nan)
+        noise = np.where(self._samples > 0, self._sigmas, np.nan)
         least, most = np.nanmin(noise, axis=1, keepdims=True), np.nanmax(noise, axis=1, keepdims=True)
         return (noise == least) & (least < most)
 
@@ -114,8 +118,12 @@ class Sale:
         model, owners = self.terms.model, self.terms.owners
         useful = np.array([model.usefulness(owner.name) for owner in owners])[:, None]
         tiers = np.unique(self._tiers[:, 1:][np.isfinite(self._tiers[:, 1:])])
-        tiers = tiers[np.unique(np.linspace(0, len(tiers) - 1, _MOST_TIER_CHAINS).round().astype(int))]
-        measures = [useful * self._samples * (self._tiers == tier) for tier in tiers]
+        if model.study and model.design.training.secure:
+            # The strictest tier sets the noise for all, so a chain may take any line with no more than its own.
+            measures = [self._samples * (self._sigmas <= model.design.tiers[int(tier)].sigma) for tier in tiers]
+        else:
+            tiers = tiers[np.unique(np.linspace(0, len(tiers) - 1, _MOST_TIER_CHAINS).round().astype(int))]
+            measures = [useful * self._samples * (self._tiers == tier) for tier in tiers]
         if len(tiers) == 1 and not model.unlike:
             return measures
         search = ChainSearch(self._line_worths, self.guesses - self._bonus, measures)

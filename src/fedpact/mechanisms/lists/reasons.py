@@ -50,7 +50,13 @@ def _fault(model: AccuracyModel, name: str) -> str:
 
 def why_no_sale(tender: Tender, sale: Sale) -> str:
     """Why nobody sells."""
-    target = tender.objective.target_accuracy
+    target, within = tender.objective.target_accuracy, " within the cap" if sale.terms.cap is not None else ""
+    if tender.model.study:
+        if target:
+            return f"No purchase{within} reaches the target."
+        if tender.objective.value:
+            return f"No line{within} is worth its price: the rows and the privacy cost more than the precision is worth."
+        return f"No purchase{within} would narrow the interval."
     most = np.array([np.argmax(np.nan_to_num(row, posinf=0)) for row in sale.guesses])
     if target and (reach := float(sale.accuracy(sale.sums(most)))) < target:
         shown = tender.model.design.shown
@@ -58,5 +64,4 @@ def why_no_sale(tender: Tender, sale: Sale) -> str:
             f"No plan reaches the target of {shown(target)}. All that the owners have is forecast to reach "
             f"{shown(reach)}."
         )
-    within = " within the cap" if sale.terms.cap is not None else ""
     return f"No line{within} is worth its price: the data and the privacy cost more than the accuracy is worth."

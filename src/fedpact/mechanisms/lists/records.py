@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any, Literal
 
-from pydantic import AliasChoices, AliasPath, Field, ValidationError
+from pydantic import AliasChoices, AliasPath, Field, SerializerFunctionWrapHandler, ValidationError, model_serializer
 
 from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.versioned.versions import forecaster_of
@@ -28,10 +28,15 @@ class SaleTerms(Record):
 
     model: AccuracyModel
     value: float
-    target_accuracy: float | None
+    target_accuracy: float | None = Field(validation_alias=AliasChoices("target_accuracy", "target_halvings"))
     cap: float | None
     decimals: int
     owners: tuple[OwnerLines, ...]
+
+    @model_serializer(mode="wrap")
+    def _in_its_own_words(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        renamed = {"target_accuracy": "target_halvings"} if self.model.study else {}
+        return {renamed.get(key, key): value for key, value in handler(self).items()}
 
 
 class PriceRule(Record):
@@ -104,10 +109,16 @@ class Outlook(Record):
 
     uncertainty: float
     spending: Spread
-    accuracy: Spread
-    gain: Spread
+    accuracy: Spread | None = omitted_if(None)
+    """None for a study."""
+    gain: Spread | None
+    """None for a study with no value, as is `chance_of_loss`."""
     chance_of_deal: float
-    chance_of_loss: float
+    chance_of_loss: float | None
     """It allows for the forecast's doubt, where that was measured."""
     gains: dict[ListKind, float]
     """The mean gain under each mechanism that this scenario allows."""
+    width: Spread | None = omitted_if(None)
+    """For a study: that of the interval which rows are bought for, over the draws in which it has one."""
+    chance_of_target: float | None = omitted_if(None)
+    """For a study with a target."""
