@@ -43,7 +43,7 @@ def contract_of(job: Job, plan: Plan) -> Contract:
     if plan.total_pay * 10**decimals > 2**53:
         raise scenario.problem("the plan pays too much to count exactly. State money in a larger unit.")
     terms = _market_terms(job, plan.market, plan.privacy) if plan.market else _population_terms(job, plan.privacy)
-    noises = {tier.name: job.noise(tier.sigma, tier.local_steps) for tier in job.tiers}
+    noises = {tier.name: job.noise(tier.sigma, tier.local_steps) for tier in job.tiers if tier.sigma}
     appraisals = {
         o.name: o.appraisal for o in (plan.market.owners if plan.market else ()) if o.appraisal and o.appraisal.epsilon
     }
@@ -53,7 +53,7 @@ def contract_of(job: Job, plan: Plan) -> Contract:
     declared = {owner.name: round(owner.capacity) for owner in job.owners if owner.capacity} | job.declared_rows
     owners = []
     for party, pay in zip(terms, _pay(plan, terms, payments.by_contribution), strict=True):
-        if party.name in limits and party.tier is None:
+        if party.name in limits and party.tier not in noises:
             raise scenario.problem(f"{party.name} has a max_epsilon, but no noise is added. Add a [privacy] section.")
         owners.append(
             OwnerContract(

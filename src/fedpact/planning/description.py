@@ -17,6 +17,8 @@ from fedpact.planning.columns import column_readings
 from fedpact.planning.contract import SERVER_STEP
 from fedpact.planning.if_secure import if_secure
 from fedpact.planning.results import CrewPlan, MarketPlan, OwnerPlan, OwnerTier, Plan, PrivacyPlan
+from fedpact.planning.study_description import study_notes, study_plan
+from fedpact.planning.study_verdict import StudyJudge
 from fedpact.planning.verdict import Proposal, judged, judged_before_bids
 from fedpact.scenario.job import Job
 
@@ -37,6 +39,9 @@ def market_plan(
     every = {**agreed, **sale.awards}
     awards = {owner.name: every[owner.name] for owner in job.owners if owner.name in every}
     no_deal = None if awards else sale.no_deal or f"The mechanism {job.mechanism_name} buys nothing."
+    if tender.model.study and 0 < len(awards) < (fewest := tender.model.study.fewest_owners):
+        no_deal = f"Exact sums need at least {fewest} owners, and only {len(awards)} would take part. Add owners, or use tiers with noise."
+        awards, agreed, sale = {}, {}, replace(sale, awards={}, no_deal=no_deal)
     owners = [
         _owner_plan(owner.name, bids[owner.name], awards[owner.name], sale, crews.get(place))
         if owner.name in awards
@@ -68,7 +73,7 @@ def market_plan(
     budget += math.fsum(award.pay for award in sale.awards.values()) if analysis.budget is None else analysis.budget
     worth: float | None = 0.0
     if awards:
-        known = tender.objective.value and (tender.model.stated or tender.model.calibration)
+        known = tender.objective.value and (tender.model.stated or tender.model.calibration or tender.model.study)
         worth = tender.objective.value * _added(tender, samples, tiers) if known else None
     market = MarketPlan(
         budget=budget,
@@ -92,7 +97,10 @@ def market_plan(
     forecast = tender.model.forecast(samples, tiers) if awards else Forecast()
     total_pay = pay_in_all(tender.currency, budget, privacy)
     deal = Proposal(samples, tiers, total_pay, tuple(awards)) if awards else None
-    if lists:
+    study = study_plan(job, tender, awards) if tender.model.study else None
+    if study:
+        judgement = StudyJudge(job, tender, agreed).judged(awards, lists)
+    elif lists and lists.outlook.gain:
         guessed = {**agreed, **lists.at_guesses}
         settled, spread = tender.gain(agreed) if agreed else 0.0, lists.outlook.gain
         at_guesses = Proposal.of(tender, guessed) if guessed else None
@@ -107,6 +115,7 @@ def market_plan(
         market=market,
         privacy=privacy,
         forecast=forecast,
+        study=study,
         metric=job.design.metric,
         total_pay=total_pay,
         publisher_net=net,
@@ -115,6 +124,7 @@ def market_plan(
         notes=(
             *notes.data_notes(job),
             *(notes.forecast_notes(job, tender.model, forecast, samples, tiers) if awards else ()),
+            *(study_notes(job, study) if study else ()),
             *sale.notes,
             *notes.market_notes(job, market, privacy, forecast, net),
             *notes.privacy_notes(job, privacy),
@@ -191,6 +201,8 @@ def _why_out(job: Job, place: int, bids: Mapping[str, Bid], sale: Allocation) ->
     if job.tiers and not (owner.name in bids and bids[owner.name].tier_costs):
         if owner.refuses or not owner.max_epsilon:
             return "It refuses every tier."
+        if not job.tiers[0].sigma:
+            return "It has a max_epsilon, and exact sums have no ε."
         return f"Every tier's ε is above its max_epsilon of {owner.max_epsilon:g}. Add a tier with more noise."
     return sale.reasons.get(owner.name) or sale.no_deal or "The mechanism buys nothing from it."
 

@@ -47,7 +47,7 @@ def data_notes(job: Job) -> Iterator[str]:
     if scenario.training.person_column and not (scenario.training.rows_per_person or len(data.publisher)):
         yield (
             "training.rows_per_person is taken to be 1, as no public row tells it. If persons have several rows, state "
-            "about how many, or the steps are too short."
+            f"about how many, or {'the widths are forecast too narrow' if scenario.study else 'the steps are too short'}."
         )
     if any(owner.label_noise for owner in job.owners):
         yield "label_noise spoils only rows that a simulation deals out, and none that the data gives to an owner."
@@ -121,7 +121,8 @@ def market_notes(
     if net is not None and net < 0 and job.mechanism.binding:
         yield "These bids leave the publisher a loss. The lists bind it all the same, or owners could gain by lying."
     elif net is not None and net < 0 and scenario.baseline == "none":
-        yield "The publisher pays more in all than the model is worth to it. Lower what it offers or asks for."
+        bought = "precision" if scenario.study else "model"
+        yield f"The publisher pays more in all than the {bought} is worth to it. Lower what it offers or asks for."
 
 
 def _appraisal_notes(job: Job, market: MarketPlan) -> Iterator[str]:
@@ -169,6 +170,8 @@ def _secure_notes(job: Job, section: Privacy, privacy: PrivacyPlan) -> Iterator[
     if not privacy.secure:
         if unused := sorted({"colluders", "open_rounds", "spare_attempts"} & section.model_fields_set):
             yield f'privacy.{unused[0]} is not used, as privacy.aggregation is not "secure".'
+        return
+    if job.training.is_exact:
         return
     cohort = job.training.participation * (len(privacy.owners) or privacy.clients)
     if 0 < cohort <= privacy.secure.colluders + 1:

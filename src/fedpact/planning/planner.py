@@ -23,6 +23,9 @@ from fedpact.planning.description import market_plan
 from fedpact.planning.forecast import accuracy_model, calibration_of, needed_calibration
 from fedpact.planning.papers import population_plan
 from fedpact.planning.results import Plan
+from fedpact.planning.study_forecast import study_model, study_objective
+from fedpact.planning.study_question import Question
+from fedpact.planning.study_verdict import StudyJudge
 from fedpact.planning.tender import tender_of
 from fedpact.planning.turning_value import with_turning_value
 from fedpact.planning.verdict import Proposal, break_even
@@ -55,6 +58,8 @@ class Planner:
     def model(self) -> AccuracyModel:
         """It runs pilots if the scenario needs them."""
         with self.job.naming_errors():
+            if self.job.scenario.study:
+                return study_model(self.job)
             calibration = self._given or needed_calibration(self.job, self._compute)
         return accuracy_model(self.job, calibration, self._answers)
 
@@ -69,7 +74,9 @@ class Planner:
         with self.job.naming_errors():
             # Faults in the bids are found without a model, so they need not wait for the pilots.
             tender = tender_of(self.job, self.supplies)
-            searched = self.model.calibration or tender.objective.has_goal
+            if self.model.study:
+                tender = replace(tender, objective=study_objective(self.job, self.model, tender.objective))
+            searched = self.model.calibration or self.model.study or tender.objective.has_goal
             return replace(tender, model=self.model, most_samples=self.job.most_samples if searched else math.inf)
 
     @cached_property
@@ -128,11 +135,31 @@ class Planner:
         step(3)
         if not (tries_values and plan.advice) or len(job.owners) > _MOST_OWNERS_TO_TRY:
             return plan
-        deal = replace(Proposal.of(self.tender, awards), pay=plan.total_pay) if awards else declined
-        needed = break_even(self.tender, allocation.analysis.frontier, deal)
+        if plan.study:
+            plan, needed = self._with_best_within_cap(plan), StudyJudge(job, self.tender, self.agreed).break_even()
+        else:
+            deal = replace(Proposal.of(self.tender, awards), pay=plan.total_pay) if awards else declined
+            needed = break_even(self.tender, allocation.analysis.frontier, deal)
         return with_turning_value(
             plan, self.tender.objective.value, needed, lambda value: self.plan_with({"publisher.value": value})
         )
+
+    def _with_best_within_cap(self, plan: Plan) -> Plan:
+        """Where a cap keeps a study from its target, the advice says what that much money does buy."""
+        objective = self.tender.objective
+        cap = min(objective.max_budget, objective.max_spend)
+        if not (objective.target_accuracy and cap < math.inf and plan.verdict is None and self.job.mechanism.binding):
+            return plan
+        unset = dict.fromkeys(["study.target_width", "study.target_power", "publisher.value"])
+        best = self.plan_with(unset | {"publisher.max_spend": cap})
+        if not (best.study and best.study.width):
+            return plan
+        words = (
+            f"Within the cap, {best.total_pay:,.0f} {best.currency} would buy "
+            f"{Question.of(self.job, best.study.term).shown(best.study.width)}. For that plan, give "
+            "publisher.max_spend with no target and no value."
+        )
+        return plan.model_copy(update={"advice": (words, *plan.advice)})
 
     def plan_with(self, settings: Mapping[str, Any]) -> Plan:
         """For another value, cap or mechanism, with all that was measured. It hires no workers, and tries no values."""

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from fedpact.contract import Appraisal, SecureTerms
 from fedpact.forecast.accuracy_model import Forecast
 from fedpact.mechanisms.analysis import BudgetPoint, FrontierPoint, GamePlan, Iteration, Sensitivity
 from fedpact.mechanisms.lists.records import Outlook, PriceLine
+from fedpact.planning.study_results import StudyPlan
 from fedpact.records import Record, Tabular, omitted_if
 from fedpact.scores import ScoreInterval
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+_FOR_MODELS = ("forecast", "metric", "alone", "lift", "tuned", "frontier", "sensitivities")
 
 
 class SupplyPoint(Record):
@@ -165,15 +168,17 @@ class ColumnReading(Record):
 
 
 class Plan(Tabular):
-    """What to pay, who joins, how private they are, and what model to expect."""
+    """What to pay, who joins, how private they are, and what model or what intervals to expect."""
 
     format: int = 1
     currency: str
     market: MarketPlan | None
     privacy: PrivacyPlan | None
-    forecast: Forecast
+    forecast: Forecast = Field(default_factory=Forecast)
     metric: str = "accuracy"
     """What "accuracy" stands for, here and in a run."""
+    study: StudyPlan | None = omitted_if(None)
+    """For a study, in place of `forecast`, `metric`, `alone` and `lift`."""
     total_pay: float
     """The budget, the pool and all base rewards, each in whole minor units."""
     publisher_net: float | None
@@ -194,6 +199,10 @@ class Plan(Tabular):
     sensitivities: tuple[Sensitivity, ...] = ()
     notes: tuple[str, ...]
     """What a reader must know before relying on the numbers."""
+
+    @model_serializer(mode="wrap")
+    def _without_what_is_for_models(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in handler(self).items() if not (self.study and key in _FOR_MODELS)}
 
     def _rows(self) -> Sequence[Record]:
         return self.market.owners if self.market else self.privacy.tiers if self.privacy else ()

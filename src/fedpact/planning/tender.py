@@ -90,7 +90,7 @@ def tier_costs(design: FederationDesign, owner: Owner) -> dict[str, float]:
     costs = dict(_common_costs(design.tiers, owner.max_epsilon))
     if not design.tiers:
         return costs
-    if owner.leak_price is not None:
+    if owner.leak_price is not None and design.tiers[0].sigma:  # exact sums have no ε to price
         costs = {tier.name: owner.leak_price * _leakage(design, tier) for tier in design.tiers if tier.name in costs}
     stated, refused = (
         {tier_named(text): cost for text, cost in owner.tier_costs.items()},
@@ -102,7 +102,8 @@ def tier_costs(design: FederationDesign, owner: Owner) -> dict[str, float]:
 @lru_cache(maxsize=64)  # most owners share theirs
 def _common_costs(tiers: tuple[PrivacyTier, ...], max_epsilon: float | None) -> dict[str, float]:
     """A tier's ε is unknown only in a scenario that trains nothing, and there it rules nobody out."""
-    return {tier.name: tier.cost for tier in tiers if (tier.epsilon or 0) <= (max_epsilon or math.inf)}
+    limit = max_epsilon or math.inf
+    return {tier.name: tier.cost for tier in tiers if ((tier.epsilon or 0) if tier.sigma else math.inf) <= limit}
 
 
 def _leakage(design: FederationDesign, tier: PrivacyTier) -> float:

@@ -6,6 +6,7 @@ from functools import partial
 from fedpact.forecast.versioned.versions import forecaster_of
 from fedpact.mechanisms.lists.records import Outlook
 from fedpact.planning.results import MarketPlan, OwnerPlan, Plan
+from fedpact.planning.study_question import width_words
 from fedpact.report.document import Block, ReportSection, ReportTable
 from fedpact.report.formatting import amount, epsilon, percent
 from fedpact.report.market import outsiders, pay_chart, profits
@@ -68,9 +69,14 @@ def _outlook(plan: Plan, outlook: Outlook) -> ReportSection:
     money, spending = partial(amount, currency=plan.currency), outlook.spending
     words = (
         f"Each cost in the roster may be off by {outlook.uncertainty:.0%}. Nine times in ten, the sale then costs "
-        f"{money(spending.low)} to {money(spending.high)}. The chance of a deal is {outlook.chance_of_deal:.0%}, and "
-        f"that of a loss {outlook.chance_of_loss:.0%}."
+        f"{money(spending.low)} to {money(spending.high)}. The chance of a deal is {outlook.chance_of_deal:.0%}"
     )
+    chances = {"a loss": outlook.chance_of_loss, "reaching the target": outlook.chance_of_target}
+    words += (
+        "".join(f", and that of {what} {chance:.0%}" for what, chance in chances.items() if chance is not None) + "."
+    )
+    if (width := outlook.width) and width_words(width.low) != width_words(width.high):
+        words += f" The width is then {width_words(width.low)} to {width_words(width.high)}."
     blocks: list[Block] = [words]
     if len(outlook.gains) > 1:
         blocks += [

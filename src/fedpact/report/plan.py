@@ -8,10 +8,12 @@ from fedpact.planning.what_if import WhatIf
 from fedpact.publisher.run_folder import without_folders
 from fedpact.report.asosa import iterations_section
 from fedpact.report.document import Document, ReportSection, ReportTable
+from fedpact.report.exact import NO_GUARANTEE
 from fedpact.report.forecast import frontier_section, sensitivity_section
 from fedpact.report.formatting import epsilon, listing, measure, money, points, scored
 from fedpact.report.lists import appraisal_section, sale_sections
 from fedpact.report.market import budget_section, owners_section
+from fedpact.report.planned_study import study_sections
 from fedpact.report.privacy import sharing_condition, tiers_section
 from fedpact.report.privacy_game import drift_section
 from fedpact.report.verdict import alone_section, tuned_section, verdict_words
@@ -25,6 +27,7 @@ _ONE_STEP = " But it allows one local step in a round, which does harm unless tr
 def plan_document(scenario: Scenario, plan: Plan, what_if: WhatIf | None = None) -> Document:
     """The answer in a few sentences, and then how it came about."""
     sliders = [what_if_section(what_if)] if what_if else []
+    title = "Study plan" if plan.study else "Federation plan"
     if plan.market and plan.market.no_deal:
         sale = sale_sections(plan, has_bids=_has_bids(scenario)) if plan.market.outlook else ()
         sections = [
@@ -32,10 +35,11 @@ def plan_document(scenario: Scenario, plan: Plan, what_if: WhatIf | None = None)
             *_choice(scenario, plan),
             *sale,
             *appraisal_section(plan.market),
+            *(_columns(plan) if plan.study else ()),
             assumptions(scenario),
         ]
         return Document(
-            "Federation plan",
+            title,
             [*verdict_words(plan), f"No deal. {plan.market.no_deal}", *plan.advice],
             sections,
             plan.notes,
@@ -50,10 +54,10 @@ def plan_document(scenario: Scenario, plan: Plan, what_if: WhatIf | None = None)
     if plan.forecast.accuracy is not None:
         answer.append(f"Expect {forecast_words(plan)}.")
     answer += plan.advice
-    if plan.verdict == "go-alone" and scenario.baseline == "none":
+    if plan.verdict == "go-alone" and scenario.baseline == "none" and not plan.study:
         answer.append('This is advice only. Set publisher.baseline = "own-rows" to have the plan act on it.')
     return Document(
-        "Federation plan",
+        title,
         answer,
         [*alone_section(plan), *sliders, *plan_sections(scenario, plan), assumptions(scenario)],
         plan.notes,
@@ -66,7 +70,9 @@ def _has_bids(scenario: Scenario) -> bool:
 
 def _choice(scenario: Scenario, plan: Plan) -> Iterator[ReportSection]:
     """What the plan was chosen from."""
-    if plan.frontier and scenario.publisher and scenario.publisher.value:
+    if plan.study:
+        yield from study_sections(plan, plan.study)
+    elif plan.frontier and scenario.publisher and scenario.publisher.value:
         yield frontier_section(plan, scenario.publisher.value, scenario.baseline != "none")
     elif plan.market and plan.market.utility_by_budget:
         yield budget_section(plan.market, plan.currency)
@@ -132,7 +138,9 @@ def _who_and_how_private(plan: Plan) -> Iterator[str]:
         count = f"{len(market.members):,} of {len(market.owners):,}" if out else f"All {len(market.owners):,}"
         who = {"All 1": "The one owner takes part with", "All 2": "Both owners take part and bring"}
         yield f"{who.get(count, f'{count} owners take part and bring')} {market.samples:,.0f} samples{staying}."
-    if plan.privacy:
+    if plan.privacy and not plan.privacy.tiers[0].sigma:
+        yield NO_GUARANTEE
+    elif plan.privacy:
         yield _tier_choices(plan.privacy)
         yield from _aggregation(plan.privacy, plan.metric)
 
@@ -164,7 +172,12 @@ def _tier_choices(privacy: PrivacyPlan) -> str:
 def assumptions(scenario: Scenario, *, simulated: bool = True) -> ReportSection:
     """What the numbers take for granted, and the settings that the scenario states."""
     blocks: list[str | ReportTable] = []
-    if scenario.solver in ("auction", "vcg", "menu"):
+    if scenario.study and scenario.market and scenario.market.buys:
+        blocks.append(
+            "Each owner seeks its own profit, and bids alone and under one name. The publisher keeps the bids secret. "
+            "Power is for a two-sided test at the 5% level."
+        )
+    elif scenario.solver in ("auction", "vcg", "menu"):
         blocks.append(
             "Each owner seeks its own profit, bids alone and under one name, and answers its appraisal truly. The "
             "publisher keeps the bids secret. The value of accuracy is its own figure."
@@ -174,7 +187,7 @@ def assumptions(scenario: Scenario, *, simulated: bool = True) -> ReportSection:
             "Costs and capacities are as the owners state them. Each owner seeks its own profit, knows the "
             "others' costs, and joins only if invited. The value of accuracy is the publisher's own figure."
         )
-    if privacy := scenario.privacy:
+    if (privacy := scenario.privacy) and all(tier.sigma != 0 for tier in privacy.tiers):
         noise = "Each owner drew its noise on its own machine."
         if simulated:
             noise = (
@@ -183,7 +196,7 @@ def assumptions(scenario: Scenario, *, simulated: bool = True) -> ReportSection:
             )
         subject = protected(scenario.training.person_column, privacy.owners_per_person, privacy.unit)
         blocks.append(
-            f"ε protects {subject}. It bounds what an owner's updates reveal "
+            f"ε protects {subject}. It bounds what an owner's {'answers' if scenario.study else 'updates'} reveal "
             f"over the whole run, at δ = {privacy.delta:g}. Contracted counts are public. {noise}"
         )
     blocks.append("The scenario states these settings. All others are tuned, or have their defaults.")

@@ -9,17 +9,18 @@ from fedpact.publisher.results import Run
 from fedpact.report import charts
 from fedpact.report.document import Chart, ReportSection, ReportTable
 from fedpact.report.formatting import METRICS, measure, money, points, scored
+from fedpact.report.planned_study import OPENINGS, study_verdict
 from fedpact.scenario import Scenario
 from fedpact.scores import ScoreInterval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_OPENINGS = {"federate": "Federate.", "go-alone": "Go alone.", "unclear": "It is unclear whether federating pays."}
-
 
 def verdict_words(plan: Plan) -> Iterator[str]:
     """The first sentences of a plan."""
+    if plan.study:
+        yield from study_verdict(plan, plan.study)
     if plan.alone is None:
         return
     ends = f" ({scored(plan.metric, plan.alone.low)} to {scored(plan.metric, plan.alone.high)})"
@@ -28,7 +29,7 @@ def verdict_words(plan: Plan) -> Iterator[str]:
     if plan.verdict is None or plan.lift is None:
         yield alone
         return
-    words = [_OPENINGS[plan.verdict], alone]
+    words = [OPENINGS[plan.verdict], alone]
     if not (plan.market and plan.market.no_deal):
         change = "add" if plan.lift.accuracy >= 0 else "lose"
         words.append(f"This federation should {change} {with_interval(plan.metric, plan.lift)}.")

@@ -63,11 +63,14 @@ class PublisherSection(Section):
     """What the publisher values, and what it asks for."""
 
     value: Positive | None = None
-    """λ: what one whole unit of accuracy is worth. At 200000, a point is worth 2,000. Agreed terms need none."""
+    """λ: what one whole unit of accuracy is worth. At 200000, a point is worth 2,000. Agreed terms need none.
+
+    For a study, it is what halving the width of the interval of `study.term` is worth.
+    """
     max_budget: NonNegative | None = None
     """A cap on the data budget."""
     max_spend: NonNegative | None = None
-    """Ask for the best model that costs at most this in all, in place of the most profitable one."""
+    """Ask for the best model or the narrowest interval that costs at most this in all, in place of the greatest gain."""
     target_accuracy: Fraction | None = None
     """Ask for the cheapest plan whose forecast reaches this."""
     baseline: Annotated[Any, PlainValidator(_baseline), _BASELINE_AS_JSON, _BASELINE_SCHEMA] = None

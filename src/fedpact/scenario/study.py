@@ -72,6 +72,9 @@ class Study(Section):
         if not self.describe and self.formula is None:
             raise ValueError("asks nothing. Give the columns to describe, or a formula.")
         refuse_repeats(map(column_key, self.describe))
+        if self.target_power and (self.target_width or self.effect is None):
+            mend = "target_width too. Keep one" if self.target_width else "no effect. Say what effect it is to find"
+            raise ValueError(f"has target_power, but {mend}.")
         for_formulas = {"family": self.family, "event": self.event, "site_term": self.site_term}
         if self.formula is None and (key := next((key for key, stated in for_formulas.items() if stated), None)):
             raise ValueError(f"has {key}, but no formula. Add one, or leave {key} out.")

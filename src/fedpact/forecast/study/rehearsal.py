@@ -78,7 +78,10 @@ def widths_of(result: StudyResult) -> dict[str, float | None]:
 def _described(result: StudyResult) -> Iterator[tuple[str, tuple[float | None, float | None]]]:
     for cell in result.summary:
         if cell.group is None and cell.measure in ("mean", "share"):
-            yield f"{cell.measure} of {cell.column}" + f"[{cell.level}]" * (cell.measure == "share"), (cell.low, cell.high)
+            yield (
+                f"{cell.measure} of {cell.column}" + f"[{cell.level}]" * (cell.measure == "share"),
+                (cell.low, cell.high),
+            )
 
 
 def _with_sites(encoder: Encoder, rows: Examples, count: int) -> tuple[Encoder, Examples]:

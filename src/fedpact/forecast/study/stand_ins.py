@@ -71,7 +71,9 @@ class StandIns:
         self._design = design = Design(terms, variables) if terms.formula else None
         columns = {column_key(column.name): variables[column.name] for column in encoder.columns or ()}
         for name in (name for name in guesses if column_key(name) not in columns):
-            raise SettingError(f"study.guesses has {name!r:.60}, which the study does not use. {suggest(name, columns)}")
+            raise SettingError(
+                f"study.guesses has {name!r:.60}, which the study does not use. {suggest(name, columns)}"
+            )
         stated, discrete = {column_key(name): guess for name, guess in guesses.items()}, grouping_columns(terms)
         self._margins = [
             _margin(one, stated.get(key), key in map(column_key, discrete), self._event_of(one))

@@ -46,7 +46,7 @@ def plain_widths(rehearsal: Rehearsal) -> dict[str, float | None]:
 def term_widths(
     rehearsal: Rehearsal, plain: Mapping[str, float | None], rows: Floats, noises: Floats
 ) -> dict[str, TermWidths]:
-    """For each term that has a `plain` width."""
+    """In the order of `plain`."""
     given = {name: width for name, width in plain.items() if width}
     scaled = np.full((len(rows), len(noises), len(given)), np.nan)
     for column, noise in enumerate(noises):
@@ -58,10 +58,10 @@ def term_widths(
                 continue
             found = rehearsal.widths(count, noise)
             scaled[row, column] = [(found.get(name) or np.nan) * math.sqrt(count) for name in given]
-    return {
-        name: _smoothed(name, width, scaled[..., place], rows, noises) if len(noises) else TermWidths(term=name, plain=width)
-        for place, (name, width) in enumerate(given.items())
-    }
+    widths = {name: TermWidths(term=name, plain=width) for name, width in plain.items()}
+    for place, (name, width) in enumerate(given.items() if len(noises) else ()):
+        widths[name] = _smoothed(name, width, scaled[..., place], rows, noises)
+    return widths
 
 
 def _smoothed(name: str, plain: float, scaled: Floats, rows: Floats, noises: Floats) -> TermWidths:

@@ -106,7 +106,9 @@ class Forecaster:
         """What the purchases with these `sums` are expected to score."""
         total, harm = sums[..., SAMPLES], np.zeros(())
         if table := basis.study:
-            return ScoredPurchase(self.widths.halvings(table, self.widths.width(table, basis.training, sums)), None, harm)
+            return ScoredPurchase(
+                self.widths.halvings(table, self.widths.width(table, basis.training, sums)), None, harm
+            )
         if not basis.needs_profile:
             assert basis.stated
             return ScoredPurchase(basis.stated(total), None, harm)

@@ -16,8 +16,8 @@ class TermWidths(Record):
     """One interval's width, times the root of the number of rows."""
 
     term: str
-    plain: float
-    """With no noise."""
+    plain: float | None
+    """With no noise. None if no number of rows would give it one."""
     noised: tuple[tuple[float, ...], ...] = ()
     """A row for each of the table's `rows`, and a column for each of its `noises`."""
     fewest_rows: float = 0.0
@@ -65,7 +65,7 @@ class WidthFormula:
         """It is infinite where the study would give no number."""
         widths, count = table.terms[term], sums[..., COUNT].round()
         rows, noise = np.maximum(1, table.own_rows + sums[..., SAMPLES]), self.noise(table, training, sums)
-        scaled = np.full(np.shape(rows), widths.plain)
+        scaled = np.full(np.shape(rows), widths.plain or np.inf)
         if widths.noised:
             logs = np.log(widths.noised)
             (row, more_rows, down), (column, louder, across) = _between(table.rows, rows), _between(table.noises, noise)

@@ -86,7 +86,9 @@ def _wanted_for_a_study(tender: Tender, guess: Bid, cheapest: float) -> float:
         wanted = totals[(objective.value * scores - cheapest * totals[:, None]).argmax(axis=0)]
     else:
         return _LARGEST
-    return float(_BEYOND_A_STUDYS_NEED * min(wanted.max(), _NEEDED_UNDER_NOISE * wanted[wanted > totals[0]].min(initial=np.inf)))
+    return float(
+        _BEYOND_A_STUDYS_NEED * min(wanted.max(), _NEEDED_UNDER_NOISE * wanted[wanted > totals[0]].min(initial=np.inf))
+    )
 
 
 def _lines(tender: Tender, guess: Bid, top: float, count: int) -> OwnerLines:

@@ -55,7 +55,9 @@ def why_no_sale(tender: Tender, sale: Sale) -> str:
         if target:
             return f"No purchase{within} reaches the target."
         if tender.objective.value:
-            return f"No line{within} is worth its price: the rows and the privacy cost more than the precision is worth."
+            return (
+                f"No line{within} is worth its price: the rows and the privacy cost more than the precision is worth."
+            )
         return f"No purchase{within} would narrow the interval."
     most = np.array([np.argmax(np.nan_to_num(row, posinf=0)) for row in sale.guesses])
     if target and (reach := float(sale.accuracy(sale.sums(most)))) < target:
