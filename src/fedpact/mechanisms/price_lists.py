@@ -9,14 +9,16 @@ import numpy as np
 from fedpact.errors import SettingError
 from fedpact.mechanisms.analysis import Analysis, ListAnalysis
 from fedpact.mechanisms.base import Allocation, DirectMechanism
+from fedpact.mechanisms.lists.aiming import aimed_terms
 from fedpact.mechanisms.lists.lines import sale_terms
 from fedpact.mechanisms.lists.outlook import RuleTuner
 from fedpact.mechanisms.lists.pricing import Lists, Sale, awards_of, price_lists
 from fedpact.mechanisms.lists.reasons import why_no_sale, why_out
-from fedpact.mechanisms.lists.records import ListKind, Outlook, PriceRule, SaleRecord
+from fedpact.mechanisms.lists.records import ListKind, Outlook, PriceRule, SaleRecord, SaleTerms
 from fedpact.mechanisms.tender import Bid, Tender
 
 _LEAST_CHANCE = 0.1  # of a deal, for which a sale is worth holding
+_LIKELY = 0.5  # to reach a study's target. Owners who sell are paid even if it is missed.
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,8 @@ class ListOffer:
     def __init__(self, tender: Tender, kind: ListKind, *, at_once: bool = False) -> None:
         self._at_once = at_once
         self._tender, self._kind = replace(tender, bids=(), guesses=tender.guesses or tender.bids), kind
-        self.terms = sale_terms(self._tender)
-        if self.terms.cap is not None and kind != "menu":
+        self._plain_terms = sale_terms(self._tender)
+        if self._plain_terms.cap is not None and kind != "menu":
             raise SettingError(
                 f"market.solver is {kind!r}, which cannot keep to max_budget or max_spend: cutting it down would "
                 'make lying pay. Set market.solver = "menu", or remove the cap.'
@@ -48,13 +50,21 @@ class ListOffer:
     @cached_property
     def _key(self) -> str:
         tender = self._tender
-        return repr((self._kind, tender.guesses, tender.objective, tender.uncertainty, self.terms.model_dump_json()))
+        terms = self._plain_terms.model_dump_json()
+        return repr((self._kind, tender.guesses, tender.objective, tender.uncertainty, terms))
 
     def __hash__(self) -> int:
         return hash(self._key)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ListOffer) and other._key == self._key
+
+    @cached_property
+    def terms(self) -> SaleTerms:
+        """What is on offer."""
+        if self._tender.model.study and self._tender.objective.target_accuracy:
+            return aimed_terms(self._tender, self._kind, at_once=self._at_once)
+        return self._plain_terms
 
     @cached_property
     def sale(self) -> Sale:
@@ -83,8 +93,7 @@ class ListOffer:
     def is_held(self) -> bool:
         """With a baseline, there is a sale only if it is expected to gain."""
         if (chance := self.outlook.chance_of_target if self.terms.model.study else None) is not None:
-            reached = self.sale.accuracy(self.sale.sums(self._at_guesses.chosen))
-            return bool(chance >= _LEAST_CHANCE or reached >= (self.terms.target_accuracy or 0))
+            return chance >= _LIKELY or self._tuner.reaches(self.rule)
         if not self.terms.model.counts_from_alone:
             return True
         likely = self.outlook.chance_of_deal >= _LEAST_CHANCE or self._at_guesses.chosen.any()

@@ -54,7 +54,8 @@ def contract_of(job: Job, plan: Plan) -> Contract:
     owners = []
     for party, pay in zip(terms, _pay(plan, terms, payments.by_contribution), strict=True):
         if party.name in limits and party.tier not in noises:
-            raise scenario.problem(f"{party.name} has a max_epsilon, but no noise is added. Add a [privacy] section.")
+            mend = "Give the tier an epsilon." if party.tier else "Add a [privacy] section."
+            raise scenario.problem(f"{party.name} has a max_epsilon, but no noise is added. {mend}")
         owners.append(
             OwnerContract(
                 name=party.name,

@@ -40,7 +40,10 @@ def market_plan(
     awards = {owner.name: every[owner.name] for owner in job.owners if owner.name in every}
     no_deal = None if awards else sale.no_deal or f"The mechanism {job.mechanism_name} buys nothing."
     if tender.model.study and 0 < len(awards) < (fewest := tender.model.study.fewest_owners):
-        no_deal = f"Exact sums need at least {fewest} owners, and only {len(awards)} would take part. Add owners, or use tiers with noise."
+        no_deal = (
+            f"Exact sums need at least {fewest} owners, and only {len(awards)} would take part. Add owners, or use "
+            "tiers with noise."
+        )
         awards, agreed, sale = {}, {}, replace(sale, awards={}, no_deal=no_deal)
     owners = [
         _owner_plan(owner.name, bids[owner.name], awards[owner.name], sale, crews.get(place))

@@ -47,7 +47,7 @@ def data_notes(job: Job) -> Iterator[str]:
     if scenario.training.person_column and not (scenario.training.rows_per_person or len(data.publisher)):
         yield (
             "training.rows_per_person is taken to be 1, as no public row tells it. If persons have several rows, state "
-            f"about how many, or {'the widths are forecast too narrow' if scenario.study else 'the steps are too short'}."
+            f"about how many, or {'the widths are too narrow' if scenario.study else 'the steps are too short'}."
         )
     if any(owner.label_noise for owner in job.owners):
         yield "label_noise spoils only rows that a simulation deals out, and none that the data gives to an owner."

@@ -103,7 +103,7 @@ def study_notes(job: Job, study: StudyPlan) -> Iterator[str]:
     if study.guesses:
         yield (
             "The widths are a guess. They take the columns to be unrelated, with no gaps, and spread as study.guesses "
-            "says or else evenly. Give an event's rate and each column's deviation or shares there, or some public rows."
+            "says. Give an event's rate and each column's deviation or shares there, or add some public rows."
         )
     else:
         yield f"The widths hold if the owners' rows are like the publisher's {study.own_rows:,}."

@@ -30,7 +30,7 @@ class StudyJudge:
         self._alone = width_of(tender.model, NOBODY)
 
     def judged(self, awards: Mapping[str, Award], lists: ListAnalysis | None) -> dict[str, Any]:
-        """A plan's fields. A sale by `lists` binds the publisher, so its verdict is the guesses', which no bid moves."""
+        """A plan's fields. A sale by `lists` binds the publisher, so no bid may move its verdict."""
         tender, by_costs = self._tender, None
         if lists and lists.outlook.gain:
             settled = tender.gain(self._agreed)
@@ -128,7 +128,7 @@ class StudyJudge:
         sigmas = {tier.name: tier.sigma for tier in tender.tiers}
         guesses = sale.guesses if self._job.mechanism.buys else ()
         guesses = sorted((guess for guess in guesses if guess.capacity >= 1), key=lambda guess: -guess.capacity)
-        sizes = np.array([min(guess.capacity, _MOST_ROWS) for guess in guesses])
+        sizes = np.array([min(guess.capacity, _MOST_ROWS) for guess in guesses], dtype=float)
         sizes *= share * min(1, sale.most_samples / (sizes.sum() or 1))
         offers = {}
         for guess, size in zip(guesses, sizes.clip(min=1), strict=True):

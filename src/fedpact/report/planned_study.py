@@ -79,7 +79,8 @@ def _ratio(ratio: float) -> str:
 def _with_power(study: StudyPlan, power: float | None) -> str:
     if power is None:
         return ""
-    return f", with a power of {power_words(power)} for a {'ratio' if study.is_ratio else 'difference'} of {study.effect:g}"
+    kind = "ratio" if study.is_ratio else "difference"
+    return f", with a power of {power_words(power)} for a {kind} of {study.effect:g}"
 
 
 def study_sections(plan: Plan, study: StudyPlan) -> Iterator[ReportSection]:

@@ -70,7 +70,7 @@ class PublisherSection(Section):
     max_budget: NonNegative | None = None
     """A cap on the data budget."""
     max_spend: NonNegative | None = None
-    """Ask for the best model or the narrowest interval that costs at most this in all, in place of the greatest gain."""
+    """Ask for the best model or narrowest interval that costs at most this in all, in place of the greatest gain."""
     target_accuracy: Fraction | None = None
     """Ask for the cheapest plan whose forecast reaches this."""
     baseline: Annotated[Any, PlainValidator(_baseline), _BASELINE_AS_JSON, _BASELINE_SCHEMA] = None

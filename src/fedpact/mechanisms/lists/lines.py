@@ -29,6 +29,8 @@ def sale_terms(tender: Tender) -> SaleTerms:
     if tops.sum() > tender.most_samples:  # a simulation must be able to deal out whatever is sold
         tops = np.minimum(tops, _level(tops, tender.most_samples))
     tiers = max(1, len(tender.tiers))
+    if tender.model.study:
+        tiers = max((len(guess.tier_costs) for guess in guesses), default=1)
     searchable = int(MOST_COMBINATIONS ** (1 / max(1, len(guesses)))) - 1
     sizes = max(min(_FEWEST_SIZES, max(2, _MOST_LINES // tiers)), min(_MOST_LINES, searchable) // tiers)
     objective, model = tender.objective, tender.model
@@ -75,7 +77,7 @@ def _most_wanted(tender: Tender, guess: Bid) -> float:
 
 
 def _wanted_for_a_study(tender: Tender, guess: Bid, cheapest: float) -> float:
-    """As many as would be wanted from all owners together, in the tier that needs most, but for one that drowns them."""
+    """As many as would be wanted from all owners together, in the tier that needs most within reason."""
     objective, model, count = tender.objective, tender.model, len(tender.guesses)
     totals, tiers = np.geomspace(10, _LARGEST, 400), np.arange(len(tender.tiers))
     scores = model.accuracy_of_sums(count * model.terms(guess.name, totals[:, None] / count + 0 * tiers, tiers))

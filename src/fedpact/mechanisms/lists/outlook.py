@@ -84,6 +84,18 @@ class RuleTuner:
             **self._of_a_study(trial) if self._tender.model.study else {"accuracy": _spread(trial.accuracy)},
         )
 
+    def first_aim(self, kind: ListKind) -> tuple[bool, float, float]:
+        """Under the first rule: whether the guesses reach the target, how often the draws do, and the mean pay."""
+        trial = self._trial(self._rules(kind)[0])
+        chance = float(np.mean(trial.accuracy >= (self._tender.objective.target_accuracy or 0)))
+        return self.reaches(trial.rule), chance, float(trial.spending.mean())
+
+    def reaches(self, rule: PriceRule) -> bool:
+        """Whether the target is reached if all bid the guesses."""
+        sale = self._sale
+        score = sale.accuracy(sale.sums(sale.lists(rule, sale.guesses).chosen))
+        return bool(score >= (self._tender.objective.target_accuracy or 0))
+
     def _of_a_study(self, trial: _Trial) -> dict[str, Any]:
         sale, target = self._sale, self._tender.objective.target_accuracy
         widths = sale.terms.model.width_of_sums(np.array([sale.sums(lists.chosen) for lists in trial.lists]))
@@ -138,7 +150,10 @@ class RuleTuner:
         spending = np.array([drawn.pay.sum() for drawn in lists])
         accuracy = sale.accuracy(np.array([sale.sums(drawn.chosen) for drawn in lists]))
         merit = gain = objective.value * (accuracy - sale.terms.model.baseline) - spending
-        if objective.target_accuracy:
+        if objective.target_accuracy and sale.terms.model.study:
+            dearest = np.nan_to_num(sale.guesses, posinf=0).max(axis=1).sum()
+            merit = ((accuracy >= objective.target_accuracy) + 10 * self.reaches(rule)) * 2 * dearest - spending
+        elif objective.target_accuracy:
             merit = (accuracy >= objective.target_accuracy) * 10 * spending.max() - spending
         elif objective.max_spend < np.inf:
             merit = accuracy
