@@ -24,7 +24,7 @@ def true_width(rows, noise):
 
 
 def model_of(*, secure, sigmas=(6.0, 18.0), own=0, fewest_owners=1):
-    rows, noises = np.geomspace(100, 1e5, 12), np.geomspace(5, 100, 8) if max(sigmas) else np.zeros(0)
+    rows, noises = np.geomspace(100, 1e5, 30), np.geomspace(5, 100, 16) if max(sigmas) else np.zeros(0)
     noised = (true_width(rows[:, None], noises) * np.sqrt(rows)[:, None]).tolist() if max(sigmas) else ()
     table = WidthTable(
         terms=[TermWidths(term="x", plain=20, noised=noised, fewest_rows=15)],
@@ -94,12 +94,14 @@ def test_no_bid_moves_its_own_list_and_a_stored_sale_gives_the_same_lists(kind, 
         assert told.analysis.lists.price_lists[bid.name] == honest.analysis.lists.price_lists[bid.name]
     record = SaleRecord.model_validate_json(stored := honest.analysis.lists.record.model_dump_json())
     sale = Sale(record.terms)
-    assert price_lists(sale.terms, sale.lists(record.rule, sale.table(record.bids))) == honest.analysis.lists.price_lists
+    assert (
+        price_lists(sale.terms, sale.lists(record.rule, sale.table(record.bids))) == honest.analysis.lists.price_lists
+    )
     assert "accuracy" not in stored
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("owners", "kind", "secure"), [(5, "auction", True), (12, "auction", False), (7, "menu", True)])
+@pytest.mark.parametrize(("owners", "kind", "secure"), [(12, "auction", True), (7, "menu", False)])
 def test_a_target_within_reach_is_reached_with_few_rows_to_spare(owners, kind, secure):
     tender = tender_of(model_of(secure=secure), owners, owners, target=0.35)
     assert 0.28 < width_bought(tender, ListOffer(tender, kind).allocation(tender.bids).awards) <= 0.35

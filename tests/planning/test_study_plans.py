@@ -76,7 +76,13 @@ def test_a_few_public_rows_with_no_event_in_one_arm_still_give_a_forecast():
 
 @pytest.mark.parametrize(
     ("stated", "found"),
-    [(None, "stage[T.3]"), ("Stage", "stage[T.3]"), ("stage[T.2]", "stage[T.2]"), ("dose", "np.log(dose)"), ("bmi", "mean of bmi")],
+    [
+        (None, "stage[T.3]"),
+        ("Stage", "stage[T.3]"),
+        ("stage[T.2]", "stage[T.2]"),
+        ("dose", "np.log(dose)"),
+        ("bmi", "mean of bmi"),
+    ],
 )
 def test_a_term_is_found_by_its_column(stated, found):
     widths = {"Intercept": 9, "stage[T.2]": 1, "stage[T.3]": 2, "np.log(dose)": 3, "mean of bmi": 1}
@@ -103,7 +109,8 @@ def test_bad_keys_are_named(keys, words):
 
 
 def test_two_owners_make_no_deal_for_exact_sums():
-    plan = fedpact.plan(scenario_of(LOGISTIC, owners="ab"))
+    owners = [{"name": name, "agreed_samples": count} for name, count in zip("abc", (1000, 1000, 0), strict=True)]
+    plan = fedpact.plan(fedpact.load(scenario_of(LOGISTIC), {"market.owners": owners}))
     assert (plan.total_pay, plan.study.width) == (0, None)
     assert "at least 3 owners" in plan.market.no_deal
 
