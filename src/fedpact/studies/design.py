@@ -29,17 +29,19 @@ class _Coding:
     variable: Variable
     levels: tuple[str, ...]
     reference: int
+    keeps_gaps: bool
     marks_gaps: bool
+    """A number's gaps are 0, and have one mark however many functions of it there are."""
 
     @classmethod
-    def of(cls, factor: Factor, variable: Variable, marks_gaps: bool) -> "_Coding":
+    def of(cls, factor: Factor, variable: Variable, keeps_gaps: bool, marks_gaps: bool) -> "_Coding":
         levels = variable.categories or ()
         if levels and factor.transform not in ("", "category"):
             raise SettingError(f"study.formula has {factor.text}, but that column has categories. Give it alone.")
         if factor.transform == "category" and not (levels := levels or tuple(map(str, variable.whole_values or ()))):
             raise SettingError(f"study.formula has {factor.text}. List its categories in training.columns, in quotes.")
         reference = level_among(levels, factor.reference, "study.formula") if factor.reference else 0
-        return cls(factor, variable, levels, reference, marks_gaps)
+        return cls(factor, variable, levels, reference, keeps_gaps, marks_gaps)
 
     def names(self, contrasts: bool) -> list[str]:
         text, prefix = self.factor.text, "T." * contrasts
@@ -61,7 +63,7 @@ class _Coding:
         found = rows[self.variable.name]
         if not self.levels:
             numbers, gaps = transformed(self.factor, found), np.isnan(found)
-            return np.column_stack([np.where(gaps, 0, numbers), gaps]) if self.marks_gaps else numbers[:, None]
+            return np.column_stack([np.where(gaps & self.keeps_gaps, 0, numbers), gaps][: 1 + self.marks_gaps])
         places = found if self.variable.categories else found - self.variable.low
         marks = places[:, None] == np.arange(len(self.levels))
         gaps = ~marks.any(axis=1, keepdims=True)
@@ -125,7 +127,7 @@ class Design:
         self.names += [f"site[T.{name}]" for name in self.sites[1:]]
         self.labels += [f"site: {name} vs {self.sites[0]}" for name in self.sites[1:]]
 
-    def _coded(self, variables: Variables, marks_gaps: bool) -> list[list[tuple[_Coding, bool]]]:
+    def _coded(self, variables: Variables, keeps_gaps: bool) -> list[list[tuple[_Coding, bool]]]:
         """A factor leaves out its reference where the term without that factor is in the model already."""
         present = {frozenset[Any]()} if self.formula.intercept or self.outcome.family == "hazards" else set()
         blocks, marked = [], set[str]()
@@ -134,10 +136,9 @@ class Design:
             for factor in term:
                 variable = variables[factor.column]
                 is_number = not variable.categories and factor.transform != "category"
-                # A number's gaps are marked once, however many functions of it there are.
-                marks = marks_gaps and not (is_number and len(term) == 1 and variable.name in marked)
+                marks = keeps_gaps and not (is_number and len(term) == 1 and variable.name in marked)
                 margin = term_key(term) - {factor.key}
-                block.append((_Coding.of(factor, variable, marks), margin in present))
+                block.append((_Coding.of(factor, variable, keeps_gaps, marks), margin in present))
                 marked |= {variable.name} if len(term) == 1 else set()
                 present |= set() if is_number else {margin}
             blocks.append(block)

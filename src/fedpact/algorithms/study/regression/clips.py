@@ -12,7 +12,8 @@ from fedpact.algorithms.study.regression.start import TAIL
 from fedpact.arrays import Floats
 
 _NOISE_TO_SAMPLING = (0.37, 0.7)  # at 3,000 persons, and at most
-_INFORMATION_NOISE = 0.02  # of an eigenvalue, up to which its clip widens
+_INFORMATION_NOISE, _SPREAD_NOISE = 0.02, 0.2  # of an eigenvalue, up to which their clips widen
+_AMPLE_CLIP = 10
 _LEAST_CLIP, _LEAST_INFORMATION_CLIP = 2.0, 3.2  # times an average person's
 _MOST_BIAS, _MOST_BIAS_IF_WEIGHTED = 0.2, 0.9  # of the error. Weights bias only as far as the model is wrong.
 _TRIED = np.geomspace(_LEAST_CLIP, 30, 60)
@@ -27,15 +28,26 @@ def final_shares(size: int, persons: float, noise: float, *, dispersed: bool) ->
     return Blocks(0.98 - information - spread, information, spread, weight=0.0, length=0.02, lengths=0.0)
 
 
-def affordable_clip(persons: float, noise: float, shares: Blocks) -> float:
+def affordable_clip(size: int, persons: float, noise: float, shares: Blocks) -> float:
     """For a dispersion of 1. A clip's bias does not fall with more persons, so it widens as far as noise allows."""
     usual, most = _NOISE_TO_SAMPLING
-    return min(most, usual * max(1, persons / 3000) ** 0.27) * math.sqrt(persons * shares.score) / noise
+    ratio = min(most, usual * max(1, persons / 3000) ** 0.27)
+    return _slowed(ratio * math.sqrt(persons * shares.score) / noise, _AMPLE_CLIP * math.sqrt(size))
+
+
+def affordable_spread_clip(size: int, persons: float, noise: float, shares: Blocks) -> float:
+    """Likewise."""
+    return math.sqrt(_slowed(_SPREAD_NOISE * persons * math.sqrt(shares.spread) / noise, _AMPLE_CLIP**2 * size))
+
+
+def _slowed(clip: float, ample: float) -> float:
+    """Beyond what is `ample`, more ε goes as much to less noise as to a wider clip."""
+    return min(clip, math.sqrt(clip * ample))
 
 
 def information_clip(size: int, persons: float, noise: float, shares: Blocks, *, searching: bool) -> float:
     """One round of the search is much noisier than the mean of those that follow."""
-    affordable = _INFORMATION_NOISE * persons * math.sqrt(shares.information) / noise
+    affordable = _slowed(_INFORMATION_NOISE * persons * math.sqrt(shares.information) / noise, 3 * _AMPLE_CLIP * size)
     return max(affordable / (3 if searching else 1), _LEAST_INFORMATION_CLIP * size)
 
 

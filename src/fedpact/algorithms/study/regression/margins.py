@@ -142,12 +142,19 @@ class MarginQuery:
             else:
                 bins = cells % _BINS
                 found = edges[bins] + rng.random(count) * np.diff(edges)[bins]
+                found = np.round(found) if _seems_whole(variable, found) else found
                 had_event = cells >= _BINS if variable == outcome.time else had_event
             values[variable.name] = np.where(cells == len(shares) - 1, np.nan, found)
         if had_event is not None and (levels := self._levels(outcome.variable)):
             other = next(level for level in levels if level != outcome.event)
             values[outcome.variable.name] = np.where(had_event, outcome.event or 0.0, other)
         return values
+
+
+def _seems_whole(variable: Variable, numbers: Floats) -> bool:
+    """Whether a column with a range such as 0 to 1 has its rows at the whole numbers, as a mark does."""
+    is_short = len(variable.whole_values or range(_BINS)) <= _BINS // 4
+    return is_short and bool((np.abs(numbers - np.round(numbers)) < (variable.high - variable.low) / 20).mean() > 0.9)
 
 
 def _first_edges(variable: Variable) -> Floats:

@@ -74,12 +74,16 @@ class Newton:
         if not self.noise:
             # In round coordinates, no person's squared length passes the sum of all.
             whole = 100 * self.persons * size
-            return ScoreQuery(*place, root * math.sqrt(whole), whole, unit, clips.EXACT_SHARES)
+            return ScoreQuery(*place, root * math.sqrt(whole), whole, root * math.sqrt(whole), unit, clips.EXACT_SHARES)
         facts, searching = (self.persons, self._mean_noise), not self.to_average
         shares = clips.final_shares(size, *facts, dispersed=self._is_dispersed)
-        clip = max(root * clips.affordable_clip(*facts, shares), self.least_clip or 3 * unit)
+        least = self.least_clip or 3 * unit
+        clip = max(root * clips.affordable_clip(size, *facts, shares), least)
+        spread_clip = min(clip, max(root * clips.affordable_spread_clip(size, *facts, shares), 1.25 * least))
         information_clip = clips.information_clip(size, *facts, shares, searching=searching)
-        return ScoreQuery(*place, clip, information_clip, unit, clips.SEARCH_SHARES if searching else shares)
+        return ScoreQuery(
+            *place, clip, information_clip, spread_clip, unit, clips.SEARCH_SHARES if searching else shares
+        )
 
     def take(self, number: int, total: Total) -> None:
         """The answer to `query` in round `number`, scaled up to all owners."""

@@ -60,19 +60,21 @@ class ScoreQuery:
     """The times at which one piece of the baseline hazard gives way to the next."""
     score_clip: float
     information_clip: float
+    spread_clip: float
+    """That of a score before it is squared. The noise on a square grows with the square of its clip."""
     unit: float
     shares: Blocks
 
     def arrays(self) -> Arrays:
         """As it is sent."""
-        limits = np.array([self.score_clip, self.information_clip, self.unit])
+        limits = np.array([self.score_clip, self.information_clip, self.spread_clip, self.unit])
         sent = {"beta": self.beta, "whitening": self.whitening, "cuts": self.cuts}
         return sent | {"scales": limits, "shares": np.array(self.shares)}
 
     @classmethod
     def checked(cls, query: Query, family: Family, width: int) -> "ScoreQuery":
         """For a design of that `width`. It raises `UnfitError` for anything that would void the bound."""
-        cuts, limits = query.array("cuts", None).astype(float), query.array("scales", 3).astype(float)
+        cuts, limits = query.array("cuts", None).astype(float), query.array("scales", 4).astype(float)
         shares = query.array("shares", len(Blocks._fields)).astype(float)
         if len(cuts) >= (MOST_PIECES if family == "hazards" else 1):
             raise UnfitError("it had too many pieces of time")
@@ -117,23 +119,26 @@ class ScoreQuery:
         traces = by_person(np.einsum("rk,rk->r", found.curvatures, squares))
         usable = np.isfinite(lengths) & np.isfinite(traces) & np.isfinite(weights)
         scores = np.where(usable[:, None], scores / np.sqrt(np.maximum(1, lengths))[:, None], 0)
+        squared = scores / np.maximum(self.spread_clip / self.score_clip, np.linalg.norm(scores, axis=1))[:, None]
         kept = np.minimum(weights / self.information_clip, 1 / traces)[persons, None]
         roots = np.where(usable[persons, None, None], inputs * np.sqrt(kept * found.curvatures)[:, :, None], 0)
         roots = roots.reshape(-1, size)
         blocks = (
             scores.sum(axis=0),
             _flat(roots.T @ roots),
-            _flat(scores.T @ scores),
+            _flat(squared.T @ squared),
             [weights[usable].sum()],
-            [np.minimum(1, lengths[usable]).sum()],
+            [np.square(squared).sum()],
             np.bincount(np.searchsorted(LENGTH_EDGES, sizes), usable, len(LENGTH_EDGES) + 1),
         )
         return np.concatenate(blocks) * np.repeat(np.sqrt(self.shares), self._lengths)
 
     def sums(self, total: Floats, noise: float) -> Sums:
         """What a `total` of these vectors stands for. A block with no share is zero, with endless noise."""
-        clip, roots = self.score_clip, np.sqrt(self.shares)
-        units = np.array([clip, self.information_clip, clip**2, 1, clip**2, 1]) / np.where(roots, roots, np.inf)
+        square, roots = self.spread_clip**2, np.sqrt(self.shares)
+        units = np.array([self.score_clip, self.information_clip, square, 1, square, 1]) / np.where(
+            roots, roots, np.inf
+        )
         blocks = np.split(total * np.repeat(units, self._lengths), np.cumsum(self._lengths)[:-1])
         score, information, spread, (weight,), (length,), lengths = blocks
         noises = Blocks(*np.where(roots, noise * units, np.inf).tolist())

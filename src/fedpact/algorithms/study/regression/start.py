@@ -33,9 +33,10 @@ class Start:
 def start_from(family: Family, rows: DesignRows, persons: float, rows_each: float, noise: float) -> Start:
     """`rows` are complete, and are like those of so many `persons`. `noise` is that on a total."""
     inputs, outcome, cuts = rows.inputs, rows.outcome, np.zeros(0)
-    spreads = np.where(np.isin(inputs, (0, 1)).all(axis=0), 1, inputs.std(axis=0)) * inputs.any(axis=0)
+    marks, deviations = np.isin(inputs, (0, 1)).all(axis=0), np.abs(inputs - inputs.mean(axis=0))
+    spreads = np.where(marks, 1, np.maximum(inputs.std(axis=0), deviations.max(axis=0) / 4))
     spreads = np.where(inputs.any(axis=0), spreads * (np.ptp(inputs, axis=0) > 0), 1)
-    far = np.abs(inputs - inputs.mean(axis=0)) / inputs.std(axis=0).clip(1e-100) * ~np.isin(inputs, (0, 1)).all(axis=0)
+    far = deviations / inputs.std(axis=0).clip(1e-100) * ~marks
     tails = np.sort(far, axis=0)[-max(1, round(TAIL * len(far))) :]
     if family == "hazards":
         cuts = _cuts(rows, persons * rows_each, noise)
