@@ -24,7 +24,9 @@ from fedpact.scenario.job import Job
 
 ROWS = 12
 PERSONS = np.array([0, 1, 0, 2, 0, 0, 1, 0, 3, 0, 4, 0])
-REGISTERED = {reference: name for name, reference in reversed(ALGORITHMS.items())} | {"median:Median": "fedavg"}
+# A study has no label, and the tests in the folder `study` hold its statistics to the same bound.
+REGISTERED = {reference: name for name, reference in reversed(ALGORITHMS.items()) if name != "study"}
+REGISTERED |= {"median:Median": "fedavg"}
 CASES = [
     (reference, metric, unit)
     for reference in REGISTERED

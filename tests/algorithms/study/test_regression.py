@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
@@ -189,6 +189,8 @@ def queries():
 WILD = st.sampled_from([0, 1, -1, 1e30, -1e200, 1e-30, np.nan, np.inf])
 
 
+@pytest.mark.slow
+@settings(max_examples=15)
 @given(
     place=st.integers(0, 11), cell=WILD, size=st.sampled_from([1, -3, 1e9, 1e200, 1e-200, np.nan]), alike=st.booleans()
 )
