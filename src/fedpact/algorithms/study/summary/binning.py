@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedpact.algorithms.study.tallies.locating import Whereabouts, round_step, with_digits
-from fedpact.arrays import Floats
+from fedpact.arrays import Bools, Floats
 
 TINY = 1e-300  # a bin from 0 to here holds the zeros
 _RUNGS, _EXACT_RUNGS = 20, 60
 _LEAST_RATIO = 1.6
-_CLEAR, _FAINT = 3.7, 1.5  # deviations of the noise
-_BEYOND_THE_SEEN = 2.0
+_CLEAR, _FAINT, _FAINTLY_TOGETHER = 3.7, 1.7, 2.0  # deviations of the noise
+_FALL = 4.0  # by how much a tail should thin out between where it is last seen and the clip
+_LONG_TAIL = 1.6  # the power of the distance by which a long tail thins out, at most
 _AFFORDED = 0.2  # the noise on a mean, as a part of its sampling error
 _BARS, _MOST_WHOLE_BARS = 14, 20
-_FEWEST_STEPS, _MOST_STEPS = 4, 64
+_FEWEST_STEPS, _MOST_STEPS = 4, 96
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Binning:
     bars: Floats
     edges: Floats
     is_whole: bool
-    steps: int
-    """Into how many even shares the edges should cut the values."""
+    long_tails: Bools
+    """Whether the lower and the upper tail thin out so slowly that they are likely to pass the clip."""
 
 
 def just_above(value: float, is_whole: bool) -> float:
@@ -79,36 +80,36 @@ class Sighting:
         sides = ladder_counts[: len(rungs)][::-1], ladder_counts[len(rungs) + 1 :]
         rooms = self.centre - at.low, at.high - self.centre
         seen = [_last_seen(counts, ladder_noise, rungs, room) for counts, room in zip(sides, rooms, strict=True)]
-        radius = max(seen)
+        radius, powers = max(seen), np.full(2, np.inf)
         if ladder_noise:
-            # The tail that the noise hides must add less to a mean than the noise on it does.
-            reach = max(_BEYOND_THE_SEEN * max(seen), 5 * self.spread)
-            reach = max(reach, _AFFORDED * 1.5 * self.spread * math.sqrt(max(self.known, 0) / groups) / mean_noise)
+            # A quarter lie beyond the spread, and about as many as the noise beyond where the tail is last seen.
+            powers = math.log(max(self.known / 4 / ladder_noise, 2)) / np.log(
+                np.maximum(np.divide(seen, self.spread), 1.1)
+            )
+            afforded = _AFFORDED * 1.5 * math.sqrt(max(self.known, 0) / groups) / mean_noise
+            reach = max(*(seen * _FALL ** (1 / powers.clip(1))), max(4, afforded) * self.spread)
             if ladder_counts[len(rungs)] > self.known / 2:  # a heap says nothing of how far the others lie
-                reach = 2 * reach if np.max(sides) > 5 * ladder_noise else math.inf
+                reach = reach if np.max(sides) > 5 * ladder_noise else math.inf
             if self.known < 8 * ladder_noise:
                 reach = math.inf
             radius = max(
-                reach
-                if (counts[rungs >= room] > _CLEAR * ladder_noise).any() and reach < math.inf
-                else min(reach, room)
-                for counts, room in zip(sides, rooms, strict=True)
+                max(min(reach, room), far * (counts[rungs >= room] > _CLEAR * ladder_noise).any())
+                for counts, room, far in zip(sides, rooms, seen, strict=True)
             )
         radius = float(math.ceil(max(radius, 1))) if self.is_whole else radius
         tail = min(max(0.005, at.error or 0), 0.1)
         ends = at.quantiles([tail, 1 - tail]).clip(self.centre - seen[0], self.centre + seen[1])
         bars, width = self._bars(*ends.tolist())
-        steps = _MOST_STEPS / 2
-        if ladder_noise:
-            steps = min(math.sqrt(max(self.known, 0)) / 3, max(self.known, 0) / groups / mean_noise / 3)
+        # More steps place a quartile more finely, and add more noise to the share below it.
+        steps = 1.2 * (max(self.known, 0) / groups / mean_noise) ** (2 / 3) if ladder_noise else 0
         steps = int(np.clip(steps // 4 * 4, _FEWEST_STEPS, _MOST_STEPS))
-        unit = max(width / 50, 1.0 * self.is_whole)
+        unit = max(10.0 ** math.floor(math.log10(min(width, self.spread) / 20)), 1.0 * self.is_whole)
         finer = at.quantiles(np.arange(1, steps) / steps).clip(self.centre - radius, self.centre + radius)
         finer = with_digits((finer / unit).round() * unit, 12) + 0.0
         clip = self.centre - radius, just_above(self.centre + radius, self.is_whole)
         zeros = [TINY] if 0 in finer and not self.is_whole else []
         edges = np.unique([*bars, *finer, *zeros, *clip, *range_edges(at.low, at.high, self.is_whole)])
-        return Binning(self.centre, radius, bars, edges, self.is_whole, steps)
+        return Binning(self.centre, radius, bars, edges, self.is_whole, powers < _LONG_TAIL)
 
     def _bars(self, start: float, end: float) -> tuple[Floats, float]:
         """Their edges, and their width."""
@@ -126,6 +127,8 @@ def _last_seen(counts: Floats, noise: float, rungs: Floats, room: float) -> floa
     """How far from the centre one side's values are seen to go. `counts` are of those beyond each rung."""
     clear = np.flatnonzero(counts > max(_CLEAR * noise, 1e-7))
     last = int(clear.max(initial=0))
-    while noise and last + 1 < len(counts) and rungs[last + 1] < room and counts[last + 1] > _FAINT * noise:
+    # A thin tail may show only in a few rungs together.
+    is_faint = (counts > _FAINT * noise) | (np.convolve(counts, np.ones(4))[3:] > 2 * _FAINTLY_TOGETHER * noise)
+    while noise and last + 1 < len(counts) and rungs[last + 1] < room and is_faint[last + 1]:
         last += 1
     return float(rungs[min(last + 1, len(rungs) - 1)])

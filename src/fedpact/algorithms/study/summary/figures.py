@@ -17,10 +17,8 @@ from fedpact.algorithms.study.tallies.bounds import Z, share_bounds
 from fedpact.arrays import Bools, Floats
 
 _FEWEST = 3.5  # deviations of the noise on a count, below which nothing is divided by it
-_UNEVEN = 0.35  # how far the values in a bin may be from evenly spread
-_HEAP = 3.0
-_WITHIN = np.linspace(0, 1, 33)
-_CLIPPED = "Some values lie far out. They were clipped, and the interval was widened for that."
+_CLIPPED = "Far values were clipped. The interval is widened for that, but a few very far ones could still move it."
+_BEYOND = "It lies beyond the bins. State a range that holds the column's values."
 
 
 class Figure(NamedTuple):
@@ -38,6 +36,10 @@ def _figure(estimate: float, low: float, high: float, noise: float, sampling: fl
     """`noise` and `sampling` are variances. A figure says little once the noise's margin is half of its `scale`."""
     share = noise / (noise + sampling) if noise else 0.0
     return Figure(estimate, low, high, share, bool(share > 0.5 and Z * math.sqrt(noise) > scale / 2))
+
+
+def _plain(value: float) -> float | None:
+    return None if math.isinf(value) else float(value) if abs(value) > TINY else 0.0
 
 
 def count_figure(count: float, variance: float) -> Figure:
@@ -149,49 +151,41 @@ class Tally:
         sides[0, : len(binning.edges)] = binning.edges <= start
         sides[1, 1 : len(binning.edges) + 1] = binning.edges >= just_above(end, binning.is_whole)
         counts, rooms = sides @ self.counts, np.array([start - low, high - end]) / binning.radius
-        shares = np.where(counts > 2 * np.sqrt(self.noise(sides)) + 1e-6, counts / self.known, 0)
-        # A few are taken to lie twice as far out as the clip. Many may lie anywhere in the range.
-        beyond = np.where(rooms > 0, np.where(shares > 0.25, rooms, rooms.clip(max=1)), 1)
+        noises = np.sqrt(self.noise(sides))
+        shares = (
+            np.where(binning.long_tails, counts.clip(0) + noises, counts * (counts > 2 * noises + 1e-6)) / self.known
+        )
+        # A few are taken to lie twice as far out as the clip, more of them further, and many anywhere in the range.
+        beyond = np.where(rooms > 0, np.where(shares > 0.25, rooms, rooms.clip(max=1 + 30 * shares)), 1)
         down, up = (shares * beyond).tolist()
         return down, up, float(2 * shares @ ((1 + beyond) ** 2 - 1))
 
-    def quartiles(self, binning: Binning, heaps: Bools, scale: float) -> list[Figure]:
-        """Each interval has the values at which the share below might be the quartile's. `scale` is the deviation."""
+    def quartiles(self, binning: Binning, deviation: float) -> list[Figure]:
+        """An interval ends at edges that surely lie on either side, so it holds however the values heap in a bin."""
         if self.refusal:
             return [self.refusal] * len(QUARTILES)
-        edges, live = binning.edges, self.sums.variances[: len(binning.edges) + 1] > 0
-        below, noises = self._shares(np.tri(len(edges), len(self.counts), dtype=bool))
-        below, inner = isotonic_regression(below).x, live[1:-1]
-
-        def across(at_edges: Floats) -> Floats:
-            return np.asarray(at_edges[:-1, None] + np.diff(at_edges)[:, None] * _WITHIN)[inner].ravel()
-
-        values, shares, noises = across(edges), across(below), across(noises)
-        within, masses = np.tile(_WITHIN, inner.sum()), np.repeat(np.diff(below)[inner], len(_WITHIN))
-        is_single = binning.is_whole & (np.diff(edges) == 1)
-        is_heap, is_rough = (np.repeat(kind[inner], len(_WITHIN)) for kind in (heaps & ~is_single, ~is_single))
-        uneven = is_rough * (_UNEVEN * masses) ** 2 * within * (1 - within)
+        live = np.flatnonzero(self.sums.variances[:-1])
+        first, last = live[0], live[-1] + 1
+        below, noises = self._shares(np.tri(len(self.counts), k=-1, dtype=bool)[first : last + 1])
+        below, edges = isotonic_regression(below).x, np.r_[-np.inf, binning.edges, np.inf][first : last + 1]
         found = []
         for level in QUARTILES.tolist():
-            if not len(values) or (live[0] and level < below[0]) or (live[-1] and level > below[-1]):
-                found.append(Figure(note="It lies beyond the bins. State a range that holds the column's values."))
+            sampling, at = level * (1 - level) / self.known, int(np.searchsorted(below, level))
+            start, end = edges[at - 1 : at + 1].tolist()
+            if math.isinf(end - start):
+                found.append(Figure(note=_BEYOND))
                 continue
-            sampling, at = level * (1 - level) / self.known, min(np.searchsorted(shares, level), len(values) - 1)
-            margins = Z * np.sqrt(sampling + noises + uneven)
-            under = np.flatnonzero((shares + is_heap * masses * (1 - within) + margins)[:at] < level)
-            over = at + np.flatnonzero((shares - is_heap * masses * within - margins)[at:] > level)
-            ends = values[[at, under.max(initial=0), over.min(initial=len(values) - 1)]]
+            margins = Z * np.sqrt(sampling + noises)
+            low = edges[np.flatnonzero((below + margins)[:at] < level).max(initial=0)]
+            high = edges[at + np.flatnonzero((below - margins)[at:] > level).min(initial=len(edges) - 1 - at)]
+            estimate = start + (end - start) * (level - below[at - 1]) / (below[at] - below[at - 1])
             if binning.is_whole:
-                ends = np.array([np.ceil(ends[0]) - 1, np.floor(ends[1]), np.ceil(ends[2]) - 1]).clip(np.floor(ends[1]))
-            estimate, low, high = np.where(np.abs(ends) <= TINY, 0, ends).tolist()
-            noise_share = float(noises[at] / (noises[at] + sampling))
-            is_noise = noise_share > 0.5 and (high - low > max(scale, binning.is_whole) or margins[at] > 0.2)
-            has_low, has_high = len(under) or not live[0], len(over) or not live[-1]
+                estimate, high = max(math.ceil(estimate) - 1, start), high - 1
+            noise = float(noises[at - 1 : at + 1].max())
+            is_noise = noise > sampling and (
+                high - low > max(deviation, binning.is_whole) or Z * math.sqrt(noise) > 0.2
+            )
             found.append(
-                Figure(estimate, low if has_low else None, high if has_high else None, noise_share, bool(is_noise))
+                Figure(_plain(estimate), _plain(low), _plain(high), noise / (noise + sampling), bool(is_noise))
             )
         return found
-
-    def heaps(self, binning: Binning) -> Bools:
-        """Marks the inner bins with far more than their part of the values, which may then all be one number."""
-        return np.asarray(self.counts[1:-2] > min(_HEAP / binning.steps, 0.4) * self.known)

@@ -110,8 +110,8 @@ class Summary(AveragingPart):
     def _binnings(self) -> list[Binning]:
         kept = ([self._state[f"{at} {field.name}"] for field in fields(Binning)] for at in range(len(self._numbers)))
         return [
-            Binning(centre, radius, bars, edges, bool(whole), int(steps))
-            for centre, radius, bars, edges, whole, steps in kept
+            Binning(centre, radius, bars, edges, bool(whole), tails > 0)
+            for centre, radius, bars, edges, whole, tails in kept
         ]
 
     def _close_in(self, asked: SummaryQuery, total: Total) -> None:

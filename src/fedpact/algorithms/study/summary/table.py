@@ -86,8 +86,7 @@ class SummaryTable:
             yield "outside", tally.count(outside)._replace(note=note), {}
         figures = tally.moments(binning, variable.low, variable.high)
         if self.brackets is None or tally.refusal:
-            heaps = overall.heaps(binning)[: len(binning.edges) - 1]
-            figures += tally.quartiles(binning, heaps, figures[1].estimate or 0.0)
+            figures += tally.quartiles(binning, figures[1].estimate or 0.0)
         else:
             exact = exact_quartiles(self.brackets[column, slot], tally.known, self.by_person)
             figures += [Figure(*ends, noise_share=0.0) for ends in exact]
