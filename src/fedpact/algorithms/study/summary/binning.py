@@ -83,9 +83,8 @@ class Sighting:
         radius, powers = max(seen), np.full(2, np.inf)
         if ladder_noise:
             # A quarter lie beyond the spread, and about as many as the noise beyond where the tail is last seen.
-            powers = math.log(max(self.known / 4 / ladder_noise, 2)) / np.log(
-                np.maximum(np.divide(seen, self.spread), 1.1)
-            )
+            middles = np.divide(seen, self.spread * math.sqrt(_LEAST_RATIO))
+            powers = math.log(max(self.known / 4 / ladder_noise, 2)) / np.log(middles.clip(1.1))
             afforded = _AFFORDED * 1.5 * math.sqrt(max(self.known, 0) / groups) / mean_noise
             reach = max(*(seen * _FALL ** (1 / powers.clip(1))), max(4, afforded) * self.spread)
             if ladder_counts[len(rungs)] > self.known / 2:  # a heap says nothing of how far the others lie
