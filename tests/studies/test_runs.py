@@ -60,6 +60,19 @@ def test_a_stopped_study_resumes_to_the_same_result_or_is_closed_with_what_it_ha
     assert finished.study != early == fedpact.run(scenario, closed).study
 
 
+def test_a_closed_study_keeps_its_result_under_a_release_that_would_find_another(finished, tmp_path, monkeypatch):
+    monkeypatch.setattr("fedpact.algorithms.study.regression.part.Regression.result", lambda _: {})
+    folder = shutil.copytree(finished.folder, tmp_path / "run")
+    assert fedpact.run(study_of(TABLES, changes=SEEDED), folder).study == finished.study
+
+
+def test_rows_with_no_owner_are_dealt_out_in_a_simulation_and_refused_in_an_offer(tmp_path):
+    scenario = study_of(TABLES, changes={"training.dataset": patients(2000, 0), "seed": 1, "training.rounds": 2})
+    assert fedpact.run(scenario, tmp_path / "run").study.fit.rows == pytest.approx(1400, abs=20)
+    with pytest.raises(fedpact.InputError, match="rows with no owner"):
+        fedpact.offer(scenario, tmp_path / "offer")
+
+
 @pytest.mark.parametrize(
     "use",
     [

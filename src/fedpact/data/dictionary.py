@@ -70,10 +70,8 @@ class Dictionary(Record):
 def dictionary_of(data: Dataset, label_column: str, decimal: str | None) -> Dictionary:
     """From the publisher's rows, or from the stated ranges if it has none."""
     if not data.encoder.has_label:  # a study's ranges are all that owners learn of the publisher's rows
-        data, label_column = (
-            replace(data, publisher=data.publisher.take(slice(0))),
-            (data.encoder.columns or ())[0].name,
-        )
+        data = replace(data, publisher=data.publisher.take(slice(0)))
+        label_column = min(column.name for column in data.encoder.columns or ())
     encoder, rows, entries = data.encoder, _sample(data), list(input_entries(data))
     if time := encoder.target.time_column:
         times = np.asarray(encoder.target.times(rows.labels))

@@ -60,8 +60,8 @@ def load_study(
         stated: Ranges and categories. Those of other columns come from the public rows.
         reading: What the scenario states of the files.
     """
-    # A table's header is found by its label. A study has none, so its first column serves.
-    reading = replace(reading, label_column=names[0])
+    # A table's header is found by its label. A study has none, so the first of its columns by name serves.
+    reading = replace(reading, label_column=min(map(column_key, names)))
     parts = [] if source is None else read_sources(source, reading, private=True)
     _refuse_unfit(parts, names, stated, reading)
     row_owners = owners_of(parts)

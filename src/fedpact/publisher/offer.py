@@ -134,6 +134,11 @@ def _refuse_unfit(job: Job, closes: date | None) -> None:
         raise scenario.problem("an offer of price lists comes before the bids. Remove market.bids.")
     if scenario.cheats or any(owner.workers for owner in job.owners):
         raise scenario.problem("only a simulation can play workers and [cheats]. Remove them, and give unit costs.")
+    if scenario.study and job.dataset.owner_rows is None:
+        raise scenario.problem(
+            "training.dataset has rows with no owner, which a study would not use. If they are yours, give them the "
+            f'{scenario.training.owner_column} "publisher". If not, leave training.dataset out.'
+        )
     if closes and closes < datetime.now(UTC).date():
         raise InputError(f"The closing date {closes} is past. Give a later one.")
 

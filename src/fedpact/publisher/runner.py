@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,10 @@ from fedpact.federation.owners import Owners
 from fedpact.federation.randomness import secret_for
 from fedpact.formats.unfinished_runs import began_under_old_rules
 from fedpact.home import Home
+from fedpact.identity.signatures import sha256
 from fedpact.ledger.database import History
 from fedpact.ledger.records import SaleProof
+from fedpact.offers.folders import STUDY
 from fedpact.planning.results import Plan
 from fedpact.publisher.explained import explain_run
 from fedpact.publisher.recorder import Recorder, plan_and_contract, recording
@@ -30,6 +33,7 @@ from fedpact.publisher.summary import summarise
 from fedpact.publisher.training_run import TrainingRun, baseline_of
 from fedpact.scenario import Scenario
 from fedpact.scenario.job import Job
+from fedpact.studies.results import StudyResult
 
 
 class Runner:
@@ -106,6 +110,7 @@ class Runner:
                     self._add_round(recorder, owners)
             outcome = self.training.algorithm.result(federation.rounds, baseline_of(self.job))
             settled, head = recorder.close(_result_file(outcome), outcome.other_models)
+            outcome = _with_saved_study(outcome, recorder)
             own = None if isinstance(self.job.scenario.baseline, float) else outcome.alone
             outcome = against_brought(self.job, as_saved(self.job, outcome, self.folder), self.folder / MODEL)
             result = summarise(self.job.scenario, self.plan, recorder, outcome, settled, head)
@@ -144,6 +149,14 @@ def _result_file(outcome: AlgorithmResult) -> bytes:
         return outcome.study.model_dump_json(indent=2).encode()
     known = {name: np.array(value, np.float64) for name, value in outcome.estimates.items() if value is not None}
     return outcome.model_file or safetensors.numpy.save(known)
+
+
+def _with_saved_study(outcome: AlgorithmResult, recorder: Recorder) -> AlgorithmResult:
+    """A closed study keeps the result that its ledger vouches for, though another release might work out another."""
+    path, close = recorder.folder / STUDY, recorder.closed_with
+    if not (outcome.study and close and path.is_file() and sha256(saved := path.read_bytes()) == close.model_sha256):
+        return outcome
+    return replace(outcome, study=StudyResult.model_validate_json(saved))
 
 
 def _refuse_old_rules(history: History, folder: Path) -> None:

@@ -351,9 +351,8 @@ class Job:
 
     def _declared(self, rounded_count: int, agreed: int) -> int:
         """In a study, an owner who agrees to about all of its rows brings all, whichever way their count is rounded."""
-        return (
-            agreed if self.scenario.study and agreed and rough(agreed) == rounded_count else max(rounded_count, agreed)
-        )
+        brings_all = self.scenario.study and agreed and rough(agreed) == rounded_count
+        return agreed if brings_all else max(rounded_count, agreed)
 
     @cached_property
     def secret(self) -> bytes | None:
