@@ -23,6 +23,7 @@ def stage(tmp_path_factory):
         study={"formula": "label ~ rate + log(income) + home", "family": "binomial", "event": "bad"},
         market={"solver": "agreed", "owners": owners},
         accuracy=None,
+        **{"training.rounds": 8},
     )
 
 

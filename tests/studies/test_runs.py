@@ -67,7 +67,7 @@ def test_a_closed_study_keeps_its_result_under_a_release_that_would_find_another
 
 
 def test_rows_with_no_owner_are_dealt_out_in_a_simulation_and_refused_in_an_offer(tmp_path):
-    scenario = study_of(TABLES, changes={"training.dataset": patients(2000, 0), "seed": 1, "training.rounds": 2})
+    scenario = study_of(TABLES, changes={"training.dataset": patients(2000, 0), "seed": 1, "training.rounds": 8})
     assert fedpact.run(scenario, tmp_path / "run").study.fit.rows == pytest.approx(1400, abs=20)
     with pytest.raises(fedpact.InputError, match="rows with no owner"):
         fedpact.offer(scenario, tmp_path / "offer")
