@@ -51,7 +51,7 @@ REPORTED_CURVES = [
     ("survival/nafld1", "male", "futime", "status"),
 ]
 QUARTILES = {"lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75}
-SAMPLES = {1000: 10, 3000: 10, 10_000: 6, 30_000: 4}
+SAMPLES = {1000: 6, 3000: 6, 10_000: 4, 30_000: 3}
 RELEASES, SPARE = 20, 3
 RESULTS = Path(os.environ.get("RESULTS_DIR", "."))
 
@@ -204,7 +204,7 @@ def curves(development, times):
     for source, terms, whole, stated in curve_cases(development):
         truth = kaplan_meier(whole)
         for rows, count in SAMPLES.items():
-            for _ in range(math.ceil(3 * count * times)):
+            for _ in range(math.ceil(4 * count * times)):
                 inputs = encoded(drawn(whole, rows, rng), stated)
                 for epsilon in (1, 3):
                     ours, case = played(Curves, terms, *inputs, noise_at(epsilon), rng), (source, rows, epsilon)

@@ -15,7 +15,7 @@ from fedpact.algorithms.study.summary.statistic import POWERS, ColumnSums, Summa
 from fedpact.algorithms.study.summary.table import SummaryTable
 from fedpact.algorithms.study.tallies.locating import FOR_WHOLENESS, LOOKS, Whereabouts, are_whole
 from fedpact.algorithms.study.tallies.releases import ROUNDS_ALONE, UNFINISHED, AveragingPart
-from fedpact.algorithms.study.tallies.statistic import FARTHEST_EDGE, by_slot
+from fedpact.algorithms.study.tallies.statistic import by_slot
 from fedpact.arrays import Floats
 from fedpact.contract import StudyTerms
 from fedpact.federation.statistic import Arrays
@@ -61,9 +61,7 @@ class Summary(AveragingPart):
 
     def _table_query(self) -> SummaryQuery:
         binnings = self._binnings()
-        edges = np.full((len(binnings), 1, max((len(one.edges) for one in binnings), default=1)), FARTHEST_EDGE)
-        for padded, binning in zip(edges, binnings, strict=True):
-            padded[0, : len(binning.edges)] = binning.edges
+        edges = np.array([one.edges for one in binnings])[:, None] if binnings else np.zeros((0, 1, 1))
         clips = np.array([(binning.centre, binning.radius) for binning in binnings]).reshape(-1, 2)
         return SummaryQuery(self._variables, False, edges, clips, _TABLE_SHARES)
 
@@ -102,10 +100,14 @@ class Summary(AveragingPart):
         ladders = [columns for _, columns in self._seen(slice(LOOKS, None), _NO_SHARES)]
         weight = column_weights([*self._numbers, *(one for one in self._variables if one.categories)])[1]
         mean_noise = self._noise_after(_ALL_LOOKS) / weight / math.sqrt(_TABLE_SHARES[0])
+        binnings = []
         for column, sighting in enumerate(self._sightings()):
             counts, noise = _mean_of([(one[column].counts[:-1], one[column].variances[0]) for one in ladders])
-            binning = sighting.binning(counts, noise, mean_noise, len(self._grouping.names) or 1)
-            self._state |= {f"{column} {name}": value for name, value in vars(binning).items()}
+            binnings.append(sighting.binning(counts, noise, mean_noise, len(self._grouping.names) or 1))
+        size = max(len(binning.edges) for binning in binnings)
+        for column, binning in enumerate(binnings):
+            padded = replace(binning, edges=np.pad(binning.edges, (0, size - len(binning.edges)), mode="edge"))
+            self._state |= {f"{column} {name}": value for name, value in vars(padded).items()}
 
     def _binnings(self) -> list[Binning]:
         kept = ([self._state[f"{at} {field.name}"] for field in fields(Binning)] for at in range(len(self._numbers)))

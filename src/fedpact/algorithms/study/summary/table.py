@@ -16,7 +16,7 @@ from fedpact.studies.summary_dates import date_of
 from fedpact.studies.variables import Variable
 
 _LOCATIONS: tuple[Measure, ...] = ("mean", "deviation", "lower quartile", "median", "upper quartile")
-_SEEN = 3.0  # deviations of the noise
+_SEEN, _SURE = 2.0, 3.5  # deviations of the noise, by which rows outside the range are kept, and reported
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class SummaryTable:
         """Bins that only pad the query would add only noise, as would those outside the range if no row is seen."""
         live = np.ones(len(overall.counts), dtype=bool)
         if column < len(self.binnings):
-            live[len(self.binnings[column].edges) + 1 : -1] = False
+            live[1:-2] = np.diff(self.binnings[column].edges) > 0
             seen = overall.counts > _SEEN * np.sqrt(overall.variances)
             for side in self._outside(column, len(live)):
                 live &= ~side | seen[side].any()
@@ -81,7 +81,8 @@ class SummaryTable:
                 yield "share", figure, {"level": level}
             return
         binning, written = self.binnings[column], date_of if variable.is_date else "{:,.12g}".format
-        if (outside := self._outside(column, len(each)).any(axis=0)) @ overall.sums.counts > 1e-6:
+        outside = self._outside(column, len(each)).any(axis=0)
+        if outside @ overall.counts > _SURE * np.sqrt(overall.noise(outside)) + 1e-6:
             note = f"They lie outside {written(variable.low)} to {written(variable.high)}, and count like the others."
             yield "outside", tally.count(outside)._replace(note=note), {}
         figures = tally.moments(binning, variable.low, variable.high)

@@ -16,15 +16,15 @@ from fedpact.errors import SettingError
 from fedpact.federation.statistic import Query, UnfitError
 from fedpact.studies.summary_columns import Grouping
 
-FOR_ALL = 0.2  # the share of a row's squared length that goes to the slot of all rows, beside its group's
-FARTHEST_EDGE = 1e200
+_FOR_ALL = 0.2  # the share of a row's squared length that goes to the slot of all rows, beside its group's
+_FARTHEST = 1e200
 Entries = Iterator[tuple[Ints, Floats]]
 """Each gives every row one place in its slot, and the number that it adds there."""
 
 
 def slot_weights(grouping: Grouping) -> Floats:
     """All rows come first, then each group, and last the rows that are in none."""
-    return np.sqrt([FOR_ALL, *[1 - FOR_ALL] * (len(grouping.names) + 1)] if grouping.names else [1.0])
+    return np.sqrt([_FOR_ALL, *[1 - _FOR_ALL] * (len(grouping.names) + 1)] if grouping.names else [1.0])
 
 
 def by_slot(total: Floats, noise: float, grouping: Grouping) -> tuple[Floats, Floats]:
@@ -41,7 +41,7 @@ def by_slot(total: Floats, noise: float, grouping: Grouping) -> tuple[Floats, Fl
 def numbers_in(query: Query, name: str, *shape: int | None) -> Floats:
     """One of its arrays, which is refused unless it has plain numbers."""
     found = query.array(name, *shape)
-    if found.dtype.kind not in "fiub" or not (np.abs(found.astype(np.float64)) <= FARTHEST_EDGE).all():
+    if found.dtype.kind not in "fiub" or not (np.abs(found.astype(np.float64)) <= _FARTHEST).all():
         raise UnfitError(f"its {name} had a number that is out of range")
     return found.astype(np.float64)
 
