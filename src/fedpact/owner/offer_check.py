@@ -15,6 +15,7 @@ from fedpact.owner.account import Use
 from fedpact.owner.bid_file import change_findings
 from fedpact.owner.budget import prospect, refuse_unless_it_fits
 from fedpact.owner.dealing import Dealing
+from fedpact.owner.exact import exact_findings
 from fedpact.owner.file_check import check_file
 from fedpact.owner.findings import FileCheck, FileFinding, Setting
 
@@ -59,6 +60,9 @@ def check_offer(
     )
     usable = len(found.examples) if found else 0
     findings += change_findings(dealing, usable) if found else ()
+    if found and terms.training.is_exact and terms.training.study:
+        most = max(samples for samples, _ in invitation.on_offer)
+        findings += exact_findings(terms.training.study, encoder, found.examples, most)
     tiers, lacking = _room(dealing)
     findings += _room_for(dealing, contract) if contract else lacking
     if terms.delta and terms.delta * usable >= 1:
