@@ -59,6 +59,14 @@ def test_no_noise_implies_masks_and_confirmed_peers():
     assert [(tier.sigma, tier.epsilon, tier.cost) for tier in resolve_tiers(scenario)] == [(0, None, 0)]
 
 
+def test_the_default_retries_cover_three_whole_rounds():
+    settings = fedpact.Scenario(**STUDY | {"study": STUDY["study"] | {"describe": ["x"]}}).training_settings()
+    made = {quota.statistic: quota.count * (settings.rounds + 3) for quota in settings.statistics}
+    assert len(made) == 2
+    assert settings.exact_limits.allow(made)
+    assert not settings.exact_limits.allow(made | {"regression": made["regression"] + 1})
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [

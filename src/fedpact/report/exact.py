@@ -28,9 +28,9 @@ def exact_words(training: TrainingSettings) -> Iterator[str]:
         "cannot tell such a request from an honest one."
     )
     yield (
-        "Even an honest study shows small groups as they are, such as a category with one person. It shows your own "
-        "figures for any group that only you have. Two studies that differ by one owner, or by a few rows, show that "
-        "difference."
+        "Even an honest study shows small groups as they are, such as a category with one person, a value far from "
+        "all others or the time of one event. It shows your own figures for any group that only you have. Two studies "
+        "that differ by one owner, or by a few rows, show that difference."
     )
     yield (
         f"Masks hide your own sums, unless all other owners help the publisher. There are at least "

@@ -8,6 +8,13 @@ from fedpact.mechanisms.registry import MECHANISMS
 from fedpact.scenario.market import Market
 
 
+def with_whole_retries(settings: TrainingSettings) -> TrainingSettings:
+    """A paused round is asked again from its start, so each of the default spare attempts stands for a whole one."""
+    assert settings.secure
+    spare = settings.secure.spare_attempts * sum(quota.count for quota in settings.statistics)
+    return settings.model_copy(update={"secure": settings.secure.model_copy(update={"spare_attempts": spare})})
+
+
 def check_exact(settings: TrainingSettings, market: Market | None, solver: Any) -> None:
     """For a validator: raise `ValueError` for whatever the terms of exact sums forbid."""
     assert settings.secure

@@ -13,7 +13,7 @@ from fedpact.money import Currency
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import gaussian_sigma
 from fedpact.scenario.calibration import Calibrating
-from fedpact.scenario.exact import check_exact
+from fedpact.scenario.exact import check_exact, with_whole_retries
 from fedpact.scenario.fields import Name, Section, Whole, stated_keys
 from fedpact.scenario.gradient_keys import gradient_keys
 from fedpact.scenario.market import Accuracy, Market, PublisherSection, with_roster
@@ -201,7 +201,9 @@ class Scenario(Section):
             more |= {"aggregation": privacy.aggregation, "owners_per_person": privacy.owners_per_person}
             if self._is_secure:
                 more["secure"] = secure_terms(privacy, self.training, self.payments)
-        return self.training.settings(**more)
+        settings = self.training.settings(**more)
+        by_default = privacy and privacy.is_exact and privacy.spare_attempts is None
+        return with_whole_retries(settings) if by_default else settings
 
     @property
     def boosts_a_table(self) -> bool:
