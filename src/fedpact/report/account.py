@@ -30,7 +30,7 @@ def account_document(account: PrivacyAccount) -> Document:
         for spent in account.spending
     ]
     table = ReportTable(["Purpose", "Last release", "Protects", "Releases", "ε by itself"], rows, 3)
-    sections = [ReportSection("Spent on", [table, _SPENT_ON])] if rows else []
+    sections = [ReportSection("Spent on", [table, *[_SPENT_ON] * (account.epsilon is not None)])] if rows else []
     return Document("", answer, [*sections, ReportSection("Kept in", [str(account.path)])])
 
 
