@@ -4,6 +4,7 @@ import json
 import shutil
 from contextlib import nullcontext
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from messages import request_to, values
 import fedpact
 from fedpact.contract import StudyTerms
 from fedpact.errors import FedpactError, InputError
+from fedpact.federation.aggregators.base import Answer
 from fedpact.federation.masks import exact_grid, from_words
 from fedpact.flower.messages import SumTerms, note, pack_note, pack_reply
 from fedpact.ledger.database import Ledger
@@ -66,8 +68,9 @@ class Consortium:
         return serve(self.folder, study(), self.clients, tamper)
 
     def first_query(self):
-        regression = Runner(study(), self.run).training.algorithm._parts["regression"]
-        return regression._look().arrays()
+        ask = mock.Mock(return_value=Answer(None, []))
+        Runner(study(), self.run).training.algorithm.play(mock.Mock(number=1, ask=ask))
+        return ask.call_args.args[0].arrays
 
 
 @pytest.fixture
@@ -250,6 +253,7 @@ def test_an_owner_refuses_an_offer_that_bends_the_terms(tmp_path):
     sent = OwnerFolder.at(fedpact.offer(study(), tmp_path / "offer").owners["A"])
     terms, training = sent.terms, sent.terms.training
     assert not list(offer_problems(terms, sent.invitation, ROWS))
+    assert "can single out one person" in (sent.path / "offer.html").read_text(encoding="utf-8")
 
     def trained(**changes):
         return {"training": training.model_copy(update=changes)}
@@ -281,6 +285,20 @@ def test_a_check_doubts_a_column_that_stands_for_the_site(tmp_path):
         rows.to_csv(data := tmp_path / "rows.csv", index=False)
         found = fedpact.check(sent, data=data).findings
         assert [(finding.severity, finding.column) for finding in found if finding.kind == "terms"] == expected
+
+
+def test_an_auction_buys_exact_sums_at_their_cost_and_not_from_an_owner_with_a_limit(tmp_path):
+    owners = [{"name": name, "unit_cost": 1, "rows": ROWS} for name in "ABCDE"]
+    owners[-1] |= {"unit_cost": 0.01, "max_epsilon": 1000}
+    keys = {"market": {"solver": "auction", "owners": owners}, "privacy.tiers.exact.cost": 20}
+    scenario = study(**keys, **{"study.term": "sex", "study.target_width": 1.3})
+    paths = accepted(tmp_path, scenario, write_site, unit_cost=0.9, tier_costs={"exact": 15})
+    contracts = Ledger(tmp_path / "fed/run").read().terms.contract.owners
+    assert "E" not in paths
+    assert len(contracts) >= 3
+    for owner in contracts:
+        assert (owner.tier, owner.noise) == ("exact", None)
+        assert owner.pay.data >= 100 * (0.9 * owner.samples + 15)
 
 
 def test_too_few_who_say_yes_get_no_contract(tmp_path):

@@ -34,7 +34,7 @@ def exact_words(training: TrainingSettings) -> Iterator[str]:
     )
     yield (
         f"Masks hide your own sums, unless all other owners help the publisher. There are at least "
-        f"{secure.fewest_owners:,} owners, so if no more than {secure.colluders:,} of them help it, your sums stay "
+        f"{secure.fewest_owners:,} owners, so with up to {secure.colluders:,} of them on its side, your sums stay "
         "mixed with another's. An owner with few rows hides little."
     )
     yield (
