@@ -3,23 +3,29 @@ BIN := .venv/bin
 # Compiling every installed module takes minutes, so Python compiles just those that are imported, and keeps them.
 INSTALL := $(BIN)/pip install -q --no-compile -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
+PYTEST := $(BIN)/pytest -q --dist worksteal
 
-.PHONY: demo quick test
+.PHONY: demo quick test lint types tests
 
 demo: .venv/product
 	$(BIN)/fedpact demo
 
-quick: .venv/tools
-	$(BIN)/ruff check .
-	$(BIN)/lint-imports --no-cache --no-logo
-	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
+quick: lint
+	$(PYTEST) -n 2 -m "not slow"
 
-test: .venv/tools
+test: lint
+	$(BIN)/ruff format --check .
+	$(MAKE) --no-print-directory -j 2 types tests
+
+lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/lint-imports --no-cache --no-logo
-	$(BIN)/ruff format --check .
+
+types: .venv/tools
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n 2 --dist worksteal
+
+tests: .venv/tools
+	$(PYTEST) -n 2
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -28,6 +34,8 @@ $(BIN)/python:
 	$(INSTALL) -e .
 	touch $@
 
+# uv installs much faster. PyTorch is left to pip, whose settings may choose a build with no GPU libraries.
 .venv/tools: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e ".[dev,dask,flwr,onnx,timm,torch]"
+	$(INSTALL) --no-deps torch uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -c constraints.txt -e ".[dev,dask,flwr,onnx,timm,torch]"
 	touch .venv/product $@
