@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,7 @@ FORMAT = 1
 PUBLIC = "public.json"
 
 
+@lru_cache(maxsize=1024)  # every record that names a party has its key
 def _mask_key(text: str) -> str:
     try:
         # The exchange fails for the few points that would give everyone the same secret.

@@ -23,6 +23,7 @@ _AVERAGES = (
     "|min|max|minimum|maximum|std|stdev|std. dev|standard deviation"
 )
 _LONGEST = 50  # characters: a sentence may begin with such a word
+_LETTER = "[^ -@]"  # or anything else but digits and the signs around them
 _ANY = f"{_NEVER_A_NAME}|{_SUMS}|{_AVERAGES}"
 _AFTER = r"\.?\s*(?:$|[:：(\[=*\d]|(?:of|all|for|over|across)\s)"
 # `North Total` is how a spreadsheet heads a group's subtotal. Both Python and Arrow read this pattern.
@@ -33,7 +34,8 @@ def summary_cells(column: StoredColumn) -> Ints:
     """The places of the cells that could head a total or an average. An ordinary row may have such a word too."""
     import pyarrow.compute as compute
 
-    if column.texts is None:
+    # Arrow compiles the long pattern anew for each call, which takes longer than reading a column of numbers.
+    if column.texts is None or not compute.any(compute.match_substring_regex(column.texts, _LETTER)).as_py():
         return np.zeros(0, dtype=np.int64)
     rows = np.flatnonzero(compute.match_substring_regex(column.texts, _SUMMARY, ignore_case=True))
     return rows[compute.utf8_length(column.texts.take(rows)).to_numpy() <= _LONGEST]
