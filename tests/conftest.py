@@ -1,9 +1,11 @@
+import gc
 import os
 import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+gc.set_threshold(200_000)  # as in the `fedpact` program
 # Tests run in several processes, so each keeps to one thread.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime would call its maker
@@ -26,6 +28,10 @@ settings.register_profile(
 settings.load_profile("quick")
 
 _LOOK_AT_CHARTS = {"test_docs.py", "test_evolve.py", "test_report.py", "test_reproduce.py"}
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what the imports made lasts, so no later search for cycles need look at it
 
 
 @pytest.fixture(scope="module", autouse=True)

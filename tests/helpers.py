@@ -6,12 +6,13 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits
-from typer.testing import CliRunner
+from typer import testing
 
 import fedpact
 from fedpact.cli.commands import app
@@ -25,10 +26,11 @@ ON_FLOWER = ("federation.md", "secure.md")  # pages whose examples need a shell
 UNTUNED = {"tune": False, "warm_start": False}  # keys of [training]: plain settings, from an untrained model
 ASKING = {"name": "Harbour", "purpose": "A test."}  # keys of [publisher] that an offer needs
 HOSTILE = ["<b>R&D", "=1+1", "$x_$", "_[red]'; DROP TABLE payments;--"]
+testing._get_command = cache(testing._get_command)  # or Typer builds all commands anew for each call
 
 
 def cli(*arguments):
-    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+    return testing.CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
 
 
 def cli_json(*arguments):

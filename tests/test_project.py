@@ -40,14 +40,22 @@ def test_the_reference_and_the_schema_are_current():
         assert path.read_text(encoding="utf-8") == text, "Run: python tools/reference.py"
 
 
+@pytest.fixture(scope="module")
+def validator():
+    schema = json.loads(cli("schema").stdout)
+    kind = jsonschema.validators.validator_for(schema)
+    kind.check_schema(schema)
+    return kind(schema)
+
+
 @pytest.mark.parametrize(
     "path", [*sorted(EXAMPLES.glob("*.toml")), *sorted(SOURCE.glob("starters/*.toml"))], ids=lambda p: p.name
 )
-def test_the_schema_takes_the_examples_and_refuses_a_slip(path):
-    schema, data = json.loads(cli("schema").stdout), tomllib.loads(path.read_text(encoding="utf-8"))
-    jsonschema.validate(data, schema)
+def test_the_schema_takes_the_examples_and_refuses_a_slip(validator, path):
+    data = tomllib.loads(path.read_text(encoding="utf-8"))
+    validator.validate(data)
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(data | {"training": {"rounds": 0}}, schema)
+        validator.validate(data | {"training": {"rounds": 0}})
 
 
 @pytest.mark.slow
@@ -65,6 +73,7 @@ def test_help_is_plain_text():
     assert "Your data file.  [required]" in shown
 
 
+@pytest.mark.slow
 def test_results_are_tables(tmp_path):
     scenario = small(names=HOSTILE)
     plan, run = fedpact.plan(scenario), fedpact.run(scenario, tmp_path)

@@ -208,6 +208,7 @@ def test_an_owner_is_told_of_a_bad_token_and_the_publisher_is_not(tmp_path, monk
     assert reply["arrays"]["values"].numpy().all()
 
 
+@pytest.mark.slow
 def test_a_run_folder_has_nothing_of_the_owners_rows_before_noise(tmp_path, monkeypatch):
     monkeypatch.setattr("secrets.token_hex", lambda size: "00" * size)  # each run has a random nonce
     rng = np.random.default_rng(0)
@@ -231,10 +232,13 @@ def test_the_front_door_audit_holds_and_fails_on_the_old_choice_of_rows(tmp_path
     cases = ["without the first row", "with a planted outlier", "with a quoted line break"]
     stated, found = FRONT_DOOR["audit"](path, cases, 600)
     assert max(found.values()) < stated
+    # The account was most of that time, and it has no part in the fault.
+    monkeypatch.setattr("fedpact.owner.account.Account.release", lambda _, use, request, make, *__, **___: make())
     with FRONT_DOOR["with_the_old_row_choice"]():
         assert FRONT_DOOR["audit"](path, cases[:1], 1500)[1][cases[0]] > stated
 
 
+@pytest.mark.slow
 def test_the_real_count_does_not_scale_an_update(tmp_path):
     path = FRONT_DOOR["deploy"](tmp_path, samples=200, sample_rate=1, local_steps=1)
     deviation = FRONT_DOOR["client_of"](path).engagement.rule.deviation(200)

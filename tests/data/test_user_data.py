@@ -100,6 +100,7 @@ def test_a_table_and_a_model_of_ones_own_go_to_verified_payouts(frame, tmp_path)
         fedpact.load_model(tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_every_form_of_a_table_gives_the_same_data(frame, tmp_path):
     frame = frame.sort_values("owner", kind="stable")
     frame.to_csv(tmp_path / "clean.csv", index=False)
@@ -126,6 +127,7 @@ def test_the_encoding_knows_nothing_of_the_owners_rows(frame):
         load_dataset(own(frame[private]))
 
 
+@pytest.mark.slow
 def test_a_holdout_is_said_and_keeps_a_rare_class(frame, tmp_path):
     frame = frame[frame.owner.isin(list("ABCD"))].copy()
     frame.loc[0, "label"] = "rare"

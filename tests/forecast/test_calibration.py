@@ -38,6 +38,7 @@ def counted(tmp_path, monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 def test_measurements_give_back_the_curve_that_made_them(measured):
     curve = fedpact.calibrate(measured).without_noise
     assert curve(16000) == pytest.approx(truth(16000, 0), abs=0.005)
@@ -105,6 +106,7 @@ def test_the_three_questions(measured):
     assert (steps > 0).all()
 
 
+@pytest.mark.slow
 def test_dearer_data_lowers_the_forecast(measured):
     plan = fedpact.plan(measured)
     cheaper, dearer = (entry.accuracy for entry in plan.sensitivities if entry.input == "unit_cost")
@@ -113,6 +115,7 @@ def test_dearer_data_lowers_the_forecast(measured):
     assert dearer == pytest.approx(truth(plan.market.samples / 1.2, sigma), abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_plan_far_beyond_the_measurements_says_so(measured):
     notes = fedpact.plan(fedpact.load(measured, {"publisher.value": 1e8})).notes
     assert any("far outside what was measured" in note for note in notes)
@@ -130,6 +133,7 @@ def test_pilots_resume_and_are_reused_while_their_settings_match(counted):
     assert len(counted) == 40
 
 
+@pytest.mark.slow
 def test_pilots_see_neither_the_owners_rows_nor_the_test_set(counted):
     data = load_named("digits")
     spoiled = replace(data, owners=data.owners.take(slice(None, None, -1)), test=data.test.take(slice(None, None, -1)))

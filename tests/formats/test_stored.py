@@ -69,6 +69,7 @@ def test_a_deployment_and_an_account_open(stored):
         assert [entry.epsilon for entry in fedpact.account(stored / named).spending] == [one_round(stored)]
 
 
+@pytest.mark.slow
 def test_format_2_verifies_resumes_and_keeps_its_account(tmp_path):
     stored = shutil.copytree(ROOT / "tests/stored/format-2", tmp_path / "stored")
     check = fedpact.verify(stored / "run")
@@ -93,6 +94,7 @@ def test_newer_formats_are_refused(stored):
             use()
 
 
+@pytest.mark.slow
 def test_a_secure_auction_of_format_2_verifies_resumes_and_predicts(tmp_path):
     stored = shutil.copytree(ROOT / "tests/stored/format-2/auction", tmp_path / "stored")
     assert fedpact.verify(stored / "run").ok

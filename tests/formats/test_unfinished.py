@@ -28,6 +28,7 @@ def test_a_run_of_format_1_on_a_named_data_set_resumes(tmp_path):
     assert fedpact.verify(folder / "unfinished").ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["no-format", "no-rows"])
 def test_a_run_of_format_2_ends_as_its_release_ended_it(name, tmp_path):
     folder = stored(f"format-2/{name}", tmp_path)
@@ -56,6 +57,7 @@ def test_a_run_on_the_first_releases_choice_of_rows_is_closed_and_paid_but_not_t
     assert ("No model was saved" in closed.warnings[0], Ledger(run).read().checkpoint) == (True, before.checkpoint)
 
 
+@pytest.mark.slow
 def test_an_unsigned_deployment_is_closed_and_paid(tmp_path):
     folder = stored("format-2/unsigned", tmp_path)
     assert fedpact.close(folder / "fed", scenario=folder / "scenario.toml").paid == 50
@@ -65,6 +67,7 @@ def test_an_unsigned_deployment_is_closed_and_paid(tmp_path):
     assert len(fedpact.load_model(folder / "fed/run").predict(pd.read_csv(folder / "rows.csv")[:3])) == 3
 
 
+@pytest.mark.slow
 def test_a_closed_run_takes_no_more_rounds_and_one_without_rounds_owes_nothing(tmp_path):
     for rounds in (0, 2):
         with pytest.raises(KeyboardInterrupt):

@@ -22,6 +22,7 @@ def test_at_its_break_even_price_an_owner_just_covers_its_costs(total):
     assert samples * (prices - costs.unit_cost) == pytest.approx(costs.fixed_cost)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fixed_cost", "capacity", "seed"), [(40, 500, 0), (400, 5000, 1), (100, 900, 2)])
 def test_a_shortlist_loses_nothing_against_considering_all(monkeypatch, fixed_cost, capacity, seed):
     costs = owners(60, fixed_cost, capacity, seed)

@@ -83,6 +83,7 @@ class Fixed(DirectMechanism):
         return Allocation(self.awards)
 
 
+@pytest.mark.slow
 def test_a_mechanism_sets_each_owners_epsilon_and_pay(tmp_path):
     sold = dict(zip("ABCDEF", ["open", "guarded", "open", "guarded", "strict", "strict"], strict=True))
     awards = {name: Award(50 + 20 * n, 7.25 * (6 - n), tier) for n, (name, tier) in enumerate(sold.items())}

@@ -42,6 +42,7 @@ def given(account, use, shares):
     return made
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_contracts_with_other_settings_add_up_as_in_opacus(account):
     spend(account, "one", SAMPLED, 2)

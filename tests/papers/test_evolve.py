@@ -41,6 +41,7 @@ def test_a_growing_population_approaches_the_replicator():
     assert errors[0] > 6 * errors[1] > 36 * errors[2]
 
 
+@pytest.mark.slow
 def test_few_owners_can_end_elsewhere_and_exploration_revives_a_tier():
     near_tipping = fedpact.load(EXAMPLES / "p1-fig7.toml", {"privacy.clients": 200})
     assert len(fedpact.evolve(near_tipping, draws=400).population.outcomes) > 1
@@ -67,6 +68,7 @@ def test_design_with_hysteresis():
     assert full_system(three_tiers(steps.hold_pool_scale), pushed, [3e4])[-1] == pytest.approx([0, 1, 0], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_design_for_a_mix_inverts_the_known_equilibrium():
     for target in ({"tier": "open", "share": 0.319376}, {"max_noise": 0.404187}, {"max_loss": 48.2931}):
         assert fedpact.design(PRIVACY, **target).from_start.pool_scale == pytest.approx(2000, abs=0.2)

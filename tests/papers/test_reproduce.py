@@ -96,6 +96,7 @@ def test_a_search_that_begins_near_its_end_has_not_settled_while_it_swings():
     assert asosa._settling(course, lambda outcome: outcome.budget) == (False, "it settles at step 23")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_files")
 @pytest.mark.parametrize(
     ("settles", "cheap", "verdict"), [(True, True, YES), (False, True, CORRECTED), (True, False, NO)]

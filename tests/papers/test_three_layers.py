@@ -78,6 +78,7 @@ def test_the_printed_iteration_says_that_it_did_not_converge():
     assert "did not converge" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_mixed_market_runs_through_to_verified_payouts(tmp_path):
     (tmp_path / "r.csv").write_text("name,unit_cost,workers,fatigue,policy\nA,0.3,,,\nB,,10,1,threshold\nC,,5,,\n")
     run = fedpact.run(small({"market.roster": tmp_path / "r.csv"}), tmp_path / "run")
@@ -94,6 +95,7 @@ def test_a_mixed_market_runs_through_to_verified_payouts(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_an_owner_whose_workers_luck_decides_its_profit_is_named():
     assert [
         note[-3:] for note in fedpact.plan(fedpact.load(CROWD, {"market.solver": "asosa"})).notes if "yields" in note

@@ -59,6 +59,7 @@ def test_at_a_tiny_delta_the_lesser_bound_is_taken():
     assert sampled_epsilon(4, 1.1e-18, 0.00033, 10000) == pytest.approx(0.146, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_huge_epsilon_gets_its_own_noise_or_is_refused():
     noise = Noise("record", 1.0, 4, 1.0, 1e-5, 0.25, 0.3)
     sigmas = [noise.calibrated(epsilon, 6).sigma for epsilon in (400, 710, 1000)]

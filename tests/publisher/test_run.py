@@ -116,6 +116,7 @@ def test_names_stay_text_in_the_csv(finished):
     assert [row["name"] for row in payouts(finished.folder)] == ["<b>R&D", "'=1+1", *HOSTILE[2:]]
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_run(finished, tmp_path):
     assert fedpact.run(small(names=HOSTILE), tmp_path / "same").head == finished.head
     fedpact.run(small({"seed": 1}, names=HOSTILE), tmp_path / "other")

@@ -106,6 +106,7 @@ def test_an_owners_pages_in_a_browser(browser, tmp_path):
     assert "ederating" in opened(browser, tmp_path / "fed/run/report.html").inner_text(".answer p")
 
 
+@pytest.mark.slow
 def test_profit_counts_all_pay_and_a_loss_is_drawn_as_one(run):
     plan = run.plan
     assert [left for _, left in profits(plan).values()] == [owner.net for owner in plan.privacy.owners]

@@ -173,6 +173,7 @@ def test_a_huge_column_leaves_a_small_one_scaled(tmp_path):
     assert load_dataset(scenario_of(table, tmp_path / "d.csv", screen=False)).encoder.scale[1] == pytest.approx(1e-4)
 
 
+@pytest.mark.slow
 def test_limits_are_checked_before_anything_is_unpacked(tmp_path, monkeypatch):
     monkeypatch.setattr("fedpact.tables.stored.MOST_CELLS", 300)
     rows().to_parquet(tmp_path / "d.parquet")

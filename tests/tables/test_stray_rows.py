@@ -99,6 +99,7 @@ def test_an_ordinary_row_is_kept(tmp_path, table, ignored):
     assert len(read_new_rows(path, encoder)) == len(table)
 
 
+@pytest.mark.slow
 def test_small_ordinary_batches_have_no_stray_row():
     rng = np.random.default_rng(1)
     gappy = FIRMS.mask(rng.random(FIRMS.shape) < 0.1)

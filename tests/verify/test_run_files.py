@@ -66,6 +66,7 @@ def test_a_ledger_is_read_in_one_transaction(tmp_path, monkeypatch):
     assert not any(could_write)
 
 
+@pytest.mark.slow
 def test_a_perfect_score_still_has_an_interval(tmp_path):
     table = pd.DataFrame({"x": [-1.0, 1.0] * 100, "label": [0, 1] * 100})
     table["owner"] = ["publisher"] * 20 + ["test"] * 60 + list("AABBCCDD") * 15

@@ -76,6 +76,7 @@ def test_honest_owners_with_other_data_are_not_flagged(task, setting):
     assert flags(trained(rows, task, **setting)) == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "task", ["classification", "classes", pytest.param("multilabel", marks=pytest.mark.slow), "regression", "counts"]
 )
@@ -99,6 +100,7 @@ def test_contribution_needs_every_owner_in_its_rounds():
         trained(**VALUED, **{"training.participation": 0.67})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_random_labels_contradict_an_appraisal(task):
     rows = table_rows(task, ours=400, each=1000)

@@ -70,7 +70,9 @@ def test_a_model_at_rest_flags_nobody():
 
 @pytest.mark.parametrize("inputs", [5, 400])
 @pytest.mark.parametrize("setting", [{}, {"privacy": None}, {"privacy": None, "training.algorithm": "scaffold"}])
-def test_a_publisher_whose_rows_are_unlike_all_owners_flags_nobody(inputs, setting):
+def test_a_publisher_whose_rows_are_unlike_all_owners_flags_nobody(inputs, setting, monkeypatch):
+    # Trees as the network's rival take nearly all of the time on such wide rows, and no audit looks at them.
+    monkeypatch.setattr("fedpact.forecast.store.suits_trees", lambda _: False)
     features = np.random.default_rng(0).normal(size=(5, 900, inputs))
     data = {
         name: (rows, rows[:, 0] + (name == "publisher"))
@@ -133,6 +135,7 @@ def test_the_policy_decides_what_is_withheld(tmp_path, policy):
     assert (check.ok, check.flags, check.withheld) == (True, run.flags, run.withheld)
 
 
+@pytest.mark.slow
 def test_an_owner_who_drops_out_is_paid_for_its_rounds(tmp_path):
     whole = fedpact.run(small(), tmp_path / "whole").owners[0]
     half = fedpact.run(small({"cheats.A": "drop-out"}), tmp_path / "half").owners[0]
@@ -172,6 +175,7 @@ def test_pure_noise_in_a_network_is_shown_and_withholds_nothing_but_under_the_ol
     assert seen <= noise
 
 
+@pytest.mark.slow
 def test_a_site_that_never_measures_the_telling_column_is_not_flagged():
     rows = table_rows(each=1500)
     rows["label"] = np.where(rows.x > 0, "yes", "no")

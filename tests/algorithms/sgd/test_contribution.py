@@ -31,6 +31,7 @@ def test_textbook_games(name):
     assert exact_shapley(worth, len(known)).values == pytest.approx(known)
 
 
+@pytest.mark.slow
 @given(st.integers(1, 5), st.integers(0, 10**6))
 def test_shapley_is_the_mean_over_all_orders_and_meets_the_axioms(players, seed):
     table = np.random.default_rng(seed).normal(size=(2**players, 3))

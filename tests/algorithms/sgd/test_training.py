@@ -174,6 +174,7 @@ def test_a_smaller_concentration_is_more_skewed():
     assert top[0.05] > 60 > 25 > top[50]
 
 
+@pytest.mark.slow
 def test_divergence_names_the_setting(tmp_path):
     wild = {"training.model": "mlp", "training.learning_rate": 1e12}
     with pytest.raises(fedpact.FedpactError, match=r"diverged.*learning_rate"):

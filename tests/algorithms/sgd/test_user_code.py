@@ -62,6 +62,7 @@ class ReadsEachValue(nn.Linear):
         return super().forward(rows) * torch.tensor([[1 + (row[0].item() > 0)] for row in rows])
 
 
+@pytest.mark.slow
 def test_more_unlike_examples_than_the_stack_is_deep_all_count():
     count, clip = 200, 0.1
     rows = torch.randn(count, 4, generator=torch.Generator().manual_seed(0))
