@@ -1,18 +1,27 @@
 import csv
 import io
 import math
+import shutil
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from cohorts import accepted, at_home, client_of, home_of, serve
 from helpers import HOSTILE
 from matplotlib.figure import Figure
 
 import fedpact
+from fedpact.api.joining import OWNERS_STEPS
 from fedpact.contract import StudyTerms
+from fedpact.home import Home
+from fedpact.offers.folders import OwnerFolder
+from fedpact.offers.statements import write_results
+from fedpact.owner.acceptance import awarded_at
 from fedpact.report.document import Document, ReportTable
 from fedpact.report.html import render
+from fedpact.report.offer import offer_document
+from fedpact.report.owner import contract_document
 from fedpact.report.run import run_document
 from fedpact.report.study import study_sections
 from fedpact.report.study_curves import curves_chart
@@ -115,6 +124,14 @@ def test_the_summary_marks_noise_and_sets_an_owners_figures_beside_the_joint_one
     assert [row[1:3] for row in table.rows[2:4]] == [["61.2 (60.5–61.9)", "55.6"], ["4 (0–31)", "2"]]
 
 
+def test_many_groups_go_on_in_another_table():
+    study = StudyResult(summary=[cell(None, "count", n, n, n, group=f"g{n}") for n in range(9)], exact=True)
+    parts = tables(study_sections(study, TERMS))
+    assert max(len(part.headers) for part in parts) == 7
+    found = {name: text for part in parts for name, text in zip(part.headers, part.rows[0], strict=True)}
+    assert found == {"Column": "Rows", "All": "–", **{f"arm: g{n}": str(n) for n in range(9)}}
+
+
 def test_the_numbers_at_risk_stand_under_their_times():
     points = [*curve(None, [90, 60, 30]), *curve("a", [50, 40, 30]), *curve("b", [40, 20])]
     study = StudyResult(curves=points, log_rank=LogRank(chi_square=4.2, degrees=1, p_value=0.0404))
@@ -184,3 +201,36 @@ def test_a_runs_page_and_methods_are_true_of_it(tmp_path):
     exact = run.model_copy(update={"simulated": False, "study": run.study.model_copy(update={"exact": True})})
     text = methods(scenario.study_terms, "patient", exact)
     assert "ε" not in text and "simulat" not in text and "exact" in text and "clustered by “patient”" in text
+
+
+@pytest.mark.slow
+def test_an_owner_sees_what_is_asked_and_then_its_own_exact_table(tmp_path):
+    def site(place):
+        rng = np.random.default_rng(place)
+        return pd.DataFrame({"age": rng.uniform(20, 50 + 20 * place, 200), "arm": rng.choice(["a", "b"], 200)})
+
+    scenario = fedpact.Scenario(
+        market={"solver": "agreed", "owners": [{"name": name, "rows": 200, "agreed_pay": 10} for name in "AB"]},
+        privacy={"tiers": [{"name": "usual", "epsilon": 8}]},
+        training={"columns": {"age": [0, 100], "arm": ["a", "b"]}},
+        study={"describe": ["age"], "by": "arm"},
+    )
+    paths = accepted(
+        tmp_path, scenario, lambda place, path: site(place).to_csv(path.with_name("data.csv"), index=False)
+    )
+    folder, sent = OwnerFolder.at(paths["A"]), paths["A"].parent
+    offer = render(offer_document(folder.terms, folder.invitation, "", OWNERS_STEPS))
+    contract = render(contract_document(awarded_at(sent, home_of(sent)), OWNERS_STEPS))
+    run = serve(tmp_path, scenario, {name: client_of(path) for name, path in paths.items()})
+    write_results(tmp_path / "fed", run.folder, Home.current())
+    shutil.copytree(tmp_path / "fed/results" / sent.name, sent, dirs_exist_ok=True)
+    with at_home(sent):
+        result = fedpact.join(sent)
+    page = result.report.read_text(encoding="utf-8")
+    for text in (offer, contract, page):
+        assert "“age”" in text or ">age<" in text
+        assert not [word for word in ("model", "accura", "train", "label") if word in text.lower()]
+    means = {cell.group: cell.estimate for cell in result.own_study.summary if cell.measure == "mean"}
+    assert means == pytest.approx({None: site(0).age.mean(), **site(0).groupby("arm").age.mean()})
+    assert result.study == run.study and f">{site(0).age.mean():.1f}<" in page
+    assert (sent / "study-summary.csv").read_bytes() == (run.folder / "study-summary.csv").read_bytes()

@@ -20,7 +20,8 @@ class ReportTable:
     total: Sequence[str] = ()
     """A last row, which is never left out."""
     is_result: bool = False
-    """Whether it is what the reader came for. A page then never folds it, and breaks none of its numbers."""
+    """Whether it is what the reader came for. It is then never cut or folded. A name that begins with a space is
+    indented, and a row with only a name is a heading."""
 
     @property
     def shown(self) -> Sequence[Sequence[str]]:

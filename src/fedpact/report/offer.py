@@ -180,9 +180,14 @@ def _data(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     rows = [[entry.name, _contents(entry)] for entry in dictionary.entries]
     if (target := encoder.target).names and not terms.training.study:
         rows.append([dictionary.label_column, f"{target.wording} {listing(target.names, 30)}"])
+    elif events := encoder.follow_up:
+        seen = f"{events.seen} if the event was seen, and {events.not_seen} if not"
+        when = f"“{events.time_column}” says when, or else how long the person was followed"
+        rows.append([dictionary.label_column, f"{seen}. {when}"])
     yield ReportTable(["Column", "What it holds"], rows, 2)
     size = (
-        f" Your file is taken to have {invitation.rows:,} rows, unless your bid gives another rough number."
+        f" Your file is taken to have {invitation.rows:,} rows, unless your bid gives another "
+        f"{'rough ' * (not terms.training.is_exact)}number."
         if invitation.rows
         else ""
     )
@@ -256,10 +261,8 @@ def protection_words(terms: OfferTerms, person_column: str | None) -> str:
 def code_words(terms: OfferTerms) -> list[str]:
     """All that runs on an owner's rows, beside fedpact itself."""
     pinned = [pin.words for pin in terms.pins.listed]
-    return pinned or [
-        "Your machine runs only the fedpact that you have installed. No code or pretrained weights come with this "
-        "offer."
-    ]
+    absent = "No code comes" if terms.training.study else "No code or pretrained weights come"
+    return pinned or [f"Your machine runs only the fedpact that you have installed. {absent} with this offer."]
 
 
 def _best_guess(noise: Noise, releases: Shares) -> str:
@@ -284,9 +287,11 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     if training.is_exact:
         seen = "The publisher sees only the sum over all owners"
     elif secure:
+        count = len(secure.open_rounds)
+        apart = f"in {count:,} open round{'s' * (count > 1)}, or " * bool(count)
         seen = (
-            "The publisher sees only the sum over owners. It sees your answer by itself, with all of your noise, in "
-            f"{len(secure.open_rounds):,} open rounds, or if it asks you alone"
+            "The publisher sees only the sum over owners. It sees your answer by itself, with all of your noise, "
+            f"{apart}if it asks you alone"
         )
     rows += [[_release_words(quota, terms), seen] for quota in training.statistics]
     if secure:
@@ -392,9 +397,8 @@ def pay_parts(terms: OfferTerms, pay: Pay) -> Iterator[Block]:
 
 def withholding_words(terms: OfferTerms, invitation: Invitation) -> Iterator[str]:
     """All that can make the pay less than the price."""
-    yield "You are paid for the share of the rounds asked that you give. A late or unusable answer is a missed round."
-    if terms.training.is_exact:
-        yield MISSING_OWNER
+    share = "You are paid for the share of the rounds asked that you give."
+    yield f"{MISSING_OWNER if terms.training.is_exact else share} A late or unusable answer is a missed round."
     if terms.answer_within_seconds:
         yield (
             "An answer is late if it has not arrived when the publisher stops waiting. It waits at least "

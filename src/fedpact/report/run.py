@@ -22,6 +22,7 @@ from fedpact.report.html import save_page
 from fedpact.report.model_card import write_model_card
 from fedpact.report.outcome import beside_the_plan, joint_score, outcome_chart
 from fedpact.report.plan import assumptions, plan_sections
+from fedpact.report.planned_study import beside_the_forecast
 from fedpact.report.privacy import sharing_condition
 from fedpact.report.study import study_answer, study_sections
 from fedpact.report.study_files import METHODS, PREFIX, study_files
@@ -94,6 +95,7 @@ def _study_document(scenario: Scenario, run: Run) -> Document:
         ReportSection("Methods, for a paper", [paragraph, files], in_terminal=False),
         replace(_payouts(run), in_terminal=bool(run.paid or run.withheld)),
         *flag_sections(run.flags, run.withheld, run.plan.currency),
+        *beside_the_forecast(run.plan.study, study),
         *_planned(scenario, run),
         assumptions(scenario, simulated=run.simulated),
     ]

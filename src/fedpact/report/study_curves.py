@@ -11,7 +11,7 @@ from fedpact.contract import StudyTerms
 from fedpact.report import charts, drawing
 from fedpact.report.document import Block, Chart, ReportSection, ReportTable
 from fedpact.report.formatting import number
-from fedpact.report.study_numbers import NOISY, decimals_for, fixed, group_name, p_words, with_span
+from fedpact.report.study_numbers import NOISY, decimals_for, fixed, group_name, group_tables, p_words, with_span
 from fedpact.studies.formula import parse_formula
 from fedpact.studies.results import CurvePoint, CurveSummary, StudyResult
 
@@ -69,9 +69,14 @@ def curves_sections(study: StudyResult, terms: StudyTerms) -> Iterator[ReportSec
         return
     by, time, curves = terms.by, time_column(terms), _curves(study)
     headers = ["Group", study.counted.capitalize(), "Events", f"Median {time} (95% interval)"]
-    rows = [[group_name(by, m.group), _count(m.count), _count(m.events), _median(m)] for m in study.medians]
+    rows = [
+        [group_name(by, m.group), _count(m.count), _count(m.events), _median(m, m.group in curves)]
+        for m in study.medians
+    ]
     blocks: list[Block] = [*curves_chart(study, terms), ReportTable(headers, rows, is_result=True)]
-    blocks += [f"“{group_name(by, one.group)}”: {one.note}" for one in study.medians if one.note]
+    blocks += [
+        f"“{group_name(by, one.group)}”: {one.note}" for one in study.medians if one.note and one.group not in curves
+    ]
     if doubt := max((one.count_error or 0 for one in study.medians), default=0):
         blocks.append(f"The noise on those counts, and on the numbers at risk, is up to ±{1.96 * doubt:,.0f}.")
     blocks += log_rank_words(study, by)
@@ -80,7 +85,7 @@ def curves_sections(study: StudyResult, terms: StudyTerms) -> Iterator[ReportSec
         words = "The percentage with no event yet at each time, with its 95% interval."
         words += " These and the numbers at risk are read off the lines between the curves' points."
         words += f" {NOISY} Mostly noise." * any(cell.endswith(NOISY) for row in rows for cell in row)
-        blocks += [ReportTable([time, *(group_name(by, group) for group in curves)], rows, is_result=True), words]
+        blocks += [*group_tables([time, *(group_name(by, group) for group in curves)], rows), words]
     yield ReportSection("Survival", blocks)
 
 
@@ -88,9 +93,9 @@ def _count(count: int | None) -> str:
     return "–" if count is None else f"{count:,}"
 
 
-def _median(curve: CurveSummary) -> str:
+def _median(curve: CurveSummary, is_drawn: bool) -> str:
     if curve.median is None:
-        return "–"
+        return "not reached" if is_drawn else "–"
     decimals = decimals_for(curve.median / 10)
     low, high = ("not reached" if end is None else fixed(end, decimals) for end in (curve.low, curve.high))
     return f"{fixed(curve.median, decimals)} ({low} to {high})"

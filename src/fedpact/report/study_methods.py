@@ -47,7 +47,7 @@ def _sites(run: Run, study: StudyResult) -> Iterator[str]:
 def _privacy(run: Run, study: StudyResult, person_column: str | None) -> Iterator[str]:
     privacy = run.plan.privacy
     if study.exact or not privacy:
-        yield "The sums were exact. No noise was added, so the results have no guarantee of differential privacy."
+        yield "All sums were exact, with no noise added, so the results have no guarantee of differential privacy."
         return
     spent = sorted(owner.epsilon for owner in run.owners if owner.samples and owner.epsilon)
     if not spent:
@@ -88,7 +88,7 @@ def _descriptions(terms: StudyTerms, study: StudyResult) -> Iterator[str]:
 
 
 def _regression(terms: StudyTerms, study: StudyResult, fit: Fit, person_column: str | None) -> Iterator[str]:
-    event = f", with “{fit.event}” as the event" if fit.event is not None else ""
+    event = f", with the outcome's value “{fit.event}” as the event" if fit.event is not None else ""
     site = " and a fixed effect for each site" * terms.site_term
     yield (
         f"{MEASURES[fit.family].capitalize()}s are from a {REGRESSIONS[fit.family]} with the formula "
@@ -97,11 +97,12 @@ def _regression(terms: StudyTerms, study: StudyResult, fit: Fit, person_column: 
     if fit.pieces:
         yield f"It was piecewise exponential: its baseline hazard was constant on each of {fit.pieces:,} periods."
     if not study.exact:
-        yield "To bound their influence, records with unusual covariates got less weight."
+        clipped = ", and extreme scores were clipped" * (fit.family != "binomial")
+        yield f"To bound their influence, records with unusual covariates got less weight{clipped}."
     unit = f"clustered by “{person_column}”" if person_column else "with rows taken as independent"
     yield f"Standard errors are robust (sandwich) ones, {unit}{', and include the noise' * (not study.exact)}."
     if terms.gaps == "category":
-        yield "A missing covariate was coded as a category of its own."
+        yield "A missing covariate was coded by an indicator of its own."
     yield from rows_words(fit)
     if declined := sum(term.estimate is None for term in study.coefficients):
         yield f"Of {len(study.coefficients):,} coefficients, {declined:,} could not be estimated."

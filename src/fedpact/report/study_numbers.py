@@ -1,8 +1,12 @@
 """Estimates as a paper prints them: with as many decimals as their intervals bear."""
 
 import math
+from collections.abc import Iterator, Sequence
+
+from fedpact.report.document import ReportTable
 
 NOISY = "†"
+_MOST_ACROSS = 6
 _MOST_DECIMALS, _LARGEST = 9, 1e12
 
 
@@ -34,6 +38,13 @@ def p_words(value: float) -> str:
 def with_span(estimate: str, low: str, high: str) -> str:
     """For a narrow cell: `8.8 (8.6–9.1)`, but with "to" where an end has a minus sign or is a date."""
     return f"{estimate} ({low}{' to ' if '-' in low + high else '–'}{high})"
+
+
+def group_tables(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[ReportTable]:
+    """With many groups, a table goes on below, as paper would cut it off."""
+    for start in range(1, len(headers), _MOST_ACROSS):
+        top, *rest = ([row[0], *row[start : start + _MOST_ACROSS]] for row in (headers, *rows))
+        yield ReportTable(top, rest, is_result=True)
 
 
 def group_name(by: str | None, group: str | None) -> str:

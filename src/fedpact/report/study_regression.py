@@ -94,7 +94,7 @@ def regression_sections(study: StudyResult) -> Iterator[ReportSection]:
     columns, measure = 4 if study.exact else 5, MEASURES[fit.family].capitalize()
     headers = ["Term", measure, "95% interval", "p", "From noise"][:columns]
     blocks: list[Block] = [
-        f"{fit.formula}" + (f", where the event is “{fit.event}”." if fit.event is not None else ""),
+        f"The formula is “{fit.formula}”." + f" The event is the outcome's value “{fit.event}”." * bool(fit.event),
         ReportTable(headers, [row[:columns] for row in rows], is_result=True),
         *(f"Not estimated: {listing(names, 12)}. {reason}" for reason, names in reasons.items()),
         " ".join([*_reading(study, fit), *rows_words(fit)]),
@@ -189,7 +189,9 @@ def _ratio_ticks(axes: "Axes") -> None:
     decades = math.log10(high / low)
     steps = (1, 2, 5) if decades < 2.2 else (1, 3) if decades < 3 else (1,)
     ticks = [step * 10.0**power for power in range(-4, 5, 1 if decades < 5 else 2) for step in steps]
-    if decades < 0.8:
+    if 0.3 <= decades < 1:
+        ticks = [0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 7]
+    elif decades < 0.3:
         ticks = [1.0, *(tick for tick in MaxNLocator(5).tick_values(low, high) if abs(tick - 1) > (high - low) / 8)]
     ticks = sorted(tick for tick in ticks if low <= tick <= high)
     axes.set_xticks(ticks, [f"{tick:.6g}" for tick in ticks])

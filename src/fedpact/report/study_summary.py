@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from fedpact.report import drawing
-from fedpact.report.document import Block, Panels, ReportSection, ReportTable
+from fedpact.report.document import Block, Panels, ReportSection
 from fedpact.report.formatting import listing, number
-from fedpact.report.study_numbers import NOISY, decimals_for, fixed, group_name, with_span
+from fedpact.report.study_numbers import NOISY, decimals_for, fixed, group_name, group_tables, with_span
 from fedpact.studies.results import Measure, StudyResult, SummaryCell
 from fedpact.studies.summary_dates import date_of
 
@@ -20,7 +20,7 @@ _LINES: dict[Measure, str] = {
     "outside": "out of range",
 }
 _COUNTS = ("count", "gaps", "outside")
-_INDENT = "\u2003"
+_INDENT = " "
 _MOST_GROUPS_DRAWN = 5
 _Line = dict[str | None, SummaryCell]
 """One line of the table, by group."""
@@ -59,7 +59,7 @@ def summary_sections(study: StudyResult, by: str | None, own: StudyResult | None
     names = [group_name(by, group) for group in groups]
     headers = [header for name in names for header in ([name, "Yours"] if own else [name])]
     blocks: list[Block] = [
-        ReportTable(["Column", *headers], rows, is_result=True),
+        *group_tables(["Column", *headers], rows),
         " ".join(_footnotes(study, shown, unseen)),
         *_notes([*shown, *(cell for cell in study.summary if cell.measure == "count")]),
     ]
