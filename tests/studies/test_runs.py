@@ -10,6 +10,7 @@ from clinics import COLUMNS, ODDS, SURVIVAL, patients, study_of
 from cohorts import accepted, at_home
 from following import starter
 from helpers import cli, stop_after
+from sales import Lenders
 
 import fedpact
 from fedpact.flower import runtime
@@ -111,6 +112,19 @@ def test_the_command_studies_persons_in_one_file_and_prints_the_result(tmp_path)
     once = smf.ols("age ~ sex", visits).fit(cov_type="HC1")
     assert study["fit"]["persons"] == 300
     assert [term["error"] for term in study["coefficients"]] == pytest.approx(once.bse.tolist(), rel=0.01)
+
+
+def test_real_owners_bid_for_a_study_and_each_sees_its_own_table_beside_the_joint_one(tmp_path):
+    changes = {"accuracy": None, "market.appraisal": None, "training.rounds": None, "publisher.value": 5000}
+    sale = Lenders(tmp_path, study={"describe": ["rate", "home"], "by": "label"}, **changes)
+    assert list(sale.award().owners) == ["North", "South"]
+    run = sale.train(online=False)
+    assert fedpact.verify(run.folder).ok
+    shutil.copytree(next((tmp_path / "fed/results").iterdir()), sale.of("North"), dirs_exist_ok=True)
+    membership = sale.join("North")
+    cells = {(cell.column, cell.group, cell.measure): cell.estimate for cell in membership.own_study.summary}
+    assert cells["rate", None, "mean"] == pytest.approx(pd.read_csv(sale.data("North")).rate.mean())
+    assert membership.study == run.study != membership.own_study
 
 
 def test_real_owners_do_a_survival_study_over_tls_and_both_sides_verify(tmp_path):
