@@ -199,7 +199,10 @@ def test_a_runs_page_and_methods_are_true_of_it(tmp_path):
     assert list(written.estimate) == pytest.approx([term.estimate for term in run.study.coefficients])
 
     exact = run.model_copy(update={"simulated": False, "study": run.study.model_copy(update={"exact": True})})
-    text = methods(scenario.study_terms, "patient", exact)
+    assert "ended after" not in text
+    longer = scenario.training.model_copy(update={"person_column": "patient", "rounds": 30})
+    text = methods(scenario.study_terms, longer, exact)
+    assert "ended after 20 of its 30 rounds" in text
     assert "ε" not in text and "simulat" not in text and "exact" in text and "clustered by “patient”" in text
 
 

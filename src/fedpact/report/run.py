@@ -41,7 +41,7 @@ def write_report(scenario: Scenario, run: Run) -> None:
     """Write the HTML report into the run's folder, with the model card or a study's tables and figures."""
     save_page(run_document(scenario, run), run.folder / REPORT)
     if run.study and (terms := scenario.study_terms):
-        paragraph = methods(terms, scenario.training.person_column, run)
+        paragraph = methods(terms, scenario.training, run)
         for name, content in (study_files(run.study, terms) | {METHODS: f"{visible(paragraph)}\n".encode()}).items():
             write_whole(run.folder / name, content)
     else:
@@ -88,7 +88,7 @@ def _study_document(scenario: Scenario, run: Run) -> Document:
         answer.append("This is a simulation: one machine held all rows, and played every owner.")
     if study.exact:
         answer.append(exact.NO_GUARANTEE)
-    paragraph = methods(terms, scenario.training.person_column, run)
+    paragraph = methods(terms, scenario.training, run)
     files = f"It is also in {METHODS}. The other files that begin “{PREFIX}” have the tables and the figures."
     sections = [
         *study_sections(study, terms),

@@ -9,14 +9,19 @@ from fedpact.publisher.results import Run
 from fedpact.publisher.summary import NO_GUARANTEE
 from fedpact.report.formatting import epsilon
 from fedpact.report.study_regression import MEASURES, REGRESSIONS, rows_words
+from fedpact.scenario.training import Training
 from fedpact.studies.results import Fit, StudyResult
 
 
-def methods(terms: StudyTerms, person_column: str | None, run: Run) -> str:
+def methods(terms: StudyTerms, training: Training, run: Run) -> str:
     """Who took part, what protected them, and how each figure was found."""
-    study = run.study
+    study, person_column = run.study, training.person_column
     assert study
-    sentences = [*_sites(run, study), *_privacy(run, study, person_column), *_descriptions(terms, study)]
+    sentences = [
+        *_sites(run, study, training.rounds),
+        *_privacy(run, study, person_column),
+        *_descriptions(terms, study),
+    ]
     if study.fit:
         sentences += _regression(terms, study, study.fit, person_column)
     covered = "sampling error" if study.exact else "both sampling error and the added noise"
@@ -24,7 +29,7 @@ def methods(terms: StudyTerms, person_column: str | None, run: Run) -> str:
     return " ".join(sentences)
 
 
-def _sites(run: Run, study: StudyResult) -> Iterator[str]:
+def _sites(run: Run, study: StudyResult, rounds: int) -> Iterator[str]:
     took_part = [owner for owner in run.owners if owner.rounds]
     sites = "1 site" if len(took_part) == 1 else f"{len(took_part):,} sites"
     if run.simulated:
@@ -40,6 +45,8 @@ def _sites(run: Run, study: StudyResult) -> Iterator[str]:
         yield f"{how}." if not apart else f"{how}, except in {apart:,} of the rounds, where each site answered alone."
     if study.public_rows:
         yield f"The coordinator added {study.public_rows:,} rows of its own, with no noise and no privacy guarantee."
+    if (played := max((owner.rounds + owner.missed_rounds for owner in run.owners), default=0)) < rounds:
+        yield f"The study ended after {played:,} of its {rounds:,} rounds."
     if missed := sum(bool(owner.samples and (owner.missed_rounds or not owner.rounds)) for owner in run.owners):
         yield f"Of the sites with a contract, {missed:,} missed some or all rounds, which rest on the others."
 
