@@ -93,7 +93,8 @@ class ListOffer:
     def is_held(self) -> bool:
         """With a baseline, there is a sale only if it is expected to gain."""
         if (chance := self.outlook.chance_of_target if self.terms.model.study else None) is not None:
-            return chance >= _LIKELY or self._tuner.reaches(self.rule)
+            is_needed = self.terms.model.baseline < (self._tender.objective.target_accuracy or 0)
+            return is_needed and (chance >= _LIKELY or self._tuner.reaches(self.rule))
         if not self.terms.model.counts_from_alone:
             return True
         likely = self.outlook.chance_of_deal >= _LEAST_CHANCE or self._at_guesses.chosen.any()

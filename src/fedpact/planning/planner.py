@@ -16,6 +16,7 @@ from fedpact.mechanisms import Allocation, Award, Tender
 from fedpact.mechanisms.agreed import AgreedTerms
 from fedpact.mechanisms.analysis import Analysis
 from fedpact.mechanisms.checks import checked_allocation
+from fedpact.mechanisms.lists.reasons import REACHED
 from fedpact.money import code_meant_by, is_currency
 from fedpact.papers.mechanism.stages import Stages
 from fedpact.parallel import Compute
@@ -24,7 +25,7 @@ from fedpact.planning.forecast import accuracy_model, calibration_of, needed_cal
 from fedpact.planning.papers import population_plan
 from fedpact.planning.results import Plan
 from fedpact.planning.study_forecast import study_model, study_objective
-from fedpact.planning.study_question import Question
+from fedpact.planning.study_question import StudyQuestion
 from fedpact.planning.study_verdict import StudyJudge
 from fedpact.planning.tender import tender_of
 from fedpact.planning.turning_value import with_turning_value
@@ -103,7 +104,7 @@ class Planner:
             return Allocation({}, no_deal="No owner has data to bring.")
         with job.naming_errors():
             if job.mechanism.buys and target is not None and sale.model.baseline >= target:
-                return Allocation({}, no_deal="The target is reached without buying anything.")
+                return Allocation({}, no_deal=REACHED)
             return checked_allocation(job.mechanism, job.mechanism_name, sale, self._rng())
 
     def plan(self, *, tries_values: bool = True) -> Plan:
@@ -156,7 +157,7 @@ class Planner:
             return plan
         words = (
             f"Within the cap, {best.total_pay:,.0f} {best.currency} would buy "
-            f"{Question.of(self.job, best.study.term).shown(best.study.width)}. For that plan, give "
+            f"{StudyQuestion.of(self.job, best.study.term).shown(best.study.width)}. For that plan, give "
             "publisher.max_spend with no target and no value."
         )
         return plan.model_copy(update={"advice": (words, *plan.advice)})

@@ -11,8 +11,8 @@ from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.mechanisms import Award, Tender
 from fedpact.planning.if_secure import under_secure_aggregation
 from fedpact.planning.study_forecast import stand_ins
-from fedpact.planning.study_question import Question, ratio_terms, smallest_effect
-from fedpact.planning.study_results import PlannedInterval, Purchase, StudyPlan, TierProspect
+from fedpact.planning.study_question import StudyQuestion, ratio_terms, smallest_effect
+from fedpact.planning.study_results import PlannedInterval, PlannedStep, StudyPlan, TierProspect
 from fedpact.scenario.job import Job
 
 NOBODY = np.zeros(0)
@@ -34,7 +34,7 @@ def study_plan(job: Job, tender: Tender, awards: Mapping[str, Award]) -> StudyPl
     model, table, section = tender.model, tender.model.study, job.scenario.study
     assert table
     assert section
-    question, ratios = Question.of(job, table.terms[0].term), ratio_terms(job)
+    question, ratios = StudyQuestion.of(job, table.terms[0].term), ratio_terms(job)
     (samples, tiers), alone = tender.arrays(awards.values()), width_of(model, NOBODY)
     guesses, intervals = dict(stand_ins(job).guessed), []
     for place, term in enumerate(widths.term for widths in table.terms):
@@ -78,12 +78,12 @@ def study_plan(job: Job, tender: Tender, awards: Mapping[str, Award]) -> StudyPl
     )
 
 
-def _purchases(tender: Tender, awards: Mapping[str, Award], question: Question) -> Iterator[Purchase]:
+def _purchases(tender: Tender, awards: Mapping[str, Award], question: StudyQuestion) -> Iterator[PlannedStep]:
     names = sorted(awards, key=lambda name: (awards[name].pay / awards[name].samples, -awards[name].samples))
     sums = np.cumsum(tender.model.terms("", *tender.arrays(awards[name] for name in names)), axis=0)
     for name, width in zip(names, map(_given, tender.model.width_of_sums(sums)), strict=True):
         award = awards[name]
-        yield Purchase(name=name, samples=award.samples, pay=award.pay, width=width, power=question.power(width))
+        yield PlannedStep(name=name, samples=award.samples, pay=award.pay, width=width, power=question.power(width))
 
 
 def _prospects(job: Job, tender: Tender, samples: Floats) -> Iterator[TierProspect]:

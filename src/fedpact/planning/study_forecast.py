@@ -12,7 +12,7 @@ from fedpact.forecast.study.table import noises_to_try, plain_widths, rows_to_tr
 from fedpact.forecast.versioned.versions import newest_forecaster, newest_version
 from fedpact.forecast.versioned.widths import WidthTable
 from fedpact.mechanisms.tender import Objective
-from fedpact.planning.study_question import Question, term_in_question
+from fedpact.planning.study_question import StudyQuestion, term_in_question
 from fedpact.scenario.job import Job
 
 
@@ -34,7 +34,7 @@ def study_model(job: Job) -> AccuracyModel:
     rows_each, sites = 1.0 if own else job.rows_per_person, len(job.owners) + bool(own)
     rehearsal = Rehearsal(training, data.encoder, stand_ins(job).rows(), rows_each, sites)
     plain = plain_widths(rehearsal)
-    question = Question.of(job, term_in_question(section.term, plain))
+    question = StudyQuestion.of(job, term_in_question(section.term, plain))
     if job.mechanism.buys and not plain[question.term]:
         raise SettingError(
             f"{question.term} cannot be estimated from any number of rows like the publisher's, or like the guesses. "
@@ -61,7 +61,7 @@ def study_model(job: Job) -> AccuracyModel:
 def study_objective(job: Job, model: AccuracyModel, stated: Objective) -> Objective:
     """A target takes the place of a value."""
     assert model.study
-    if (target := Question.of(job, model.study.terms[0].term).target_width) is None:
+    if (target := StudyQuestion.of(job, model.study.terms[0].term).target_width) is None:
         return stated
     return replace(stated, value=0.0, target_accuracy=float(model.arithmetic.widths.halvings(model.study, target)))
 

@@ -44,7 +44,7 @@ def ratio_terms(job: Job) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Question:
+class StudyQuestion:
     """`effect` and `target_width` are on the scale of the term's interval."""
 
     term: str
@@ -53,7 +53,7 @@ class Question:
     target_width: float | None
 
     @classmethod
-    def of(cls, job: Job, term: str) -> "Question":
+    def of(cls, job: Job, term: str) -> "StudyQuestion":
         """It raises `SettingError` for an effect that is none."""
         section, is_ratio = job.scenario.study, term in ratio_terms(job)
         assert section

@@ -20,7 +20,7 @@ class PlannedInterval(Record):
     """The ratio or the difference that the plan finds with a power of 80%."""
 
 
-class Purchase(Record):
+class PlannedStep(Record):
     """One owner's rows, on top of those before it. The cheapest for a row come first."""
 
     name: str
@@ -65,5 +65,5 @@ class StudyPlan(Record):
     halvings: float = 0.0
     """How often the plan halves the width of going alone. `publisher.value` is the worth of one."""
     intervals: tuple[PlannedInterval, ...] = ()
-    purchases: tuple[Purchase, ...] = ()
+    purchases: tuple[PlannedStep, ...] = ()
     prospects: tuple[TierProspect, ...] = ()

@@ -11,7 +11,7 @@ from fedpact.mechanisms.analysis import ListAnalysis
 from fedpact.planning.if_secure import under_secure_aggregation
 from fedpact.planning.results import Gain, Verdict
 from fedpact.planning.study_description import NOBODY, width_of
-from fedpact.planning.study_question import Question, width_words
+from fedpact.planning.study_question import StudyQuestion, width_words
 from fedpact.planning.verdict import HIGHER_VALUE, Proposal
 from fedpact.scenario.job import Job
 
@@ -26,7 +26,7 @@ class StudyJudge:
     def __init__(self, job: Job, tender: Tender, agreed: Mapping[str, Award]) -> None:
         assert tender.model.study
         self._job, self._tender, self._agreed = job, tender, agreed
-        self._question = Question.of(job, tender.model.study.terms[0].term)
+        self._question = StudyQuestion.of(job, tender.model.study.terms[0].term)
         self._alone = width_of(tender.model, NOBODY)
 
     def judged(self, awards: Mapping[str, Award], lists: ListAnalysis | None) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from fedpact.mechanisms.lists.pricing import Lists, Sale
 from fedpact.mechanisms.lists.records import SaleTerms
 from fedpact.mechanisms.tender import Tender
 
+REACHED = "The target is reached without buying anything."
 _POOR = 0.6
 _NARROW = 0.5  # of its rows would have to change class, to have the publisher's mix
 
@@ -52,6 +53,8 @@ def why_no_sale(tender: Tender, sale: Sale) -> str:
     """Why nobody sells."""
     target, within = tender.objective.target_accuracy, " within the cap" if sale.terms.cap is not None else ""
     if tender.model.study:
+        if target and tender.model.baseline >= target:
+            return REACHED
         if target:
             return f"No purchase{within} reaches the target."
         if tender.objective.value:
