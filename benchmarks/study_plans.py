@@ -19,7 +19,9 @@ from study_cases import DEVELOPMENT, REPORTED
 
 import fedpact
 from fedpact.forecast.study.rehearsal import widths_of
+from fedpact.mechanisms import Award
 from fedpact.planning.planner import Planner
+from fedpact.planning.study_description import study_plan
 from fedpact.scenario.job import Job
 
 OWNERS, RUNS, ROWS, EPSILONS = 10, 4, (3000, 10_000), (1, 3)
@@ -64,12 +66,21 @@ def forecasts(case, basis, rng):
     own = BASES[basis]
     dataset = {"publisher": drawn(case, own, rng)} if own else None
     scenario = scenario_of(case, dataset, max(ROWS), EPSILONS, guesses_of(case) if basis == "guesses" else None)
-    model = Planner(Job(scenario)).model
+    planner = Planner(job := Job(scenario))
     for rows in ROWS:
-        for tier, epsilon in enumerate(EPSILONS):
-            for place, term in enumerate(model.study.terms):
-                width = model.width(np.full(OWNERS, (rows - own) / OWNERS), np.full(OWNERS, tier), place)
-                yield {"basis": basis, "rows": rows, "epsilon": epsilon, "term": term.term, "forecast": float(width)}
+        for epsilon in EPSILONS:
+            awards = {owner.name: Award((rows - own) / OWNERS, 0, f"ε{epsilon}") for owner in job.owners}
+            study = study_plan(job, planner.tender, awards)
+            for one in study.intervals:
+                ends = {"low": study.low, "high": study.high} if one.term == study.term else {}
+                yield {
+                    "basis": basis,
+                    "rows": rows,
+                    "epsilon": epsilon,
+                    "term": one.term,
+                    "forecast": one.width or np.inf,
+                    **ends,
+                }
 
 
 def runs(case, rng):
@@ -127,6 +138,8 @@ def main(cases, whole):
     print(table.pivot_table("within 20%", "table", "basis", sort=False).round(2).to_string())
     if not whole:
         print(table.pivot_table("within 20%", ["rows", "epsilon"], "basis", sort=False).round(2).to_string())
+        bounded = table.dropna(subset=["low", "width"])
+        print(f"The 90% interval holds the width in {bounded.width.between(bounded.low, bounded.high).mean():.0%}.")
     print("Nine in ten are off by a factor of at most:")
     print(np.exp(np.log(table.ratio).abs().groupby(table.basis, sort=False).quantile(0.9)).round(2).to_string())
 

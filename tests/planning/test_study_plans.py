@@ -142,3 +142,16 @@ def test_a_sale_for_a_power_runs_as_forecast_and_verifies_and_speaks_of_no_model
     page = render(plan_document(scenario, plan)).partition("<body")[2].lower()
     assert "how the columns were read" in page
     assert not [word for word in ("accuracy", "model") if word in page]
+
+
+def test_a_regression_with_too_few_rounds_is_refused():
+    with pytest.raises(InputError, match=r"too few training\.rounds"):
+        fedpact.load(scenario_of(LOGISTIC), {"training.rounds": 7})
+
+
+def test_a_few_public_rows_give_a_forecast_for_hazards():
+    """A log hazard ratio has a variance of about 1/events in one arm plus 1/events in the other."""
+    scenario, few = scenario_of({"formula": "Surv(weight, died) ~ arm"}), rows(120, 0)
+    changed = fedpact.load(scenario, {"training.dataset": scenario.training.dataset | {"publisher": few}})
+    expected = 2 * Z * math.sqrt((1 / few.groupby("arm").died.sum()).sum())
+    assert fedpact.plan(changed).study.alone_width == pytest.approx(expected, rel=0.15)

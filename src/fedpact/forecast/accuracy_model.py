@@ -289,7 +289,7 @@ class AccuracyModel:
     @property
     def _measured(self) -> Calibration:
         if self.study:
-            raise SettingError('has a study, and that is for models alone. Plan it with market.solver = "auction".')
+            raise SettingError('has a study, which that mechanism cannot buy for. Set market.solver = "auction".')
         if self.calibration is None:
             raise SettingError("has no accuracy curve. Add an [accuracy] section, or give training.dataset.")
         return self.calibration

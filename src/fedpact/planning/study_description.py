@@ -16,7 +16,8 @@ from fedpact.planning.study_results import PlannedInterval, PlannedStep, StudyPl
 from fedpact.scenario.job import Job
 
 NOBODY = np.zeros(0)
-_DOUBT, _DOUBT_OF_FEW = 0.12, 1.6  # in the logarithm of a width; the second falls with the root of the public rows
+_DOUBT, _DOUBT_OF_FEW = 0.15, 3.5  # in the logarithm of a width; the second falls with the root of the public rows
+_DOUBT_OF_NOISE = 0.8  # of what noise adds to that logarithm
 _POINTS = 16
 
 
@@ -60,7 +61,8 @@ def study_plan(job: Job, tender: Tender, awards: Mapping[str, Award]) -> StudyPl
             "purchases": list(_purchases(tender, awards, question)),
         }
         if width and not guesses:
-            doubt = math.exp(math.hypot(_DOUBT, _DOUBT_OF_FEW / math.sqrt(table.own_rows)))
+            by_noise = _DOUBT_OF_NOISE * math.log(width / (width_of(model, samples) or width))
+            doubt = math.exp(math.hypot(_DOUBT, _DOUBT_OF_FEW / math.sqrt(table.own_rows), by_noise))
             bought |= {"low": width / doubt, "high": width * doubt}
     return StudyPlan(
         term=question.term,

@@ -32,7 +32,8 @@ def study_model(job: Job) -> AccuracyModel:
     own, sigmas = len(data.publisher) + len(data.test), sorted({tier.sigma for tier in job.tiers})
     # With no public rows to show otherwise, a person's rows are taken to say no more than one of them.
     rows_each, sites = 1.0 if own else job.rows_per_person, len(job.owners) + bool(own)
-    rehearsal = Rehearsal(training, data.encoder, stand_ins(job).rows(), rows_each, sites)
+    standing_in = stand_ins(job)
+    rehearsal = Rehearsal(training, data.encoder, standing_in.rows(), rows_each, sites, standing_in.allowance)
     plain = plain_widths(rehearsal)
     question = StudyQuestion.of(job, term_in_question(section.term, plain))
     if job.mechanism.buys and not plain[question.term]:

@@ -105,6 +105,8 @@ def _columns(plan: Plan) -> Iterator[ReportSection]:
     if plan.columns:
         table = ReportTable(["Column", "Read as", ""], [[c.name, c.read_as, c.detail] for c in plan.columns], 3)
         words = 'To overrule one, set training.read_as.NAME to "number", "date", "category" or "text".'
+        if plan.study:
+            words = "To overrule one, state its range or its categories in training.columns."
         yield ReportSection("How the columns were read", [table, words], folded=True)
 
 

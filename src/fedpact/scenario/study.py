@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from fedpact.algorithms import STUDY
 from fedpact.algorithms.study.algorithm import rounds_needed
+from fedpact.algorithms.study.regression.part import Regression
 from fedpact.contract.study import LONGEST_FORMULA, MOST_DESCRIBED, Family, StudyTerms
 from fedpact.data.study_rows import ask_for_columns
 from fedpact.errors import SettingError
@@ -18,6 +19,7 @@ from fedpact.studies.formula import parse_formula
 from fedpact.tables import column_key
 
 _S = TypeVar("_S", bound=Section)
+_FEWEST_ROUNDS = 8  # with fewer, a regression gives no estimate
 _FOR_MODELS = {
     "training": (
         *("publisher_rows", "data_dir", "classes", "holdout", "standardise", "mark_gaps", "features", "tokenizer"),
@@ -129,6 +131,8 @@ def _problems(terms: StudyTerms, sections: Mapping[str, Any]) -> Iterator[str]:
         yield "has a study, but no [privacy] section. Add one with a tier that has an epsilon, or sigma = 0."
     for key in _keys_for_models(sections):
         yield f"has {key}, which is for a model and not for a study. Remove it."
+    if Regression.rounds_needed(terms) and "rounds" in training.model_fields_set and training.rounds < _FEWEST_ROUNDS:
+        yield f"has too few training.rounds for a regression. Give {_FEWEST_ROUNDS} or more, or leave that out."
     if training.dataset is None:
         yield f"has a study, but says nothing of its columns. {ask_for_columns(named_columns(terms))}"
     if terms.time_column and terms.family != "hazards":

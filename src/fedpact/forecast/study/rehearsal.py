@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from fedpact.algorithms.study.algorithm import PARTS
-from fedpact.algorithms.study.part import StudySetting, Total
+from fedpact.algorithms.study.part import Part, StudySetting, Total
+from fedpact.algorithms.study.regression.part import Regression
 from fedpact.contract import TrainingSettings
 from fedpact.data.columns import Column
 from fedpact.data.dataset import Examples
@@ -21,41 +22,62 @@ _SITE = "(site)"
 _MOST_SITES = 60
 _MOST_ROWS_COUNTED = 20
 _FEWEST_EXACT_ROUNDS = 5
+_EXACT_ROWS = 150
+_LOUDER = 1.2  # noise that is drawn also spoils the coordinates and the clips that later rounds use
 
 
 class Rehearsal:
-    """Each of the `rows` stands for `rows_each` of an owner's. A term for the site has so many `sites`."""
+    """Each of the `rows` stands for `rows_each` of an owner's. A term for the site has so many `sites`.
+
+    A regression's widths are multiplied by the `allowance`.
+    """
 
     def __init__(
-        self, training: TrainingSettings, encoder: Encoder, rows: Examples, rows_each: float, sites: int
+        self,
+        training: TrainingSettings,
+        encoder: Encoder,
+        rows: Examples,
+        rows_each: float,
+        sites: int,
+        allowance: float,
     ) -> None:
         assert training.study
-        self._training, terms = training, training.study
+        self._training, self._allowance, terms = training, allowance, training.study
         if terms.site_term and sites > 1:  # as one more column, since who will sell is not known yet
             encoder, rows = _with_sites(encoder, rows, min(sites, _MOST_SITES))
             terms = terms.model_copy(update={"formula": f"{terms.formula} + `{_SITE}`", "site_term": False})
         self._terms, self._variables, self._rows, self._rows_each = terms, Variables(encoder), rows, rows_each
-        self._parts = {name: part for name, part in PARTS.items() if part.rounds_needed(terms)}
+        self._parts = [part for part in PARTS.values() if part.rounds_needed(terms)]
         metadata = ModelMetadata(encoder=encoder, metric="r2", builtin=None)
         self._statistics = {
-            name: kind(metadata, terms) for part in self._parts.values() for name, kind in part.STATISTICS.items()
+            name: kind(metadata, terms) for part in self._parts for name, kind in part.STATISTICS.items()
         }
         self._known: dict[str, tuple[bytes, np.ndarray]] = {}
 
     def widths(self, rows: float, noise: float) -> dict[str, float | None]:
         """Of each interval, with so many `rows` and that `noise` on a total."""
-        found, count, rounds = dict[str, float | None](), rows / self._rows_each, self._training.rounds
+        found, count = dict[str, float | None](), rows / self._rows_each
+        for kind in self._parts:
+            if kind is not Regression:
+                found |= self._played(kind, count, noise)
+                continue
+            # Exact widths go by the root of the rows. For few, time is cut into no more pieces than these can fill.
+            tried = count if noise else _EXACT_ROWS
+            widths, factor = self._played(kind, tried, _LOUDER * noise), self._allowance * math.sqrt(tried / count)
+            found |= {name: width and factor * width for name, width in widths.items() if not name.startswith(_SITE)}
+        return found
+
+    def _played(self, kind: type[Part], count: float, noise: float) -> dict[str, float | None]:
+        rounds = self._training.rounds
         most_rows = 1 if self._rows.persons is None else _MOST_ROWS_COUNTED
         setting = StudySetting(self._terms, self._variables, {"": max(1, round(count))}, rounds, most_rows)
-        for name, kind in self._parts.items():
-            part = kind(setting)
-            for number in range(1, rounds + 1):
-                part.play(number, partial(self._total, count / len(self._rows), noise))
-                could_end = not noise and name == "regression" and number >= _FEWEST_EXACT_ROUNDS
-                if could_end and all(widths_of(StudyResult(**part.result())).values()):
-                    break
-            found |= widths_of(StudyResult(**part.result()))
-        return {name: width for name, width in found.items() if not name.startswith(_SITE)}
+        part = kind(setting)
+        for number in range(1, rounds + 1):
+            part.play(number, partial(self._total, count / len(self._rows), noise))
+            could_end = not noise and kind is Regression and number >= _FEWEST_EXACT_ROUNDS
+            if could_end and all(widths_of(StudyResult(**part.result())).values()):
+                break
+        return widths_of(StudyResult(**part.result()))
 
     def _total(self, scale: float, noise: float, name: str, arrays: Arrays) -> Total:
         """With no noise drawn, a part soon asks the same again and again."""

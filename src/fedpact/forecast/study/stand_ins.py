@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, ndtri
 
 from fedpact.arrays import Floats
 from fedpact.contract import StudyTerms
@@ -24,7 +24,10 @@ _FEWEST_ROWS, _MOST_ROWS = 1000, 3000
 _MADE_UP_FOR_A_TERM = 2  # beside public rows. They keep a few rows from showing effects that are not there.
 _FEWEST_VALUES = 10  # of a number, for its public values to count in place of a guess
 _EVENT_RATE = 0.25
-_SPREAD = 1 / 3  # of the largest deviation that a range allows
+_SPREAD = 1 / 4  # of the largest deviation that a range allows
+_LOPSIDED = 0.2  # of a range
+_USUAL_COUNT = 0.1  # of its range
+_FOR_RELATED_INPUTS = 1.25
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,9 @@ class _Margin:
             return np.asarray(np.quantile(known, ranks, method="nearest"))
         low, span = self.variable.low, self.variable.high - self.variable.low
         mean = (self.mean - low) / span
+        if mean < _LOPSIDED:  # as amounts are: few lie next to nothing, and some far out
+            spread = math.sqrt(math.log1p((self.deviation / span / mean) ** 2))
+            return np.asarray(low + span * np.minimum(1, mean * np.exp(spread * ndtri(ranks) - spread**2 / 2)))
         weight = mean * (1 - mean) / (self.deviation / span) ** 2 - 1
         return np.asarray(low + span * betaincinv(mean * weight, (1 - mean) * weight, ranks))
 
@@ -75,6 +81,9 @@ class StandIns:
                 f"study.guesses has {name!r:.60}, which the study does not use. {suggest(name, columns)}"
             )
         stated, discrete = {column_key(name): guess for name, guess in guesses.items()}, grouping_columns(terms)
+        if design and design.outcome.family == "poisson" and (count := design.outcome.variable).high > 1:
+            usual = count.low + _USUAL_COUNT * (count.high - count.low)
+            stated.setdefault(column_key(count.name), {"mean": usual, "deviation": usual - count.low})
         self._margins = [
             _margin(one, stated.get(key), key in map(column_key, discrete), self._event_of(one))
             for key, one in columns.items()
@@ -90,6 +99,14 @@ class StandIns:
         for margin in self._margins:
             if np.isfinite(margin.variable.values(self._public.features)).sum() < _FEWEST_VALUES:
                 yield margin.variable.name, margin.words
+
+    @property
+    def allowance(self) -> float:
+        """Real inputs go together and bear on an event, and both widen its intervals. Made-up ones do neither."""
+        design = self._design
+        is_guessed = design and design.outcome.variable.name in dict(self.guessed)
+        has_event = design and design.outcome.event is not None
+        return _FOR_RELATED_INPUTS if design and is_guessed and has_event and len(design.formula.inputs) > 1 else 1.0
 
     def rows(self) -> Examples:
         """A few public rows are repeated, so that the made-up ones can be many and still count for few."""
