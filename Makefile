@@ -37,5 +37,5 @@ $(BIN)/python:
 # uv installs much faster. PyTorch is left to pip, whose settings may choose a build with no GPU libraries.
 .venv/tools: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --no-deps torch uv
-	$(BIN)/uv pip install -q --python $(BIN)/python -c constraints.txt -e ".[dev,dask,flwr,onnx,timm,torch]"
+	$(BIN)/uv pip install -q --python $(BIN)/python -c constraints.txt -e ".[dev,dask,flwr,onnx,sql,timm,torch]"
 	touch .venv/product $@

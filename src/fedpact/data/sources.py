@@ -188,6 +188,11 @@ def _holds_tables(folder: Path, pictures: list[Path]) -> bool:
     return len(data_files(folder)) >= min(2, len({file.parent for file in pictures}))
 
 
+def holds_images(folder: Path) -> bool:
+    """Whether it has examples in a folder for each class, and not tables."""
+    return bool(pictures := image_files(folder)) and not _holds_tables(folder, pictures)
+
+
 def _of_images(folder: Path, files: list[Path], sole_owner: str) -> SourceRows:
     """Each is at owner/class/name, or at class/name if the folder has one owner or none."""
     places = [[tidy_name(part) for part in file.relative_to(folder).parts[:-1]] for file in files]

@@ -14,7 +14,7 @@ from fedpact.tables.layouts import HEADER_WITHIN, FileKeys, Layout
 from fedpact.tables.stored import tidy_cells
 from fedpact.tables.text import MAX_BYTES, UNDECODED, WESTERN, encoding_of, lines_of, marked_encoding
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _MOST_LIKE_ROWS = 10  # lines in one cell. More are taken for other persons' rows.
 _LONGEST_CELL = 2**20
 _SHIFTING = re.compile(r"iso2022|hz|utf-7|.*escape")  # encodings in which a line can change the next one's letters
@@ -38,7 +38,7 @@ def text_layouts(
         notes.append(f"{path.name} is not UTF-8, and was read as Windows-1252.{keys.mend('encoding', 'cp1250')}")
     first_lines = list(islice(lines_of(path, encoding, strict=False), 20 * HEADER_WITHIN))
     declared = re.match(r'"?sep=(.)', "".join(first_lines[:1]), re.IGNORECASE)
-    delimiters = declared[1] if declared else _DELIMITERS
+    delimiters = declared[1] if declared else DELIMITERS
     ends = {mark: end for mark in delimiters if (end := _end_of_header(first_lines, mark, is_header))}
     for delimiter in min(ends, key=ends.__getitem__, default=delimiters):
         lines, first = lines_of(path, encoding, strict=faults is None), 2 if declared else 1

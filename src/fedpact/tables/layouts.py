@@ -12,6 +12,7 @@ from fedpact.tables.text import WESTERN, first_bytes
 
 DateOrder = Literal["day", "month"]
 HEADER_WITHIN = 50  # rows
+SNAPSHOT = ".snapshot"
 WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_FORMATS = {  # none looks past the first line, where a private row could be
     rb"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls), or one with a password",
@@ -60,8 +61,10 @@ class Layout:
 
 
 def kind_of(path: Path) -> str:
-    """ "workbook", "parquet" or "text", by what the file holds. Any other kind is named and refused."""
+    """ "workbook", "parquet", "snapshot" or "text", by what the file holds. Any other kind is named and refused."""
     start = first_bytes(path, 4096)
+    if path.suffix == SNAPSHOT:
+        return "snapshot"
     for pattern, name in _OTHER_FORMATS.items():
         if re.match(pattern, start, re.DOTALL | re.IGNORECASE):
             raise InputError(f"{path} is {name}, which is not read. Save it as CSV or .xlsx.")

@@ -11,7 +11,7 @@ import numpy as np
 
 from fedpact.tables.delimited import text_layouts
 from fedpact.tables.layouts import HEADER_WITHIN, FileKeys, kind_of
-from fedpact.tables.reading import find_tables, has_columns, of_columns
+from fedpact.tables.reading import find_tables, has_columns, of_columns, read_table
 from fedpact.tables.stored import StoredColumn
 from fedpact.tables.table import Table
 from fedpact.tables.text import WESTERN, marked_encoding
@@ -41,6 +41,9 @@ def table_parts(
         for first, typed, batch in parquet_parts(path, size):
             table = of_columns(path, typed, required, optional)
             yield TablePart(replace(table, row_numbers=table.row_numbers + first), batch)
+        return
+    if kind == "snapshot":
+        yield TablePart(read_table(path, required, optional))
         return
     notes = []
     if kind == "workbook":

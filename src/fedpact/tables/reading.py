@@ -17,6 +17,7 @@ from fedpact.errors import InputError
 from fedpact.tables.cells import Cell, Row, as_cell, as_text, column_key
 from fedpact.tables.delimited import QuoteError, text_layouts
 from fedpact.tables.layouts import HEADER_WITHIN, FileKeys, Layout, kind_of
+from fedpact.tables.snapshot_file import read_snapshot
 from fedpact.tables.stored import check_size, of_rows
 from fedpact.tables.table import Table
 from fedpact.tables.text import UNDECODED, read_bytes
@@ -54,6 +55,8 @@ def read_table(
     read_bytes(path, 0)  # refuses one that is too large
     if (kind := kind_of(path)) == "parquet":
         table = _of_parquet(path, required, optional, faults, every_row)
+    elif kind == "snapshot":
+        table = _of_snapshot(path, required, optional, faults)
     else:
         layouts = (
             sheet_layouts(path, keys, faults, private=private)
@@ -81,6 +84,16 @@ def _of_parquet(
     return table.take(np.flatnonzero(~np.isin(table.row_numbers - 2, list(bad))))
 
 
+def _of_snapshot(path: Path, required: Sequence[str], optional: Sequence[str], faults: list[str] | None) -> Table:
+    kept, unsplit = read_snapshot(path)
+    if faults is not None:
+        faults += unsplit
+    elif unsplit:
+        raise InputError(unsplit[0])
+    named = of_columns(path, TypedColumns(kept.headers, list(kept.stored), len(kept)), required, optional)
+    return replace(kept, headers=named.headers, written_headers=named.written_headers)
+
+
 def frame_table(frame: Any, name: str, required: Sequence[str], *, every_row: bool = False) -> Table:
     """A data frame, read as if it were a file. Empty rows are left out, unless `every_row` is wanted."""
     table = of_columns(Path(name), frame_columns(frame, Path(name)), required, ())
@@ -92,7 +105,7 @@ def of_columns(path: Path, typed: TypedColumns, required: Sequence[str], optiona
     names = [as_text(as_cell(name)) for name in typed.names]
     headers = _headers(path, names, required, optional)
     if headers is None:
-        raise _no_header(path, required, list(map(column_key, names)))
+        raise no_header(path, required, list(map(column_key, names)))
     numbers = np.arange(typed.rows) + 2
     return Table(path, headers, typed.columns, numbers, "", notes=typed.notes, written_headers=tuple(names))
 
@@ -136,7 +149,7 @@ def find_tables(
             for table in _under_header(path, layout, headers, row, above, faults, size):
                 yield table, layout.row_notes
             return
-    raise bad_quote if bad_quote and not nearest else _no_header(path, required, nearest)
+    raise bad_quote if bad_quote and not nearest else no_header(path, required, nearest)
 
 
 def _under_header(
@@ -202,7 +215,8 @@ def _headers(path: Path, cells: Sequence[Cell], required: Sequence[str], optiona
     return headers
 
 
-def _no_header(path: Path, required: Sequence[str], nearest: list[str]) -> InputError:
+def no_header(path: Path, required: Sequence[str], nearest: list[str]) -> InputError:
+    """The error for a file whose row most like a header has the keys `nearest`."""
     missing = next((key for key in map(column_key, required) if key not in nearest), column_key(required[0]))
     if any("\0" in key for key in nearest):
         return InputError(f"{path} is not text in UTF-8, or is no table at all. Save it as CSV in UTF-8, or as .xlsx.")

@@ -43,6 +43,14 @@ def parquet_columns(path: Path, faults: dict[int, str] | None) -> TypedColumns:
     return TypedColumns(names, columns, shape.num_rows, _notes(path, nested))
 
 
+def parquet_names(path: Path) -> list[str]:
+    """Its headers."""
+    import pyarrow.parquet
+
+    with _named_errors(path):
+        return _names(path, pyarrow.parquet.read_metadata(path))[0]
+
+
 def parquet_parts(path: Path, size: Callable[[int], int]) -> Iterator[tuple[int, TypedColumns, Any]]:
     """How many rows came before each part, its columns, and its Arrow batch. `size` gives its rows from its columns."""
     import pyarrow.parquet
