@@ -11,6 +11,7 @@ from filelock import FileLock
 from fedpact.errors import InputError
 from fedpact.files import write_whole
 
+IDENTITY = "identity"
 _SECRET_BYTES = 32
 
 
@@ -26,6 +27,11 @@ class Home:
         return cls(
             Path(os.environ.get("FEDPACT_HOME") or platformdirs.user_data_dir("fedpact")).expanduser().absolute()
         )
+
+    @property
+    def has_keys(self) -> bool:
+        """Whether its identity has been made."""
+        return (self.path / IDENTITY).exists()
 
     def folder(self, name: str) -> Path:
         """One of its folders, made if need be. Other users cannot read it."""

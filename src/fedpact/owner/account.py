@@ -6,7 +6,7 @@ import secrets
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,13 +15,24 @@ from fedpact.errors import FedpactError, InputError
 from fedpact.files import durable_database, write_whole
 from fedpact.home import Home
 from fedpact.names import tidy_name
-from fedpact.owner import account_file
-from fedpact.owner.account_entries import APPRAISAL, Entry, Use, contract_epsilon, row_epsilon, within_contract
+from fedpact.owner import account_file, freeze
+from fedpact.owner.account_entries import (
+    APPRAISAL,
+    Entry,
+    Use,
+    contract_epsilon,
+    row_epsilon,
+    shares_left,
+    within_contract,
+)
 from fedpact.owner.account_file import DamagedError, StoredAccount, StoredRelease
+from fedpact.owner.account_reservations import Reservation, Reservations
 
 __all__ = ["APPRAISAL", "DEFAULT", "Account", "LimitError", "Use"]
 
 DEFAULT = "default"
+ACCOUNTS, TWINS = "accounts", "account-twins"
+_YEAR = timedelta(days=365)
 _BOTH = ("main", "twin")
 
 
@@ -41,9 +52,7 @@ class Account:
         self.name = DEFAULT if name is None else tidy_name(name).casefold()
         if not (self.name and self.name.isprintable()):
             raise InputError(f"{name!r} cannot name an account. Give `account=` a few words, such as staff.")
-        stem, twins = _file_stem(self.name), home.folder("account-twins")
-        self.path = home.folder("accounts") / f"{stem}.sqlite"
-        self._twin, self._begun, self._lock = (twins / f"{stem}.{kind}" for kind in ("twin", "begun", "lock"))
+        self._locate(home, _file_stem(self.name))
         if not (create or self.name == DEFAULT or self._exists()):
             raise InputError(
                 f"Your home has no account {self.name!r}. Check the name. If these are other people than any of your "
@@ -52,6 +61,22 @@ class Account:
         with self._locked():
             if not self._exists():
                 self._begin()
+
+    @classmethod
+    def every(cls, home: Home) -> list["Account"]:
+        """All that the home has begun. Their files do not keep their names, so each has that of its file."""
+        files = [*home.path.glob(f"{ACCOUNTS}/*.sqlite"), *home.path.glob(f"{TWINS}/*.twin")]
+        found = []
+        for stem in sorted({file.stem for file in (*files, *home.path.glob(f"{TWINS}/*.begun"))}):
+            found.append(account := cls.__new__(cls))
+            account.name = stem
+            account._locate(home, stem)
+        return found
+
+    def _locate(self, home: Home, stem: str) -> None:
+        self.home, self.path, twins = home, home.folder(ACCOUNTS) / f"{stem}.sqlite", home.folder(TWINS)
+        kinds = ("twin", "begun", "lock", "reserved")
+        self._twin, self._begun, self._lock, self._reserved = (twins / f"{stem}.{kind}" for kind in kinds)
 
     def limit(self) -> tuple[float | None, float]:
         """The lifetime limit on ε, if there is one, and the δ that it is at."""
@@ -76,9 +101,99 @@ class Account:
         return contract_epsilon(self.entries(), use)
 
     def epsilon_with(self, *uses: Use) -> float:
-        """The ε that the limit is held against, if all that `uses` plan were released too."""
-        more = [entry for use in uses for entry in use.entries(use.shares)]
-        return row_epsilon(self.entries() + more, self.limit()[1])
+        """The ε that the limit is held against, if all that is reserved and all that `uses` plan were released too."""
+        return self._epsilon_with(uses, "")
+
+    def year_with(self, *uses: Use) -> float:
+        """The same for the last 365 days. Hold that against a yearly limit."""
+        return self._epsilon_with(uses, _year_ago())
+
+    def _epsilon_with(self, uses: tuple[Use, ...], since: str) -> float:
+        with self._transaction() as database:
+            entries, planned = account_file.entries_in(database), {use.contract for use in uses if use.planned}
+            more = Reservations.at(self._reserved).rest(entries, but=planned)
+            for use in uses:
+                whole = Reservation.of(use.purpose, use.person_column, use.entries(use.shares))
+                more += whole.rest(use.contract, entries if use.planned else [])
+            return row_epsilon(account_file.entries_in(database, since) + more, _limit(database)[1])
+
+    def last_year(self) -> float:
+        """The ε of what was released in the last 365 days."""
+        with self._transaction() as database:
+            return row_epsilon(account_file.entries_in(database, _year_ago()), _limit(database)[1])
+
+    def by_day(self) -> dict[date, float]:
+        """The ε that was spent by the end of each day with a release, in UTC."""
+        with self._transaction() as database:
+            query = "SELECT DISTINCT date(time) FROM main.releases WHERE date(time) >= '1' ORDER BY 1"
+            days, delta = [day for (day,) in database.execute(query)], _limit(database)[1]
+            entries = {day: account_file.entries_in(database, until=f"{day}~") for day in days}
+        return {date.fromisoformat(day): row_epsilon(made, delta) for day, made in entries.items()}
+
+    def standing(self) -> tuple[list[Entry], Reservations]:
+        """What is released and what is reserved, at one moment."""
+        with self._transaction() as database:
+            return account_file.entries_in(database), Reservations.at(self._reserved)
+
+    def reserve(self, use: Use, yearly: float | None = None) -> None:
+        """Keep room for the rest of a contract until it is freed. Raise if that would pass the limit, or `yearly`.
+
+        Each release in any 365 days was made or reserved when the last contract among them was reserved. So if every
+        contract and appraisal is held to `yearly`, no such span passes it.
+        """
+        with self._transaction() as database:
+            freeze.refuse_if_frozen(self.home)
+            entries, kept = account_file.entries_in(database), Reservations.at(self._reserved)
+            if use.contract in kept.recounted:
+                raise InputError("This contract was counted in full after a restore, and is over. Ask for a new offer.")
+            made = [entry for entry in entries if entry.contract == use.contract and not entry.is_appraisal]
+            rest = use.entries(shares_left(entries, use))
+            reservation = Reservation.of(use.purpose, use.person_column, made + rest)
+            if kept.open.get(use.contract) == reservation:
+                return
+            (limit, delta), more = _limit(database), kept.rest(entries, but=[use.contract]) + rest
+            for most, since, words in ((limit, "", "limit"), (yearly, _year_ago(), "yearly limit")):
+                if (
+                    most is not None
+                    and (reached := row_epsilon(account_file.entries_in(database, since) + more, delta)) > most
+                ):
+                    raise InputError(
+                        f"With what is spent and reserved, this contract would take your account {self.name!r} to "
+                        f"ε = {reached:.4g}, past its {words} of {most:g}. Stay out, or wait for another job to end."
+                    )
+            kept.write(self._reserved, use.contract, reservation)
+
+    def free(self, contract: str) -> None:
+        """Give back what `contract` has reserved and not used. A frozen home cannot know what that is."""
+        with self._transaction():
+            if not freeze.freeze_of(self.home):
+                Reservations.at(self._reserved).write(self._reserved, contract, None)
+
+    def count_in_full(self, contract: str, appraisal: Use | None, whole: Reservation | None) -> None:
+        """Count whichever of these releases it does not hold. A `whole` contract then releases nothing more."""
+        with self._transaction() as database:
+            entries = account_file.entries_in(database)
+            missing = whole.rest(contract, entries) if whole else []
+            if appraisal and not any(entry.contract == contract and entry.is_appraisal for entry in entries):
+                missing = appraisal.entries(appraisal.shares) + missing
+            for entry in missing:
+                for release in (_release_of(entry) for _ in range(entry.count)):
+                    for schema in _BOTH:
+                        account_file.add_release(database, schema, release)
+        if whole:
+            with self._locked():
+                Reservations.at(self._reserved).write(self._reserved, contract, None, recounted=True)
+
+    def mark_anew(self) -> None:
+        """Take what it holds now as all that it ever held."""
+        with self._transaction() as database:
+            freeze.set_mark(self.home, *_extent(database))
+
+    def files(self) -> dict[Path, bytes]:
+        """Its files as they are at one moment."""
+        with self._transaction():
+            paths = (self.path, self._twin, self._begun, self._reserved)
+            return {path: path.read_bytes() for path in paths if path.exists()}
 
     def set_limit(self, max_epsilon: float | None, delta: float | None) -> None:
         """Change whichever is given."""
@@ -105,25 +220,27 @@ class Account:
         within the limits. If it raises, nothing is spent.
         """
         (entry,) = use.entries([use.share])
-        release = StoredRelease(
-            id=secrets.token_hex(16),
-            time=datetime.now(UTC).isoformat(timespec="seconds"),
-            contract=use.contract,
-            purpose=use.purpose,
-            person_column=use.person_column,
-            noise=entry.noise,
-        )
+        release = _release_of(entry)
         begun, stamp = f"begun {request}", release.id.encode()
         with self._transaction() as database:
+            kept = Reservations.at(self._reserved)
+            if freeze.freeze_of(self.home) or use.contract in kept.recounted:
+                raise LimitError("what a restored home may spend (see `restore()`)")
             query = "SELECT CAST(sent AS BLOB) FROM answers WHERE contract = ? AND request = ?"
             if known := database.execute(query, (use.contract, request)).fetchone():
                 return bytes(known[0])
             if not database.execute(query, (use.contract, begun)).fetchone():
-                after, (limit, delta) = [*account_file.entries_in(database), entry], _limit(database)
+                before, (limit, delta) = account_file.entries_in(database), _limit(database)
+                after = [*before, entry]
                 if not within_contract(after, use):
                     raise LimitError(use.limit_words)
                 if limit is not None and row_epsilon(after, delta) > limit:
                     raise LimitError(f"the lifetime limit of ε = {limit:g}")
+                takes_its_own = not entry.is_appraisal and any(
+                    (own.contract, own.noise) == (entry.contract, entry.noise) for own in kept.rest(before)
+                )
+                if limit is not None and not takes_its_own and row_epsilon(after + kept.rest(after), delta) > limit:
+                    raise LimitError(f"the lifetime limit of ε = {limit:g}, with what accepted contracts have reserved")
                 if check:
                     check()
                 for schema in _BOTH:
@@ -206,12 +323,15 @@ class Account:
                 seal = account_file.intact_seal(database, "main", self.path)
                 if seal is None or seal != account_file.intact_seal(database, "twin", self._twin):
                     raise self._damaged()
+                freeze.notice_copy(self.home, *_extent(database))
                 yield database
-                if database.total_changes:
+                if changed := database.total_changes:
                     seal = account_file.seal_of(database, "main")
                     for schema in _BOTH:
                         database.execute(f"UPDATE {schema}.settings SET seal = ?", (seal,))
                 database.execute("COMMIT")
+                if changed:
+                    freeze.notice_copy(self.home, *_extent(database))
 
     def _damaged(self) -> DamagedError:
         which = "" if self.name == DEFAULT else f", and `account=` {self.name!r}"
@@ -227,6 +347,26 @@ def _file_stem(name: str) -> str:
     if name == DEFAULT:
         return name
     return f"{re.sub('[^a-z0-9]+', '_', name)[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+
+
+def _release_of(entry: Entry) -> StoredRelease:
+    return StoredRelease(
+        id=secrets.token_hex(16),
+        time=datetime.now(UTC).isoformat(timespec="seconds"),
+        contract=entry.contract,
+        purpose=entry.purpose,
+        person_column=entry.person_column,
+        noise=entry.noise,
+    )
+
+
+def _year_ago() -> str:
+    return (datetime.now(UTC) - _YEAR).isoformat(timespec="seconds")
+
+
+def _extent(database: sqlite3.Connection) -> tuple[str, int]:
+    """The account's ID, and the number of its releases, which only grows."""
+    return database.execute("SELECT id, (SELECT count(*) FROM main.releases) FROM main.settings").fetchone()
 
 
 def _limit(database: sqlite3.Connection) -> tuple[float | None, float]:

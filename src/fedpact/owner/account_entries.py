@@ -12,6 +12,7 @@ from fedpact.privacy.accounting import Releases, Shares, composed_epsilon
 from fedpact.privacy.filter import filter_epsilon
 
 APPRAISAL = "appraisal"  # opens the purpose of a release that is no round
+UNKNOWN_COLUMN = "\t"  # a restored home cannot know whether a forgotten release was for persons
 _EXACT = "exact sums of "  # opens the purpose of such a release, before its statistic and a colon
 
 
@@ -117,7 +118,7 @@ def replaced_epsilon(entries: list[Entry], delta: float) -> float:
 def person_epsilon(entries: list[Entry], delta: float) -> float:
     """ε for one person with all its rows. Infinite unless every release was for persons, and by the same column."""
     columns = {entry.person_column for entry in entries if not entry.covers_any_change}
-    if None in columns or len(columns) > 1 or not all(entry.releases for entry in entries):
+    if columns & {None, UNKNOWN_COLUMN} or len(columns) > 1 or not all(entry.releases for entry in entries):
         return math.inf
     return filter_epsilon([entry.releases for entry in entries if entry.releases], delta)
 
@@ -150,6 +151,13 @@ def shares_made(entries: list[Entry], use: Use) -> tuple[Counter[float], list[En
         else:
             others.append(entry)
     return made, others
+
+
+def shares_left(entries: list[Entry], use: Use) -> list[float]:
+    """The share of each release that `use` plans, has not made, and may still make."""
+    rest = list((Counter(use.shares) - shares_made(entries, use)[0]).elements())
+    counts = range(1, len(rest) + 1)
+    return rest[: bisect_right(counts, False, key=lambda n: not within_contract(entries + use.entries(rest[:n]), use))]
 
 
 def within_contract(entries: list[Entry], use: Use) -> bool:

@@ -171,11 +171,11 @@ def bring_in(database: sqlite3.Connection, schema: str, other: StoredAccount) ->
         )
 
 
-def entries_in(database: sqlite3.Connection) -> list[Entry]:
-    """In the order in which they began."""
+def entries_in(database: sqlite3.Connection, since: str = "", until: str = "~") -> list[Entry]:
+    """In the order in which they began. A release whose time is not known lies in every span."""
     return [
         Entry(contract, purpose, column, sigma and Releases(sigma, rate, steps), _NOISE.validate_json(noise), *rest)
-        for contract, purpose, column, sigma, rate, steps, noise, *rest in _summary(database, "main")
+        for contract, purpose, column, sigma, rate, steps, noise, *rest in _summary(database, "main", since, until)
     ]
 
 
@@ -195,8 +195,10 @@ def intact_seal(database: sqlite3.Connection, schema: str, path: Path) -> str | 
     return seal if stored == [(seal,)] and path.stat().st_size >= pages * size else None
 
 
-def _summary(database: sqlite3.Connection, schema: str) -> list[Any]:
+def _summary(database: sqlite3.Connection, schema: str, since: str = "", until: str = "~") -> list[Any]:
     return database.execute(
         "SELECT contract, purpose, person_column, sigma, rate, sum(steps), noise, count(*), min(time), max(time) "
-        f"FROM {schema}.releases GROUP BY contract, purpose, person_column, sigma, rate, noise ORDER BY min(rowid)"
+        f"FROM {schema}.releases WHERE time IS NULL OR time BETWEEN ? AND ? "
+        "GROUP BY contract, purpose, person_column, sigma, rate, noise ORDER BY min(rowid)",
+        (since, until),
     ).fetchall()

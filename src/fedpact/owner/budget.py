@@ -2,8 +2,8 @@
 
 import math
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 
 from fedpact.errors import InputError
@@ -12,6 +12,7 @@ from fedpact.home import Home
 from fedpact.offers.folders import AWARD, OFFER, OWNER
 from fedpact.owner.account import Account
 from fedpact.owner.account_entries import (
+    UNKNOWN_COLUMN,
     Entry,
     Use,
     contract_epsilon,
@@ -19,10 +20,10 @@ from fedpact.owner.account_entries import (
     person_epsilon,
     replaced_epsilon,
     row_epsilon,
-    shares_made,
-    within_contract,
+    shares_left,
 )
 from fedpact.owner.account_file import read_account
+from fedpact.owner.freeze import freeze_of, refuse_if_frozen
 from fedpact.records import Record, Tabular
 
 OLD_SUFFIX = ".account.sqlite"
@@ -41,13 +42,31 @@ class Spending(Record):
     last: str | None
 
 
+class Reserved(Record):
+    """What an accepted contract may still release."""
+
+    contract: str
+    purpose: str
+    releases: int
+    epsilon: float | None
+    """If these were all. None if they have no noise."""
+
+
+class AccountDay(Record):
+    """A day with a release."""
+
+    day: date
+    epsilon: float | None
+    """All that was spent by its end."""
+
+
 class Prospect(Record):
     """What the rest of a contract would do to an account."""
 
     rounds: int
     """Those that the owner would still give."""
     epsilon: float | None
-    """The account's after them."""
+    """The account's after them, and after all that other contracts have reserved."""
     fits: bool
     rounds_that_fit: int
 
@@ -70,6 +89,16 @@ class PrivacyAccount(Tabular):
     spending: tuple[Spending, ...]
     contract: Prospect | None = None
     """If a contract's folder was named."""
+    reserved: float | None = 0.0
+    """What `epsilon` would rise by, if the accepted contracts released all that they may."""
+    free: float | None = None
+    """The limit, less what is spent and reserved. None without a limit."""
+    reservations: tuple[Reserved, ...] = ()
+    epsilon_year: float | None = None
+    """Of the releases of the last 365 days. None too for a file by itself."""
+    days: tuple[AccountDay, ...] = ()
+    frozen: str | None = None
+    """Why the home spends nothing until it has counted again."""
 
     def _rows(self) -> Sequence[Record]:
         return self.spending
@@ -98,28 +127,21 @@ def bring_in_old(account: Account, data: Path) -> None:
 
 def prospect(account: Account, use: Use) -> Prospect:
     """For all that `use` plans, of which the account may hold some."""
-    entries, (limit, delta) = account.entries(), account.limit()
-    remaining = _remaining(entries, use)
-
-    def with_more(count: int) -> list[Entry]:
-        return entries + use.entries(remaining[:count])
+    (entries, reservations), (limit, delta) = account.standing(), account.limit()
+    remaining, taken = shares_left(entries, use), entries + reservations.rest(entries, but=[use.contract])
 
     def after(more: int) -> float:
-        return row_epsilon(with_more(more), delta)
+        return row_epsilon(taken + use.entries(remaining[:more]), delta)
 
-    left = bisect_right(range(1, len(remaining) + 1), False, key=lambda n: not within_contract(with_more(n), use))
+    left = len(remaining)
     fitting = left if limit is None else bisect_right(range(1, left + 1), limit, key=after)
     return Prospect(rounds=left, epsilon=_finite(after(left)), fits=fitting == left, rounds_that_fit=fitting)
-
-
-def _remaining(entries: list[Entry], use: Use) -> list[float]:
-    """The share of each release that is planned and not yet made."""
-    return list((Counter(use.shares) - shares_made(entries, use)[0]).elements())
 
 
 def refuse_unless_it_fits(account: Account, use: Use) -> None:
     """Tell the owner where the contract would leave its account, and raise if that is past its lifetime limit."""
     found, (limit, _) = prospect(account, use), account.limit()
+    refuse_if_frozen(account.home)
     reached = "no guarantee at all" if found.epsilon is None else f"ε = {found.epsilon:.4g} for one row"
     if found.fits:
         within = "It has no lifetime limit." if limit is None else f"That is within its limit of {limit:g}."
@@ -130,10 +152,12 @@ def refuse_unless_it_fits(account: Account, use: Use) -> None:
         mend = "No limit has room for answers with no noise, so stay out."
     elif found.rounds_that_fit:
         entries = account.entries()
-        part = use.entries(_remaining(entries, use)[: found.rounds_that_fit])
+        part = use.entries(shares_left(entries, use)[: found.rounds_that_fit])
         partly = contract_epsilon(entries + part, use) * 1.00001
         mend += " The offer's page says what a part of the rounds is paid, which may be nothing."
         mend += f" To give {found.rounds_that_fit:,} of {found.rounds:,} rounds, join with `max_epsilon=` {partly:.6g}."
+    if account.standing()[1].open.keys() - {use.contract}:
+        mend += " That counts what your other contracts have reserved, which `account()` lists."
     raise InputError(
         f"This contract would take your account {account.name!r} to {reached}, past its limit of {limit:g}. {mend}"
     )
@@ -141,8 +165,25 @@ def refuse_unless_it_fits(account: Account, use: Use) -> None:
 
 def describe(account: Account, use: Use | None = None) -> PrivacyAccount:
     """One of the home's accounts, and what the rest of `use` would do to it."""
-    shown = _described(account.name, account.path, account.entries(), *account.limit())
-    return shown.model_copy(update={"contract": prospect(account, use)}) if use else shown
+    (entries, kept), (limit, delta), frozen = account.standing(), account.limit(), freeze_of(account.home)
+    shown = _described(account.name, account.path, entries, limit, delta)
+    taken = row_epsilon(entries + kept.rest(entries), delta)
+    rests = {contract: reservation.rest(contract, entries) for contract, reservation in kept.open.items()}
+    more = {
+        "contract": prospect(account, use) if use else None,
+        "reserved": None if shown.epsilon is None else _finite(taken - shown.epsilon),
+        "free": None if limit is None else max(0.0, limit - taken),
+        "reservations": tuple(_reserved(rest, delta) for rest in rests.values() if rest),
+        "epsilon_year": _finite(account.last_year()),
+        "days": tuple(AccountDay(day=day, epsilon=_finite(spent)) for day, spent in account.by_day().items()),
+        "frozen": frozen and frozen.why,
+    }
+    return shown.model_copy(update=more)
+
+
+def _reserved(rest: list[Entry], delta: float) -> Reserved:
+    releases, epsilon = sum(entry.count for entry in rest), _finite(fixed_epsilon(rest, delta))
+    return Reserved(contract=rest[0].contract, purpose=rest[0].purpose, releases=releases, epsilon=epsilon)
 
 
 def describe_file(path: Path) -> PrivacyAccount:
@@ -172,7 +213,7 @@ def _spending(entries: list[Entry], delta: float) -> Spending:
         purpose=entries[-1].contracts_purpose,
         releases=sum(entry.count for entry in entries),
         epsilon=_finite(fixed_epsilon(entries, delta)),
-        person_column=None if other_columns else column,
+        person_column=None if other_columns or column == UNKNOWN_COLUMN else column,
         first=min(times, default=None),
         last=max(times, default=None),
     )
