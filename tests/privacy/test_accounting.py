@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+from dp_accounting import gaussian_mechanism
 from helpers import small
 from opacus.accountants import PRVAccountant
 from scipy.stats import norm
@@ -87,3 +88,12 @@ def test_the_best_guess_is_that_of_the_best_test():
     used = rng.integers(2, size=200_000)
     sums = (used[:, None] + rng.normal(0, 4, (len(used), 10))).sum(axis=1)
     assert ((sums > 5) == used).mean() == pytest.approx(noise.best_guess(10), abs=0.004)
+
+
+def test_the_gaussian_curve_is_that_of_dp_accounting_to_the_last_bit():
+    rng = np.random.default_rng(0)
+    drawn = zip(10 ** rng.uniform(-3, 6, 150), 10 ** rng.uniform(-14, -0.1, 150), strict=True)
+    for sigma, delta in [*drawn, (0, 1e-5), (math.inf, 1e-5), (1, 0), (1, 1)]:
+        with np.errstate(divide="ignore"):
+            theirs = gaussian_mechanism.get_epsilon_gaussian(sigma, delta, 1e-12)
+        assert gaussian_epsilon(sigma, delta) == (theirs + 2e-12 * (1 + theirs) if theirs else 0)

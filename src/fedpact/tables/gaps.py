@@ -10,6 +10,7 @@ from pydantic import Field
 
 from fedpact.arrays import Bools, Floats
 from fedpact.records import Record, omitted_if
+from fedpact.tables.arrow import blanked, of_texts, to_numpy
 from fedpact.tables.cells import Cell, as_text, column_key, readings_of
 from fedpact.tables.table import Table
 from fedpact.tables.wild import wild
@@ -69,14 +70,13 @@ class Gaps(Record):
         """`table` with an empty cell for each of the `words` in that column."""
         if not self.words:
             return table
-        import pyarrow
         import pyarrow.compute as compute
 
         stored, place = list(table.stored), table.keys.index(column_key(column))
         texts, values = stored[place].texts, stored[place].values
         if texts is not None:
-            coded = compute.is_in(compute.utf8_lower(texts), pyarrow.array(self.words, texts.type))
-            texts = compute.if_else(coded, pyarrow.scalar("", texts.type), texts)
+            coded = compute.is_in(compute.utf8_lower(texts), of_texts(self.words).cast(texts.type))
+            texts = blanked(texts, to_numpy(coded))
         if values is not None:
             numbers = [number for word in self.words for number in readings_of(word).values()]
             values = np.where(np.isin(values, numbers), np.nan, values)

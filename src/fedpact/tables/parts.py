@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fedpact.tables.arrow import empty_texts
 from fedpact.tables.delimited import text_layouts
 from fedpact.tables.layouts import HEADER_WITHIN, FileKeys, kind_of
 from fedpact.tables.reading import find_tables, has_columns, of_columns, read_table
@@ -78,7 +79,7 @@ def _joined(columns: Sequence[StoredColumn], tables: Sequence[Table]) -> StoredC
 
     pairs, texts, values = list(zip(columns, map(len, tables), strict=True)), None, None
     if any(column.texts is not None for column in columns):
-        texts = pyarrow.concat_arrays([pyarrow.repeat("", size) if c.texts is None else c.texts for c, size in pairs])
+        texts = pyarrow.concat_arrays([empty_texts(size) if c.texts is None else c.texts for c, size in pairs])
     if any(column.values is not None for column in columns):
         values = np.concatenate([np.full(size, np.nan) if c.values is None else c.values for c, size in pairs])
     return StoredColumn(texts, values if values is None or texts is None else values.astype(float))

@@ -9,6 +9,7 @@ import numpy as np
 from fedpact.errors import InputError
 from fedpact.formats.reading import read_format
 from fedpact.records import Record
+from fedpact.tables.arrow import empty_texts, to_arrow, to_numpy
 from fedpact.tables.stored import StoredColumn, of_values
 from fedpact.tables.table import Table
 
@@ -35,9 +36,9 @@ def write_snapshot(file: BinaryIO, table: Table, faults: list[str]) -> None:
         column = table.column(place)
         if column.values is not None and np.isinf(column.values).any():  # beside texts, all values must be finite
             column = of_values(column.cells(), table.path)
-        arrays[f"{place} {header}"] = pyarrow.repeat("", len(table)) if column.texts is None else column.texts
+        arrays[f"{place} {header}"] = empty_texts(len(table)) if column.texts is None else column.texts
         if column.values is not None:
-            arrays[f"{place}#"] = pyarrow.array(column.values.astype(float))
+            arrays[f"{place}#"] = to_arrow(column.values.astype(float))
     about = _About(
         headers=table.headers,
         delimiter=table.delimiter,
@@ -63,7 +64,7 @@ def read_snapshot(path: Path) -> tuple[Table, list[str]]:
     except (OSError, KeyError, pyarrow.ArrowException) as error:
         raise InputError(f"{path} is damaged, or is no snapshot. Restore it, or name another file.") from error
     columns = [
-        replace(column, values=whole[f"{place}#"].to_numpy()) if f"{place}#" in whole.column_names else column
+        replace(column, values=to_numpy(whole[f"{place}#"])) if f"{place}#" in whole.column_names else column
         for place, column in enumerate(columns)
     ]
     table = Table(

@@ -11,6 +11,7 @@ import numpy as np
 
 from fedpact.arrays import Floats, Ints
 from fedpact.errors import InputError
+from fedpact.tables.arrow import blanked, of_texts, to_arrow, to_numpy
 from fedpact.tables.cells import MISSING, Cell, Row, as_cell, readings_of, unit_of
 from fedpact.tables.text import UNDECODED
 
@@ -80,14 +81,17 @@ class StoredColumn:
 
     def take(self, rows: Ints) -> "StoredColumn":
         """Those `rows` alone."""
-        return StoredColumn(*(None if part is None else part.take(rows) for part in (self.texts, self.values)))
+        return StoredColumn(
+            None if self.texts is None else self.texts.take(to_arrow(rows)),
+            None if self.values is None else self.values.take(rows),
+        )
 
     def cells(self) -> list[Cell]:
         """Equal texts are one object, so a column of few values takes little room."""
         if self.texts is None:
             return [as_cell(value) for value in self.values.tolist()]
         coded = self.texts.dictionary_encode()
-        cells = np.array([*coded.dictionary.to_pylist(), ""], dtype=object)[coded.indices.to_numpy()]
+        cells = np.array([*coded.dictionary.to_pylist(), ""], dtype=object)[to_numpy(coded.indices)]
         if self.values is not None:
             cells[~np.isnan(self.values)] = self.values[~np.isnan(self.values)].tolist()
         return cells.tolist()
@@ -107,33 +111,31 @@ class StoredColumn:
 
     def with_numbers(self, numbers: Mapping[str, float]) -> "StoredColumn":
         """With these numbers in the place of their texts."""
-        import pyarrow.compute as compute
-
         coded = self.texts.dictionary_encode()
         found = np.array([numbers.get(text, np.nan) for text in coded.dictionary.to_pylist()], float)
-        found = found[coded.indices.to_numpy()]
+        found = found[to_numpy(coded.indices)]
         values = found if self.values is None else np.where(np.isnan(found), self.values, found)
-        return StoredColumn(compute.if_else(np.isnan(found), self.texts, ""), values)
+        return StoredColumn(blanked(self.texts, ~np.isnan(found)), values)
 
     def filled(self) -> Any:
         """Marks the cells that are not empty."""
         import pyarrow.compute as compute
 
-        has_text = False if self.texts is None else compute.binary_length(self.texts).to_numpy() > 0
+        has_text = False if self.texts is None else to_numpy(compute.binary_length(self.texts)) > 0
         return has_text | (False if self.values is None else ~np.isnan(self.values))
 
     def undecoded(self) -> Ints:
         """The places of the cells with bytes that were no text."""
         import pyarrow.compute as compute
 
-        marks = [] if self.texts is None else compute.match_substring(self.texts, UNDECODED)
+        marks = [] if self.texts is None else to_numpy(compute.match_substring(self.texts, UNDECODED))
         return np.flatnonzero(marks)
 
     def percentages(self) -> Ints:
         """The places of the cells that end in %."""
         import pyarrow.compute as compute
 
-        marks = [] if self.texts is None else compute.ends_with(self.texts, "%").to_numpy(zero_copy_only=False)
+        marks = [] if self.texts is None else to_numpy(compute.ends_with(self.texts, "%"))
         return np.flatnonzero(marks)
 
     def readings(self, blanks: Iterable[str] = MISSING) -> CellReadings:
@@ -147,15 +149,15 @@ class StoredColumn:
             return CellReadings(point, comma, missing & ("" in blanks), {})
 
         def matching(pattern: str) -> Any:
-            return compute.match_substring_regex(self.texts, pattern).to_numpy(zero_copy_only=False)
+            return to_numpy(compute.match_substring_regex(self.texts, pattern))
 
         plain = matching(_PLAIN)
-        point[plain] = self.texts.filter(plain).cast("float64").to_numpy()
+        point[plain] = to_numpy(self.texts.filter(to_arrow(plain)).cast("float64"))
         whole, two_ways = plain & ~matching(r"\."), np.flatnonzero(matching(_TWO_WAYS))
         comma[whole], comma[two_ways] = point[whole], (1000 * point[two_ways]).round()
         others = np.flatnonzero(missing & ~plain)
-        coded = self.texts.take(others).dictionary_encode()
-        spellings, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        coded = self.texts.take(to_arrow(others)).dictionary_encode()
+        spellings, codes = coded.dictionary.to_pylist(), to_numpy(coded.indices)
         parts = [unit_of(text) for text in spellings]
         for found, mark in ((point, "."), (comma, ",")):
             found[others] = np.array([readings_of(bare).get(mark, np.nan) for bare, _ in parts])[codes]
@@ -185,10 +187,10 @@ def of_rows(path: Path, rows: Iterator[Row], width: int) -> tuple[list[StoredCol
     def keep_block() -> None:
         nonlocal size
         try:
-            texts.append(pyarrow.array(block, pyarrow.string()))
+            texts.append(of_texts(block))
             values.append(None)
-        except (TypeError, ValueError):  # it has numbers
-            texts.append(pyarrow.array([cell if isinstance(cell, str) else "" for cell in block], pyarrow.string()))
+        except TypeError:  # it has numbers
+            texts.append(of_texts([cell if isinstance(cell, str) else "" for cell in block]))
             values.append(np.array([np.nan if isinstance(cell, str) else cell for cell in block]))
         size += texts[-1].nbytes - 4 * len(block)
         check_size(path, len(numbers), width, size)
@@ -210,7 +212,7 @@ def of_rows(path: Path, rows: Iterator[Row], width: int) -> tuple[list[StoredCol
     values.clear()
     release_unused()
     columns = [
-        StoredColumn(flat.take(starts + place), None if typed is None else typed[place::width])
+        StoredColumn(flat.take(to_arrow(starts + place)), None if typed is None else typed[place::width])
         for place in range(width)
     ]
     del flat
@@ -244,7 +246,7 @@ def repeated(distinct: StoredColumn, rows: Ints, path: Path) -> StoredColumn:
     """Those `rows` of a column of texts, unless they would be past the limits."""
     import pyarrow.compute as compute
 
-    check_size(path, len(rows), 1, int(compute.binary_length(distinct.texts).to_numpy()[rows].sum()))
+    check_size(path, len(rows), 1, int(to_numpy(compute.binary_length(distinct.texts))[rows].sum()))
     return distinct.take(rows)
 
 

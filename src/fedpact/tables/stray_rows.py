@@ -14,6 +14,7 @@ import numpy as np
 
 from fedpact.arrays import Bools, Floats
 from fedpact.errors import InputError
+from fedpact.tables.arrow import to_numpy
 from fedpact.tables.cells import Cell, as_text, column_key, is_missing, readings_of, unit_of
 from fedpact.tables.summary_words import is_never_a_name, summary_cells
 from fedpact.tables.table import Table
@@ -206,7 +207,7 @@ class _Rows:
         if (texts := self.table.column(place).texts) is None:
             return
         pattern = "^" + re.sub(r"[\W_]", ".", names[place][:30]).replace(".", ".+")
-        for row in np.flatnonzero(compute.match_substring_regex(texts, pattern, ignore_case=True))[
+        for row in np.flatnonzero(to_numpy(compute.match_substring_regex(texts, pattern, ignore_case=True)))[
             :_MOST_TRIED
         ].tolist():
             if all(column_key(as_text(cell)) == names[at] for at, cell in self._cells(row).items() if names[at]):

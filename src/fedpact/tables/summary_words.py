@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from fedpact.arrays import Ints
+from fedpact.tables.arrow import to_arrow, to_numpy
 from fedpact.tables.stored import StoredColumn
 
 _NEVER_A_NAME = (
@@ -37,8 +38,8 @@ def summary_cells(column: StoredColumn) -> Ints:
     # Arrow compiles the long pattern anew for each call, which takes longer than reading a column of numbers.
     if column.texts is None or not compute.any(compute.match_substring_regex(column.texts, _LETTER)).as_py():
         return np.zeros(0, dtype=np.int64)
-    rows = np.flatnonzero(compute.match_substring_regex(column.texts, _SUMMARY, ignore_case=True))
-    return rows[compute.utf8_length(column.texts.take(rows)).to_numpy() <= _LONGEST]
+    rows = np.flatnonzero(to_numpy(compute.match_substring_regex(column.texts, _SUMMARY, ignore_case=True)))
+    return rows[to_numpy(compute.utf8_length(column.texts.take(to_arrow(rows)))) <= _LONGEST]
 
 
 def is_never_a_name(text: str) -> bool:

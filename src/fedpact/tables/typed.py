@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedpact.errors import InputError
+from fedpact.tables.arrow import to_numpy
 from fedpact.tables.stored import StoredColumn, check_size, of_values, release_unused, repeated
 
 _VALUES_AT_ONCE = 50_000
@@ -100,14 +101,14 @@ def _of_arrow(path: Path, column: Any, faults: dict[int, str] | None, start: int
     import pyarrow
 
     if pyarrow.types.is_integer(column.type) or pyarrow.types.is_floating(column.type):
-        values = column.to_numpy()
+        values = to_numpy(column)
         if pyarrow.types.is_floating(column.type) or not (np.abs(values.astype(float)) > 2**53).any():
             return StoredColumn(values=values)
 
     if pyarrow.types.is_string(column.type) or pyarrow.types.is_large_string(column.type):
         coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
         with suppress(UnicodeError):  # its row is found below
-            return repeated(of_values(coded.dictionary.to_pylist(), path), coded.indices.to_numpy(), path)
+            return repeated(of_values(coded.dictionary.to_pylist(), path), to_numpy(coded.indices), path)
 
     def python_values(part: Any, first: int) -> Iterator[object]:
         try:
@@ -134,7 +135,7 @@ def _of_arrow(path: Path, column: Any, faults: dict[int, str] | None, start: int
             is_text = pyarrow.types.is_string(chunk.type.value_type)  # as bytes, one bad value does not raise here
             values = (chunk.dictionary.view(pyarrow.binary()) if is_text else chunk.dictionary).to_pylist()
             lengths = np.array([len(value if isinstance(value, bytes) else str(value)) for value in values] or [0])
-            check_size(path, len(column), 1, int(lengths[chunk.indices.fill_null(0).to_numpy()].sum()))
+            check_size(path, len(column), 1, int(lengths[np.nan_to_num(to_numpy(chunk.indices)).astype(int)].sum()))
     return of_values(python_values(column, start), path)
 
 
