@@ -1,6 +1,5 @@
 """Child processes that end with their parent, even if that is killed."""
 
-import gc
 import os
 import pkgutil
 import signal
@@ -55,7 +54,6 @@ def _end_with_the_pipe(pipe: int) -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with_the_pipe, args=[_take_standard_input()], daemon=True).start()
-    gc.set_threshold(200_000)  # or the lasting objects that imports make are searched for cycles again and again
     del sys.argv[0]
     program = sys.argv[0]
     main = pkgutil.resolve_name(program) if ":" in program else entry_points(group="console_scripts")[program].load()
