@@ -133,3 +133,11 @@ def test_exact_sums_are_bought_from_enough_owners():
     awards = ListOffer(tender, "auction").allocation(tender.bids).awards
     assert len(awards) == 3
     assert width_bought(tender, awards) == pytest.approx(20 / sum(a.samples for a in awards.values()) ** 0.5)
+
+
+@pytest.mark.parametrize(("owners", "kind"), [(3, "auction"), (3, "vcg"), (14, "auction")])
+def test_equal_owners_do_not_each_leave_the_large_lines_to_the_others(owners, kind):
+    tender = tender_of(model_of(secure=True, sigmas=(6.0,)), owners, 0, target=0.45, uncertainty=0)
+    guesses = tuple(Bid(str(place), 1.0, 0, 3600 // owners, {"σ6": 10.0}) for place in range(owners))
+    tender = replace(tender, bids=guesses, guesses=guesses)
+    assert 0.42 < width_bought(tender, ListOffer(tender, kind).allocation(guesses).awards) <= 0.45

@@ -25,33 +25,29 @@ _CLEARLY = 0.97  # of a width
 
 def study_verdict(plan: Plan, study: StudyPlan) -> Iterator[str]:
     """The first sentences of its plan."""
-    words = (
-        [OPENINGS[plan.verdict] if study.alone_width or plan.verdict != "go-alone" else "Buy nothing."]
-        if plan.verdict
-        else []
-    )
+    has_nothing = plan.verdict == "go-alone" and not study.alone_width
+    opening = "Buy nothing. " if has_nothing else f"{OPENINGS[plan.verdict]} " if plan.verdict else ""
+    alone = f"The publisher has {'too few' if study.own_rows else 'no'} rows to estimate {study.term} alone."
     if study.alone_width:
-        words.append(
+        alone = (
             f"Alone, the publisher's {study.own_rows:,} rows give {study.term} a 95% interval that is "
             f"{_wide(study.alone_width, study.is_ratio)}{_with_power(study, study.alone_power)}."
         )
-    else:
-        words.append(f"The publisher has {'too few' if study.own_rows else 'no'} rows to estimate {study.term} alone.")
     if study.width:
         likely = "should" if study.basis == "public rows" else "would, at a guess,"
-        words.append(
-            f"With this plan, its {'95% ' * (not study.alone_width)}interval {likely} be "
+        yield (
+            f"{opening}With this plan, the 95% interval of {study.term} {likely} be "
             f"{_wide(study.width, study.is_ratio)}{_with_power(study, study.power)}."
         )
+    yield alone if study.width else opening + alone
     if study.target_width:
-        words.append(f"The target is a width of {width_words(study.target_width)}.")
+        yield f"The target is a width of {width_words(study.target_width)}."
     if (gain := plan.gain) and study.purchases:
-        words.append(
-            f"That halves the width {study.halvings:z.2f} times. After all pay, it is a "
+        yield (
+            f"The plan halves the width {study.halvings:z.2f} times. After all pay, that is a "
             f"{'gain' if gain.amount >= 0 else 'loss'} of {money(abs(gain.amount), plan.currency)} "
             f"({gain.low:+z,.0f} to {gain.high:+z,.0f})."
         )
-    yield " ".join(words)
     if study.if_secure and study.width and study.if_secure < _CLEARLY * study.width and not plan.advice:
         yield f'At the same ε, privacy.aggregation = "secure" would narrow it to {width_words(study.if_secure)}.'
 

@@ -21,7 +21,7 @@ from fedpact.scenario.payments import Cheat, Payments
 from fedpact.scenario.privacy import Privacy
 from fedpact.scenario.problems import describe
 from fedpact.scenario.secure import check_secure, secure_terms
-from fedpact.scenario.study import Study, implied_sections
+from fedpact.scenario.study import StudySection, implied_sections
 from fedpact.scenario.training import Training
 from fedpact.scenario.workers import Workers
 
@@ -51,7 +51,7 @@ class Scenario(Section):
     """The tiers and the pool. Without it, training adds no noise."""
     training: Training = Field(default_factory=Training)
     """The data, the model and the rounds."""
-    study: Study | None = None
+    study: StudySection | None = None
     """What to find out from the owners' rows, in place of training a model."""
     calibration: Calibrating = Field(default_factory=Calibrating)
     """How what is not stated gets measured."""

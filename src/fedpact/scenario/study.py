@@ -41,7 +41,7 @@ _FIXED: dict[str, dict[str, object]] = {
 }
 
 
-class Study(Section):
+class StudySection(Section):
     """A table, a regression or survival curves, with intervals, in place of a model."""
 
     describe: Annotated[tuple[Name, ...], Field(max_length=MOST_DESCRIBED)] = ()
@@ -103,7 +103,7 @@ class Study(Section):
         )
 
 
-def implied_sections(study: Study, sections: Mapping[str, Any]) -> tuple[Training, Payments]:
+def implied_sections(study: StudySection, sections: Mapping[str, Any]) -> tuple[Training, Payments]:
     """These two as a study has them. For a validator: it raises `ValueError` for what a study cannot do."""
     training = sections["training"]
     try:

@@ -26,6 +26,7 @@ from fedpact.mechanisms.tender import Award
 
 _MOST_TIER_CHAINS = 3
 _TIE_BREAK = 0.3  # of a minor unit
+_LATER_IS_DEARER = 0.01  # of a guess, for the last in the roster
 _ROUNDING = 1e-7  # of a minor unit: what floating point may have lost of a whole one
 _MOST_KEPT = 4096  # owners' searches
 _SearchKey = tuple[bytes, float]  # the virtual costs, and the scale of the model's worth
@@ -62,6 +63,9 @@ class Sale:
         places = np.arange(len(owners), 0, -1)[:, None] + np.arange(self.guesses.shape[1]) / self.guesses.shape[1] / 2
         self._bonus = _TIE_BREAK * self.unit * places / (len(owners) + 1)
         self._bonus[:, 0] = 0
+        if model.study:  # equal owners could still swap their lines, and each would then take the smallest
+            later = np.arange(len(owners))[:, None] / len(owners)
+            self._bonus -= _LATER_IS_DEARER * later * np.nan_to_num(self.guesses, posinf=0)
         self._line_worths = LineWorths(self._terms, self._worth)
         self._menus: dict[_SearchKey, tuple[ChainSearch, Ints]] = {}
         # A rule is tuned on draws, and its rivals on the same ones. Most of their searches are alike.
