@@ -66,6 +66,8 @@ class Outcome:
                 "hazards need a column with each row's length of follow-up, as a number. Name it in "
                 'training.time_column, or write the formula like "Surv(days, died) ~ age".'
             )
+        if column_key(time) in (column_key(one.column) for one in (factor, *formula.inputs, *formula.offsets)):
+            raise SettingError(f"study.formula has {time!r} as the time, and in another place too. Take it out there.")
         return cls(family, factor, variable, _event(variable, terms.event), variables[time])
 
     @property

@@ -199,7 +199,7 @@ def test_a_person_moves_a_total_by_at_most_one_whatever_is_asked(queries, place,
     rows.features[:4] = rows.features[0] if alike else rows.features[:4]
     rows.features[1, place] = cell
     for statistic, query in queries:
-        moved = {name: query.arrays[name] * size for name in query.arrays.keys() - {"shares", "scales"}}
+        moved = {name: query.arrays[name] * size for name in query.arrays.keys() - {"shares", "scales", "cuts"}}
         query = replace(query, arrays={**query.arrays, **moved})
         whole, others, alone = (statistic.total(rows.take(slice(*part)), query, "") for part in [(12,), (4, 12), (4,)])
         assert np.linalg.norm(alone) <= 1 + 1e-9

@@ -76,8 +76,8 @@ class ScoreQuery:
         """For a design of that `width`. It raises `UnfitError` for anything that would void the bound."""
         cuts, limits = query.array("cuts", None).astype(float), query.array("scales", 4).astype(float)
         shares = query.array("shares", len(Blocks._fields)).astype(float)
-        if len(cuts) >= (MOST_PIECES if family == "hazards" else 1):
-            raise UnfitError("it had too many pieces of time")
+        if len(cuts) >= (MOST_PIECES if family == "hazards" else 1) or not (np.diff(cuts, prepend=0) >= 0).all():
+            raise UnfitError("its pieces of time were too many, or out of order")
         if not ((shares >= 0).all() and shares.sum() <= 1 + 1e-12 and ((limits > 1e-100) & (limits < 1e100)).all()):
             raise UnfitError("its clips or shares were out of range")
         size = width + (len(cuts) + 1) * (family == "hazards")
@@ -105,8 +105,7 @@ class ScoreQuery:
         def by_person(values: Floats) -> Floats:
             return values if len(starts) == len(persons) else np.add.reduceat(values, starts)
 
-        squares = np.einsum("rkp,rkp->rk", inputs, inputs)
-        longest = squares.max(axis=1, initial=0)
+        longest = np.einsum("rkp,rkp->rk", inputs, inputs).max(axis=1, initial=0)
         weights = np.minimum(1, self.score_clip / by_person(np.sqrt(longest) * found.reach))
         weights = np.minimum(
             weights, _MOST_CLIPPED * self.information_clip / by_person(longest * found.usual_curvature)
@@ -114,15 +113,15 @@ class ScoreQuery:
         scores = by_person(np.einsum("rk,rkp->rp", found.residuals, inputs))
         sizes = np.linalg.norm(scores, axis=1) * np.sign(by_person(found.residuals.sum(axis=1))) / self.unit
         scores *= weights[:, None] / self.score_clip
-        lengths = np.einsum("np,np->n", scores, scores)
+        roots = inputs * np.sqrt(weights[persons, None] / self.information_clip * found.curvatures)[:, :, None]
         # No matrix of this kind is longer than its trace.
-        traces = by_person(np.einsum("rk,rk->r", found.curvatures, squares))
-        usable = np.isfinite(lengths) & np.isfinite(traces) & np.isfinite(weights)
-        scores = np.where(usable[:, None], scores / np.sqrt(np.maximum(1, lengths))[:, None], 0)
-        squared = scores / np.maximum(self.spread_clip / self.score_clip, np.linalg.norm(scores, axis=1))[:, None]
-        kept = np.minimum(weights / self.information_clip, 1 / traces)[persons, None]
-        roots = np.where(usable[persons, None, None], inputs * np.sqrt(kept * found.curvatures)[:, :, None], 0)
-        roots = roots.reshape(-1, size)
+        traces = by_person(np.einsum("rkp,rkp->r", roots, roots))
+        usable = np.isfinite(np.einsum("np,np->n", scores, scores)) & np.isfinite(traces) & np.isfinite(weights)
+        # Each block is clipped last, and at 1. Against a smaller bound, a length that underflows would pass.
+        scores = _clipped(np.where(usable[:, None], scores, 0))
+        squared = _clipped(scores * (self.score_clip / self.spread_clip))
+        roots /= np.sqrt(np.maximum(1, traces))[persons, None, None]
+        roots = np.where(usable[persons, None, None], roots, 0).reshape(-1, size)
         blocks = (
             scores.sum(axis=0),
             _flat(roots.T @ roots),
@@ -145,6 +144,10 @@ class ScoreQuery:
         return Sums(
             score, _square(information, len(score)), _square(spread, len(score)), weight, length, lengths, noises
         )
+
+
+def _clipped(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.maximum(1, np.linalg.norm(vectors, axis=1, keepdims=True)))
 
 
 def _flat(matrix: Floats) -> Floats:
