@@ -42,7 +42,9 @@ def scenario_of(study, privacy=EXACT, *, own=0, buys=False, seed=0, owners="abc"
 
 
 def test_a_guessed_odds_ratio_has_woolfs_width_and_the_textbook_power():
-    study = fedpact.plan(scenario_of(LOGISTIC | {"effect": 1.4})).study
+    plan = fedpact.plan(scenario_of(LOGISTIC | {"effect": 1.4}))
+    study = plan.study
+    assert "power is below the usual 80%" in plan.advice[0]
     error = math.sqrt(sum(1 / (3000 * arm * outcome) for arm in (0.3, 0.7) for outcome in (0.1, 0.9)))
     assert (study.term, study.basis, study.alone_width, study.low) == ("arm[T.b]", "guesses", None, None)
     assert study.width == pytest.approx(2 * Z * error, rel=0.06)

@@ -103,9 +103,11 @@ def study_notes(job: Job, study: StudyPlan) -> Iterator[str]:
     """What the forecast rests on, and which keys have no say."""
     scenario = job.scenario
     if study.guesses:
+        is_told = scenario.study and scenario.study.guesses
         yield (
-            "The widths are a guess. They take the columns to be unrelated, with no gaps, and spread as study.guesses "
-            "says. Give an event's rate and each column's deviation or shares there, or add some public rows."
+            "The widths are a guess, from made-up rows with no gaps. "
+            + ("They can be off by half." if is_told else "They can be off several times over: give study.guesses.")
+            + " Some rows of the publisher's would say more."
         )
     else:
         yield f"The widths hold if the owners' rows are like the publisher's {study.own_rows:,}."

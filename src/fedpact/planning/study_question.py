@@ -64,7 +64,7 @@ class StudyQuestion:
         if not stated:
             raise SettingError(f"study.effect is 0. Give the smallest difference in {term} that matters.")
         effect = abs(math.log(stated) if is_ratio else stated)
-        by_power = effect / _widths_needed(section.target_power) if section.target_power else None
+        by_power = width_for(effect, section.target_power) if section.target_power else None
         return cls(term, is_ratio, effect, section.target_width or by_power)
 
     def power(self, width: float | None) -> float | None:
@@ -91,9 +91,10 @@ def smallest_effect(width: float | None, is_ratio: bool) -> float | None:
     """The one that such an interval finds with the usual power. None for a ratio too large to mean anything."""
     if width is None:
         return None
-    effect = width * _widths_needed(USUAL_POWER)
+    effect = width / width_for(1, USUAL_POWER)
     return effect if not is_ratio else math.exp(effect) if effect < math.log(1e6) else None
 
 
-def _widths_needed(power: float) -> float:
-    return (_Z95 + float(ndtri(power))) / (2 * _Z95)
+def width_for(effect: float, power: float) -> float:
+    """That of the interval which finds `effect` with this `power`."""
+    return 2 * _Z95 * effect / (_Z95 + float(ndtri(power)))

@@ -11,7 +11,7 @@ from fedpact.mechanisms.analysis import ListAnalysis
 from fedpact.planning.if_secure import under_secure_aggregation
 from fedpact.planning.results import Gain, Verdict
 from fedpact.planning.study_description import NOBODY, width_of
-from fedpact.planning.study_question import StudyQuestion, width_words
+from fedpact.planning.study_question import USUAL_POWER, StudyQuestion, width_for, width_words
 from fedpact.planning.verdict import HIGHER_VALUE, Proposal
 from fedpact.scenario.job import Job
 
@@ -82,6 +82,9 @@ class StudyJudge:
         elif awards and width and self._alone and width >= self._alone:
             yield "The noise takes more than the owners' rows add."
             yield from self._what_would_narrow(deal, _CLEARLY * self._alone)
+        elif width and not target and question.effect and width > (enough := width_for(question.effect, USUAL_POWER)):
+            yield f"The power is below the usual {USUAL_POWER:.0%}, so the study may well miss an effect that is there."
+            yield from self._what_would_narrow(deal, enough)
         elif verdict == "go-alone" and objective.value and self.break_even():
             yield HIGHER_VALUE
         elif not awards and not target and (best := min(self._choices(), key=self._order, default=None)):
