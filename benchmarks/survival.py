@@ -1,9 +1,9 @@
 """The survival task's C-index, against Cox's model on the pooled rows and against the best single column.
 
-    python benchmarks/survival.py flamby|splits|development [trees|linear|mlp] [EPSILON]
+    python benchmarks/survival.py flamby|splits|development [default|trees|linear|mlp] [EPSILON]
 
 The first two take brca.csv from the folder TABLES_DIR: TCGA-BRCA, by the TCGA Research Network, with the six regions
-and the split of FLamby (Ogier du Terrail et al., 2022). Defaults were chosen on the tables of `development` alone.
+and the split of FLamby (Ogier du Terrail et al., 2022). `development` has other tables, to choose defaults on.
 No row is public, so all training rows are under ε, and the test rows are scored outside the run.
 """
 
@@ -93,7 +93,7 @@ def federated(train, test, columns, seed, model, epsilon):
             "time_column": "time",
             "owner_column": "site",
             "columns": columns,
-            **({} if model == "trees" else {"model": model}),
+            **({} if model == "default" else {"model": model}),
         },
     )
     with tempfile.TemporaryDirectory() as folder:
@@ -138,9 +138,13 @@ def development_tables():
         rows = table[inputs.split()].assign(time=table[time], event=table[event]).sample(frac=1, random_state=0)[:4000]
         rows = rows.assign(site=[f"site {place % 6}" for place in range(len(rows))])
         yield from ((name, rows), (f"{name} as marks", as_marks(rows)))
+        # With the follow-up cut short, so that at most a seventh have an event.
+        end = rows.time[rows.event == 1].nsmallest(len(rows) // 7).max()
+        early = rows.assign(time=rows.time.clip(upper=end), event=rows.event * (rows.time <= end))
+        yield f"{name} as marks, with few events", as_marks(early)
 
 
-def main(what, model="trees", epsilon=5):
+def main(what, model="default", epsilon=5):
     if what == "development":
         for name, rows in development_tables():
             size = min(900, len(rows) * 2 // 3)

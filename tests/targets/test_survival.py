@@ -8,6 +8,7 @@ from statsmodels.duration.hazard_regression import PHReg
 import fedpact
 from fedpact import InputError
 from fedpact.algorithms import private_score
+from fedpact.algorithms.boosting.histograms import Shapes
 from fedpact.algorithms.boosting.own_model import fit_own_model
 from fedpact.algorithms.boosting.residuals import ResidualRule
 from fedpact.data.dataset import Examples
@@ -18,11 +19,13 @@ from fedpact.data.reading import Reading
 from fedpact.data.stated import stated_encoder
 from fedpact.data.user_data import load_user_data
 from fedpact.federation.statistic import Query
+from fedpact.federation.task import TaskSpec
 from fedpact.models.metadata import ModelMetadata
 from fedpact.models.ridge import ridge_fits
 from fedpact.models.trees.links import link_for
 from fedpact.offers.sizes import encoder_problems
 from fedpact.owner.file_check import check_file
+from fedpact.scenario.model_choice import regression_does_better
 from fedpact.targets import Survival
 from fedpact.targets.survival import FollowUp
 
@@ -184,6 +187,18 @@ def test_the_private_score_is_near_the_exact_one(followed):
     assert private_score._score("c_index", cells.mean(axis=0)) == pytest.approx(exact, abs=0.015)
 
 
+@pytest.mark.parametrize(("noise", "keep_their_size"), [(0, [True, False]), (0.2, [True, True])])
+def test_a_stated_mark_keeps_its_size_and_so_does_a_share_that_noise_hides(noise, keep_their_size):
+    encoder = stated_encoder({"mark": [0, 1], "share": [0, 1], "days": [0, 9]}, Reading(**KEYS))
+    counts = np.zeros((3, 25))
+    counts[0, [1, 24]], counts[1, 8:12], counts[2, 1:] = (0.98, 0.02), 0.25, 1 / 24
+    knots = np.linspace([0, 0, -9], [1, 1, 9], 25, axis=1)
+    shapes = Shapes(knots, counts.ravel() + noise * np.random.default_rng(0).normal(size=75))
+    assert [
+        scale == 1 for scale in shapes.guide(encoder, None, trees=False).start.encoder.scale[::2]
+    ] == keep_their_size
+
+
 def scenario(training=None, *, public=True, aggregation="secure", market=None, **sections):
     rows = {name: patients(400, seed) for seed, name in enumerate("ABC")}
     rows |= {"publisher": patients(80, 5), "test": patients(300, 6)} if public else {}
@@ -212,10 +227,16 @@ def test_what_does_not_fit_is_refused_by_name(keys, words):
         scenario(**keys)
 
 
+@pytest.mark.parametrize(("rows", "is_regression"), [(200, True), (600, False)])
+def test_trees_are_the_default_only_where_the_publisher_has_many_events(rows, is_regression):
+    spec = TaskSpec(loaded(patients(rows)), None, "c_index", "cpu", None, private=True, seed=0)
+    assert regression_does_better(spec) == is_regression
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("training", "keys"),
-    [({"rounds": 10}, {"aggregation": "local"}), ({"model": "mlp", "rounds": 20}, {"public": False})],
+    [({"model": "trees", "rounds": 10}, {"aggregation": "local"}), ({"model": "mlp", "rounds": 20}, {"public": False})],
     ids=["trees", "a network with no public rows"],
 )
 def test_a_saved_model_orders_rows_explains_itself_and_exports(tmp_path, training, keys):

@@ -26,6 +26,7 @@ _PIECES = 24
 _IMAGINED = 3000  # rows
 _SPIKE = 0.35  # of the rows
 _AT_THE_ENDS = 0.5  # of a column from 0 to 1. With more there it is taken for a mark, whatever noise lies between.
+_VAGUE = 0.05  # of the rows: the noise in a bin at which that cannot be told, so that any such column is a mark
 _EVENLY = 0.1  # the part of the edges that is spread over all of a range
 
 
@@ -88,6 +89,12 @@ class Shapes:
         """The persons who train, as a share of the contract's samples."""
         return max(float(self.counts.sum()) / len(self.knots), 0.02)
 
+    @property
+    def _is_vague(self) -> bool:
+        """Only noise makes a count negative."""
+        below = self.counts[self.counts < 0]
+        return bool(np.square(below).sum() > len(below) * (_VAGUE * self.size) ** 2)
+
     def _shares(self, encoder: Encoder) -> list[Floats]:
         sizes = [column.size for column in _columns(encoder, self.knots[:, 1:-1])]
         return [_nearest_shares(counts / self.size) for counts in np.split(self.counts, np.cumsum(sizes)[:-1])]
@@ -105,7 +112,7 @@ class Shapes:
                 )
                 finer.append(column)
                 continue
-            if stated.truths and share[1] + share[-1] > _AT_THE_ENDS * share[1:].sum():
+            if stated.truths and (self._is_vague or share[1] + share[-1] > _AT_THE_ENDS * share[1:].sum()):
                 marks.append(column.first)
             # A piece that still holds so many rows is one value, such as 0, and is not divided further.
             is_spike = share > _SPIKE
