@@ -167,7 +167,7 @@ def test_the_publishers_own_model_finds_the_true_hazards():
 
 
 @pytest.mark.parametrize("followed", [0.3, 1, 10])
-def test_the_private_score_is_near_the_exact_one(followed):
+def test_the_private_score_is_a_little_below_the_exact_one(followed):
     rng = np.random.default_rng(0)
     risks = rng.normal(0, 0.8, 4000)
     ends, left = rng.exponential(np.exp(-risks)), rng.uniform(0, followed, len(risks))
@@ -184,7 +184,7 @@ def test_the_private_score_is_near_the_exact_one(followed):
     cells = OfInput(metadata).vectors(rows, Query("score", {}))
     assert (cells.sum(axis=1) == 1).all()
     exact = TARGET.score("c_index", rows.features, TARGET.encode(rows.labels))
-    assert private_score._score("c_index", cells.mean(axis=0)) == pytest.approx(exact, abs=0.015)
+    assert exact - 0.05 < private_score._score("c_index", cells.mean(axis=0)) < exact
 
 
 @pytest.mark.parametrize(("noise", "keep_their_size"), [(0, [True, False]), (0.2, [True, True])])

@@ -22,8 +22,9 @@ from fedpact.scores import LOPSIDED, ScoreInterval
 
 _RANKING = ("auc", "average_precision")
 _EDGES = (-3, -2, -1.3, -0.6, 0, 0.6, 1.3, 2, 3, 4.5)  # of the evidence for the rarer class, as log odds
-_RISKS = (-1.8, -1.2, -0.75, -0.35, 0, 0.35, 0.75, 1.2, 1.8)  # edges of the logarithm of a hazard
-_TIMES = (0.02, 0.05, 0.12, 0.25, 0.5, 0.9, 1.7)  # and of an encoded time
+# Every cell adds noise, so there are few. Their ties make the C-index some hundredths too low.
+_RISKS = (-0.7, -0.2, 0.25, 0.85)  # edges of the logarithm of a hazard
+_TIMES = (0.1, 0.3, 0.8)  # and of an encoded time
 _SURVIVAL_CELLS = (2, len(_TIMES) + 1, len(_RISKS) + 1)
 _LARGEST_SQUARE = 6.0  # of a scaled label or error. Beyond it one counts as no larger.
 _MOSTLY_NOISE = 0.05  # as a score's standard error
@@ -147,6 +148,8 @@ def _notes(metadata: ModelMetadata, last: Round) -> Iterator[str]:
         yield "The score is mostly noise, so do not rely on it. It needs more rows, or a larger ε."
     if metadata.metric == "accuracy" and (share := max(metadata.encoder.target.shares)) > LOPSIDED:
         yield f'Always naming the commonest class is right about {share:.0%} of the time. Set training.metric = "auc".'
+    if metadata.metric == "c_index" and last.accuracy is not None:
+        yield "The C-index is counted in bands of risk and time, which makes it up to about 0.05 too low."
     if last.accuracy is None:
         yield "No owner answered the query for the score, so that is unknown."
     else:
