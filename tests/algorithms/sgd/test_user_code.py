@@ -27,7 +27,7 @@ class FailsAfterAChange(nn.Linear):
 
 
 class RemembersItsLargest:
-    largest = 1.0
+    largest = 5.0  # above the outputs that a loss is tried on, so that it is not refused
 
     def __call__(self, outputs, labels):
         losses = functional.cross_entropy(outputs, labels, reduction="none")
