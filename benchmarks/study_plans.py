@@ -111,6 +111,13 @@ def whole_run(case, rng):
         }
 
 
+def runs_agree(table):
+    """Runs differ among themselves, which no forecast can follow."""
+    one = table[table.basis == "guesses"]
+    ratios = (one.groupby(["table", "rows", "epsilon", "term"]).width.shift() / one.width).dropna()
+    return ((ratios - 1).abs() <= 0.2).mean()
+
+
 def main(cases, whole):
     found = []
     for name, case in cases.items():
@@ -138,6 +145,7 @@ def main(cases, whole):
     print(table.pivot_table("within 20%", "table", "basis", sort=False).round(2).to_string())
     if not whole:
         print(table.pivot_table("within 20%", ["rows", "epsilon"], "basis", sort=False).round(2).to_string())
+        print(f"One run's width is within 20% of another's in {runs_agree(table):.0%}.")
         bounded = table.dropna(subset=["low", "width"])
         print(f"The 90% interval holds the width in {bounded.width.between(bounded.low, bounded.high).mean():.0%}.")
     print("Nine in ten are off by a factor of at most:")
