@@ -67,6 +67,7 @@ class Rehearsal:
             found |= {name: width and factor * width for name, width in widths.items() if not name.startswith(_SITE)}
         return found
 
+    @np.errstate(divide="ignore")  # with no noise drawn, eigenvalues can be just equal
     def _played(self, kind: type[Part], count: float, noise: float) -> dict[str, float | None]:
         rounds = self._training.rounds
         most_rows = 1 if self._rows.persons is None else _MOST_ROWS_COUNTED

@@ -16,6 +16,7 @@ _FEWEST_ROWS, _MOST_ROWS = 100, 1e6
 _BEYOND = 4  # times all that is on offer, for advice
 _MANY_ROWS = 10_000
 _SETTLED = 1.02
+_DROWNED = 10  # times the width with no noise. Such an interval counts as none.
 
 
 def rows_to_try(own: int, offered: float) -> Floats:
@@ -66,6 +67,7 @@ def term_widths(
 
 def _smoothed(name: str, plain: float, scaled: Floats, rows: Floats, noises: Floats) -> TermWidths:
     """No interval may narrow with fewer rows or more noise. Where none was given, it grows as noise alone would."""
+    scaled = np.where(scaled < _DROWNED * plain, scaled, np.nan)
     declined, widths = np.isnan(scaled), np.fmax(scaled, plain) / np.sqrt(rows)[:, None]
     for row in reversed(range(len(rows) - 1)):
         growth = np.where(declined[row], rows[row + 1] / rows[row], 1)
