@@ -85,18 +85,17 @@ class Study(Algorithm):
         noises = [owner.noise.for_share(share) for owner in self.owners if owner.noise]
         per_person = noises[0].rows_per_person if noises else 1.0
         # An answer's weight is the share of the samples that answered, or in a secure sum their 1/deviation.
-        unit, whole = samples.sum() / per_person, 1.0
+        unit = samples.sum() / per_person
         if noises and self.settings.secure:
-            sigmas = np.array([noise.sigma for noise in noises])
-            unit, whole = sigmas.max(), (samples / sigmas).sum() / per_person
+            unit = max(noise.sigma for noise in noises)
             arrays = {**arrays, STRICTEST: np.array(unit)}
         answer = round_.ask(query := Query(name, arrays))
         if answer.mean is None:
             return None
         public = self._statistics[name].total(self._public, query, PUBLISHER)
-        answered = (samples.sum() * answer.weight / whole + len(self._public)) / sum(self._sites.values())
+        answered = (samples[list(answer.senders)].sum() + len(self._public)) / sum(self._sites.values())
         scale = float(answer.weight * unit)
-        return Total(answer.mean * scale + public, (answer.error or 0.0) * scale, min(1.0, round(answered, 12)))
+        return Total(answer.mean * scale + public, (answer.error or 0.0) * scale, float(answered))
 
     def state(self) -> Arrays:
         return {f"{name}/{key}": array for name, part in self._parts.items() for key, array in part.state().items()}

@@ -28,6 +28,8 @@ class Answer:
     """The sum of the senders' weights, by which several answers to one query are averaged."""
     extra_variance: float = 1.0
     """Its noise's variance, as a multiple of that in one secure sum over the same senders."""
+    senders: tuple[int, ...] = ()
+    """The owners whose answers are in it."""
 
 
 class Aggregator(ABC):

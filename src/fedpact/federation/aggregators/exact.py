@@ -54,7 +54,7 @@ class ExactAggregator(Aggregator):
                 f"retries. {_CLOSE}"
             )
         self.record(call, self._cohort, "summed")
-        return Answer(answer.values / self._samples, [], 0.0, 1.0)
+        return Answer(answer.values / self._samples, [], 0.0, 1.0, senders=self._cohort)
 
     def _has_room(self, call: Call) -> bool:
         """By the owners' own rule, so that none has to refuse and be taken for missing."""

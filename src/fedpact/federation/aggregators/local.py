@@ -37,7 +37,8 @@ class LocalAggregator(Aggregator):
             return Answer(None, absent)
         weight = float(self._weights[senders].sum())
         variance = float(np.square(self._weights * self.deviations(call))[senders].sum())
-        return Answer(total / weight, absent, math.sqrt(variance) / weight, weight)
+        places = tuple(np.flatnonzero(senders).tolist())
+        return Answer(total / weight, absent, math.sqrt(variance) / weight, weight, senders=places)
 
 
 def _screened(sent: Replies, size: int) -> tuple[Replies | None, list[Absence]]:

@@ -45,19 +45,19 @@ class SecureAggregator(Aggregator):
     def ask(self, call: Call, asked: Ints, owners: Owners, seen: Callable[[Replies], None] | None) -> Answer:
         """An owner's mean stands in a sum with the weight 1/deviation, since it was scaled to noise of variance 1."""
         deviations = self.deviations(call)
-        total, weight, variance, senders = np.zeros(call.size), 0.0, 0.0, 0
+        total, weight, variance, senders = np.zeros(call.size), 0.0, 0.0, list[int]()
         for cohort, part, noise in self._sums(call, asked, owners):
             if seen and len(cohort) == 1:
                 seen(Replies(np.array(cohort), (part * deviations[cohort[0]]).astype(call.statistic.dtype)[None]))
             total += part
             weight += float((1 / deviations[list(cohort)]).sum())
             variance += noise
-            senders += len(cohort)
+            senders += cohort
         absent = [self._absent[owner] for owner in asked.tolist() if owner in self._absent]
         if not senders:
             return Answer(None, absent)
-        extra_variance = variance / self._variance(senders)
-        return Answer(total / weight, absent, math.sqrt(variance) / weight, weight, extra_variance)
+        extra_variance = variance / self._variance(len(senders))
+        return Answer(total / weight, absent, math.sqrt(variance) / weight, weight, extra_variance, tuple(senders))
 
     def _sums(self, call: Call, asked: Ints, owners: Owners) -> Iterator[tuple[Cohort, Floats, float]]:
         """Each sum that came about, with the variance of its noise."""
