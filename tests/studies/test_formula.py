@@ -93,6 +93,7 @@ def test_the_event_is_the_true_or_the_stated_value(column, stated, event):
         ("Surv(age, died) ~ sex", "binomial", "hazards"),
         ("y ~ agee", "gaussian", "Did you mean 'age'"),
         ("y ~ y + age", "gaussian", "both sides"),
+        ("y ~ 0", "gaussian", "nothing to estimate"),
         ("y ~ log(sex)", "gaussian", "categories"),
         ("y ~ age^2", "gaussian", r"I\(age\*\*2\)"),
         ("y ~ body mass", "gaussian", "backticks"),

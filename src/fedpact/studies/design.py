@@ -126,6 +126,8 @@ class Design:
             self.labels += map(" × ".join, product(*(coding.labels(contrasts) for coding, contrasts in block)))
         self.names += [f"site[T.{name}]" for name in self.sites[1:]]
         self.labels += [f"site: {name} vs {self.sites[0]}" for name in self.sites[1:]]
+        if not (formula.terms or formula.intercept or outcome.family == "hazards"):
+            raise SettingError("study.formula has no term and no intercept, so there is nothing to estimate. Add one.")
 
     def _coded(self, variables: Variables, keeps_gaps: bool) -> list[list[tuple[_Coding, bool]]]:
         """A factor leaves out its reference where the term without that factor is in the model already."""

@@ -25,9 +25,12 @@ class Working:
 
 
 def exposures(time: Floats, cuts: Floats) -> Floats:
-    """How long each row spends in each piece. The first piece starts at 0, and the last has no end."""
-    starts = np.append(0.0, cuts)
-    return np.clip(time[:, None] - starts, 0, np.append(np.diff(starts), np.inf))
+    """How long each row spends in each piece. The first piece starts at 0, and the last has no end.
+
+    A piece that also ends at 0 holds the events at that very time, for which all rows are at risk alike.
+    """
+    starts, ends = np.append(0.0, cuts), np.append(cuts, np.inf)
+    return np.where(ends == 0, 1.0, np.clip(time[:, None] - starts, 0, ends - starts))
 
 
 def events(rows: DesignRows, cuts: Floats) -> Floats:

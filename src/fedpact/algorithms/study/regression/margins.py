@@ -68,12 +68,12 @@ class MarginQuery:
 
     @property
     def size(self) -> int:
-        """The length of a person's vector."""
-        return 3 + sum(self._lengths)
+        """The length of a person's vector. With a time, its last number is +1 if that is whole, and else −1."""
+        return 3 + sum(self._lengths) + bool(self.design.outcome.time)
 
     @property
     def _each(self) -> float:
-        return float(np.sqrt((1 - 2 * _FOR_COUNTS) / len(self.design.variables)))
+        return float(np.sqrt((1 - 2 * _FOR_COUNTS) / (len(self.design.variables) + bool(self.design.outcome.time))))
 
     def total(self, values: Values, complete: Bools, persons: Ints) -> Floats:
         """A person's histograms are the means of those of its complete rows."""
@@ -90,6 +90,8 @@ class MarginQuery:
             if variable == self.design.outcome.time:
                 cells += _BINS * self.design.outcome.values(values)
             histograms.append(np.bincount(np.nan_to_num(cells, nan=length - 1).astype(int), weights, length))
+        if time := self.design.outcome.time:
+            histograms.append(np.array([weights @ np.where(values[time.name] == values[time.name].round(), 1, -1)]))
         return np.concatenate([counts * np.sqrt(_FOR_COUNTS), np.concatenate(histograms) * self._each])
 
     def counts(self, total: Floats, noise: float) -> Counts:
@@ -100,7 +102,7 @@ class MarginQuery:
     def _histograms(self, total: Floats, noise: float) -> list[Floats]:
         """A little noise in a far bin would pass for a wide spread, so it is cut. No category is taken for empty."""
         found, noise = [], noise / self._each
-        parts = np.split(total[3:] / self._each, np.cumsum(self._lengths)[:-1])
+        parts = np.split(total[3:] / self._each, np.cumsum(self._lengths))[:-1]
         for variable, counts in zip(self.design.variables, parts, strict=True):
             least = max(noise, 0.5)
             if self._levels(variable):
@@ -142,6 +144,9 @@ class MarginQuery:
             else:
                 bins = cells % _BINS
                 found = edges[bins] + rng.random(count) * np.diff(edges)[bins]
+                if variable == outcome.time and total[-1] / self._each > self.counts(total, noise).persons / 2:
+                    # A piece of time that ends just after many tied times would bias every hazard ratio.
+                    found = np.minimum(np.ceil(found), np.floor(edges[bins + 1]))
                 found = np.round(found) if _seems_whole(variable, found) else found
                 had_event = cells >= _BINS if variable == outcome.time else had_event
             values[variable.name] = np.where(cells == len(shares) - 1, np.nan, found)
