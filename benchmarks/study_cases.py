@@ -122,7 +122,7 @@ REPORTED = {
         "gaussian",
         "score ~ gender + ethnicity + fcollege + mcollege + home + urban + unemp + distance",
     ),
-    "blood pressure": Case("NHANES/NHANESraw", "gaussian", "BPSysAve ~ Age + Gender + BMI + Race1 + Poverty + Pulse"),
+    "birth weights": Case("wooldridge/bwght2", "gaussian", "bwght ~ mage + meduc + npvis + cigs + male + mwhte"),
     "office visits": Case("AER/NMES1988", "poisson", "visits ~ health + chronic + age + gender + school + insurance"),
     "light chains": Case("survival/flchain", "hazards", "Surv(futime, death) ~ age + sex + np.log(kappa) + flc_grp"),
     "wheeze": Case("geepack/ohio", "binomial", "resp ~ age + smoke", "id"),

@@ -50,7 +50,7 @@ from fedpact.offers.folders import OfferFile, OwnerFolder
 from fedpact.offers.records import AwardNotice, SignedBid, SignedStatement
 from fedpact.owner.account import Account, Use
 from fedpact.privacy import Noise
-from fedpact.studies.design import Design
+from fedpact.studies.design import RegressionDesign
 from fedpact.studies.results import Coefficient, StudyResult
 from fedpact.studies.variables import Variables
 
@@ -85,7 +85,7 @@ def first_look(study, encoder):
     """The arrays of a regression's first query."""
     if study.formula is None:
         return {}
-    arrays = MarginQuery.first(Design(study, Variables(encoder)), 1).arrays()
+    arrays = MarginQuery.first(RegressionDesign(study, Variables(encoder)), 1).arrays()
     return {**arrays, "sites": site_codes(["South", "North"])}
 
 

@@ -11,7 +11,7 @@ from fedpact.contract import StudyTerms
 from fedpact.data.reading import Reading
 from fedpact.data.stated import stated_encoder
 from fedpact.errors import SettingError
-from fedpact.studies.design import Design
+from fedpact.studies.design import RegressionDesign
 from fedpact.studies.formula import parse_formula
 from fedpact.studies.variables import Variables
 
@@ -25,7 +25,7 @@ TABLE = pd.DataFrame(
 
 
 def designed(formula, table=TABLE, family="gaussian", sites=(), **terms):
-    design = Design(StudyTerms(formula=formula, family=family, **terms), VARIABLES, sites)
+    design = RegressionDesign(StudyTerms(formula=formula, family=family, **terms), VARIABLES, sites)
     values = {}
     for variable in design.variables:
         cells, names = table[variable.name.replace("_", " ")], variable.categories

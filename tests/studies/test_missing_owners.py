@@ -31,4 +31,4 @@ def test_a_strict_owner_who_comes_late_or_never_skews_no_count(tmp_path, monkeyp
     assert [study.summary[0].estimate, study.fit.rows] == pytest.approx([1200, 1200], abs=10)
     away.update(range(21))
     study = fedpact.run(scenario, tmp_path / "never").study
-    assert study.summary[0].estimate == pytest.approx(800, abs=10)
+    assert [study.summary[0].estimate, study.fit.rows] == pytest.approx([800, 800], abs=10)

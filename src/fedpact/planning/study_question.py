@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from fedpact.errors import SettingError, suggest
 from fedpact.scenario.job import Job
-from fedpact.studies.design import INTERCEPT, Design
+from fedpact.studies.design import INTERCEPT, RegressionDesign
 from fedpact.studies.variables import Variables
 from fedpact.tables import column_key
 
@@ -40,7 +40,7 @@ def ratio_terms(job: Job) -> set[str]:
     terms = job.scenario.study_terms
     if terms is None or terms.family in (None, "gaussian"):
         return set()
-    return set(Design(terms, Variables(job.dataset.encoder)).names)
+    return set(RegressionDesign(terms, Variables(job.dataset.encoder)).names)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from fedpact.contract.study import StudyTerms
 from fedpact.data.encoder import Encoder
 from fedpact.errors import SettingError
-from fedpact.studies.design import Design
+from fedpact.studies.design import RegressionDesign
 from fedpact.studies.formula import parse_formula
 from fedpact.studies.summary_columns import Grouping
 from fedpact.studies.variables import Variables
@@ -38,4 +38,4 @@ def check_columns(terms: StudyTerms, encoder: Encoder) -> None:
     if (terms.formula is None) != (terms.family is None):
         raise SettingError("the study has just one of a formula and a family. Give both.")
     if terms.formula is not None:
-        Design(terms, variables)
+        RegressionDesign(terms, variables)

@@ -13,7 +13,7 @@ from fedpact.arrays import Bools, Floats, Ints
 from fedpact.contract.study import StudyTerms
 from fedpact.errors import SettingError
 from fedpact.studies.formula import Factor, parse_formula, term_key
-from fedpact.studies.outcome import Outcome, level_among, transformed
+from fedpact.studies.outcome import OutcomeColumn, level_among, transformed
 from fedpact.studies.variables import Values, Variable, Variables
 
 INTERCEPT = "Intercept"
@@ -95,7 +95,7 @@ class DesignRows:
         )
 
 
-class Design:
+class RegressionDesign:
     """Categories are coded as R and statsmodels code them, and coefficients are named as statsmodels names them.
 
     `sites` are the names of all who bring rows. The first is the reference of a term for the site.
@@ -103,7 +103,7 @@ class Design:
 
     def __init__(self, terms: StudyTerms, variables: Variables, sites: Sequence[str] = ()) -> None:
         self.formula = formula = parse_formula(terms.formula or "")
-        self.outcome = outcome = Outcome.of(terms, formula, variables)
+        self.outcome = outcome = OutcomeColumn.of(terms, formula, variables)
         self.sites = tuple(sites) if terms.site_term else ()
         self.has_intercept = formula.intercept and outcome.family != "hazards"
         names = [*formula.columns, *([outcome.time.name] if outcome.time else [])]

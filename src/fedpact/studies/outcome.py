@@ -31,7 +31,7 @@ def level_among(names: Sequence[str], wanted: str, key: str) -> int:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class OutcomeColumn:
     """Where an event is wanted, a row has one if its value is `event`."""
 
     family: Family
@@ -41,7 +41,7 @@ class Outcome:
     time: Variable | None = None
 
     @classmethod
-    def of(cls, terms: StudyTerms, formula: Formula, variables: Variables) -> "Outcome":
+    def of(cls, terms: StudyTerms, formula: Formula, variables: Variables) -> "OutcomeColumn":
         """It raises `SettingError` if the columns do not fit the family."""
         family, factor, time = terms.family or "gaussian", formula.outcome, formula.time or terms.time_column
         variable = variables[factor.column]

@@ -220,3 +220,11 @@ def test_a_query_that_would_void_the_bound_is_refused(queries, change):
     statistic, query = queries[-1]
     with pytest.raises(UnfitError):
         statistic.size(replace(query, arrays={**query.arrays, **change}))
+
+
+@pytest.mark.slow
+def test_a_large_group_with_no_events_gets_no_number_under_noise():
+    table = patients(3000)
+    table["died"] *= table.ward != "b"
+    found = [studied(table, "died ~ age + ward", "binomial", 7, seed=seed)[0].estimate for seed in range(8)]
+    assert pd.concat(found, axis=1).notna().sum(axis=1).tolist() == [8, 8, 0, 8]

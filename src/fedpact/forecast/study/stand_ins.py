@@ -14,7 +14,7 @@ from fedpact.data.encoder import Encoder
 from fedpact.data.persons import PersonGroups
 from fedpact.errors import SettingError, suggest
 from fedpact.studies.columns import grouping_columns
-from fedpact.studies.design import Design
+from fedpact.studies.design import RegressionDesign
 from fedpact.studies.outcome import level_among
 from fedpact.studies.variables import Variable, Variables
 from fedpact.tables import column_key
@@ -74,7 +74,7 @@ class StandIns:
 
     def __init__(self, terms: StudyTerms, encoder: Encoder, public: Examples, guesses: Mapping[str, Guess]) -> None:
         self._encoder, self._public, variables = encoder, public, Variables(encoder)
-        self._design = design = Design(terms, variables) if terms.formula else None
+        self._design = design = RegressionDesign(terms, variables) if terms.formula else None
         columns = {column_key(column.name): variables[column.name] for column in encoder.columns or ()}
         for name in (name for name in guesses if column_key(name) not in columns):
             raise SettingError(
@@ -138,7 +138,7 @@ class StandIns:
         return Examples(features, np.zeros(count))
 
     @staticmethod
-    def _follow_the_offset(design: Design, features: Floats, rng: np.random.Generator) -> None:
+    def _follow_the_offset(design: RegressionDesign, features: Floats, rng: np.random.Generator) -> None:
         """Longer exposures get the larger counts, or the counts would seem to scatter more than they do."""
         exposure = np.nan_to_num(np.exp(design.rows(design.values(features), np.zeros(len(features), int)).offset))
         counts = features[:, design.outcome.variable.place]

@@ -13,16 +13,16 @@ from fedpact.arrays import Floats, Ints
 from fedpact.contract import StudyTerms
 from fedpact.federation.statistic import Query, UnfitError
 from fedpact.studies.formula import parse_formula
-from fedpact.studies.outcome import Outcome
+from fedpact.studies.outcome import OutcomeColumn
 from fedpact.studies.variables import Variables
 
 LOOK_WEIGHT = math.sqrt(1 - FOR_WHOLENESS)
 _MOST_PIECES = 500
 
 
-def survival_outcome(terms: StudyTerms, variables: Variables) -> Outcome:
+def survival_outcome(terms: StudyTerms, variables: Variables) -> OutcomeColumn:
     """It raises `SettingError` unless the study has an event and its time."""
-    return Outcome.of(terms, parse_formula(terms.formula or ""), variables)
+    return OutcomeColumn.of(terms, parse_formula(terms.formula or ""), variables)
 
 
 class PieceCounts(NamedTuple):
@@ -71,7 +71,7 @@ class CurveSums(SlottedStatistic):
     """The event, the time and the groups are the contract's. A query can only move the ends of the pieces."""
 
     @cached_property
-    def _outcome(self) -> Outcome:
+    def _outcome(self) -> OutcomeColumn:
         return survival_outcome(self.terms, self.variables)
 
     def slot_size(self, query: Query) -> int:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from fedpact.algorithms.study.regression.information import Information
-from fedpact.algorithms.study.regression.scores import Sums
-from fedpact.arrays import Floats
+from fedpact.algorithms.study.regression.scores import ScoreSums
+from fedpact.arrays import Bools, Floats
 from fedpact.studies.results import Coefficient
 
 DROWNED = "The noise is too great for so many terms. Leave some out, or buy more rows or ε."
@@ -18,6 +18,7 @@ NOT_SETTLED = "Its estimate did not settle, as when a group has no events or onl
 _LOUDEST = 0.7  # how far noise may spread the eigenvalues, over their mean
 _MOST_IN_WEAK = 0.1  # of a term's squared length, beyond what noise puts there
 _MOST_UNSETTLED, _MOST_UNSETTLED_EXACT = 3.0, 1e-4  # standard errors
+_MOST_DRIFT = 0.55  # on the scale of a log or a logit
 _UNLIKE_THE_MODEL = 0.35  # how far a term's variance is expected to be from what the model and one dispersion give
 
 
@@ -29,11 +30,19 @@ class Solution:
     moved: Floats
     """The step from where the `sums` were taken."""
     whitening: Floats
-    sums: Sums
+    sums: ScoreSums
     share: float
     """Of all rows, that the sums rest on."""
     pulls: Floats
     """What `lost_pull` gives."""
+    spreads: Floats
+    """How far a step in each estimate moves a row's linear predictor."""
+
+    @property
+    def is_drifting(self) -> Bools:
+        """In a group with no events every step is as long as the last, however small the error seems."""
+        drifting = np.abs(self.moved * self.spreads) > _MOST_DRIFT
+        return np.asarray(drifting | (drifting.any() & (self.spreads == 0) & (np.abs(self.moved) > _MOST_DRIFT)))
 
 
 def coefficients(names: Sequence[str], solution: Solution) -> Iterator[Coefficient]:
@@ -61,7 +70,7 @@ def coefficients(names: Sequence[str], solution: Solution) -> Iterator[Coefficie
         )
         error = float(np.sqrt(sampling + added))
         limit = _MOST_UNSETTLED * error if information.noise else _MOST_UNSETTLED_EXACT * error + 1e-9 * abs(estimate)
-        if not abs(solution.moved[place]) <= limit:
+        if solution.is_drifting[place] or not abs(solution.moved[place]) <= limit:
             yield Coefficient(term=name, reason=NOT_SETTLED)
             continue
         # The variance is an estimate, so the interval is Student's, with Satterthwaite's degrees of freedom.
@@ -86,7 +95,7 @@ def _most_in_weak(information: Information) -> float:
     return min(0.5, _MOST_IN_WEAK + float(information.weak.sum() * (information.noise / np.median(strong)) ** 2))
 
 
-def _dispersion(sums: Sums) -> tuple[float, float]:
+def _dispersion(sums: ScoreSums) -> tuple[float, float]:
     """The trace of V over that of A, and its relative error. Two blocks measure the first."""
     trace, error = float(np.trace(sums.spread)), 0.0
     if sums.noise.spread:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fedpact.arrays import Bools, Floats, Ints
 from fedpact.federation.statistic import Arrays, Query, UnfitError
-from fedpact.studies.design import Design
+from fedpact.studies.design import RegressionDesign
 from fedpact.studies.variables import Values, Variable
 
 _BINS = 28
@@ -33,12 +33,12 @@ class Counts(NamedTuple):
 class MarginQuery:
     """`edges` has a row for each of the design's variables. A person counts for at most `most_rows` rows."""
 
-    design: Design
+    design: RegressionDesign
     edges: Floats
     most_rows: float
 
     @classmethod
-    def first(cls, design: Design, most_rows: float) -> "MarginQuery":
+    def first(cls, design: RegressionDesign, most_rows: float) -> "MarginQuery":
         """Over each variable's range."""
         return cls(design, np.array([_first_edges(variable) for variable in design.variables]), most_rows)
 
@@ -47,7 +47,7 @@ class MarginQuery:
         return {"edges": self.edges, "scales": np.array([self.most_rows])}
 
     @classmethod
-    def checked(cls, query: Query, design: Design) -> "MarginQuery":
+    def checked(cls, query: Query, design: RegressionDesign) -> "MarginQuery":
         """It raises `UnfitError` for a query of another shape."""
         edges, (most_rows,) = query.array("edges", len(design.variables), _BINS + 1), query.array("scales", 1)
         if not 1 <= most_rows < 1e100:
@@ -109,6 +109,8 @@ class MarginQuery:
                 kept = np.maximum(counts, least)
             else:
                 clear = counts > min(2.5 * noise, counts[:-1].max() / 3)
+                if variable == self.design.outcome.time and not clear[_BINS:-1].any():
+                    clear[_BINS:-1] = True  # rare events may fill no bin above the noise, and a start needs some
                 kept = np.where(clear, counts, 0)[:-1].clip(1e-9)
                 # A tail that sinks below the noise is taken to go on halving.
                 for at in range(1, _BINS) if noise and variable != self.design.outcome.time else ():

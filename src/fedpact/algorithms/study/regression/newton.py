@@ -10,7 +10,7 @@ from fedpact.algorithms.study.part import Total
 from fedpact.algorithms.study.regression import clips
 from fedpact.algorithms.study.regression.information import Information
 from fedpact.algorithms.study.regression.intervals import Solution
-from fedpact.algorithms.study.regression.scores import ScoreQuery, Sums
+from fedpact.algorithms.study.regression.scores import ScoreQuery, ScoreSums
 from fedpact.arrays import Floats
 from fedpact.contract.study import Family
 from fedpact.federation.statistic import Arrays
@@ -47,6 +47,7 @@ class Newton:
     places: Floats = field(default_factory=_none)
     variances: float = 0.0
     shares: float = 0.0
+    most_share: float = 0.0
 
     def state(self) -> Arrays:
         """All but what the study's terms give."""
@@ -123,19 +124,20 @@ class Newton:
         is_near = np.linalg.norm(information.power(-1) @ sums.score) < 0.3 * math.sqrt(self.dispersion) + by_noise
         return bool(is_near and scales[~information.weak].min(initial=1) > 0.3 and 1 / 3 < self.dispersion / before < 3)
 
-    def _step(self, information: Information, sums: Sums) -> Floats:
+    def _step(self, information: Information, sums: ScoreSums) -> Floats:
         return information.step(sums.score, self.whitening, None if self.family == "gaussian" else self.spreads)
 
     def _average(self, total: Total) -> None:
         """The coordinates and the clips now stay, so all sums are of one equation, near its solution."""
         self.taken, self.totals, self.places = self.taken + 1, self.totals + total.values, self.places + self.beta
         self.variances, self.shares = self.variances + total.noise**2, self.shares + total.share
+        self.most_share = max(self.most_share, total.share)
         sums = self._mean_sums()
         self.beta = self.places / self.taken + self._step(
             Information.of(sums.information, sums.noise.information), sums
         )
 
-    def _mean_sums(self) -> Sums:
+    def _mean_sums(self) -> ScoreSums:
         return self.query().sums(self.totals / self.taken, math.sqrt(self.variances) / self.taken)
 
     def solution(self) -> Solution | None:
@@ -144,6 +146,8 @@ class Newton:
             return None
         moved, clip = self.beta - self.places / self.taken, self.query().score_clip / math.sqrt(self.dispersion)
         pulls = clips.lost_pull(self.tails, clip, len(self.beta), self.persons) * bool(self.noise)
-        found = Solution(self.beta, moved, self.whitening, self._mean_sums(), self.shares / self.taken, pulls)
+        found = Solution(
+            self.beta, moved, self.whitening, self._mean_sums(), self.shares / self.taken, pulls, self.spreads
+        )
         # A linear equation is solved in one step, however long that is.
         return replace(found, moved=0 * moved) if self.family == "gaussian" and self.noise else found

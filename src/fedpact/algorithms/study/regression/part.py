@@ -14,7 +14,7 @@ from fedpact.algorithms.study.regression.start import start_from
 from fedpact.algorithms.study.regression.statistic import RegressionSums, site_codes
 from fedpact.contract import Quota, StudyTerms
 from fedpact.federation.statistic import Arrays
-from fedpact.studies.design import Design
+from fedpact.studies.design import RegressionDesign
 from fedpact.studies.formula import parse_formula
 from fedpact.studies.results import Coefficient, Fit
 
@@ -33,7 +33,7 @@ class Regression(Part):
 
     def __init__(self, setting: StudySetting) -> None:
         super().__init__(setting)
-        self._design = Design(setting.terms, setting.variables, tuple(setting.sites))
+        self._design = RegressionDesign(setting.terms, setting.variables, tuple(setting.sites))
         self._look = MarginQuery.first(self._design, setting.most_rows)
         self._facts = self._design.outcome.family, setting.by_person, setting.rounds
         self._counts: Counts | None = None
@@ -92,6 +92,8 @@ class Regression(Part):
             found = [
                 Coefficient(term=name, reason=NO_ROWS if counts and not newton else UNFINISHED) for name in design.names
             ]
+        if counts and newton and newton.most_share:  # an owner who never answered is not counted
+            counts = Counts(*(count * newton.most_share for count in counts))
         persons, rows, left_out = (max(0, round(count)) for count in counts[:3]) if counts else [None] * 3
         fit = Fit(
             formula=self.setting.terms.formula,

@@ -35,7 +35,7 @@ class Blocks(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sums:
+class ScoreSums:
     """Over persons, in whitened coordinates. `noise` is the deviation on each number, or on a matrix's diagonal."""
 
     score: Floats
@@ -132,7 +132,7 @@ class ScoreQuery:
         )
         return np.concatenate(blocks) * np.repeat(np.sqrt(self.shares), self._lengths)
 
-    def sums(self, total: Floats, noise: float) -> Sums:
+    def sums(self, total: Floats, noise: float) -> ScoreSums:
         """What a `total` of these vectors stands for. A block with no share is zero, with endless noise."""
         square, roots = self.spread_clip**2, np.sqrt(self.shares)
         units = np.array([self.score_clip, self.information_clip, square, 1, square, 1]) / np.where(
@@ -141,7 +141,7 @@ class ScoreQuery:
         blocks = np.split(total * np.repeat(units, self._lengths), np.cumsum(self._lengths)[:-1])
         score, information, spread, (weight,), (length,), lengths = blocks
         noises = Blocks(*np.where(roots, noise * units, np.inf).tolist())
-        return Sums(
+        return ScoreSums(
             score, _square(information, len(score)), _square(spread, len(score)), weight, length, lengths, noises
         )
 

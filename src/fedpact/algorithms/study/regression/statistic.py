@@ -18,7 +18,7 @@ from fedpact.data.dataset import Examples
 from fedpact.data.persons import PersonGroups
 from fedpact.errors import SettingError
 from fedpact.federation.statistic import Query, UnfitError
-from fedpact.studies.design import MOST_COEFFICIENTS, Design
+from fedpact.studies.design import MOST_COEFFICIENTS, RegressionDesign
 from fedpact.studies.variables import Variables
 
 
@@ -28,8 +28,8 @@ def site_codes(names: Iterable[str]) -> Ints:
 
 
 @lru_cache(maxsize=8)
-def _design(terms: StudyTerms, variables: Variables, sites: tuple[str, ...]) -> Design:
-    return Design(terms, variables, sites)
+def _design(terms: StudyTerms, variables: Variables, sites: tuple[str, ...]) -> RegressionDesign:
+    return RegressionDesign(terms, variables, sites)
 
 
 class RegressionSums(StudyStatistic):
@@ -59,7 +59,7 @@ class RegressionSums(StudyStatistic):
                 total += asked.total(design.outcome.family, found.take(complete), persons)
         return total
 
-    def _checked(self, query: Query) -> tuple[Design, MarginQuery | ScoreQuery]:
+    def _checked(self, query: Query) -> tuple[RegressionDesign, MarginQuery | ScoreQuery]:
         sites = query.array("sites", None)[: MOST_COEFFICIENTS + 1] if self.terms.site_term else np.zeros(0)
         try:
             design = _design(self.terms, self.variables, tuple(map(str, sites.tolist())))
