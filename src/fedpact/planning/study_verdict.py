@@ -129,8 +129,8 @@ class StudyJudge:
         """For each σ, the largest few or all who accept it or less, with that `share` of their rows, at their costs."""
         tender, sale = self._tender, self._tender.after(self._agreed)
         sigmas = {tier.name: tier.sigma for tier in tender.tiers}
-        guesses = sale.guesses if self._job.mechanism.buys else ()
-        guesses = sorted((guess for guess in guesses if guess.capacity >= 1), key=lambda guess: -guess.capacity)
+        guessed = sale.guesses if self._job.mechanism.buys else ()
+        guesses = sorted((guess for guess in guessed if guess.capacity >= 1), key=lambda guess: -guess.capacity)
         sizes = np.array([min(guess.capacity, _MOST_ROWS) for guess in guesses], dtype=float)
         sizes *= share * min(1, sale.most_samples / (sizes.sum() or 1))
         offers = {}

@@ -159,8 +159,8 @@ def _draw_widths(plan: Plan, study: StudyPlan, axes: "Axes") -> None:
 
     for index, prospect in enumerate(study.prospects):
         if any(prospect.widths):
-            style = {"color": charts.colour(index), "linestyle": charts.DASHES[index % 2]}
-            axes.plot(prospect.samples, np.array(prospect.widths, dtype=float), label=f"“{prospect.tier}”", **style)
+            widths, colour, dashes = np.array(prospect.widths, float), charts.colour(index), charts.DASHES[index % 2]
+            axes.plot(prospect.samples, widths, label=f"“{prospect.tier}”", color=colour, linestyle=dashes)
     for label, width, dash in (("alone", study.alone_width, "-."), ("target", study.target_width, ":")):
         if width:
             axes.axhline(width, color=charts.GREY if label == "alone" else "black", linestyle=dash, lw=1.2, label=label)

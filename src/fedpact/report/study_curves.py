@@ -111,7 +111,9 @@ def curves_chart(study: StudyResult, terms: StudyTerms) -> Iterator[Chart]:
     """Each group's curve, or that of all where there are no groups or too many."""
     curves = _curves(study)
     groups: _Curves = {group: points for group, points in curves.items() if group is not None}
-    drawn = groups if 0 < len(groups) <= len(charts.COLOURS) else {g: p for g, p in curves.items() if g is None}
+    drawn: Mapping[str | None, Sequence[CurvePoint]] = (
+        groups if 0 < len(groups) <= len(charts.COLOURS) else {g: p for g, p in curves.items() if g is None}
+    )
     if not drawn:
         return
     caption = f"Kaplan–Meier {'curves' if len(drawn) > 1 else 'curve'}. A band is the 95% interval at each time."

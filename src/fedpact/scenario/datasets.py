@@ -51,9 +51,9 @@ def load_dataset(scenario: Scenario, earlier: Encoder | None = None) -> Dataset:
         if isinstance(source, str) and source in NAMES:
             raise scenario.problem(f"a study is for tables of yours, and {source} is none. Change training.dataset.")
         rows = None if isinstance(source, str) else source
-        data = load_study(rows, named_columns(terms), grouping_columns(terms), training.columns or {}, reading)
-        check_columns(terms, data.encoder)
-        return _with_its_owners(scenario, data)
+        studied = load_study(rows, named_columns(terms), grouping_columns(terms), training.columns or {}, reading)
+        check_columns(terms, studied.encoder)
+        return _with_its_owners(scenario, studied)
     if training.columns:
         if isinstance(source, str) and source in NAMES:
             raise scenario.problem(f"training.columns is for a table of yours, and {source} is none. Remove it.")

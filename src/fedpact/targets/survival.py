@@ -77,7 +77,7 @@ class Survival(Target):
         assert public.time_column
         follow_up = FollowUp.of(public.time_column, public.names)
         places = follow_up.places(public.publisher)
-        strange = (as_text(public.publisher[row]) for row in np.flatnonzero(places < 0))
+        strange = (as_text(public.publisher[row]) for row in np.flatnonzero(places < 0).tolist())
         if not public.names and (text := next((one for one in strange if not is_missing(one)), None)):
             raise InputError(
                 f"{public.column} has the value {text[:80]!r}, but must say whether the event was seen. Write 1 or 0, "

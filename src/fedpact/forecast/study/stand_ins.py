@@ -119,8 +119,8 @@ class StandIns:
         kept = groups.rows_of(chosen)
         real = public.take(np.tile(kept, copies))
         made_up = self._made_up(math.ceil(worth * len(real) / len(public)), worth, rng)
-        persons = (groups.place[kept] + len(public) * np.arange(copies)[:, None]).ravel()
-        persons = np.append(persons, copies * len(public) + np.arange(len(made_up))).astype(np.uint64)
+        copied = (groups.place[kept] + len(public) * np.arange(copies)[:, None]).ravel()
+        persons = np.append(copied, copies * len(public) + np.arange(len(made_up))).astype(np.uint64)
         both = joined([real, made_up])
         return Examples(both.features, both.labels, persons=None if public.persons is None else persons)
 

@@ -72,7 +72,8 @@ class Curves(AveragingPart):
 
     def _last_stretch(self, at: Whereabouts) -> Floats:
         """Exact sums follow the curve to its end, where the few last rows may lie far apart."""
-        return np.linspace(*at.quantiles([0.98, 1 - 1e-9]).tolist(), 20 if at.error == 0 else 0)
+        first, last = at.quantiles([0.98, 1 - 1e-9]).tolist()
+        return np.linspace(first, last, 20 if at.error == 0 else 0)
 
     def _lay_out(self) -> None:
         at, looks, noise = self._whereabouts(), self._looks(), self._state["noise"]

@@ -58,7 +58,7 @@ class PieceCounts(NamedTuple):
     @property
     def risk_cells(self) -> Floats:
         """How many noised cells each of those is the sum of."""
-        return 3.0 * np.arange(len(self.events), 0, -1)
+        return np.arange(3 * len(self.events), 0, -3, dtype=np.float64)
 
 
 def cell_slopes(by_events: Floats, by_risk: Floats) -> Floats:

@@ -61,9 +61,9 @@ def coefficients(names: Sequence[str], solution: Solution) -> Iterator[Coefficie
             yield Coefficient(term=name, reason=TOO_FEW if information.noise else NOT_IDENTIFIED)
             continue
         influence = inverse @ contrast
-        length, by_model = influence @ influence, influence @ contrast
-        measured = influence @ sums.spread @ influence, sums.noise.spread * length
-        sampling, doubt = np.array(_sampling(*measured, scale * by_model, scale_error)) / solution.share
+        length, by_model = float(influence @ influence), float(influence @ contrast)
+        measured = float(influence @ sums.spread @ influence), sums.noise.spread * length
+        sampling, doubt = (part / solution.share for part in _sampling(*measured, scale * by_model, scale_error))
         # In a weak direction the information may be far less than it is taken for.
         added = (
             score_variance * (length + 4 * np.square(influence @ weak).sum()) + sampling * solution.pulls[place] ** 2

@@ -119,7 +119,7 @@ class Sighting:
         if self.is_whole:
             width = 1.0 if end - start < _MOST_WHOLE_BARS else max(width, 1.0)
         edges = width * np.arange(math.floor(start / width), math.floor(end / width) + 2)
-        return with_digits(edges, 12), width
+        return with_digits(edges.astype(np.float64), 12), width
 
 
 def _last_seen(counts: Floats, noise: float, rungs: Floats, room: float) -> float:

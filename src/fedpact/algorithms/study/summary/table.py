@@ -1,6 +1,6 @@
 """The mean of a summary's releases, as the cells of its table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,7 +48,7 @@ class SummaryTable:
             column = self.asked.variables.index(variable)
             for slot, name in enumerate(names):
                 for measure, figure, more in self._figures(column, slot, tallies[slot][column], tallies[0][column]):
-                    fields = figure._asdict() | more
+                    fields = {**figure._asdict(), **more}
                     if variable.is_date and measure in _LOCATIONS:
                         fields |= _as_date(measure, figure)
                     cells.append(SummaryCell(column=variable.name, group=name, measure=measure, **fields))
@@ -80,8 +80,9 @@ class SummaryTable:
             for level, figure in zip(variable.categories, tally.shares(each[:-1]), strict=True):
                 yield "share", figure, {"level": level}
             return
-        binning, written = self.binnings[column], date_of if variable.is_date else "{:,.12g}".format
-        outside = self._outside(column, len(each)).any(axis=0)
+        binning = self.binnings[column]
+        written: Callable[..., str] = date_of if variable.is_date else "{:,.12g}".format
+        outside = np.asarray(self._outside(column, len(each)).any(axis=0))
         if outside @ overall.counts > _SURE * np.sqrt(overall.noise(outside)) + 1e-6:
             note = f"They lie outside {written(variable.low)} to {written(variable.high)}, and count like the others."
             yield "outside", tally.count(outside)._replace(note=note), {}
