@@ -11,7 +11,7 @@ from fedpact.contract import StudyTerms
 from fedpact.data.reading import Reading
 from fedpact.data.stated import stated_encoder
 from fedpact.errors import SettingError
-from fedpact.studies.design import Design
+from fedpact.studies.design import RegressionDesign
 from fedpact.studies.formula import parse_formula
 from fedpact.studies.variables import Variables
 
@@ -25,7 +25,7 @@ TABLE = pd.DataFrame(
 
 
 def designed(formula, table=TABLE, family="gaussian", sites=(), **terms):
-    design = Design(StudyTerms(formula=formula, family=family, **terms), VARIABLES, sites)
+    design = RegressionDesign(StudyTerms(formula=formula, family=family, **terms), VARIABLES, sites)
     values = {}
     for variable in design.variables:
         cells, names = table[variable.name.replace("_", " ")], variable.categories
@@ -93,6 +93,7 @@ def test_the_event_is_the_true_or_the_stated_value(column, stated, event):
         ("Surv(age, died) ~ sex", "binomial", "hazards"),
         ("y ~ agee", "gaussian", "Did you mean 'age'"),
         ("y ~ y + age", "gaussian", "both sides"),
+        ("y ~ 0", "gaussian", "nothing to estimate"),
         ("y ~ log(sex)", "gaussian", "categories"),
         ("y ~ age^2", "gaussian", r"I\(age\*\*2\)"),
         ("y ~ body mass", "gaussian", "backticks"),

@@ -199,7 +199,7 @@ def test_a_person_moves_a_total_by_at_most_one_whatever_is_asked(queries, place,
     rows.features[:4] = rows.features[0] if alike else rows.features[:4]
     rows.features[1, place] = cell
     for statistic, query in queries:
-        moved = {name: query.arrays[name] * size for name in query.arrays.keys() - {"shares", "scales"}}
+        moved = {name: query.arrays[name] * size for name in query.arrays.keys() - {"shares", "scales", "cuts"}}
         query = replace(query, arrays={**query.arrays, **moved})
         whole, others, alone = (statistic.total(rows.take(slice(*part)), query, "") for part in [(12,), (4, 12), (4,)])
         assert np.linalg.norm(alone) <= 1 + 1e-9
@@ -220,3 +220,11 @@ def test_a_query_that_would_void_the_bound_is_refused(queries, change):
     statistic, query = queries[-1]
     with pytest.raises(UnfitError):
         statistic.size(replace(query, arrays={**query.arrays, **change}))
+
+
+@pytest.mark.slow
+def test_a_large_group_with_no_events_gets_no_number_under_noise():
+    table = patients(3000)
+    table["died"] *= table.ward != "b"
+    found = [studied(table, "died ~ age + ward", "binomial", 7, seed=seed)[0].estimate for seed in range(8)]
+    assert pd.concat(found, axis=1).notna().sum(axis=1).tolist() == [8, 8, 0, 8]
