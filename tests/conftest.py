@@ -53,6 +53,15 @@ def _secret_noise_repeats(request):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _homes_can_be_copied(request):
+    """Many tests go on from a copy of one prepared home, which would else spend nothing."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.name != "test_backups.py":
+            patch.setattr("fedpact.owner.freeze._is_elsewhere", lambda _: False)
+        yield
+
+
 @pytest.fixture
 def brief_training_alone(monkeypatch, tmp_path_factory):
     """For a test of something else, in which tuning the publisher's own network would take most of the time."""

@@ -19,8 +19,10 @@ from fedpact.api import (
     verify,
 )
 from fedpact.api.account import account
+from fedpact.api.backups import backup, restore
 from fedpact.api.explaining import explain
-from fedpact.api.federation import bid, check, deploy, join, keys, offer, peers, serve
+from fedpact.api.federation import bid, check, deploy, join, offer, peers, serve
+from fedpact.api.keys import keys
 from fedpact.api.models import export, predict
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.events import listening
@@ -29,6 +31,7 @@ from fedpact.explaining.results import Explanation
 from fedpact.exports.results import Export, Predictions
 from fedpact.forecast.records import Calibration
 from fedpact.identity.keys import OwnerKeys, Peers
+from fedpact.owner.backups import Backup, Restoration
 from fedpact.owner.bids import BidResult
 from fedpact.owner.budget import PrivacyAccount
 from fedpact.owner.findings import FileCheck
@@ -45,6 +48,7 @@ from fedpact.verify.result import Verification
 
 __version__ = version("fedpact")
 __all__ = [
+    "Backup",
     "BidResult",
     "Calibration",
     "Comparison",
@@ -65,12 +69,14 @@ __all__ = [
     "Predictions",
     "PrivacyAccount",
     "Reproduction",
+    "Restoration",
     "Run",
     "Scenario",
     "Stress",
     "Sweep",
     "Verification",
     "account",
+    "backup",
     "bid",
     "calibrate",
     "check",
@@ -93,6 +99,7 @@ __all__ = [
     "plan",
     "predict",
     "reproduce",
+    "restore",
     "run",
     "serve",
     "stress",

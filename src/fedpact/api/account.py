@@ -14,6 +14,7 @@ from fedpact.owner.acceptance import awarded_at
 from fedpact.owner.account import Account
 from fedpact.owner.account_file import HIGHEST_LIMIT, LEAST_DELTA, read_account
 from fedpact.owner.budget import PrivacyAccount, bring_in_old, describe, describe_file
+from fedpact.owner.freeze import refuse_if_frozen
 
 
 @observed
@@ -26,8 +27,9 @@ def account(
     merge: Location | Sequence[Location] = (),
     data: Location | None = None,
     repair: bool = False,
+    free: str | None = None,
 ) -> PrivacyAccount:
-    """The privacy that your people have spent, and on what. For a contract's folder, also whether that fits.
+    """The privacy that your people have spent and reserved, and on what. For a contract's folder, also whether that fits.
 
     Args:
         path: A contract's folder. Or a data file, whose account from an earlier release is then counted. Or an
@@ -39,6 +41,7 @@ def account(
         merge: Other accounts' files, to count here too. They can only raise what is spent, and tighten the limit.
         data: With a contract's folder, the data file.
         repair: Mends a damaged account from its twin.
+        free: A contract that will not go on, as the reservations list it. What it has not used is free again.
 
     Example:
         print(fedpact.account(limit=6).epsilon)
@@ -58,7 +61,7 @@ def account(
 
     old_folder = old_owner_file(named) if named and is_contract else None
     file = old_folder.with_name(ACCOUNT) if old_folder else named if named and named.suffix == ".sqlite" else None
-    if file and file.exists() and not (account or limit or delta or others or repair):
+    if file and file.exists() and not (account or limit or delta or others or repair or free):
         warn(f"This is {file} by itself. To count it in an account of your home, give it as `merge=`.")
         return describe_file(file)
     if file and not old_folder:
@@ -81,6 +84,11 @@ def account(
         kept.merge(other)
     if limit or delta:
         kept.set_limit(limit, delta)
+    if free is not None:
+        refuse_if_frozen(home)
+        if free not in kept.standing()[1].open:
+            raise InputError(f"No contract {free!r} has reserved anything here. `account()` lists those that have.")
+        kept.free(free)
     return describe(kept, use)
 
 

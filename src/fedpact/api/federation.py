@@ -14,14 +14,14 @@ from fedpact.events import Progress
 from fedpact.files import Location
 from fedpact.formats.peer_lists import stored_peers
 from fedpact.home import Home
-from fedpact.identity.keys import OwnerKeys, Peers
+from fedpact.identity.keys import Peers
 from fedpact.offers.folders import old_owner_file
 from fedpact.owner.acceptance import engagement_in, kept_award, take_award
 from fedpact.owner.bids import BidResult, Declaration, make_bid, make_pick, make_refusal
 from fedpact.owner.choices import Consent
 from fedpact.owner.dealing import Dealing
 from fedpact.owner.findings import FileCheck
-from fedpact.owner.keys import home_keys, refuse_other_keys
+from fedpact.owner.keys import refuse_other_keys
 from fedpact.owner.membership import Membership
 from fedpact.owner.offer_check import check_and_confirm
 from fedpact.owner.peers import ConfirmedPeers
@@ -174,20 +174,6 @@ def bid(
     joining.write_offer_page(dealing)
     said = Declaration(unit_cost, fixed_cost, leak_price, tier_costs or {}, _names(refuses), capacity, rows)
     return make_bid(dealing, said, Consent(accept, anyway, no_noise))
-
-
-@observed
-def keys(name: str | None = None, out: Location | None = None) -> OwnerKeys:
-    """Show the fingerprint of this home's keys, which are made unless they are there. It is the same in every offer.
-
-    Args:
-        name: A name to show with it. It is no part of the fingerprint.
-        out: A folder for a copy of the public halves. The private keys never leave the home.
-
-    Example:
-        print(fedpact.keys().fingerprint)
-    """
-    return home_keys(Home.current(), name, Path(out) if out else None)
 
 
 @observed

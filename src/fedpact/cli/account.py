@@ -27,11 +27,14 @@ def account(
     ] = None,
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="With a contract's folder, your data file.")] = None,
     repair: Annotated[bool, typer.Option("--repair", help="Mend a damaged account from its twin.")] = False,
+    free: Annotated[
+        str | None, typer.Option(metavar="CONTRACT", help="Give back what a contract that has stopped has reserved.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show the privacy that your people have spent, set its limit, and see whether a contract fits."""
     with working():
         result = fedpact.account(
-            path, account=account, limit=limit, delta=delta, merge=merge or (), data=data, repair=repair
+            path, account=account, limit=limit, delta=delta, merge=merge or (), data=data, repair=repair, free=free
         )
     answer(result, account_document(result), as_json)

@@ -25,22 +25,6 @@ Data = Annotated[
 
 
 @app.command()
-def keys(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A name to show with the fingerprint.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A folder for a copy of the public keys.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Show the fingerprint of your home's lasting keys."""
-    with working():
-        result = fedpact.keys(name, out)
-    words = [
-        f"Your fingerprint, for the other parties to confirm: {result.fingerprint}",
-        f"Your keys are in your home, {result.home}. Keep that to yourself.",
-    ]
-    answer(result, Document("", words, []), as_json)
-
-
-@app.command()
 def peers(
     path: Annotated[Path, typer.Argument(metavar="DIR", help="Your folder, with the award's files copied in.")],
     confirm: Annotated[

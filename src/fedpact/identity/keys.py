@@ -72,6 +72,7 @@ class OwnerKeys(Result):
     home: Path
     public: Path
     """The file of the keys' public halves. A bid carries those."""
+    has_passphrase: bool = False
 
 
 class Peer(Record):

@@ -44,8 +44,8 @@ def due_statements(history: History) -> Iterator[SignedStatement]:
 
 
 def publisher_in(home: Home, offer: Signed) -> Identity:
-    """The identity in `home`, if that has signed the `offer`."""
-    if (publisher := Identity.of(home)).signs_as != offer.key:
+    """The identity in `home`, if that has signed the `offer`, with the key that it had then."""
+    if (publisher := Identity.of(home).signing_as(offer.key)) is None:
         raise InputError(f"The offer was not made from {home.path}. Set FEDPACT_HOME to the home that made it.")
     return publisher
 

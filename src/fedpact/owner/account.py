@@ -73,6 +73,28 @@ class Account:
             account._locate(home, stem)
         return found
 
+    @classmethod
+    def brought_back(cls, home: Home, copy: "Account") -> int:
+        """Add a backup's `copy` to the home's account of that name. Returns how many files were written anew."""
+        own = cls.__new__(cls)
+        own.name = copy.name
+        own._locate(home, copy.path.stem)
+        stored = account_file.read_account(copy.path, sealed=True)
+        try:
+            own.repair()
+        except DamagedError:
+            with own._locked():
+                for path in filter(Path.exists, (own.path, own._twin)):
+                    path.rename(path.with_name(f"{path.name}.{secrets.token_hex(4)}.damaged"))
+                    path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
+                files = {home.path / path.relative_to(copy.home.path): held for path, held in copy.files().items()}
+                files = {path: held for path, held in files.items() if not path.exists()}
+                for path, held in files.items():
+                    write_whole(path, held)
+            return len(files)
+        own.merge(stored if own.limit()[0] is None else stored.model_copy(update={"max_epsilon": None}))
+        return 0
+
     def _locate(self, home: Home, stem: str) -> None:
         self.home, self.path, twins = home, home.folder(ACCOUNTS) / f"{stem}.sqlite", home.folder(TWINS)
         kinds = ("twin", "begun", "lock", "reserved")

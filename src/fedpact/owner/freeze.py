@@ -78,7 +78,7 @@ def notice_copy(home: Home, account: str, releases: int) -> None:
         set_mark(home, account, releases)
     if not (place := home.path / PLACE).exists():
         write_whole(place, _place_of(home))
-    elif place.read_bytes() != _place_of(home):
+    elif _is_elsewhere(home):
         freeze(home, "is a copy, or was moved to another disk, so it may have forgotten what it spent")
 
 
@@ -99,6 +99,10 @@ def thaw(home: Home) -> None:
 def _mark(home: Home, account: str) -> Path:
     """In the cache, since backups leave that out."""
     return cache_folder("marks") / hashlib.sha256(account.encode() + bytes(home.path.resolve())).hexdigest()[:32]
+
+
+def _is_elsewhere(home: Home) -> bool:
+    return (home.path / PLACE).read_bytes() != _place_of(home)
 
 
 def _place_of(home: Home) -> bytes:

@@ -1,9 +1,11 @@
 """An owner's privacy account as a document."""
 
 from fedpact.owner.budget import PrivacyAccount, Spending
+from fedpact.owner.freeze import MEND
 from fedpact.report.document import Document, ReportSection, ReportTable
 from fedpact.report.formatting import epsilon
 
+_MOST_DAYS = 20
 _SPENT_ON = (
     "The total is not the sum of these. Where rows are sampled it has a margin of a tenth or more, since a later "
     "contract may be chosen by the results of an earlier one."
@@ -12,7 +14,9 @@ _SPENT_ON = (
 
 def account_document(account: PrivacyAccount) -> Document:
     """What is spent and on what, whom that protects, the limit, and whether a contract fits."""
-    answer = [*_spent(account), _limit(account)]
+    answer = [*_spent(account), _limit(account), *_room(account)]
+    if account.frozen:
+        answer.insert(0, f"Your home {account.frozen}. {MEND}")
     if contract := account.contract:
         reached = "no guarantee at all" if contract.epsilon is None else f"ε = {epsilon(contract.epsilon)}"
         verdict = "fits" if contract.fits else f"does not fit: {contract.rounds_that_fit:,} of them would"
@@ -25,13 +29,45 @@ def account_document(account: PrivacyAccount) -> Document:
             (spent.last or "–")[:10],
             _protects(spent),
             f"{spent.releases:,}",
-            "unbounded" if spent.epsilon is None else epsilon(spent.epsilon),
+            _bounded(spent.epsilon),
         ]
         for spent in account.spending
     ]
     table = ReportTable(["Purpose", "Last release", "Protects", "Releases", "ε by itself"], rows, 3)
     sections = [ReportSection("Spent on", [table, *[_SPENT_ON] * (account.epsilon is not None)])] if rows else []
+    sections += [*_reservations(account), *_over_time(account)]
     return Document("", answer, [*sections, ReportSection("Kept in", [str(account.path)])])
+
+
+def _room(account: PrivacyAccount) -> list[str]:
+    if account.epsilon is None:
+        return []
+    if account.reserved is None:
+        return ["You have accepted a contract with no noise, whose first answer makes it unbounded."]
+    if account.free is None:
+        return [f"Accepted contracts have reserved {epsilon(account.reserved)} more."] * bool(account.reservations)
+    parts = (epsilon(part) for part in (account.epsilon, account.reserved, account.free))
+    return ["Of that, {} is spent, {} is reserved and {} is free.".format(*parts)]
+
+
+def _reservations(account: PrivacyAccount) -> list[ReportSection]:
+    rows = [[one.purpose, one.contract, f"{one.releases:,}", _bounded(one.epsilon)] for one in account.reservations]
+    table = ReportTable(["Purpose", "Contract", "Releases to come", "ε by itself"], rows, 2)
+    words = "A contract gives this back when it ends or is cancelled. If one never will, give it as `free=`."
+    return [ReportSection("Reserved for", [table, words])] if rows else []
+
+
+def _over_time(account: PrivacyAccount) -> list[ReportSection]:
+    """By day while that is short, and then by month."""
+    form = "%Y-%m-%d" if len(account.days) <= _MOST_DAYS else "%Y-%m"
+    by_end = {f"{day.day:{form}}": _bounded(day.epsilon) for day in account.days}
+    table = ReportTable(["By the end of", "ε spent in all"], list(by_end.items()))
+    words = f"The ε of the last 365 days by themselves is {_bounded(account.epsilon_year)}."
+    return [ReportSection("Over time", [table, words])] if by_end else []
+
+
+def _bounded(spent: float | None) -> str:
+    return "unbounded" if spent is None else epsilon(spent)
 
 
 def _protects(spent: Spending) -> str:
