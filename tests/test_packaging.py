@@ -15,7 +15,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["
 EXTRAS = PROJECT["optional-dependencies"]
 PACKAGE = ROOT / "src/fedpact"
 # The parts of the package that may import an extra's libraries.
-EXTRA_OF = {"flower": "flwr", "parallel.py": "dask", "features": "timm", "exports": "onnx"}
+EXTRA_OF = {"flower": "flwr", "parallel.py": "dask", "features": "timm", "exports": "onnx", "owner": "sql"}
 # The layer contracts say which parts of these.
 EXTRA_OF |= dict.fromkeys(("algorithms", "forecast", "models", "privacy", "user_code.py", "workers"), "torch")
 

@@ -91,13 +91,17 @@ def _connected(query: Query, name: str) -> Iterator[Any]:
     if url.get_backend_name() == "sqlite" and not Path(url.database).is_file():  # or an empty one would be made
         raise InputError(f"{url.database}, the database of {name}, is not there. Check the path.")
     password = read_text(query.password_file).rstrip("\r\n") if query.password_file else None
+    if url.drivername == _POSTGRESQL:
+        password = password or ""  # with None, pg8000 crashes if the server asks for one
     try:
         engine = sqlalchemy.create_engine(
             url.set(password=password),
             poolclass=sqlalchemy.NullPool,
+            pool_logging_name="fedpact",
             connect_args=_arguments(query, url.drivername, name),
             execution_options={"no_parameters": True},
         )
+        engine.pool.logger.disabled = True  # it would log the database's words, which may quote a cell
         with engine.connect() as connection:
             if statement := _READ_ONLY.get(engine.dialect.name):
                 connection.exec_driver_sql(statement)
