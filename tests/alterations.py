@@ -9,7 +9,7 @@ import operator
 import types
 import typing
 
-from pydantic import BaseModel
+from pydantic import AwareDatetime, BaseModel
 
 GONE = object()
 """In place of a value: the field is left out."""
@@ -85,6 +85,7 @@ def _examples(kind):
         needed = (name for name in parts if dataclasses.is_dataclass(kind) or kind.model_fields[name].is_required())
         return [{name: _examples(parts[name])[0] for name in needed}]
     simple = {bool: [True], int: [1, -1], float: [0.5, 9.0], str: ["other", "client"], datetime.date: ["2000-01-01"]}
+    simple[AwareDatetime] = ["2000-01-01T00:00:00Z", "9999-12-31T23:59:59-23:00"]
     return [{}] if origin is dict else simple.get(kind, [])
 
 

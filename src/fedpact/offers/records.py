@@ -22,7 +22,7 @@ from fedpact.offers.code import Code
 from fedpact.offers.pins import Pins
 from fedpact.privacy import Noise
 from fedpact.records import Record, omitted_if
-from fedpact.scenario.fields import LARGEST, NonNegative, Whole
+from fedpact.scenario.fields import LARGEST, MAX_OWNERS, NonNegative, Whole
 
 FORMAT = 1
 SET_AFTER_THE_SALE = {"server_learning_rate", "warm_start"}
@@ -90,6 +90,11 @@ class OfferTerms(Record):
     pay_within_days: Annotated[int, Field(ge=0, le=3650)] | None = omitted_if(None)
     """These two are None where the publisher promises nothing."""
     rules: Rules = omitted_if(1)
+    closes_at: AwareDatetime | None = omitted_if(None)
+    """Bids close then, if `closes` is not earlier."""
+    accept_within_seconds: Annotated[int, Field(ge=1, le=100_000_000)] | None = omitted_if(None)
+    fewest_owners: Annotated[int, Field(ge=1, le=MAX_OWNERS)] | None = omitted_if(None)
+    """Training starts only if so many winners accept."""
 
     @model_validator(mode="after")
     def _asks_about_the_offered_data(self) -> Self:
@@ -165,7 +170,7 @@ class OfferTerms(Record):
 
     def is_past(self, time: datetime) -> bool:
         """Whether bids have closed by then. The last day ends in UTC."""
-        return self.closes is not None and time.date() > self.closes
+        return bool((self.closes and time.date() > self.closes) or (self.closes_at and time > self.closes_at))
 
 
 class Invitation(Record):

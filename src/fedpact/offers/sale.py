@@ -43,7 +43,7 @@ class SignedSale:
         if sent is None or invitation is None or bid.invitation != sent.sha256 or bid.keys.name != bid.name:
             raise SignatureError("is unknown: it answers no invitation of this offer")
         if self.terms.is_past(bid.time):
-            raise SignatureError(f"is late: bids closed on {self.terms.closes}")
+            raise SignatureError(f"is late: bids closed on {self.terms.closes or self.terms.closes_at}")
         appraisal = self.terms.appraisal
         asked = appraisal.query.size if appraisal and invitation.appraised else 0
         if len(bid.counts or ()) not in ((0, asked) if bid.declines else (asked,)) or (bid.counts and not bid.rows):

@@ -55,7 +55,7 @@ def take_bids(sale: SignedSale, offer: Path, paths: Sequence[Path], without: Seq
     for path, signed, claims in _files(paths, refusals):
         try:
             if claims.get("kind") != "pick":
-                _add_bid(sale, signed, is_closed=closed is not None)
+                add_bid(sale, signed, is_closed=closed is not None)
             elif claims.get("name") in passed_over and claims["name"] not in sale.picks:
                 raise SignatureError("is late: the sale has gone on without it")
             else:
@@ -98,7 +98,8 @@ def _files(paths: Sequence[Path], refusals: list[str]) -> Iterator[tuple[Path, S
     return iter(sorted(found, key=lambda file: file[2].get("kind") == "pick"))
 
 
-def _add_bid(sale: SignedSale, signed: Signed, *, is_closed: bool) -> None:
+def add_bid(sale: SignedSale, signed: Signed, *, is_closed: bool) -> None:
+    """An owner's last bid counts. A fault is a `SignatureError`."""
     bid = sale.opened_bid(signed)
     kept = sale.bids.get(bid.name)
     if kept and kept[0] == signed:

@@ -4,7 +4,7 @@ import math
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -139,6 +139,10 @@ def _refuse_unfit(job: Job, closes: date | None) -> None:
             "training.dataset has rows with no owner, which a study would not use. If they are yours, give them the "
             f'{scenario.training.owner_column} "publisher". If not, leave training.dataset out.'
         )
+    if closes and publisher.bid_within_seconds:
+        raise scenario.problem("publisher.bid_within_seconds says when bids close. Leave `closes=` out.")
+    if job.owners and (publisher.fewest_owners or 0) > len(job.owners):
+        raise scenario.problem(f"publisher.fewest_owners is more than the {len(job.owners):,} owners. Lower it.")
     if closes and closes < datetime.now(UTC).date():
         raise InputError(f"The closing date {closes} is past. Give a later one.")
 
@@ -186,6 +190,7 @@ def _terms(
 ) -> OfferTerms:
     scenario, section, lists = job.scenario, job.scenario.training, proposal.lists
     assert scenario.publisher
+    now, open_for = datetime.now(UTC).replace(microsecond=0), scenario.publisher.bid_within_seconds
     noises = {tier.name: job.noise(tier.sigma, tier.local_steps) for tier in job.tiers if tier.sigma}
     return OfferTerms(
         publisher=scenario.publisher.name,
@@ -207,4 +212,7 @@ def _terms(
         answer_within_seconds=scenario.publisher.answer_within_seconds,
         pay_within_days=scenario.publisher.pay_within_days,
         rules=RULES,
+        closes_at=now + timedelta(seconds=open_for) if open_for else None,
+        accept_within_seconds=scenario.publisher.accept_within_seconds,
+        fewest_owners=scenario.publisher.fewest_owners,
     )

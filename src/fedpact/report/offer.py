@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
 from fedpact.algorithms import trains_a_model
 from fedpact.contract import Pay, Quota, SecureTerms
@@ -85,6 +86,7 @@ def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str, 
         f"A {'yes' if fixed else 'bid'} does not bind you to {_verb(terms)}. You see your contract first, and "
         f"{step} starts only when you accept it.",
         *([f"Bids close at the end of {terms.closes}, in UTC."] if terms.closes else []),
+        *([f"Bids close at {moment(terms.closes_at)}, or once all have answered."] if terms.closes_at else []),
     ]
     proof = [
         f"The publisher has signed this offer. Its fingerprint is {fingerprint}. Confirm that with it by telephone.",
@@ -395,8 +397,34 @@ def pay_parts(terms: OfferTerms, pay: Pay) -> Iterator[Block]:
         yield ReportTable(["Part of the pay", terms.currency], rows)
 
 
+def moment(time: datetime) -> str:
+    """To the minute, with its zone."""
+    return f"{time:%Y-%m-%d %H:%M} {time.tzname()}"
+
+
+def _span(seconds: int) -> str:
+    sizes = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
+    count, unit = next((seconds // size, unit) for unit, size in sizes.items() if seconds % size == 0)
+    return f"{count:,} {unit}{'s' * (count > 1)}"
+
+
+def _turnout_words(terms: OfferTerms) -> Iterator[str]:
+    if terms.accept_within_seconds:
+        yield (
+            f"The publisher waits {_span(terms.accept_within_seconds)} for those with a contract to accept it. If you "
+            "accept later, you miss the rounds until then."
+        )
+    if (fewest := terms.fewest_owners) and not terms.training.is_exact:
+        yield (
+            f"The work starts only if at least {'one owner accepts' if fewest == 1 else f'{fewest:,} owners accept'}. "
+            "If not, nothing is trained and nothing is paid. Owners who decline change nobody else's terms. If too "
+            "few are left later on, the publisher may end the run, and pays for what was given."
+        )
+
+
 def withholding_words(terms: OfferTerms, invitation: Invitation) -> Iterator[str]:
     """All that can make the pay less than the price."""
+    yield from _turnout_words(terms)
     share = "You are paid for the share of the rounds asked that you give."
     yield f"{MISSING_OWNER if terms.training.is_exact else share} A late or unusable answer is a missed round."
     if terms.answer_within_seconds:

@@ -25,7 +25,7 @@ def check_exact(settings: TrainingSettings, market: Market | None, solver: Any) 
             "has a tier with sigma = 0, which the papers' pool cannot pay. Use a [market] with agreed terms or price "
             "lists, and no key of the pool."
         )
-    if len(market.owners) < (fewest := settings.secure.fewest_owners):
+    if not market.members and len(market.owners) < (fewest := settings.secure.fewest_owners):
         raise ValueError(
             f"has a tier with sigma = 0, which needs {fewest} owners: privacy.colluders and two more, whose sums hide "
             "each other. Add owners, or give the tier an epsilon."

@@ -45,6 +45,8 @@ class Job:
     """One use of a scenario. Its data and its code are loaded when they are first needed, and only once."""
 
     def __init__(self, scenario: Scenario) -> None:
+        if scenario.market and scenario.market.members:
+            raise scenario.problem("market.members is for `submit()`. For anything else, list market.owners instead.")
         self._stated = scenario
         self.owners: tuple[Owner, ...] = scenario.market.owners if scenario.market else ()
 

@@ -83,6 +83,12 @@ class PublisherSection(Section):
     """An offer promises that no answer is late before then, and `serve` waits at least so long."""
     pay_within_days: Annotated[int, Field(ge=0, le=3650)] | None = omitted_if(None)
     """An offer promises the pay so many days after the run ends, at the latest."""
+    bid_within_seconds: Annotated[int, Field(ge=1, le=100_000_000)] | None = omitted_if(None)
+    """Bids close so long after the offer is made, or at a hub once all have answered. There it is a week by default."""
+    accept_within_seconds: Annotated[int, Field(ge=1, le=100_000_000)] | None = omitted_if(None)
+    """How long the start waits for winners to accept, and a hub for a pick. At a hub it is three days by default."""
+    fewest_owners: Annotated[Count, Field(le=MAX_OWNERS)] | None = omitted_if(None)
+    """Training starts only if so many winners accept. At a hub it is 1 by default."""
     shares_model: bool = True
     """Whether an offer promises the trained model to each owner who gives a round and is not flagged."""
 
@@ -194,11 +200,30 @@ class Owner(WorkerOverrides):
         return self
 
 
+class EachMember(Section):
+    """First guesses, or agreed terms, for every member of a hub. Each key is as in `owners`."""
+
+    rows: Whole | None = None
+    """About how many rows it has."""
+    unit_cost: Positive | None = None
+    """What one sample costs it."""
+    fixed_cost: NonNegative = 0
+    """What taking part at all costs it."""
+    agreed_samples: Whole | None = None
+    """Agreed terms: the samples that it brings. By default, all its rows."""
+    agreed_tier: Name | None = None
+    """Agreed terms: its tier's name."""
+    agreed_pay: NonNegative | None = None
+    """Agreed terms: all that it is paid."""
+
+
 class Market(TableKeys):
     """The owners, and the mechanism that chooses among them."""
 
-    owners: tuple[Owner, ...] = Field(min_length=1, max_length=MAX_OWNERS)
+    owners: tuple[Owner, ...] = Field(default=(), min_length=1, max_length=MAX_OWNERS)
     """The owners. Or give `roster`, the path of a table with a row for each."""
+    members: EachMember | None = omitted_if(None)
+    """For `submit`: ask every member of the hub who is not among the `owners`, on these terms."""
     solver: Annotated[Any, code_or(*MECHANISMS), AS_TEXT, TEXT_SCHEMA] | None = None
     """"auction", "menu", "vcg", "exact", "agreed", another that `compare` shows, or "my_module:name".
 
@@ -221,6 +246,8 @@ class Market(TableKeys):
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
+        if not self.owners and not self.members:
+            raise ValueError("names nobody. Add market.owners or market.roster, or for a hub market.members.")
         refuse_repeats(owner.name for owner in self.owners)
         refuse_repeats(bid.name for bid in self.bids or ())
         known = {owner.name: owner for owner in self.owners}
@@ -235,7 +262,7 @@ class Market(TableKeys):
 
     @model_validator(mode="after")
     def _owners_have_terms_or_costs(self) -> Self:
-        if not self.buys and not any(owner.has_agreed_terms for owner in self.owners):
+        if not (self.buys or self.members) and not any(owner.has_agreed_terms for owner in self.owners):
             raise ValueError("has no agreed terms. Give owners agreed_samples, agreed_tier or agreed_pay.")
         for owner in self.owners if self.buys else ():
             if owner.lacks_costs:

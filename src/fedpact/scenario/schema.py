@@ -323,5 +323,6 @@ def json_schema() -> dict[str, Any]:
     market = schema["$defs"]["Market"]
     market["properties"]["roster"] = {"type": "string", "description": "The path of a table with a row for each owner."}
     market["properties"]["bids"]["anyOf"].append({"type": "string"})
-    market["oneOf"] = [{"required": market.pop("required")}, {"required": ["roster"]}]
+    market["anyOf"] = [{"required": [key]} for key in ("owners", "roster", "members")]
+    market["not"] = {"required": ["owners", "roster"]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

@@ -8,19 +8,23 @@ from pathlib import Path
 from typing import Self
 
 import httpx
+from pydantic import ValidationError
 
-from fedpact.errors import FedpactError, InputError
+from fedpact.errors import FedpactError
 from fedpact.files import writing_whole
 from fedpact.identity import Identity
+from fedpact.identity.keys import PublicKeys
 from fedpact.identity.signatures import Signed
+from fedpact.identity.succession import followed
 from fedpact.names import visible
 from fedpact.offers.folders import AWARD, OFFER
-from fedpact.offers.records import keys_of
+from fedpact.offers.own_records import OwnRecords
 from fedpact.standing import post
 from fedpact.standing.post import HubCard, JobNews, MemberList, News
+from fedpact.standing.post import RefusedError as RefusedError
 
 _PATIENCE = 20  # seconds
-_LARGEST_NEWS = 2**26
+_LARGEST_CARD, _LARGEST_NEWS = 2**20, 2**27
 
 
 class UnreachableError(FedpactError):
@@ -28,21 +32,20 @@ class UnreachableError(FedpactError):
 
 
 class OtherCertificateError(UnreachableError):
-    """What answers has not the certificate of the hub's card. The hub may have a new card."""
+    """What answers has not the certificate or the keys of the hub's card. The hub may have a new card."""
 
 
-class RefusedError(InputError):
-    """The hub has refused the call, and will do so again."""
-
-
-def fetch_card(address: str, fingerprint: str) -> tuple[Signed, HubCard]:
-    """The card of the hub at `address`, if the publisher with that `fingerprint` has signed it."""
+def fetch_card(address: str, fingerprint: str, known: PublicKeys | None = None) -> tuple[Signed, HubCard]:
+    """The card of the hub at `address`, if its keys have that `fingerprint`, or follow from those that were `known`."""
     # Nothing is sent, and only the signature is trusted, so this one call needs no certificate.
-    with httpx.Client(base_url=f"https://{address}", verify=False, timeout=_PATIENCE) as http:
-        body = _read(_answer(http, post.CARD), post.LARGEST_CALL)
+    by_proxy = address.rpartition(":")[0] not in ("127.0.0.1", "localhost", "[::1]")
+    with httpx.Client(base_url=f"https://{address}", verify=False, trust_env=by_proxy, timeout=_PATIENCE) as http:
+        body = _read(_answer(http, post.CARD), _LARGEST_CARD)
     try:
         signed = Signed.model_validate_json(body)
-        if keys_of(signed, (card := signed.opened(HubCard)).keys).fingerprint == fingerprint:
+        card = signed.opened(HubCard)
+        has_followed = known is not None and followed(known, card.successions) == card.keys
+        if signed.key == card.keys.signing and (card.keys.fingerprint == fingerprint or has_followed):
             return signed, card
     except ValueError:
         pass
@@ -52,14 +55,9 @@ def fetch_card(address: str, fingerprint: str) -> tuple[Signed, HubCard]:
 class Post:
     """For the member with this `name` and `identity`. Several threads may call at once."""
 
-    def __init__(self, address: str, card: HubCard, name: str, identity: Identity) -> None:
-        self._card, self._name, self._identity = card, name, identity
-        try:
-            trust = ssl.create_default_context(cadata=card.certificate)
-        except (ssl.SSLError, ValueError, TypeError):
-            raise RefusedError(f"The hub at {address} names no sound certificate. Tell its publisher.") from None
-        trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the card names the hub's own, and not its authority's
-        self._http = httpx.Client(base_url=f"https://{address}", verify=trust, timeout=_PATIENCE + post.LONGEST_HOLD)
+    def __init__(self, http: httpx.Client, card: HubCard, name: str, identity: Identity) -> None:
+        """`http` trusts only the certificate of the `card`. It is closed with this."""
+        self._http, self._card, self._name, self._identity = http, card, name, identity
 
     def __enter__(self) -> Self:
         return self
@@ -104,10 +102,12 @@ class Post:
         """A bid, a pick, an acceptance or a withdrawal. It is on the hub's disk when this returns."""
         self._ask(post.Send(job=job, answer=answer))
 
-    def replace_keys(self, new: Identity) -> None:
-        """From now on the hub knows this member by the `new` keys alone."""
-        keys = post.NewKeys(hub=self._card.keys.fingerprint, keys=new.public_as(self._name))
-        self._ask(post.ReplaceKeys(new=new.sign(keys)))
+    def own_records(self) -> tuple[OwnRecords, ...]:
+        """This member's bids and acceptances, in all jobs. Their signatures are not checked yet."""
+        try:
+            return post.Records.model_validate_json(self._ask(post.AskRecords())).records
+        except ValidationError:
+            raise UnreachableError("The hub's records cannot be read. Both sides may need the same release.") from None
 
     def leave(self) -> None:
         """Only a new invitation undoes this."""
@@ -118,7 +118,8 @@ class Post:
 
     def _call(self, request: post.Request) -> Iterator[bytes]:
         ticket = _read(_answer(self._http, post.TICKET), 200).decode("ascii", "ignore")
-        call = post.Call(hub=self._card.keys.fingerprint, name=self._name, ticket=ticket, request=request)
+        hub, successions = self._card.keys.fingerprint, self._identity.successions
+        call = post.Call(hub=hub, name=self._name, ticket=ticket, request=request, successions=successions)
         return _answer(self._http, post.CALL, self._identity.sign(call).model_dump_json().encode())
 
 
@@ -127,6 +128,8 @@ def _answer(http: httpx.Client, path: str, content: bytes = b"") -> Iterator[byt
         if response.status_code == httpx.codes.UNPROCESSABLE_ENTITY:
             words = next(response.iter_raw(2000), b"").decode(errors="replace")
             raise RefusedError(f"The hub says: {visible(words)}")
+        if response.status_code == httpx.codes.MISDIRECTED_REQUEST:
+            raise OtherCertificateError("The hub has other keys than those of its card.")
         response.raise_for_status()
         yield from response.iter_raw()  # not unpacked, so its size is the one that is counted
 

@@ -8,13 +8,14 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
+from fedpact.errors import InputError
 from fedpact.identity.keys import PublicKeys
 from fedpact.identity.signatures import Signed, sha256
+from fedpact.offers.own_records import OwnRecords
 from fedpact.records import Record
 from fedpact.standing.jobs import JobId, Stage
 
 CARD, TICKET, CALL = "/v1/post/card", "/v1/post/ticket", "/v1/post/call"
-LARGEST_CALL = 2**20
 LONGEST_HOLD = 25  # seconds, which proxies allow
 Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Words = Annotated[str, Field(max_length=2000)]
@@ -31,11 +32,19 @@ FileName = Annotated[
 AnswerKind = Literal["bid", "pick", "acceptance", "withdrawal"]
 
 
+Successions = Annotated[tuple[Signed, ...], Field(max_length=100)]
+
+
+class RefusedError(InputError):
+    """The hub has refused the call, and will do so again."""
+
+
 class HubCard(Record):
     """Signed by the publisher, whose fingerprint is in the invitation. So it vouches for the hub's certificate."""
 
     kind: Literal["hub"] = "hub"
     keys: PublicKeys
+    successions: Successions = ()
     certificate: Annotated[str, Field(max_length=100_000)]
     issued: AwareDatetime
 
@@ -54,14 +63,6 @@ class Withdrawal(Record):
     kind: Literal["withdrawal"] = "withdrawal"
     offer: str
     name: str
-
-
-class NewKeys(Record):
-    """Signed with the new keys, so nobody can claim another's."""
-
-    kind: Literal["new keys"] = "new keys"
-    hub: str
-    keys: PublicKeys
 
 
 class Join(Record):
@@ -96,11 +97,10 @@ class Send(Record):
     answer: Signed
 
 
-class ReplaceKeys(Record):
-    """The call is signed with the old keys, and holds the signed `NewKeys`."""
+class AskRecords(Record):
+    """The member's own bids and acceptances, by which a restored home counts its ε again."""
 
-    action: Literal["replace keys"] = "replace keys"
-    new: Signed
+    action: Literal["records"] = "records"
 
 
 class Leave(Record):
@@ -109,7 +109,7 @@ class Leave(Record):
     action: Literal["leave"] = "leave"
 
 
-Request = Join | AskNews | Fetch | Send | ReplaceKeys | Leave
+Request = Join | AskNews | Fetch | Send | AskRecords | Leave
 
 
 class Call(Record):
@@ -120,6 +120,14 @@ class Call(Record):
     name: Annotated[str, Field(max_length=1000)]
     ticket: Annotated[str, Field(max_length=200)]
     request: Annotated[Request, Field(discriminator="action")]
+    successions: Successions = ()
+    """By these the hub follows the member to its present keys."""
+
+
+class Records(Record):
+    """For each job in which a member has bid."""
+
+    records: tuple[OwnRecords, ...]
 
 
 class PostedFile(Record):
