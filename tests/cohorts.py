@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import threading
 from contextlib import nullcontext
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -88,10 +90,10 @@ class DirectNodes(Nodes):
 
     def __init__(self, runner, clients, tamper=None):
         names = runner.contract.names
-        super().__init__(
-            None, runner.contract, {name: name for name in names}, RoundLimits(1, 0.5), None, runner.folder
-        )
-        self._online = dict.fromkeys(range(len(names)))
+        self.online = set(names)
+        channel = SimpleNamespace(online=lambda: self.online, news=threading.Event())
+        keys = {name: name for name in names}
+        super().__init__(channel, runner.contract, keys, RoundLimits(0.01, 0.5), lambda: None, runner.folder)
         self.clients, self.tamper = [clients[name] for name in names], tamper or (lambda name, request, reply: reply)
 
     def _exchange(self, contents, kind, timeout):

@@ -18,6 +18,7 @@ class Stage(Enum):
     PILOTS = "Running pilots"
     PLAN = "Planning for {} owners"
     TRAINING = "Training"
+    STUDY = "Running the study"
     ROUNDS_GIVEN = "Rounds given"
     SCORING = "Scoring"
     COMPARISON = "Comparing"
@@ -58,13 +59,24 @@ class RoundEnded:
 
 
 @dataclass(frozen=True)
+class Waiting:
+    """Round `number` waits for these `owners`, for at most so many more `seconds`. With none, the wait is over."""
+
+    number: int
+    owners: tuple[str, ...] = ()
+    offline: tuple[str, ...] = ()
+    """Those of them who are not connected."""
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
 class Warned:
     """Something that the user should know. It may tell of private rows, so it is never stored or sent."""
 
     text: str
 
 
-Event = Progressed | RoundEnded | Warned
+Event = Progressed | RoundEnded | Waiting | Warned
 Listener = Callable[[Event], None]
 Progress = Callable[[str, int, int], None]
 """Called with the task, the steps done and all steps of each `Progressed`."""
@@ -95,7 +107,7 @@ def listening(listener: Listener, *, shows_warnings: bool = True) -> Iterator[No
     """Have `listener` called with each event of the work that this thread does in the block.
 
     Args:
-        listener: Gets each `Progressed`, `RoundEnded` and `Warned`. If it raises, the work stops.
+        listener: Gets each `Progressed`, `RoundEnded`, `Waiting` and `Warned`. If it raises, the work stops.
         shows_warnings: Whether it shows warnings to the user. If no listener does, they also go to the logger
             "fedpact".
 

@@ -158,8 +158,7 @@ def test_a_study_that_is_closed_pays_in_full_all_but_the_missing_owner(group):
 def test_nobody_is_asked_while_one_is_away_and_garbage_halves_nothing(group):
     runner = Runner(study(), group.run)
     nodes = DirectNodes(runner, group.clients)
-    del nodes._online[1]
-    nodes._watch = lambda waiting, deadline: None
+    nodes.online.remove("B")
     with pytest.raises(FedpactError, match="B: it was not connected"):
         runner.carry_out(nullcontext(nodes), write_report)
     with pytest.raises(FedpactError, match="C: it refused"):

@@ -8,6 +8,7 @@ from helpers import table_owners, training_run
 
 import fedpact
 from fedpact.errors import FedpactError
+from fedpact.flower.channels import GridChannel
 from fedpact.flower.grid import Nodes, RoundLimits
 from fedpact.flower.withholding import forfeiting_owners
 from fedpact.home import Home
@@ -28,7 +29,7 @@ def test_an_owner_who_is_not_connected_spends_nothing_unless_it_was_asked_before
     monkeypatch.setattr(Nodes, "check_quorum", lambda *_: None)
     if before_a_crash:
         journal.note_attempts(tmp_path, 1, 0, [Attempt(cohort=(0, 1, 2), query="sums", declined=(2,))])
-    nobody, keys = SimpleNamespace(get_nodes=list), {name: name.encode() for name in "ABC"}
+    nobody, keys = GridChannel(SimpleNamespace(get_nodes=list)), {name: name.encode() for name in "ABC"}
     round_ = run.federation.play(Nodes(nobody, run.contract, keys, RoundLimits(0.01, 1), lambda: None, tmp_path))
     epsilons = np.array(settle(run.contract, [round_]).epsilons)
     assert (epsilons > 0).tolist() == [before_a_crash, before_a_crash, False]

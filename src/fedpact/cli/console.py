@@ -16,7 +16,7 @@ from rich.progress import Progress as Bars
 from fedpact.cli.overrides import parse_overrides
 from fedpact.cli.wording import document_for_terminal, for_terminal
 from fedpact.errors import FedpactError, InputError
-from fedpact.events import Event, Progressed, Warned, listening
+from fedpact.events import Event, Progressed, Waiting, Warned, listening
 from fedpact.names import visible
 from fedpact.records import Record
 from fedpact.report.document import Document
@@ -35,6 +35,7 @@ Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an
 Jobs = Annotated[int, typer.Option(metavar="N", help="Use this many local worker processes.")]
 Anyway = Annotated[bool, typer.Option("--anyway", help="Go on although the check has doubts about your file.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use your Dask cluster.")]
+_MOST_NAMED = 5
 
 
 def scenario_from(path: Path, settings: list[str] | None) -> Scenario:
@@ -54,10 +55,15 @@ def working() -> Iterator[None]:
     )
     bars = Bars(*columns, console=console, redirect_stdout=False)
     tasks: dict[str, TaskID] = {}
+    waited: set[int] = set()
 
     def show_event(event: Event) -> None:
         if isinstance(event, Warned):
             console.print(plain(for_terminal(event.text)), soft_wrap=True)
+        elif isinstance(event, Waiting):
+            if event.owners and (event.offline or event.number not in waited):  # replies that trickle in are no news
+                waited.add(event.number)
+                console.print(plain(_waiting_in_words(event)), soft_wrap=True)
         elif isinstance(event, Progressed):
             if event.task not in tasks:
                 bars.start()
@@ -77,6 +83,12 @@ def working() -> Iterator[None]:
         _fail(console, f"{error}. Mend that, then run the same command again.", 1)
     except KeyboardInterrupt:
         _fail(console, "Interrupted. Finished work is kept, and the same command goes on from there.", 130)
+
+
+def _waiting_in_words(wait: Waiting) -> str:
+    named = [f"{name} (not connected)" if name in wait.offline else name for name in wait.owners[:_MOST_NAMED]]
+    more = f" and {len(wait.owners) - len(named):,} more" if len(wait.owners) > len(named) else ""
+    return f"Round {wait.number} waits up to {wait.seconds:,.0f} more seconds for {', '.join(named)}{more}."
 
 
 def _fail(console: Console, message: str, code: int) -> NoReturn:

@@ -9,9 +9,14 @@ from numpy.typing import NDArray
 
 from fedpact.arrays import Floats, Ints
 from fedpact.contract import Quota
+from fedpact.errors import FedpactError
 from fedpact.federation.statistic import Query, Statistic
 from fedpact.identity.signatures import Signed
 from fedpact.ledger.records import Attempt, Round
+
+
+class AbsentError(FedpactError):
+    """A round cannot end for want of owners. The run resumes once they are there."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ log = logging.getLogger("fedpact")
 @server.main()
 def _serve(grid: Grid, context: Context) -> None:
     # Flower starts an owner's process anew for each message, so owners are spared these imports.
+    from fedpact.flower.channels import GridChannel
     from fedpact.flower.engines import deployed_runner, on_grid, roster_keys
     from fedpact.flower.grid import Nodes, RoundLimits
     from fedpact.report.run import write_report
@@ -28,7 +29,7 @@ def _serve(grid: Grid, context: Context) -> None:
     folder, limits = Path(str(config["deployment"])), RoundLimits(float(config["timeout"]), float(config["quorum"]))
     runner = deployed_runner(load(str(config["scenario"])), folder, Home.current())
     limits = limits.as_promised(runner.job.scenario.publisher)
-    nodes = Nodes(grid, runner.contract, roster_keys(runner, folder)[1], limits, lambda: None, runner.folder)
+    nodes = Nodes(GridChannel(grid), runner.contract, roster_keys(runner, folder), limits, lambda: None, runner.folder)
     runner.carry_out(on_grid(nodes, runner.folder, Home.current()), write_report)
 
 

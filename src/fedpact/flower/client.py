@@ -1,6 +1,5 @@
 """An owner on Flower. Its contract and its own choices decide what leaves, and a request only what is asked."""
 
-import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +7,14 @@ from flwr.app import Message, RecordDict
 from pydantic import ValidationError
 
 from fedpact.data.dataset import Examples
+from fedpact.errors import FedpactError
 from fedpact.events import warn
 from fedpact.federation.statistic import UnfitError
 from fedpact.flower.consents import ACCEPTANCE
+from fedpact.flower.faults import failure
 from fedpact.flower.messages import Request, model_file_in, note, pack_note, pack_reply, terms_of
 from fedpact.flower.sharing import CohortMember
+from fedpact.full_disks import FullDiskError, naming_a_full_disk
 from fedpact.identity import Identity
 from fedpact.identity.signatures import SignatureError, Signed, sha256
 from fedpact.ledger.statements import Statement
@@ -21,8 +23,6 @@ from fedpact.owner.account import LimitError
 from fedpact.owner.engagement import Engagement
 from fedpact.owner.preparation import prepared, respondent_of
 from fedpact.owner.results import keep_result
-
-log = logging.getLogger("fedpact")
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Client:
         return Message(self.answer(message.content if message.has_content() else RecordDict()), reply_to=message)
 
     def answer(self, content: RecordDict) -> RecordDict:
-        """A release, a refusal with its reason, or a failure with none."""
+        """A release, a refusal with its reason, or a failure with none. It raises only on a full disk."""
         answer = self._answer(content)
         if self._acceptance and note(content, ACCEPTANCE) is not None:
             answer.update(pack_note(ACCEPTANCE, self._acceptance.model_dump_json()))
@@ -69,11 +69,14 @@ class Client:
 
     def _answer(self, content: RecordDict) -> RecordDict:
         try:
-            if (text := note(content, "statement")) is not None:
-                return self._keep(text, model_file_in(content))
-            if set(content) == {ACCEPTANCE}:  # nothing is asked
-                return RecordDict()
-            return self._release(Request.unpack(content))
+            with naming_a_full_disk(self.engagement.home.path):
+                if (text := note(content, "statement")) is not None:
+                    return self._keep(text, model_file_in(content))
+                if set(content) == {ACCEPTANCE}:  # nothing is asked
+                    return RecordDict()
+                return self._release(Request.unpack(content))
+        except FullDiskError:
+            raise
         except LimitError as limit:
             warn(f"Refused a request, as it would pass {limit}.")
             if self.engagement.training.is_exact:  # the note of a limit speaks of an ε
@@ -82,9 +85,11 @@ class Client:
         except (UnfitError, ValidationError) as error:
             warn(f"Refused a request, as {error}.")
             return pack_note("refusal", str(error))
-        except Exception:
-            log.exception("Training failed.")  # the error may quote the data, so it stays here
+        except FedpactError as error:  # such as a damaged account
+            warn(str(error))
             return pack_note("failure", "")
+        except Exception as error:
+            return failure("Training failed", error)
 
     def _keep(self, text: str, model: bytes | None) -> RecordDict:
         if dealing := self.engagement.dealing:

@@ -27,12 +27,23 @@ def write_app(folder: Path) -> None:
 
 
 def write_deployment(
-    runner: Runner, folder: Path, address: str, public: Mapping[str, PublicKeys], paths: Mapping[str, Path]
+    runner: Runner,
+    folder: Path,
+    address: str,
+    public: Mapping[str, PublicKeys],
+    paths: Mapping[str, Path],
+    trusted: bytes | None = None,
 ) -> dict[str, str]:
-    """Write the publisher's files into `folder`, and each owner's into its own of `paths`. Returns their hashes."""
+    """Write the publisher's files into `folder`, and each owner's into its own of `paths`. Returns their hashes.
+
+    Owners are given the certificate `trusted`, or else a new one.
+    """
     kept = folder / PUBLISHER
     kept.mkdir(parents=True)
-    keys.write_certificate(kept, files.split_address(address)[0])
+    if trusted:
+        write_whole(kept / CERTIFICATE, trusted)
+    else:
+        keys.write_certificate(kept, files.split_address(address)[0])
     sent = {
         METADATA: runner.metadata.model_dump_json(indent=1).encode(),
         CERTIFICATE: (kept / CERTIFICATE).read_bytes(),

@@ -5,19 +5,18 @@ import secrets
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import cloudpickle
-from flwr.serverapp import Grid
 
 from fedpact.errors import FedpactError, InputError
 from fedpact.flower import deployment, keys, runtime
 from fedpact.flower.client import LocalData
-from fedpact.flower.gate import gate
-from fedpact.flower.grid import Nodes, RoundLimits
+from fedpact.flower.grid import CancelledError, Nodes, RoundLimits
+from fedpact.flower.link import Link, open_link
+from fedpact.full_disks import naming_a_full_disk
 from fedpact.home import Home
 from fedpact.identity import Identity
 from fedpact.ledger.database import Ledger
@@ -32,10 +31,12 @@ from fedpact.processes import child_process
 from fedpact.publisher.results import Run
 from fedpact.publisher.runner import Runner
 from fedpact.scenario import Scenario
+from fedpact.tables import read_bytes
 
 MOST_LOCAL_OWNERS = 32
 _LOCAL = RoundLimits(timeout=3600, quorum=0.5)  # a process that dies is noticed at once
-Check = Callable[[], None]
+_TO_START = 60  # seconds that owners who are started by hand have at least
+Report = Callable[[Scenario, Run], None]
 
 
 def deployed_runner(scenario: Scenario, folder: Path, home: Home) -> Runner:
@@ -52,13 +53,11 @@ def deployed_runner(scenario: Scenario, folder: Path, home: Home) -> Runner:
     return Runner(scenario, folder / RUN)
 
 
-def roster_keys(runner: Runner, folder: Path) -> tuple[str, dict[str, bytes]]:
-    """A deployment's address, and the key of each owner who takes part."""
+def roster_keys(runner: Runner, folder: Path) -> dict[str, bytes]:
+    """The key of each owner who takes part in the deployment in `folder`."""
     path = folder / PUBLISHER / files.PUBLISHER
-    stated = files.read_file(path, files.PublisherFile)
-    return stated.address, {
-        name: keys.flower_form(f"{name} in {path}", stated.keys.get(name, "")) for name in runner.contract.names
-    }
+    stated = files.read_file(path, files.PublisherFile).keys
+    return {name: keys.flower_form(f"{name} in {path}", stated.get(name, "")) for name in runner.contract.names}
 
 
 def _alive(process: "subprocess.Popen[bytes]", name: str, log: Path) -> None:
@@ -68,31 +67,22 @@ def _alive(process: "subprocess.Popen[bytes]", name: str, log: Path) -> None:
 
 
 @contextmanager
-def superlink(folder: Path, public: Mapping[str, bytes], listen: str) -> Iterator[tuple[Grid, Check]]:
-    """A SuperLink with TLS that admits the `public` keys alone, with a run on it."""
-    runtime.keep_loopback_from_proxies()
-    kept, port = folder / PUBLISHER, runtime.free_port()
-    arguments = ["--host", runtime.LOOPBACK, "--port", port, "--isolation", "process", "--enable-supernode-auth"]
-    arguments += ["--ssl-certfile", kept / keys.CERTIFICATE, "--ssl-ca-certfile", kept / keys.CERTIFICATE]
-    arguments += ["--ssl-keyfile", kept / keys.TLS_KEY]
-    environment = {"FLWR_HOME": str(kept / ".flwr"), "FLWR_LOG_LEVEL": "WARNING"}
-    with child_process("flower-superlink", arguments, kept / "superlink.log", environment) as process:
-
-        def check() -> None:
-            _alive(process, "The SuperLink", kept / "superlink.log")
-
-        while not runtime.listens(port):
-            check()
-            time.sleep(runtime.POLL)
-        certificate = (kept / keys.CERTIFICATE).read_bytes()
-        with runtime.started_run(port, certificate, folder / deployment.APP, public) as grid, gate(listen, kept, port):
-            yield grid, check
+def _own_link(
+    folder: Path, listen: str | None = None, certificate: Path | None = None, key: Path | None = None
+) -> Iterator[Link]:
+    """A link for the deployment in `folder` alone."""
+    kept = folder / PUBLISHER
+    stated = files.read_file(kept / files.PUBLISHER, files.PublisherFile)
+    host = files.split_address(stated.address)[0]
+    tls = keys.tls_for(kept, host, certificate, key, read_bytes(kept / keys.CERTIFICATE))
+    with open_link(tls, listen or stated.address, stated.keys.values()) as link:
+        yield link
 
 
 @contextmanager
 def on_grid(nodes: Nodes, out: Path, home: Home | None) -> Iterator[Nodes]:
     """Wait for the owners, and send them their statements at the end. The publisher's `home` signs those."""
-    nodes.gather()
+    nodes.gather(_TO_START)
     yield nodes
     with suppress(FedpactError):  # the run is whole, and its folder has the statements too
         nodes.send_statements(out, home)
@@ -103,29 +93,67 @@ def serve(
     folder: Path,
     listen: str | None,
     limits: RoundLimits,
-    report: Callable[[Scenario, Run], None],
+    report: Report,
     home: Home,
+    certificate: Path | None = None,
+    key: Path | None = None,
 ) -> Run:
-    """Run a deployment's federation behind a SuperLink that is started for it. `report` writes the run's page."""
+    """Run a deployment's federation on a link that is opened for it. `report` writes the run's page."""
     runner, out = deployed_runner(scenario, folder, home), folder / RUN
-    address, public = roster_keys(runner, folder)
-    limits = limits.as_promised(scenario.publisher)
+    public, limits = roster_keys(runner, folder), limits.as_promised(scenario.publisher)
 
     @contextmanager
     def reach() -> Iterator[Nodes]:
-        with (
-            superlink(folder, public, listen or address) as (grid, check),
-            on_grid(Nodes(grid, runner.contract, public, limits, check, out), out, home) as nodes,
-        ):
-            yield nodes
+        assert runner.proof
+        with _own_link(folder, listen, certificate, key) as link:
+            nodes = Nodes(link.channel(runner.proof.offer.sha256), runner.contract, public, limits, lambda: None, out)
+            with on_grid(nodes, out, home):
+                yield nodes
 
-    result = runner.carry_out(reach(), report)
-    write_results(folder, out, home)  # also for a run that was finished already
+    return _carried_out(runner, reach(), report, home)
+
+
+def serve_on(
+    link: Link,
+    job: str,
+    scenario: Scenario,
+    folder: Path,
+    limits: RoundLimits,
+    report: Report,
+    home: Home,
+    *,
+    declined: Callable[[], Collection[str]] = tuple,
+    cancelled: Callable[[], bool] = bool,
+) -> Run:
+    """Run the deployment in `folder` as one `job` of a standing `link`. Its statements are written, and not sent.
+
+    The owners that `declined` names are not waited for. Once it is `cancelled`, it raises `CancelledError`.
+    """
+    runner = deployed_runner(scenario, folder, home)
+    public, limits = roster_keys(runner, folder), limits.as_promised(scenario.publisher)
+
+    def check() -> None:
+        if cancelled() or link.is_closed:
+            raise CancelledError("The run was stopped. Its finished rounds are kept.")
+
+    @contextmanager
+    def reach() -> Iterator[Nodes]:
+        nodes = Nodes(link.channel(job), runner.contract, public, limits, check, runner.folder, declined)
+        nodes.gather()
+        yield nodes
+
+    return _carried_out(runner, reach(), report, home)
+
+
+def _carried_out(runner: Runner, engine: AbstractContextManager[Nodes], report: Report, home: Home) -> Run:
+    result = runner.carry_out(engine, report)
+    with naming_a_full_disk(runner.folder, "The same command then writes the statements."):
+        write_results(runner.folder.parent, runner.folder, home)  # also for a run that was finished already
     return result
 
 
 def local(runner: Runner) -> AbstractContextManager[Nodes]:
-    """The engine that has a SuperLink and a process for each owner, all on this machine.
+    """The engine that has a process for each owner, all on this machine.
 
     It is a simulation: it plays every party, so nothing is signed, and each owner has a home that lasts only while
     it runs, with all of its peers confirmed.
@@ -145,16 +173,15 @@ def local(runner: Runner) -> AbstractContextManager[Nodes]:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
             address = f"{runtime.LOOPBACK}:{runtime.free_port()}"
             engagements = _simulated_owners(runner, folder, address)
-            public = roster_keys(runner, folder)[1]
+            link = stack.enter_context(_own_link(folder))
             owners = [stack.enter_context(_owner_process(*pair)) for pair in zip(engagements, handovers, strict=True)]
-            grid, check_link = stack.enter_context(superlink(folder, public, address))
 
             def check() -> None:
-                check_link()
                 for process, engagement in zip(owners, engagements, strict=True):
                     _alive(process, engagement.name, engagement.folder / "owner.log")
 
-            yield stack.enter_context(on_grid(Nodes(grid, runner.contract, public, _LOCAL, check, out), out, None))
+            channel, public = link.channel(engagements[0].federation), roster_keys(runner, folder)
+            yield stack.enter_context(on_grid(Nodes(channel, runner.contract, public, _LOCAL, check, out), out, None))
 
     return reach()
 

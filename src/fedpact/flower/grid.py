@@ -3,18 +3,14 @@
 import hashlib
 import math
 import secrets
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import httpx
 import numpy as np
-from flwr.app import Message, MessageType, RecordDict
-from flwr.common.constant import ErrorCode
-from flwr.serverapp import Grid
+from flwr.app import MessageType, RecordDict
 from numpy.typing import DTypeLike, NDArray
 
 from fedpact.arrays import Ints
@@ -22,8 +18,9 @@ from fedpact.contract import Contract
 from fedpact.errors import FedpactError, InputError
 from fedpact.events import warn
 from fedpact.federation.masks import WORDS, from_words, grid_scale, word_bits
-from fedpact.federation.owners import Absence, Call, CohortSum, Owners, Replies, SumRequest
+from fedpact.federation.owners import Absence, AbsentError, Call, CohortSum, Owners, Replies, SumRequest
 from fedpact.federation.statistic import UnfitError
+from fedpact.flower.channels import Channel, Errand, Reply
 from fedpact.flower.consents import Consents
 from fedpact.flower.messages import (
     REFUSED,
@@ -36,24 +33,29 @@ from fedpact.flower.messages import (
     terms_of,
     unpack_reply,
 )
-from fedpact.flower.runtime import POLL
+from fedpact.flower.presence import Presence
 from fedpact.flower.withholding import STOPPED, forfeiting_owners, stopped_owners
 from fedpact.home import Home
 from fedpact.identity.signatures import Signed
 from fedpact.ledger import journal
+from fedpact.ledger.database import Ledger
 from fedpact.ledger.records import AT_LIMIT, Attempt, Round
 from fedpact.ledger.statements import STATEMENTS, file_name
 from fedpact.offers.statements import write_results
 from fedpact.privacy.sharing import noise_ratio
 from fedpact.scenario.market import PublisherSection
 
-_LOST = (ErrorCode.MESSAGE_UNAVAILABLE, ErrorCode.REPLY_MESSAGE_UNAVAILABLE, ErrorCode.NODE_UNAVAILABLE)
 _ABSURD = 10  # times the longest honest update. Less than that is for the audits to flag.
 _FAREWELL = 30  # seconds
 _NOT_ACCEPTED = "it sent no signed acceptance of its contract"
 _OFFLINE = "it was not connected"
-Reply = RecordDict | str
-"""A node's reply, or why there is none."""
+_DECLINED = "it had not accepted its contract, or had withdrawn"
+_SENT_NOTHING = (STOPPED, _NOT_ACCEPTED, _OFFLINE, _DECLINED)
+_WIDEST = 8  # bytes of one number in a reply
+
+
+class CancelledError(FedpactError):
+    """The run was told to stop. Its finished rounds are kept."""
 
 
 @dataclass(frozen=True)
@@ -74,23 +76,24 @@ class RoundLimits:
 
 
 class Nodes(Owners):
-    """A node is whoever holds an owner's key. `check` raises if a process that the run needs has died.
+    """A node is whoever holds an owner's key. `folder` is the run's, and `check` raises if the run must stop.
 
-    `folder` is the run's.
+    `declined` names the owners who take no part for now. They are not asked, and do not count for the quorum.
     """
 
     def __init__(
         self,
-        grid: Grid,
+        channel: Channel,
         contract: Contract,
         keys: Mapping[str, bytes],
         limits: RoundLimits,
         check: Callable[[], None],
         folder: Path,
+        declined: Callable[[], Collection[str]] = tuple,
     ) -> None:
-        self._grid, self._contract, self._limits, self._check = grid, contract, limits, check
-        self._owner_of = {keys[name]: owner for owner, name in enumerate(contract.names)}
-        self._online: dict[int, tuple[int, str]] = {}
+        self._channel, self._contract, self._limits = channel, contract, limits
+        self._keys = [keys[name] for name in contract.names]
+        self._presence = Presence(channel, contract.names, self._keys, limits.timeout, check, declined)
         self._folder = folder
         self._seen: set[bytes] = set()
         self._consents = Consents(folder)
@@ -98,13 +101,17 @@ class Nodes(Owners):
         self._trained: set[int] = set()
         self._warned = False
         self._sent_before: set[int] = set()
+        self._number = len(Ledger(folder).read().rounds) + 1
+        self._reply_size = 0
 
-    def gather(self) -> None:
-        """Wait for all owners to connect, for the timeout or at least a minute."""
-        deadline = time.monotonic() + max(60, self._limits.timeout)
-        self._watch(lambda: len(self._online) < len(self._owner_of), deadline)
+    def gather(self, at_least: float = 0) -> None:
+        """Wait for all owners to connect, for the timeout or `at_least` so many seconds. That is their one wait."""
+        seconds = max(at_least, self._limits.timeout)
+        self._presence.wait(self._number, lambda: self._presence.missed_since, seconds, all_of=True)
 
     def follow(self, rounds: Sequence[Round]) -> None:
+        self._number = len(rounds) + 1
+        self._presence.look()
         if not self._consents.shares_model:
             self._stopped = stopped_owners(rounds)
             self._trained = {owner for round_ in rounds for owner in round_.asked if owner not in round_.dropped}
@@ -161,33 +168,35 @@ class Nodes(Owners):
 
     def _ask_all(self, call: Call, requests: Mapping[int, Request]) -> dict[int, Reply]:
         """A query holds the model, so an owner is sent one only after its acceptance has come."""
-        barred = self._stopped & set(requests)
+        barred, self._reply_size = self._stopped & set(requests), _WIDEST * call.size
         if call.quota.when == "each round":
             self._trained |= set(requests)  # those who then give nothing are stopped
         elif call.quota.when == "at the end" and not self._consents.shares_model:
             barred |= set(requests) - self._trained
         answers: dict[int, Reply] = dict.fromkeys(barred, STOPPED)
         asked = [owner for owner in requests if owner not in answers]
-        answers |= dict.fromkeys(self._without_acceptance(asked), _NOT_ACCEPTED)
+        answers |= self._without_acceptance(asked)
         contents = {owner: requests[owner].pack(secrets.token_hex()) for owner in asked if owner not in answers}
         return answers | self._exchange(contents, MessageType.TRAIN, self._limits.timeout)
 
-    def _without_acceptance(self, owners: Iterable[int]) -> list[int]:
-        """Call for the acceptances that have not come yet."""
+    def _without_acceptance(self, owners: Iterable[int]) -> dict[int, str]:
+        """Call for the acceptances that have not come yet. Returns why some are still missing."""
         unsigned = {owner: content for owner in owners if (content := self._consents.request(owner)) is not None}
-        signed = self._exchange(unsigned, MessageType.TRAIN, self._limits.timeout)
-        return [
-            owner
-            for owner in unsigned
-            if not (isinstance(reply := signed.get(owner), RecordDict) and self._consents.take(owner, reply))
-        ]
+        signed, missing = self._exchange(unsigned, MessageType.TRAIN, self._limits.timeout), {}
+        for owner in unsigned:
+            reply = signed.get(owner)
+            if not (isinstance(reply, RecordDict) and self._consents.take(owner, reply)):
+                missing[owner] = reply if isinstance(reply, str) and reply in _SENT_NOTHING else _NOT_ACCEPTED
+        return missing
 
     def roll_call(self) -> list[Absence]:
-        self._watch(lambda: bool(self.unreachable()), time.monotonic() + self._limits.timeout)
-        if offline := sorted(self.unreachable()):
-            return [Absence(owner, _OFFLINE, declined=True) for owner in offline]
-        unsigned = self._without_acceptance(self._owner_of.values())
-        return [Absence(owner, _NOT_ACCEPTED, declined=True) for owner in unsigned]
+        self._presence.wait(self._number, self.unreachable, self._limits.timeout)
+        away = {owner: self._why_away(owner) for owner in sorted(self.unreachable())}
+        away = away or self._without_acceptance(range(len(self._keys)))
+        return [Absence(owner, reason, declined=True) for owner, reason in away.items()]
+
+    def _why_away(self, owner: int) -> str:
+        return _DECLINED if owner in self._presence.declined else _OFFLINE
 
     def note_absences(self, number: int, absent: Sequence[Absence]) -> None:
         journal.note_absences(self._folder, number, {absence.owner: absence.reason for absence in absent})
@@ -200,15 +209,15 @@ class Nodes(Owners):
         return [] if self._contract.training.has_one_release_a_round else journal.attempts_in(self._folder, number)
 
     def unreachable(self) -> set[int]:
-        return set(self._owner_of.values()) - set(self._online)
+        return {*self._presence.missed_since, *self._presence.declined}
 
     def check_quorum(self, number: int, asked: int, absent: Sequence[Absence]) -> None:
-        missing = [absence for absence in absent if absence.reason not in (AT_LIMIT, STOPPED)]
-        asked -= sum(absence.reason == STOPPED for absence in absent)  # they can never come back
+        missing = [absence for absence in absent if absence.reason not in (AT_LIMIT, STOPPED, _DECLINED)]
+        asked -= sum(absence.reason in (STOPPED, _DECLINED) for absence in absent)  # no wait would bring them
         if asked - len(missing) < math.ceil(round(self._limits.quorum * asked, 9)):
             self.note_absences(number, absent)
             reasons = " ".join(f"{self._contract.names[absence.owner]}: {absence.reason}." for absence in missing[:5])
-            raise FedpactError(
+            raise AbsentError(
                 f"Round {number} has no quorum. {reasons} Finished rounds are kept, and the same command resumes."
             )
 
@@ -251,55 +260,25 @@ class Nodes(Owners):
         self._seen.add(digest)
         return Replies(np.array([owner]), values[None])
 
-    def _exchange(self, contents: Mapping[int, RecordDict], kind: str, timeout: float) -> dict[int, RecordDict | str]:
-        """The answers that come in time. Each owner has a thread, as a stalled upload blocks whoever reads it."""
-        answers, reached, deadline = dict[int, RecordDict | str](), set(self._sent_before), time.monotonic() + timeout
+    def _exchange(self, contents: Mapping[int, RecordDict], kind: str, timeout: float) -> dict[int, Reply]:
+        """The answers that come in time, and why some owners were sent nothing."""
+        errands, deadline = dict[int, Errand](), time.monotonic() + timeout
 
-        def ask(owner: int) -> None:
-            if (answer := self._ask(owner, contents[owner], kind, deadline, reached)) is not None:
-                answers[owner] = answer
+        def pending() -> list[int]:
+            for owner in filter(self._presence.is_there, contents.keys() - errands.keys()):
+                errands[owner] = Errand(self._keys[owner], contents[owner], kind, deadline, self._reply_size)
+                self._channel.send(errands[owner])
+            return [owner for owner in contents if owner not in errands or errands[owner].reply is None]
 
-        for owner in contents:
-            threading.Thread(target=ask, args=(owner,), daemon=True).start()
-        self._watch(lambda: len(answers) < len(contents), deadline)
-        return {owner: _OFFLINE for owner in contents if owner not in reached} | answers
-
-    def _watch(self, waiting: Callable[[], bool], deadline: float) -> None:
-        while waiting() and time.monotonic() < deadline:
-            self._check()
-            try:
-                nodes = [node for node in self._grid.get_nodes() if node.public_key in self._owner_of]
-            except httpx.HTTPError as error:
-                raise FedpactError(f"The SuperLink does not answer ({error}). The same command resumes.") from error
-            self._online = {self._owner_of[node.public_key]: (node.node_id, node.last_activated_at) for node in nodes}
-            time.sleep(POLL)
-
-    def _ask(self, owner: int, content: RecordDict, kind: str, deadline: float, reached: set[int]) -> Reply | None:
-        """A node that has connected anew is asked again. It then sends the same update, or its first.
-
-        The owner is among the `reached` before any request leaves for it.
-        """
-        asked, sent = None, list[str]()
-        while (left := deadline - time.monotonic()) > 0:
-            try:
-                if (node := self._online.get(owner)) and node != asked:
-                    reached.add(owner)
-                    if time.monotonic() >= deadline:  # it may have been counted as offline by now
-                        return None
-                    message = Message(content, node[0], kind, ttl=left)
-                    asked, sent = node, [*sent, *filter(None, self._grid.push_messages([message]))]
-                for reply in self._grid.pull_messages(sent) if sent else ():
-                    if not reply.has_error():
-                        return reply.content
-                    if reply.error.code not in _LOST:
-                        return "its node reported an error"
-                    sent = [other for other in sent if other != reply.metadata.reply_to_message_id]
-            except httpx.HTTPError:
-                pass  # `_watch` tells whether the SuperLink is gone
-            except Exception:
-                return "its reply was malformed" if time.monotonic() < deadline else None
-            time.sleep(POLL * max(2, len(self._owner_of) / 10))
-        return None
+        try:
+            if contents:
+                self._presence.wait(self._number, pending, timeout)
+        finally:
+            for errand in errands.values():
+                self._channel.end(errand)
+        reached = self._sent_before | {owner for owner, errand in errands.items() if errand.reached}
+        answers: dict[int, Reply] = {owner: self._why_away(owner) for owner in contents if owner not in reached}
+        return answers | {owner: errand.reply for owner, errand in errands.items() if errand.reply is not None}
 
 
 def _added(requests: Mapping[int, Request], answers: Mapping[int, Reply], size: int) -> CohortSum:
@@ -324,9 +303,7 @@ def _values_or_absence(
     owner: int, answer: Reply | None, request: Request, size: int, dtype: DTypeLike
 ) -> NDArray[Any] | Absence:
     if not isinstance(answer, RecordDict):
-        return Absence(
-            owner, answer or "no update came within the timeout", answer in (STOPPED, _NOT_ACCEPTED, _OFFLINE)
-        )
+        return Absence(owner, answer or "no update came within the timeout", answer in _SENT_NOTHING)
     if note(answer, "limit") is not None:
         return Absence(owner, AT_LIMIT, declined=True)
     if (why := note(answer, "refusal")) is not None:

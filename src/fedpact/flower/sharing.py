@@ -1,7 +1,7 @@
 """An owner's side of a secure sum. The peers that it has confirmed set its share of the noise, and no request can."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from flwr.app import RecordDict
@@ -29,6 +29,8 @@ class CohortMember:
     """Those of `peers` whose keys the owner has compared with them."""
     colluders: int
     owners_per_person: int = 1
+    _unused: set[bytes] = field(default_factory=set, init=False)
+    """The masks that this process has claimed and not made, as when the disk filled in between."""
 
     def __post_init__(self) -> None:
         if self.peers.get(self.name) != self.identity.public.mask:
@@ -52,10 +54,12 @@ class CohortMember:
 
         def claim() -> None:
             # Two messages under one mask would show their difference, which has only this owner's shares of noise.
-            if not identity.claim_mask(context):
+            if context not in self._unused and not identity.claim_mask(context):
                 raise UnfitError("it has answered that request before")
+            self._unused.add(context)
 
         def mask(values: Floats) -> bytes:
+            self._unused.discard(context)
             words = to_words(values, terms.scale, terms.bits)
             others = [bytes.fromhex(key) for key in keys if key != identity.public.mask]
             add_masks(words, identity.mask_key, others, context)

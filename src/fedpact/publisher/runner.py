@@ -18,6 +18,7 @@ from fedpact.federation.algorithm import AlgorithmResult
 from fedpact.federation.owners import Owners
 from fedpact.federation.randomness import secret_for
 from fedpact.formats.unfinished_runs import began_under_old_rules
+from fedpact.full_disks import naming_a_full_disk
 from fedpact.home import Home
 from fedpact.identity.signatures import sha256
 from fedpact.ledger.database import History
@@ -100,10 +101,11 @@ class Runner:
     ) -> Run:
         """The `engine` reaches the owners. It is entered if rounds remain, and left once the folder is whole."""
         federation = self.training.federation
-        with self.recording() as recorder, ExitStack() as stack:
+        full_disk = naming_a_full_disk(self.folder, "The same command then resumes.")
+        with full_disk, self.recording() as recorder, ExitStack() as stack:
             federation.resume(recorder.rounds, recorder.checkpoint)
             if recorder.rounds_left:
-                advance(Stage.TRAINING, len(recorder.rounds), self.contract.training.rounds)
+                self._advance(len(recorder.rounds))
                 owners = stack.enter_context(engine)
                 stack.enter_context(self.training.algorithm.working())
                 while recorder.rounds_left:
@@ -140,7 +142,11 @@ class Runner:
         recorder.add_round(round_.model_copy(update={"acceptances": new}), checkpoint)
         absent = {self.contract.owners[owner].name: reason for owner, reason in round_.dropped.items()}
         emit(RoundEnded(round_.number, round_.accuracy, absent))
-        advance(Stage.TRAINING, round_.number, self.contract.training.rounds)
+        self._advance(round_.number)
+
+    def _advance(self, done: int) -> None:
+        settings = self.contract.training
+        advance(Stage.STUDY if settings.study else Stage.TRAINING, done, settings.rounds)
 
 
 def _result_file(outcome: AlgorithmResult) -> bytes:

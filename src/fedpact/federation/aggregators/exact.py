@@ -12,7 +12,7 @@ from fedpact.errors import FedpactError, SettingError
 from fedpact.federation.aggregators.base import Aggregator, Answer
 from fedpact.federation.allowance import Allowance
 from fedpact.federation.masks import exact_grid
-from fedpact.federation.owners import Absence, Call, Owners, Replies, SumRequest
+from fedpact.federation.owners import Absence, AbsentError, Call, Owners, Replies, SumRequest
 
 _MOST_NAMED = 5
 _CLOSE = "`close()` pays for the finished rounds, and gives their result."
@@ -66,7 +66,7 @@ class ExactAggregator(Aggregator):
         owners.note_absences(call.number, absent)
         names = [owner.name for owner in self.allowance.owners]
         reasons = " ".join(f"{names[absence.owner]}: {absence.reason}." for absence in absent[:_MOST_NAMED])
-        raise FedpactError(
+        raise AbsentError(
             f"The study pauses in round {call.number}, as exact sums need every owner. {reasons} The same command "
             f"resumes once all are there. Or {_CLOSE}"
         )
