@@ -29,7 +29,7 @@ def account(
     repair: bool = False,
     free: str | None = None,
 ) -> PrivacyAccount:
-    """The privacy that your people have spent and reserved, and on what. For a contract's folder, also whether that fits.
+    """The privacy that your people have spent and reserved. For a contract's folder, also whether that fits.
 
     Args:
         path: A contract's folder. Or a data file, whose account from an earlier release is then counted. Or an

@@ -294,9 +294,9 @@ class Account:
                     sound.append(account_file.read_account(path, sealed=True))
             if not sound:
                 raise DamagedError(
-                    f"Both {self.path} and {self._twin} are damaged. Put the newest backup of one in its place, and "
-                    "give `repair=True` again. It lacks what was spent since, so lower the limit by that much. With no "
-                    "backup, nobody knows what is spent: take the limit as used up."
+                    f"Both {self.path} and {self._twin} are damaged. Give the newest backup to `restore()`, or put "
+                    "a copy of one in its place and give `repair=True` again. Either lacks what was spent since. With "
+                    "no backup, nobody knows what is spent: take the limit as used up."
                 )
             content = account_file.file_of(sound[0].id, sound)
             for path in (self._twin, self.path):

@@ -3,7 +3,7 @@
 from fedpact.owner.budget import PrivacyAccount, Spending
 from fedpact.owner.freeze import MEND
 from fedpact.report.document import Document, ReportSection, ReportTable
-from fedpact.report.formatting import epsilon
+from fedpact.report.formatting import epsilon, number
 
 _MOST_DAYS = 20
 _SPENT_ON = (
@@ -46,8 +46,8 @@ def _room(account: PrivacyAccount) -> list[str]:
         return ["You have accepted a contract with no noise, whose first answer makes it unbounded."]
     if account.free is None:
         return [f"Accepted contracts have reserved {epsilon(account.reserved)} more."] * bool(account.reservations)
-    parts = (epsilon(part) for part in (account.epsilon, account.reserved, account.free))
-    return ["Of that, {} is spent, {} is reserved and {} is free.".format(*parts)]
+    spent, reserved, free = epsilon(account.epsilon), epsilon(account.reserved), number(account.free, 3)
+    return [f"Of the limit, {spent} is spent, {reserved} is reserved and {free} is free."]
 
 
 def _reservations(account: PrivacyAccount) -> list[ReportSection]:
