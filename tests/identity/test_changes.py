@@ -54,7 +54,8 @@ def test_a_passphrase_is_added_changed_and_removed_and_the_keys_stay(tmp_path, m
     monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(second.rename(tmp_path / "fedpact-passphrase").parent))
     assert not fedpact.keys(remove_passphrase=True).has_passphrase
     monkeypatch.delenv("CREDENTIALS_DIRECTORY")
-    assert (own().sign(RECORD), own().pems(), own().fingerprint) == (signed, pems, fingerprint)
+    from_private_keys = Identity(tmp_path, own().pems())
+    assert (own().sign(RECORD), own().fingerprint, from_private_keys.fingerprint) == (signed, fingerprint, fingerprint)
 
 
 def test_a_terminal_is_asked_twice_for_a_new_passphrase_and_once_to_open(monkeypatch):
