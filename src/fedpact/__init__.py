@@ -22,6 +22,7 @@ from fedpact.api.account import account
 from fedpact.api.backups import backup, restore
 from fedpact.api.explaining import explain
 from fedpact.api.federation import bid, check, deploy, join, offer, peers, serve
+from fedpact.api.history import history
 from fedpact.api.keys import keys
 from fedpact.api.models import export, predict
 from fedpact.errors import ConvergenceError, FedpactError, InputError
@@ -30,6 +31,7 @@ from fedpact.experiments.results import Comparison, Stress, Sweep
 from fedpact.explaining.results import Explanation
 from fedpact.exports.results import Export, Predictions
 from fedpact.forecast.records import Calibration
+from fedpact.history.results import SalesHistory
 from fedpact.identity.keys import OwnerKeys, Peers
 from fedpact.owner.backups import Backup, Restoration
 from fedpact.owner.bids import BidResult
@@ -71,6 +73,7 @@ __all__ = [
     "Reproduction",
     "Restoration",
     "Run",
+    "SalesHistory",
     "Scenario",
     "Stress",
     "Sweep",
@@ -88,6 +91,7 @@ __all__ = [
     "evolve",
     "explain",
     "export",
+    "history",
     "init",
     "join",
     "keys",

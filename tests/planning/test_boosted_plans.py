@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import table_owners, table_rows
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -52,7 +53,7 @@ def test_each_solver_prices_from_the_forecast(solver):
     assert plan.gain.amount == pytest.approx(1e6 * plan.lift.accuracy - plan.total_pay)
     if plan.market.sale:
         stored = SaleRecord.model_validate(plan.market.sale).terms.model
-        assert (stored.forecaster, stored.calibration.surface.curve) == (2, "boosted")
+        assert (stored.forecaster, stored.calibration.surface.curve) == (3, "boosted")
 
 
 def test_the_lift_is_the_manuals_formula_and_noise_takes_from_it():
@@ -109,7 +110,10 @@ def test_the_gains_range_has_the_doubt_about_costs_until_the_bids_are_in():
 def test_a_refresh_is_valued_against_the_model_that_was_bought(tmp_path):
     first = fedpact.run(for_sale(), tmp_path)
     assert first.plan.lift.low < first.lead.accuracy < first.plan.lift.high
-    again = fedpact.plan(for_sale(**{"training.start_from": tmp_path}))
+    same = fedpact.plan(for_sale(**{"training.start_from": tmp_path}))
+    assert (same.total_pay, same.verdict) == (0, "go-alone")
+    more = pd.concat([ROWS, table_rows(each=1500, seed=1).query("owner in ('A', 'B', 'C')")])
+    again = fedpact.plan(for_sale(more, **{"training.start_from": tmp_path}))
     assert again.alone.accuracy > first.plan.alone.accuracy
     assert again.lift.low < 0 < again.lift.accuracy < first.plan.lift.accuracy / 2
     assert "owners who sold before" in " ".join(again.notes)

@@ -8,7 +8,7 @@ import typer
 
 import fedpact
 from fedpact.api import DEMO
-from fedpact.cli import account, experiments, explaining, federation, keys, models, offers
+from fedpact.cli import account, experiments, explaining, federation, history, keys, models, offers
 from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
 from fedpact.cli.program import app
 from fedpact.errors import InputError
@@ -29,6 +29,7 @@ app.add_typer(experiments.app)
 app.add_typer(offers.app)
 app.add_typer(federation.app)
 app.add_typer(account.app)
+app.add_typer(history.app)
 app.add_typer(keys.app)
 app.add_typer(explaining.app)
 app.add_typer(models.app)

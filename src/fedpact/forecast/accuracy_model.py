@@ -266,7 +266,8 @@ class AccuracyModel:
         doubts = list(self.calibration.doubts)
         if self._resold(samples):
             doubts.append(
-                "The forecast counts on new rows from owners who sold before. Its interval allows for old ones."
+                "The rows of owners who sold before count as new only as far as the roster gives them more than then. "
+                "Old rows only average out noise, and the interval allows for their adding nothing."
             )
         if outside := " and ".join(self.calibration.beyond(self.profile(samples, tiers))):
             doubts.append(f"The plan lies far outside what was measured, with {outside}. Its forecast is a guess.")

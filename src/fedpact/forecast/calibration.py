@@ -1,6 +1,5 @@
 """Find a calibration, or make it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from fedpact.contract import Contract
 from fedpact.data.dataset import Dataset
 from fedpact.errors import FedpactError, SettingError
 from fedpact.events import Stage, advance
 from fedpact.federation.task import TaskSpec
 from fedpact.files import write_whole
+from fedpact.forecast.bought import Bought, after, unit_noise
 from fedpact.forecast.design import FederationDesign, trials
 from fedpact.forecast.ensemble_rows import learning_curve
 from fedpact.forecast.measurements import read_measurements
@@ -24,7 +23,6 @@ from fedpact.forecast.surface import fit_surface, held_out_errors
 from fedpact.forecast.versioned.boosted import BoostedCurve
 from fedpact.forecast.versioned.lift import LiftCurve
 from fedpact.forecast.versioned.surface import CurveKind
-from fedpact.forecast.versioned.versions import newest_forecaster
 from fedpact.formats.calibrations import upgraded_settings
 from fedpact.formats.reading import read_format
 from fedpact.parallel import Compute, one_thread
@@ -110,11 +108,16 @@ def for_warm_start(
 
 
 def for_boosting(
-    design: FederationDesign, spec: TaskSpec, plan: PilotPlan, file: Path | None, bought: Contract | None
+    design: FederationDesign, spec: TaskSpec, plan: PilotPlan, file: Path | None, bought: Bought | None
 ) -> Calibration:
     """Its pilots are the publisher's model on fewer rows. Training goes on from the model that was `bought`, if any."""
-    if found := _stored(plan, file):
-        return found
+    found = _stored(plan, file) or _measured_for_boosting(design, spec, plan)
+    if bought and isinstance(found.surface, BoostedCurve):  # it depends on the roster, so it is not kept
+        return found.model_copy(update={"surface": after(found.surface, bought)})
+    return found
+
+
+def _measured_for_boosting(design: FederationDesign, spec: TaskSpec, plan: PilotPlan) -> Calibration:
     afresh = replace(spec, start=None)
     rows, alone = own_rows_of(spec, geometry=False), own_rows_of(afresh, geometry=False).own_kind
     advance(Stage.PILOTS, 0, 1)
@@ -126,7 +129,7 @@ def for_boosting(
         persons=spec.dataset.publisher.person_count,
         overfitting=alone.training_score - alone.score,
         test_rows=len(spec.dataset.test),
-        unit_noise=_unit_noise(design),
+        unit_noise=unit_noise(design),
     )
     calibration = Calibration(
         format=3,
@@ -134,27 +137,11 @@ def for_boosting(
         pilots=_pilots_of(scores),
         source=_source(plan, spec.dataset),
         metric=design.metric,
-        surface=_after(curve, bought) if bought else curve,
+        surface=curve,
         held_out_errors={},
     )
     keep(calibration, cache_file(plan.settings))
     return calibration
-
-
-def _unit_noise(design: FederationDesign) -> float:
-    unit = design.noise.learning_rate * design.noise.clip if design.noise else 1.0
-    return unit * math.sqrt(design.training.planned_rounds)
-
-
-def _after(curve: BoostedCurve, bought: Contract) -> BoostedCurve:
-    """`curve` for a publisher that has the model of this contract."""
-    owners, noise = bought.owners, bought.owners[0].noise
-    design = FederationDesign(bought.training, noise, (), len(owners), "")
-    sigmas = [owner.noise.sigma for owner in owners if owner.noise]
-    profile = design.profile([owner.samples for owner in owners], sigmas or None)
-    then = curve.model_copy(update={"unit_noise": _unit_noise(design)})
-    samples = float(newest_forecaster().boosted.effective_samples(then, profile))
-    return curve.model_copy(update={"bought": samples, "sellers": tuple(bought.names)})
 
 
 def _pilots_of(curve: Sequence[tuple[int, float]]) -> dict[int, Pilot]:

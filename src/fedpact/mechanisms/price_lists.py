@@ -38,7 +38,7 @@ class ListOffer:
     """All that is settled before the bids. It reads `tender.guesses`, and never `tender.bids`."""
 
     def __init__(self, tender: Tender, kind: ListKind, *, at_once: bool = False) -> None:
-        self._at_once = at_once
+        self._at_once = at_once or bool(tender.learned)
         self._tender, self._kind = replace(tender, bids=(), guesses=tender.guesses or tender.bids), kind
         self._plain_terms = sale_terms(self._tender)
         if self._plain_terms.cap is not None and kind != "menu":
@@ -51,7 +51,7 @@ class ListOffer:
     def _key(self) -> str:
         tender = self._tender
         terms = self._plain_terms.model_dump_json()
-        return repr((self._kind, tender.guesses, tender.objective, tender.uncertainty, terms))
+        return repr((self._kind, tender.guesses, tender.objective, tender.uncertainty, tender.learned, terms))
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -76,9 +76,19 @@ class ListOffer:
         return RuleTuner(self._tender, self.sale, at_once=self._at_once)
 
     @cached_property
-    def rule(self) -> PriceRule:
-        """Tuned on draws from the guesses."""
+    def _tuned_rule(self) -> PriceRule:
+        """It reaches every list, as do the lines and `is_held`. So all three follow from the roster alone."""
         return self._tuner.rule(self._kind)
+
+    @cached_property
+    def rule(self) -> PriceRule:
+        """Tuned on draws from the guesses, and with what was learned.
+
+        Under a cap nothing is: an owner's past bid would move an earlier owner's list, and so what is left for its own.
+        """
+        learned = self._tender.learned if self.terms.cap is None else {}
+        known = {owner.name: learned[owner.name] for owner in self.terms.owners if owner.name in learned}
+        return self._tuned_rule.model_copy(update={"learned": known})
 
     @cached_property
     def outlook(self) -> Outlook:
@@ -87,14 +97,14 @@ class ListOffer:
 
     @cached_property
     def _at_guesses(self) -> Lists:
-        return self.sale.lists(self.rule, self.sale.guesses)
+        return self.sale.lists(self._tuned_rule, self.sale.guesses)
 
     @cached_property
     def is_held(self) -> bool:
         """With a baseline, there is a sale only if it is expected to gain."""
         if (chance := self.outlook.chance_of_target if self.terms.model.study else None) is not None:
             is_needed = self.terms.model.baseline < (self._tender.objective.target_accuracy or 0)
-            return is_needed and (chance >= _LIKELY or self._tuner.reaches(self.rule))
+            return is_needed and (chance >= _LIKELY or self._tuner.reaches(self._tuned_rule))
         if not self.terms.model.counts_from_alone:
             return True
         likely = self.outlook.chance_of_deal >= _LEAST_CHANCE or self._at_guesses.chosen.any()
@@ -122,6 +132,13 @@ class ListOffer:
 
     def allocation(self, bids: tuple[Bid, ...]) -> Allocation:
         """Each owner's list, and the line that its bid takes."""
+        return self._allocation(bids, learns=True)
+
+    def preview(self) -> Allocation:
+        """The sale if the roster is right after all, and all bid its guesses."""
+        return self._allocation(self._tender.guesses, learns=False)
+
+    def _allocation(self, bids: tuple[Bid, ...], *, learns: bool) -> Allocation:
         tender = self._tender
         if not self.terms.owners:
             return Allocation({}, no_deal="No owner has data to bring.")
@@ -129,8 +146,9 @@ class ListOffer:
             return Allocation({}, no_deal="Any deal would be about as likely to lose as to gain.")
         if not self.is_held:
             return Allocation({}, no_deal=why_no_sale(tender, self.sale))
-        record = SaleRecord(terms=self.terms, rule=self.rule, bids=self.costs(bids))
-        return allocation_of(tender, self.sale, record, self.outlook, {bid.name for bid in bids}, self._at_guesses)
+        record = SaleRecord(terms=self.terms, rule=self.rule if learns else self._tuned_rule, bids=self.costs(bids))
+        at_guesses = self.sale.lists(record.rule, self.sale.guesses) if record.rule.learned else self._at_guesses
+        return allocation_of(tender, self.sale, record, self.outlook, {bid.name for bid in bids}, at_guesses)
 
 
 def allocation_of(

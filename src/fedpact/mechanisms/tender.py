@@ -109,6 +109,8 @@ class Tender:
     """The publisher's guess of each owner's bid, even if that never came. It is all that is known before the bids."""
     uncertainty: float = 0.0
     """Each guessed cost may be this share higher or lower."""
+    learned: Mapping[str, float] = field(default_factory=dict)
+    """By owner's name: what the other owners' earlier bids say that the guesses should be multiplied by."""
 
     @cached_property
     def tier_places(self) -> dict[str | None, int]:
@@ -163,6 +165,4 @@ class Tender:
         """The market for data alone: no tiers, no noise, and no goal but the greatest gain."""
         objective = Objective(self.objective.value, self.objective.max_budget)
         model = self.model.without_noise()
-        return Tender(
-            self.bids, (), objective, model, self.currency, guesses=self.guesses, uncertainty=self.uncertainty
-        )
+        return replace(self, tiers=(), objective=objective, model=model, most_samples=math.inf, pool=None)

@@ -1,7 +1,7 @@
 """What a tier costs an owner whose ε runs out: its own dislike of the leak, and the later jobs that it gives up.
 
-Gaussian releases do not add up in ε but in μ² = Σ 1/σ², so that is the room of an account: a limit of 8 holds about
-twelve jobs at ε = 2, and not four. An owner who expects N more jobs does best to give each the same part of the room R
+Gaussian releases do not add up in ε but in μ² = Σ 1/σ², so that is the room of an account: a limit of 8 holds
+eleven jobs at ε = 2, and not four. An owner who expects N more jobs does best to give each the same part of the room R
 that is left. If each leaves it m for a unit of ε, that room is worth
 
     V(R) = N · m · ε(R / N)

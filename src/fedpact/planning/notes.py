@@ -24,6 +24,11 @@ def data_notes(job: Job) -> Iterator[str]:
     yield from reading_notes(job)
     if job.brought:
         yield f"{job.brought.note} It should score {job.design.shown(job.brought.expected.accuracy)}."
+    if scenario.market and scenario.market.earlier_bids:
+        yield (
+            "Unless there is a cap, each price list rests on the roster as the other owners' earlier bids correct it. "
+            "The lines, the outlook and whether a sale is held rest on the roster alone."
+        )
     if job.bought:
         yield (
             "Training goes on from the model of training.start_from, which going alone counts too. Columns are read "

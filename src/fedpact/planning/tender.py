@@ -5,18 +5,22 @@ from collections.abc import Mapping
 from dataclasses import replace
 from decimal import ROUND_FLOOR
 from functools import lru_cache
+from statistics import fmean
 
 from fedpact.contract import PrivacyTier
 from fedpact.errors import SettingError, suggest
 from fedpact.forecast.accuracy_model import AccuracyModel
 from fedpact.forecast.design import FederationDesign
+from fedpact.mechanisms.lists.learning import corrections
 from fedpact.mechanisms.tender import Award, Bid, Objective, Tender
 from fedpact.money import payable
 from fedpact.planning.papers import pool_settings
 from fedpact.planning.workers import Supply
 from fedpact.scenario.job import Job
-from fedpact.scenario.market import Owner
+from fedpact.scenario.market import Market, Owner
 from fedpact.tables import column_key
+
+_TYPICAL_ROWS = 2000
 
 
 def tender_of(job: Job, supplies: Mapping[int, Supply]) -> Tender:
@@ -37,7 +41,26 @@ def tender_of(job: Job, supplies: Mapping[int, Supply]) -> Tender:
         pool=pool_settings(scenario.privacy) if scenario.privacy else None,
         guesses=guesses,
         uncertainty=scenario.market.uncertainty if scenario.market else 0.0,
+        learned=learned_from(scenario.market, job.design) if scenario.market else {},
     )
+
+
+def learned_from(market: Market, design: FederationDesign) -> dict[str, float]:
+    """`Tender.learned`. A bid is held against the roster at half its rows, as the lines follow from past sales."""
+    if not market.earlier_bids:
+        return {}
+    said, ratios = market.model_copy(update={"bids": market.earlier_bids}).as_bid(), {}
+    for guess, bid in zip(market.owners, said, strict=True):
+        if bid and guess.unit_cost and not guess.has_agreed_terms:
+            samples = (bid.capacity or bid.rows or _TYPICAL_ROWS) / 2
+            theirs, ours = tier_costs(design, bid), tier_costs(design, guess)
+            shared = [name for name in ours if name in theirs]
+            then, guessed = (
+                (owner.unit_cost or 0) * samples + owner.fixed_cost + fmean([costs[name] for name in shared] or [0])
+                for owner, costs in ((bid, theirs), (guess, ours))
+            )
+            ratios[guess.name] = then / guessed
+    return corrections([owner.name for owner in market.owners], ratios, market.uncertainty)
 
 
 def _is_for_sale(bid: Bid) -> bool:

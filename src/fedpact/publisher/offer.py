@@ -153,7 +153,7 @@ def _proposal(job: Job) -> _Proposal:
     if isinstance(job.mechanism, PriceLists) and planner.sale.guesses:
         with job.naming_errors():
             lists = ListOffer(planner.sale, job.mechanism.kind, at_once=True)
-            allocation = lists.allocation(planner.sale.guesses)
+            allocation = lists.preview()
             plan = market_plan(job, planner.tender, planner.agreed, allocation, {})
         if allocation.analysis.lists:
             return _Proposal(plan, planner.agreed, lists)

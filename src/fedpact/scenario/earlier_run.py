@@ -1,5 +1,6 @@
 """The finished run that `training.start_from` names."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +10,17 @@ import numpy as np
 
 from fedpact.algorithms.boosting.own_model import own_model_of
 from fedpact.algorithms.leads import Outputs
-from fedpact.contract import Contract
 from fedpact.data.dataset import Dataset, Examples
 from fedpact.data.public_rows import GivenRows
 from fedpact.data.schema import Schema
 from fedpact.errors import InputError, SettingError
 from fedpact.federation.task import EarlierEnsemble, TaskSpec
+from fedpact.forecast.bought import Bought
+from fedpact.forecast.versioned.boosted import BoostedCurve
 from fedpact.identity.signatures import sha256
 from fedpact.ledger.database import Ledger
+from fedpact.ledger.records import Round, Terms
+from fedpact.mechanisms.lists.records import SaleRecord
 from fedpact.models.builtin import Builtin
 from fedpact.models.ensemble_predictor import EnsemblePredictor
 from fedpact.models.loading import read_model
@@ -36,7 +40,7 @@ OTHER_MODELS = {"own": "own.safetensors", "joint": "joint.safetensors"}
 class EarlierRun:
     """`own` is the model that its publisher had alone, if the folder has that."""
 
-    contract: Contract
+    bought: Bought
     saved: Predictor
     own: Predictor | None
     fitted_to: str | None
@@ -63,7 +67,12 @@ class EarlierRun:
         except InputError as error:
             raise SettingError(f"{_KEY}: {error} A model of your own must also be training.model.") from error
         had_no_rows = contract.training.secure and contract.training.secure.private_statistics
-        return cls(contract, *models, None if had_no_rows else history.terms.fingerprints["publisher"], digest)
+        return cls(
+            _bought(history.terms, history.rounds),
+            *models,
+            None if had_no_rows else history.terms.fingerprints["publisher"],
+            digest,
+        )
 
     def start_for(self, data: Dataset, power: float | None) -> EarlierEnsemble | None:
         """None unless it is an ensemble that takes these features and these labels, under this loss."""
@@ -97,6 +106,21 @@ class EarlierRun:
         elif self.fitted_to:
             note += " It is scored on the publisher's rows, which flatters it if it was trained on them."
         return Brought(f"the model of {_KEY}", expected, _outputs(self.saved, data, data.test, test), note)
+
+
+def _bought(terms: Terms, rounds: Sequence[Round]) -> Bought:
+    contract = terms.contract
+    counts = Counter(place for round_ in rounds for place in round_.asked if place not in round_.dropped)
+    given = {contract.names[place]: min(1, count / contract.training.planned_rounds) for place, count in counts.items()}
+    rows: dict[str, float] = {owner.name: owner.rows for owner in contract.owners if owner.rows}
+    # A real owner declares its own size. It must not seem to have grown by declaring less than the roster had.
+    for owner in (terms.scenario.get("market") or {}).get("owners", ()) if terms.proof else ():
+        if stated := owner.get("rows") or owner.get("capacity"):
+            rows[owner["name"]] = max(stated, rows.get(owner["name"], 0))
+    sale = (terms.plan.get("market") or {}).get("sale")
+    calibration = SaleRecord.model_validate(sale).terms.model.calibration if sale else None
+    before = calibration.surface if calibration and isinstance(calibration.surface, BoostedCurve) else None
+    return Bought(contract, given, before, rows, rows_now={})
 
 
 def _outputs(model: Predictor, data: Dataset, rows: Examples, given: Sequence[GivenRows]) -> Outputs:

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from fedpact.contract import Contract, PrivacyTier, TrainingSettings
+from fedpact.contract import PrivacyTier, TrainingSettings
 from fedpact.data.dataset import Dataset
 from fedpact.data.named import CENSUS
 from fedpact.data.persons import rough
 from fedpact.errors import SettingError, suggest
 from fedpact.events import warn
 from fedpact.federation.task import TaskSpec
+from fedpact.forecast.bought import Bought
 from fedpact.forecast.design import FederationDesign
 from fedpact.forecast.publisher_rows import FEWEST_OWN_ROWS, OwnRows
 from fedpact.forecast.store import own_rows_of
@@ -75,9 +76,12 @@ class Job:
             return EarlierRun.read(folder, self._stated_model)
 
     @property
-    def bought(self) -> Contract | None:
-        """That of the earlier run, if training goes on from its model."""
-        return self.earlier_run.contract if self.earlier_run and self.task.start else None
+    def bought(self) -> Bought | None:
+        """The earlier run, if training goes on from its model."""
+        if not (self.earlier_run and self.task.start):
+            return None
+        capacities = {owner.name: owner.capacity for owner in self.owners if owner.capacity}
+        return replace(self.earlier_run.bought, rows_now=capacities | self.declared_rows)
 
     @cached_property
     def brought(self) -> Brought | None:

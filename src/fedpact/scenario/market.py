@@ -235,6 +235,8 @@ class Market(TableKeys):
     """Whether `compare` draws each owner's true costs within `uncertainty`, or takes the roster for the truth."""
     bids: Annotated[tuple[OwnerBid, ...], Field(max_length=MAX_OWNERS)] | None = None
     """What owners really bid, or the path of a table like the roster. One with no row stays out."""
+    earlier_bids: Annotated[tuple[OwnerBid, ...], Field(max_length=MAX_OWNERS)] | None = omitted_if(None)
+    """What owners bid in earlier sales. Each price list rests on the guesses as the other owners' bids correct them."""
     appraisal: Annotated[float, Field(ge=0, le=100)] = 0
     """The ε of one private query, before the sale, about how useful each owner's data is. 0 asks none."""
     table_notes: SkipJsonSchema[tuple[str, ...]] = Field(default=(), exclude=True, repr=False)

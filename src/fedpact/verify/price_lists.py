@@ -15,7 +15,7 @@ from fedpact.mechanisms.lists.pricing import Sale, awards_of, price_lists
 from fedpact.mechanisms.lists.records import ListKind, OwnerLines, PriceLine, SaleRecord, refuse_newer_forecaster
 from fedpact.money import to_major
 from fedpact.planning.results import MarketPlan
-from fedpact.planning.tender import tier_costs
+from fedpact.planning.tender import learned_from, tier_costs
 from fedpact.scenario import Scenario
 from fedpact.scenario.market import Owner
 
@@ -88,7 +88,10 @@ def _cost_problems(scenario: Scenario, record: SaleRecord) -> Iterator[str]:
         tiers = [design.tiers[tier].name for tier in lines.tiers] if lines.tiers else [None] * len(lines.samples)
         return np.array([bid.cost(*line) for line in zip(lines.samples, tiers, strict=True)])
 
+    learned = learned_from(scenario.market, design) if record.terms.cap is None else {}
     for lines, bids in zip(record.terms.owners, record.bids, strict=True):
+        if record.rule.learned.get(lines.name) != learned.get(lines.name):
+            yield f"{lines.name}: the guesses for its list do not follow from the others' earlier bids."
         if guessed[lines.name].workers:
             continue
         priced = [*lines.guesses, *(np.inf if cost is None else cost for cost in bids)]

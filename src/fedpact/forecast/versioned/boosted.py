@@ -24,6 +24,23 @@ from fedpact.market.curves import Curve, GainCurve, PowerCurve
 from fedpact.records import Record, omitted_if
 
 
+class SoldRows(Record):
+    """One owner's rows in one of the runs that a bought model has learned from."""
+
+    name: str
+    weight: float
+    """Their part in all that it has learned from owners."""
+    samples: int
+    rows: float | None
+    rows_now: float | None = None
+    """The public size of its file, then and now."""
+
+    @property
+    def reach(self) -> float:
+        """How many samples of today's file it takes to have all of these."""
+        return self.samples * max(1.0, self.rows_now / self.rows if self.rows and self.rows_now else 1.0)
+
+
 class BoostedCurve(Record):
     """What was measured for boosting. It stands where a `LiftCurve` does for gradient descent."""
 
@@ -40,6 +57,8 @@ class BoostedCurve(Record):
     """The effective samples of the run whose model it goes on from."""
     sellers: tuple[str, ...] = omitted_if(())
     """That run's owners."""
+    sold: tuple[SoldRows, ...] = omitted_if(())
+    """Versions 1 and 2 do not read it."""
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 A version is never edited. The next one is made from it, with other constants or with a subclass of a formula:
 
-    3: replace(_VERSION_2, lift=replace(_VERSION_2.lift, exponent=0.45))
+    4: replace(_VERSION_3, lift=replace(_VERSION_3.lift, exponent=0.45))
 """
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from fedpact.errors import InputError
 from fedpact.forecast.versioned.appraisal import AppraisalFormula
@@ -13,6 +13,7 @@ from fedpact.forecast.versioned.boosted import BoostedFormula
 from fedpact.forecast.versioned.cells import CellsFormula
 from fedpact.forecast.versioned.forecaster import Forecaster
 from fedpact.forecast.versioned.lift import LiftFormula
+from fedpact.forecast.versioned.resold import RefreshForecaster
 from fedpact.forecast.versioned.surface import SurfaceFormula
 from fedpact.forecast.versioned.unlike import UnlikeFormula
 from fedpact.forecast.versioned.widths import WidthFormula
@@ -59,7 +60,9 @@ _VERSION_2 = replace(
     for_cells=CellsFormula(doubt=1.0, by_level=0.1, typical_apart=0.3, typical_drift=0.03),
     for_studies=WidthFormula(fewest_rows=30),
 )
-FORECASTERS = {1: _VERSION_1, 2: _VERSION_2}
+# A refresh no longer takes rows that were sold before for new ones.
+_VERSION_3 = RefreshForecaster(**{field.name: getattr(_VERSION_2, field.name) for field in fields(_VERSION_2)})
+FORECASTERS = {1: _VERSION_1, 2: _VERSION_2, 3: _VERSION_3}
 
 
 def newest_version() -> int:

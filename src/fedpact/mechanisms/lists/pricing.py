@@ -7,12 +7,14 @@ With virtual costs ψ = w·bid − s·guess for the others, and W from a search,
 up to a ceiling. Its own bid is no part of that, so it cannot gain by a false one. With w = 1, s = 0 and no ceiling this
 is VCG. With w = 2 and s = 1 − u it is Myerson's optimal auction, if one unknown factor scales an owner's costs.
 A menu puts the guesses in the place of the others' bids, and serves owners in turn, so that it can keep to a cap.
+After earlier sales, each list is made with guesses of its own: those that the other owners' bids have corrected.
 
 `verify` makes stored lists again with this module and the search. So another way to price or to search is a new field
 of `PriceRule`, whose default is the way that is here.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -67,6 +69,11 @@ class Sale:
             later = np.arange(len(owners))[:, None] / len(owners)
             self._bonus -= _LATER_IS_DEARER * later * np.nan_to_num(self.guesses, posinf=0)
         self._line_worths = LineWorths(self._terms, self._worth)
+        self._views: dict[float, Sale] = {}
+        self._forget_searches()
+
+    def _forget_searches(self) -> None:
+        owners = self.terms.owners
         self._menus: dict[_SearchKey, tuple[ChainSearch, Ints]] = {}
         # A rule is tuned on draws, and its rivals on the same ones. Most of their searches are alike.
         self._best_of_others = lru_cache(_MOST_KEPT // len(owners) + 1 if owners else 1)(self._search_others)
@@ -138,11 +145,26 @@ class Sale:
 
     def lists(self, rule: PriceRule, bids: Floats) -> Lists:
         """Every owner's list, and the line that leaves it most by its bid."""
-        if rule.kind == "menu":
+        if rule.learned:
+            factors = [rule.learned.get(owner.name, 1.0) for owner in self.terms.owners]
+            plain = rule.model_copy(update={"learned": {}})
+            seen = {factor: self._view(factor).lists(plain, bids).prices for factor in set(factors)}
+            prices = np.array([seen[factor][owner] for owner, factor in enumerate(factors)])
+        elif rule.kind == "menu":
             return self._menu(rule, bids)
-        found = self._best_of_others(self._search_key(rule, bids))
-        prices = np.array([self._prices(rule, owner, best) for owner, best in enumerate(found)])
+        else:
+            found = self._best_of_others(self._search_key(rule, bids))
+            prices = np.array([self._prices(rule, owner, best) for owner, best in enumerate(found)])
         return Lists(prices, np.array([_best_line(*pair) for pair in zip(prices, bids, strict=True)]))
+
+    def _view(self, factor: float) -> "Sale":
+        """This sale with every guess multiplied. The lines, their worth and the measures of their use stay."""
+        if factor not in self._views:
+            view = self._views[factor] = copy(self)
+            view._all_worth, view._measures = self._all_worth, self._measures
+            view.guesses = factor * self.guesses
+            view._forget_searches()
+        return self._views[factor]
 
     def _search_key(self, rule: PriceRule, bids: Floats) -> _SearchKey:
         return self._virtual(rule, bids).tobytes(), rule.scale

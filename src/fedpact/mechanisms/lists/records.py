@@ -55,6 +55,8 @@ class PriceRule(Record):
     """What the model's worth is multiplied by. Under a cap, less than 1 makes the money last."""
     at_once: bool = omitted_if(False)
     """Whether a menu counts on earlier owners taking what the guesses would, so that no list waits for an answer."""
+    learned: dict[str, float] = omitted_if({})
+    """By owner's name: what all guesses are multiplied by when its list is made. None of its own bids is in that."""
 
 
 class SaleRecord(Record):
