@@ -16,7 +16,7 @@ from fedpact.records import Record
 
 FORMAT = 1
 KEY_FILE = "keys.json"
-_KIND = b"fedpact keys 1\n"
+_KIND = passphrases.first_line("keys", 1)
 _PEMS = TypeAdapter(dict[str, str])
 
 

@@ -27,6 +27,11 @@ class PassphraseError(InputError):
     """What was encrypted does not open."""
 
 
+def first_line(name: str, version: int) -> bytes:
+    """What tells the kind and the format of something encrypted."""
+    return f"fedpact {name} {version}\n".encode()
+
+
 def encrypt(plain: IO[bytes], out: IO[bytes], passphrase: str, kind: bytes) -> None:
     """Write the line `kind`, a salt, and the rest encrypted and authenticated."""
     salt = secrets.token_bytes(_SALT_BYTES)

@@ -24,7 +24,8 @@ from fedpact.owner.freeze import FROZEN, PLACE, Recounted, freeze
 from fedpact.owner.recount import recount_own
 from fedpact.records import Record, Result, Tabular
 
-_NAME, _KIND = b"fedpact backup ", b"fedpact backup 1\n"
+_KIND = passphrases.first_line("backup", 1)
+_NAME = _KIND.removesuffix(b"1\n")
 _APART = {ACCOUNTS, TWINS, IDENTITY, "unfinished", FROZEN, PLACE}
 _SNAPSHOTS = "snapshots"
 _PASSING = (".lock", ".part", ".log", "-journal", "-wal", "-shm")
