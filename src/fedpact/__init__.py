@@ -25,6 +25,7 @@ from fedpact.api.federation import bid, check, deploy, join, offer, peers, serve
 from fedpact.api.history import history
 from fedpact.api.keys import keys
 from fedpact.api.models import export, predict
+from fedpact.api.node import approve, leave, node, policy
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.events import listening
 from fedpact.experiments.results import Comparison, Stress, Sweep
@@ -33,6 +34,9 @@ from fedpact.exports.results import Export, Predictions
 from fedpact.forecast.records import Calibration
 from fedpact.history.results import SalesHistory
 from fedpact.identity.keys import OwnerKeys, Peers
+from fedpact.node.peers import HubMembers
+from fedpact.node.policy import KeptPolicy
+from fedpact.node.settings import NodeSetup
 from fedpact.owner.backups import Backup, Restoration
 from fedpact.owner.bids import BidResult
 from fedpact.owner.budget import PrivacyAccount
@@ -62,8 +66,11 @@ __all__ = [
     "Export",
     "FedpactError",
     "FileCheck",
+    "HubMembers",
     "InputError",
+    "KeptPolicy",
     "Membership",
+    "NodeSetup",
     "OfferResult",
     "OwnerKeys",
     "Peers",
@@ -79,6 +86,7 @@ __all__ = [
     "Sweep",
     "Verification",
     "account",
+    "approve",
     "backup",
     "bid",
     "calibrate",
@@ -95,12 +103,15 @@ __all__ = [
     "init",
     "join",
     "keys",
+    "leave",
     "listening",
     "load",
     "load_model",
+    "node",
     "offer",
     "peers",
     "plan",
+    "policy",
     "predict",
     "reproduce",
     "restore",

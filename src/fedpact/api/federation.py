@@ -15,6 +15,7 @@ from fedpact.files import Location
 from fedpact.formats.peer_lists import stored_peers
 from fedpact.home import Home
 from fedpact.identity.keys import Peers
+from fedpact.node.peers import HubMembers, hub_peers
 from fedpact.offers.folders import old_owner_file
 from fedpact.owner.acceptance import engagement_in, kept_award, take_award
 from fedpact.owner.bids import BidResult, Declaration, make_bid, make_pick, make_refusal
@@ -130,8 +131,8 @@ def bid(
 ) -> BidResult:
     """Answer an offer with one signed file. To say yes to fixed terms, give only `data`.
 
-    A line of a price list costs the owner fixed_cost + unit_cost·samples + leak_price·ε. The home keeps the bid,
-    and all that is said here about the file, for `join`.
+    A line of a price list costs the owner fixed_cost + unit_cost·samples + leak_price·ε. Under a lifetime limit
+    the last part rises as the account fills. The home keeps the bid, and all that is said here about the file.
 
     Args:
         folder: The folder that the publisher sent.
@@ -177,22 +178,36 @@ def bid(
 
 
 @observed
-def peers(owner_file: Location, *, confirm: Mapping[str, str] | None = None, withdraw: Sequence[str] = ()) -> Peers:
+def peers(
+    owner_file: Location | None = None,
+    *,
+    confirm: Mapping[str, str] | Sequence[str] | None = None,
+    code: str | None = None,
+    withdraw: Sequence[str] = (),
+) -> Peers | HubMembers:
     """The owners with whom this one would share its noise. It counts only on those that it has confirmed.
 
     Args:
-        owner_file: The owner's folder, with the award's files copied in.
+        owner_file: The owner's folder, with the award's files copied in. Left out, the peers are its hubs' members.
         confirm: By a peer's name, the fingerprint that it has read out, by a route that does not pass the publisher.
+            With `code`, only the names of those who have read that out.
+        code: That of a hub's list of members, as a peer has read it out. It stands for all their fingerprints.
         withdraw: The names of peers who are confirmed no more.
 
     Example:
         print(fedpact.peers("north", confirm={"South": "3f2a 91c0 77de 0b14 5c68 e2a9 d403 8b7f"}).to_frame())
     """
-    if not (confirm or withdraw) and (stored := old_owner_file(Path(owner_file))):
+    heard = confirm if isinstance(confirm, Mapping) else _names(confirm or ())
+    if owner_file is None:
+        return hub_peers(Home.current(), heard, code, _names(withdraw))
+    if code is not None or (heard and not isinstance(heard, Mapping)):
+        raise InputError("A code is for a hub's members. Leave the folder out, or give each peer's fingerprint.")
+    if not (heard or withdraw) and (stored := old_owner_file(Path(owner_file))):
         return stored_peers(stored)
     dealing = Dealing.at(Path(owner_file), Home.current())
     take_award(dealing)
-    ConfirmedPeers(dealing.home).change(kept_award(dealing)[1].peers, confirm or {}, _names(withdraw))
+    fingerprints = heard if isinstance(heard, Mapping) else {}
+    ConfirmedPeers(dealing.home).change(kept_award(dealing)[1].peers, fingerprints, _names(withdraw))
     return engagement_in(dealing).listed_peers()
 
 
@@ -246,6 +261,8 @@ def serve(
     listen: str | None = None,
     timeout: float = 300,
     quorum: float = 0.5,
+    certificate: Location | None = None,
+    key: Location | None = None,
     progress: Progress | None = None,
 ) -> Run:
     """Be the publisher of a deployment: train with its owners, pay and report. The same call resumes.
@@ -256,6 +273,8 @@ def serve(
         listen: An address of this machine, as host:port. By default, the deployment's.
         timeout: The seconds that a round waits for owners, or `publisher.answer_within_seconds` if that is more.
         quorum: The share of those asked that must have answered by then.
+        certificate: The chain that `deploy` was given, or a renewed one.
+        key: Its private key.
         progress: Called with the task, the steps done and all steps.
 
     Example:
@@ -264,7 +283,8 @@ def serve(
     from fedpact.flower.engines import serve
     from fedpact.flower.grid import RoundLimits
 
-    return serve(load(scenario), Path(deployment), listen, RoundLimits(timeout, quorum), write_report, Home.current())
+    limits, tls = RoundLimits(timeout, quorum), [Path(file) if file else None for file in (certificate, key)]
+    return serve(load(scenario), Path(deployment), listen, limits, write_report, Home.current(), *tls)
 
 
 @observed

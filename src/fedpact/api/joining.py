@@ -62,11 +62,11 @@ def join(
 ) -> Membership:
     """Accept and train. A folder that has no contract, or has its statement already, needs no connection."""
     if (sent := OwnerFolder.at(path)).terms.predates_homes and (told := sent.statements()):
-        return _with_page(sent, sent, _as_stated(sent, told[-1]))
+        return with_page(sent, sent, as_stated(sent, told[-1]))
     dealing = Dealing.at(path, home, **choices)
     acceptance.take_award(dealing)
     if (award := acceptance.kept_award(dealing)[1]).contract is None:
-        return _with_page(dealing.kept, dealing.received, _left_out(dealing.kept, award))
+        return with_page(dealing.kept, dealing.received, left_out(dealing.kept, award))
     own = acceptance.engagement_in(dealing)
     if (dealing.kept.path / ACCEPTANCE).exists():
         take_results(dealing)
@@ -75,7 +75,7 @@ def join(
 
         _ask(own, dealing, accept, anyway, no_noise)
         node.join(own)
-    return _with_page(dealing.kept, dealing.received, _finished(own, dealing))
+    return with_page(dealing.kept, dealing.received, finished(own, dealing))
 
 
 def own_copy(path: Path) -> OwnerFolder:
@@ -98,7 +98,8 @@ def _ask(own: Engagement, dealing: Dealing, accept: bool | Callable[[], bool], a
     acceptance.accept(own)
 
 
-def _left_out(folder: OwnerFolder, award: AwardNotice) -> Membership:
+def left_out(folder: OwnerFolder, award: AwardNotice) -> Membership:
+    """For an owner with no contract."""
     bid = folder.bid()
     spent = folder.terms.appraisal_epsilon if bid and bid[1].counts else 0.0
     statement = Statement(
@@ -118,7 +119,7 @@ def _left_out(folder: OwnerFolder, award: AwardNotice) -> Membership:
     return Membership(rounds=0, epsilon=spent, statement=statement)
 
 
-def _as_stated(folder: OwnerFolder, told: SignedStatement) -> Membership:
+def as_stated(folder: OwnerFolder, told: SignedStatement) -> Membership:
     """The statement's own figures, and the `folder`'s model if that is the one that it names. Nothing is loaded."""
     model = folder.path / result_name(folder.terms.training)
     is_named = model.is_file() and sha256(read_bytes(model)) == told.model
@@ -126,13 +127,13 @@ def _as_stated(folder: OwnerFolder, told: SignedStatement) -> Membership:
     return Membership(rounds=rounds, epsilon=epsilon, statement=told.statement, model=model if is_named else None)
 
 
-def _finished(own: Engagement, dealing: Dealing) -> Membership:
+def finished(own: Engagement, dealing: Dealing) -> Membership:
     """The model is read from the home, where nobody can swap it once it is hashed."""
     told = dealing.kept.statements()[-1]
-    result = _as_stated(dealing.kept, told).model_copy(update={"epsilon": own.spent})
+    result = as_stated(dealing.kept, told).model_copy(update={"epsilon": own.spent})
     if (model := result.model) is None:
         return result
-    result = result.model_copy(update={"model": _as_stated(dealing.received, told).model or model})
+    result = result.model_copy(update={"model": as_stated(dealing.received, told).model or model})
     if dealing.terms.training.study:
         return result.model_copy(update={"study": study_in(model), "own_study": _own_study(own, dealing)})
     if (estimates := estimates_in(model)) is not None:
@@ -157,7 +158,8 @@ def _own_study(own: Engagement, dealing: Dealing) -> StudyResult | None:
     return own_study(terms, own.metadata, dealing.read_rows(own.metadata.encoder).examples)
 
 
-def _with_page(kept: OwnerFolder, received: OwnerFolder, result: Membership) -> Membership:
+def with_page(kept: OwnerFolder, received: OwnerFolder, result: Membership) -> Membership:
+    """Write the owner's page, and a study's files."""
     page = hand_out(received.path / REPORT, render(membership_document(result, kept)).encode())
     if result.study and (terms := kept.terms.training.study):
         for name, content in study_files(result.study, terms).items():

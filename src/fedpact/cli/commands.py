@@ -8,7 +8,7 @@ import typer
 
 import fedpact
 from fedpact.api import DEMO
-from fedpact.cli import account, experiments, explaining, federation, history, keys, models, offers
+from fedpact.cli import account, experiments, explaining, federation, history, keys, models, node, offers
 from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
 from fedpact.cli.program import app
 from fedpact.errors import InputError
@@ -28,6 +28,7 @@ __all__ = ["app"]  # with every command added
 app.add_typer(experiments.app)
 app.add_typer(offers.app)
 app.add_typer(federation.app)
+app.add_typer(node.app)
 app.add_typer(account.app)
 app.add_typer(history.app)
 app.add_typer(keys.app)

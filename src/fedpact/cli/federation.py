@@ -9,8 +9,10 @@ import fedpact
 from fedpact.api.joining import own_copy
 from fedpact.cli import owner_options as own
 from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, tell, working
+from fedpact.cli.node import members_document
 from fedpact.errors import InputError
 from fedpact.home import Home
+from fedpact.node.peers import HubMembers
 from fedpact.owner.acceptance import awarded_at
 from fedpact.publisher.run_folder import REPORT
 from fedpact.report.deployment import award_summary
@@ -26,10 +28,19 @@ Data = Annotated[
 
 @app.command()
 def peers(
-    path: Annotated[Path, typer.Argument(metavar="DIR", help="Your folder, with the award's files copied in.")],
+    path: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DIR]", help="Your folder, with the award's files. Left out, your hubs' members."),
+    ] = None,
     confirm: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=FINGERPRINT", help="What that peer has read out to you. Repeatable."),
+        typer.Option(
+            metavar="NAME=FINGERPRINT", help="What that peer has read out to you. With --code, its name. Repeatable."
+        ),
+    ] = None,
+    code: Annotated[
+        str | None,
+        typer.Option("--code", metavar="CODE", help="The code of a hub's members, as those peers read it out."),
     ] = None,
     withdraw: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Count on this peer no more. Repeatable.")
@@ -39,10 +50,12 @@ def peers(
     """Show with whom an owner would share its noise, and confirm them."""
     with working():
         pairs = [setting.rpartition("=") for setting in confirm or ()]
-        if not all(name for name, _, _ in pairs):
-            raise InputError('--confirm needs a name and a fingerprint. Write it as "South=3f2a 91c0 ...".')
-        result = fedpact.peers(path, confirm={name.strip(): said for name, _, said in pairs}, withdraw=withdraw or ())
-    answer(result, Document("", [], [peers_section(result)]), as_json)
+        if code is None and not all(name for name, _, _ in pairs):
+            raise InputError('--confirm needs a name and a fingerprint, as "South=3f2a 91c0 ...", or else --code.')
+        heard = {name.strip(): said for name, _, said in pairs} if code is None else confirm
+        result = fedpact.peers(path, confirm=heard, code=code, withdraw=withdraw or ())
+    shown = members_document(result) if isinstance(result, HubMembers) else Document("", [], [peers_section(result)])
+    answer(result, shown, as_json)
 
 
 @app.command()
@@ -91,13 +104,19 @@ def serve(
     ] = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long a round waits for owners.")] = 300,
     quorum: Annotated[float, typer.Option(help="The share of owners that must answer in a round.")] = 0.5,
+    certificate: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The chain that deploy was given, or a renewed one.")
+    ] = None,
+    key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key.")] = None,
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:
     """Be the publisher of a deployment: train, pay and report. The same command resumes."""
     with working():
         scenario = scenario_from(path, settings)
-        result = fedpact.serve(scenario, deployment, listen=listen, timeout=timeout, quorum=quorum)
+        result = fedpact.serve(
+            scenario, deployment, listen=listen, timeout=timeout, quorum=quorum, certificate=certificate, key=key
+        )
     answer(result, run_document(scenario, result), as_json, result.folder / REPORT)
 
 

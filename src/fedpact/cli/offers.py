@@ -11,7 +11,6 @@ import typer
 import fedpact
 from fedpact.cli import owner_options as own
 from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, tell, working
-from fedpact.errors import InputError
 from fedpact.home import Home
 from fedpact.offers.folders import OFFER_PAGE
 from fedpact.owner.bids import price_list_in
@@ -24,9 +23,6 @@ from fedpact.report.owner import bid_document, check_document, price_table
 app = typer.Typer()
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that the publisher sent.")]
-Rows = Annotated[
-    int | None, typer.Option(metavar="N", help="About how many rows you have. This becomes public, so round it.")
-]
 
 
 @app.command()
@@ -51,7 +47,7 @@ def offer(
 def check(
     folder: Folder,
     data: Annotated[Path, typer.Option(metavar="FILE", help="Your data file.")],
-    rows: Rows = None,
+    rows: own.Rows = None,
     encoding: own.Encoding = None,
     sheet: own.Sheet = None,
     decimal: own.Decimal = None,
@@ -91,18 +87,13 @@ def check(
 def bid(
     folder: Folder,
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="Your data file.")] = None,
-    unit_cost: Annotated[float | None, typer.Option(help="What one row costs you.")] = None,
-    fixed_cost: Annotated[float, typer.Option(help="What taking part at all costs you.")] = 0,
-    leak_price: Annotated[float, typer.Option(help="What you ask for each unit of epsilon.")] = 0,
-    tier_cost: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TIER=COST", help="What one tier costs you, in place of that. Repeatable."),
-    ] = None,
-    refuse: Annotated[
-        list[str] | None, typer.Option(metavar="TIER", help="A tier that you will not take. Repeatable.")
-    ] = None,
-    capacity: Annotated[int | None, typer.Option(metavar="N", help="The most rows that you will train on.")] = None,
-    rows: Rows = None,
+    unit_cost: own.UnitCost = None,
+    fixed_cost: own.FixedCost = 0,
+    leak_price: own.LeakPrice = 0,
+    tier_cost: own.TierCosts = None,
+    refuse: own.Refuses = None,
+    capacity: own.Capacity = None,
+    rows: own.Rows = None,
     encoding: own.Encoding = None,
     sheet: own.Sheet = None,
     decimal: own.Decimal = None,
@@ -111,9 +102,7 @@ def bid(
     ignore_columns: own.IgnoreColumns = None,
     account: own.AccountName = None,
     max_epsilon: own.MaxEpsilon = None,
-    pick: Annotated[
-        int | None, typer.Option(metavar="LINE", help="Under a menu: take this line, or 0 for none.")
-    ] = None,
+    pick: own.PickedLine = None,
     decline: Annotated[bool, typer.Option("--decline", help="Say no, and take back any earlier bid.")] = False,
     keys: own.Keys = None,
     anyway: Anyway = False,
@@ -132,7 +121,7 @@ def bid(
             section = ReportSection("Your price list", [price_table(sent.terms, offered.lines, last[1], None)])
             shown = Document("", [f"Pick a line, or 0 to stay out: fedpact bid {folder} --pick LINE"], [section])
         else:
-            shown, costs = None, _tier_costs(tier_cost or [])
+            shown, costs = None, own.tier_costs(tier_cost or [])
             result = fedpact.bid(
                 folder,
                 data=data,
@@ -170,10 +159,3 @@ def _confirms(result: FileCheck) -> bool:
         return False
     tell(Document("", [finding.message for finding in result.findings if finding.value], []))
     return typer.confirm("\nIs that how your file is written?", err=True)
-
-
-def _tier_costs(settings: list[str]) -> dict[str, float]:
-    try:
-        return {name.strip(): float(cost) for name, _, cost in (setting.rpartition("=") for setting in settings)}
-    except ValueError:
-        raise InputError("--tier-cost needs a tier and a number. Write it as open=120.") from None

@@ -119,12 +119,15 @@ def refuse_unless_acceptable(own: Engagement, *, no_noise: bool) -> None:
 
 
 def accept(own: Engagement) -> None:
-    """Sign the consent, which covers the pinned code and weights. The publisher gets it before it sends any model."""
+    """Reserve the contract's ε and sign the consent, which covers the pinned code and weights."""
     assert own.dealing
     assert own.award
     dealing, kept = own.dealing, own.dealing.kept
+    if (bid := kept.bid()) and bid[1].keys.fingerprint != Identity.of(own.home).fingerprint:
+        raise InputError("You bid with keys that have since been replaced. Ask for a new offer.")
     dealing.terms.pins.accept(own.home, dealing.received.path)
     dealing.keep()
+    own.account.reserve(own.use)
     if (signed := kept.acceptance(own.award)) is None:
         signed = Identity.of(own.home).sign(Acceptance(award=own.award, time=datetime.now(UTC).replace(microsecond=0)))
         signed.write(kept.path / folders.ACCEPTANCE)

@@ -1,5 +1,6 @@
 """An owner's answer to an offer: its appraisal, its bid and its pick."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -22,7 +23,9 @@ from fedpact.owner.account import APPRAISAL, LimitError
 from fedpact.owner.bid_file import remember_file
 from fedpact.owner.choices import Consent
 from fedpact.owner.dealing import Dealing
-from fedpact.owner.offer_check import check_offer
+from fedpact.owner.freeze import refuse_if_frozen
+from fedpact.owner.offer_check import check_offer, check_terms_alone
+from fedpact.owner.tier_room import tier_rooms
 from fedpact.records import Result
 
 
@@ -63,6 +66,7 @@ class BidResult(Result):
 
 def make_bid(dealing: Dealing, said: Declaration, consent: Consent) -> BidResult:
     """Bid, or say yes to fixed terms. All that can be refused is refused before the appraisal spends anything."""
+    refuse_if_frozen(dealing.home)
     folder, earlier = dealing.kept, _earlier_bid(dealing)
     terms, invitation = folder.terms, folder.invitation
     declared = earlier.rows if earlier and earlier.rows else invitation.rows
@@ -83,7 +87,8 @@ def make_bid(dealing: Dealing, said: Declaration, consent: Consent) -> BidResult
     answers = dealing.appraisal is not None and not (earlier and earlier.counts)
     if answers:
         _refuse_without_consent(dealing, consent)
-    checked, found = check_offer(dealing, rows)
+    begun = datetime.now(UTC)  # a later time would tell how long the rows took to read
+    checked, found = check_terms_alone(dealing) if consent.by_policy else check_offer(dealing, rows)
     checked.refuse_unless_fit(anyway=consent.anyway)
     assert found
     owner = Identity.of(dealing.home)
@@ -92,11 +97,12 @@ def make_bid(dealing: Dealing, said: Declaration, consent: Consent) -> BidResult
             folder,
             owner,
             earlier,
+            begun,
             rows=rows,
             capacity=rows if said.capacity is None else said.capacity,
             unit_cost=_unit_cost(folder, said),
             fixed_cost=said.fixed_cost,
-            tier_costs=_tier_costs(folder, said, list(checked.tiers)),
+            tier_costs=_tier_costs(dealing, said, list(checked.tiers)),
         )
     except ValidationError as error:
         argument = str(error.errors()[0]["loc"][0]).replace("tier_costs", "leak_price=` or `tier_costs")
@@ -138,7 +144,8 @@ def make_refusal(dealing: Dealing) -> BidResult:
     """Say no to the offer, which also takes back an earlier bid. It reads no data, and spends nothing."""
     folder, earlier = dealing.kept, _earlier_bid(dealing)
     owner, rows = Identity.of(dealing.home), earlier.rows if earlier else 0
-    bid = _next_bid(folder, owner, earlier, rows=rows, capacity=0, unit_cost=None, fixed_cost=0, tier_costs={})
+    nothing = {"capacity": 0, "unit_cost": None, "fixed_cost": 0, "tier_costs": {}}
+    bid = _next_bid(folder, owner, earlier, datetime.now(UTC), rows=rows, **nothing)
     dealing.keep()
     return _result(folder, bid, owner, dealing.send("bid", owner.sign(bid)))
 
@@ -152,12 +159,14 @@ def _earlier_bid(dealing: Dealing) -> SignedBid | None:
     return earlier[1] if earlier else None
 
 
-def _next_bid(folder: OwnerFolder, owner: Identity, earlier: SignedBid | None, **stated: object) -> SignedBid:
+def _next_bid(
+    folder: OwnerFolder, owner: Identity, earlier: SignedBid | None, time: datetime, **stated: object
+) -> SignedBid:
     return SignedBid(
         invitation=folder.signed_invitation.sha256,
         name=folder.invitation.name,
         number=earlier.number + 1 if earlier else 1,
-        time=datetime.now(UTC).replace(microsecond=0),
+        time=time.replace(microsecond=0),
         counts=earlier.counts if earlier else None,
         keys=owner.public_as(folder.invitation.name),
         **stated,
@@ -174,8 +183,8 @@ def _unit_cost(folder: OwnerFolder, said: Declaration) -> float | None:
     return said.unit_cost
 
 
-def _tier_costs(folder: OwnerFolder, said: Declaration, fitting: list[str]) -> dict[str, float]:
-    terms = folder.terms
+def _tier_costs(dealing: Dealing, said: Declaration, fitting: list[str]) -> dict[str, float]:
+    terms = dealing.terms
     for name in (*said.tier_costs, *said.refuses):
         if name not in (names := terms.tier_names):
             raise InputError(f"There is no tier {name!r}. {suggest(name, names) if names else 'Leave it out.'}")
@@ -185,11 +194,12 @@ def _tier_costs(folder: OwnerFolder, said: Declaration, fitting: list[str]) -> d
             raise InputError(f"Exact sums have no ε for `leak_price=` to price. Give `tier_costs=` one for {name!r}.")
         return {} if name in said.refuses else {name: said.tier_costs.get(name, 0.0)}
     releases = terms.training.planned_releases
-    return {
-        name: said.tier_costs.get(name, said.leak_price * terms.tiers[name].leakage(releases))
-        for name in fitting
-        if name not in said.refuses
-    }
+    costs = {name: said.leak_price * terms.tiers[name].leakage(releases) for name in fitting}
+    if 0 < said.leak_price < math.inf and dealing.account.limit()[0] is not None:
+        for room in tier_rooms(dealing):
+            if room.tier in costs:  # on top of the leak, the later jobs that the tier gives up
+                costs[room.tier] += room.cost(said.leak_price) - room.cost(said.leak_price, 0)
+    return {name: said.tier_costs.get(name, costs[name]) for name in fitting if name not in said.refuses}
 
 
 def _answer(dealing: Dealing, examples: Examples) -> tuple[float, ...]:

@@ -67,3 +67,5 @@ class Consent:
     accept: bool = False
     anyway: bool = False
     no_noise: bool = False
+    by_policy: bool = False
+    """Whether no person gives it. Then nothing in the rows may stop it, as the publisher would see that."""

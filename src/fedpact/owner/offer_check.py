@@ -41,7 +41,7 @@ def check_offer(
 ) -> tuple[FileCheck, OwnerRows | None]:
     """The file is read as training will read it. Once there is a `contract`, only that must fit the account."""
     terms, invitation, bid = dealing.terms, dealing.kept.invitation, dealing.kept.bid()
-    _refuse_unless_installed(terms)
+    refuse_unless_installed(terms)
     declared = rows or (bid[1].rows if bid else None) or invitation.rows
     refuse_unsound(terms, invitation, declared)
     tier = next(iter(terms.tiers.values()), None)
@@ -77,7 +77,17 @@ def check_offer(
     return FileCheck(ok=ok, rows=usable, findings=findings, tiers=tiers, proposed=proposed, settings=settings), found
 
 
-def _refuse_unless_installed(terms: OfferTerms) -> None:
+def check_terms_alone(dealing: Dealing) -> tuple[FileCheck, OwnerRows]:
+    """For an answer that no person gives. The rows are read as in training, and nothing in them is a finding."""
+    terms = dealing.terms
+    refuse_unless_installed(terms)
+    tiers, findings = _room(dealing)
+    found = dealing.read_rows(terms.pins.accepted(dealing.home).encoder(terms.dictionary.encoder))
+    ok = all(finding.severity == "note" for finding in findings)
+    return FileCheck(ok=ok, rows=len(found.examples), findings=findings, tiers=tiers, proposed={}, settings={}), found
+
+
+def refuse_unless_installed(terms: OfferTerms) -> None:
     """An owner who could not train must spend nothing on an appraisal."""
     algorithm, extractor = algorithm_named(terms.training.algorithm), terms.dictionary.encoder.extractor
     if algorithm.is_gradient_descent or (extractor and extractor.kind not in ("words", "pixels")):

@@ -22,12 +22,12 @@ class ConfirmedPeers:
 
     def confirm(self, peer: PublicKeys, fingerprint: str) -> None:
         """`fingerprint` is what the peer has read out. It must be that of the keys which the publisher lists."""
-        if "".join(fingerprint.lower().split()) != peer.fingerprint.replace(" ", ""):
-            raise InputError(
-                f"That is not the fingerprint of the keys that the publisher lists for {peer.name}. Have it read out "
-                "again. If it is right, someone else has that owner's place: do not join."
-            )
+        refuse_other_fingerprint(peer, fingerprint)
         write_whole(self._file(peer), peer.model_dump_json(indent=1).encode())
+
+    def withdraw(self, peer: PublicKeys) -> None:
+        """Count on it no more."""
+        self._file(peer).unlink(missing_ok=True)
 
     def change(self, listed: Sequence[PublicKeys], confirm: Mapping[str, str], withdraw: Sequence[str]) -> None:
         """Confirm some of the `listed` peers by their names, and withdraw that from others."""
@@ -36,9 +36,18 @@ class ConfirmedPeers:
             if name not in by_name:
                 raise InputError(f"Your contract has no peer {name!r}. {suggest(name, by_name)}")
         for name in withdraw:
-            self._file(by_name[name]).unlink(missing_ok=True)
+            self.withdraw(by_name[name])
         for name, fingerprint in confirm.items():
             self.confirm(by_name[name], fingerprint)
 
     def _file(self, peer: PublicKeys) -> Path:
         return self.home.folder("peers") / f"{sha256(peer.fingerprint + peer.name)}.json"
+
+
+def refuse_other_fingerprint(peer: PublicKeys, fingerprint: str) -> None:
+    """Raise unless what the `peer` has read out is that of its listed keys."""
+    if "".join(fingerprint.lower().split()) != peer.fingerprint.replace(" ", ""):
+        raise InputError(
+            f"That is not the fingerprint of the keys that the publisher lists for {peer.name}. Have it read out "
+            "again. If it is right, someone else has that owner's place: do not join."
+        )

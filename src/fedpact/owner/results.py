@@ -7,6 +7,7 @@ from fedpact.identity.signatures import SignatureError, Signed, read_signed, sha
 from fedpact.ledger.statements import Statement
 from fedpact.offers.folders import hand_out, result_name, statement_name
 from fedpact.offers.records import SignedStatement
+from fedpact.owner.account import Account
 from fedpact.owner.dealing import Dealing
 from fedpact.tables import read_bytes
 
@@ -24,6 +25,7 @@ def keep_result(dealing: Dealing, signed: Signed, model: bytes | None) -> Statem
             hand_out(dealing.received.path / name, content)
         except InputError as error:
             warn(f"{error} It is in {kept.path}.")
+    Account(dealing.home, dealing.choices.account).free(kept.contract_id)
     return told.statement
 
 

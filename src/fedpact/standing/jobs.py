@@ -67,6 +67,12 @@ class JobStatus(Result):
     """The score without the federation."""
     owners: tuple[OwnerInJob, ...] = ()
     """An owner does not see them."""
+    data_set: str | None = None
+    """The owner's, which answers it."""
+    notes: tuple[str, ...] = ()
+    """For an owner who asks about this job alone: its check, its pay and its limit. They may tell of private rows."""
+    page: Path | None = None
+    """What that owner should read now: the offer, the contract, or at the end its result."""
 
     @property
     def is_over(self) -> bool:

@@ -1,0 +1,148 @@
+"""What the owner of a node reads before it approves a job."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from fedpact.mechanisms.lists.records import PriceLine
+from fedpact.offers.folders import OwnerFolder
+from fedpact.offers.records import OfferTerms, SignedBid
+from fedpact.offers.soundness import NO_PROTECTION
+from fedpact.owner.acceptance import lacks_protection
+from fedpact.owner.bids import Declaration
+from fedpact.owner.engagement import Engagement
+from fedpact.owner.findings import FileCheck
+from fedpact.owner.tier_room import TierRoom
+from fedpact.report.document import Block, Command, Document, ReportSection
+from fedpact.report.formatting import epsilon, money
+from fedpact.report.offer import OwnersCommands, offer_document, row_count
+from fedpact.report.owner import contract_document
+
+_SEVERITIES = {"error": "Must be mended", "doubt": "Mend, or overrule with `anyway=True`", "note": "Good to know"}
+
+
+@dataclass(frozen=True)
+class NodesCommands(OwnersCommands):
+    """What the owner of a node types. JOB stands for the job's name."""
+
+    in_advance: str
+    """The option that accepts an award before it has come."""
+
+
+def earning_words(folder: OwnerFolder, usual: Declaration | None) -> Iterator[str]:
+    """What an offer would pay, beside the costs by the `usual` prices of the owner's policy."""
+    terms, invitation = folder.terms, folder.invitation
+
+    def cost(samples: int, tier: str | None) -> float | None:
+        if usual is None or tier in usual.refuses:
+            return None
+        return usual.fixed_cost + (usual.unit_cost or 0) * samples + usual.tier_costs.get(tier or "", 0)
+
+    if line := invitation.agreed:
+        yield f"It pays {money(line.price, terms.currency)} for {row_count(line.samples)}."
+        if (own := cost(line.samples, line.tier)) is not None:
+            yield f"At your policy's prices, that costs you {money(own, terms.currency)}."
+        return
+    yield "Its pay is set after the bids. If you win, you get at least the costs that you bid."
+    if costs := [own for each in invitation.lines if (own := cost(*each)) is not None]:
+        least, most = (money(own, terms.currency) for own in (min(costs), max(costs)))
+        yield f"At your policy's prices, those are from {least} for the smallest line to {most} for the largest."
+
+
+def room_words(rooms: Sequence[TierRoom]) -> Iterator[str]:
+    """What each tier would leave of the lifetime limit."""
+    for room in rooms:
+        if room.epsilon == math.inf:
+            end = "" if room.fits else " Your limit has no room for that."
+            yield f"It adds no noise, so your account would hold no guarantee any more.{end}"
+            continue
+        words = f"The tier “{room.tier}” spends ε = {epsilon(room.epsilon)}"
+        if room.after == math.inf:
+            yield f"{words}. Your account holds no guarantee already."
+            continue
+        words += f". Your account would then stand at {epsilon(room.after)}"
+        if room.limit is None:
+            yield f"{words}, and has no limit."
+        elif room.fits:
+            left = math.floor((room.limit - room.after) * 100) / 100
+            yield f"{words}, which leaves {left:g} of its limit of {room.limit:g}."
+        else:
+            yield f"{words}, past its limit of {room.limit:g}. So a bid refuses that tier."
+
+
+def check_words(check: FileCheck, data_set: str) -> Iterator[str]:
+    """Whether the data set is fit, and each mend. Its settings are in its description."""
+    yield f"The data set {data_set} is " + (f"fit, with {check.rows:,} usable rows." if check.ok else "not fit yet.")
+    for level, title in _SEVERITIES.items():
+        for finding in (each for each in check.findings if each.severity == level and each.kind != "account"):
+            words = finding.message
+            if finding.setting and finding.value:
+                words = words.partition("If that is right, give")[0]
+                words += (
+                    f'If that is right, put {finding.setting} = "{finding.value}" into the data set\'s description.'
+                )
+            yield f"{title}: {words}"
+
+
+def list_words(terms: OfferTerms, lines: Sequence[PriceLine], bid: SignedBid) -> Iterator[str]:
+    """A menu's price list, line by line."""
+    for number, line in enumerate(lines, 1):
+        spent = terms.tier_epsilon(line.tier)
+        noise = f"at ε = {epsilon(spent)}" if spent else "with no noise"
+        refused = "" if bid.allows(line.samples, line.tier) else " Your bid refuses it."
+        yield f"Line {number} pays {money(line.price, terms.currency)} for {row_count(line.samples)}, {noise}.{refused}"
+
+
+def inbox_document(
+    folder: OwnerFolder,
+    notes: Sequence[str],
+    checks: Sequence[str],
+    job: str | None,
+    commands: NodesCommands,
+    *,
+    has_list: bool,
+) -> Document:
+    """The signed offer in words, after what it means for this owner. With a `job`, also how to answer it."""
+    offer = offer_document(folder.terms, folder.invitation, folder.publisher_fingerprint, commands)
+    own = [
+        ReportSection("What it would earn and spend", notes),
+        ReportSection("Your data", [*checks, *["This check has not left your machine."] * bool(checks)]),
+        ReportSection("What to do", list(_steps(folder, job, commands, has_list)) if job else []),
+    ]
+    return replace(offer, sections=[*(section for section in own if section.blocks), *offer.sections[:-1]])
+
+
+def _steps(folder: OwnerFolder, job: str, commands: NodesCommands, has_list: bool) -> Iterator[Block]:
+    terms, invitation, options = folder.terms, folder.invitation, []
+    if has_list:
+        yield "Pick a line by its number, or 0 for none."
+        options.append(commands.pick)
+    elif invitation.agreed:
+        yield "To say yes:"
+    else:
+        yield f"To bid, put in your own costs, in {terms.currency}. Leave them out to bid at your policy's prices."
+        options += [commands.costs, *[commands.leak_price] * bool(terms.tiers)]
+    options += [commands.rows] * (invitation.rows is None and not has_list)
+    options += [commands.accept] * bool(terms.pins.listed)
+    options += [commands.no_noise] * (not terms.tiers or min(map(terms.epsilon, terms.tiers)) > NO_PROTECTION)
+    yield Command(" ".join([commands.bid.replace("JOB", job), *options]))
+    yield f"If a contract comes, you are asked again. With {commands.in_advance}, you accept it in advance."
+    yield from _to_decline(job, commands)
+
+
+def _to_decline(job: str, commands: NodesCommands) -> Iterator[Block]:
+    yield "To say no:"
+    yield Command(commands.decline.replace("JOB", job))
+
+
+def award_document(own: Engagement, notes: Iterator[str], job: str | None, commands: NodesCommands) -> Document:
+    """The contract, with `notes` on the account. With a `job`, also how to accept it."""
+    assert own.dealing
+    contract, steps = contract_document(own, commands), []
+    if job:
+        options = [commands.accept] * bool(own.dealing.terms.pins.waiting(own.home)) + [
+            commands.no_noise
+        ] * lacks_protection(own)
+        accept = Command(" ".join([commands.join.replace("JOB", job), *options]))
+        steps.append(ReportSection("What to do", ["To accept it:", accept, *_to_decline(job, commands)]))
+    return replace(contract, answer=[*contract.answer, *notes], sections=[*steps, *contract.sections])
