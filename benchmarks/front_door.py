@@ -110,6 +110,10 @@ def client_of(path):
         return Client(awarded_at(path, Home.current()))
 
 
+# An audit puts the accounts back after each round. A home would notice that, and answer no more.
+UNNOTICED = mock.patch("fedpact.owner.freeze.notice_copy", lambda *_: None)
+
+
 def accounts_of(*paths):
     """The bytes of these owners' accounts, by file."""
     return {file: file.read_bytes() for path in paths for file in Path(f"{path.parent} home").glob("account*/*")}
@@ -132,6 +136,7 @@ def request_to(client, attempt=0, shared=None, size=62, query=None):
     return Request(1, attempt, terms, query, 0, shared).pack("")
 
 
+@UNNOTICED
 def observe(path, rows, rounds, asked=UPDATE):
     """The update of so many first rounds, a row each. A reply that is no update shows as a huge one."""
     path.with_name("data.csv").write_bytes(b"\n".join([HEADER, *rows]))
@@ -193,6 +198,7 @@ def deploy_cohort(folder, size, colluders):
     )
 
 
+@UNNOTICED
 def observe_sums(cohort, colluders, rows, attempts, asked=UPDATE):
     """The sums of real masked messages. The last owners collude: their noise is known, so they add none."""
     clients = []
