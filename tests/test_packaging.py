@@ -16,6 +16,7 @@ EXTRAS = PROJECT["optional-dependencies"]
 PACKAGE = ROOT / "src/fedpact"
 # The parts of the package that may import an extra's libraries.
 EXTRA_OF = {"flower": "flwr", "parallel.py": "dask", "features": "timm", "exports": "onnx", "owner": "sql"}
+EXTRA_OF |= dict.fromkeys(("standing", "hub", "node"), "flwr")
 # The layer contracts say which parts of these.
 EXTRA_OF |= dict.fromkeys(("algorithms", "forecast", "models", "privacy", "user_code.py", "workers"), "torch")
 

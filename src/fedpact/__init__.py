@@ -23,6 +23,8 @@ from fedpact.api.backups import backup, restore
 from fedpact.api.explaining import explain
 from fedpact.api.federation import bid, check, deploy, join, offer, peers, serve
 from fedpact.api.history import history
+from fedpact.api.hub import hub, invite, submit
+from fedpact.api.jobs import cancel, jobs
 from fedpact.api.keys import keys
 from fedpact.api.models import export, predict
 from fedpact.api.node import approve, leave, node, policy
@@ -33,6 +35,8 @@ from fedpact.explaining.results import Explanation
 from fedpact.exports.results import Export, Predictions
 from fedpact.forecast.records import Calibration
 from fedpact.history.results import SalesHistory
+from fedpact.hub.members import Invite
+from fedpact.hub.submitting import Submitted
 from fedpact.identity.keys import OwnerKeys, Peers
 from fedpact.node.peers import HubMembers
 from fedpact.node.policy import KeptPolicy
@@ -50,6 +54,7 @@ from fedpact.publisher.deployment import Deployment
 from fedpact.publisher.offer import OfferResult
 from fedpact.publisher.results import Run
 from fedpact.scenario import Scenario, load
+from fedpact.standing.jobs import Jobs, JobStatus
 from fedpact.verify.result import Verification
 
 __version__ = version("fedpact")
@@ -68,6 +73,9 @@ __all__ = [
     "FileCheck",
     "HubMembers",
     "InputError",
+    "Invite",
+    "JobStatus",
+    "Jobs",
     "KeptPolicy",
     "Membership",
     "NodeSetup",
@@ -83,6 +91,7 @@ __all__ = [
     "SalesHistory",
     "Scenario",
     "Stress",
+    "Submitted",
     "Sweep",
     "Verification",
     "account",
@@ -90,6 +99,7 @@ __all__ = [
     "backup",
     "bid",
     "calibrate",
+    "cancel",
     "check",
     "close",
     "compare",
@@ -100,7 +110,10 @@ __all__ = [
     "explain",
     "export",
     "history",
+    "hub",
     "init",
+    "invite",
+    "jobs",
     "join",
     "keys",
     "leave",
@@ -118,6 +131,7 @@ __all__ = [
     "run",
     "serve",
     "stress",
+    "submit",
     "sweep",
     "verify",
 ]

@@ -8,7 +8,7 @@ import typer
 
 import fedpact
 from fedpact.api import DEMO
-from fedpact.cli import account, experiments, explaining, federation, history, keys, models, node, offers
+from fedpact.cli import account, experiments, explaining, federation, history, hub, jobs, keys, models, node, offers
 from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
 from fedpact.cli.program import app
 from fedpact.errors import InputError
@@ -29,6 +29,8 @@ app.add_typer(experiments.app)
 app.add_typer(offers.app)
 app.add_typer(federation.app)
 app.add_typer(node.app)
+app.add_typer(hub.app)
+app.add_typer(jobs.app)
 app.add_typer(account.app)
 app.add_typer(history.app)
 app.add_typer(keys.app)

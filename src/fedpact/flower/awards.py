@@ -29,8 +29,9 @@ def deploy_bids(
     bids: Sequence[Path],
     without: Sequence[str],
     home: Home,
+    trusted: bytes | None = None,
 ) -> Deployment:
-    """While a menu waits for an owner's pick, only that owner's list is written."""
+    """While a menu waits for an owner's pick, only that owner's list is written. Owners pin `trusted`, if given."""
     files.split_address(address)
     sale = closing.read_sale(offer)
     if sale.terms.predates_homes:
@@ -59,7 +60,7 @@ def deploy_bids(
         job.scenario, folder / folders.RUN, (plan, awarding.awarded_contract(job, plan, sale), sale.proof())
     )
     with runner.recording():
-        hashes = write_deployment(runner, folder, address, sale.keys(), paths)
+        hashes = write_deployment(runner, folder, address, sale.keys(), paths, trusted)
         venue = awarding.Venue(address, Ledger(runner.folder).head(), hashes)
         notices = awarding.write_notices(sale, plan, runner.contract, paths, publisher, venue)
     owners = {name: notices[name] for name in runner.contract.names}

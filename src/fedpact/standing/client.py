@@ -119,7 +119,7 @@ class Post:
     def _call(self, request: post.Request) -> Iterator[bytes]:
         ticket = _read(_answer(self._http, post.TICKET), 200).decode("ascii", "ignore")
         hub, successions = self._card.keys.fingerprint, self._identity.successions
-        call = post.Call(hub=hub, name=self._name, ticket=ticket, request=request, successions=successions)
+        call = post.PostCall(hub=hub, name=self._name, ticket=ticket, request=request, successions=successions)
         return _answer(self._http, post.CALL, self._identity.sign(call).model_dump_json().encode())
 
 

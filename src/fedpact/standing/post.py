@@ -112,7 +112,7 @@ class Leave(Record):
 Request = Join | AskNews | Fetch | Send | AskRecords | Leave
 
 
-class Call(Record):
+class PostCall(Record):
     """What a node signs. `hub` is the publisher's fingerprint, so no hub can pass a call on to another."""
 
     kind: Literal["call"] = "call"
