@@ -114,7 +114,7 @@ class Standing:
             loans(200, sum(name.encode())).to_csv(path, index=False)
         return path
 
-    def policy_file(self, name, unit_cost=0.4):
+    def policy_file(self, name, unit_cost=0.02):
         fingerprint = Identity.of(self.home()).fingerprint
         (path := self.folder / f"{name}.toml").write_text(POLICY.format(fingerprint=fingerprint, unit_cost=unit_cost))
         return path
