@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from types import SimpleNamespace
 
+from cohorts import home_of
+
+from fedpact.api import joining
 from fedpact.flower.supernode import attend
 
 
@@ -29,6 +32,11 @@ def in_a_thread(work, *arguments, **options):
 
     threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
     return future
+
+
+def joined(path, home=None, **choices):
+    """A future for `join` by the owner whose folder is at `path`."""
+    return in_a_thread(joining.join, path, home or home_of(path), choices, True, False, False)
 
 
 @contextmanager

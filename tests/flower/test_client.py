@@ -65,7 +65,8 @@ def test_a_model_that_is_not_finite_is_refused(path):
     assert "not finite" in note(ask(client_of(path), start=np.nan), "refusal")
 
 
-def test_noise_follows_no_seed(path):
+def test_noise_follows_no_seed(path, monkeypatch):
+    monkeypatch.setattr("fedpact.owner.freeze.notice_copy", lambda *_: None)  # the account is put back on purpose
     updates, client = [], client_of(path)
     fresh = {file: file.read_bytes() for file in home_of(path).path.glob("account*/*")}
     for _ in range(2):

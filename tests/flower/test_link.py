@@ -118,6 +118,23 @@ def test_a_late_answer_is_dropped_and_the_node_goes_on(place):
     assert [event.text for event in heard] == [supernode.UNDELIVERED]
 
 
+def test_a_nodes_connections_are_not_closed_under_a_call(place, monkeypatch):
+    """Their numbers would go to the next files that are opened, such as the account, and TLS would write there."""
+    clients, free = [], threading.Event()
+
+    def held(node, name, *_, **__):
+        clients.append(node._client)
+        assert free.wait(60)
+        raise httpx.ReadError("")
+
+    monkeypatch.setattr(supernode._SuperNode, "_call", held)
+    with place.node(place.a):
+        wait_for(lambda: clients)
+    assert not clients[0].is_closed
+    free.set()
+    wait_for(lambda: clients[0].is_closed)
+
+
 def test_only_admitted_keys_get_in_and_only_while_they_are(place, monkeypatch):
     monkeypatch.setattr(supernode, "_PATIENCE", 0)
     with place.link() as link:

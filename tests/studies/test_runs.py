@@ -8,8 +8,8 @@ import pytest
 import statsmodels.formula.api as smf
 from clinics import COLUMNS, ODDS, SURVIVAL, patients, study_of
 from cohorts import accepted, at_home
-from following import starter
 from helpers import cli, stop_after
+from links import joined
 from sales import Lenders
 
 import fedpact
@@ -53,7 +53,7 @@ def test_the_ledger_vouches_for_the_result_and_a_changed_one_is_found_and_put_ri
 def test_a_stopped_study_resumes_to_the_same_result_or_is_closed_with_what_it_has(finished, tmp_path):
     scenario = study_of(TABLES, changes=SEEDED)
     with pytest.raises(KeyboardInterrupt):
-        fedpact.run(scenario, tmp_path / "run", progress=stop_after(12))
+        fedpact.run(scenario, tmp_path / "run", progress=stop_after(12, "Running the study"))
     closed = shutil.copytree(tmp_path / "run", tmp_path / "closed")
     assert fedpact.run(scenario, tmp_path / "run").study == finished.study
     assert fedpact.close(closed, scenario=scenario).ok and (closed / "report.html").is_file()
@@ -143,12 +143,10 @@ def test_real_owners_do_a_survival_study_over_tls_and_both_sides_verify(tmp_path
         tables[place].to_csv(path.with_name("data.csv"), index=False)
 
     files = accepted(tmp_path, tmp_path / "s.toml", write, address=f"127.0.0.1:{runtime.free_port()}")
-    with starter(tmp_path) as start:
-        running = [start("serve", "s.toml", "fed")]
-        for file in files.values():
-            with at_home(file):
-                running.append(start("join", file.parent, "--accept"))
-        assert [process.wait(480) for process in running] == [0] * 3
+    running = [joined(file.parent) for file in files.values()]
+    fedpact.serve(tmp_path / "s.toml", tmp_path / "fed")
+    for owner in running:
+        owner.result(60)
 
     assert fedpact.verify(tmp_path / "fed").ok
     study = StudyResult.model_validate_json((tmp_path / "fed/run/study.json").read_bytes())

@@ -106,6 +106,10 @@ class Owners(ABC):
         """Those who cannot be sent a query now. It waits for them as for an answer, and costs nobody anything."""
         return []
 
+    def without_contract(self, among: Sequence[int]) -> list[Absence]:
+        """Those `among` them who have not accepted their contracts."""
+        return []
+
     def note_absences(self, number: int, absent: Sequence[Absence]) -> None:
         """Keep who brought round `number` to a stop, in case the run is closed there."""
         return

@@ -50,9 +50,11 @@ class Federation:
         open_round.check_quorum()
         absent = [Absence(owner, AT_LIMIT, declined=True) for owner in asked[~willing].tolist()]
         absent += open_round.absent.values()
+        unbound = owners.without_contract(self._never_drawn(asked)) if number == self.settings.rounds else []
+        absent += unbound  # or they would be paid in full, as those are who stood by and were never drawn
         round_ = Round(
             number=number,
-            asked=asked.tolist(),
+            asked=sorted([*asked.tolist(), *(absence.owner for absence in unbound)]),
             dropped=dict(sorted((absence.owner, absence.reason) for absence in absent)),
             declined=sorted(absence.owner for absence in absent if absence.declined),
             attempts=() if self.settings.has_one_release_a_round else self._aggregator.attempts,
@@ -85,6 +87,9 @@ class Federation:
             self._allowance.end_round(round_)
         if checkpoint:
             self.algorithm.restore(safetensors.numpy.load(checkpoint))
+
+    def _never_drawn(self, now: Ints) -> list[int]:
+        return sorted(set(range(len(self.owners))).difference(now.tolist(), *(one.asked for one in self.rounds)))
 
     def _choose(self, number: int) -> Ints:
         able = np.flatnonzero(self._allowance.may_be_asked())

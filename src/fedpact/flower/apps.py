@@ -30,7 +30,7 @@ def _serve(grid: Grid, context: Context) -> None:
     runner = deployed_runner(load(str(config["scenario"])), folder, Home.current())
     limits = limits.as_promised(runner.job.scenario.publisher)
     nodes = Nodes(GridChannel(grid), runner.contract, roster_keys(runner, folder), limits, lambda: None, runner.folder)
-    runner.carry_out(on_grid(nodes, runner.folder, Home.current()), write_report)
+    runner.carry_out(on_grid(nodes, runner, Home.current()), write_report)
 
 
 @client.train()

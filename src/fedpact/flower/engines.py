@@ -80,12 +80,12 @@ def _own_link(
 
 
 @contextmanager
-def on_grid(nodes: Nodes, out: Path, home: Home | None) -> Iterator[Nodes]:
+def on_grid(nodes: Nodes, runner: Runner, home: Home | None) -> Iterator[Nodes]:
     """Wait for the owners, and send them their statements at the end. The publisher's `home` signs those."""
-    nodes.gather(_TO_START)
+    nodes.gather(_TO_START, runner.job.scenario.publisher if home else None)
     yield nodes
     with suppress(FedpactError):  # the run is whole, and its folder has the statements too
-        nodes.send_statements(out, home)
+        nodes.send_statements(runner.folder, home)
 
 
 def serve(
@@ -107,7 +107,7 @@ def serve(
         assert runner.proof
         with _own_link(folder, listen, certificate, key) as link:
             nodes = Nodes(link.channel(runner.proof.offer.sha256), runner.contract, public, limits, lambda: None, out)
-            with on_grid(nodes, out, home):
+            with on_grid(nodes, runner, home):
                 yield nodes
 
     return _carried_out(runner, reach(), report, home)
@@ -181,7 +181,9 @@ def local(runner: Runner) -> AbstractContextManager[Nodes]:
                     _alive(process, engagement.name, engagement.folder / "owner.log")
 
             channel, public = link.channel(engagements[0].federation), roster_keys(runner, folder)
-            yield stack.enter_context(on_grid(Nodes(channel, runner.contract, public, _LOCAL, check, out), out, None))
+            yield stack.enter_context(
+                on_grid(Nodes(channel, runner.contract, public, _LOCAL, check, out), runner, None)
+            )
 
     return reach()
 

@@ -104,10 +104,23 @@ class Nodes(Owners):
         self._number = len(Ledger(folder).read().rounds) + 1
         self._reply_size = 0
 
-    def gather(self, at_least: float = 0) -> None:
-        """Wait for all owners to connect, for the timeout or `at_least` so many seconds. That is their one wait."""
-        seconds = max(at_least, self._limits.timeout)
+    def gather(self, at_least: float = 0, promised: PublisherSection | None = None) -> None:
+        """Wait for all owners to connect, for the timeout or `at_least` so many seconds. That is their one wait.
+
+        The first round also keeps to what was `promised` about the start.
+        """
+        start = promised if self._number == 1 else None
+        seconds = max(at_least, self._limits.timeout, (start and start.accept_within_seconds) or 0)
         self._presence.wait(self._number, lambda: self._presence.missed_since, seconds, all_of=True)
+        missing = self.without_contract(range(len(self._keys)))
+        if start and (accepted := len(self._keys) - len(missing)) < (start.fewest_owners or 0):
+            raise AbsentError(
+                f"The offer starts only with {start.fewest_owners:,} owners, and {accepted:,} have accepted. "
+                f"{self._reasons(missing)} Nothing was trained, and the same command waits again."
+            )
+
+    def _reasons(self, absent: Sequence[Absence]) -> str:
+        return " ".join(f"{self._contract.names[absence.owner]}: {absence.reason}." for absence in absent[:5])
 
     def follow(self, rounds: Sequence[Round]) -> None:
         self._number = len(rounds) + 1
@@ -191,9 +204,11 @@ class Nodes(Owners):
 
     def roll_call(self) -> list[Absence]:
         self._presence.wait(self._number, self.unreachable, self._limits.timeout)
-        away = {owner: self._why_away(owner) for owner in sorted(self.unreachable())}
-        away = away or self._without_acceptance(range(len(self._keys)))
-        return [Absence(owner, reason, declined=True) for owner, reason in away.items()]
+        away = [Absence(owner, self._why_away(owner), declined=True) for owner in sorted(self.unreachable())]
+        return away or self.without_contract(range(len(self._keys)))
+
+    def without_contract(self, among: Sequence[int]) -> list[Absence]:
+        return [Absence(owner, why, declined=True) for owner, why in self._without_acceptance(among).items()]
 
     def _why_away(self, owner: int) -> str:
         return _DECLINED if owner in self._presence.declined else _OFFLINE
@@ -216,9 +231,9 @@ class Nodes(Owners):
         asked -= sum(absence.reason in (STOPPED, _DECLINED) for absence in absent)  # no wait would bring them
         if asked - len(missing) < math.ceil(round(self._limits.quorum * asked, 9)):
             self.note_absences(number, absent)
-            reasons = " ".join(f"{self._contract.names[absence.owner]}: {absence.reason}." for absence in missing[:5])
             raise AbsentError(
-                f"Round {number} has no quorum. {reasons} Finished rounds are kept, and the same command resumes."
+                f"Round {number} has no quorum. {self._reasons(missing)} Finished rounds are kept, and the same "
+                "command resumes."
             )
 
     def _request(self, call: Call, attempt: int, owner: int, shared: SumTerms | None = None) -> Request:

@@ -54,8 +54,8 @@ def attend(
 
     `reply_for_job` gives who answers for the job that a message names, or None. Jobs do not wait for each other.
     """
-    with connect(address, certificate, identity) as client:
-        _SuperNode(client, address, wire_form(identity.node_key.public_key()), reply_for_job).run(wanted)
+    client = connect(address, certificate, identity)
+    _SuperNode(client, address, wire_form(identity.node_key.public_key()), reply_for_job).run(wanted)
 
 
 def clock_fault(response: httpx.Response) -> str | None:
@@ -85,6 +85,7 @@ class _SuperNode:
         self._changed = threading.Condition()
         self._ended = threading.Event()
         self._error: BaseException | None = None
+        self._threads = 1
 
     def run(self, wanted: Callable[[], bool]) -> None:
         try:
@@ -102,6 +103,7 @@ class _SuperNode:
             if self._id:
                 with suppress(httpx.HTTPError):
                     self._call("deactivate-node", fleet.DeactivateNodeRequest(node_id=self._id), timeout=1)
+            self._leave()
 
     def _start(self, work: Callable[..., None], *arguments: str) -> None:
         def guarded() -> None:
@@ -111,8 +113,19 @@ class _SuperNode:
                 with self._changed:
                     self._error = self._error or error
                     self._changed.notify_all()
+            finally:
+                self._leave()
 
+        with self._changed:
+            self._threads += 1
         threading.Thread(target=copy_context().run, args=(guarded,), daemon=True).start()
+
+    def _leave(self) -> None:
+        """Only the last thread closes the client. One still in a call would write to whichever file is opened next."""
+        with self._changed:
+            self._threads -= 1
+            if not self._threads:
+                self._client.close()
 
     def _call(self, name: str, request: Any, **options: Any) -> bytes:
         content, headers = request.SerializeToString(), {"content-type": PROTOBUF_MEDIA_TYPE}
