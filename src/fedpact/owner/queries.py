@@ -21,6 +21,7 @@ _READ_ONLY = {
 }
 _SECRET = re.compile(r"(password|passwd|pwd|secret|token)\s*=", re.IGNORECASE)
 _ROWS_AT_ONCE = 2000
+_LONGEST_SILENCE = 1800  # seconds
 
 
 class Query(Record):
@@ -91,14 +92,12 @@ def _connected(query: Query, name: str) -> Iterator[Any]:
     if url.get_backend_name() == "sqlite" and not Path(url.database).is_file():  # or an empty one would be made
         raise InputError(f"{url.database}, the database of {name}, is not there. Check the path.")
     password = read_text(query.password_file).rstrip("\r\n") if query.password_file else None
-    if url.drivername == _POSTGRESQL:
-        password = password or ""  # with None, pg8000 crashes if the server asks for one
     try:
         engine = sqlalchemy.create_engine(
             url.set(password=password),
             poolclass=sqlalchemy.NullPool,
             pool_logging_name="fedpact",
-            connect_args=_arguments(query, url.drivername, name),
+            connect_args=_arguments(query, url.drivername, password, name),
             execution_options={"no_parameters": True},
         )
         engine.pool.logger.disabled = True  # it would log the database's words, which may quote a cell
@@ -117,12 +116,14 @@ def _connected(query: Query, name: str) -> Iterator[Any]:
         raise InputError(f"The database of {name} says: {words}. Mend the data set's description.") from None
 
 
-def _arguments(query: Query, driver: str, name: str) -> dict[str, Any]:
-    if query.authority is None:
-        return {}
-    if driver != _POSTGRESQL:
+def _arguments(query: Query, driver: str, password: str | None, name: str) -> dict[str, Any]:
+    if driver == _POSTGRESQL:
+        context = ssl.create_default_context(cadata=read_text(query.authority)) if query.authority else None
+        # With None for a password, pg8000 crashes if the server asks for one.
+        return {"password": password or "", "ssl_context": context, "timeout": _LONGEST_SILENCE}
+    if query.authority:
         raise InputError(f"The authority of {name} is only for postgresql://. Give your driver's settings in the URL.")
-    return {"ssl_context": ssl.create_default_context(cadata=read_text(query.authority))}
+    return {}
 
 
 def _words_of(error: BaseException) -> str:
