@@ -211,7 +211,7 @@ def test_the_home_keeps_all_that_were_given_or_none(folder, tmp_path):
         add_data_sets(home, [folder, tmp_path / "gone.csv"])
     assert data_sets(home) == {}
     assert not warnings_of(lambda: [add_data_sets(home, [folder]) for _ in range(2)])
-    changed = description(folder, person_column="id", rows=100, decimal=",")
+    changed = description(folder, person_column="id", rows=200_000, decimal=",")
     assert "visits is changed" in warnings_of(lambda: add_data_sets(home, [changed]))
     assert data_sets(home)["visits"].choices == {"person_column": "id", "decimal": ","}
 

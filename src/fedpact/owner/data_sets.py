@@ -17,9 +17,9 @@ from fedpact.formats.reading import read_format
 from fedpact.home import Home
 from fedpact.owner.budget import account_for
 from fedpact.owner.exports import EqualRows, Joined, join_exports, shared_headers
-from fedpact.owner.queries import Query, checked_url, query_headers
+from fedpact.owner.queries import SqlQuery, checked_url, query_headers
 from fedpact.records import Record
-from fedpact.scenario.fields import Count
+from fedpact.scenario.fields import Whole
 from fedpact.scenario.table_keys import Encoding
 from fedpact.tables import FileKeys, parse_toml, read_text
 from fedpact.tables.headers import header_of
@@ -49,8 +49,8 @@ class DataSet(Record):
     format: int = FORMAT
     name: str
     path: Path | None = None
-    sql: Query | None = None
-    rows: Count | None = None
+    sql: SqlQuery | None = None
+    rows: Annotated[Whole, Field(ge=1)] | None = None
     """Roughly how many it has. This is public."""
     columns: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     account: str | None = None
@@ -152,7 +152,7 @@ def described(path: Path) -> DataSet:
     _refuse_unfit(keys, path)
     for key in keys.keys() & {"path", "password_file", "authority"}:
         keys[key] = path.parent / Path(keys[key]).expanduser()
-    if sql := {key: keys.pop(key) for key in Query.model_fields if key in keys}:
+    if sql := {key: keys.pop(key) for key in SqlQuery.model_fields if key in keys}:
         keys["sql"] = sql | {"database": checked_url(sql["database"], path)}
     try:
         return DataSet(**keys)
@@ -162,17 +162,17 @@ def described(path: Path) -> DataSet:
 
 
 def _refuse_unfit(keys: dict[str, Any], path: Path) -> None:
-    known = sorted({*DataSet.model_fields, *Query.model_fields} - {"format", "sql"})
+    known = sorted({*DataSet.model_fields, *SqlQuery.model_fields} - {"format", "sql"})
     for key, value in keys.items():
         if key not in known:
             raise InputError(f"{path} has the unknown key {key!r}. {suggest(key, known)}")
-        if key in ("name", "path", *Query.model_fields) and not (isinstance(value, str) and value.strip()):
+        if key in ("name", "path", *SqlQuery.model_fields) and not (isinstance(value, str) and value.strip()):
             raise InputError(f"{path}: {key} must be text in quotes. Mend it.")
     if not re.fullmatch(_NAME, keys["name"]):
         raise InputError(
             f"{path}: {keys['name']!r} is no name for a data set. Set name to letters, digits and hyphens."
         )
-    sql = keys.keys() & Query.model_fields.keys()
+    sql = keys.keys() & SqlQuery.model_fields.keys()
     if sql if "path" in keys else not sql >= {"database", "query"}:
         raise InputError(f"{path} must have either a path, or a database and a query. Mend it.")
     if "equal_rows" in keys and not ("path" in keys and (path.parent / Path(keys["path"]).expanduser()).is_dir()):

@@ -24,7 +24,7 @@ _ROWS_AT_ONCE = 2000
 _LONGEST_SILENCE = 1800  # seconds
 
 
-class Query(Record):
+class SqlQuery(Record):
     """It holds no password, only the name of the file that does."""
 
     database: str
@@ -50,14 +50,14 @@ def checked_url(database: str, origin: Path) -> str:
     return str(url.render_as_string())
 
 
-def query_headers(query: Query, name: str) -> list[str]:
+def query_headers(query: SqlQuery, name: str) -> list[str]:
     """The names of its columns, for which the database reads no row."""
     with _connected(query, name) as connection:
         text = f"SELECT * FROM (\n{query.query.rstrip().rstrip(';')}\n) asked WHERE 1 = 0"
         return _headers(connection.exec_driver_sql(text), name)
 
 
-def query_table(query: Query, name: str) -> Table:
+def query_table(query: SqlQuery, name: str) -> Table:
     """Its rows, each cell as a Parquet file would give it."""
     query_headers(query, name)  # most mistakes show here, in words that can hold no cell
     with _connected(query, name) as connection:
@@ -85,7 +85,7 @@ def _headers(result: Any, name: str) -> list[str]:
 
 
 @contextmanager
-def _connected(query: Query, name: str) -> Iterator[Any]:
+def _connected(query: SqlQuery, name: str) -> Iterator[Any]:
     """In a session that cannot write, and whose transaction is rolled back."""
     sqlalchemy = _sqlalchemy()
     url = sqlalchemy.make_url(query.database)
@@ -116,7 +116,7 @@ def _connected(query: Query, name: str) -> Iterator[Any]:
         raise InputError(f"The database of {name} says: {words}. Mend the data set's description.") from None
 
 
-def _arguments(query: Query, driver: str, password: str | None, name: str) -> dict[str, Any]:
+def _arguments(query: SqlQuery, driver: str, password: str | None, name: str) -> dict[str, Any]:
     if driver == _POSTGRESQL:
         context = ssl.create_default_context(cadata=read_text(query.authority)) if query.authority else None
         # With None for a password, pg8000 crashes if the server asks for one.
