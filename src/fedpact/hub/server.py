@@ -67,7 +67,6 @@ class _Hub:
                 tls.trusted,
                 link,
                 self._members,
-                counter.online,
                 counter.changed,
                 self._tell,
                 self._stopping,

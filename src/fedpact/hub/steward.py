@@ -3,7 +3,7 @@
 import shutil
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -38,7 +38,6 @@ class Surroundings:
     trusted: bytes
     link: Link
     members: Members
-    online: Callable[[], Collection[str]]
     changed: Callable[[str], None]
     tell: Callable[[str, str], None]
     stopping: threading.Event
@@ -215,7 +214,7 @@ class Steward:
         """Whatever is added to this may let the job go on."""
         answers = (self._folder.path / "answers").glob("*.json")
         members = (one for one in self._around.members.read().values() if one.state != "member")
-        return {*self._around.online(), *answers, *members, self._folder.is_cancelled}
+        return {*self._around.link.online(), *answers, *members, self._folder.is_cancelled}
 
     def _change(self, **changes: Any) -> None:
         self._folder.change(**changes)
