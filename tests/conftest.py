@@ -1,5 +1,6 @@
 import gc
 import os
+import random
 import tempfile
 
 import pytest
@@ -30,6 +31,17 @@ settings.load_profile("quick")
 _LOOK_AT_CHARTS = {"test_docs.py", "test_evolve.py", "test_report.py", "test_reproduce.py"}
 
 
+_ENTROPY = random.Random()
+
+
+def pytest_fixture_setup(fixturedef):
+    _ENTROPY.seed(fixturedef.argname)
+
+
+def pytest_runtest_call(item):
+    _ENTROPY.seed(item.name)  # so that no draw depends on which tests ran before
+
+
 def pytest_collection_finish():
     gc.freeze()  # what the imports made lasts, so no later search for cycles need look at it
 
@@ -47,9 +59,10 @@ def _charts_are_drawn_but_not_saved(request):
 def _secret_noise_repeats(request):
     """So that no test passes or fails by chance. The tests of that secrecy have the real thing."""
     with pytest.MonkeyPatch.context() as patch:
-        if request.path.name not in ("test_secret_noise.py", "test_homes.py"):
+        if request.path.name not in ("test_secret_noise.py", "test_homes.py", "test_client.py"):
             patch.setattr("fedpact.home.Home.simulation_secret", lambda _: bytes(32))
             patch.setattr("fedpact.publisher.recorder.token_hex", lambda size: "00" * size)
+            patch.setattr("fedpact.federation.randomness.urandom", _ENTROPY.randbytes)
         yield
 
 

@@ -2,8 +2,8 @@
 
 import hmac
 import math
-import os
 from collections.abc import Sequence
+from os import urandom
 from typing import Any
 
 import numpy as np
@@ -59,7 +59,7 @@ class SystemRandomSource(RandomSource):
 
     def words(self, count: int) -> NDArray[np.uint64]:
         """`count` uniform 64-bit integers."""
-        return np.frombuffer(os.urandom(8 * count), dtype=np.uint64)
+        return np.frombuffer(urandom(8 * count), dtype=np.uint64)
 
     @classmethod
     def normals(cls, sources: Sequence[RandomSource], count: int) -> NDArray[Any]:
