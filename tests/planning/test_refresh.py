@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import table_owners, table_rows
+from sales import rewrite
 
 import fedpact
 from fedpact.forecast.profile import Profile
@@ -15,6 +16,7 @@ pytestmark = pytest.mark.slow
 ROWS = table_rows(each=1500)
 NEW = table_rows(each=4500, seed=1).query("owner == 'A'")
 MORE = NEW[:1500]
+EARLIER = {"market.earlier_bids": [{"name": "A", "unit_cost": 0.11}, {"name": "B", "unit_cost": 0.15}]}
 
 
 def for_sale(rows=ROWS, names="ABC", **changes):
@@ -46,13 +48,22 @@ def test_unchanged_owners_are_not_paid_again_but_new_rows_and_a_new_owner_are(fi
 
 def test_a_second_refresh_remembers_the_first_run(first, tmp_path):
     rows = pd.concat([ROWS, MORE.assign(owner="D")])
-    second = fedpact.run(refresh(first, rows, "ABCD"), tmp_path)
+    second = fedpact.run(refresh(first, rows, "ABCD", **EARLIER), tmp_path)
     assert fedpact.verify(tmp_path).ok
     planner = Planner(Job(refresh(second, rows, "ABCD")))
     curve = planner.model.calibration.surface
     assert curve.bought == pytest.approx(6000, rel=0.1)
     assert [sold.weight for sold in curve.sold] == pytest.approx([0.25] * 4, abs=0.03)
     assert planner.plan(tries_values=False).total_pay == 0
+    rewrite(tmp_path, lambda records: records[0]["scenario"]["market"]["earlier_bids"].pop())
+    assert "D: the guesses for its list do not follow" in " ".join(fedpact.verify(tmp_path).problems)
+
+
+def test_what_was_sold_before_moves_no_guess(first):
+    rows = pd.concat([ROWS, NEW])
+    afresh, again = (Planner(Job(one)).sale for one in (for_sale(rows, **EARLIER), refresh(first, rows, **EARLIER)))
+    assert (again.guesses, again.learned) == (afresh.guesses, afresh.learned)
+    assert again.learned["C"] > 1
 
 
 @pytest.mark.parametrize(("shared", "noise"), [(0, 0.03), (400, 0), (400, 0.05), (150, 0.02)])

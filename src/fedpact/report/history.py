@@ -49,7 +49,7 @@ def _summary(side: str, currency: str, jobs: Sequence[PastJob]) -> str:
         words += f" Your {'forecast gain' if side == 'publisher' else 'gain over your bids'} is {gain}."
     if len(deals) > 1:
         first, last = (number(job.sample_price, 3) for job in (deals[0], deals[-1]))
-        words += f" The price of a sample went from {first} to {last}."
+        words += f" The price of a sample went from {first} to {last}." * (first != last)
     return words
 
 
