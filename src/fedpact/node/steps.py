@@ -98,6 +98,7 @@ def _on_offer(job: NodeJob) -> None:
     policy = policy_in(job.home)
     with _deciding(job):
         job.note(approval=None)  # a kill may have cut one short
+        job.drop_snapshot()
         try:
             if spent := _spent_out(job):
                 return stop(job, spent)
