@@ -7,7 +7,6 @@ import time
 from contextlib import contextmanager
 from unittest import mock
 
-from fedpact.node.standing import run_node
 from sales import loans
 
 import fedpact
@@ -17,6 +16,7 @@ from fedpact.hub.office import HubSettings, Office
 from fedpact.hub.server import run_hub
 from fedpact.identity import Identity
 from fedpact.identity.signatures import Signed
+from fedpact.node.standing import run_node
 from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import Acceptance
 from fedpact.owner.files import split_address

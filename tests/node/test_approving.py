@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from helpers import cli
 from sales import loans
@@ -9,6 +11,10 @@ from fedpact.node.answers import leave_hub, stop_job
 from fedpact.node.clients import Clients
 from fedpact.node.steps import step
 from fedpact.owner.account import Account
+
+
+def words_of(page):
+    return re.sub("<[^>]*>", "", page.read_text(encoding="utf-8"))
 
 
 def test_a_node_starts_only_with_data_and_a_word_on_its_limit(north):
@@ -45,7 +51,7 @@ def test_an_offer_waits_with_its_page_and_no_row_is_read_until_it_is_asked_for(n
     assert not (north.home.path / "snapshots").exists() or not north.snapshots
 
     shown = reviewed(north.home, job.id)
-    notes, page = " ".join(shown.notes), shown.page.read_text()
+    notes, page = " ".join(shown.notes), words_of(shown.page)
     assert "is not fit yet" in notes
     assert "income" in notes
     assert "of its limit of 6" in notes
@@ -70,7 +76,7 @@ def test_a_job_is_approved_twice_trains_on_its_snapshot_and_lets_go_of_all(north
     north.awarded(job)
     status, clients = north.status(job), Clients()
     assert (status.state, status.waits_for, north.due(job), clients.of(job)) == ("accepting", ("North",), [], None)
-    assert f"fedpact approve {job.id}" in reviewed(north.home, job.id).page.read_text()
+    assert f"fedpact approve {job.id}" in words_of(reviewed(north.home, job.id).page)
     with pytest.raises(InputError, match="bids have closed"):  # meant as a new bid, and so no acceptance
         fedpact.approve(job.id, unit_cost=9)
     assert not job.is_accepted
@@ -114,7 +120,7 @@ def test_a_loser_is_told_why_and_keeps_no_snapshot(north):
     job = north.start().offered()
     fedpact.approve(job.id, unit_cost=900, accept=True)
     assert (north.status(north.awarded(job)).state, north.snapshots) == ("left out", [])
-    assert "no contract" in reviewed(north.home, job.id).page.read_text()
+    assert "no contract" in words_of(reviewed(north.home, job.id).page)
 
 
 @pytest.mark.slow

@@ -221,6 +221,7 @@ def deploy(
     offer: Location | None = None,
     without: Sequence[str] = (),
     keys: Location | Sequence[Location] = (),
+    certificate: Location | None = None,
     progress: Progress | None = None,
 ) -> Deployment:
     """Close the sale, award the contracts, and write what the publisher and each owner need to train.
@@ -233,6 +234,7 @@ def deploy(
         offer: The folder that `offer` wrote. By default, the one above the bids.
         without: Under a menu, the owners who never picked a line. The sale goes on without them.
         keys: Refused, as each bid holds its owner's keys.
+        certificate: A chain from your organisation's own authority, as a PEM file that ends with that authority's.
         progress: Called with the task, the steps done and all steps.
 
     Example:
@@ -247,10 +249,12 @@ def deploy(
     if _paths(keys):
         raise InputError("A bid holds its owner's keys. Leave `keys=` out.")
     from fedpact.flower.awards import deploy_bids
+    from fedpact.flower.keys import trusted_in
 
     first = answers[0].absolute()
     offered = Path(offer) if offer else first.parent.parent if first.is_file() else first.parent
-    return deploy_bids(load(scenario), Path(out), address, offered, answers, _names(without), Home.current())
+    trusted = trusted_in(Path(certificate)) if certificate else None
+    return deploy_bids(load(scenario), Path(out), address, offered, answers, _names(without), Home.current(), trusted)
 
 
 @observed

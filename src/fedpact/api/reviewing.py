@@ -78,6 +78,9 @@ def _review(job: NodeJob, status: JobStatus) -> tuple[Path | None, list[str]]:
     rooms = [room for room in tier_rooms(dealing) if room.tier == award.contract.tier and not status.is_over]
     waits = not (status.is_over or job.is_accepted)
     document = award_document(acceptance.engagement_in(dealing), room_words(rooms), job.id if waits else None, _STEPS)
+    if job.is_accepted and job.answer.waits:  # its rows could not be read
+        check = check_offer(dealing, None)[0]
+        return _written(job, document), list(check_words(check, status.data_set or ""))
     return _written(job, document), list(document.answer)
 
 

@@ -78,6 +78,9 @@ def deploy(
         list[str] | None,
         typer.Option(metavar="NAME", help="Under a menu: go on without this owner's pick. Repeatable."),
     ] = None,
+    certificate: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A chain from your organisation's own authority, as PEM.")
+    ] = None,
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:
@@ -91,6 +94,7 @@ def deploy(
             bids=bids or (),
             offer=offer,
             without=without or (),
+            certificate=certificate,
         )
     answer(result, award_summary(result, f"fedpact serve {path} {out}"), as_json)
 

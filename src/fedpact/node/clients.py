@@ -2,10 +2,12 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import Context
 from typing import TypeVar
 
+from fedpact.errors import FedpactError
 from fedpact.events import listening
 from fedpact.flower.client import Client
 from fedpact.node.answers import rows_for
@@ -25,6 +27,15 @@ def unheard(work: Callable[[], Found]) -> Found:
             return work()
 
     return Context().run(muted)
+
+
+@contextmanager
+def _noting_faults(job: NodeJob) -> Iterator[None]:
+    try:
+        yield
+    except FedpactError as error:
+        job.note(waits=str(error))
+        raise
 
 
 class Clients:
@@ -53,7 +64,8 @@ class Clients:
                 return None
             dealing, approval = job.dealing(), job.answer.approval
             peers = engagement_in(dealing).confirmed_peers
-            with reading_rows(job):
+            job.note(waits=None)
+            with _noting_faults(job), reading_rows(job):
                 if not dealing.data.exists():  # a backup has no snapshots
                     data_set = chosen_set(job.home, dealing.terms, approval.data_set if approval else None)
                     (dealing := job.dealing(data=rows_for(job, data_set))).keep()

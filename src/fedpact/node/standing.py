@@ -7,8 +7,9 @@ something to do has one more. So no hub and no job can hold up another, or stop 
 import shutil
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from contextvars import copy_context
 from datetime import UTC, datetime
 from functools import partial
@@ -34,6 +35,7 @@ from fedpact.standing.post import JobNews, News
 
 _TICK, _LOOK_AGAIN = 0.1, 60  # seconds: between looks at the bell, and at all jobs whether or not it rang
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5
+_LAST_WORDS = 2  # seconds
 _STALE = 86_400  # seconds after which a snapshot of no job is one that a killed command has left
 _GONE = "The hub no longer counts you as a member."
 
@@ -49,6 +51,7 @@ class _Node:
     def __init__(self, home: Home) -> None:
         self.home, self.clients = home, Clients()
         self.ended, self.changed = threading.Event(), threading.Event()
+        self.taking = defaultdict[str, threading.Lock](threading.Lock)  # a hub's old line may overlap with its new one
         self._lines: dict[str, _Line] = {}
         self._steps: dict[NodeJob, threading.Thread] = {}
         self._due: set[NodeJob] = set()
@@ -73,6 +76,8 @@ class _Node:
             self.ended.set()
             for line in self._lines.values():
                 line.close()
+            for line in self._lines.values():
+                line.wait()
             for thread in self._steps.values():
                 thread.join()
         return None
@@ -156,24 +161,34 @@ class _Line:
     def __init__(self, node: _Node, hub: JoinedHub, ends: tuple[str, ...]) -> None:
         self._node, self._hub, self.ends = node, hub, ends
         self.wake, self._closed, self.heard = threading.Event(), threading.Event(), threading.Event()
-        self._jobs, self._opened = jobs_at(hub), ExitStack()
-        self._post = self._opened.enter_context(post_of(hub.home, hub.seat))
+        self._post = post_of(hub.home, hub.seat)
+        self._jobs: dict[str, NodeJob] = {}
         self._seen: str | None = None
         self._has_counted = self.is_member = False
         self._sent: set[str] = set()
         self._passed_over: set[str] = set()
-        self._taking = threading.Lock()
+        self._taking = node.taking[hub.fingerprint]
         self._subject = f"The hub at {ends[0]}"
-        _started(self._repeat, "news", self._hear)  # it may be held at the hub for long, so nobody waits for it
-        self._threads = [_started(self._repeat, "answers", self._send), _started(self._repeat, "rounds", self._attend)]
+        self._sender = _started(self._repeat, "answers", self._send)
+        self._rounds = _started(self._repeat, "rounds", self._attend)
+        _started(self._listen)
 
     def close(self) -> None:
-        with self._taking:
-            self._closed.set()
+        """Its threads end when their calls do."""
+        self._closed.set()
         self.wake.set()
-        for thread in self._threads:
-            thread.join()
-        self._opened.close()
+
+    def wait(self) -> None:
+        """For an answer that is under way, and files that are coming. A call for news may be held for long."""
+        self._rounds.join()
+        self._sender.join(_LAST_WORDS)
+        if self._taking.acquire(timeout=_LAST_WORDS):
+            self._taking.release()
+
+    def _listen(self) -> None:
+        with self._post:  # closed under a call, its socket's number could become a file's, and be written to
+            self._repeat("news", self._hear)
+            self._sender.join()
 
     def _repeat(self, what: str, work: Callable[[], None]) -> None:
         pause = _FIRST_PAUSE
@@ -207,6 +222,8 @@ class _Line:
 
     def _take(self, news: News) -> bool:
         """Whether all of it was taken in."""
+        if not self.heard.is_set():
+            self._jobs = jobs_at(self._hub)
         if news.is_member:
             take_members(self._hub, news.members)
         self._hub.change(is_member=news.is_member)
