@@ -17,7 +17,7 @@ from fedpact.identity.signatures import sha256
 from fedpact.ledger.database import Ledger
 from fedpact.offers.folders import OwnerFolder
 
-SEED = 0
+SEED = 1
 LIMITS = {"East": 50, "North": 50, "South": 50, "West": 5}  # two contracts of ε = 3 fit into 5, and three do not
 _STAGES = ["bidding", "accepting", "training"]
 _WITHOUT_CHARTS = "import matplotlib.figure as f, fedpact.cli as c; f.Figure.savefig = lambda *_, **__: None; c.main()"
