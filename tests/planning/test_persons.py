@@ -9,6 +9,7 @@ import fedpact
 from fedpact.errors import InputError
 from fedpact.forecast.appraisal import appraisal_query
 from fedpact.forecast.versioned.appraisal import CELL
+from fedpact.forecast.versioned.cells import FOR_STRATA
 from fedpact.identity.signatures import read_signed
 from fedpact.offers.records import SignedBid
 from fedpact.report.privacy import tiers_section
@@ -120,7 +121,8 @@ def test_real_owners_are_appraised_and_train_by_person(tmp_path):
         table[table.owner == "ABC"[place]].to_csv(path.with_name("data.csv"), index=False)
 
     run = serve(tmp_path, said, deployed(tmp_path, said, write, anyway=False))
-    counts = [sum(read_signed(file, SignedBid)[1].counts[:-1]) / CELL for file in tmp_path.glob("offer/bids/*.json")]
+    answers = [read_signed(file, SignedBid)[1].counts for file in tmp_path.glob("offer/bids/*.json")]
+    counts = [sum(answer[:4]) / (CELL * FOR_STRATA**0.5) for answer in answers]  # two classes, which agree or not
     assert counts == pytest.approx([200] * 3, abs=40)
     assert (run.flags, run.accuracy > 0.85) == ((), True)
     assert fedpact.verify(run.folder)
