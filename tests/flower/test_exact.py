@@ -291,7 +291,7 @@ def test_an_auction_buys_exact_sums_at_their_cost_and_not_from_an_owner_with_a_l
     owners = [{"name": name, "unit_cost": 1, "rows": ROWS} for name in "ABCDE"]
     owners[-1] |= {"unit_cost": 0.01, "max_epsilon": 1000}
     keys = {"market": {"solver": "auction", "owners": owners}, "privacy.tiers.exact.cost": 20}
-    scenario = study(**keys, **{"study.term": "sex", "study.target_width": 1.3})
+    scenario = study(**keys, **{"study.term": "sex", "study.target_width": 1.6})
     paths = accepted(tmp_path, scenario, write_site, unit_cost=0.9, tier_costs={"exact": 15})
     contracts = Ledger(tmp_path / "fed/run").read().terms.contract.owners
     assert "E" not in paths
