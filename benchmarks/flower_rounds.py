@@ -1,7 +1,8 @@
-"""A round of fedpact against a round of Flower's FedAvg, with two owners of Fashion-MNIST, over TLS on loopback."""
+"""A round of fedpact against a round of Flower's FedAvg, with three owners of Fashion-MNIST, over TLS on loopback."""
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -15,17 +16,23 @@ import numpy as np
 import fedpact
 from fedpact.data.named import load_named
 from fedpact.flower.deployment import write_app
-from fedpact.flower.runtime import free_port, listens
+from fedpact.flower.runtime import LOOPBACK, free_port
 from fedpact.home import Home
 from fedpact.ledger.database import Ledger
 from fedpact.owner.acceptance import accept, awarded_at
 from fedpact.owner.files import PublisherFile, read_file
 from fedpact.processes import child_process
 
-ROUNDS = 7
+OWNERS, ROUNDS = 3, 7
 SCENARIO = f"""
 publisher = {{ name = "Harbour", purpose = "A benchmark.", baseline = "none" }}
-privacy = {{ clients = 2, pool_scale = 1, loss_floor = 1, noise_weight = 1, tiers = [{{ name = "t", epsilon = 5 }}] }}
+
+[privacy]
+clients = {OWNERS}
+pool_scale = 1
+loss_floor = 1
+noise_weight = 1
+tiers = [{{ name = "t", epsilon = 5 }}]
 
 [training]
 dataset = "fashion-mnist"
@@ -49,7 +56,8 @@ model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(784, 32), torch.
 @server.main()
 def main(grid, context):
     mark = lambda number, _: Path(context.run_config["deployment"], f"round {{number}}").touch()
-    FedAvg(fraction_evaluate=0).start(grid, ArrayRecord(model.state_dict()), {ROUNDS}, evaluate_fn=mark)
+    strategy = FedAvg(fraction_evaluate=0, min_train_nodes={OWNERS}, min_available_nodes={OWNERS})
+    strategy.start(grid, ArrayRecord(model.state_dict()), {ROUNDS}, evaluate_fn=mark)
 
 @client.train()
 def train(message, context):
@@ -100,10 +108,16 @@ def seconds_a_round(finished):
     return (marks[1] - marks[0]) / (ROUNDS - 1)
 
 
-def stock(root, settings):
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
+
+
+def stock(root):
+    """Seconds a round of FedAvg, and of fedpact's app, when Flower's own programs run them."""
     port, owners = deployed(root)
     kept, address = root / "fed/publisher", f"127.0.0.1:{port}"
-    environment = os.environ | settings | {"FLWR_HOME": str(root)}
+    environment = os.environ | {"FLWR_HOME": str(root)}
     certificate = kept / "publisher.crt"
     (root / "config.toml").write_text(
         f'[superlink]\ndefault = "here"\n[superlink.here]\naddress = "{address}"\nroot-certificates = "{certificate}"\n'
@@ -141,9 +155,7 @@ def stock(root, settings):
         theirs = seconds_a_round(lambda: len(list((root / "fed").glob("round *"))) - 1)
         flwr("run", root / "fed/app", "--run-config", config)
         ours = seconds_a_round(lambda: len(Ledger(root / "fed/run").read().rounds))
-    print(
-        f"Flower's executor {settings}: FedAvg {theirs:.1f} s, fedpact {ours:.1f} s, {ours / theirs:.2f}×", flush=True
-    )
+    return theirs, ours
 
 
 def resident(root):
@@ -152,10 +164,14 @@ def resident(root):
             words = ["join", path, "--accept", "--no-noise"]
             stack.enter_context(child_process("fedpact", words, root / "log", home_of(path)))
         stack.enter_context(child_process("fedpact", ["serve", root / "s.toml", root / "fed"], root / "log"))
-        print(f"serve and join: {seconds_a_round(lambda: len(Ledger(root / 'fed/run').read().rounds)):.1f} s")
+        return seconds_a_round(lambda: len(Ledger(root / "fed/run").read().rounds))
 
 
 if __name__ == "__main__":
-    for measure in (lambda r: stock(r, {}), lambda r: stock(r, {"FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.1"}), resident):
-        with tempfile.TemporaryDirectory() as folder:
-            measure(Path(folder))
+    with tempfile.TemporaryDirectory() as folder:
+        served = resident(Path(folder))
+    print(f"serve and join: {served:.2f} s a round. Load {os.getloadavg()[0]:.1f}.", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        fedavg, app = stock(Path(folder))
+    print(f"Flower's own programs: FedAvg {fedavg:.1f} s, fedpact's app {app:.1f} s. Load {os.getloadavg()[0]:.1f}.")
+    print(f"As a share of FedAvg's round: serve and join {served / fedavg:.3f}, the app {app / fedavg:.2f}.")

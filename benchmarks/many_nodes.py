@@ -155,7 +155,8 @@ def show(what, before, after, parts=1):
     hub, node = (Use(*each / parts) for each in (uses[0], np.median(uses[1:], axis=0)))
     ours, others = uses[:, 0].sum() / seconds, (after.busy - before.busy - uses[:, 0].sum()) / seconds
     print(
-        f"{what}: {seconds / parts:.2f} s. Hub: {hub.cpu:.2f} s of CPU, {hub.received:,.0f} kB in, {hub.sent:,.0f} out. "
+        f"{what}: {seconds / parts:.2f} s. "
+        f"Hub: {hub.cpu:.2f} s of CPU, {hub.received:,.0f} kB in, {hub.sent:,.0f} out. "
         f"Median node: {node.cpu:.3f} s, {node.received:,.1f} kB in, {node.sent:,.1f} out. "
         f"Cores busy: {ours:.2f} with these, {others:.2f} with all else. Load {os.getloadavg()[0]:.1f}.",
         flush=True,

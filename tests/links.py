@@ -1,5 +1,7 @@
 """A real link on loopback, with its nodes as threads of this process."""
 
+import datetime
+import hashlib
 import threading
 import time
 from concurrent.futures import Future
@@ -8,6 +10,10 @@ from contextvars import copy_context
 from types import SimpleNamespace
 
 from cohorts import home_of
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from fedpact.api import joining
 from fedpact.flower.supernode import attend
@@ -53,3 +59,28 @@ def attending(address, certificate, identity, answer):
     finally:
         ended.set()
     node.result(60)
+
+
+class Authority:
+    """An organisation's own, which issues certificates into `folder`."""
+
+    def __init__(self, folder, name="Harbour"):
+        self.folder, self.key = folder, ec.generate_private_key(ec.SECP256R1())
+        self.name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+        self.own = self._signed(self.name, self.key, x509.BasicConstraints(True, None), 9)
+
+    def _signed(self, name, key, extension, days):
+        now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+        builder = x509.CertificateBuilder(
+            self.name, name, key.public_key(), x509.random_serial_number(), now - 9 * day, now + days * day
+        )
+        return builder.add_extension(extension, True).sign(self.key, hashes.SHA256()).public_bytes(Encoding.PEM)
+
+    def issue(self, host="localhost", days=9):
+        """The files of a new chain and its key."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        leaf = self._signed(x509.Name([]), key, x509.SubjectAlternativeName([x509.DNSName(host)]), days)
+        chain = self.folder / f"{hashlib.sha256(leaf).hexdigest()[:8]}.pem"
+        chain.write_bytes(leaf + self.own)
+        chain.with_suffix(".key").write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+        return chain, chain.with_suffix(".key")

@@ -48,7 +48,7 @@ def test_the_engine_stops_on_ctrl_c_resumes_and_equals_the_simulation(tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         fedpact.run(scenario, tmp_path / "flower", engine="flower", progress=progress)
-    wait_for(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in seen), 10)
+    wait_for(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in seen))
     fedpact.run(scenario, tmp_path / "flower", engine="flower")
     fedpact.run(scenario, tmp_path / "simulation")
     real, simulated = (load_file(tmp_path / name / "model.safetensors") for name in ("flower", "simulation"))

@@ -10,16 +10,12 @@ import time
 import weakref
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from email.utils import formatdate
+from email.utils import formatdate, parsedate_to_datetime
 
 import httpx
 import numpy as np
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-from links import attending, in_a_thread, wait_for
+from links import Authority, attending, in_a_thread, wait_for
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
@@ -95,8 +91,12 @@ def test_a_slow_job_holds_up_no_other_and_finished_messages_are_let_go(place):
         assert note(reply_to(slow), "text") == "slow first"
         held = [weakref.ref(slow.content), weakref.ref(slow.reply)]
         del slow
-        gc.collect()
-        assert [one() for one in held] == [None, None]
+
+        def are_let_go():
+            gc.collect()
+            return [one() for one in held] == [None, None]
+
+        wait_for(are_let_go, 15)  # the gate may still be in the call that brought the reply
 
 
 def test_a_node_waits_for_its_hub_and_outlives_it(place):
@@ -167,14 +167,17 @@ def test_nobody_else_can_answer_a_message(place):
             assert (errand.reply is not None) == is_taken
 
 
-def test_a_node_that_hangs_up_is_offline_at_once(place):
+def test_a_node_that_hangs_up_is_offline_at_once(place, monkeypatch):
+    monkeypatch.setattr("fedpact.flower.link.HOLD", 3600)  # so no heartbeat is missed
     with place.link() as link, place.client(place.a) as client:
-        node_id = fleet.ActivateNodeResponse.FromString(client.post("/v1/fleet/activate-node").content).node_id
+        hello = client.post("/v1/fleet/activate-node")
+        pull = fleet.PullMessagesRequest(node={"node_id": fleet.ActivateNodeResponse.FromString(hello.content).node_id})
+        held = in_a_thread(client.post, "/v1/fleet/pull-messages", content=pull.SerializeToString())
+        wait_for(lambda: any(node.wakers for node in link._nodes.values()))
         assert link.online()
-        pull = fleet.PullMessagesRequest(node={"node_id": node_id}).SerializeToString()
-        with pytest.raises(httpx.ReadTimeout):
-            client.post("/v1/fleet/pull-messages", content=pull, timeout=httpx.Timeout(60, read=0.2))
-        wait_for(lambda: not link.online(), 15)
+        socket.socket.shutdown(hello.extensions["network_stream"].get_extra_info("socket"), socket.SHUT_RDWR)
+        assert isinstance(held.exception(60), httpx.TransportError)
+        wait_for(lambda: not link.online())
 
 
 def test_a_reply_may_be_as_large_as_was_asked_for(place):
@@ -248,6 +251,14 @@ def test_a_wrong_clock_is_not_blamed_on_the_key(place, monkeypatch, ahead, said)
         supernode.attend(place.address, place.tls.trusted, place.a, None, lambda: True)
 
 
+def test_a_refusal_tells_the_time(place):
+    with place.link(), place.client(place.stranger) as stranger:
+        before = int(time.time())
+        refusal = stranger.post("/v1/fleet/activate-node")
+        assert refusal.status_code == 401
+        assert before <= parsedate_to_datetime(refusal.headers["date"]).timestamp() <= time.time()
+
+
 def test_a_job_that_fails_ends_no_other_and_logs_no_cell(place, caplog):
     def reply_for_job(job):
         if job == "broken":
@@ -264,31 +275,6 @@ def test_a_job_that_fails_ends_no_other_and_logs_no_cell(place, caplog):
     assert (note(broken, "failure"), note(unknown, "refusal")) == ("", supernode.NO_PART)
     assert "ValueError" in caplog.text
     assert "ecalevoL" not in caplog.text
-
-
-class Authority:
-    """An organisation's own, which issues certificates into `folder`."""
-
-    def __init__(self, folder, name="Harbour"):
-        self.folder, self.key = folder, ec.generate_private_key(ec.SECP256R1())
-        self.name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-        self.own = self._signed(self.name, self.key, x509.BasicConstraints(True, None), 9)
-
-    def _signed(self, name, key, extension, days):
-        now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-        builder = x509.CertificateBuilder(
-            self.name, name, key.public_key(), x509.random_serial_number(), now - 9 * day, now + days * day
-        )
-        return builder.add_extension(extension, True).sign(self.key, hashes.SHA256()).public_bytes(Encoding.PEM)
-
-    def issue(self, host="localhost", days=9):
-        """The files of a new chain and its key."""
-        key = ec.generate_private_key(ec.SECP256R1())
-        leaf = self._signed(x509.Name([]), key, x509.SubjectAlternativeName([x509.DNSName(host)]), days)
-        chain = self.folder / f"{hashlib.sha256(leaf).hexdigest()[:8]}.pem"
-        chain.write_bytes(leaf + self.own)
-        chain.with_suffix(".key").write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
-        return chain, chain.with_suffix(".key")
 
 
 @pytest.mark.slow

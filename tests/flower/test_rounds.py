@@ -7,13 +7,15 @@ import threading
 import time
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 from cohorts import accepted, at_home, client_of, home_of
 from helpers import payouts
-from links import attending, in_a_thread, joined, wait_for
+from links import Authority, attending, in_a_thread, joined, wait_for
 from sklearn.datasets import load_breast_cancer
 
 import fedpact
@@ -82,10 +84,11 @@ class Killed(BaseException):
 class Federation:
     """A deployment whose owners have accepted."""
 
-    def __init__(self, folder, scenario):
-        self.scenario, self.folder, self.address = scenario, folder / "fed", f"127.0.0.1:{free_port()}"
-        self.files = accepted(folder, scenario, hundred_rows, address=self.address)
-        self.tls = keys.tls_for(self.folder / "publisher", "127.0.0.1")
+    def __init__(self, folder, scenario, host="127.0.0.1", chain=None, key=None):
+        self.scenario, self.folder, self.address = scenario, folder / "fed", f"{host}:{free_port()}"
+        with mock.patch("fedpact.deploy", partial(fedpact.deploy, certificate=chain)):
+            self.files = accepted(folder, scenario, hundred_rows, address=self.address)
+        self.tls = keys.tls_for(self.folder / "publisher", host, chain, key)
         self.identities = {name: Identity.of(home_of(file)) for name, file in self.files.items()}
 
     def link(self):
@@ -176,16 +179,25 @@ def test_those_who_declined_are_not_waited_for_or_counted_or_paid_even_if_never_
     assert [owner.epsilon for owner in run.owners[1:]] == [0, 0, 0]
 
 
-def test_a_run_by_hand_starts_only_as_its_offer_says(tmp_path, waited_out):
+def test_a_run_by_hand_starts_only_as_its_offer_says_and_with_a_certificate_of_its_authority(tmp_path, waited_out):
     promised = {"publisher.fewest_owners": 3, "publisher.accept_within_seconds": 5000}
-    fed = Federation(tmp_path, scenario_of("ABC", 2, **promised))
+    authority = Authority(tmp_path)
+    fed = Federation(tmp_path, scenario_of("ABC", 2, **promised), "localhost", *authority.issue())
+
+    def serve(chain=None, key=None):
+        fedpact.serve(fed.scenario, fed.folder, certificate=chain, key=key)
+
+    with pytest.raises(fedpact.InputError, match="If your organisation issued the certificate"):
+        serve()
+    with pytest.raises(fedpact.InputError, match="Owners who call localhost would refuse"):
+        serve(*Authority(tmp_path, "Other").issue())
     owners = [joined(fed.files[name].parent) for name in "AB"]
     too_few = pytest.raises(AbsentError, match=r"only with 3 owners, and 2 have accepted\. C: it was not connected")
     with waited_out(lambda wait: wait.offline == ("C",)) as waits, too_few:
-        fedpact.serve(fed.scenario, fed.folder)
+        serve(*authority.issue())
     assert (waits[0].seconds > 4000, fed.spent("AB")) == (True, [0, 0])
     owners.append(joined(fed.files["C"].parent))
-    fedpact.serve(fed.scenario, fed.folder)
+    serve(*authority.issue())
     assert [owner.result(60).statement.amount for owner in owners] == fed.paid() == [60] * 3
 
 
@@ -318,7 +330,10 @@ def test_the_publisher_and_owners_die_and_a_node_misbehaves(tmp_path, waited_out
         wait_for(lambda: len(fed.rounds()) == 4)
 
         def is_hopeless(wait):
-            return wait.number == 6 and wait.offline == ("C",) and wait.owners == ("C", "R") and not too_late.is_set()
+            if (wait.number, wait.owners, wait.offline) != (6, ("C", "R"), ("C",)) or too_late.is_set():
+                return False
+            wait_for(lambda: 6 in numbers)
+            return True
 
         with waited_out(is_hopeless), after_round(6, too_late.set):
             fedpact.serve(fed.scenario, fed.folder)

@@ -34,7 +34,7 @@ def trusting(certificate: bytes) -> ssl.SSLContext:
 
 
 def connect(address: str, certificate: bytes, identity: Identity) -> httpx.Client:
-    """A client for any route of the gate at `address`. Threads may share it, but none may close it while another calls."""
+    """A client for any route of the gate at `address`. Threads may share it, but none may close it under a call."""
     key = identity.node_key
     public = b64encode(wire_form(key.public_key())).decode()
 

@@ -169,6 +169,7 @@ def gate(
             lifespan="off",
             proxy_headers=False,
             server_header=False,
+            date_header=False,  # a busy server's is seconds old
             log_config=None,
             log_level="critical",
             timeout_keep_alive=_SILENCE,

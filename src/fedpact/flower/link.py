@@ -13,6 +13,7 @@ from base64 import b64decode
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from email.utils import formatdate
 from types import SimpleNamespace
 from typing import Any
 
@@ -148,7 +149,8 @@ class Link:
                 if self.is_closed:
                     return Response(status_code=503, headers={"connection": "close"})
                 if not request.state.member or not (node := self._admitted.get(request.state.public_key)):
-                    return Response(status_code=401, headers={"connection": "close"})
+                    # By the date, a node tells a wrong clock from a wrong key.
+                    return Response(status_code=401, headers={"connection": "close", "date": formatdate(usegmt=True)})
                 try:
                     answer = await handle(node, kind.FromString(body), request)
                 except DecodeError:

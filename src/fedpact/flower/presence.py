@@ -49,6 +49,7 @@ class Presence:
 
         With `all_of`, it waits that long even for those who have used up their patience.
         """
+        self.look()  # so whoever is away now has used up its patience when this wait ends
         begun, told = time.monotonic(), Waiting(number)
         try:
             while True:
