@@ -1,6 +1,7 @@
 """Two signed sales among the same lenders: what the second learns, and what each side sees of both."""
 
 import shutil
+import sys
 
 import pytest
 from cohorts import at_home, home_of
@@ -63,6 +64,14 @@ def test_the_latest_cost_of_data_is_kept_with_the_first_price_of_privacy(sales, 
     assert (south.unit_cost, south.leak_price) == pytest.approx((0.4, 4))
     for keys in ({"currency": "EUR"}, {"market.earlier_bids": []}):
         assert not going_on(fedpact.load(first.scenario, keys), [first.offer.folder]).market.earlier_bids
+
+
+def test_no_later_price_of_privacy_stands_in_for_a_first_that_is_of_no_use(sales, monkeypatch):
+    module, offers = sys.modules[going_on.__module__], [sale.offer.folder for sale in sales]
+    first, second = (list(module._stated_costs(offer)) for offer in offers)
+    in_euros = [(terms.model_copy(update={"currency": "EUR"}), bid) for terms, bid in first]
+    monkeypatch.setattr(module, "_stated_costs", dict(zip(offers, (in_euros, second), strict=True)).get)
+    assert [bid.leak_price for bid in going_on(sales[0].scenario, offers).market.earlier_bids] == [None] * 3
 
 
 def test_the_publisher_sees_every_contract(sales, publisher, tmp_path):

@@ -76,3 +76,14 @@ def test_a_list_is_that_of_a_roster_which_the_others_have_corrected():
 def test_many_bids_find_the_rosters_error_and_a_wild_one_hardly_counts():
     ratios = dict(enumerate(1.6 * np.random.default_rng(0).uniform(0.5, 1.5, 200))) | {0: 1e30, 1: 0}
     assert list(corrections(ratios, ratios, 0.5).values()) == pytest.approx([1.6] * 200, rel=0.08)
+
+
+def test_a_past_bid_that_bears_the_roster_out_does_not_change_how_a_menu_is_served():
+    bids = [{"name": name, "unit_cost": 0.7, "fixed_cost": 10} for name in NAMES]
+    as_guessed, dear = (
+        Planner(Job(scenario([{"name": "B", "unit_cost": cost, "fixed_cost": 20}], bids, "menu"))).sale
+        for cost in (0.97, 2)
+    )
+    one, other = (ListOffer(sale, "menu").rule for sale in (as_guessed, dear))
+    assert one.learned == {} != other.learned
+    assert one == other.model_copy(update={"learned": {}})

@@ -30,16 +30,17 @@ def going_on(scenario: Scenario, offers: Sequence[Path], refresh: Path | None = 
     if market is None or market.earlier_bids is not None:
         return scenario
     found, names = dict[str, OwnerBid](), {owner.name for owner in market.owners}
+    first: dict[str, float | None] = {}
     for terms, bid in (one for offer in offers for one in _stated_costs(offer)):
+        # A later price of privacy follows from what its owner has won, and so from the others' bids.
+        first.setdefault(bid.name, _leak_price(terms, bid) if terms.currency == scenario.currency else None)
         if bid.name in names and terms.currency == scenario.currency:
-            # A later price of privacy follows from what its owner has won, and so from the others' bids.
-            first = found[bid.name].leak_price if bid.name in found else None
             found[bid.name] = OwnerBid(
                 name=bid.name,
                 unit_cost=max(bid.unit_cost or 0, _NEXT_TO_NOTHING),
                 fixed_cost=bid.fixed_cost,
                 capacity=bid.rows,
-                leak_price=_leak_price(terms, bid) if first is None else first,
+                leak_price=first[bid.name],
             )
     return with_settings(scenario, {"market": {"earlier_bids": tuple(found.values())}}) if found else scenario
 

@@ -87,7 +87,7 @@ class ListOffer:
         Under a cap nothing is: an owner's past bid would move an earlier owner's list, and so what is left for its own.
         """
         learned = self._tender.learned if self.terms.cap is None else {}
-        known = {owner.name: learned[owner.name] for owner in self.terms.owners if owner.name in learned}
+        known = {owner.name: learned[owner.name] for owner in self.terms.owners if learned.get(owner.name, 1) != 1}
         return self._tuned_rule.model_copy(update={"learned": known})
 
     @cached_property

@@ -14,13 +14,13 @@ _STEP = 0.05  # of a factor's logarithm. In a large market most lists then share
 
 
 def corrections(names: Iterable[str], ratios: Mapping[str, float], uncertainty: float) -> dict[str, float]:
-    """Each owner's factor, but for those that are 1. `ratios` are the earlier bids over their guesses."""
+    """The factor of each owner of whom another has bid. `ratios` are the earlier bids over their guesses."""
     logs = {name: math.log(min(max(ratio, 1 / _FARTHEST), _FARTHEST)) for name, ratio in ratios.items()}
     spread, factors = uncertainty**2 / 3, {}
     for name in names:
         if others := [value for other, value in logs.items() if other != name]:
             # The logarithm of a cost that is right on average lies half its variance below zero.
             error = (math.fsum(others) + len(others) * spread / 2) / (len(others) + spread / _ROSTER_DOUBT**2)
-            if steps := round(error / _STEP):
-                factors[name] = round(math.exp(steps * _STEP), 3)
+            # Also a factor of 1 is listed: whether any is decides how a menu is served, and so reaches every list.
+            factors[name] = round(math.exp(round(error / _STEP) * _STEP), 3)
     return factors
