@@ -14,6 +14,7 @@ from fedpact.flower.connection import connect
 from fedpact.hub.office import HubSettings
 from fedpact.hub.server import run_hub
 from fedpact.identity import Identity
+from fedpact.identity.changes import replace_keys
 from fedpact.offers.records import SignedBid
 from fedpact.standing import post
 from fedpact.standing.client import Post, RefusedError, fetch_card
@@ -192,3 +193,20 @@ def test_a_node_follows_the_hub_to_its_new_keys(hub):
     card = fetch_card(hub.address, north.invitation.fingerprint, north.card.keys)[1]
     with Post(connect(hub.address, card.certificate.encode(), north.identity), card, "North", north.identity) as again:
         assert card.keys.fingerprint == new and again.news(hold=0).is_member
+
+
+def test_only_a_member_itself_moves_its_keys_and_only_by_a_fresh_call(hub):
+    north, other = hub.caller("North"), Caller(hub, "Other", fedpact.invite("Other").invitation)
+    for _ in range(2):
+        replace_keys(hub.home("North"), only_mask=True)
+    north.use_home(hub.home("North"))
+    north.post.news(hold=0)
+    first = north.identity.successions[0]  # which North has told all of its hubs
+    forged = first.model_copy(update={"body": first.body + " "})
+    for caller, is_fresh, told in ((other, True, first), (other, True, forged), (north, False, first)):
+        ticket, asked = caller.http.post(post.TICKET).text * is_fresh, post.AskNews(seen=None, hold=0)
+        call = post.PostCall(
+            hub=north.card.keys.fingerprint, name="North", ticket=ticket, request=asked, successions=[told]
+        )
+        assert caller.http.post(post.CALL, content=caller.identity.sign(call).as_file).status_code in (409, 422)
+        assert fedpact.jobs().members[0].fingerprint == north.identity.fingerprint

@@ -18,6 +18,7 @@ from fedpact.hub.tickets import Tickets
 from fedpact.identity import Identity
 from fedpact.identity.keys import PublicKeys
 from fedpact.identity.signatures import SignatureError, Signed
+from fedpact.identity.succession import followed
 from fedpact.standing import post
 from fedpact.standing.post import RefusedError
 
@@ -86,10 +87,14 @@ class Counter:
         if call.hub != self.publisher.fingerprint:
             raise MisdirectedCallError
         keys = call.request.keys if isinstance(call.request, post.Join) else self._present_keys(call)
-        if keys is None or (keys.name, keys.signing) != (call.name, signed.key):
+        if keys is not None and (keys.name, keys.signing) != (call.name, signed.key):
             raise RefusedError(_STRANGER)
         if not self.tickets.take(call.ticket):
             raise StaleCallError
+        if not isinstance(call.request, post.Join) and self._members.follow(call.name, call.successions):
+            self._welcome()
+        if keys is None:
+            raise RefusedError(_STRANGER)
         return Caller(keys, call.request)
 
     def news(self, name: str) -> post.News:
@@ -129,9 +134,14 @@ class Counter:
         return b""
 
     def _present_keys(self, call: post.PostCall) -> PublicKeys | None:
-        if call.successions and self._members.follow(call.name, call.successions):
-            self._welcome()
-        return self._members.read().get(call.name, Member()).keys
+        """None if the call shows them to be revoked. Other hubs know the same successions, so nothing changes yet."""
+        member = self._members.read().get(call.name, Member())
+        if member.keys is None:
+            raise RefusedError(_STRANGER)
+        try:
+            return member.keys if member.state == "revoked" else followed(member.keys, call.successions)
+        except SignatureError:
+            raise RefusedError(_STRANGER) from None
 
     def _desks_of(self, name: str, member: Member) -> list[Desk]:
         desks = [desk for desk in self._desks.values() if desk.has_invited(name)]

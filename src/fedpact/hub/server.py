@@ -107,7 +107,8 @@ class _Hub:
                 if name not in now:
                     self._said.put(f"{name} is no member any more.")
                 elif now[name] != self._admitted.get(name):
-                    self._said.put(f"{name} has joined, with the fingerprint {now[name].fingerprint}.")
+                    news = "has new keys" if name in self._admitted else "has joined"
+                    self._said.put(f"{name} {news}, with the fingerprint {now[name].fingerprint}.")
             self._admitted = now
             self._counter.changed()
 
