@@ -1,5 +1,6 @@
 """Jobs that train, with nodes as threads."""
 
+import math
 import threading
 
 import pytest
@@ -7,6 +8,8 @@ from helpers import cli
 from hubs import Standing, until
 
 import fedpact
+from fedpact.flower.grid import Nodes
+from fedpact.flower.presence import Presence
 from fedpact.ledger.database import Ledger
 
 pytestmark = pytest.mark.slow
@@ -84,12 +87,23 @@ def test_an_owner_who_ends_a_job_by_stopping_is_paid_only_its_share(hub, held):
     assert hub.job(job).why == "Too few owners remain: it needs 2, and has 1."
 
 
-def test_a_job_with_no_quorum_waits_with_its_reason_and_goes_on_when_an_owner_is_back(hub, held):
-    job = hub.submit({"publisher.answer_within_seconds": 3})
+def test_a_job_with_no_quorum_waits_with_its_reason_and_goes_on_when_an_owner_is_back(hub, held, monkeypatch):
+    away, look = {"North": False, "South": False}, Presence.look
+
+    def long_missed(presence):
+        """A short timeout would also run out on a busy owner who is there."""
+        look(presence)
+        presence.missed_since |= {place: -math.inf for place, is_away in enumerate(away.values()) if is_away}
+
+    monkeypatch.setattr(Presence, "look", long_missed)
+    monkeypatch.setattr(Nodes, "gather", lambda _: None)
+    job = hub.submit()
     assert held[0].wait(120)
     for name in ("North", "South"):
         hub.stop(name)
+        away[name] = True
     held[1].set()
     assert "no quorum" in until(lambda: hub.job(job).why)
+    away["North"] = False
     hub.start_node("North")
     assert [(owner.rounds, owner.amount) for owner in hub.when(job).owners] == [(2, 60), (1, 30)]
