@@ -119,6 +119,7 @@ class Sales(dict):
     KINDS = {  # noqa: RUF012
         "auction": {},
         "another": {"publisher.purpose": "Good loans."},
+        "loose": {"privacy.delta": 5e-5, "market.appraisal": None},
         "menu": {"market.solver": "menu", "market.appraisal": None},
         "agreed": {"market": {"solver": "agreed", "owners": [{"name": "North", "rows": 200, "agreed_pay": 80}]}}
         | {"privacy.tiers": [{"name": "usual", "epsilon": 3}]},

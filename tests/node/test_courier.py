@@ -10,6 +10,7 @@ from fedpact.identity import Identity
 from fedpact.node.courier import take_offer
 from fedpact.node.hubs import JoinedHub
 from fedpact.node.peers import members_code, take_members
+from fedpact.owner.peers import ConfirmedPeers
 from fedpact.standing.post import MemberList, PostedFile
 
 
@@ -113,3 +114,11 @@ def test_an_owner_has_no_code_to_read_out_for_a_list_with_other_keys_in_its_name
         assert listed(north, *members).code is None
         with pytest.raises(InputError, match="not your code"):
             fedpact.peers(confirm="South", code=members_code(members))
+
+
+def test_keys_that_left_the_list_unseen_can_be_withdrawn_by_their_name(north, keys):
+    fedpact.peers(confirm="South", code=listed(north, keys["North"], keys["South"]).code)
+    north.hub.change(signed_members=None)  # as when the publisher has new keys
+    listed(north, keys["North"])
+    fedpact.peers(withdraw="South")
+    assert keys["South"] not in ConfirmedPeers(north.home)

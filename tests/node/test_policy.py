@@ -1,3 +1,4 @@
+import sys
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -8,7 +9,7 @@ from sales import loans
 import fedpact
 from fedpact import InputError
 from fedpact.home import Home
-from fedpact.node.answers import stop_job
+from fedpact.node.answers import leave_hub, stop_job
 from fedpact.node.courier import due_answers
 from fedpact.node.matching import fitting_sets
 from fedpact.node.steps import step
@@ -50,6 +51,7 @@ def test_a_wrong_policy_is_refused_and_the_earlier_one_stays(north, changes, wor
         ("auction", {"algorithms": '["study"]'}, "the algorithm"),
         ("auction", {"prices": 'unit_cost = 1\ncurrency = "eur"'}, "prices in EUR"),
         ("auction", {"max_epsilon": 2.9}, "for a job"),
+        ("loose", {"max_epsilon": 3}, "for a job, and the least on offer is 3.3"),
         ("auction", {"max_epsilon_a_year": 2.9}, "in a year"),
         ("agreed", {"prices": "unit_cost = 0.41"}, "asks 82.00"),
         ("bare", {}, "no noise"),
@@ -165,3 +167,33 @@ def test_open_bids_are_allowed_for_and_the_price_rises_as_the_account_fills(nort
     step(second)
     empty, fuller = (job.kept.bid()[1].tier_costs["guarded"] for job in (first, second))
     assert 2 * 3 < empty < fuller
+
+
+def test_a_bids_date_does_not_tell_how_long_its_snapshot_took(north, monkeypatch):
+    module, later = sys.modules["fedpact.owner.bids"], timedelta(minutes=1)
+    monkeypatch.setattr(module, "datetime", SimpleNamespace(now=lambda zone: datetime.now(zone) + later))
+    north.start().policy(answer_after_seconds=3600)
+    job = north.offered("agreed")
+    assert job.kept.bid()[1].time == job.answer.approval.time.replace(microsecond=0)
+
+
+@pytest.mark.parametrize("others", [[], ["staff.csv"]])
+def test_a_data_set_that_is_out_of_reach_is_neither_a_no_nor_replaced_by_another(north, others):
+    for name in others:
+        loans(200, 2).to_csv(north.folder / name, index=False)
+    north.start(data=[north.data, *(north.folder / name for name in others)]).policy(otherwise='"decline"')
+    north.data.unlink()
+    job = north.offered("agreed")
+    assert (north.due(job), north.status(job).waits_for) == ([], ("North",))
+    with pytest.raises(InputError, match="is not there"):
+        fedpact.approve(job.id, unit_cost=0.1)
+
+
+def test_a_restored_home_is_not_confirmed_before_each_of_its_hubs_is_counted_or_left(north):
+    north.start()
+    fedpact.restore(copied=True)
+    with pytest.raises(InputError, match=r"127\.0\.0\.1:1 has not been counted"):
+        fedpact.restore(confirm=True)
+    assert fedpact.restore().frozen
+    leave_hub(north.hub)
+    assert fedpact.restore(confirm=True).frozen is None

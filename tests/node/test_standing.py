@@ -1,5 +1,6 @@
 """Nodes that stay up, as threads beside a real hub."""
 
+import shutil
 import sys
 import threading
 
@@ -13,6 +14,7 @@ from fedpact.events import Warned
 from fedpact.node.hubs import joined_hubs
 from fedpact.node.standing import run_node
 from fedpact.owner.account import Account
+from fedpact.owner.freeze import freeze_of
 
 pytestmark = pytest.mark.slow
 NAMES = ("North", "South", "East")
@@ -100,3 +102,37 @@ def test_one_node_serves_two_hubs_and_neither_a_dead_hub_nor_a_failing_job_stops
             assert (hub.when(second, name="North").amount, hub.job(first, "North").state) == (60, "bidding")
     assert len(joined_hubs(hub.home("North"))) == 2
     assert "Secret" not in caplog.text
+
+
+def test_a_node_that_is_up_counts_again_after_a_restore_and_its_hub_follows_to_its_new_keys(tmp_path):
+    with Standing(tmp_path) as hub:
+        hub.node("North", by_policy=False)
+        turn_of(hub, hub.submit(), "North", "bidding")
+        with hub.as_party("North"):
+            fedpact.restore(copied=True)
+        hub.caller("South")  # news, which ends the call that the hub holds
+        with hub.as_party("North"):
+            until(lambda: hub.address in fedpact.restore().sources)
+            new = fedpact.restore(confirm=True).fingerprint
+        until(lambda: fedpact.jobs().members[0].fingerprint == new)
+
+
+def test_a_restored_home_counts_a_job_that_it_accepted_later_and_gets_its_statement(tmp_path):
+    with Standing(tmp_path) as hub:
+        hub.node("North", by_policy=False)
+        turn_of(hub, job := hub.submit(), "North", "bidding")
+        with hub.as_party("North"):
+            fedpact.approve(job)
+        turn_of(hub, job, "North", "accepting")
+        hub.stop("North")
+        shutil.copytree(hub.home("North").path, hub.home("copy").path)
+        hub.start_node("North")
+        with hub.as_party("North"):
+            fedpact.approve(job)
+        true = hub.when(job, name="North")
+        hub.stop("North")
+        hub.start_node("copy")
+        own = hub.when(job, name="copy")
+    assert (own.state, own.amount, own.round, own.result.name) == ("done", 60, 2, true.result.name)
+    assert own.epsilon >= true.epsilon - 1e-9
+    assert freeze_of(hub.home("copy")).sources == (hub.address,)

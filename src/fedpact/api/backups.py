@@ -9,6 +9,8 @@ from fedpact.errors import InputError
 from fedpact.files import Location
 from fedpact.home import Home
 from fedpact.identity import Identity
+from fedpact.node.bell import ring
+from fedpact.node.hubs import joined_hubs, refuse_if_uncounted
 from fedpact.owner import recount as recounting
 from fedpact.owner.account import Account
 from fedpact.owner.backups import Backup, Restoration, back_up, bring_back
@@ -69,7 +71,10 @@ def restore(
     if (state := freeze_of(home)) is None:
         return Restoration(home=home.path, frozen=None)
     if confirm:
+        refuse_if_uncounted(home, state.sources)
         recounting.confirm_all_counted(home)
+        if joined_hubs(home):
+            ring(home)  # a node that is up takes the new keys to its hubs
     return Restoration(
         home=home.path,
         frozen=None if confirm else state.why,

@@ -143,7 +143,7 @@ def place_bid(
     else:
         job.drop_snapshot()  # the owner may have mended its rows since
     try:
-        made = make_bid(job.dealing(**data_set.choices, data=rows_for(job, data_set)), said, consent)
+        made = make_bid(job.dealing(**data_set.choices, data=rows_for(job, data_set)), said, consent, approval.time)
     except BaseException:
         if not earlier:
             job.drop_snapshot()

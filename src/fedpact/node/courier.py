@@ -82,7 +82,7 @@ def _wanted(job: NodeJob, news: JobNews) -> Iterator[str]:
             most |= weights
     if job.kept.bid():
         most |= dict.fromkeys((folders.LIST, folders.METADATA, folders.CERTIFICATE), _RECORD)
-    if job.is_accepted:
+    if job.is_accepted or ("acceptance" in news.taken and job.kept.bid()):  # a restored home may have forgotten it
         room = max(0, _MOST_STATEMENTS - len(list(job.folder.glob("statement-*.json"))))
         statements = [name for name in news.files if name.startswith("statement-")]
         most |= dict.fromkeys([name for name in statements if not (job.folder / name).exists()][:room], _SOURCE)

@@ -1,6 +1,6 @@
 """The hubs that a home has joined."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,6 +99,16 @@ def plain_code(text: str) -> str:
 def joined_hubs(home: Home) -> list[JoinedHub]:
     """Also those that it has left."""
     return [JoinedHub(home, _read(path).fingerprint) for path in sorted((home.path / NODE / _HUBS).glob(f"*/{_FILE}"))]
+
+
+def refuse_if_uncounted(home: Home, sources: Collection[str]) -> None:
+    """Raise if the home is a member of a hub that is not among the `sources` that a restore has counted."""
+    for seat in (hub.seat for hub in joined_hubs(home)):
+        if seat.is_member and not seat.has_left and seat.address not in sources:
+            raise InputError(
+                f"What you signed for the hub at {seat.address} has not been counted. Start `node()`, and try again in "
+                "half a minute. If that hub is gone for good, `leave()` it, and lower your limit by what it had."
+            )
 
 
 def hubs_named(home: Home, word: str | None) -> list[JoinedHub]:

@@ -135,6 +135,11 @@ class NodeJob:
         """Whether the owner has signed its contract."""
         return (self.kept.path / ACCEPTANCE).exists()
 
+    @property
+    def is_forgotten(self) -> bool:
+        """Whether the hub says that it has an acceptance which this home, an older copy, has not."""
+        return "acceptance" in self.heard.taken and not self.is_accepted and self.kept.bid() is not None
+
     def dealing(self, **choices: Any) -> Dealing:
         """It raises for an unsound offer."""
         return Dealing.at(self.folder, self.home, **choices)

@@ -28,9 +28,9 @@ def owners_jobs(home: Home, only: str | None = None) -> list[JobStatus]:
 
 def with_spending(job: NodeJob) -> JobStatus:
     """Its status, with the ε that it has spent so far. That is None where there was no noise."""
-    kept = job.kept
+    status, kept = status_of(job), job.kept  # in this order, a job that is over has all of its ε
     account = Account(job.home, Choices.kept_at(kept.path).account)
     entries = [entry for entry in account.entries() if entry.contract == kept.contract_id]
     delta = min((entry.noise.delta for entry in entries if entry.noise), default=account.limit()[1])
     spent = fixed_epsilon(entries, delta) if entries else 0.0
-    return status_of(job).model_copy(update={"epsilon": spent if spent < math.inf else None})
+    return status.model_copy(update={"epsilon": spent if spent < math.inf else None})

@@ -1,7 +1,5 @@
 """Which data set answers an offer. That follows from names of columns, and never from a row."""
 
-from contextlib import suppress
-
 from fedpact.errors import InputError, suggest
 from fedpact.home import Home
 from fedpact.offers.records import OfferTerms
@@ -21,14 +19,10 @@ def fitting_sets(home: Home, terms: OfferTerms) -> list[DataSet]:
     """The tables that have every column of the offer.
 
     Their headers are not looked for by the offer's names. A publisher could name a cell's content, and so learn
-    whether a row has it.
+    whether a row has it. It raises if one is out of reach, as other people's rows could answer in its place.
     """
-    found = []
-    for each in data_sets(home).values() if terms.dictionary.encoder.columns else ():
-        with suppress(InputError):  # one that is out of reach does not keep the others from answering
-            if (names := headers(each)) and has_columns(asked_columns(terms), names):
-                found.append(each)
-    return found
+    known = data_sets(home).values() if terms.dictionary.encoder.columns else ()
+    return [each for each in known if (names := headers(each)) and has_columns(asked_columns(terms), names)]
 
 
 def chosen_set(home: Home, terms: OfferTerms, name: str | None) -> DataSet:

@@ -65,8 +65,7 @@ def hub_peers(
             "nodes have the new list, and compare again. If the codes still differ, the hub has given you different "
             "keys: do not count on it."
         )
-    for peer in [peer for name in withdraw for peer in _named(everyone, name)]:
-        confirmed.withdraw(peer)
+    confirmed.withdraw_names(withdraw, everyone)
     for peer in heard:
         confirmed.confirm(peer, peer.fingerprint)
     if heard or withdraw:
@@ -74,7 +73,10 @@ def hub_peers(
     hubs = []
     for seat, members, ours in lists:
         if ours is None:
-            warn(f"The list of {seat.address} lacks your own keys, or has a name or a key twice. Ask its publisher.")
+            warn(
+                f"The list of {seat.address} lacks your own keys, or has a name or a key twice. If your keys are new, "
+                "start your node and look again. If not, ask its publisher."
+            )
         itself = own.public_as(seat.name)
         peers = [Peer(name=p.name, fingerprint=p.fingerprint, confirmed=p == itself or p in confirmed) for p in members]
         hubs.append(HubPeers(address=seat.address, publisher=seat.publisher, code=ours, peers=peers))

@@ -29,6 +29,7 @@ from fedpact.node.inbox import SNAPSHOTS, NodeJob, node_jobs
 from fedpact.node.peers import take_members
 from fedpact.node.status import status_of
 from fedpact.node.steps import step
+from fedpact.owner.freeze import freeze_of
 from fedpact.owner.recount import recount
 from fedpact.standing.client import OtherCertificateError, RefusedError
 from fedpact.standing.post import JobNews, News
@@ -202,12 +203,14 @@ class _Line:
     def _hear(self) -> None:
         begun = time.monotonic()
         try:
-            if not self._has_counted:  # a home that is an older copy must learn of that before it acts
+            # A home that is an older copy must learn of that before it acts. It may be restored while it is up.
+            frozen = freeze_of(self._hub.home)
+            if not self._has_counted or (frozen and self.ends[0] not in frozen.sources):
                 recount(self._hub.home, self._post.own_records(), self.ends[0])
                 self._has_counted = True
             news = self._post.news(self._seen)
         except Exception as error:
-            self._seen = None
+            self._seen, self._has_counted = None, False
             if self._closed.is_set():
                 return
             if isinstance(error, OtherCertificateError):

@@ -8,19 +8,21 @@ from fedpact.offers.folders import LIST, OwnerFolder, result_name
 from fedpact.offers.records import AwardNotice
 from fedpact.standing.jobs import JobStatus, OwnersState, Stage
 
+_FORGOTTEN = "You accepted it after this copy of your home was made, so the copy gives no rounds."
+
 
 def status_of(job: NodeJob) -> JobStatus:
     """Without its ε, which takes the account."""
     heard, answer, received = job.heard, job.answer, job.received
     terms, kept, award = received.terms, received.kept_in(job.home), sound_award(received)
     state = _state(job, heard, answer, award)
-    contract = award.contract if award and (job.is_accepted or state == "accepting") else None
+    contract = award.contract if award and (job.is_accepted or job.is_forgotten or state == "accepting") else None
     amount = terms.line_of(contract).price if contract else None
     if told := kept.statements():
         amount = float(told[-1].statement.amount)
     elif answer.is_settled and amount:
         amount = 0  # no round was trained
-    why = answer.stopped or answer.waits or (award.why_out if award else None)
+    why = answer.stopped or (_FORGOTTEN if job.is_forgotten else answer.waits) or (award.why_out if award else None)
     result = job.folder / result_name(terms.training)
     status = JobStatus(
         id=job.id,
@@ -33,6 +35,8 @@ def status_of(job: NodeJob) -> JobStatus:
         submitted=heard.arrived,
         folder=job.folder,
         result=result if result.exists() and (kept.path / result.name).exists() else None,
+        round=told[-1].statement.rounds if told else None,
+        rounds=terms.training.rounds,
         currency=terms.currency,
         amount=amount,
         data_set=answer.approval.data_set if answer.approval else None,
@@ -55,7 +59,7 @@ def _state(job: NodeJob, heard: Heard, answer: OwnAnswer, award: AwardNotice | N
         return "stopped" if job.is_accepted else "declined"
     if award and award.contract is None:
         return "left out"
-    if job.is_accepted:
+    if job.is_accepted or job.is_forgotten:
         return "training" if heard.is_over and not answer.is_settled else heard.stage
     if heard.is_over:
         return "left out" if heard.stage == "done" else heard.stage
@@ -64,6 +68,8 @@ def _state(job: NodeJob, heard: Heard, answer: OwnAnswer, award: AwardNotice | N
 
 def _is_owners_turn(job: NodeJob, answer: OwnAnswer, award: AwardNotice | None) -> bool:
     approval = answer.approval
+    if job.is_forgotten:
+        return False
     if answer.waits or job.is_accepted:
         return bool(answer.waits)
     if award:

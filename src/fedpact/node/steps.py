@@ -7,7 +7,7 @@ read only once it has decided to bid, and the bid is then held back for a fixed 
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from filelock import FileLock
@@ -36,6 +36,7 @@ from fedpact.owner.freeze import freeze_of, refuse_if_frozen
 from fedpact.owner.offer_check import refuse_unless_installed
 from fedpact.owner.results import take_results
 from fedpact.owner.tier_room import TierRoom, account_of, planned_uses, tier_rooms
+from fedpact.privacy import Noise
 
 _ROWS_ALLOWED_FOR, _SPARE = 200_000, 10  # where none are declared; and so many times as many may be there
 
@@ -63,7 +64,7 @@ def step(job: NodeJob) -> None:
             let_go(job)
         elif JoinedHub(job.home, heard.hub).seat.has_left:
             stop(job, LEFT)
-        elif not job.is_accepted:
+        elif not (job.is_accepted or job.is_forgotten):
             try:
                 _answer(job)
             except FedpactError as error:  # what reads rows raises no words of its own
@@ -74,7 +75,7 @@ def _settle(job: NodeJob) -> None:
     let_go(job)
     with suppress(InputError):  # `verify` tells what is wrong with an award
         dealing = with_award(job)
-        if job.is_accepted:
+        if job.is_accepted or job.is_forgotten:
             take_results(dealing)
     job.note(is_settled=True, waits=None)
 
@@ -135,7 +136,7 @@ def _spent_out(job: NodeJob) -> str | None:
     except InputError:
         return None
     if len({account_of(dealing).name for dealing in dealings}) > 1:
-        dealings = [job.dealing(**each.choices) for each in fitting_sets(job.home, terms)] or dealings
+        dealings = [job.dealing(**each.choices) for each in _fitting(job)] or dealings
     if not dealings or freeze_of(job.home):
         return None
     rooms = [room for dealing in dealings for room in tier_rooms(dealing)]
@@ -154,7 +155,7 @@ def _plan(job: NodeJob, policy: Policy) -> _Plan:
     _refuse_if_uncovered(job, policy)
     if (until := job.heard.until) and until < now + timedelta(seconds=policy.answer_after_seconds):
         raise _UncoveredError(f"answers after {policy.answer_after_seconds:g} seconds, and the bids close before that.")
-    if len(found := fitting_sets(job.home, folder.terms)) != 1:
+    if len(found := _fitting(job)) != 1:
         raise _UncoveredError(f"needs just one data set with the offer's columns, and finds {len(found)}.")
     (data_set,) = found
     if (rows := data_set.rows or folder.invitation.rows) is None:
@@ -180,6 +181,11 @@ def _plan(job: NodeJob, policy: Policy) -> _Plan:
     )
 
 
+def _fitting(job: NodeJob) -> list[DataSet]:
+    with reading_rows(job):
+        return fitting_sets(job.home, job.received.terms)
+
+
 def _refuse_if_uncovered(job: NodeJob, policy: Policy) -> None:
     if reason := next(policy.objections(job.received, job.home), None):
         raise _UncoveredError(reason)
@@ -187,12 +193,12 @@ def _refuse_if_uncovered(job: NodeJob, policy: Policy) -> None:
 
 def _allowed_rooms(job: NodeJob, dealing: Dealing, policy: Policy) -> list[TierRoom]:
     """Those that it could still accept if all of its open bids won."""
-    account = account_of(dealing)
+    account, terms = account_of(dealing), dealing.terms
+    epsilons = {room.tier: _own_epsilon(dealing, terms.tiers.get(room.tier or "")) for room in tier_rooms(dealing)}
 
     def allowed(beside: list[Use]) -> list[TierRoom]:
-        rooms = [
-            room for room in tier_rooms(dealing, beside) if room.fits and _is_within(room.epsilon, policy.max_epsilon)
-        ]
+        fitting = (room for room in tier_rooms(dealing, beside) if room.fits)
+        rooms = [room for room in fitting if _is_within(epsilons[room.tier], policy.max_epsilon)]
         return [room for room in rooms if _fits_the_year(account, policy, *beside, *planned_uses(dealing, room.tier))]
 
     beside = list(open_bids(job, dealing))
@@ -200,9 +206,17 @@ def _allowed_rooms(job: NodeJob, dealing: Dealing, policy: Policy) -> list[TierR
         return rooms
     if beside and allowed([]):
         raise InputError("Your other bids may use all the ε that is left. Your policy answers once they are decided.")
-    if not _is_within(least := tier_rooms(dealing)[0].epsilon, policy.max_epsilon):
+    if not _is_within(least := min(epsilons.values()), policy.max_epsilon):
         raise _UncoveredError(f"allows ε = {policy.max_epsilon:g} for a job, and the least on offer is {least:.3g}.")
     raise _UncoveredError(f"allows ε = {policy.max_epsilon_a_year:g} in a year, and has no room left for this job.")
+
+
+def _own_epsilon(dealing: Dealing, noise: Noise | None) -> float:
+    """At no greater δ than the account's. By a greater one, a publisher could call less noise the same ε."""
+    if noise is None:
+        return math.inf
+    delta = min(noise.delta, account_of(dealing).limit()[1])
+    return replace(noise, delta=delta).epsilon(dealing.terms.training.planned_releases)
 
 
 def _is_within(epsilon: float, most: float) -> bool:
@@ -238,20 +252,20 @@ def _on_award(job: NodeJob) -> None:
         refuse_if_frozen(job.home)
         if not prospect(own.account, own.use).fits:
             return stop(job, "You have run out of ε. Since your bid, other jobs have taken what this one needs.")
-        if approval.by == "policy" and not _still_covers(job, own):
+        if approval.by == "policy" and not _still_covers(job, dealing, own):
             return None
         if dealing.terms.pins.waiting(job.home):
             raise InputError("Its code or weights are not accepted.")
         return accept_award(job, dealing, no_noise=approval.no_noise)
 
 
-def _still_covers(job: NodeJob, own: Engagement) -> bool:
+def _still_covers(job: NodeJob, dealing: Dealing, own: Engagement) -> bool:
     """The owner may have changed the policy since the bid, or have spent from the year by hand."""
     if (policy := policy_in(job.home)) is None:
         raise InputError("Your policy made the bid, and you have removed that policy.")
     try:
         _refuse_if_uncovered(job, policy)
-        if not _is_within(own.epsilon or math.inf, policy.max_epsilon):
+        if not _is_within(_own_epsilon(dealing, own.contract.noise), policy.max_epsilon):
             raise _UncoveredError(f"allows ε = {policy.max_epsilon:g} for a job, and the contract has more.")
         if not _fits_the_year(own.account, policy, own.use):
             raise _UncoveredError(

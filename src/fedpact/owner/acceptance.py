@@ -157,7 +157,7 @@ def _refuse_unfit_cohort(own: Engagement) -> None:
     ):
         raise InputError(
             f"This contract asks that you confirm every peer first, and you have not confirmed {', '.join(missing)}. "
-            "Nothing was sent. Have each read out its fingerprint, and give those to `peers()` as `confirm=`."
+            "Nothing was sent. Have each read out its fingerprint, or on a node its code, and give that to `peers()`."
         )
 
 

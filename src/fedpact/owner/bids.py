@@ -64,8 +64,11 @@ class BidResult(Result):
     notes: tuple[str, ...] = ()
 
 
-def make_bid(dealing: Dealing, said: Declaration, consent: Consent) -> BidResult:
-    """Bid, or say yes to fixed terms. All that can be refused is refused before the appraisal spends anything."""
+def make_bid(dealing: Dealing, said: Declaration, consent: Consent, decided: datetime | None = None) -> BidResult:
+    """Bid, or say yes to fixed terms. All that can be refused is refused before the appraisal spends anything.
+
+    A caller who has touched the rows already, as for a snapshot, gives the time at which it `decided` to.
+    """
     refuse_if_frozen(dealing.home)
     folder, earlier = dealing.kept, _earlier_bid(dealing)
     terms, invitation = folder.terms, folder.invitation
@@ -87,7 +90,7 @@ def make_bid(dealing: Dealing, said: Declaration, consent: Consent) -> BidResult
     answers = dealing.appraisal is not None and not (earlier and earlier.counts)
     if answers:
         _refuse_without_consent(dealing, consent)
-    begun = datetime.now(UTC)  # a later time would tell how long the rows took to read
+    begun = decided or datetime.now(UTC)  # a later time would tell how long the rows took to read
     checked, found = check_terms_alone(dealing) if consent.by_policy else check_offer(dealing, rows)
     checked.refuse_unless_fit(anyway=consent.anyway)
     assert found

@@ -7,7 +7,7 @@ from pathlib import Path
 from fedpact.errors import InputError, suggest
 from fedpact.files import write_whole
 from fedpact.home import Home
-from fedpact.identity.keys import PublicKeys
+from fedpact.identity.keys import PublicKeys, read_public
 from fedpact.identity.signatures import sha256
 
 
@@ -29,14 +29,24 @@ class ConfirmedPeers:
         """Count on it no more."""
         self._file(peer).unlink(missing_ok=True)
 
+    def withdraw_names(self, names: Sequence[str], listed: Sequence[PublicKeys]) -> None:
+        """Count on no keys in these names, whether or not a publisher still has them `listed`."""
+        files = self.home.folder("peers").glob("*.json") if names else ()
+        confirmed = [read_public(file) for file in files]
+        known = dict.fromkeys(peer.name for peer in (*listed, *confirmed))
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(f"You have no peer {unknown[0]!r}. {suggest(unknown[0], known)}")
+        for peer in confirmed:
+            if peer.name in names:
+                self.withdraw(peer)
+
     def change(self, listed: Sequence[PublicKeys], confirm: Mapping[str, str], withdraw: Sequence[str]) -> None:
         """Confirm some of the `listed` peers by their names, and withdraw that from others."""
         by_name = {peer.name: peer for peer in listed}
-        for name in (*confirm, *withdraw):
+        for name in confirm:
             if name not in by_name:
                 raise InputError(f"Your contract has no peer {name!r}. {suggest(name, by_name)}")
-        for name in withdraw:
-            self.withdraw(by_name[name])
+        self.withdraw_names(withdraw, listed)
         for name, fingerprint in confirm.items():
             self.confirm(by_name[name], fingerprint)
 
