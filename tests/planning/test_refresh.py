@@ -46,6 +46,12 @@ def test_unchanged_owners_are_not_paid_again_but_new_rows_and_a_new_owner_are(fi
     assert sellers(pd.concat([ROWS, MORE.assign(owner="D")]), "ABCD") == {"D": 1500}
 
 
+def test_a_refresh_that_adds_nothing_is_explained_where_the_roster_states_rows(first):
+    owners = [{"name": name, "rows": 1500, "unit_cost": 0.1, "fixed_cost": 20} for name in "ABC"]
+    plan = fedpact.plan(refresh(first, market={"owners": owners}))
+    assert plan.total_pay == 0 and plan.advice
+
+
 def test_a_second_refresh_remembers_the_first_run(first, tmp_path):
     rows = pd.concat([ROWS, MORE.assign(owner="D")])
     second = fedpact.run(refresh(first, rows, "ABCD", **EARLIER), tmp_path)

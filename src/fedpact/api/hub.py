@@ -88,16 +88,17 @@ def submit(
     """
     home, stated = Home.current(), load(scenario)
     folder, offer = submit_job(home, stated, partial(offer_page, commands=OWNERS_STEPS), refresh)
-    status = _followed(home, folder.id) if wait else publishers_jobs(home, folder.id)[0]
+    stage = Stage.STUDY if stated.study else Stage.TRAINING
+    status = _followed(home, folder.id, stage) if wait else publishers_jobs(home, folder.id)[0]
     return Submitted(**dict(status), plan=offer.plan, sent=offer.sent)
 
 
-def _followed(home: Home, job: str) -> JobStatus:
+def _followed(home: Home, job: str, stage: Stage) -> JobStatus:
     said = None
     while True:
         (status,) = publishers_jobs(home, job)
         if status.round is not None and status.rounds:
-            advance(Stage.TRAINING, status.round, status.rounds)
+            advance(stage, status.round, status.rounds)
         if status.is_over:
             return status
         if (status.why or status.state != "training") and (words := waiting_words(status)) != said:

@@ -6,9 +6,13 @@ from fedpact.api.observed import observed
 from fedpact.errors import InputError
 from fedpact.files import Location
 from fedpact.home import Home
+from fedpact.hub.folders import job_folders
+from fedpact.hub.office import Office
 from fedpact.identity import Identity, changes
 from fedpact.identity.keys import OwnerKeys
 from fedpact.identity.passphrases import new_passphrase
+from fedpact.node.bell import ring
+from fedpact.node.listing import node_is_up
 from fedpact.owner.keys import home_keys, renew_keys
 
 
@@ -45,5 +49,19 @@ def keys(
         file = Path(passphrase_file) if passphrase_file else None
         changes.set_passphrase(home, new_passphrase(file, or_given=False) if sets else None)
     if replace or revoke:
+        _refuse_if_hub_needs_keys(home, revoke=revoke)
         renew_keys(home, revoke=revoke)
+        if node_is_up(home):
+            ring(home)
     return home_keys(home, name, Path(out) if out else None)
+
+
+def _refuse_if_hub_needs_keys(home: Home, *, revoke: bool) -> None:
+    """A hub that is up goes on with the keys that it started with, and an open job names them."""
+    if Office(home).is_up():
+        raise InputError("Your hub is up, and would go on with the old keys. Stop it, make new keys, and start it.")
+    if not revoke and (waiting := [folder.id for folder in job_folders(home) if not folder.state().is_over]):
+        raise InputError(
+            f"Your open jobs need your present keys: {', '.join(waiting)}. Wait or cancel them. If someone else may "
+            "have the keys, give `revoke=True`."
+        )

@@ -10,13 +10,15 @@ from fedpact.errors import InputError
 from fedpact.events import warn
 from fedpact.files import Location
 from fedpact.home import Home
+from fedpact.hub.folders import job_named as hub_job
 from fedpact.node.answers import Yes, approve_job
 from fedpact.node.bell import is_up
-from fedpact.node.inbox import NodeJob
+from fedpact.node.inbox import has_job, job_named
 from fedpact.node.listing import with_spending
 from fedpact.node.policy import KeptPolicy, keep_policy
 from fedpact.node.settings import NodeSetup, leave_named, set_up, setup_of
 from fedpact.owner.bids import Declaration
+from fedpact.report.inbox import of_data_set
 from fedpact.standing.jobs import JobStatus
 
 
@@ -99,10 +101,21 @@ def approve(
     """
     home, refused = Home.current(), (refuses,) if isinstance(refuses, str) else tuple(refuses)
     said = Declaration(unit_cost, fixed_cost, leak_price, dict(tier_costs or {}), refused, capacity, rows)
-    notes = approve_job(home, job, Yes(said, data_set, pick, accept, run_code, no_noise, anyway))
+    if hub_job(home, job) and not has_job(home, job):
+        raise InputError(f"You have submitted the job {job} yourself. Its owners approve it, each at its own node.")
+    own = job_named(home, job)
+    earlier = own.kept.bid()
+    try:
+        found = approve_job(home, job, Yes(said, data_set, pick, accept, run_code, no_noise, anyway))
+    except InputError as error:
+        error.args = (of_data_set(str(error), own.snapshots),)
+        raise
+    notes = tuple(of_data_set(note, own.snapshots) for note in found)
+    if earlier and own.kept.bid() != earlier:
+        notes = ("This bid replaces your earlier one, with all of its costs.", *notes)
     if not is_up(home):
         warn("Your node is not up. Your answer leaves once you start it with `node()`.")
-    return with_spending(NodeJob(home, job)).model_copy(update={"notes": notes})
+    return with_spending(own).model_copy(update={"notes": notes})
 
 
 @observed

@@ -32,6 +32,7 @@ from fedpact.report.inbox import (
     earning_words,
     inbox_document,
     list_words,
+    of_data_set,
     room_words,
 )
 from fedpact.report.owner import membership_document
@@ -80,7 +81,8 @@ def _review(job: NodeJob, status: JobStatus) -> tuple[Path | None, list[str]]:
     document = award_document(acceptance.engagement_in(dealing), room_words(rooms), job.id if waits else None, _STEPS)
     if job.is_accepted and job.answer.waits:  # its rows could not be read
         check = check_offer(dealing, None)[0]
-        return _written(job, document), list(check_words(check, status.data_set or ""))
+        notes = [of_data_set(words, job.snapshots) for words in check_words(check, status.data_set or "")]
+        return _written(job, document), notes
     return _written(job, document), list(document.answer)
 
 
@@ -101,7 +103,7 @@ def _offer_page(job: NodeJob, status: JobStatus) -> tuple[Path, list[str]]:
             with _rows_now(job, data_set) as rows:
                 rows_said = None if dealing.kept.bid() else data_set.rows
                 check = check_offer(job.dealing(**data_set.choices, data=rows), rows_said, as_proposed=True)[0]
-            checks = [words.replace(str(rows), data_set.name) for words in check_words(check, data_set.name)]
+            checks = [of_data_set(words, rows.parent.parent) for words in check_words(check, data_set.name)]
         except InputError as error:
             checks = [str(error)]
     document = inbox_document(

@@ -14,7 +14,7 @@ from fedpact.cli.console import Anyway, Json, answer, tell, working
 from fedpact.node.peers import HubMembers
 from fedpact.node.policy import KeptPolicy
 from fedpact.node.settings import NodeSetup
-from fedpact.report.document import Document, ReportSection, ReportTable
+from fedpact.report.document import Block, Command, Document, ReportSection, ReportTable
 from fedpact.report.formatting import epsilon, money
 
 app = typer.Typer()
@@ -44,8 +44,13 @@ def node(
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             with suppress(KeyboardInterrupt):  # that is how a node is meant to end
                 result = fedpact.node()
-    state = "Your node is up, in another process." if result.is_up else "Your node is not up. Start it with `node()`."
-    answer(result, _setup_document(result, state), as_json)
+    if result.is_up:
+        document = _setup_document(result, "Your node is up, in another process.")
+    elif wait:
+        document = Document("", ["Your node has stopped."], [])
+    else:
+        document = _setup_document(result, "Your node is not up. Start it with `node()`.")
+    answer(result, document, as_json)
 
 
 @app.command()
@@ -91,9 +96,8 @@ def approve(
     else:
         words = [f"You have bid with the data set {result.data_set}." if pick is None else "You have picked."]
         words += [f"Your appraisal has spent ε = {epsilon(result.epsilon)}."] if result.epsilon else []
-        words.append(
-            "If you win, your node accepts." if accept else "If you win, read your contract and approve again."
-        )
+        then = "your node accepts it" if accept else "read it with `jobs()`, and approve again"
+        words.append(f"If a contract comes, {then}.")
     answer(result, Document("", words, [], result.notes), as_json)
 
 
@@ -123,7 +127,8 @@ def leave(
 
 def _setup_document(setup: NodeSetup, state: str) -> Document:
     words = [state, f"Your fingerprint, for the other parties to confirm: {setup.fingerprint}"]
-    words.append("Your policy answers the jobs that it covers." if setup.has_policy else "Each job waits for you.")
+    if any(hub.is_member for hub in setup.hubs):
+        words.append("Your policy answers the jobs that it covers." if setup.has_policy else "Each job waits for you.")
     hubs = [[hub.address, hub.name + " (no more)" * (not hub.is_member), hub.publisher] for hub in setup.hubs]
     sets = [[name, "none" if limit is None else f"{limit:g}"] for name, limit in setup.limits.items()]
     tables = [
@@ -157,7 +162,7 @@ def members_document(members: HubMembers) -> Document:
     sections = []
     for hub in members.hubs:
         rows = [[peer.name, peer.fingerprint, "yes" if peer.confirmed else "no"] for peer in hub.peers]
-        code = [f"The code of this list: {hub.code}"] if hub.code else []
+        code: list[Block] = ["The code of this list:", Command(hub.code)] if hub.code else []
         table = ReportTable(["Owner", "Fingerprint", "Confirmed"], rows, 3)
         sections.append(ReportSection(f"The hub at {hub.address}", [*code, table]))
     if all(peer.confirmed for hub in members.hubs for peer in hub.peers):

@@ -183,7 +183,7 @@ def _everything(tender: Tender) -> Proposal | None:
     if not bids:
         return None
     most = tender.most_samples if tender.most_samples < math.inf else 10_000 * len(bids)
-    samples = np.array([bid.capacity if bid.capacity < math.inf else most / len(bids) for bid in bids])
+    samples = np.array([bid.capacity if bid.capacity < math.inf else most / len(bids) for bid in bids], float)
     samples *= min(1, tender.most_samples / samples.sum())
     names = [min(bid.tier_costs, key=sigmas.__getitem__, default=None) for bid in bids]
     pay = math.fsum(bid.cost(size, name) for bid, size, name in zip(bids, samples, names, strict=True))

@@ -1,8 +1,11 @@
 """What the owner of a node reads before it approves a job."""
 
 import math
+import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from fedpact.mechanisms.lists.records import PriceLine
 from fedpact.offers.folders import OwnerFolder
@@ -17,7 +20,9 @@ from fedpact.report.document import Block, Command, Document, ReportSection
 from fedpact.report.formatting import epsilon, money
 from fedpact.report.offer import OwnersCommands, offer_document, row_count
 from fedpact.report.owner import contract_document
+from fedpact.tables.layouts import SNAPSHOT
 
+_PROPOSAL = re.compile(r"""give `confirm=True` to `check\(\)`, which keeps `(\w+)=` ['"]?(.+?)['"]?\.$""", re.MULTILINE)
 _SEVERITIES = {"error": "Must be mended", "doubt": "Mend, or overrule with `anyway=True`", "note": "Good to know"}
 
 
@@ -70,18 +75,19 @@ def room_words(rooms: Sequence[TierRoom]) -> Iterator[str]:
             yield f"{words}, past its limit of {room.limit:g}. So a bid refuses that tier."
 
 
+def of_data_set(words: str, snapshots: Path) -> str:
+    """A check speaks of a file and of `check`. A node's owner mends its data set, and not the copy in `snapshots`."""
+    copy = re.escape(f"{snapshots}{os.sep}") + r"[^/\\]+[/\\]"
+    words = re.sub(rf"{copy}(?:([^/\\\n]+?){re.escape(SNAPSHOT)})?", lambda found: found[1] or "", words)
+    return _PROPOSAL.sub(r"""put \1 = "\2" into the data set's description.""", words)
+
+
 def check_words(check: FileCheck, data_set: str) -> Iterator[str]:
-    """Whether the data set is fit, and each mend. Its settings are in its description."""
+    """Whether the data set is fit, and each mend."""
     yield f"The data set {data_set} is " + (f"fit, with {check.rows:,} usable rows." if check.ok else "not fit yet.")
     for level, title in _SEVERITIES.items():
         for finding in (each for each in check.findings if each.severity == level and each.kind != "account"):
-            words = finding.message
-            if finding.setting and finding.value:
-                words = words.partition("If that is right, give")[0]
-                words += (
-                    f'If that is right, put {finding.setting} = "{finding.value}" into the data set\'s description.'
-                )
-            yield f"{title}: {words}"
+            yield f"{title}: {finding.message}"
 
 
 def list_words(terms: OfferTerms, lines: Sequence[PriceLine], bid: SignedBid) -> Iterator[str]:

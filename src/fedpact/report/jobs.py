@@ -1,14 +1,27 @@
 """Jobs and members, for a publisher or an owner."""
 
-from fedpact.report.document import Block, Document, ReportSection, ReportTable
+from fedpact.report.document import Block, Command, Document, ReportSection, ReportTable
 from fedpact.report.formatting import METRICS, amount, epsilon, listing, money, scored
 from fedpact.report.offer import moment
 from fedpact.standing.jobs import Jobs, JobStatus
 
+_STATES = {
+    "bidding": "It takes bids.",
+    "picking": "Owners pick from their price lists.",
+    "accepting": "The awards are out.",
+    "training": "Its rounds are under way.",
+    "done": "It is done.",
+    "ended": "It has ended early.",
+    "cancelled": "It is cancelled.",
+    "declined": "You take no part.",
+    "left out": "You have no contract.",
+    "stopped": "You give no more rounds.",
+}
+
 
 def waiting_words(job: JobStatus) -> str:
     """Its state, whom it waits for, and why."""
-    words = [f"It is {job.state}."]
+    words = [_STATES[job.state]]
     if job.waits_for:
         words.append(f"It waits for {listing(job.waits_for)}" + (f", until {moment(job.until)}." if job.until else "."))
     return " ".join([*words, job.why or ""]).strip()
@@ -27,7 +40,8 @@ def jobs_document(result: Jobs) -> Document:
     ]
     table = ReportTable(["Job", "For", "State", "Waits for", "Round", "ε", "Pay"], rows, 4, is_result=True)
     reasons = [f"{job.id}: {job.why}" for job in result.jobs if job.why]
-    sections = [ReportSection("Jobs", [table, *reasons] if rows else ["There are none yet."])]
+    is_set_up = (result.hub_is_up, result.node_is_up) != (None, None)
+    sections = [ReportSection("Jobs", [table, *reasons] if rows else ["There are none yet."] * is_set_up)]
     if result.members:
         rows = [[one.name, one.state, _yes(one.online), one.fingerprint or "–"] for one in result.members]
         members = ReportTable(["Name", "State", "Online", "Fingerprint"], rows, 4, is_result=True)
@@ -46,11 +60,11 @@ def job_document(job: JobStatus) -> Document:
     if job.amount is not None:
         verbs = ("You owe", "The contracts promise") if job.side == "publisher" else ("You are owed", "You would get")
         answer.append(f"{verbs[not job.is_over]} {money(job.amount, job.currency)}.")
-    if job.side == "owner" and job.epsilon is not None:
+    if job.side == "owner" and job.epsilon:
         answer.append(f"You have spent ε = {epsilon(job.epsilon)} on it.")
     answer += job.notes
-    files: list[Block] = [f"Its folder: {job.folder}", *([f"Its {job.kind}: {job.result}"] if job.result else [])]
-    files += [f"Read: {job.page}"] if job.page else []
+    paths = {"folder": job.folder, job.kind: job.result, "page, to read": job.page}
+    files: list[Block] = [Command(f"Its {what}: {path}") for what, path in paths.items() if path]
     rows = [
         [
             one.name,

@@ -1,6 +1,7 @@
 """A document in the terminal."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from rich import box
 from rich.console import Console
@@ -20,16 +21,21 @@ def plain(text: str, style: str = "") -> Text:
 
 def show(document: Document, console: Console) -> None:
     """Print the answer, the text and tables of the `in_terminal` sections, and the notes. Charts are left out."""
-    console.print(plain("\n".join(document.answer), "bold"))
+    if document.answer:
+        console.print(plain("\n".join(document.answer), "bold"))
     for section in document.sections:
         blocks = [part for block in section.blocks for part in _printable(block)]
         if section.in_terminal and blocks:
             console.print()
             console.print(plain(section.title, "bold cyan"))
-            for block in blocks:
+            for before, block in pairwise([None, *blocks]):
                 if isinstance(block, str):
                     console.print(plain(block))
+                elif isinstance(block, Command):  # it is copied, so no line break may get into it
+                    console.print(plain(block.text), soft_wrap=True)
                 else:
+                    if isinstance(before, ReportTable):
+                        console.print()
                     for part in _fitted(block, console.width):
                         console.print(_table(part))
     if document.notes:
@@ -38,12 +44,10 @@ def show(document: Document, console: Console) -> None:
         console.print(plain(f"Note: {note}", "yellow"))
 
 
-def _printable(block: Block) -> Sequence[str | ReportTable]:
+def _printable(block: Block) -> Sequence[str | Command | ReportTable]:
     if isinstance(block, Folded):
         return block.details if len(block.details) <= _MOST_UNFOLDED else [f"{block.summary} The JSON says why."]
-    if isinstance(block, Command):
-        return [block.text]
-    return [block] if isinstance(block, str | ReportTable) else []
+    return [block] if isinstance(block, str | Command | ReportTable) else []
 
 
 def _width(table: ReportTable, column: int) -> int:
