@@ -90,6 +90,9 @@ class Compute:
             "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
             "distributed.admin.large-graph-warning-threshold": "2GB",
             "distributed.worker.profile.enabled": False,
+            # Dask's web pages ask for no credential, and their ports cannot be closed.
+            "distributed.scheduler.http.routes": [],
+            "distributed.worker.http.routes": [],
         }
         stack.enter_context(dask.config.set(settings))
         cluster = self.scheduler or stack.enter_context(
@@ -98,7 +101,9 @@ class Compute:
                 n_workers=self.jobs,
                 threads_per_worker=1,
                 host="127.0.0.1",
+                security=True,  # or any user of this machine could have the workers run its code
                 dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
                 local_directory=stack.enter_context(tempfile.TemporaryDirectory()),
                 silence_logs=logging.CRITICAL,
             )

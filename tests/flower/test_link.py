@@ -4,13 +4,15 @@ import asyncio
 import datetime
 import gc
 import hashlib
+import select
 import socket
 import threading
 import time
 import weakref
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from email.utils import formatdate, parsedate_to_datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import numpy as np
@@ -187,6 +189,18 @@ def test_a_reply_may_be_as_large_as_was_asked_for(place):
         assert model_file_in(reply_to(send(link, "job", place.a, content, reply_size=len(model)))) == model
 
 
+def test_a_node_stops_reading_a_message_that_is_too_large(place, monkeypatch):
+    monkeypatch.setattr(supernode, "_LARGEST", 1000)
+    monkeypatch.setattr(supernode, "_LONGEST_PAUSE", supernode._FIRST_PAUSE)
+    heard = []
+    with fedpact.listening(heard.append), place.link() as link, place.node(place.a):
+        errand = send(link, "job", place.a, pack_note("text", "x" * 1000))
+        wait_for(lambda: heard)
+        link.channel("job").end(errand)
+        assert (ask(link, "job", place.a, "small"), errand.reply) == ("job small", None)
+    assert "more than a message can hold" in heard[0].text
+
+
 def test_sizes_are_limited_for_members_and_more_for_strangers(place, monkeypatch):
     monkeypatch.setattr(gate, "MEMBER", replace(gate.MEMBER, size=1000))
     monkeypatch.setattr(gate, "STRANGER", replace(gate.STRANGER, size=10))
@@ -249,6 +263,34 @@ def test_a_wrong_clock_is_not_blamed_on_the_key(place, monkeypatch, ahead, said)
     monkeypatch.setattr(supernode, "_PATIENCE", 0)
     with pytest.raises(FedpactError, match=said):
         supernode.attend(place.address, place.tls.trusted, place.a, None, lambda: True)
+
+
+def test_a_node_calls_through_its_proxy_and_says_when_that_refuses(place, tmp_path, monkeypatch):
+    address, heard, asked = place.address.replace("127.0.0.1", "127.0.0.2"), [], set()  # only the proxy finds it
+    tls = keys.tls_for(tmp_path, "127.0.0.2")
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            asked.add(self.path)
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n" if heard else b"HTTP/1.1 403 Forbidden\r\n\r\n")
+            with socket.create_connection(place.address.split(":")) as far, suppress(OSError):
+                other = {far: self.connection, self.connection: far}
+                while part := (end := select.select(list(other), [], [])[0][0]).recv(2**16):
+                    other[end].sendall(part)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy, fedpact.listening(heard.append):
+        in_a_thread(proxy.serve_forever, 0.01)
+        monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("no_proxy", "intranet")
+        monkeypatch.setattr(supernode, "_LONGEST_PAUSE", supernode._FIRST_PAUSE)
+        with (
+            open_link(tls, place.address, [place.a.public.node]) as link,
+            attending(address, tls.trusted, place.a, lambda _, content: content),
+        ):
+            assert ask(link, "job", place.a, "through") == "through"
+        proxy.shutdown()
+    assert asked == {address}
+    assert heard[0].text.startswith(f"Your proxy does not pass calls to {address} (403 Forbidden)")
 
 
 def test_a_refusal_tells_the_time(place):

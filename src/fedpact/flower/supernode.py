@@ -30,6 +30,7 @@ NO_PART = "it takes no part in this job"
 _PATIENCE = 10  # seconds of refusals, in which a hub may still be admitting the key
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0  # seconds between tries
 _MOST_JOBS = 32  # that are answered at once
+_LARGEST = 2**31  # bytes, which is all that Protocol Buffers allow
 
 
 class NotAdmittedError(FedpactError):
@@ -129,8 +130,13 @@ class _SuperNode:
 
     def _call(self, name: str, request: Any, **options: Any) -> bytes:
         content, headers = request.SerializeToString(), {"content-type": PROTOBUF_MEDIA_TYPE}
-        response = self._client.post(f"/v1/fleet/{name}", content=content, headers=headers, **options)
-        return response.raise_for_status().content
+        body = bytearray()
+        with self._client.stream("POST", f"/v1/fleet/{name}", content=content, headers=headers, **options) as response:
+            for part in response.raise_for_status().iter_raw():  # not unpacked, so its size is the one that is counted
+                body += part
+                if len(body) > _LARGEST:
+                    raise httpx.DecodingError("The publisher has sent more than a message can hold.")
+        return bytes(body)
 
     def _stay_connected(self) -> None:
         pause, refused_since, has_warned = _FIRST_PAUSE, None, False
@@ -235,4 +241,6 @@ class _SuperNode:
 def _why_waiting(address: str, error: Exception) -> str:
     if isinstance(error, httpx.ProxyError):
         return f"Your proxy does not pass calls to {address} ({error}). If it need not, list it in NO_PROXY."
+    if isinstance(error, httpx.DecodingError):
+        return f"{error} Tell the publisher at {address}."
     return f"Waiting for the publisher at {address}."
