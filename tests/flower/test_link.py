@@ -301,6 +301,18 @@ def test_a_refusal_tells_the_time(place):
         assert before <= parsedate_to_datetime(refusal.headers["date"]).timestamp() <= time.time()
 
 
+def test_what_a_node_has_shown_one_hub_opens_no_other(place, tmp_path):
+    def shown(address, certificate):
+        with connect(address, certificate, place.a) as client:
+            return next(client.auth.auth_flow(client.build_request("POST", "/"))).headers
+
+    other = keys.tls_for(tmp_path / "other", "127.0.0.1").trusted
+    meant = [(place.address, place.tls.trusted), (place.address, other), ("localhost:1", place.tls.trusted)]
+    with place.link(), httpx.Client(verify=trusting(place.tls.trusted), trust_env=False) as http:
+        said = [http.post(f"https://{place.address}/post", headers=shown(*one)).text for one in meant]
+    assert said == [f"{place.a.public.node} 0", "None 0", "None 0"]
+
+
 def test_a_job_that_fails_ends_no_other_and_logs_no_cell(place, caplog):
     def reply_for_job(job):
         if job == "broken":

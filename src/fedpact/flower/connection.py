@@ -13,8 +13,10 @@ from flwr.supercore.primitives.asymmetric import public_key_to_bytes, sign_messa
 
 from fedpact.errors import FedpactError
 from fedpact.identity import Identity
+from fedpact.owner.files import split_address
 
 CERTIFICATE_PATH = "/v1/certificate"
+GATE_HEADER = "fedpact-gate-signature"
 _THIS_MACHINE = ("127.0.0.1", "localhost", "[::1]")
 _LONGEST_CERTIFICATE = 2**16
 _TIMEOUT = httpx.Timeout(60, connect=10)  # seconds of silence, which is more than a gate holds a call
@@ -33,15 +35,21 @@ def trusting(certificate: bytes) -> ssl.SSLContext:
     return context
 
 
+def for_gate(time: str, host: str, certificate: bytes) -> bytes:
+    """What a node signs beside Flower's proof. That is over the `time` alone, so one hub could use it at another."""
+    return f"gate {time} {host.lower()} {hashlib.sha256(certificate).hexdigest()}".encode()
+
+
 def connect(address: str, certificate: bytes, identity: Identity) -> httpx.Client:
     """A client for any route of the gate at `address`. Threads may share it, but none may close it under a call."""
-    key = identity.node_key
+    key, host = identity.node_key, split_address(address)[0]
     public = b64encode(wire_form(key.public_key())).decode()
 
     def sign(request: httpx.Request) -> httpx.Request:
         now = datetime.now(UTC).isoformat()
         request.headers[TIMESTAMP_HEADER], request.headers[FLEET_HTTP_PUBLIC_KEY_HEADER] = now, public
         request.headers[FLEET_HTTP_SIGNATURE_HEADER] = b64encode(sign_message(key, now.encode())).decode()
+        request.headers[GATE_HEADER] = b64encode(sign_message(key, for_gate(now, host, certificate))).decode()
         return request
 
     client = _client(address, trusting(certificate))

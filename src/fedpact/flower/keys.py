@@ -32,6 +32,8 @@ class Tls:
 
     context: ssl.SSLContext
     trusted: bytes
+    host: str
+    """The one that owners call."""
 
 
 def tls_for(
@@ -69,7 +71,7 @@ def tls_for(
             f"Owners who call {host} would refuse {certificate} ({str(why).rstrip('.')}). Give a certificate that is "
             "valid for that name now, from the authority that they were told of, or use the address that it is for."
         ) from None
-    return Tls(context, trusted)
+    return Tls(context, trusted, host)
 
 
 def trusted_in(chain: Path) -> bytes:

@@ -18,12 +18,13 @@ from types import SimpleNamespace
 from typing import Any
 
 from flwr.app import Message, Metadata
-from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID
+from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID, TIMESTAMP_HEADER
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import fleet_pb2 as fleet
 from flwr.server.superlink.linkstate import InMemoryLinkState
 from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER, NOOP_FEDERATION_ID, NodeStatus, TaskType
 from flwr.supercore.object_store.in_memory_object_store import InMemoryObjectStore
+from flwr.supercore.primitives.asymmetric import bytes_to_public_key, verify_signature
 from flwr.supercore.protobuf.constants import PROTOBUF_MEDIA_TYPE
 from flwr.superlink.federation import NoOpFederationManager
 from flwr.superlink.routers.fleet.node_auth import authenticate_node
@@ -34,7 +35,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from fedpact.flower.channels import MALFORMED, NODE_ERROR, Channel, Errand
-from fedpact.flower.connection import CERTIFICATE_PATH
+from fedpact.flower.connection import CERTIFICATE_PATH, GATE_HEADER, for_gate
 from fedpact.flower.gate import Member, gate
 from fedpact.flower.keys import Tls, flower_form
 
@@ -62,7 +63,8 @@ class _Node:
 class Link:
     """Any thread may call it. A node goes by the public key in its bid, which is a line in OpenSSH's format."""
 
-    def __init__(self) -> None:
+    def __init__(self, tls: Tls) -> None:
+        self._tls = tls
         self._state = InMemoryLinkState(NoOpFederationManager(), InMemoryObjectStore())
         self._run = self._state.create_run("", "", "", {}, NOOP_FEDERATION_ID, None, None, TaskType.SERVER_APP)
         self._nodes: dict[bytes, _Node] = {}
@@ -135,6 +137,11 @@ class Link:
                 return None
             claim = SimpleNamespace(protobuf_request=fleet.ActivateNodeRequest(public_key=public))
             authenticate_node(SimpleNamespace(headers=request.headers, state=claim))  # type: ignore[arg-type]
+            meant = for_gate(request.headers[TIMESTAMP_HEADER], self._tls.host, self._tls.trusted)
+            if not verify_signature(
+                bytes_to_public_key(public), meant, b64decode(request.headers.get(GATE_HEADER, ""))
+            ):
+                return None
         except (ValueError, HTTPException):
             return None
         request.state.public_key = public
@@ -258,7 +265,7 @@ class _JobChannel(Channel):
 @contextmanager
 def open_link(tls: Tls, listen: str, members: Iterable[str] = (), routes: Sequence[BaseRoute] = ()) -> Iterator[Link]:
     """A link whose gate listens during the block. `members` are admitted before that, and `routes` served beside it."""
-    link = Link()
+    link = Link(tls)
     for key in members:
         link.admit(key)
 
