@@ -17,8 +17,8 @@ def test_actors_work_under_jobs_and_nobody_else_can_use_their_processes(tmp_path
     with Compute(jobs=2) as compute:
         assert dict(compute.each(learn, tmp_path, {"first": 0})) == {"first": 2}
         scheduler = compute._client.cluster.scheduler
-        with pytest.raises(OSError, match="Timed out"):
-            Client(f"tcp://127.0.0.1:{scheduler.port}", timeout=0.3, set_as_default=False).close()
+        with pytest.raises(OSError, match="closed"):
+            Client(f"tcp://127.0.0.1:{scheduler.port}", timeout=60, set_as_default=False).close()
         page = f"http://127.0.0.1:{scheduler.http_server.port}/json/identity.json"
         assert httpx.get(page, trust_env=False, timeout=60).status_code == 404
 
