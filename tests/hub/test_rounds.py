@@ -96,9 +96,9 @@ def test_a_job_with_no_quorum_waits_with_its_reason_and_goes_on_when_an_owner_is
         presence.missed_since |= {place: -math.inf for place, is_away in enumerate(away.values()) if is_away}
 
     monkeypatch.setattr(Presence, "look", long_missed)
-    monkeypatch.setattr(Nodes, "gather", lambda _: None)
     job = hub.submit()
     assert held[0].wait(120)
+    monkeypatch.setattr(Nodes, "gather", lambda _: None)  # the next start would wait for South
     for name in ("North", "South"):
         hub.stop(name)
         away[name] = True
