@@ -13,6 +13,7 @@ import fedpact
 from fedpact.events import Warned
 from fedpact.node.hubs import joined_hubs
 from fedpact.node.standing import run_node
+from fedpact.offers.folders import OwnerFolder
 from fedpact.owner.account import Account
 from fedpact.owner.freeze import freeze_of
 
@@ -53,7 +54,9 @@ def test_a_job_waits_for_the_owner_and_its_peers_survives_a_restart_and_tells_no
                 with hub.as_party(name):
                     fedpact.peers(confirm=peer, code=codes[peer])
             own = hub.when(job, name="North")
-            assert (own.state, own.amount, own.epsilon) == ("done", 60, pytest.approx(3, abs=0.7))
+            spent = OwnerFolder.at(own.folder).statements()[0].statement.epsilon
+            assert spent == pytest.approx(1.79, abs=0.01)  # of the tier's 3, as no spare attempt was used
+            assert (own.state, own.amount, own.epsilon) == ("done", 60, pytest.approx(spent))
             assert fedpact.verify(own.folder).ok
             home = hub.home("North")
             assert (list(home.folder("snapshots").iterdir()), Account(home).standing()[1].open) == ([], {})
