@@ -13,7 +13,7 @@ from fedpact.errors import FedpactError
 from fedpact.home import Home
 from fedpact.hub.desk import Desk
 from fedpact.hub.folders import JobFolder
-from fedpact.hub.members import Member, Members
+from fedpact.hub.members import MemberEntry, Members
 from fedpact.hub.tickets import Tickets
 from fedpact.identity import Identity
 from fedpact.identity.keys import PublicKeys
@@ -135,7 +135,7 @@ class Counter:
 
     def _present_keys(self, call: post.PostCall) -> PublicKeys | None:
         """None if the call shows them to be revoked. Other hubs know the same successions, so nothing changes yet."""
-        member = self._members.read().get(call.name, Member())
+        member = self._members.read().get(call.name, MemberEntry())
         if member.keys is None:
             raise RefusedError(_STRANGER)
         try:
@@ -143,11 +143,11 @@ class Counter:
         except SignatureError:
             raise RefusedError(_STRANGER) from None
 
-    def _desks_of(self, name: str, member: Member) -> list[Desk]:
+    def _desks_of(self, name: str, member: MemberEntry) -> list[Desk]:
         desks = [desk for desk in self._desks.values() if desk.has_invited(name)]
         return desks if member.state == "member" else [desk for desk in desks if desk.folder.has("bid", name)]
 
-    def _desk(self, job: str, name: str, member: Member) -> Desk:
+    def _desk(self, job: str, name: str, member: MemberEntry) -> Desk:
         if (desk := next((desk for desk in self._desks_of(name, member) if desk.folder.id == job), None)) is None:
             raise RefusedError("You have no such job.")
         return desk

@@ -7,7 +7,7 @@ from fedpact.errors import FedpactError
 from fedpact.events import warn
 from fedpact.home import Home
 from fedpact.hub.folders import JobFolder, JobState, job_folders
-from fedpact.hub.members import Member, Members
+from fedpact.hub.members import MemberEntry, Members
 from fedpact.hub.office import Office
 from fedpact.hub.turns import gone, opened_bid, waited_for
 from fedpact.ledger.database import Ledger
@@ -39,7 +39,7 @@ def publishers_jobs(home: Home, job: str | None = None) -> list[JobStatus]:
     return found
 
 
-def _status(folder: JobFolder, members: Mapping[str, Member], online: Collection[str], is_up: bool) -> JobStatus:
+def _status(folder: JobFolder, members: Mapping[str, MemberEntry], online: Collection[str], is_up: bool) -> JobStatus:
     state, stated, out = folder.state(), folder.submission, gone(folder, members)
     owners, given = [], _rounds_given(folder, state)
     for name in stated.invited:

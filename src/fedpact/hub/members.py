@@ -46,7 +46,7 @@ class Invite(Result):
     """Of the publisher's keys."""
 
 
-class Member(Record):
+class MemberEntry(Record):
     """One name at the hub. A new invitation leaves its `keys` in force until that is used."""
 
     state: Literal["invited", "member", "left", "revoked"] = "invited"
@@ -65,7 +65,7 @@ class Member(Record):
 
 class _Register(Record):
     format: int = FORMAT
-    members: dict[str, Member]
+    members: dict[str, MemberEntry]
 
 
 class Members:
@@ -73,9 +73,9 @@ class Members:
 
     def __init__(self, home: Home) -> None:
         self._home, self._path = home, home.path / HUB / "members.json"
-        self._last: tuple[bytes, dict[str, Member]] = b"", {}
+        self._last: tuple[bytes, dict[str, MemberEntry]] = b"", {}
 
-    def read(self) -> dict[str, Member]:
+    def read(self) -> dict[str, MemberEntry]:
         """By name. While nothing changes it is the same object, which must not be altered."""
         if not self._path.exists():
             return self._last[1]
@@ -99,7 +99,7 @@ class Members:
                 raise InputError(
                     f"{name!r} could be taken for {alike[0]!r}. Use that name, or a clearly different one."
                 )
-            members[name] = members.get(name, Member()).model_copy(
+            members[name] = members.get(name, MemberEntry()).model_copy(
                 update={"secret": sha256(secret), "expires": expires}
             )
         line = HubInvitation(address, fingerprint, name, secret).line
@@ -111,13 +111,13 @@ class Members:
         with self._changing() as members:
             if (name := tidy_name(name)) not in members:
                 raise InputError(f"{name!r} was never invited. {suggest(name, members) if members else ''}".strip())
-            members[name] = Member(state="revoked", keys=members[name].keys)
+            members[name] = MemberEntry(state="revoked", keys=members[name].keys)
         return Invite(name=name, invitation=None, expires=None, fingerprint=Identity.of(self._home).fingerprint)
 
     def admit(self, secret: str, keys: PublicKeys) -> None:
         """Use an invitation. A node that never got the answer may ask again."""
         with self._changing() as members:
-            member = members.get(keys.name, Member())
+            member = members.get(keys.name, MemberEntry())
             if not hmac.compare_digest(member.secret or "", sha256(secret)):
                 raise RefusedError(_NO_INVITATION)
             if member.expires is None:
@@ -126,11 +126,11 @@ class Members:
             elif datetime.now(UTC) > member.expires:
                 raise RefusedError("This invitation has expired. Ask the publisher for a new one.")
             _refuse_unfit(keys, members)
-            members[keys.name] = Member(state="member", keys=keys, secret=member.secret)
+            members[keys.name] = MemberEntry(state="member", keys=keys, secret=member.secret)
 
     def follow(self, name: str, successions: Sequence[Signed]) -> bool:
         """Take the keys that a member's own have signed as their successors. Returns whether anything changed."""
-        member = self.read().get(name, Member())
+        member = self.read().get(name, MemberEntry())
         if (
             member.keys is None
             or member.state == "revoked"
@@ -152,7 +152,7 @@ class Members:
                 members[name] = members[name].model_copy(update={"state": "left"})
 
     @contextmanager
-    def _changing(self) -> Iterator[dict[str, Member]]:
+    def _changing(self) -> Iterator[dict[str, MemberEntry]]:
         with FileLock(self._home.folder(HUB) / ".members"):
             yield (members := dict(before := self.read()))
             if members != before:
@@ -169,7 +169,7 @@ def _checked(name: str) -> str:
     return name
 
 
-def _refuse_unfit(keys: PublicKeys, members: dict[str, Member]) -> None:
+def _refuse_unfit(keys: PublicKeys, members: dict[str, MemberEntry]) -> None:
     """One party under two names could pass for two peers."""
     try:
         key = load_ssh_public_key(keys.node.encode())

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from fedpact.hub.folders import JobFolder, JobState
-from fedpact.hub.members import Member
+from fedpact.hub.members import MemberEntry
 from fedpact.identity.signatures import Signed
 from fedpact.offers.records import SignedBid
 
@@ -15,18 +15,18 @@ def opened_bid(signed: Signed) -> SignedBid:
     return signed.opened(SignedBid)
 
 
-def gone(folder: JobFolder, members: Mapping[str, Member]) -> set[str]:
+def gone(folder: JobFolder, members: Mapping[str, MemberEntry]) -> set[str]:
     """Those who have withdrawn, have left or are revoked, or no longer have the keys of their bid."""
     found = set()
     for name in folder.submission.invited:
-        member, bid = members.get(name, Member(state="revoked")), folder.answer("bid", name)
+        member, bid = members.get(name, MemberEntry(state="revoked")), folder.answer("bid", name)
         is_out = member.state in ("left", "revoked") and (bid is not None or member.expires is None)
         if is_out or folder.has("withdrawal", name) or (bid and opened_bid(bid).keys != member.keys):
             found.add(name)
     return found
 
 
-def waited_for(folder: JobFolder, state: JobState, members: Mapping[str, Member]) -> list[str]:
+def waited_for(folder: JobFolder, state: JobState, members: Mapping[str, MemberEntry]) -> list[str]:
     """The owners whose answers the job lacks, and may still get."""
     if state.is_over:
         return []
