@@ -382,8 +382,8 @@ def test_four_owners_with_their_own_keys_train_securely_and_one_is_killed_and_co
         pytest.MonkeyPatch.context() as patch,
         waited_out(lambda w: (w.number, w.owners, w.offline) == (2, ("D",), ("D",))),
     ):
-        channel = engines.Link.channel
-        patch.setattr(engines.Link, "channel", lambda link, job: links.append(link) or channel(link, job))
+        channel = engines.SuperLink.channel
+        patch.setattr(engines.SuperLink, "channel", lambda link, job: links.append(link) or channel(link, job))
         with after_round(2, come_back):
             fedpact.serve(fed.scenario, fed.folder)
     for owner in running:

@@ -15,7 +15,7 @@ from fedpact.errors import FedpactError, InputError
 from fedpact.flower import deployment, keys, runtime
 from fedpact.flower.client import LocalData
 from fedpact.flower.grid import CancelledError, Nodes, RoundLimits
-from fedpact.flower.link import Link, open_link
+from fedpact.flower.link import SuperLink, open_link
 from fedpact.full_disks import naming_a_full_disk
 from fedpact.home import Home
 from fedpact.identity import Identity
@@ -69,7 +69,7 @@ def _alive(process: "subprocess.Popen[bytes]", name: str, log: Path) -> None:
 @contextmanager
 def _own_link(
     folder: Path, listen: str | None = None, certificate: Path | None = None, key: Path | None = None
-) -> Iterator[Link]:
+) -> Iterator[SuperLink]:
     """A link for the deployment in `folder` alone."""
     kept = folder / PUBLISHER
     stated = files.read_file(kept / files.PUBLISHER, files.PublisherFile)
@@ -114,7 +114,7 @@ def serve(
 
 
 def serve_on(
-    link: Link,
+    link: SuperLink,
     job: str,
     scenario: Scenario,
     folder: Path,

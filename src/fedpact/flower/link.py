@@ -60,7 +60,7 @@ class _Node:
             waker()
 
 
-class Link:
+class SuperLink:
     """Any thread may call it. A node goes by the public key in its bid, which is a line in OpenSSH's format."""
 
     def __init__(self, tls: Tls) -> None:
@@ -248,7 +248,7 @@ class Link:
 
 
 class _JobChannel(Channel):
-    def __init__(self, link: Link, job: str) -> None:
+    def __init__(self, link: SuperLink, job: str) -> None:
         super().__init__()
         self._link, self._job = link, job
 
@@ -263,9 +263,11 @@ class _JobChannel(Channel):
 
 
 @contextmanager
-def open_link(tls: Tls, listen: str, members: Iterable[str] = (), routes: Sequence[BaseRoute] = ()) -> Iterator[Link]:
+def open_link(
+    tls: Tls, listen: str, members: Iterable[str] = (), routes: Sequence[BaseRoute] = ()
+) -> Iterator[SuperLink]:
     """A link whose gate listens during the block. `members` are admitted before that, and `routes` served beside it."""
-    link = Link(tls)
+    link = SuperLink(tls)
     for key in members:
         link.admit(key)
 

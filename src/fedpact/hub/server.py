@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from fedpact.errors import FedpactError
 from fedpact.events import warn
 from fedpact.flower.keys import tls_for
-from fedpact.flower.link import Link, open_link
+from fedpact.flower.link import SuperLink, open_link
 from fedpact.home import Home
 from fedpact.hub.counter import Counter
 from fedpact.hub.folders import job_folders
@@ -34,7 +34,7 @@ class _Hub:
         self._members = Members(home)
         self._counter = Counter(home, self._members, self._follow_members)
         self._counter.publisher.unlock()
-        self._link: Link | None = None
+        self._link: SuperLink | None = None
         self._admitted, self._admitting = self._members.keys(), threading.Lock()
         self._stewards: dict[str, threading.Thread | None] = {}
         self._online: frozenset[str] = frozenset()

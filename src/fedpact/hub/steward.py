@@ -14,7 +14,7 @@ from fedpact.events import Event, RoundEnded, Waiting, Warned, listening
 from fedpact.flower.awards import deploy_bids
 from fedpact.flower.engines import serve_on
 from fedpact.flower.grid import CancelledError, RoundLimits
-from fedpact.flower.link import Link
+from fedpact.flower.link import SuperLink
 from fedpact.home import Home
 from fedpact.hub.ending import CANCELLED, end_job, finish_job, report_in_turn
 from fedpact.hub.folders import JobFolder, JobState, OwnersPart
@@ -36,7 +36,7 @@ class Surroundings:
     home: Home
     address: str
     trusted: bytes
-    link: Link
+    link: SuperLink
     members: Members
     changed: Callable[[str], None]
     tell: Callable[[str, str], None]
