@@ -44,8 +44,13 @@ class Processes(Standing):
 
     def kill_during(self, job, name, stage=None):
         """At a random moment of the job. It is then started again, with no arguments."""
-        self.when(job, *_STAGES[_STAGES.index(stage or self._random.choice(_STAGES)) :])
-        time.sleep(self._random.uniform(0, 0.5))
+        stage = stage or self._random.choice(_STAGES)
+        rounds = self.when(job, *_STAGES[_STAGES.index(stage) :]).rounds
+        if stage == "training":  # rounds are so quick that a pause by itself would often outlast them all
+            played = self._random.randrange(rounds)
+            until(lambda: (now := self.job(job)).is_over or (now.round or 0) >= played)
+        time.sleep(self._random.uniform(0, 0.1))
+        print(f"Killed {name} at", self.job(job).model_dump(include={"kind", "state", "round"}))
         assert self._processes[name].poll() is None
         self._processes[name].kill()
         self._processes[name].wait()
@@ -68,18 +73,19 @@ def test_a_model_a_study_and_a_refresh_survive_kills_and_all_verifies(tmp_path, 
         columns = {"rate": [5, 25], "home": ["own", "rent"]}
         asked = {"study": {"describe": list(columns)}, "training": {"columns": columns}, "accuracy": None}
         study = hub.submit(asked | {"privacy.aggregation": "secure"})
-        hub.kill_during(study, "South")
+        hub.kill_during(study, "South", "training")
         hub.when(study)
         hub.join("Fifth", 50)
         refresh = hub.submit({"training.rounds": 6}, refresh=model)
-        hub.kill_during(refresh, "North", "training")
         hub.kill_during(refresh, PUBLISHER)
+        hub.kill_during(refresh, "North", "training")
 
         jobs = [hub.when(job) for job in (model, study, refresh)]
         assert [(job.state, job.why) for job in jobs] == [("done", None)] * 3
         states = [{owner.name: owner.state for owner in job.owners} for job in jobs]
         everyone = dict.fromkeys(LIMITS, "accepted")
         assert states == [everyone, everyone, everyone | {"West": "declined", "Fifth": "accepted"}]
+        assert "run out of ε" in hub.when(refresh, name="West").why
         began_from = Ledger(jobs[2].folder / "run").read().terms.fingerprints["earlier model"]
         assert began_from == sha256(jobs[0].result.read_bytes())
         for job in jobs:

@@ -6,7 +6,8 @@ from fedpact.files import Location
 from fedpact.history.past_jobs import past_jobs
 from fedpact.history.results import SalesHistory
 from fedpact.home import Home
-from fedpact.offers.folders import OFFER, RUN
+from fedpact.hub.folders import job_folders
+from fedpact.offers.folders import OFFER
 from fedpact.report.history import history_document
 from fedpact.report.html import save_page
 
@@ -25,8 +26,9 @@ def history(*, report: Location | None = None) -> SalesHistory:
             print(job.purpose, job.sample_price, job.gain)
     """
     check_report(report)
-    home = Home.current().path
-    published = {offer: offer.parent / "deploy" / RUN for offer in sorted(home.glob("jobs/*/offer"))}
-    result = past_jobs(published, [file.parent for file in sorted(home.glob(f"offers/*/{OFFER}"))])
+    home = Home.current()
+    decided = [job for job in job_folders(home) if (state := job.state()).parts is not None or state.is_over]
+    published = {job.offer: job.run for job in decided}
+    result = past_jobs(published, [file.parent for file in sorted(home.path.glob(f"offers/*/{OFFER}"))])
     save_page(history_document(result), report)
     return result
