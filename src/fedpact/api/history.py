@@ -7,7 +7,7 @@ from fedpact.history.past_jobs import past_jobs
 from fedpact.history.results import SalesHistory
 from fedpact.home import Home
 from fedpact.hub.folders import job_folders
-from fedpact.offers.folders import OFFER
+from fedpact.offers.folders import OFFER, RUN
 from fedpact.report.history import history_document
 from fedpact.report.html import save_page
 
@@ -27,8 +27,9 @@ def history(*, report: Location | None = None) -> SalesHistory:
     """
     check_report(report)
     home = Home.current()
-    decided = [job for job in job_folders(home) if (state := job.state()).parts is not None or state.is_over]
-    published = {job.offer: job.run for job in decided}
+    undecided = {job.offer for job in job_folders(home) if (state := job.state()).parts is None and not state.is_over}
+    offers = sorted(set(home.path.glob("jobs/*/offer")) - undecided)
+    published = {offer: offer.parent / "deploy" / RUN for offer in offers}
     result = past_jobs(published, [file.parent for file in sorted(home.path.glob(f"offers/*/{OFFER}"))])
     save_page(history_document(result), report)
     return result
