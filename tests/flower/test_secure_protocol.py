@@ -159,6 +159,22 @@ def test_a_replayed_request_gets_the_same_bytes_or_a_refusal_in_any_run(clients,
     assert client.rounds == 2
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        "fedpact.owner.account_file.add_release",
+        "fedpact.owner.account.Account._keep",
+        "fedpact.identity.Identity.claim_mask",
+        "fedpact.flower.sharing.pack_reply",
+    ],
+)
+def test_an_owner_that_is_killed_within_an_answer_gives_it_when_it_is_back(clients, step):
+    with mock.patch(step, side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        ask_sum(clients["A"])
+    again = client_of(clients["A"].engagement.dealing.received.path)
+    assert note(ask_sum(again), "refusal") is None and again.rounds == 1
+
+
 def test_a_late_message_completes_a_sum_that_was_counted_and_has_its_own_noise(clients):
     first = [ask_sum(client) for client in clients.values()]
     second = [ask_sum(clients[name], "ABC", attempt=1) for name in "ABC"]

@@ -53,8 +53,9 @@ def test_the_fingerprint_covers_each_key_and_a_lost_one_is_not_made_anew(tmp_pat
 
 
 def test_a_mask_is_claimed_once(tmp_path):
-    claims = [Identity.of(Home(tmp_path)).claim_mask(context) for context in (b"1", b"2", b"1")]
-    assert claims == [True, True, False]
+    asked = [(b"1", b"a message"), (b"2", b"another"), (b"1", b"another"), (b"1", b"a message")]
+    claims = [Identity.of(Home(tmp_path)).claim_mask(*claim) for claim in asked]
+    assert claims == [True, True, False, True]
 
 
 def test_a_mask_key_that_gives_everyone_one_secret_is_refused(tmp_path):

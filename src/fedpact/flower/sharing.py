@@ -1,7 +1,7 @@
 """An owner's side of a secure sum. The peers that it has confirmed set its share of the noise, and no request can."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from flwr.app import RecordDict
@@ -14,6 +14,8 @@ from fedpact.flower.messages import Request, SumTerms, pack_reply
 from fedpact.identity import Identity
 from fedpact.owner.respondent import Respondent
 from fedpact.privacy.sharing import noise_share_with
+
+_REPEATED = "it has answered that request before"
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,6 @@ class CohortMember:
     """Those of `peers` whose keys the owner has compared with them."""
     colluders: int
     owners_per_person: int = 1
-    _unused: set[bytes] = field(default_factory=set, init=False)
-    """The masks that this process has claimed and not made, as when the disk filled in between."""
 
     def __post_init__(self) -> None:
         if self.peers.get(self.name) != self.identity.public.mask:
@@ -52,21 +52,22 @@ class CohortMember:
         context = request.context(self.federation, keys)
         confirmed = sum(name in self.confirmed for name in terms.cohort if name != self.name)
 
-        def claim() -> None:
-            # Two messages under one mask would show their difference, which has only this owner's shares of noise.
-            if context not in self._unused and not identity.claim_mask(context):
-                raise UnfitError("it has answered that request before")
-            self._unused.add(context)
+        def check() -> None:
+            if identity.has_used_mask(context):
+                raise UnfitError(_REPEATED)
 
         def mask(values: Floats) -> bytes:
-            self._unused.discard(context)
             words = to_words(values, terms.scale, terms.bits)
             others = [bytes.fromhex(key) for key in keys if key != identity.public.mask]
             add_masks(words, identity.mask_key, others, context)
             return words.tobytes()
 
         share = noise_share_with(confirmed, len(keys), terms.colluders, self.owners_per_person)
-        sent = respondent.in_a_sum(request.query, context.hex(), share, mask, claim)
+        sent = respondent.in_a_sum(request.query, context.hex(), share, mask, check)
+        # Two messages under one mask would show their difference, which has only this owner's shares of noise. The
+        # claim comes last, so that a kill before it costs no round.
+        if not identity.claim_mask(context, sent):
+            raise UnfitError(_REPEATED)
         return pack_reply(request, np.frombuffer(sent, WORDS[terms.bits]), confirmed)
 
     def _check(self, terms: SumTerms) -> None:

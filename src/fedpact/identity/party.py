@@ -27,7 +27,7 @@ from fedpact.home import IDENTITY, Home
 from fedpact.identity.key_file import KEY_FILE, KeyFile
 from fedpact.identity.keys import PUBLIC, PublicKeys
 from fedpact.identity.passphrases import passphrase_for
-from fedpact.identity.signatures import Signed
+from fedpact.identity.signatures import Signed, sha256
 from fedpact.records import Record
 
 SIGNING_KEY, NODE_KEY, MASK_KEY = "signing.key", "node.key", "mask.key"
@@ -140,15 +140,17 @@ class Identity:
         """The private key from which the masks with each peer follow."""
         return self._read(MASK_KEY, load_pem_private_key, X25519PrivateKey)  # type: ignore[type-abstract]
 
-    def claim_mask(self, context: bytes) -> bool:
-        """Whether no mask was made for `context` yet. From then on one was, in any run and after any crash."""
-        used = self.folder / _USED_MASKS / context.hex()
-        used.parent.mkdir(exist_ok=True)
-        try:
-            used.touch(exist_ok=False)
-        except FileExistsError:
-            return False
-        write_whole(used, b"")  # it waits for the disk
+    def has_used_mask(self, context: bytes) -> bool:
+        """Whether a message has claimed the mask for `context`."""
+        return (self.folder / _USED_MASKS / context.hex()).exists()
+
+    def claim_mask(self, context: bytes, message: bytes) -> bool:
+        """Whether `message` is the only one under the mask for `context`, in any run and after any crash."""
+        used, digest = self.folder / _USED_MASKS / context.hex(), sha256(message).encode()
+        with FileLock(self.folder / ".masks.lock"):
+            if used.exists():
+                return used.read_bytes() in (digest, b"")  # earlier releases kept no hash
+            write_whole(used, digest)
         return True
 
     @cached_property
