@@ -254,7 +254,6 @@ def test_a_full_disk_on_either_side_loses_nothing(tmp_path, monkeypatch):
     add_release, note_attempts, is_full = account_file.add_release, journal.note_attempts, threading.Event()
 
     def add_to_a_full_account(database, *rest):
-        """By now the mask of the sum is claimed."""
         if is_full.is_set():
             database.execute("PRAGMA max_page_count = 1")
             database.execute("INSERT INTO answers VALUES ('', '', zeroblob(1000000))")

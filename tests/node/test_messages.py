@@ -20,6 +20,7 @@ def test_a_mend_names_the_data_set_and_its_description_and_never_the_snapshot(no
     for words in (str(refusal.value), " ".join(fedpact.jobs(job.id).jobs[0].notes)):
         assert "book.xlsx has a column" in words and 'put sheet = "New" into' in words
         assert "snapshots" not in words and "check()" not in words
+    assert "overrule with --anyway" in fedpact.jobs(job.id).jobs[0].page.read_text(encoding="utf-8")
 
 
 def test_a_second_bid_says_that_it_replaces_the_first(north):

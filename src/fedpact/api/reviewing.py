@@ -1,5 +1,6 @@
 """What an owner reads about one job. It is made when it is asked for, and never by the standing process."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -107,9 +108,19 @@ def _offer_page(job: NodeJob, status: JobStatus) -> tuple[Path, list[str]]:
         except InputError as error:
             checks = [str(error)]
     document = inbox_document(
-        dealing.kept, notes, checks, None if status.is_over else job.id, _STEPS, has_list=bool(listed)
+        dealing.kept,
+        notes,
+        list(map(_with_options, checks)),
+        None if status.is_over else job.id,
+        _STEPS,
+        has_list=bool(listed),
     )
     return _written(job, document), [*notes, *checks]
+
+
+def _with_options(words: str) -> str:
+    """The page shows commands, so it names their options and not the arguments of functions."""
+    return re.sub(r"`([a-z_]+)=(?:True)?`", lambda found: f"--{found[1].replace('_', '-')}", words)
 
 
 def _result_page(job: NodeJob) -> Path | None:

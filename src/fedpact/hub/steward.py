@@ -59,7 +59,7 @@ class Steward:
             while not self._around.stopping.is_set():
                 try:
                     if (state := self._folder.state()).is_over:
-                        self._around.tell(self._folder.id, f"It is {state.stage}. {state.ending or ''}".strip())
+                        self._around.tell(self._folder.id, state.ending or f"It is {state.stage}.")
                         return
                     self._step(state)
                 except Exception as error:

@@ -57,7 +57,7 @@ def _table(jobs: Sequence[PastJob]) -> ReportTable:
     is_owner = jobs[0].side == "owner"
 
     def row(place: int, job: PastJob) -> list[str]:
-        purpose = charts.short(f"{job.publisher}: {job.purpose}" if is_owner else job.purpose, 40)
+        purpose = charts.short(f"{job.publisher}: {job.purpose}" if is_owner else job.purpose, 24)
         who = f"{len(job.contracts):,}"
         if is_owner:
             who = epsilon(job.contracts[0].epsilon) if job.contracts else "–"
