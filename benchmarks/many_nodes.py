@@ -41,7 +41,7 @@ algorithms = "any"
 max_epsilon = 3
 max_epsilon_a_year = 20
 answer_after_seconds = 0.1
-prices = {{ unit_cost = 0.001 }}
+prices = {{ unit_cost = 0.00001 }}
 """
 
 
