@@ -2,8 +2,7 @@
 
     python benchmarks/trees.py tables|sites|no-rows|speed [development]
 
-Each model's predictions are kept in the folder RESULTS_DIR, so a run can be stopped, and `tables` shares them with
-itself under release 0.2: `PYTHONPATH=<its src> python benchmarks/trees.py release`.
+Each model's predictions are kept in the folder RESULTS_DIR, so a run can be stopped. Empty it after a change of code.
 """
 
 import os
@@ -123,10 +122,9 @@ def predicted_by_run(scenario, table, rows):
     with tempfile.TemporaryDirectory() as folder:
         fedpact.run(scenario, folder)
         model = fedpact.load_model(folder)
-    anyway = {} if sys.argv[1] == "release" else {"anyway": True}
     if table.metric == "r2":
-        return model.predict(rows, **anyway)
-    return model.probabilities(rows, **anyway)[:, np.argsort(list(map(str, model.classes)))]
+        return model.predict(rows, anyway=True)
+    return model.probabilities(rows, anyway=True)[:, np.argsort(list(map(str, model.classes)))]
 
 
 def by_federation(table, parts, epsilon, seed):
@@ -135,7 +133,7 @@ def by_federation(table, parts, epsilon, seed):
     owners = dealt(rest, table.person)
     keys = {"metric": table.metric, "task": "regression" if table.metric == "r2" else "classification"}
     if table.person:
-        keys |= {"ignore_columns": [table.person]} if sys.argv[1] == "release" else {"person_column": table.person}
+        keys["person_column"] = table.person
     samples = {name: len(rows) for name, rows in owners.items()}
     scenario = scenario_of({"publisher": publisher, "test": test, **owners}, samples, epsilon, seed, **keys)
     return predicted_by_run(scenario, table, pd.concat([test, rest]) if table.metric == "r2" else test)
@@ -157,11 +155,6 @@ def cases(tables):
                 yield f"{name} {size} {seed}", name, table, size, seed, split(table, size, seed)
 
 
-def release(tables):
-    for key, _, table, _, seed, parts in cases(tables):
-        kept(f"{key} release", partial(by_federation, table, parts, 3, seed))
-
-
 def rivals(tables):
     for key, _, table, size, _, (publisher, test, owners) in cases(tables):
         kept(f"{key} LightGBM", partial(by_lightgbm, table, publisher, test))
@@ -177,7 +170,7 @@ def on_tables(tables):
         test, found = parts[1], {}
         for epsilon in (3, 1) if size == 1000 else (3,):
             found[f"ε = {epsilon}"] = kept(f"{key} ours {epsilon}", partial(by_federation, table, parts, epsilon, seed))
-        for rival in ("LightGBM", "regression", "pooled", "release"):
+        for rival in ("LightGBM", "regression", "pooled"):
             if (path := RESULTS / f"{key} {rival}.npy").exists():
                 found[rival] = np.load(path)
         row = {model: score(table, truths(table, test), values[: len(test)]) for model, values in found.items()}
@@ -185,9 +178,8 @@ def on_tables(tables):
             row["mean"] = found["ε = 3"].mean() / pd.concat(parts[1:]).label.mean()
             row["negative"] = (found["ε = 3"] < 0).sum()
         scores.append({"table": name, "size": size} | row)
-        for rival in {"LightGBM", "release"} & set(found):
-            leads.append((name, size, rival, *lead(table, test, found["ε = 3"], found[rival])))
-    report(pd.DataFrame(scores), pd.DataFrame(leads, columns=["table", "size", "rival", "lead", "variance"]))
+        leads.append((name, size, *lead(table, test, found["ε = 3"], found["LightGBM"])))
+    report(pd.DataFrame(scores), pd.DataFrame(leads, columns=["table", "size", "lead", "variance"]))
 
 
 def report(scores, leads):
@@ -200,9 +192,9 @@ def report(scores, leads):
         )
     print(middle.round(3).to_string(), middle.filter(like="gap").median().round(3).to_string(), sep="\n")
     print(means.drop(1000).dropna(axis=1, how="all").round(3).to_string())
-    leads = leads.groupby(["rival", "size", "table"]).mean()
+    leads = leads.groupby(["size", "table"]).mean()
     leads["errors"] = leads.lead / np.sqrt(leads.variance / len(SEEDS))
-    print("Ahead by more than two standard errors:", (leads.errors > 2).groupby(level=[0, 1]).sum().to_dict())
+    print("Ahead of LightGBM by over two standard errors:", (leads.errors > 2).groupby("size").sum().to_dict())
     print("Behind at all:", leads[leads.lead < 0].drop(columns="variance").round(4).to_string(), sep="\n")
     print(scores.dropna(subset="mean").groupby(["table", "size"])["mean"].agg(["min", "max"]).round(3).to_string())
 
@@ -285,4 +277,4 @@ if __name__ == "__main__":
         timed(*sys.argv[2:])
     else:
         parts = {"tables": on_tables, "sites": on_sites, "no-rows": without_rows, "speed": speed}
-        (parts | {"release": release, "rivals": rivals})[sys.argv[1]](DEVELOPMENT if sys.argv[2:] else REPORTED)
+        (parts | {"rivals": rivals})[sys.argv[1]](DEVELOPMENT if sys.argv[2:] else REPORTED)
