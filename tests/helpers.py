@@ -112,7 +112,7 @@ def blocks(page):
 
 def manual_pages():
     """The pages with examples."""
-    return [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if blocks(page)]
+    return [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))] if blocks(page)]
 
 
 def needs_a_shell(page):

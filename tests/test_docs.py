@@ -5,7 +5,7 @@ import shutil
 import pytest
 from helpers import EXAMPLES, ROOT, blocks, cli, manual_pages, needs_a_shell, page_id
 
-PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 # test_flower.py follows the pages that need several processes.

@@ -1,4 +1,4 @@
-"""Write docs/reference.md and docs/scenario.schema.json from the code: python tools/reference.py"""
+"""Write the generated pages of docs/reference/ from the code: python tools/reference.py"""
 
 import dataclasses
 import inspect
@@ -15,18 +15,21 @@ from fedpact import events, evolution, market, mechanisms, privacy, workers
 from fedpact.cli.commands import app
 from fedpact.scenario.schema import json_schema
 
-DOCS = Path(__file__).parent.parent / "docs"
+REFERENCE = Path(__file__).parent.parent / "docs/reference"
+MADE = "`python tools/reference.py` makes this page from the code."
 SECTIONS = {
     "PublisherSection": "[publisher]",
     "Accuracy": "[accuracy]",
     "Market": "[market]",
     "Owner": "[[market.owners]]",
+    "EachMember": "[market.members]",
     "OwnerBid": "[[market.bids]]",
     "Workers": "[workers]",
     "Privacy": "[privacy]",
     "Tier": "[[privacy.tiers]]",
     "Bound": "[privacy.bound]",
     "Training": "[training]",
+    "StudySection": "[study]",
     "Calibrating": "[calibration]",
     "Payments": "[payments]",
 }
@@ -68,7 +71,7 @@ def commands():
             for p in command.params
             if p.param_type_name == "option" and not p.hidden and p.name not in ("as_json", "settings")
         ]
-        yield f"### `{' '.join(['fedpact', name, *arguments])}`\n\n{command.help}\n" + (
+        yield f"## `{' '.join(['fedpact', name, *arguments])}`\n\n{command.help}\n" + (
             "\n" + table(["option", "default", "meaning"], options) if options else ""
         )
 
@@ -115,20 +118,32 @@ def summary(kind):
     return inspect.getdoc(kind).partition("\n\n")[0]
 
 
-def pages():
-    schema, public = json_schema(), [getattr(fedpact, name) for name in fedpact.__all__]
+def scenario_page(schema):
     parts = [
-        "# Reference\n\n`python tools/reference.py` makes this page from the code.\n",
-        "## Scenario keys\n",
+        "# Scenario keys\n",
+        f"Every key of a [scenario](scenarios.md), by its section. {MADE}\n",
+        "## At the top\n",
         keys(schema),
     ]
-    for name, title in SECTIONS.items():
-        parts += [f"### `{title}`\n", keys(schema["$defs"][name])]
-    parts += [
-        "## Commands\n\nA command with a result takes `--json`, and one with a scenario takes `--set KEY=VALUE`.\n",
+    # Sorted by SECTIONS, so that a section which it lacks is an error and is not left out.
+    for name in sorted(schema["$defs"], key=list(SECTIONS).index):
+        parts += [f"## `{SECTIONS[name]}`\n", keys(schema["$defs"][name])]
+    return parts
+
+
+def commands_page():
+    return [
+        "# Commands\n",
+        f"A command with a result takes `--json`, and one with a scenario takes `--set KEY=VALUE`. {MADE}\n",
         *commands(),
     ]
-    parts += [
+
+
+def python_page():
+    public = [getattr(fedpact, name) for name in fedpact.__all__]
+    parts = [
+        "# Python\n",
+        f"Every public function, event and result. {MADE}\n",
         "## Functions\n",
         "An argument with `=` must be given by name. Long ones also take `progress=`, a function of the task's\n"
         "name, the steps done and all steps. Bad input raises an `InputError`, and other failures a `FedpactError`.\n",
@@ -166,7 +181,15 @@ def pages():
     modules = (mechanisms, market, evolution, privacy, workers)
     names = [[f"`{m.__name__}`", ", ".join(f"`{name}`" for name in m.__all__)] for m in modules]
     parts += [table(["module", "names"], names), *(text for module in modules for text in functions(module))]
-    return {DOCS / "reference.md": "\n".join(parts), DOCS / "scenario.schema.json": json.dumps(schema, indent=1) + "\n"}
+    return parts
+
+
+def pages():
+    schema = json_schema()
+    made = {"scenario-keys.md": scenario_page(schema), "commands.md": commands_page(), "python.md": python_page()}
+    texts = {name: "\n".join(parts) for name, parts in made.items()}
+    texts["scenario.schema.json"] = json.dumps(schema, indent=1) + "\n"
+    return {REFERENCE / name: text for name, text in texts.items()}
 
 
 if __name__ == "__main__":
