@@ -5,15 +5,19 @@ INSTALL := $(BIN)/pip install -q --no-compile -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/pytest -q --dist worksteal
 
-.PHONY: demo quick test lint types tests
+.PHONY: demo docs quick test lint types tests
 
 demo: .venv/product
 	$(BIN)/fedpact demo
 
+# The manual as a site, in site/. A broken link or anchor, or a page that the navigation lacks, is an error.
+docs: .venv/tools
+	$(BIN)/mkdocs build
+
 quick: lint
 	$(PYTEST) -n 2 -m "not slow"
 
-test: lint
+test: lint docs
 	$(BIN)/ruff format --check .
 	$(MAKE) --no-print-directory -j 2 types tests
 

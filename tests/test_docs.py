@@ -1,14 +1,11 @@
-import re
 import shlex
 import shutil
 
 import pytest
-from helpers import EXAMPLES, ROOT, blocks, cli, manual_pages, needs_a_shell, page_id
-
-PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted((ROOT / "docs").rglob("*.md"))]
+from helpers import EXAMPLES, blocks, cli, manual_pages, needs_a_shell, page_id
 
 
-# test_flower.py follows the pages that need several processes.
+# flower/test_deployments.py follows the pages that need several processes.
 @pytest.mark.parametrize("page", [p for p in manual_pages() if not needs_a_shell(p)], ids=page_id)
 @pytest.mark.slow
 def test_examples_run(page, tmp_path, monkeypatch):
@@ -26,13 +23,3 @@ def test_examples_run(page, tmp_path, monkeypatch):
                 if words[:1] == ["fedpact"]:
                     result = cli(*words[1:])
                     assert result.exit_code == 0, f"{words}: {result.output}"
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text(encoding="utf-8")):
-        target = page.parent / file if file else page
-        assert target.exists()
-        if heading:
-            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]

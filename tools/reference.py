@@ -64,7 +64,7 @@ def commands():
         arguments = [p.metavar for p in command.params if p.param_type_name == "argument"]
         options = [
             [
-                f"`{' '.join(filter(None, [p.opts[0], p.metavar]))}`",
+                f"`{' '.join(filter(None, [p.opts[0], p.metavar]))}`".replace("|", "` or `"),
                 "required" if p.required else f"`{p.default}`" if p.default else "",
                 p.help,
             ]
