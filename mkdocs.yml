@@ -45,6 +45,7 @@ nav:
           - how-to/hub.md
           - how-to/offers.md
           - how-to/federation.md
+          - how-to/no-public-rows.md
           - how-to/operations.md
       - Take part as an owner:
           - how-to/node.md
@@ -87,6 +88,7 @@ nav:
           - reference/commands.md
           - reference/python.md
           - reference/pages.md
+          - reference/formats.md
       - The project:
           - reference/benchmarks.md
           - architecture.md
