@@ -68,12 +68,16 @@ nav:
           - explanation/repeating.md
       - Training:
           - explanation/trees.md
+          - explanation/gradient-descent.md
+          - explanation/study-methods.md
       - Privacy:
           - explanation/privacy.md
           - explanation/persons.md
           - explanation/secure.md
+          - explanation/accounting.md
       - Trust and pay:
           - security.md
+          - explanation/signed-offers.md
           - explanation/payouts.md
           - explanation/audits.md
       - The papers:
@@ -84,10 +88,12 @@ nav:
           - reference/scenarios.md
           - reference/scenario-keys.md
           - reference/tables.md
+          - reference/checks.md
       - Interfaces:
           - reference/commands.md
           - reference/python.md
           - reference/pages.md
+          - reference/home.md
           - reference/formats.md
       - The project:
           - reference/benchmarks.md

@@ -22,7 +22,7 @@ from fedpact.scenario.job import Job
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 DIGITS = ROOT / "tests/digits/scenario.toml"
-ON_FLOWER = ("federation.md", "secure.md")  # pages whose examples need a shell
+ON_FLOWER = ("federation.md", "no-public-rows.md")  # pages whose examples need a shell
 UNTUNED = {"tune": False, "warm_start": False}  # keys of [training]: plain settings, from an untrained model
 ASKING = {"name": "Harbour", "purpose": "A test."}  # keys of [publisher] that an offer needs
 HOSTILE = ["<b>R&D", "=1+1", "$x_$", "_[red]'; DROP TABLE payments;--"]

@@ -63,7 +63,7 @@ def test_the_how_to(page, tmp_path, monkeypatch, start):
     monkeypatch.chdir(tmp_path)
     follow(page, start)
     monkeypatch.setenv("FEDPACT_HOME", "homes/north")
-    if page.name == "secure.md":  # its owners are not started, which test_rounds.py does
+    if page.name == "no-public-rows.md":  # its owners are not started, which test_rounds.py does
         peers = fedpact.peers("north").peers
         assert [peer.name for peer in peers] == ["North", "South", "East", "West"]
         assert peers[0].fingerprint == fedpact.keys().fingerprint
