@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from unittest import mock
 
@@ -47,9 +48,9 @@ def follow(page, start):
                 home = dict([words.pop(0).split("=")]) if words[0].startswith("FEDPACT_HOME=") else {}
                 if words == ["wait"]:
                     assert [process.wait(120) for process in background] == [0] * len(background)
-                elif words[-1] == "&":
+                elif words[-1] == "&":  # pytest takes the output, in place of the reader's file
                     with mock.patch.dict(os.environ, home):
-                        background.append(start(*words[1:-1]))
+                        background.append(start(*takewhile(lambda word: word not in (">", "&"), words[1:])))
                 elif words[0] == "fedpact":
                     with mock.patch.dict(os.environ, home):
                         result = cli(*words[1:])
