@@ -51,6 +51,10 @@ def load_user_data(source: Any, reading: Reading, *, private: bool) -> Dataset:
     tables = [part.body for part in sources if isinstance(part.body, Table)]
     _refuse_unfit(sources, tables, reading)
     row_owners = owners_of(sources)
+    if reading.holdout == 1:
+        row_owners[row_owners == ""] = PUBLISHER
+        if not len(Split.stated(row_owners).publisher):
+            raise InputError("training.holdout = 1 is for rows with no owner, and these have owners. Lower it.")
     owned = Split.stated(row_owners).owners
     if private and len(owned) and row_owners[owned[0]]:
         data = _with_private_rows(sources, row_owners, reading)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fedpact.contract import RULES, OwnerContract
+from fedpact.data.dataset import Dataset
 from fedpact.data.dictionary import dictionary_of
 from fedpact.data.label_trends import trends_of
 from fedpact.errors import FedpactError, InputError
@@ -32,6 +33,7 @@ from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
 from fedpact.publisher.run_folder import as_stored, refuse_used_folder
 from fedpact.records import Result
+from fedpact.scenario import load
 from fedpact.scenario.job import Job
 
 Page = Callable[[OfferTerms, Invitation, str], bytes]
@@ -70,6 +72,7 @@ def make_offer(job: Job, folder: Path, closes: date | None, page: Page, home: Ho
     """Write the offer into `folder`, with each owner's `page`. Nothing is written unless the sale is worth holding."""
     _refuse_unfit(job, closes)
     refuse_used_folder(folder)
+    job = _for_real_owners(job)
     job.refuse_unexplained_ids()
     parcel = parcel_of(job)
     proposal, asked = _proposal(job), query_of(job)
@@ -124,6 +127,16 @@ def publisher_rows_hash(job: Job) -> str:
     """Of the publisher's rows, and of the kind of features that are taken of them."""
     extractor = job.dataset.encoder.extractor
     return job.dataset.publisher.fingerprint() + (f" {extractor.sha256 or extractor.kind}" if extractor else "")
+
+
+def _for_real_owners(job: Job) -> Job:
+    """A simulation deals rows with no owner out. Real owners have their own, so those are all the publisher's."""
+    training = job.scenario.training
+    is_yours = not (training.dataset is None or isinstance(training.dataset, str | Dataset))
+    if not is_yours or training.holdout or training.columns or job.scenario.study or job.dataset.owner_rows is not None:
+        return job
+    warn("Your rows name no owner, so they all count as yours. For `plan()` to do the same, set training.holdout = 1.")
+    return Job(load(job.stated, {"training.holdout": 1}))
 
 
 def _refuse_unfit(job: Job, closes: date | None) -> None:

@@ -48,13 +48,13 @@ class Job:
     def __init__(self, scenario: Scenario) -> None:
         if scenario.market and scenario.market.members:
             raise scenario.problem("market.members is for `submit()`. For anything else, list market.owners instead.")
-        self._stated = scenario
+        self.stated = scenario
         self.owners: tuple[Owner, ...] = scenario.market.owners if scenario.market else ()
 
     @cached_property
     def scenario(self) -> Scenario:
         """With the algorithm that its data calls for, if it leaves that open."""
-        stated, training = self._stated, self._stated.training
+        stated, training = self.stated, self.stated.training
         could_be = training.dataset == CENSUS if isinstance(training.dataset, str) else training.dataset is not None
         if stated.boosts_a_table and (training.columns or (could_be and is_table(self._as_read.encoder))):
             return stated.model_copy(update={"training": training.boosted()})
@@ -62,7 +62,7 @@ class Job:
 
     @cached_property
     def _as_read(self) -> Dataset:
-        stated, metadata = self._stated, self.earlier_run.saved.metadata if self.earlier_run else None
+        stated, metadata = self.stated, self.earlier_run.saved.metadata if self.earlier_run else None
         goes_on = metadata and metadata.is_ensemble and (stated.boosts_a_table or stated.training.is_boosting)
         with self.naming_errors():
             return load_dataset(stated, metadata.encoder if metadata and goes_on else None)
@@ -70,7 +70,7 @@ class Job:
     @cached_property
     def earlier_run(self) -> EarlierRun | None:
         """What `training.start_from` names."""
-        if (folder := self._stated.training.start_from) is None:
+        if (folder := self.stated.training.start_from) is None:
             return None
         with self.naming_errors():
             return EarlierRun.read(folder, self._stated_model)
@@ -107,7 +107,7 @@ class Job:
         try:
             yield
         except SettingError as error:
-            raise self._stated.problem(str(error)) from None
+            raise self.stated.problem(str(error)) from None
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -152,12 +152,12 @@ class Job:
 
     @cached_property
     def _stated_model(self) -> Any:
-        training = self._stated.training
+        training = self.stated.training
         if not isinstance(training.model, str):
             return training.model
         if training.model in KINDS:
             return Builtin(training.model, training.hidden, training.channels)
-        return import_object(training.model, self._stated.folder)
+        return import_object(training.model, self.stated.folder)
 
     @property
     def _chooses_model(self) -> bool:

@@ -83,6 +83,8 @@ def as_meant_for(stored: dict[str, Any], scenario: Scenario) -> Scenario:
     keys = stated_keys(scenario)
     meant = as_read_then(keys, stored)
     scenario = scenario if meant is keys else load(scenario, meant)
+    if stored["training"].get("holdout") == 1 and scenario.training.holdout is None:  # as an offer set it
+        scenario = load(scenario, {"training.holdout": 1})
     if scenario.boosts_a_table and stored["training"]["algorithm"] == scenario.training.algorithm:
         named = scenario.training.model_copy(update={"algorithm": scenario.training.algorithm})
         return scenario.model_copy(update={"training": named})

@@ -90,7 +90,7 @@ class Privacy(Section):
     owners_per_person: Annotated[Count, Field(le=1000)] = 1
     """At how many owners one person may be. Each ε then holds for a person who is at so many. It needs one tier."""
     open_rounds: Annotated[float, Field(ge=0, le=1)] | None = None
-    """Under "secure": the share of rounds with local noise. By default 0.05 for audits, and 0.25 for contributions."""
+    """Under "secure": the share of rounds with local noise. By default 0.05, or up to 0.25 for contributions."""
     spare_attempts: Annotated[Whole, Field(le=MAX_ROUNDS)] | None = None
     """Under "secure": how often an owner's ε lets it be asked again. By default a tenth of the rounds, or 3."""
     leak_price: NonNegative = 1

@@ -32,7 +32,7 @@ class Scenario(Section):
     """Everything that a plan and a run depend on. Sections are given as dictionaries of the TOML keys."""
 
     format: Whole = FORMAT
-    """It may be left out. A scenario that says 1 is given the keys that state fedpact 0.1's defaults."""
+    """It may be left out. A scenario that says 1 is given the keys that state that format's defaults."""
     seed: Whole = 0
     """Fixes every random choice of a simulation. If it is not stated, the noise on named owners' rows is secret."""
     currency: Currency = "USD"

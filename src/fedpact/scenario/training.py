@@ -132,8 +132,8 @@ class Training(TableKeys):
     """Your own data: the classes. By default, those in the publisher's and the test rows."""
     columns: Annotated[dict[str, _Column], Field(min_length=1)] | None = None
     """For a study or no public rows: each column's range or categories, as `{ age = [0, 120], sex = ["f", "m"] }`."""
-    holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """Your own data, if no row is the publisher's: the share of rows made public, for validation and the test."""
+    holdout: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Your own data, if no row is the publisher's: the share made public. With 1, rows with no owner are yours."""
     standardise: bool | None = None
     """Your own data: centre and scale it by the publisher's rows. By default, all but PyTorch data sets."""
     read_as: dict[str, Literal["number", "category", "date", "text"]] = Field(default_factory=dict)
