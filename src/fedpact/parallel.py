@@ -85,7 +85,7 @@ class Compute:
         except ImportError as error:
             raise missing_extra("Work on several processes, with Dask,", "dask") from error
         stack = self._stack
-        settings = {
+        settings: dict[str, Any] = {
             # Dask's own value has the allocator give back every freed tensor, which slows training by a third.
             "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
             "distributed.admin.large-graph-warning-threshold": "2GB",

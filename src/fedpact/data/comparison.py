@@ -126,7 +126,7 @@ def _category_differences(entry: DictionaryEntry, texts: list[str], fewest: int)
     words = (
         f"{entry.name}: {len(rows):,} of {len(texts):,} rows have a category that the model does not know, "
         f"such as {', '.join(named)}. It learns nothing from those. Use: "
-        f"{', '.join(map(repr, list(known.values())[:12]))}."
+        f"{', '.join(map(repr, [name for name in known.values() if name][:12]))}."
     )
     weight: Weight = "doubt" if len(rows) / len(texts) > entry.others + 0.3 else "note"
     if (is_unknown | is_blank).all() and len(rows) >= fewest:

@@ -75,7 +75,7 @@ def refuse_other_certificate(address: str, error: BaseException) -> None:
     cause: BaseException | None = error
     while cause and not isinstance(cause, ssl.SSLCertVerificationError):
         cause = cause.__cause__ or cause.__context__
-    if cause:
+    if isinstance(cause, ssl.SSLCertVerificationError):
         raise FedpactError(
             f"{address} does not match the publisher's certificate ({cause.verify_message.rstrip('.')}). Check both "
             "with the publisher. If your proxy opens TLS, have this address exempted from that."

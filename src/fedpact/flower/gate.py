@@ -111,7 +111,8 @@ class _Guard:
         self._strangers: dict[str, _Share] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, caller = Request(scope, receive), tuple(scope["client"] or ("", 0))
+        request, (host, port) = Request(scope, receive), scope["client"] or ("", 0)
+        caller = (str(host), int(port))
         member = self._identify(request)
         request.state.member = member and member.key
         if member:

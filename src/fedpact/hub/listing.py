@@ -51,7 +51,7 @@ def _status(folder: JobFolder, members: Mapping[str, MemberEntry], online: Colle
     ]
     amount = round(sum(one.amount or 0 for one in counted), decimals_of(stated.currency))
     result = folder.run / (STUDY if stated.kind == "study" else MODEL)
-    why = " ".join(filter(None, [state.ending, state.detail, state.trouble, not (is_up or state.is_over) and _DOWN]))
+    why = " ".join(filter(None, [state.ending, state.detail, state.trouble, None if is_up or state.is_over else _DOWN]))
     waits = waited_for(folder, state, members)
     if state.trouble and state.stage == "training":
         waits = [one.name for one in owners if one.state == "accepted" and not one.online]

@@ -31,7 +31,7 @@ class Reservation(Record):
         made = _counts([entry for entry in entries if entry.contract == contract and not entry.is_appraisal])
         blank = Entry(contract, self.purpose, self.person_column, None, None, 0)
         return [
-            replace(blank, releases=noise and noise.mechanism.record_releases(count), noise=noise, count=count)
+            replace(blank, releases=noise.mechanism.record_releases(count) if noise else None, noise=noise, count=count)
             for noise, count in (Counter(dict(self.releases)) - made).items()
         ]
 

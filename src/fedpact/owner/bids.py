@@ -147,7 +147,7 @@ def make_refusal(dealing: Dealing) -> BidResult:
     """Say no to the offer, which also takes back an earlier bid. It reads no data, and spends nothing."""
     folder, earlier = dealing.kept, _earlier_bid(dealing)
     owner, rows = Identity.of(dealing.home), earlier.rows if earlier else 0
-    nothing = {"capacity": 0, "unit_cost": None, "fixed_cost": 0, "tier_costs": {}}
+    nothing: dict[str, object] = {"capacity": 0, "unit_cost": None, "fixed_cost": 0, "tier_costs": {}}
     bid = _next_bid(folder, owner, earlier, datetime.now(UTC), rows=rows, **nothing)
     dealing.keep()
     return _result(folder, bid, owner, dealing.send("bid", owner.sign(bid)))

@@ -33,7 +33,7 @@ def show(document: Document, console: Console) -> None:
                     console.print(plain(block))
                 elif isinstance(block, Command):  # it is copied, so no line break may get into it
                     console.print(plain(block.text), soft_wrap=True)
-                else:
+                elif block:
                     if isinstance(before, ReportTable):
                         console.print()
                     for part in _fitted(block, console.width):

@@ -128,14 +128,14 @@ class StoredColumn:
         """The places of the cells with bytes that were no text."""
         import pyarrow.compute as compute
 
-        marks = [] if self.texts is None else to_numpy(compute.match_substring(self.texts, UNDECODED))
+        marks = np.zeros(0, bool) if self.texts is None else to_numpy(compute.match_substring(self.texts, UNDECODED))
         return np.flatnonzero(marks)
 
     def percentages(self) -> Ints:
         """The places of the cells that end in %."""
         import pyarrow.compute as compute
 
-        marks = [] if self.texts is None else to_numpy(compute.ends_with(self.texts, "%"))
+        marks = np.zeros(0, bool) if self.texts is None else to_numpy(compute.ends_with(self.texts, "%"))
         return np.flatnonzero(marks)
 
     def readings(self, blanks: Iterable[str] = MISSING) -> CellReadings:
