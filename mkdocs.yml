@@ -35,6 +35,7 @@ nav:
       - Overview and limits: overview.md
   - Tutorial: tutorial.md
   - How-tos:
+      - how-to/console.md
       - Plan and train:
           - how-to/training.md
           - how-to/guessing.md

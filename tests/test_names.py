@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from rich.console import Console
 
-from fedpact.cli.console import answer
+from fedpact.cli.common import answer
 from fedpact.ledger.payouts import AMOUNTS, payouts_csv
 from fedpact.names import visible
 from fedpact.records import Result

@@ -28,6 +28,7 @@ from fedpact.api.jobs import cancel, jobs
 from fedpact.api.keys import keys
 from fedpact.api.models import export, predict
 from fedpact.api.node import approve, leave, node, policy
+from fedpact.console import console
 from fedpact.errors import ConvergenceError, FedpactError, InputError
 from fedpact.events import listening
 from fedpact.experiments.results import Comparison, Stress, Sweep
@@ -103,6 +104,7 @@ __all__ = [
     "check",
     "close",
     "compare",
+    "console",
     "demo",
     "deploy",
     "design",

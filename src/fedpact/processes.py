@@ -37,7 +37,7 @@ def child_process(
         process.kill()
 
 
-def _take_standard_input() -> int:
+def take_standard_input() -> int:
     """On Windows, a thread that waits on standard input can hang the import of NumPy. So the pipe is moved."""
     pipe = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -53,7 +53,7 @@ def _end_with_the_pipe(pipe: int) -> None:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_the_pipe, args=[_take_standard_input()], daemon=True).start()
+    threading.Thread(target=_end_with_the_pipe, args=[take_standard_input()], daemon=True).start()
     del sys.argv[0]
     program = sys.argv[0]
     main = pkgutil.resolve_name(program) if ":" in program else entry_points(group="console_scripts")[program].load()

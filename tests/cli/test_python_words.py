@@ -9,7 +9,7 @@ from helpers import ROOT
 
 import fedpact
 from fedpact.cli.commands import app
-from fedpact.cli.wording import PYTHON_NAME
+from fedpact.report.rewording import PYTHON_NAME
 
 SOURCE = ROOT / "src/fedpact"
 COMMANDS = typer.main.get_command(app).commands
@@ -23,7 +23,7 @@ def texts(*patterns, without=()):
 def test_only_the_front_ends_name_a_command_or_an_option():
     options = {word for c in COMMANDS.values() for p in c.params for word in p.opts if word.startswith("--")}
     named = re.compile(rf"fedpact ({'|'.join(COMMANDS)})\b|(?<![\w-])({'|'.join(options)})(?![\w-])|--\{{")
-    below = texts("*.py", "*.jinja", "*.html", "*.js", without=("api", "cli"))
+    below = texts("*.py", "*.jinja", "*.html", "*.js", without=("api", "cli", "console"))
     assert [f"{path}: {found[0]}" for path, text in below.items() for found in named.finditer(text)] == []
 
 

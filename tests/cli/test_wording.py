@@ -33,7 +33,7 @@ def test_functions_become_commands_and_nothing_else_changes(written, shown):
 def test_each_command_is_a_public_function_whose_keywords_are_its_options(name):
     options = {option for parameter in COMMANDS[name].params for option in parameter.opts}
     parameters = inspect.signature(getattr(fedpact, name)).parameters.values()
-    keywords = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.name not in ("progress", "stop")]
+    keywords = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.name not in ("progress", "stop", "ready")]
     assert [word for word in keywords if for_terminal(f"`{word}=`") not in options] == []
 
 

@@ -19,7 +19,7 @@ from links import Authority, attending, in_a_thread, joined, wait_for
 from sklearn.datasets import load_breast_cancer
 
 import fedpact
-from fedpact.cli.console import working
+from fedpact.cli.common import working
 from fedpact.events import RoundEnded, Waiting, emit
 from fedpact.federation.owners import AbsentError
 from fedpact.flower import engines, keys, presence, supernode

@@ -1,12 +1,11 @@
 import base64
 import io
-import shutil
 from xml.etree import ElementTree
 
 import pytest
+from browsers import chromium
 from helpers import DIGITS, HOSTILE, small
 from matplotlib.figure import Figure
-from playwright.sync_api import sync_playwright
 from rich.console import Console
 from sales import Lenders
 
@@ -17,13 +16,6 @@ from fedpact.report.run import run_document
 from fedpact.report.terminal import show
 from fedpact.report.verdict import verdict_words
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
 WORTH = "One point of accuracy is worth"
 SCENARIO = small({"privacy.tiers.open.name": "_$open_$"}, names=HOSTILE)
 
@@ -35,10 +27,8 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not CHROMIUM:
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
+    with chromium() as started:
+        yield started
 
 
 def opened(browser, path, **options):

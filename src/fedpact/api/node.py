@@ -19,7 +19,7 @@ from fedpact.node.policy import KeptPolicy, keep_policy
 from fedpact.node.settings import NodeSetup, leave_named, set_up, setup_of
 from fedpact.owner.bids import Declaration
 from fedpact.report.inbox import of_data_set
-from fedpact.standing.jobs import JobStatus
+from fedpact.standing.jobs import JobStatus, Step
 
 
 @observed
@@ -75,6 +75,7 @@ def approve(
     run_code: bool = False,
     no_noise: bool = False,
     anyway: bool = False,
+    step: Step | None = None,
 ) -> JobStatus:
     """Say yes to a job of your node: bid for it, or accept its award once that has come. The node sends the answer.
 
@@ -95,6 +96,7 @@ def approve(
         run_code: Accept the code and the pretrained weights that the offer pins.
         no_noise: Take part although no noise protects the rows.
         anyway: Go on although the check has doubts.
+        step: "bid", "pick" or "accept". If the job has moved on to another, nothing is done.
 
     Example:
         print(fedpact.approve("3f2a91c0", unit_cost=0.45, accept=True).state)
@@ -106,7 +108,7 @@ def approve(
     own = job_named(home, job)
     earlier = own.kept.bid()
     try:
-        found = approve_job(home, job, Yes(said, data_set, pick, accept, run_code, no_noise, anyway))
+        found = approve_job(home, job, Yes(said, data_set, pick, accept, run_code, no_noise, anyway, step))
     except InputError as error:
         error.args = (of_data_set(str(error), own.snapshots),)
         raise

@@ -15,9 +15,11 @@ from fedpact.parallel import Compute
 from fedpact.planning.planner import Planner
 from fedpact.planning.results import Plan
 from fedpact.planning.what_if import WhatIf
+from fedpact.report.document import Document
 from fedpact.report.forecast import calibration_document
 from fedpact.report.html import save_page
 from fedpact.report.plan import plan_document
+from fedpact.scenario import Scenario
 from fedpact.scenario.job import Job
 from fedpact.scenario.loading import Source, load
 from fedpact.tables import read_bytes
@@ -37,11 +39,16 @@ def plan(scenario: Source, *, report: Location | None = None, progress: Progress
         print(plan.verdict, plan.total_pay, plan.forecast.accuracy)
     """
     check_report(report)
-    scenario = load(scenario)
+    result, document = planned(load(scenario), with_what_ifs=bool(report))
+    save_page(document, report)
+    return result
+
+
+def planned(scenario: Scenario, *, with_what_ifs: bool) -> tuple[Plan, Document]:
+    """The plan, and its page."""
     planner = Planner(Job(scenario))
     result = planner.plan()
-    save_page(plan_document(scenario, result, WhatIf.of(planner, result) if report else None), report)
-    return result
+    return result, plan_document(scenario, result, WhatIf.of(planner, result) if with_what_ifs else None)
 
 
 @observed

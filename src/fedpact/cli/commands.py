@@ -8,8 +8,21 @@ import typer
 
 import fedpact
 from fedpact.api import DEMO
-from fedpact.cli import account, experiments, explaining, federation, history, hub, jobs, keys, models, node, offers
-from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
+from fedpact.cli import (
+    account,
+    console,
+    experiments,
+    explaining,
+    federation,
+    history,
+    hub,
+    jobs,
+    keys,
+    models,
+    node,
+    offers,
+)
+from fedpact.cli.common import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
 from fedpact.cli.program import app
 from fedpact.errors import InputError
 from fedpact.papers.pages.design import design_document
@@ -25,6 +38,7 @@ from fedpact.scenario.schema import json_schema
 
 __all__ = ["app"]  # with every command added
 
+app.add_typer(console.app)
 app.add_typer(experiments.app)
 app.add_typer(offers.app)
 app.add_typer(federation.app)

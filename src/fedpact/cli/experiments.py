@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import fedpact
-from fedpact.cli.console import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
+from fedpact.cli.common import Jobs, Json, Report, ScenarioFile, Scheduler, Settings, answer, scenario_from, working
 from fedpact.cli.overrides import parse_grid, parse_overrides
 from fedpact.experiments.documents import comparison_document, stress_document, sweep_document
 from fedpact.papers.pages.reproduction import reproduction_document

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import fedpact
-from fedpact.cli.console import Anyway, Json, ModelCode, Report, Settings, answer, scenario_from, working
+from fedpact.cli.common import Anyway, Json, ModelCode, Report, Settings, answer, scenario_from, working
 from fedpact.errors import InputError
 from fedpact.report.explanation import explanation_document
 from fedpact.user_code import import_object

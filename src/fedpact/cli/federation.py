@@ -8,10 +8,10 @@ import typer
 import fedpact
 from fedpact.api.joining import own_copy
 from fedpact.cli import owner_options as own
-from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, tell, working
-from fedpact.cli.node import members_document
+from fedpact.cli.common import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, tell, working
 from fedpact.errors import InputError
 from fedpact.home import Home
+from fedpact.node.documents import members_document
 from fedpact.node.peers import HubMembers
 from fedpact.owner.acceptance import awarded_at
 from fedpact.publisher.run_folder import REPORT

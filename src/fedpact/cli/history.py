@@ -3,7 +3,7 @@
 import typer
 
 import fedpact
-from fedpact.cli.console import Json, Report, answer, working
+from fedpact.cli.common import Json, Report, answer, working
 from fedpact.report.history import history_document
 
 app = typer.Typer()

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 import fedpact
-from fedpact.cli.console import Json, ScenarioFile, Settings, answer, scenario_from, working
-from fedpact.report.document import Command, Document, ReportSection
+from fedpact.cli.common import Json, ScenarioFile, Settings, answer, scenario_from, working
+from fedpact.report.document import Block, Command, Document, ReportSection
 from fedpact.report.formatting import money
 from fedpact.report.jobs import job_document, jobs_document
 from fedpact.report.offer import moment
@@ -49,7 +49,11 @@ def invite(
         result = fedpact.invite(name, days=days, revoke=revoke)
     if result.invitation and result.expires:
         words = f"It works once, until {moment(result.expires)}. Whoever uses it first is {result.name}."
-        blocks = [Command(result.invitation), words, f"Your fingerprint, for owners to confirm: {result.fingerprint}"]
+        blocks: list[Block] = [
+            Command(result.invitation),
+            words,
+            f"Your fingerprint, for owners to confirm: {result.fingerprint}",
+        ]
         document = Document("", [], [ReportSection(f"Send this line to {result.name}, privately", blocks)])
     else:
         document = Document("", [f"{result.name} is shut out. It is paid for the rounds that it gave."], [])

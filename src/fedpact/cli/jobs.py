@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import fedpact
-from fedpact.cli.console import Json, answer, working
+from fedpact.cli.common import Json, answer, working
 from fedpact.report.jobs import job_document, jobs_document
 
 app = typer.Typer()

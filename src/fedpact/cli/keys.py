@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import fedpact
-from fedpact.cli.console import Json, answer, working
+from fedpact.cli.common import Json, answer, working
 from fedpact.report.home import backup_document, keys_document, restoration_document
 
 app = typer.Typer()

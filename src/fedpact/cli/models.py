@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import fedpact
-from fedpact.cli.console import Json, ModelCode, answer, working
+from fedpact.cli.common import Json, ModelCode, answer, working
 from fedpact.report.using import export_document, predictions_document
 from fedpact.user_code import import_object
 

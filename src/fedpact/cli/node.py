@@ -1,7 +1,6 @@
 """The commands of an owner who stays in a federation."""
 
 import signal
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -10,12 +9,11 @@ import typer
 
 import fedpact
 from fedpact.cli import owner_options as own
-from fedpact.cli.console import Anyway, Json, answer, tell, working
-from fedpact.node.peers import HubMembers
-from fedpact.node.policy import KeptPolicy
-from fedpact.node.settings import NodeSetup
-from fedpact.report.document import Block, Command, Document, ReportSection, ReportTable
+from fedpact.cli.common import Anyway, Json, answer, tell, working
+from fedpact.node.documents import policy_words, setup_document
+from fedpact.report.document import Document
 from fedpact.report.formatting import epsilon, money
+from fedpact.standing.jobs import Step
 
 app = typer.Typer()
 
@@ -40,16 +38,16 @@ def node(
     with working():
         result = fedpact.node(invitation, data=data or (), limit=limit, no_limit=no_limit, wait=False)
         if wait and not result.is_up:
-            tell(_setup_document(result, "Your node is up. It stops with Ctrl-C, and goes on when you start it again."))
+            tell(setup_document(result, "Your node is up. It stops with Ctrl-C, and goes on when you start it again."))
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             with suppress(KeyboardInterrupt):  # that is how a node is meant to end
                 result = fedpact.node()
     if result.is_up:
-        document = _setup_document(result, "Your node is up, in another process.")
+        document = setup_document(result, "Your node is up, in another process.")
     elif wait:
         document = Document("", ["Your node has stopped."], [])
     else:
-        document = _setup_document(result, "Your node is not up. Start it with `node()`.")
+        document = setup_document(result, "Your node is not up. Start it with `node()`.")
     answer(result, document, as_json)
 
 
@@ -71,6 +69,7 @@ def approve(
     run_code: Annotated[bool, typer.Option("--run-code", help="Accept the code and weights that it pins.")] = False,
     no_noise: own.NoNoise = False,
     anyway: Anyway = False,
+    step: Annotated[Step | None, typer.Option(help="Do nothing unless this step is the next.")] = None,
     as_json: Json = False,
 ) -> None:
     """Bid for a job of your node, or accept its award. With no costs, a bid has your policy's."""
@@ -90,6 +89,7 @@ def approve(
             run_code=run_code,
             no_noise=no_noise,
             anyway=anyway,
+            step=step,
         )
     if result.amount is not None:
         words = [f"You have accepted the contract. It pays {money(result.amount, result.currency)}."]
@@ -110,7 +110,7 @@ def policy(
     """Check a policy, and let your node answer by it. With no file, show the one that holds."""
     with working():
         result = fedpact.policy(file, remove=remove)
-    answer(result, Document("", list(_policy_words(result)), []), as_json)
+    answer(result, Document("", list(policy_words(result)), []), as_json)
 
 
 @app.command()
@@ -122,53 +122,4 @@ def leave(
     with working():
         result = fedpact.leave(hub)
     words = "You have left. Keep your node up until the statements of its jobs have come. Your results stay."
-    answer(result, _setup_document(result, words), as_json)
-
-
-def _setup_document(setup: NodeSetup, state: str) -> Document:
-    words = [state, f"Your fingerprint, for the other parties to confirm: {setup.fingerprint}"]
-    if any(hub.is_member for hub in setup.hubs):
-        words.append("Your policy answers the jobs that it covers." if setup.has_policy else "Each job waits for you.")
-    hubs = [[hub.address, hub.name + " (no more)" * (not hub.is_member), hub.publisher] for hub in setup.hubs]
-    sets = [[name, "none" if limit is None else f"{limit:g}"] for name, limit in setup.limits.items()]
-    tables = [
-        ReportTable(["Hub", "You are", "The publisher's fingerprint"], hubs, 3),
-        ReportTable(["Data set", "Its account's lifetime limit"], sets),
-    ]
-    return Document("", words, [ReportSection("Your node", tables)])
-
-
-def _policy_words(kept: KeptPolicy) -> Iterator[str]:
-    if (rules := kept.policy) is None:
-        yield "You have no policy, so each job waits for you."
-        return
-    yield "Your node bids for a job and accepts it by itself, if it keeps to all of this."
-    for title in ("publishers", "purposes", "columns", "algorithms"):
-        listed = getattr(rules, title)
-        yield f"{title.capitalize()}: {'any' if listed is None else ', '.join(map(repr, listed)) or 'none'}."
-    yield f"It spends at most ε = {rules.max_epsilon:g}, and {rules.max_epsilon_a_year:g} with all jobs of 365 days."
-    prices = rules.prices
-    yield (
-        f"In {prices.currency}, you ask {prices.unit_cost:,g} for a row, {prices.fixed_cost:,g} for taking part and "
-        f"{prices.leak_price:,g} for each unit of ε. The last rises as your account fills."
-    )
-    fate = "waits for you" if rules.otherwise == "ask" else "is declined"
-    yield f"Any other job {fate}, as does one with new code or weights, or with no noise."
-    yield f"A bid leaves after {rules.answer_after_seconds:g} seconds. The copy that counts is {kept.file}."
-
-
-def members_document(members: HubMembers) -> Document:
-    """Each hub's members and their code."""
-    sections = []
-    for hub in members.hubs:
-        rows = [[peer.name, peer.fingerprint, "yes" if peer.confirmed else "no"] for peer in hub.peers]
-        code: list[Block] = ["The code of this list:", Command(hub.code)] if hub.code else []
-        table = ReportTable(["Owner", "Fingerprint", "Confirmed"], rows, 3)
-        sections.append(ReportSection(f"The hub at {hub.address}", [*code, table]))
-    if all(peer.confirmed for hub in members.hubs for peer in hub.peers):
-        return Document("", ["All of your peers are confirmed."], sections)
-    words = [
-        "A peer that you have not confirmed may be the publisher, so you add its noise too. Have each read out its "
-        "code, by a route that does not pass the publisher. Then give `code=` what you hear, and `confirm=` its name."
-    ]
-    return Document("", words, sections)
+    answer(result, setup_document(result, words), as_json)

@@ -10,7 +10,7 @@ import typer
 
 import fedpact
 from fedpact.cli import owner_options as own
-from fedpact.cli.console import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, tell, working
+from fedpact.cli.common import Anyway, Json, ScenarioFile, Settings, answer, scenario_from, tell, working
 from fedpact.home import Home
 from fedpact.offers.folders import OFFER_PAGE
 from fedpact.owner.bids import price_list_in

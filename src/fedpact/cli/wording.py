@@ -1,18 +1,14 @@
-"""Messages in the command line's words.
-
-The library names a public function as `join()`, an argument as `data=`, and a switch as `anyway=True`, with the
-backticks. In a terminal those read `fedpact join`, --data and --anyway.
-"""
+"""Messages in the command line's words: `fedpact join` for a function, and --data or --anyway for an argument."""
 
 import re
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import typer
 
 from fedpact.cli.program import app
-from fedpact.report.document import Block, Document, Folded
+from fedpact.report.document import Document
+from fedpact.report.rewording import PYTHON_NAME, QUOTED, reworded
 
 # Options that are not named as their arguments are. Most are repeated, so each takes one of many.
 _OPTION_OF = {
@@ -22,9 +18,7 @@ _OPTION_OF = {
     "refuses": "--refuse",
     "tier_costs": "--tier-cost",
 }
-PYTHON_NAME = re.compile(r"`(?P<function>[a-z_]+)\(\)`|`(?P<argument>[a-z_]+)=(?:True)?`")
-# Messages quote what a user wrote. An apostrophe follows a letter, so it opens no quotation.
-_QUOTED_OR_NAME = re.compile(rf"""(?<![^\s(\[])(?:'[^'\n]*'|"[^"\n]*")(?!\w)|{PYTHON_NAME.pattern}""")
+_QUOTED_OR_NAME = re.compile(f"{QUOTED}|{PYTHON_NAME.pattern}")
 
 
 @cache
@@ -53,19 +47,5 @@ def for_terminal(text: str) -> str:
 
 
 def document_for_terminal(document: Document) -> Document:
-    """`document` with each sentence as `for_terminal` gives it. Tables hold users' names, and stay as they are."""
-    return replace(
-        document,
-        answer=list(map(for_terminal, document.answer)),
-        sections=[
-            replace(section, title=for_terminal(section.title), blocks=list(map(_block, section.blocks)))
-            for section in document.sections
-        ],
-        notes=list(map(for_terminal, document.notes)),
-    )
-
-
-def _block(block: Block) -> Block:
-    if isinstance(block, Folded):
-        return Folded(for_terminal(block.summary), list(map(for_terminal, block.details)))
-    return for_terminal(block) if isinstance(block, str) else block
+    """`document` with each sentence as `for_terminal` gives it."""
+    return reworded(document, for_terminal)

@@ -37,9 +37,7 @@ def submit_job(home: Home, scenario: Scenario, page: Page, refresh: str | None) 
     Office(home).required_settings()
     members = Members(home)
     invited = [name for name, member in members.read().items() if member.status(name, online=False).state == "invited"]
-    scenario = for_members(scenario, list(members.keys()), invited)
-    earlier = sorted(job_folders(home), key=lambda folder: folder.submission.time)
-    scenario = going_on(scenario, [folder.offer for folder in earlier], _run_of(earlier, refresh) if refresh else None)
+    scenario = after_earlier_jobs(home, for_members(scenario, list(members.keys()), invited), refresh)
     with tempfile.TemporaryDirectory(dir=home.folder("unfinished")) as scratch:
         new = JobFolder(Path(scratch) / secrets.token_hex(4))
         keep_scenario(scenario, new.scenario_file)
@@ -50,6 +48,12 @@ def submit_job(home: Home, scenario: Scenario, page: Page, refresh: str | None) 
             raise
         _begin(new, offer)
         return JobFolder(new.path.rename(home.folder(JOBS) / new.id)), offer
+
+
+def after_earlier_jobs(home: Home, scenario: Scenario, refresh: str | None = None) -> Scenario:
+    """With what the hub's earlier bids tell, and with the model of the job to `refresh`."""
+    earlier = sorted(job_folders(home), key=lambda folder: folder.submission.time)
+    return going_on(scenario, [folder.offer for folder in earlier], _run_of(earlier, refresh) if refresh else None)
 
 
 def _run_of(earlier: list[JobFolder], job: str) -> Path:

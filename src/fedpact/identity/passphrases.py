@@ -68,6 +68,12 @@ def remember(path: Path, passphrase: str | None) -> None:
         _known.update({path: passphrase} if passphrase else {})
 
 
+def remembered() -> dict[Path, str]:
+    """For a child process, which has no terminal to ask at."""
+    with _asking:
+        return dict(_known)
+
+
 def given() -> str | None:
     """From the file that the environment names, or else from systemd's credential."""
     if file := os.environ.get(FILE_VARIABLE):

@@ -26,6 +26,7 @@ from fedpact.owner.data_sets import DataSet
 from fedpact.owner.dealing import Dealing
 from fedpact.owner.snapshots import snapshot
 from fedpact.owner.tier_room import tier_rooms
+from fedpact.standing.jobs import Step
 
 LEFT = "You have left this hub."
 
@@ -41,6 +42,7 @@ class Yes:
     run_code: bool = False
     no_noise: bool = False
     anyway: bool = False
+    step: Step | None = None
 
 
 def approve_job(home: Home, name: str, yes: Yes) -> tuple[str, ...]:
@@ -57,6 +59,8 @@ def approve_job(home: Home, name: str, yes: Yes) -> tuple[str, ...]:
 
 def _next_step(job: NodeJob, yes: Yes) -> tuple[str, ...]:
     has_award, has_list = ((job.folder / name).exists() for name in (AWARD, LIST))
+    if yes.step not in (None, step := "accept" if has_award else "pick" if has_list else "bid"):
+        raise InputError(f"The next step is to {step}, and not to {yes.step}. Nothing was done. Read the job again.")
     if (has_award or has_list) and (yes.said != Declaration() or yes.data_set):
         raise InputError(f"The bids have closed, and nothing was changed. See what came of yours: `jobs()` {job.id}.")
     if has_award:

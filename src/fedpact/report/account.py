@@ -1,9 +1,19 @@
 """An owner's privacy account as a document."""
 
+from datetime import timedelta
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
 from fedpact.owner.budget import PrivacyAccount, Spending
 from fedpact.owner.freeze import MEND
-from fedpact.report.document import Document, ReportSection, ReportTable
+from fedpact.report import charts
+from fedpact.report.document import Chart, Document, ReportSection, ReportTable
 from fedpact.report.formatting import epsilon, number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_DAYS = 20
 _SPENT_ON = (
@@ -63,7 +73,26 @@ def _over_time(account: PrivacyAccount) -> list[ReportSection]:
     by_end = {f"{day.day:{form}}": _bounded(day.epsilon) for day in account.days}
     table = ReportTable(["By the end of", "ε spent in all"], list(by_end.items()))
     words = f"The ε of the last 365 days by themselves is {_bounded(account.epsilon_year)}."
-    return [ReportSection("Over time", [table, words])] if by_end else []
+    chart = Chart("The ε spent in all by each day, against the lifetime limit.", partial(_draw_days, account))
+    charted = [chart] * (account.epsilon is not None)
+    return [ReportSection("Over time", [*charted, table, words])] if by_end else []
+
+
+def _draw_days(account: PrivacyAccount, axes: "Axes") -> None:
+    from matplotlib.dates import ConciseDateFormatter
+
+    first, last = account.days[0].day, account.days[-1].day
+    margin = max(timedelta(days=3), (last - first) / 10)
+    days = np.array([first - margin, *(day.day for day in account.days), last + margin], "datetime64[D]")
+    spent = [0, *(day.epsilon or 0 for day in account.days), account.epsilon or 0]
+    axes.step(days, spent, where="post", color=charts.BLUE, label="spent")
+    if account.reserved:
+        axes.axhline(spent[-1] + account.reserved, color=charts.ORANGE, linestyle=":", label="with what is reserved")
+    if account.limit:
+        axes.axhline(account.limit, color=charts.RED, linestyle="--", label="limit")
+    axes.set(ylabel="ε", ylim=(0, None))
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    charts.legend(axes)
 
 
 def _bounded(spent: float | None) -> str:

@@ -36,14 +36,16 @@ def render_chart(chart: Chart, kind: str = "svg") -> bytes:
 
 def render(document: Document) -> str:
     """The page's HTML, with all text escaped and the charts embedded as SVG."""
-    return visible(_template().render(document=document))
+    return visible(templates().get_template("report/page.html").render(document=document))
 
 
 @cache
-def _template() -> "jinja2.Template":
+def templates() -> "jinja2.Environment":
+    """They are named by their paths in the package, and escape all text."""
     import jinja2  # slow to load
 
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    loader = jinja2.PackageLoader("fedpact", "")
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.tests["table"] = lambda block: isinstance(block, ReportTable)
     environment.tests["folded"] = lambda block: isinstance(block, Folded)
     environment.tests["command"] = lambda block: isinstance(block, Command)
@@ -52,11 +54,11 @@ def _template() -> "jinja2.Template":
     environment.filters["svg"] = lambda chart: render_chart(chart).decode()
     environment.filters["base64"] = lambda svg: base64.b64encode(visible(svg).encode()).decode()
     environment.policies["json.dumps_function"] = _visible_json
-    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     script = files(__package__).joinpath("sliders.js").read_text(encoding="utf-8")
     # The page's policy lets this one script run, by its hash, and no other.
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return environment.from_string(template, {"script": script, "script_hash": script_hash})
+    environment.globals |= {"script": script, "script_hash": script_hash}
+    return environment
 
 
 def _visible_json(value: object, **options: Any) -> str:

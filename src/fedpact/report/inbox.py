@@ -10,16 +10,13 @@ from pathlib import Path
 from fedpact.mechanisms.lists.records import PriceLine
 from fedpact.offers.folders import OwnerFolder
 from fedpact.offers.records import OfferTerms, SignedBid
-from fedpact.offers.soundness import NO_PROTECTION
-from fedpact.owner.acceptance import lacks_protection
 from fedpact.owner.bids import Declaration
-from fedpact.owner.engagement import Engagement
 from fedpact.owner.findings import FileCheck
 from fedpact.owner.tier_room import TierRoom
-from fedpact.report.document import Block, Command, Document, ReportSection
+from fedpact.report.document import Command, Document, ReportSection
 from fedpact.report.formatting import epsilon, money
 from fedpact.report.offer import OwnersCommands, offer_document, row_count
-from fedpact.report.owner import contract_document
+from fedpact.standing.jobs import Step
 from fedpact.tables.layouts import SNAPSHOT
 
 _PROPOSAL = re.compile(r"""give `confirm=True` to `check\(\)`, which keeps `(\w+)=` ['"]?(.+?)['"]?\.$""", re.MULTILINE)
@@ -32,6 +29,29 @@ class NodesCommands(OwnersCommands):
 
     in_advance: str
     """The option that accepts an award before it has come."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What a job asks of its owner now."""
+
+    step: Step
+    currency: str
+    pay: float | None = None
+    """None where the bids will set it."""
+    code: Sequence[str] = ()
+    """The code and weights that the owner has yet to accept, in words."""
+    needs_no_noise: bool = False
+    has_tiers: bool = False
+    asks_rows: bool = False
+    rooms: Sequence[TierRoom] = ()
+    """Of each tier that a yes may lead to."""
+    appraisal: float | None = None
+    """The ε that a bid spends at once."""
+    lines: Sequence[str] = ()
+    """Those to pick from, in words."""
+    data_set: str | None = None
+    check: FileCheck | None = None
 
 
 def earning_words(folder: OwnerFolder, usual: Declaration | None) -> Iterator[str]:
@@ -99,56 +119,30 @@ def list_words(terms: OfferTerms, lines: Sequence[PriceLine], bid: SignedBid) ->
         yield f"Line {number} pays {money(line.price, terms.currency)} for {row_count(line.samples)}, {noise}.{refused}"
 
 
-def inbox_document(
-    folder: OwnerFolder,
-    notes: Sequence[str],
-    checks: Sequence[str],
-    job: str | None,
-    commands: NodesCommands,
-    *,
-    has_list: bool,
-) -> Document:
-    """The signed offer in words, after what it means for this owner. With a `job`, also how to answer it."""
-    offer = offer_document(folder.terms, folder.invitation, folder.publisher_fingerprint, commands)
+def inbox_document(folder: OwnerFolder, notes: Sequence[str], checks: Sequence[str]) -> Document:
+    """The signed offer in words, after what it means for this owner."""
+    offer = offer_document(folder.terms, folder.invitation, folder.publisher_fingerprint)
     own = [
         ReportSection("What it would earn and spend", notes),
         ReportSection("Your data", [*checks, *["This check has not left your machine."] * bool(checks)]),
-        ReportSection("What to do", list(_steps(folder, job, commands, has_list)) if job else []),
     ]
-    return replace(offer, sections=[*(section for section in own if section.blocks), *offer.sections[:-1]])
+    own = [section for section in own if section.blocks]
+    return replace(offer, sections=[*own, *offer.sections], leading=len(own))
 
 
-def _steps(folder: OwnerFolder, job: str, commands: NodesCommands, has_list: bool) -> Iterator[Block]:
-    terms, invitation, options = folder.terms, folder.invitation, []
-    if has_list:
-        yield "Pick a line by its number, or 0 for none."
-        options.append(commands.pick)
-    elif invitation.agreed:
-        yield "To say yes:"
+def steps_section(turn: Turn, job: str, commands: NodesCommands) -> ReportSection:
+    """What to type for a `turn`."""
+    options = [commands.accept] * bool(turn.code) + [commands.no_noise] * turn.needs_no_noise
+    if turn.step == "accept":
+        words = "To accept it:"
+    elif turn.step == "pick":
+        words, options = "Pick a line by its number, or 0 for none.", [commands.pick, *options]
+    elif turn.pay is not None:
+        words = "To say yes:"
     else:
-        yield f"To bid, put in your own costs, in {terms.currency}. Leave them out to bid at your policy's prices."
-        options += [commands.costs, *[commands.leak_price] * bool(terms.tiers)]
-    options += [commands.rows] * (invitation.rows is None and not has_list)
-    options += [commands.accept] * bool(terms.pins.listed)
-    options += [commands.no_noise] * (not terms.tiers or min(map(terms.epsilon, terms.tiers)) > NO_PROTECTION)
-    yield Command(" ".join([commands.bid.replace("JOB", job), *options]))
-    yield f"If a contract comes, you are asked again. With {commands.in_advance}, you accept it in advance."
-    yield from _to_decline(job, commands)
-
-
-def _to_decline(job: str, commands: NodesCommands) -> Iterator[Block]:
-    yield "To say no:"
-    yield Command(commands.decline.replace("JOB", job))
-
-
-def award_document(own: Engagement, notes: Iterator[str], job: str | None, commands: NodesCommands) -> Document:
-    """The contract, with `notes` on the account. With a `job`, also how to accept it."""
-    assert own.dealing
-    contract, steps = contract_document(own, commands), []
-    if job:
-        options = [commands.accept] * bool(own.dealing.terms.pins.waiting(own.home)) + [
-            commands.no_noise
-        ] * lacks_protection(own)
-        accept = Command(" ".join([commands.join.replace("JOB", job), *options]))
-        steps.append(ReportSection("What to do", ["To accept it:", accept, *_to_decline(job, commands)]))
-    return replace(contract, answer=[*contract.answer, *notes], sections=[*steps, *contract.sections])
+        words = f"To bid, put in your own costs, in {turn.currency}. Leave them out to bid at your policy's prices."
+        options = [commands.costs, *[commands.leak_price] * turn.has_tiers, *options]
+    options += [commands.rows] * turn.asks_rows
+    again = f"If a contract comes, you are asked again. With {commands.in_advance}, you accept it in advance."
+    yes = [words, Command(" ".join([commands.bid.replace("JOB", job), *options])), *[again] * (turn.step != "accept")]
+    return ReportSection("What to do", [*yes, "To say no:", Command(commands.decline.replace("JOB", job))])

@@ -1,9 +1,11 @@
 """Jobs and members, for a publisher or an owner."""
 
+from collections.abc import Sequence
+
 from fedpact.report.document import Block, Command, Document, ReportSection, ReportTable
 from fedpact.report.formatting import METRICS, amount, epsilon, listing, money, scored
 from fedpact.report.offer import moment
-from fedpact.standing.jobs import Jobs, JobStatus
+from fedpact.standing.jobs import Jobs, JobStatus, MemberStatus
 
 _STATES = {
     "bidding": "It takes bids.",
@@ -43,10 +45,14 @@ def jobs_document(result: Jobs) -> Document:
     is_set_up = (result.hub_is_up, result.node_is_up) != (None, None)
     sections = [ReportSection("Jobs", [table, *reasons] if rows else ["There are none yet."] * is_set_up)]
     if result.members:
-        rows = [[one.name, one.state, _yes(one.online), one.fingerprint or "–"] for one in result.members]
-        members = ReportTable(["Name", "State", "Online", "Fingerprint"], rows, 4, is_result=True)
-        sections.append(ReportSection("Members", [members]))
+        sections.append(ReportSection("Members", [members_table(result.members)]))
     return Document("", answer, sections)
+
+
+def members_table(members: Sequence[MemberStatus]) -> ReportTable:
+    """Those of a hub."""
+    rows = [[one.name, one.state, _yes(one.online), one.fingerprint or "–"] for one in members]
+    return ReportTable(["Name", "State", "Online", "Fingerprint"], rows, 4, is_result=True)
 
 
 def job_document(job: JobStatus) -> Document:

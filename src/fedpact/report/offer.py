@@ -73,8 +73,10 @@ def offer_page(terms: OfferTerms, invitation: Invitation, fingerprint: str, comm
     return render(offer_document(terms, invitation, fingerprint, commands)).encode()
 
 
-def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str, commands: OwnersCommands) -> Document:
-    """All that is signed, in words."""
+def offer_document(
+    terms: OfferTerms, invitation: Invitation, fingerprint: str, commands: OwnersCommands | None = None
+) -> Document:
+    """All that is signed, in words. With `commands`, also how to answer it by hand."""
     fixed = invitation.agreed
     pay = f"and offers {money(fixed.price, terms.currency)} for {row_count(fixed.samples)}" if fixed else "for pay"
     work = "train a model" if _trains_a_model(terms) else f"compute a joint result by “{terms.training.algorithm}”"
@@ -110,7 +112,7 @@ def offer_document(terms: OfferTerms, invitation: Invitation, fingerprint: str, 
         ReportSection("When pay is cut or withheld", list(withholding_words(terms, invitation))),
         ReportSection("What you get, and when", list(reward_words(terms))),
         ReportSection("What the publisher is bound to", proof),
-        ReportSection("What to do", list(_steps(terms, invitation, commands))),
+        *([ReportSection("What to do", list(_steps(terms, invitation, commands)))] if commands else []),
     ]
     return Document(f"An offer to {invitation.name}", answer, sections)
 

@@ -16,6 +16,8 @@ Stage = Literal["bidding", "picking", "accepting", "training", "done", "ended", 
 """A job that is "ended" had no deal, or too few owners. Whoever trained is paid in each of the last three."""
 OwnersState = Literal["declined", "left out", "stopped"]
 """An owner's part may be over while the job goes on."""
+Step = Literal["bid", "pick", "accept"]
+"""What an owner may be asked to approve. To fixed terms, a bid is a yes."""
 OVER = ("done", "ended", "cancelled", "declined", "left out", "stopped")
 
 
