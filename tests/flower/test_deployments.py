@@ -34,16 +34,17 @@ def test_the_engine_stops_on_ctrl_c_resumes_and_equals_the_simulation(tmp_path):
     scenario = small(
         {"training.model": "mlp", "training.algorithm": "scaffold", "training.rounds": 2}, "AB", privacy=False
     )
-    seen, listening = [], {call.laddr for call in psutil.Process().net_connections()}
+    seen, earlier = [], {call.laddr for call in psutil.Process().net_connections()}  # another test may have left some
 
     def progress(task, done, total):
         if done == 1:
             seen.extend(flower_processes())
             calls = [call for process in (psutil.Process(), *seen) for call in process.net_connections()]
+            calls = [call for call in calls if call.laddr not in earlier]
             assert {end.ip for call in calls for end in (call.laddr, call.raddr) if end} == {"127.0.0.1"}
             assert [process.cmdline()[3] for process in seen] == ["fedpact.flower.node:local_owner"] * 2
             assert [call.status for process in seen for call in process.net_connections()].count("LISTEN") == 0
-            assert len({call.laddr for call in calls if call.status == "LISTEN"} - listening) == 1  # the gate
+            assert len({call.laddr for call in calls if call.status == "LISTEN"}) == 1  # the gate
         stop_after(1)(task, done, total)
 
     with pytest.raises(KeyboardInterrupt):

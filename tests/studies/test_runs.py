@@ -120,7 +120,7 @@ def test_real_owners_bid_for_a_study_and_each_sees_its_own_table_beside_the_join
     assert list(sale.award().owners) == ["North", "South"]
     run = sale.train(online=False)
     assert fedpact.verify(run.folder).ok
-    shutil.copytree(next((tmp_path / "fed/results").iterdir()), sale.of("North"), dirs_exist_ok=True)
+    shutil.copytree(tmp_path / "fed/results/1-north", sale.of("North"), dirs_exist_ok=True)
     membership = sale.join("North")
     cells = {(cell.column, cell.group, cell.measure): cell.estimate for cell in membership.own_study.summary}
     assert cells["rate", None, "mean"] == pytest.approx(pd.read_csv(sale.data("North")).rate.mean())

@@ -135,7 +135,7 @@ def test_a_full_disk_loses_no_round(finished, tmp_path, monkeypatch):
         if done:
             monkeypatch.setattr(sqlite3, "connect", cramped)
 
-    with pytest.raises(fedpact.FedpactError, match="disk is full"):
+    with pytest.raises(fedpact.FedpactError, match=r"disk that holds .* is full"):
         fedpact.run(SCENARIO, tmp_path, progress=fill)
     monkeypatch.undo()
     assert Ledger(tmp_path).read().rounds

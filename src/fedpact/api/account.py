@@ -32,7 +32,7 @@ def account(
     """The privacy that your people have spent and reserved. For a contract's folder, also whether that fits.
 
     Args:
-        path: A contract's folder. Or a data file, whose account from an earlier release is then counted. Or an
+        path: A contract's folder. Or a data file, with an account beside it that is then counted. Or an
             account's file, which is shown by itself if nothing else is given, and else is merged.
         account: The name of an account for other people, which is begun if it is new. Left out, it is the one that
             all your files share, or the one that the contract spends from.

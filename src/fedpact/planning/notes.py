@@ -131,11 +131,12 @@ def market_notes(
 
 
 def _appraisal_notes(job: Job, market: MarketPlan) -> Iterator[str]:
-    section = job.scenario.market
+    section, privacy = job.scenario.market, job.scenario.privacy
     if section and section.appraisal and not any(o.appraisal and o.appraisal.epsilon for o in market.owners):
+        can_be_asked = job.own_rows is not None and (privacy is None or privacy.unit == "record")
         yield (
-            "Nobody is appraised yet. Real owners answer with their bids, and a simulation needs their rows. Both "
-            'need rows of the publisher\'s, and the unit "record".'
+            "Nobody is appraised yet. Real owners are appraised when they bid, and a simulation needs their rows."
+            + ' It also needs rows of the publisher\'s, and privacy.unit = "record".' * (not can_be_asked)
         )
     elif any(owner.appraisal for owner in market.owners) and job.mechanism.pooled:
         yield f'{job.mechanism_name} buys by cost alone, so only the forecast uses the appraisals. Try "auction".'

@@ -116,8 +116,8 @@ def _what_would_settle(tender: Tender, deal: Proposal, lift: ScoreInterval) -> I
         yield from _more_from_owners(tender, deal)
     if is_unknown:
         yield (
-            "Owners at other sites may add nothing, and the interval allows for that until they are appraised. With "
-            "market.appraisal, each answers one private query when it bids."
+            "Owners at other sites may add nothing, and the interval allows for that until they are appraised. If "
+            "market.appraisal is above 0, each answers one private query when it bids."
         )
     yield "More rows of the publisher's own would narrow the interval, and a small first run would show its lead."
 
