@@ -79,11 +79,11 @@ def _over_time(account: PrivacyAccount) -> list[ReportSection]:
 
 
 def _draw_days(account: PrivacyAccount, axes: "Axes") -> None:
-    from matplotlib.dates import ConciseDateFormatter
+    from matplotlib.dates import DateFormatter, DayLocator
 
     first, last = account.days[0].day, account.days[-1].day
     margin = max(timedelta(days=3), (last - first) / 10)
-    days = np.array([first - margin, *(day.day for day in account.days), last + margin], "datetime64[D]")
+    days = np.array([first - margin, *(day.day for day in account.days), last + timedelta(days=1)], "datetime64[D]")
     spent = [0, *(day.epsilon or 0 for day in account.days), account.epsilon or 0]
     axes.step(days, spent, where="post", color=charts.BLUE, label="spent")
     if account.reserved:
@@ -91,7 +91,8 @@ def _draw_days(account: PrivacyAccount, axes: "Axes") -> None:
     if account.limit:
         axes.axhline(account.limit, color=charts.RED, linestyle="--", label="limit")
     axes.set(ylabel="ε", ylim=(0, None))
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    axes.xaxis.set_major_locator(DayLocator(interval=(last - first + margin).days // 4 + 2))
+    axes.xaxis.set_major_formatter(DateFormatter("%Y-%m-%d"))
     charts.legend(axes)
 
 

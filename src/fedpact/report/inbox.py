@@ -13,7 +13,7 @@ from fedpact.offers.records import OfferTerms, SignedBid
 from fedpact.owner.bids import Declaration
 from fedpact.owner.findings import FileCheck
 from fedpact.owner.tier_room import TierRoom
-from fedpact.report.document import Command, Document, ReportSection
+from fedpact.report.document import Block, Command, Document, ReportSection
 from fedpact.report.formatting import epsilon, money
 from fedpact.report.offer import OwnersCommands, offer_document, row_count
 from fedpact.standing.jobs import Step
@@ -144,5 +144,9 @@ def steps_section(turn: Turn, job: str, commands: NodesCommands) -> ReportSectio
         options = [commands.costs, *[commands.leak_price] * turn.has_tiers, *options]
     options += [commands.rows] * turn.asks_rows
     again = f"If a contract comes, you are asked again. With {commands.in_advance}, you accept it in advance."
-    yes = [words, Command(" ".join([commands.bid.replace("JOB", job), *options])), *[again] * (turn.step != "accept")]
+    yes: list[Block] = [
+        words,
+        Command(" ".join([commands.bid.replace("JOB", job), *options])),
+        *[again] * (turn.step != "accept"),
+    ]
     return ReportSection("What to do", [*yes, "To say no:", Command(commands.decline.replace("JOB", job))])
