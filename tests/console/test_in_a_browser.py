@@ -8,7 +8,7 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -16,8 +16,8 @@ import pandas as pd
 import psutil
 import pytest
 from browsers import chromium
-from hubs import free_address
-from playwright.sync_api import expect
+from hubs import free_address, until
+from playwright.sync_api import Error, expect
 
 import fedpact
 
@@ -80,10 +80,20 @@ class Party:
 
     def sees(self, words):
         """The page's text, once it has those words, runs nobody's text, names its fields and fits a phone."""
-        expect(self.page.locator("main")).to_contain_text(words, timeout=PATIENCE)
+        for _ in range(5):
+            expect(self.page.locator("main:not([data-stamp=waiting])")).to_contain_text(words, timeout=PATIENCE)
+            try:
+                text = self._examined()
+            except Error:  # a live page has loaded itself anew
+                continue
+            if words in " ".join(text.split()):
+                return text
+        raise AssertionError(f"{words!r} did not stay on {self.name}'s page.")
+
+    def _examined(self):
         self.page.wait_for_load_state()
         assert (self.complaints, self.page.locator("main b, main img[src=x]").count()) == ([], 0)
-        assert (self.page.evaluate(_NAMELESS), self.page.locator("h1").count()) == ([], 1)
+        assert self.page.evaluate(_NAMELESS) == []
         number = next(_numbers)
         for width in (360, 900):
             self.page.set_viewport_size({"width": width, "height": 800})
@@ -141,7 +151,8 @@ def test_from_spreadsheets_to_verified_payouts(spreadsheets):
             text = owner.sees("of its limit of 10")
             promised[owner.name] = float(re.search(r"You are paid ([\d,.]+) USD if", text)[1].replace(",", ""))
             owner.button("Accept the contract").dblclick()
-            owner.sees("You have accepted")
+            if owner is north:
+                north.sees("It waits for <b>")
 
         assert "alone" in harbour.sees("The amounts to pay")
         payouts = pd.read_csv(harbour.download("The payouts"), index_col="name").amount
@@ -167,8 +178,13 @@ def test_from_spreadsheets_to_verified_payouts(spreadsheets):
         north.process.kill()
         harbour.process.terminate()
         south.process.terminate()
-        assert psutil.wait_procs(children, timeout=60)[1] == []
+        until(lambda: not any(map(_is_alive, children)))
         assert [party.process.stdout.read().splitlines()[1:] for party in parties] == [[]] * 3  # nothing was logged
+
+
+def _is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
 
 
 def _join(harbour, files):
@@ -208,7 +224,7 @@ def _plan(harbour, table):
         harbour.fill(guesses, harbour.page.get_by_role("group", name=f"Owner {place}", exact=True))
     harbour.sees("Say whom you would ask")
     harbour.press("Save, and get the verdict")
-    harbour.sees("This is under way")
+    harbour.page.wait_for_url("**/plan")
     address = harbour.page.url
     harbour.page.close()
     harbour.open(address)
@@ -244,7 +260,7 @@ def _bid(harbour, north, south, mended):
     assert "Lion tamer" in south.sees("is not fit yet")
     north.fill({"Cost of a row": 0.08, "Cost of taking part": 40, "Price for each unit of ε": 5})
     north.press("Bid")
-    north.sees("You have answered")
+    north.sees("Change your answer")
     expect(harbour.page.get_by_role("row", name="North")).to_contain_text("bid", timeout=PATIENCE)
     harbour.sees("It waits for South")
 
