@@ -76,7 +76,7 @@ def test_a_repeated_id_is_asked_about_and_a_slip_loses_nothing(console):
     saved = fedpact.load(draft.file)
     assert (saved.training.person_column, saved.training.rounds, saved.currency) == ("customer_id", 7, "EUR")
     console.http.follow_redirects = True
-    assert "The plan has changed" in words(console.post("scenarios/t/submit", {"stamp": "an old one"}))
+    assert "have changed since you read it" in words(console.post("scenarios/t/submit", {"stamp": "an old one"}))
 
 
 @pytest.mark.slow

@@ -33,7 +33,8 @@ async function poll() {
   if (!document.hidden && !isLeaving) {
     const response = await fetch(location.href, { headers: { "X-Poll": "1" } }).catch(() => null);
     document.querySelector("#lost").hidden = isLeaving || (response !== null && response.status !== 403);
-    const fresh = response && new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
+    const html = await response?.text().catch(() => "");
+    const fresh = html && new DOMParser().parseFromString(html, "text/html").querySelector("main");
     if (fresh && !isLeaving) {
       if (response.redirected) return location.replace(response.url);
       if (fresh.dataset.stamp !== main.dataset.stamp || !("live" in fresh.dataset)) {

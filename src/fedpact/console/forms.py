@@ -83,6 +83,7 @@ class Answers:
     def __init__(self, data: FormData) -> None:
         self._data = data
         self.typed = {name: [one for one in data.getlist(name) if isinstance(one, str)] for name in data}
+        self.files = [(one.filename, one.size) for one in data.values() if isinstance(one, UploadFile)]
 
     def many(self, name: str) -> list[str]:
         """All that are ticked."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import secrets
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -22,7 +23,6 @@ from fedpact.console.pages.waiting import waiting_page
 from fedpact.console.tasks import Task
 from fedpact.console.visits import Download, Notice, NotReadyError, Page, Site, Visit, Work
 from fedpact.console.widgets import finished
-from fedpact.console.wording import for_console
 from fedpact.events import Event, Warned, listening
 from fedpact.names import visible
 from fedpact.report.document import Document, ReportSection
@@ -86,10 +86,12 @@ async def _receive(site: Site, acts: Acts, request: Request) -> Response:
 
 def _act_once(visit: Visit, acts: Acts, answers: Answers) -> str:
     """Where the browser goes next. A form that comes again leads to the same place, and does nothing."""
-    site, sent = visit.site, hashlib.sha256(json.dumps([visit.path, answers.typed]).encode()).hexdigest()
+    site = visit.site
+    sent = hashlib.sha256(json.dumps([visit.path, answers.typed, answers.files]).encode()).hexdigest()
     with site.acting:
         if sent not in site.led_to:
             site.led_to[sent] = _act(visit, acts, answers)
+            site.acted_at = time.monotonic()
         return site.led_to[sent]
 
 
@@ -97,7 +99,8 @@ def _act(visit: Visit, acts: Acts, answers: Answers) -> str:
     site, warnings = visit.site, list[str]()
 
     def failed(words: str) -> Notice:
-        return Notice(answers.text("back") or "/", for_console(words).splitlines(), visit.path, answers.typed)
+        lost = ["The form no longer has the file that you chose."] * any(name for name, _ in answers.files)
+        return Notice(answers.text("back") or "/", [*words.splitlines(), *lost], visit.path, answers.typed)
 
     def ended(work: Work, task: Task, ending: Ending) -> None:
         try:
@@ -105,6 +108,9 @@ def _act(visit: Visit, acts: Acts, answers: Answers) -> str:
             notice = failed(ending.error) if ending.error else work.then(ending.result)
         except Exception as error:
             notice = failed(error_words(error))
+        if ending.error and task.is_cancelled:  # it may have got as far as to sign or send
+            notice = replace(notice, heading="That was stopped.")
+        site.acted_at = time.monotonic()
         site.notices[task.id] = replace(notice, blocks=[*notice.blocks, *dict.fromkeys(task.warnings)])
 
     if (running := site.tasks.latest(purpose := f"POST {visit.path}")) and running.ending is None:

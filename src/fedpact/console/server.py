@@ -33,6 +33,7 @@ def serve_console(home: Home, port: int, browser: bool, ready: Callable[[str], o
         settings = uvicorn.Config(
             Guard(app_of(site, ROUTES), token, port),
             log_config=None,
+            log_level="critical",
             access_log=False,
             lifespan="off",
             ws="none",

@@ -14,7 +14,7 @@ from fedpact.console.child import GRACE, Ending
 from fedpact.events import Progressed, Warned
 from fedpact.identity.passphrases import remembered
 
-CANCELLED = "You have cancelled it."
+CANCELLED = "You have cancelled it. What it had finished by then stays, so check this page before you do it again."
 _KILLED = "Its process ended with no answer. The machine may have run out of memory."
 _MOST_WARNINGS = 50
 
@@ -57,7 +57,7 @@ class Task:
     def _follow(self, then: Callable[["Task", Ending], None]) -> None:
         assert self._process.stdout
         message = None
-        with self._process, suppress(EOFError, pickle.UnpicklingError):
+        with self._process, suppress(Exception):  # a message that is cut off can fail in any way
             while not isinstance(message := pickle.load(self._process.stdout), Ending):
                 if isinstance(message, Progressed):
                     self.progress = message
@@ -84,15 +84,21 @@ class Tasks:
         stamp: object = None,
         then: Callable[[Task, Ending], None] = lambda *_: None,
         keeps: float = 0,
+        since: float = 0,
     ) -> Task:
-        """One with the same `stamp` serves while it runs, and for `keeps` seconds more. Any other is cancelled."""
+        """One with the same `stamp` serves while it runs, and for `keeps` seconds more, unless it ended before `since`.
+
+        Any other is cancelled.
+        """
         with self._lock:
             task = self._latest.get(purpose)
-            if task and (self._is_closed or (task.stamp == stamp and time.monotonic() < task.ended_at + keeps)):
+            if task and task.stamp == stamp and since <= task.ended_at > time.monotonic() - keeps:
                 return task
             if task:
                 task.cancel()
             self._latest[purpose] = task = Task(title, call, stamp, then)
+            if self._is_closed:
+                task.cancel()
             return task
 
     def latest(self, purpose: str) -> Task | None:

@@ -44,6 +44,8 @@ class Notice:
     blocks: Sequence[Block] = ()
     action: str | None = None
     typed: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    heading: str = "That was not done."
+    """Above an error."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class Site:
         self.led_to = dict[str, str]()
         """Where each form that was sent has led."""
         self.notices = dict[str, Notice]()
+        self.acted_at = 0.0
+        """When an action last ended, by the monotonic clock."""
 
     def url(self, path: str) -> str:
         """As a link has it."""
@@ -106,8 +110,13 @@ class Visit:
     def worked_out(
         self, title: str, call: Callable[[], Found], stamp: object, keeps: float = math.inf
     ) -> tuple[Found, Task]:
-        """What `call` gave in a child process. It holds until its `stamp` changes, and at most for `keeps` seconds."""
-        task = self.site.tasks.start(self.path, title, call, stamp, keeps=math.inf if self.is_poll else keeps)
+        """What `call` gave in a child process. It holds until its `stamp` changes.
+
+        One that `keeps` only so many seconds is also done anew after any action, but not under a reader's hands.
+        """
+        keeps = math.inf if self.is_poll else keeps
+        since = self.site.acted_at if keeps < math.inf else 0
+        task = self.site.tasks.start(self.path, title, call, stamp, keeps=keeps, since=since)
         if task.ending is None or task.ending.error:
             raise NotReadyError(task)
         return task.ending.result, task

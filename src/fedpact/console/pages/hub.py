@@ -24,21 +24,22 @@ def hub_page(visit: Visit) -> Page:
     sections = []
     if not (is_up or stop):
         hint = "This machine's name and a port, as owners can reach them. Your IT may have to open that port."
+        address, listen = (settings.address, settings.listen) if settings else (f"{socket.gethostname()}:9092", None)
+        if (tried := visit.site.tasks.latest("hub")) and isinstance(tried.stamp, tuple):
+            address, listen = tried.stamp
         fields = [
-            Control(
-                "address", "text", settings.address if settings else f"{socket.gethostname()}:9092", hint, required=True
-            ),
-            Control(
-                "listen",
-                "text",
-                settings and settings.listen,
-                "Only if that is another, such as 0.0.0.0:9092 behind a router.",
-            ),
+            Control("address", "text", address, hint, required=True),
+            Control("listen", "text", listen, "Only if that is another, such as 0.0.0.0:9092 behind a router."),
         ]
         sections.append(ReportSection("Start it", [visit.form(Form("/hub/start", "Start the hub", fields))]))
     if settings:
         answer += [f"Owners call {settings.address}. Your fingerprint is {Identity.of(visit.home).fingerprint}."]
-        name = Control("name", hint="As offers and its peers will show it.", required=True, label="Owner's name")
+        name = Control(
+            "name",
+            hint="As offers and its peers will show it. Whoever uses one in a member's name takes that member's place.",
+            required=True,
+            label="Owner's name",
+        )
         sections.append(
             ReportSection("Invite an owner", [visit.form(Form("/hub/invite", "Make the invitation", [name]))])
         )
@@ -60,7 +61,9 @@ def start_hub(visit: Visit, answers: Answers) -> Notice:
     office, address, listen = Office(visit.home), answers.text("address"), answers.text("listen")
     certificate, key = (last.certificate, last.key) if (last := office.settings()) else (None, None)
     office.chosen(address, listen, certificate, key)  # a slip is told at the form
-    visit.site.tasks.start("hub", "The hub", partial(hub, address, listen=listen, certificate=certificate, key=key))
+    if not ((running := visit.site.tasks.latest("hub")) and running.ending is None):
+        call = partial(hub, address, listen=listen, certificate=certificate, key=key)
+        visit.site.tasks.start("hub", "The hub", call, (address, listen))
     return Notice("/hub")
 
 

@@ -8,11 +8,12 @@ from fedpact.api.jobs import cancel, jobs
 from fedpact.api.runs import verify
 from fedpact.console.forms import Answers, Control, Form
 from fedpact.console.pages.offers import owners_document, phase_of
-from fedpact.console.visits import Download, Notice, Page, Visit, Work
+from fedpact.console.visits import Download, Notice, NotReadyError, Page, Visit, Work
 from fedpact.console.widgets import Shortcut, finished, widget
 from fedpact.errors import InputError
 from fedpact.home import Home
 from fedpact.hub.listing import publishers_jobs
+from fedpact.node.inbox import job_named
 from fedpact.node.listing import owners_jobs
 from fedpact.offers.folders import RUN
 from fedpact.publisher.run_folder import MODEL_CARD, PAYOUTS, REPORT
@@ -57,9 +58,17 @@ def job_page(visit: Visit) -> Page:
         sections = [replace(section, title="The amounts to pay") for section in sections]
     document = Document(f"Job {job.id}", document.answer, sections)
     if job.side == "owner":
-        document = owners_document(visit, job, document)
+        try:
+            document = owners_document(visit, job, document)
+        except NotReadyError as error:
+            if error.task.ending is None:
+                raise
+            # A job that cannot be read can still be declined, and its results fetched.
+            again = visit.form(Form(f"/tasks/{error.task.id}/again", "Try again"))
+            failure = ReportSection("It could not be read", [*(error.task.ending.error or "").splitlines(), again])
+            document = replace(document, sections=[failure, *document.sections], leading=1)
     if job.is_over:
-        links = [Shortcut(f"/jobs/{job.id}/files/{name}", *words) for name, (_, *words) in _files(job).items()]
+        links = [Shortcut(f"/jobs/{job.id}/files/{name}", *words) for name, (_, *words) in _files(visit.home, job).items()]
         check = Shortcut(f"/jobs/{job.id}/verify", "Verify", ["Work out every price, payout and ε again."])
         more = ReportSection(
             "Results", [visit.links(*links, *[check] * (job.amount is not None)), f"Its folder: {job.folder}"]
@@ -77,13 +86,19 @@ def _cancelling(visit: Visit, job: JobStatus) -> ReportSection:
     if job.side == "publisher":
         most = "" if job.amount is None else f", at most {money(job.amount, job.currency)}"
         title, spends = "Cancel the job", f"Once a round has finished, you owe those who gave it their whole pay{most}."
-    elif job.state == "training":
+    elif job_named(visit.home, job.id).is_accepted:
         title, spends = "Stop", "You give no more rounds. Your contract says what a part is paid, which may be nothing."
     else:
         title, spends = "Decline", "The publisher is told only that you decline. You spend no more ε on this job."
     sure = Control("sure", "tick", required=True, label="I know that this is final")
-    form = Form(f"/jobs/{job.id}/cancel", title, [sure], [spends], is_main=False)
+    stage = Control("stage", "hidden", _stage(visit.home, job))
+    form = Form(f"/jobs/{job.id}/cancel", title, [sure, stage], [spends], is_main=False)
     return ReportSection(title, [visit.form(form)], folded=True)
+
+
+def _stage(home: Home, job: JobStatus) -> str:
+    """It changes when to end the job comes to cost more."""
+    return f"{job.amount} {bool(job.round)}" if job.side == "publisher" else str(job_named(home, job.id).is_accepted)
 
 
 def cancel_job(visit: Visit, answers: Answers) -> Work:
@@ -91,10 +106,12 @@ def cancel_job(visit: Visit, answers: Answers) -> Work:
     job = _status(visit.home, visit.named["job"])
     if not answers.ticked("sure"):
         raise InputError("Tick that you know that this is final.")
+    if answers.text("stage") != _stage(visit.home, job):
+        raise InputError("The job has moved on since you read it, so it was not ended. Read what that costs now.")
     return Work("Ending the job", partial(cancel, job.id), lambda _: Notice(f"/jobs/{job.id}"))
 
 
-def _files(job: JobStatus) -> dict[str, tuple[Path, str, list[str]]]:
+def _files(home: Home, job: JobStatus) -> dict[str, tuple[Path, str, list[str]]]:
     """By the name in their links. No other file is served."""
     run = job.folder / RUN if job.side == "publisher" else job.folder
     found = {
@@ -105,7 +122,7 @@ def _files(job: JobStatus) -> dict[str, tuple[Path, str, list[str]]]:
     if job.side == "owner":
         about = ["Your pay and your ε, and the result beside your own rows. It has not left your machine."]
         found = {"report": (run / REPORT, "The report", about)}
-        for file in sorted(job.folder.glob("statement-*.json"))[:1]:
+        for file in sorted(job_named(home, job.id).kept.path.glob("statement-*.json"))[-1:]:  # its signature was checked
             found["statement"] = (file, "Your statement", ["The publisher has signed it."])
     found |= {"result": (job.result, f"The {job.kind}", [job.result.name])} if job.result else {}
     return {name: file for name, file in found.items() if file[0].is_file()}
@@ -114,7 +131,7 @@ def _files(job: JobStatus) -> dict[str, tuple[Path, str, list[str]]]:
 def job_file(visit: Visit) -> Download:
     """One of a job's results."""
     job = _status(visit.home, visit.named["job"])
-    if not job.is_over or (found := _files(job).get(visit.named["file"])) is None:
+    if not job.is_over or (found := _files(visit.home, job).get(visit.named["file"])) is None:
         raise InputError("This job has no such file. Its page lists those that it has.")
     return Download(found[0])
 

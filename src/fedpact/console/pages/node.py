@@ -21,6 +21,7 @@ from fedpact.node.hubs import joined_hubs
 from fedpact.node.settings import NodeSetup, setup_of
 from fedpact.owner.data_sets import DataSet, data_sets, described
 from fedpact.report.document import Document, ReportSection
+from fedpact.report.formatting import listing
 
 _SETTINGS = ("sheet", "encoding", "decimal", "date_order", "person_column")
 _ROWS = "Publishers see this, so give a round number."
@@ -36,6 +37,7 @@ _DATA = (
         [Control("path", hint="Of a file, a folder of exports, or a description with a SQL query.", label="Path")],
         layout="folded",
     ),
+    Fieldset("How the file is written", reading_fields({}), layout="folded"),
     Control("rows", "number", hint=_ROWS),
 )
 
@@ -47,6 +49,8 @@ def node_page(visit: Visit) -> Page:
         fields = [_INVITATION, *_DATA, Control("limit", "number", hint=hint, required=True)]
         spends = ["This spends no ε. Your machine calls the address in the invitation, and then waits for offers."]
         answer = ["Your node answers a publisher's offers from your data. It asks you before each step."]
+        if kept := list(data_sets(visit.home)):
+            answer.append(f"It has the data set {listing(kept)} already, so you need not choose a file again.")
         return Page(
             Document(
                 "Join a publisher",
@@ -61,7 +65,7 @@ def node_page(visit: Visit) -> Page:
     sections += [
         *document.sections,
         *news_sections(visit, "node"),
-        *(_data_section(visit, one) for one in data_sets(visit.home).values()),
+        *(data_section(visit, one) for one in data_sets(visit.home).values()),
     ]
     adding = [
         "A file with the name of a data set replaces that.",
@@ -87,7 +91,8 @@ def node_page(visit: Visit) -> Page:
     return Page(Document("Node", [*state, *document.answer[1:]], sections), is_live=True)
 
 
-def _data_section(visit: Visit, data_set: DataSet) -> ReportSection:
+def data_section(visit: Visit, data_set: DataSet) -> ReportSection:
+    """The form for how it is read."""
     fields = [
         Control("rows", "number", data_set.rows, _ROWS),
         Control("person_column", value=data_set.person_column, hint="If a person can have several rows."),
@@ -124,7 +129,8 @@ def join_hub(visit: Visit, answers: Answers) -> Work:
             start_node(visit, answers)
         return Notice("/node", ["You have joined. Compare both fingerprints with the publisher by telephone."])
 
-    keys = _given_data(visit.home, answers) if "path" in answers.typed else None
+    has_new = answers.file_name("data") or answers.text("path")
+    keys = _given_data(visit.home, answers) if has_new or not data_sets(visit.home) else None
     return _setting_up(visit.home, "Joining the hub", keys, joined, invitation=invitation, limit=limit)
 
 
@@ -154,7 +160,8 @@ def _given_data(home: Home, answers: Answers) -> dict[str, Any]:
     new = described(file if name else Path(path or ""))
     old = data_sets(home).get(new.name)
     kept = _description(old) if old and old.path and new.path else {}
-    return kept | _description(new) | ({"rows": rows} if rows else {})
+    said = {"rows": rows} | {key: answers.text(key) for key in _SETTINGS}
+    return kept | _description(new) | {key: value for key, value in said.items() if value}
 
 
 def _description(data_set: DataSet) -> dict[str, Any]:

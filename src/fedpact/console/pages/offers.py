@@ -8,12 +8,13 @@ from typing import Any, cast, get_args
 from fedpact.api.node import approve
 from fedpact.api.reviewing import Review, review
 from fedpact.console.forms import Answers, Control, Form
-from fedpact.console.pages.node import data_stamp
+from fedpact.console.pages.node import data_section, data_stamp
 from fedpact.console.visits import Notice, Visit, Work
 from fedpact.console.widgets import Shortcut, finished
+from fedpact.console.wording import PROPOSAL
 from fedpact.errors import InputError
 from fedpact.home import Home
-from fedpact.node.inbox import NodeJob, job_named
+from fedpact.node.inbox import Approval, NodeJob, job_named
 from fedpact.node.policy import policy_in
 from fedpact.owner.data_sets import data_sets
 from fedpact.report.document import Block, Document, ReportSection
@@ -43,7 +44,7 @@ def owners_document(visit: Visit, job: JobStatus, state: Document) -> Document:
         return replace(state, notes=notes)
     first, rest = list(document.sections[: document.leading]), document.sections[document.leading :]
     if turn := found.turn:
-        first += [*_mends(visit, job, turn), _answering(visit, job, turn, has_bid=own.answer.approval is not None)]
+        first += [*_mends(visit, job, turn), _answering(visit, job, turn, own.answer.approval)]
     if turn is None or job.waits_for == (job.publisher,):
         terms = ReportSection(document.title, document.answer)
         return replace(state, sections=[*first, terms, *rest], notes=notes, leading=len(first))
@@ -58,19 +59,22 @@ def _reviewed(job: NodeJob, data_set: str | None) -> Review:
 
 def _mends(visit: Visit, job: JobStatus, turn: Turn) -> Iterator[ReportSection]:
     blocks: list[Block] = []
-    if turn.check and turn.check.proposed:
+    if turn.check is not None and turn.check.proposed:  # a check that is not passed is false
         fields = [Control(name, "hidden", value) for name, value in turn.check.proposed.items()]
-        blocks.append(visit.form(Form(f"/node/data/{turn.data_set}", "Read it as the check proposes", fields)))
-    if turn.step == "bid" and not (turn.check and turn.check.ok):
-        blocks.append(visit.links(Shortcut("/node", "Give a mended file, or say how yours is written")))
+        blocks.append(visit.form(Form(f"/node/data/{turn.data_set}", PROPOSAL, fields)))
+    if turn.step == "bid" and not turn.check:
+        blocks.append(visit.links(Shortcut("/node", "Give a mended file")))
     others = [name for name in data_sets(visit.home) if name != turn.data_set]
     if turn.step == "bid" and others and job.data_set is None:
         blocks.append(visit.links(*(Shortcut(f"/jobs/{job.id}/with/{name}", f"Answer with {name}") for name in others)))
     if blocks:
         yield ReportSection("", blocks)
+    if turn.step == "bid" and turn.data_set and not turn.check:
+        yield data_section(visit, data_sets(visit.home)[turn.data_set])
 
 
-def _answering(visit: Visit, job: JobStatus, turn: Turn, *, has_bid: bool) -> ReportSection:
+def _answering(visit: Visit, job: JobStatus, turn: Turn, approval: Approval | None) -> ReportSection:
+    has_bid = approval is not None
     fields = [Control("step", "hidden", turn.step), Control("data_set", "hidden", turn.data_set)]
     if turn.step == "accept":
         title, spends = "Accept the contract", list(room_words(turn.rooms))
@@ -79,6 +83,8 @@ def _answering(visit: Visit, job: JobStatus, turn: Turn, *, has_bid: bool) -> Re
         lines = {"0": "None: I stay out"} | {str(number): words for number, words in enumerate(turn.lines, 1)}
         fields.append(Control("pick", "choice", choices={"": "Choose one"} | lines, required=True))
         title, spends = "Pick this line", ["This spends no ε. You are asked again when the contract comes."]
+        if approval and approval.accepts:
+            spends = ["You have accepted in advance. If you get this line, it spends its ε with no further question."]
     else:
         fields += _bid_fields(visit, turn)
         title = "Say yes" if turn.pay is not None else "Bid again" if has_bid else "Bid"
@@ -108,9 +114,11 @@ def _bid_fields(visit: Visit, turn: Turn) -> Iterator[Control]:
             yield Control(
                 "refuses", "ticks", choices={str(one.tier): f"{one.tier}: ε = {epsilon(one.epsilon)}" for one in tiers}
             )
-    if turn.asks_rows:
-        yield Control("rows", "number", hint="The publisher sees this, so give a round number.")
-    if turn.check and any(finding.severity == "doubt" for finding in turn.check.findings):
+    findings = () if turn.check is None else turn.check.findings
+    if turn.asks_rows or any("`rows=`" in finding.message for finding in findings):
+        stated = data_sets(visit.home)[turn.data_set].rows if turn.data_set else None
+        yield Control("rows", "number", stated, "The publisher sees this, so give a round number.")
+    if any(finding.severity == "doubt" for finding in findings):
         yield Control("anyway", "tick", hint="Only if your file is right as it is. The publisher is not told.")
 
 
@@ -130,4 +138,4 @@ def approve_job(visit: Visit, answers: Answers) -> Work:
         "pick": "You have picked.",
         "accept": "You have accepted the contract.",
     }
-    return Work("Signing your answer", call, lambda _: Notice(f"/jobs/{job}", [done[str(step)]]))
+    return Work("Signing your answer", call, lambda status: Notice(f"/jobs/{job}", [done[str(step)], *status.notes]))

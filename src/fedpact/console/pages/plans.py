@@ -132,9 +132,14 @@ def plan_page(visit: Visit) -> Page:
         if strangers := [one.name for one in plan.market.owners if one.name not in _reachable(visit.home)]:
             blocks += [f"First invite {listing(strangers)} to your hub.", visit.links(Shortcut("/hub", "Hub"))]
         else:
-            spends = list(_spending(plan, draft))
+            spends, sent = list(_spending(plan, draft)), _sending_stamp(visit.home, draft)
+            if still := [folder.id for folder in job_folders(visit.home) if not folder.state().is_over]:
+                spends.insert(0, f"This is one more job, beside {listing(still)}. You pay for each.")
             action = f"/scenarios/{draft.name}/submit"
-            blocks.append(visit.form(Form(action, "Send the offer", [Control("stamp", "hidden", stamp)], spends)))
+            blocks.append(visit.form(Form(action, "Send the offer", [Control("stamp", "hidden", sent)], spends)))
+    else:
+        terms = Shortcut(f"/scenarios/{draft.name}/terms", "Change the owners, the value or the cap")
+        blocks += ["This plan buys nothing, so there is no offer to send.", visit.links(terms)]
     file = visit.links(Shortcut(f"/scenarios/{draft.name}/file", "The scenario's file", [str(draft.file)]))
     first, rest = document.sections[:_BEFORE_THE_OFFER], document.sections[_BEFORE_THE_OFFER:]
     sections = [
@@ -161,6 +166,11 @@ def _stamp(home: Home, draft: Draft) -> str:
     return f"{draft.stamp} {sum(folder.state().stage != 'bidding' for folder in job_folders(home))}"
 
 
+def _sending_stamp(home: Home, draft: Draft) -> str:
+    """Two tabs with one plan make one job."""
+    return f"{_stamp(home, draft)} {len(job_folders(home))}"
+
+
 def _planned(home: Home, draft: Draft) -> tuple[Plan, Document]:
     plan, document = planned(after_earlier_jobs(home, load(draft.file)), with_what_ifs=True)
     return plan, finished(document)
@@ -185,8 +195,8 @@ def scenario_file(visit: Visit) -> Download:
 def submit_scenario(visit: Visit, answers: Answers) -> Work:
     """Only the scenario whose plan was shown."""
     draft = draft_named(visit.home, visit.named["scenario"])
-    if answers.text("stamp") != _stamp(visit.home, draft):
-        raise InputError("The plan has changed since you read it, so nothing was sent. Read the new one.")
+    if answers.text("stamp") != _sending_stamp(visit.home, draft):
+        raise InputError("The plan or your jobs have changed since you read it, so nothing was sent. Read it again.")
 
     def submitted(job: Submitted) -> Notice:
         return Notice(f"/jobs/{job.id}", ["The offer is with your hub.", Folded("What owners are sent", job.sent)])

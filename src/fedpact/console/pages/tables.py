@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from fedpact.console.drafts import Draft, draft_named, drafts, new_draft
 from fedpact.console.forms import Answers, Control, Fieldset, Form, reading_fields
@@ -18,7 +19,7 @@ from fedpact.tables import FileKeys, column_key
 from fedpact.tables.headers import header_of
 
 _STEPS = {"label": "Label", "columns": "Columns", "terms": "Owners and value", "plan": "Verdict"}
-_TASKS = {"classification": "a class, such as yes or no", "regression": "a number", "multilabel": "several classes"}
+_TASKS = {"classification": "classification: a class, such as yes or no", "regression": "regression: a number", "multilabel": "multilabel: several classes"}
 _KINDS = ("number", "category", "date", "text")
 _READINGS = {"": "as found"} | {kind: kind for kind in _KINDS} | {"left out": "left out", "person": "a person's ID"}
 _READING_KEYS = ("sheet", "encoding", "decimal", "date_order")
@@ -86,33 +87,37 @@ def label_page(visit: Visit) -> Page:
         Control("training.label_column", "choice", training.get("label_column"), choices=choices),
         Control("training.task", "choice", training.get("task"), choices=_TASKS),
     ]
-    written = Fieldset(
-        "How the file is written", reading_fields(training, "training."), layout="folded" if headers else "stack"
-    )
-    form = Form(visit.path, "Read the columns" if headers else "Try again", [*label * bool(headers), written])
+    hint = "If the list lacks it. This finds a header that stands below a title, or on another sheet."
+    typed = Control("label", value=None if headers else training.get("label_column"), hint=hint, label="Label's header")
+    fields = [typed, *reading_fields(training, "training.")]
+    written = Fieldset("If those are not your columns" if headers else "How the file is written", fields, layout="folded" if headers else "stack")
+    form = Form(visit.path, "Read the columns", [*label[not headers :], written])
     return Page(
         Document(f"{draft.name}: label", answer, [steps_of(visit, draft), ReportSection("", [visit.form(form)])])
     )
 
 
 def _how_read(draft: Draft) -> tuple[object, ...]:
-    return draft.table.stat().st_mtime_ns, *(draft.get(f"training.{key}") for key in _READING_KEYS)
+    return draft.table.stat().st_mtime_ns, *(draft.get(f"training.{key}") for key in (*_READING_KEYS, "label_column"))
 
 
 def _headers(draft: Draft) -> list[str]:
     stated = {key: draft.get(f"training.{key}") for key in _READING_KEYS}
-    return header_of(draft.table, FileKeys("training", **stated))
+    label = draft.get("training.label_column")
+    return header_of(draft.table, FileKeys("training", **stated), [label] if label else [])
 
 
 def set_label(visit: Visit, answers: Answers) -> Notice:
     """With no label, the table is opened again as it is now said to be written."""
     draft = draft_named(visit.home, visit.named["scenario"])
     changes = {key: answers.text(key) for key in (f"training.{key}" for key in _READING_KEYS)}
-    if label := answers.text("training.label_column"):
+    if label := answers.text("label") or answers.text("training.label_column"):
         changes |= {"training.label_column": label, "training.task": answers.text("training.task")}
         if any(draft.get(key) != changes[key] for key in ("training.label_column", "training.task")):
             changes["training.metric"] = None
-    elif all(draft.get(key) == value for key, value in changes.items()) and "training.task" in answers.typed:
+    elif "training.label_column" not in answers.typed:
+        changes["training.label_column"] = None  # it was not found, and has been emptied
+    elif all(draft.get(key) == value for key, value in changes.items()):
         raise InputError("Choose the column that the model should predict.")
     draft.change(changes)
     return Notice(f"/scenarios/{draft.name}/{'columns' if label else 'label'}")
@@ -121,12 +126,14 @@ def set_label(visit: Visit, answers: Answers) -> Notice:
 def columns_page(visit: Visit) -> Page:
     """Each column's reading, which the publisher may overrule."""
     draft = draft_named(visit.home, visit.named["scenario"])
-    read, task = visit.worked_out(
-        "Reading your table", partial(_read, draft), (draft.keys()["training"], _how_read(draft))
-    )
+    stamp = draft.keys()["training"], _how_read(draft)
+    try:
+        read, task = visit.worked_out("Reading your table", partial(_read, draft), stamp)
+    except NotReadyError as error:
+        raise NotReadyError(error.task, steps_of(visit, draft)) from None
     label, stated = column_key(draft.get("training.label_column", "")), _stated_readings(draft)
     fields = [
-        Control(f"column {name}", "choice", stated.get(column_key(name)), choices=_READINGS, label=name)
+        Control(f"column {quote(name)}", "choice", stated.get(column_key(name)), choices=_READINGS, label=name)
         for name in read.headers
         if column_key(name) != label
     ]
@@ -166,7 +173,12 @@ def _read(draft: Draft) -> _Read:
 def set_columns(visit: Visit, answers: Answers) -> Notice:
     """A change is shown before the next step."""
     draft = draft_named(visit.home, visit.named["scenario"])
-    said = {name.removeprefix("column "): answers.text(name) for name in answers.typed if name.startswith("column ")}
+    # Quoted, as a browser would change a line break or a quotation mark in a field's name.
+    said = {
+        unquote(name.removeprefix("column ")): answers.text(name)
+        for name in answers.typed
+        if name.startswith("column ")
+    }
     if len(persons := [name for name, reading in said.items() if reading == "person"]) > 1:
         raise InputError("Only one column can be a person's ID. Leave the others out.")
     if {column_key(name): reading for name, reading in said.items() if reading} != _stated_readings(draft):
