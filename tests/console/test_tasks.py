@@ -34,6 +34,11 @@ def test_a_task_tells_its_steps_prints_nothing_and_cleans_up_when_cancelled(task
     assert (until(lambda: task.ending).error, (tmp_path / "cleaned").exists()) == (CANCELLED, True)
     assert until(lambda: newer.ending).error is None
     assert tasks.start("x", "Work", call, stamp=2, keeps=600) is newer
+    after_an_action = tasks.start("x", "Work", call, stamp=2, keeps=600, since=time.monotonic())
+    assert after_an_action is not newer
+    after_an_action.cancel()
+    until(lambda: after_an_action.ending)
+    assert tasks.start("x", "Work", call, stamp=2, keeps=600, since=time.monotonic()) is after_an_action
     assert capfd.readouterr() == ("", "")
 
 

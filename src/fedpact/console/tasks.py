@@ -92,7 +92,8 @@ class Tasks:
         """
         with self._lock:
             task = self._latest.get(purpose)
-            if task and task.stamp == stamp and since <= task.ended_at > time.monotonic() - keeps:
+            since = max(0 if task and task.is_cancelled else since, time.monotonic() - keeps)  # or it would begin again
+            if task and task.stamp == stamp and task.ended_at > since:
                 return task
             if task:
                 task.cancel()

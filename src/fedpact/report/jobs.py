@@ -61,7 +61,8 @@ def job_document(job: JobStatus) -> Document:
     if job.round is not None and job.rounds:
         answer.append(f"It has had {job.round:,} of {job.rounds:,} rounds.")
     if job.metric and job.score is not None:
-        alone = "" if job.alone is None else f", against {scored(job.metric, job.alone)} alone"
+        basis = "" if job.is_over else "an expected "  # the plan's, until the test set has scored it at the end
+        alone = "" if job.alone is None else f", against {basis}{scored(job.metric, job.alone)} alone"
         answer.append(f"The {METRICS[job.metric]} is {scored(job.metric, job.score)}{alone}.")
     if job.amount is not None:
         verbs = ("You owe", "The contracts promise") if job.side == "publisher" else ("You are owed", "You would get")

@@ -14,7 +14,7 @@ from fedpact.errors import InputError
 from fedpact.home import Home
 from fedpact.hub.listing import publishers_jobs
 from fedpact.node.inbox import job_named
-from fedpact.node.listing import owners_jobs
+from fedpact.node.listing import node_is_up, owners_jobs
 from fedpact.offers.folders import RUN
 from fedpact.publisher.run_folder import MODEL_CARD, PAYOUTS, REPORT
 from fedpact.report.document import Document, ReportSection
@@ -52,9 +52,9 @@ def job_page(visit: Visit) -> Page:
     job = _status(visit.home, visit.named["job"])
     document = job_document(job)
     sections = [section for section in document.sections if section.title != "Files"]
-    if job.state == "training" and job.rounds:
+    if job.side == "publisher" and job.state == "training" and job.rounds:
         sections.insert(0, ReportSection("", [widget("meter", "Rounds", job.round or 0, job.rounds)]))
-    if job.side == "publisher" and job.is_over:
+    if job.side == "publisher" and job.is_over and job.amount:
         sections = [replace(section, title="The amounts to pay") for section in sections]
     document = Document(f"Job {job.id}", document.answer, sections)
     if job.side == "owner":
@@ -67,12 +67,16 @@ def job_page(visit: Visit) -> Page:
             again = visit.form(Form(f"/tasks/{error.task.id}/again", "Try again"))
             failure = ReportSection("It could not be read", [*(error.task.ending.error or "").splitlines(), again])
             document = replace(document, sections=[failure, *document.sections], leading=1)
+        if not (job_named(visit.home, job.id).answer.is_settled or node_is_up(visit.home)):
+            down = "Your node is not up, so nothing comes or goes for this job. Start it with `node()`."
+            document = replace(document, answer=[*document.answer, down])
     if job.is_over:
-        links = [Shortcut(f"/jobs/{job.id}/files/{name}", *words) for name, (_, *words) in _files(visit.home, job).items()]
+        links = [
+            Shortcut(f"/jobs/{job.id}/files/{name}", *words) for name, (_, *words) in _files(visit.home, job).items()
+        ]
         check = Shortcut(f"/jobs/{job.id}/verify", "Verify", ["Work out every price, payout and ε again."])
-        more = ReportSection(
-            "Results", [visit.links(*links, *[check] * (job.amount is not None)), f"Its folder: {job.folder}"]
-        )
+        has_record = bool(job.round) if job.side == "publisher" else job.round is not None  # a ledger, or a statement
+        more = ReportSection("Results", [visit.links(*links, *[check] * has_record), f"Its folder: {job.folder}"])
     else:
         more = _cancelling(visit, job)
     at = document.leading if job.side == "owner" else len(document.sections)
@@ -122,7 +126,9 @@ def _files(home: Home, job: JobStatus) -> dict[str, tuple[Path, str, list[str]]]
     if job.side == "owner":
         about = ["Your pay and your ε, and the result beside your own rows. It has not left your machine."]
         found = {"report": (run / REPORT, "The report", about)}
-        for file in sorted(job_named(home, job.id).kept.path.glob("statement-*.json"))[-1:]:  # its signature was checked
+        for file in sorted(job_named(home, job.id).kept.path.glob("statement-*.json"))[
+            -1:
+        ]:  # its signature was checked
             found["statement"] = (file, "Your statement", ["The publisher has signed it."])
     found |= {"result": (job.result, f"The {job.kind}", [job.result.name])} if job.result else {}
     return {name: file for name, file in found.items() if file[0].is_file()}

@@ -44,7 +44,9 @@ def owners_document(visit: Visit, job: JobStatus, state: Document) -> Document:
         return replace(state, notes=notes)
     first, rest = list(document.sections[: document.leading]), document.sections[document.leading :]
     if turn := found.turn:
-        first += [*_mends(visit, job, turn), _answering(visit, job, turn, own.answer.approval)]
+        first += _mends(visit, job, turn)
+        if turn.step != "bid" or turn.data_set:  # or what a yes leaves of the limit is not known yet
+            first.append(_answering(visit, job, turn, own.answer.approval))
     if turn is None or job.waits_for == (job.publisher,):
         terms = ReportSection(document.title, document.answer)
         return replace(state, sections=[*first, terms, *rest], notes=notes, leading=len(first))

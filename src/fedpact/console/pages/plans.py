@@ -64,7 +64,9 @@ def terms_page(visit: Visit) -> Page:
         *[field("training.metric", kind="choice", choices=scores)] * is_classes,
         field("publisher.value", worth, required=True),
         field("currency", "Three letters, such as EUR.", required=True),
-        field("publisher.max_spend", "If you have a cap. Owners then pick from lists of prices."),
+        field(
+            "publisher.max_spend", "If you have a cap. Owners are then offered prices that follow from your guesses."
+        ),
     ]
     tiers = {name: f"{name}: ε = {tier.get('epsilon', '?')}" for name, tier in _tiers(draft).items()}
     taken = [tier["name"] for tier in draft.get("privacy.tiers", _USUAL["privacy.tiers"])]

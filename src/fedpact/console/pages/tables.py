@@ -19,7 +19,11 @@ from fedpact.tables import FileKeys, column_key
 from fedpact.tables.headers import header_of
 
 _STEPS = {"label": "Label", "columns": "Columns", "terms": "Owners and value", "plan": "Verdict"}
-_TASKS = {"classification": "classification: a class, such as yes or no", "regression": "regression: a number", "multilabel": "multilabel: several classes"}
+_TASKS = {
+    "classification": "classification: a class, such as yes or no",
+    "regression": "regression: a number",
+    "multilabel": "multilabel: several classes",
+}
 _KINDS = ("number", "category", "date", "text")
 _READINGS = {"": "as found"} | {kind: kind for kind in _KINDS} | {"left out": "left out", "person": "a person's ID"}
 _READING_KEYS = ("sheet", "encoding", "decimal", "date_order")
@@ -90,7 +94,11 @@ def label_page(visit: Visit) -> Page:
     hint = "If the list lacks it. This finds a header that stands below a title, or on another sheet."
     typed = Control("label", value=None if headers else training.get("label_column"), hint=hint, label="Label's header")
     fields = [typed, *reading_fields(training, "training.")]
-    written = Fieldset("If those are not your columns" if headers else "How the file is written", fields, layout="folded" if headers else "stack")
+    written = Fieldset(
+        "If those are not your columns" if headers else "How the file is written",
+        fields,
+        layout="folded" if headers else "stack",
+    )
     form = Form(visit.path, "Read the columns", [*label[not headers :], written])
     return Page(
         Document(f"{draft.name}: label", answer, [steps_of(visit, draft), ReportSection("", [visit.form(form)])])
@@ -137,9 +145,14 @@ def columns_page(visit: Visit) -> Page:
         for name in read.headers
         if column_key(name) != label
     ]
-    layout = "folded" if read.columns and len(read.summary) == 1 else "stack"
+    is_settled = bool(read.columns) and len(read.summary) == 1
+    layout = "folded" if is_settled else "stack"
     overrule = Fieldset("Read a column otherwise", [Fieldset("Read as", fields, layout="row")], layout=layout)
-    form = Form(visit.path, "Go on", [overrule, Control("classes", "hidden", read.classes)])
+    form = Form(
+        visit.path,
+        "Go on",
+        [overrule, Control("classes", "hidden", read.classes), Control("settled", "hidden", is_settled)],
+    )
     rows = [[column.name, column.read_as, column.detail] for column in read.columns]
     table: list[Block] = [ReportTable(["Column", "Read as", "Details"], rows, 3)] * bool(rows)
     sections = [steps_of(visit, draft), ReportSection("How each column was read", [*table, visit.form(form)])]
@@ -189,6 +202,8 @@ def set_columns(visit: Visit, answers: Answers) -> Notice:
         }
         draft.change({key: value or None for key, value in changes.items()})
         return Notice(f"/scenarios/{draft.name}/columns", ["The table was read again, with your changes."])
+    if not answers.ticked("settled"):
+        raise InputError("First mend what this page names, here or under “Label”.")
     if answers.whole("classes") == 2 and draft.get("training.task") == "classification":
         draft.change({"training.metric": draft.get("training.metric", "auc")})  # accuracy hides a rare class
     return Notice(f"/scenarios/{draft.name}/terms")
