@@ -224,7 +224,7 @@ def _plan(harbour, table):
         harbour.fill(guesses, harbour.page.get_by_role("group", name=f"Owner {place}", exact=True))
     harbour.sees("Say whom you would ask")
     harbour.press("Save, and get the verdict")
-    harbour.page.wait_for_url("**/plan")
+    harbour.page.wait_for_url(re.compile("/plan"))
     address = harbour.page.url
     harbour.page.close()
     harbour.open(address)

@@ -152,8 +152,7 @@ def test_a_year_has_the_last_365_days_what_is_reserved_and_what_has_no_date():
     assert (shown.epsilon, shown.epsilon_year) == pytest.approx((after(5), after(2)))
     assert [day.epsilon for day in shown.days] == pytest.approx([after(2), after(4), after(5)])
     assert times[0][:10] in cli("account").stdout
-    account.reserve(job("first", 2), yearly=after(5) * 1.00001)
+    assert account.year_with(job("first", 2)) <= after(5) * 1.00001
+    account.reserve(job("first", 2))
     assert account.year_with(job("second", 2)) == pytest.approx(after(6))
-    with pytest.raises(InputError, match="yearly limit"):
-        account.reserve(job("second", 2), yearly=after(5) * 1.00001)
-    account.reserve(job("second", 1), yearly=after(5) * 1.00001)
+    assert account.year_with(job("second", 1)) <= after(5) * 1.00001 < account.year_with(job("second", 2))

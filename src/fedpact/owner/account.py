@@ -127,7 +127,11 @@ class Account:
         return self._epsilon_with(uses, "")
 
     def year_with(self, *uses: Use) -> float:
-        """The same for the last 365 days. Hold that against a yearly limit."""
+        """The same for the last 365 days. Hold that against a yearly limit.
+
+        Each release in any 365 days was made or reserved when the last contract among them was reserved. So if every
+        contract and appraisal is held to that limit, no such span passes it.
+        """
         return self._epsilon_with(uses, _year_ago())
 
     def _epsilon_with(self, uses: tuple[Use, ...], since: str) -> float:
@@ -157,12 +161,8 @@ class Account:
         with self._transaction() as database:
             return account_file.entries_in(database), Reservations.at(self._reserved)
 
-    def reserve(self, use: Use, yearly: float | None = None) -> None:
-        """Keep room for the rest of a contract until it is freed. Raise if that would pass the limit, or `yearly`.
-
-        Each release in any 365 days was made or reserved when the last contract among them was reserved. So if every
-        contract and appraisal is held to `yearly`, no such span passes it.
-        """
+    def reserve(self, use: Use) -> None:
+        """Keep room for the rest of a contract until it is freed. Raise if that would pass the limit."""
         with self._transaction() as database:
             freeze.refuse_if_frozen(self.home)
             entries, kept = account_file.entries_in(database), Reservations.at(self._reserved)
@@ -174,15 +174,11 @@ class Account:
             if kept.open.get(use.contract) == reservation:
                 return
             (limit, delta), more = _limit(database), kept.rest(entries, but=[use.contract]) + rest
-            for most, since, words in ((limit, "", "limit"), (yearly, _year_ago(), "yearly limit")):
-                if (
-                    most is not None
-                    and (reached := row_epsilon(account_file.entries_in(database, since) + more, delta)) > most
-                ):
-                    raise InputError(
-                        f"With what is spent and reserved, this contract would take your account {self.name!r} to "
-                        f"ε = {reached:.4g}, past its {words} of {most:g}. Stay out, or wait for another job to end."
-                    )
+            if limit is not None and (reached := row_epsilon(entries + more, delta)) > limit:
+                raise InputError(
+                    f"With what is spent and reserved, this contract would take your account {self.name!r} to "
+                    f"ε = {reached:.4g}, past its limit of {limit:g}. Stay out, or wait for another job to end."
+                )
             kept.write(self._reserved, use.contract, reservation)
 
     def free(self, contract: str) -> None:

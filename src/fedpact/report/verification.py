@@ -16,6 +16,8 @@ def verification_document(result: Verification) -> Document:
     paid = "the pay" if result.paid is None else money(result.paid, currency)
     owners = {0: "no owner", 1: "one owner"}.get(result.owners or 0, f"{result.owners:,} owners")
     answer = [f"Verified: {paid} to {owners} for {result.rounds:,} rounds."]
+    if result.paid == 0 and not result.rounds:
+        answer = ["Verified: no round was given, and nothing is paid."]
     if result.head:
         answer.append(f"The ledger ends in {result.head}")
     flags = flag_sections(result.flags, result.withheld or 0, currency)
