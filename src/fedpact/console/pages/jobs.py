@@ -72,7 +72,8 @@ def job_page(visit: Visit) -> Page:
             document = replace(document, answer=[*document.answer, down])
     if job.is_over:
         links = [
-            Shortcut(f"/jobs/{job.id}/files/{name}", *words) for name, (_, *words) in _files(visit.home, job).items()
+            Shortcut(f"/jobs/{job.id}/files/{name}", title, about)
+            for name, (_, title, about) in _files(visit.home, job).items()
         ]
         check = Shortcut(f"/jobs/{job.id}/verify", "Verify", ["Work out every price, payout and ε again."])
         has_record = bool(job.round) if job.side == "publisher" else job.round is not None  # a ledger, or a statement

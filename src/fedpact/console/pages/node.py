@@ -26,7 +26,7 @@ from fedpact.report.formatting import listing
 _SETTINGS = ("sheet", "encoding", "decimal", "date_order", "person_column")
 _ROWS = "Publishers see this, so give a round number."
 _INVITATION = Control("invitation", "lines", hint="The line that the publisher has sent you.", required=True)
-_DATA = (
+_DATA: tuple[Control | Fieldset, ...] = (
     Control(
         "data",
         "file",
@@ -46,7 +46,7 @@ def node_page(visit: Visit) -> Page:
     """Before the first hub, it is the form to join one."""
     if not joined_hubs(visit.home):
         hint = "The most that all jobs together may ever reveal of one row. A job usually asks for 1 to 8."
-        fields = [_INVITATION, *_DATA, Control("limit", "number", hint=hint, required=True)]
+        fields: list[Control | Fieldset] = [_INVITATION, *_DATA, Control("limit", "number", hint=hint, required=True)]
         spends = ["This spends no ε. Your machine calls the address in the invitation, and then waits for offers."]
         answer = ["Your node answers a publisher's offers from your data. It asks you before each step."]
         if kept := list(data_sets(visit.home)):
@@ -187,8 +187,15 @@ def _setting_up(
 
 
 def _set_up(home: Home, keys: dict[str, Any] | None, **more: Any) -> NodeSetup:
-    if keys is None:
-        return node(wait=False, **more)
+    from fedpact.standing.client import UnreachableError  # it takes an extra, which only a node needs
+
+    try:
+        return node(wait=False, **more) if keys is None else _set_up_with(home, keys, **more)
+    except UnreachableError as error:
+        raise InputError(f"{error} Ask the publisher whether it is up, or your IT whether you may call it.") from None
+
+
+def _set_up_with(home: Home, keys: dict[str, Any], **more: Any) -> NodeSetup:
     with tempfile.TemporaryDirectory(dir=home.folder("unfinished")) as folder:
         stated = {key: value for key, value in keys.items() if value not in (None, [])}
         (file := Path(folder) / "description.toml").write_bytes(tomli_w.dumps(stated).encode())

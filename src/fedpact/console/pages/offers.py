@@ -44,6 +44,7 @@ def owners_document(visit: Visit, job: JobStatus, state: Document) -> Document:
         return replace(state, notes=notes)
     first, rest = list(document.sections[: document.leading]), document.sections[document.leading :]
     if turn := found.turn:
+        first = [replace(one, folded=turn.step == "pick") for one in first]  # the form has the lines too
         first += _mends(visit, job, turn)
         if turn.step != "bid" or turn.data_set:  # or what a yes leaves of the limit is not known yet
             first.append(_answering(visit, job, turn, own.answer.approval))

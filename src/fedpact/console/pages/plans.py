@@ -25,7 +25,11 @@ from fedpact.report.formatting import METRICS, listing, money
 from fedpact.scenario import Scenario, load
 from fedpact.scenario.problems import describe
 
-_TIERS = ({"name": "strict", "epsilon": 1}, {"name": "guarded", "epsilon": 3}, {"name": "open", "epsilon": 8})
+_TIERS: tuple[dict[str, Any], ...] = (
+    {"name": "strict", "epsilon": 1},
+    {"name": "guarded", "epsilon": 3},
+    {"name": "open", "epsilon": 8},
+)
 _USUAL = {"currency": "USD", "market.appraisal": 0.5, "privacy.tiers": _TIERS[:2], "privacy.leak_price": 10}
 _TEXTS = ("publisher.name", "publisher.purpose", "currency", "training.metric", "privacy.aggregation")
 _NUMBERS = ("publisher.value", "publisher.max_spend", "market.appraisal", "privacy.leak_price")
@@ -43,7 +47,7 @@ def terms_page(visit: Visit) -> Page:
         kind = more.pop("kind", "number" if key in _NUMBERS else "text")
         return Control(key, kind, draft.get(key, _USUAL.get(key)), hint, **more)
 
-    owners = draft.get("market.owners") or [{"name": name} for name in _reachable(visit.home)]
+    owners: list[dict[str, Any]] = draft.get("market.owners") or [{"name": name} for name in _reachable(visit.home)]
     rows = [
         Fieldset(
             f"Owner {place + 1}",
@@ -101,7 +105,7 @@ def _tiers(draft: Draft) -> dict[str, dict[str, Any]]:
 def set_terms(visit: Visit, answers: Answers) -> Notice:
     """Only a scenario that can be loaded is saved."""
     draft = draft_named(visit.home, visit.named["scenario"])
-    before, owners = {owner["name"]: owner for owner in draft.get("market.owners", ())}, []
+    before, owners = {owner["name"]: owner for owner in draft.get("market.owners", ())}, list[dict[str, Any]]()
     for place in (key.removesuffix(" name") for key in answers.typed if key.endswith(" name")):
         if name := answers.text(f"{place} name"):
             owner = before.get(name, {}) | {"name": name} | {key: answers.number(f"{place} {key}") for key in _COSTS}

@@ -146,8 +146,11 @@ def columns_page(visit: Visit) -> Page:
         if column_key(name) != label
     ]
     is_settled = bool(read.columns) and len(read.summary) == 1
-    layout = "folded" if is_settled else "stack"
-    overrule = Fieldset("Read a column otherwise", [Fieldset("Read as", fields, layout="row")], layout=layout)
+    overrule = Fieldset(
+        "Read a column otherwise",
+        [Fieldset("Read as", fields, layout="row")],
+        layout="folded" if is_settled else "stack",
+    )
     form = Form(
         visit.path,
         "Go on",
