@@ -64,7 +64,7 @@ def _table(jobs: Sequence[PastJob]) -> ReportTable:
         sums = amount(job.pay, job.currency), number(job.sample_price, 3), amount(job.gain, job.currency)
         return [str(place), f"{job.time:%Y-%m-%d}", purpose, who, f"{job.samples:,}", *sums]
 
-    headers = ["Job", "Day", "For", "ε" if is_owner else "Owners", "Samples", "Pay", "A sample", "Gain"]
+    headers = ["Job", "Day", "For", "Tier's ε" if is_owner else "Owners", "Samples", "Pay", "A sample", "Gain"]
     return ReportTable(headers, [row(*pair) for pair in enumerate(jobs, 1)], 3, is_result=True)
 
 
