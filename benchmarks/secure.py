@@ -134,7 +134,14 @@ def flower_rounds(rounds=9):
             accuracy={"curve": "log", "alpha": 0.1, "beta": 1},
             market={"solver": "agreed", "owners": [{"name": name, "agreed_samples": 1000} for name in "ABC"]},
             privacy={"aggregation": kind, "sample_rate": 1, "tiers": [{"name": "only", "epsilon": 3}]},
-            training={"dataset": "fashion-mnist", "publisher_rows": 100, "rounds": rounds, "local_steps": 1},
+            training={
+                "dataset": "fashion-mnist",
+                "publisher_rows": 100,
+                "rounds": rounds,
+                "local_steps": 1,
+                "tune": False,
+                "warm_start": False,
+            },
             payments={"audit": "off"},
         )
         marks, sizes = [], []

@@ -17,7 +17,9 @@ from fedpact.scenario.datasets import load_dataset
 def scenario_for(path):
     if path.stem == "roster":
         curve = {"curve": "power", "ceiling": 0.83, "scale": 3.6, "exponent": 0.65}
-        return fedpact.Scenario(publisher={"value": 200_000}, accuracy=curve, market={"roster": path})
+        return fedpact.Scenario(
+            publisher={"value": 200_000}, accuracy=curve, market={"solver": "exact", "roster": path}
+        )
     owners = [{"name": name, "agreed_pay": 1} for name in "AB"]
     return fedpact.Scenario(market={"solver": "agreed", "owners": owners}, training={"dataset": path})
 

@@ -32,12 +32,13 @@ STEPS, BATCH, SAMPLES = 10, 32, 400
 
 
 def scenario(training, privacy=None, owners=2):
-    sections = {"training": {"dataset": "fashion-mnist", **training}}
+    # Untuned, so that a round has the steps and batches of the baselines.
+    sections = {"training": {"dataset": "fashion-mnist", "tune": False, "warm_start": False, **training}}
     if privacy:
         game = {"pool_scale": 1, "loss_floor": 1, "noise_weight": 1, "clients": owners}
         return fedpact.Scenario(privacy={"tiers": [{"name": "only", "sigma": 1}], **game, **privacy}, **sections)
-    market = {"owners": [{"name": "any", "unit_cost": 1}]}
-    return fedpact.Scenario(publisher={"value": 1}, market=market, **sections)
+    market = {"solver": "exact", "owners": [{"name": "any", "unit_cost": 1}]}
+    return fedpact.Scenario(publisher={"value": 1, "baseline": "none"}, market=market, **sections)
 
 
 def federation_of(setting, noises, samples):
