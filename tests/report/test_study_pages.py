@@ -232,7 +232,9 @@ def test_an_owner_sees_what_is_asked_and_then_its_own_exact_table(tmp_path):
     page = result.report.read_text(encoding="utf-8")
     for text in (offer, contract, page):
         assert "“age”" in text or ">age<" in text
-        assert not [word for word in ("model", "accura", "train", "label") if word in text.lower()]
+        assert not [
+            word for word in ("model", "accura", "train", "label") if word in text.lower().replace("aria-label=", "")
+        ]
     means = {cell.group: cell.estimate for cell in result.own_study.summary if cell.measure == "mean"}
     assert means == pytest.approx({None: site(0).age.mean(), **site(0).groupby("arm").age.mean()})
     assert result.study == run.study and f">{site(0).age.mean():.1f}<" in page
