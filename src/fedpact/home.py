@@ -12,6 +12,8 @@ from fedpact.errors import InputError
 from fedpact.files import write_whole
 
 IDENTITY = "identity"
+SNAPSHOTS = "snapshots"
+"""An owner's rows lie only in folders of this name, which a backup leaves out."""
 _SECRET_BYTES = 32
 
 

@@ -11,9 +11,9 @@ from fedpact.api import joining
 from fedpact.errors import InputError
 from fedpact.events import warn
 from fedpact.files import write_whole
-from fedpact.home import Home
+from fedpact.home import SNAPSHOTS, Home
 from fedpact.node.answers import rows_for, with_award
-from fedpact.node.inbox import SNAPSHOTS, NodeJob, job_named
+from fedpact.node.inbox import NodeJob, job_named
 from fedpact.node.listing import with_spending
 from fedpact.node.matching import chosen_set
 from fedpact.node.policy import policy_in

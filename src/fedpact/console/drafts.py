@@ -1,7 +1,6 @@
 """The scenarios that the console writes. Each is an ordinary file, in a folder with its table."""
 
 import hashlib
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
@@ -13,7 +12,7 @@ import tomli_w
 from fedpact.errors import InputError
 from fedpact.files import write_whole
 from fedpact.home import Home
-from fedpact.tables import parse_toml, read_text
+from fedpact.tables import read_toml
 
 _FOLDER, _FILE = "scenarios", "scenario.toml"
 
@@ -41,10 +40,7 @@ class Draft:
 
     def keys(self) -> dict[str, Any]:
         """All that the file states."""
-        try:
-            return parse_toml(read_text(self.file), self.file) if self.file.exists() else {}
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{self.file} is not valid TOML: {error}. Mend that line.") from None
+        return read_toml(self.file) if self.file.exists() else {}
 
     def get(self, key: str, default: Any = None) -> Any:
         """By a key such as "publisher.value"."""

@@ -18,7 +18,7 @@ from pydantic import AwareDatetime, Field
 from fedpact.errors import InputError, suggest
 from fedpact.files import write_whole
 from fedpact.formats.reading import read_format
-from fedpact.home import Home
+from fedpact.home import SNAPSHOTS, Home
 from fedpact.node.bell import NODE
 from fedpact.offers.folders import ACCEPTANCE, OwnerFolder
 from fedpact.owner.dealing import Dealing
@@ -28,7 +28,6 @@ from fedpact.standing.post import AnswerKind
 from fedpact.tables import read_text
 
 FORMAT = 1
-SNAPSHOTS = "snapshots"
 _JOBS, _HEARD, _ANSWER = "jobs", "heard.json", "answer.json"
 
 

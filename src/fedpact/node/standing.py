@@ -18,14 +18,14 @@ from fedpact.errors import FedpactError, InputError
 from fedpact.events import warn
 from fedpact.flower.client import Client
 from fedpact.flower.supernode import attend
-from fedpact.home import Home
+from fedpact.home import SNAPSHOTS, Home
 from fedpact.identity import Identity
 from fedpact.node import bell
 from fedpact.node.calls import post_of, renew_card
 from fedpact.node.clients import Clients, unheard
 from fedpact.node.courier import MOST_WAITING, due_answers, jobs_at, take_news, take_offer
 from fedpact.node.hubs import JoinedHub, joined_hubs
-from fedpact.node.inbox import SNAPSHOTS, NodeJob, node_jobs
+from fedpact.node.inbox import NodeJob, node_jobs
 from fedpact.node.peers import take_members
 from fedpact.node.status import status_of
 from fedpact.node.steps import step

@@ -14,7 +14,7 @@ from pydantic import AwareDatetime
 from fedpact.errors import InputError
 from fedpact.events import warn
 from fedpact.files import writing_whole
-from fedpact.home import IDENTITY, Home
+from fedpact.home import IDENTITY, SNAPSHOTS, Home
 from fedpact.identity import Identity, passphrases
 from fedpact.identity.changes import held
 from fedpact.identity.key_file import KEY_FILE
@@ -27,7 +27,6 @@ from fedpact.records import Record, Result, Tabular
 _KIND = passphrases.first_line("backup", 1)
 _NAME = _KIND.removesuffix(b"1\n")
 _APART = {ACCOUNTS, TWINS, IDENTITY, "unfinished", FROZEN, PLACE}
-_SNAPSHOTS = "snapshots"
 _PASSING = (".lock", ".part", ".log", "-journal", "-wal", "-shm")
 
 
@@ -142,7 +141,7 @@ def _signers(home: Home) -> frozenset[str | None]:
 def _files(folder: Path, apart: set[str] | None = None) -> Iterator[Path]:
     """All that lasts in `folder`, but for its entries with names in `apart`."""
     for parent, folders, names in os.walk(folder):
-        skipped = {_SNAPSHOTS, *((apart or ()) if Path(parent) == folder else ())}
+        skipped = {SNAPSHOTS, *((apart or ()) if Path(parent) == folder else ())}
         folders[:] = sorted(set(folders) - skipped)
         for path in (Path(parent, name) for name in sorted(set(names) - skipped)):
             if path.is_file() and not path.is_symlink() and not path.name.endswith(_PASSING):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -21,7 +20,7 @@ from fedpact.owner.queries import SqlQuery, checked_url, query_headers
 from fedpact.records import Record
 from fedpact.scenario.fields import Whole
 from fedpact.scenario.table_keys import Encoding
-from fedpact.tables import FileKeys, parse_toml, read_text
+from fedpact.tables import FileKeys, read_text, read_toml
 from fedpact.tables.headers import header_of
 from fedpact.tables.layouts import DateOrder
 from fedpact.tables.reading import has_columns
@@ -145,10 +144,7 @@ def described(path: Path) -> DataSet:
         path = Path(os.path.normpath(path))
         name = re.sub(r"[^\w .()-]+", "-", path.name if path.is_dir() else path.stem)[:60].strip(" .-(")
         return DataSet(name=name if re.fullmatch(_NAME, name) else "data", path=path)
-    try:
-        keys = {"name": path.stem} | parse_toml(read_text(path), path)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+    keys = {"name": path.stem} | read_toml(path)
     _refuse_unfit(keys, path)
     for key in keys.keys() & {"path", "password_file", "authority"}:
         keys[key] = path.parent / Path(keys[key]).expanduser()

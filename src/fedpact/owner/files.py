@@ -1,16 +1,15 @@
 """A deployment's address, and the publisher's file of settings."""
 
 import re
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Self, TypeVar
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from fedpact.errors import InputError
 from fedpact.scenario.fields import Name, Section
 from fedpact.scenario.problems import describe
-from fedpact.tables import parse_toml, read_text
+from fedpact.tables import read_toml
 
 PUBLISHER_FORMAT = 1
 PUBLISHER = "publisher.toml"
@@ -50,12 +49,10 @@ class PublisherFile(Section):
 
 def read_file(path: Path, kind: type[File]) -> File:
     """A TOML file of this `kind`, with messages that name the key and the mend."""
+    data = read_toml(path)
+    if isinstance(data.get("format"), int) and data["format"] > kind.model_fields["format"].default:
+        raise InputError(f"{path} has format {data['format']}, from a newer fedpact. Upgrade fedpact.")
     try:
-        data: dict[str, Any] = parse_toml(read_text(path), path)
-        if isinstance(data.get("format"), int) and data["format"] > kind.model_fields["format"].default:
-            raise InputError(f"{path} has format {data['format']}, from a newer fedpact. Upgrade fedpact.")
         return kind.model_validate(data, context={"folder": path.parent})
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
     except ValidationError as error:
         raise InputError(describe(error, kind, data, str(path))) from None

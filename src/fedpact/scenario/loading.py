@@ -1,7 +1,6 @@
 """Read a scenario file, and override its keys."""
 
 import os
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from fedpact.scenario.market import with_roster
 from fedpact.scenario.problems import describe
 from fedpact.scenario.schema import Scenario
 from fedpact.scenario.table_keys import TableKeys
-from fedpact.tables import parse_toml, read_text
+from fedpact.tables import read_toml
 from fedpact.tables.text import MOST_NESTING
 
 Source = str | os.PathLike[str] | Scenario
@@ -39,10 +38,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Scenario
         data = stated_keys(source)
     else:
         path = Path(source)
-        try:
-            data = parse_toml(read_text(path), path)
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+        data = read_toml(path)
     folder = path.parent if path else Path()
     where = str(path or "scenario")
 

@@ -17,7 +17,7 @@ from fedpact.tables.faults import Faults
 from fedpact.tables.layouts import FileKeys
 from fedpact.tables.reading import frame_table, read_table
 from fedpact.tables.table import Table
-from fedpact.tables.text import parse_toml, read_bytes, read_text
+from fedpact.tables.text import parse_toml, read_bytes, read_text, read_toml
 from fedpact.tables.units import unit_fault
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "read_bytes",
     "read_table",
     "read_text",
+    "read_toml",
     "readings_of",
     "unit_fault",
     "unit_of",

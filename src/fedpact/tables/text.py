@@ -79,6 +79,14 @@ def lines_of(path: Path, encoding: str, *, strict: bool) -> Iterator[str]:
         raise InputError(f"{path} is not text in {encoding}. State its encoding, or save it as UTF-8.") from error
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    """A user's TOML file."""
+    try:
+        return parse_toml(read_text(path), path)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+
+
 def parse_toml(text: str, origin: object) -> dict[str, Any]:
     """Its tables and lists may not be nested deeper than `MOST_NESTING`."""
     too_deep = InputError(f"{origin} has lists or tables nested more than {MOST_NESTING} deep. Flatten them.")

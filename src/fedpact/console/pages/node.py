@@ -15,7 +15,7 @@ from fedpact.console.forms import Answers, Control, Fieldset, Form, reading_fiel
 from fedpact.console.pages.waiting import news_sections, standing_words
 from fedpact.console.visits import Notice, Page, Visit, Work
 from fedpact.errors import InputError
-from fedpact.home import Home
+from fedpact.home import SNAPSHOTS, Home
 from fedpact.node.documents import setup_document
 from fedpact.node.hubs import joined_hubs
 from fedpact.node.settings import NodeSetup, setup_of
@@ -170,7 +170,7 @@ def _description(data_set: DataSet) -> dict[str, Any]:
 
 
 def _copies(home: Home) -> Path:
-    return home.folder("console") / "snapshots"  # a backup leaves out folders of that name
+    return home.folder("console") / SNAPSHOTS
 
 
 def _setting_up(

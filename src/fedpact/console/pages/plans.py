@@ -135,7 +135,8 @@ def plan_page(visit: Visit) -> Page:
         raise NotReadyError(error.task, steps_of(visit, draft)) from None
     blocks: list[Block] = []
     if plan.market and not plan.market.no_deal:
-        if strangers := [one.name for one in plan.market.owners if one.name not in _reachable(visit.home)]:
+        reachable = _reachable(visit.home)
+        if strangers := [one.name for one in plan.market.owners if one.name not in reachable]:
             blocks += [f"First invite {listing(strangers)} to your hub.", visit.links(Shortcut("/hub", "Hub"))]
         else:
             spends, sent = list(_spending(plan, draft)), _sending_stamp(visit.home, draft)
