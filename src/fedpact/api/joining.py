@@ -24,8 +24,9 @@ from fedpact.owner.results import take_results
 from fedpact.publisher.run_folder import MODEL_CARD, REPORT
 from fedpact.report.html import render
 from fedpact.report.model_card import owners_card
-from fedpact.report.offer import OwnersCommands, offer_page
+from fedpact.report.offer import offer_page
 from fedpact.report.owner import contract_document, membership_document
+from fedpact.report.owners_steps import OwnersCommands
 from fedpact.report.study_files import study_files
 from fedpact.studies.results import StudyResult
 from fedpact.tables import read_bytes

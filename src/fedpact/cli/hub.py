@@ -9,9 +9,8 @@ import typer
 import fedpact
 from fedpact.cli.common import Json, ScenarioFile, Settings, answer, scenario_from, working
 from fedpact.report.document import Block, Command, Document, ReportSection
-from fedpact.report.formatting import money
+from fedpact.report.formatting import moment, money
 from fedpact.report.jobs import job_document, jobs_document
-from fedpact.report.offer import moment
 from fedpact.report.verdict import verdict_words
 
 app = typer.Typer()

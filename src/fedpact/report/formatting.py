@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from datetime import datetime
 
 from fedpact.money import decimals_of
 
@@ -73,3 +74,13 @@ def mix(names: Sequence[str], shares: Sequence[float]) -> str:
     if len(used) == 1:
         return f"all {used[0][0]}"
     return listing([f"{percent(share) if share >= 5e-4 else '<0.1%'} {name}" for name, share in used], 8)
+
+
+def row_count(samples: int) -> str:
+    """So many rows, in words."""
+    return "one row" if samples == 1 else f"{samples:,} rows"
+
+
+def moment(time: datetime) -> str:
+    """To the minute, with its zone."""
+    return f"{time:%Y-%m-%d %H:%M} {time.tzname()}"

@@ -14,8 +14,9 @@ from fedpact.owner.bids import Declaration
 from fedpact.owner.findings import FileCheck
 from fedpact.owner.tier_room import TierRoom
 from fedpact.report.document import Block, Command, Document, ReportSection
-from fedpact.report.formatting import epsilon, money
-from fedpact.report.offer import OwnersCommands, offer_document, row_count
+from fedpact.report.formatting import epsilon, money, row_count
+from fedpact.report.offer import offer_document
+from fedpact.report.owners_steps import OwnersCommands
 from fedpact.standing.jobs import Step
 from fedpact.tables.layouts import SNAPSHOT
 

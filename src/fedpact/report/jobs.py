@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from fedpact.report.document import Block, Command, Document, ReportSection, ReportTable
-from fedpact.report.formatting import METRICS, amount, epsilon, listing, money, scored
-from fedpact.report.offer import moment
+from fedpact.report.formatting import METRICS, amount, epsilon, listing, moment, money, scored
 from fedpact.standing.jobs import Jobs, JobStatus, MemberStatus
 
 _STATES = {

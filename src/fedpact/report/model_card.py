@@ -11,11 +11,11 @@ from fedpact.owner.membership import Membership
 from fedpact.publisher.explained import ExplainedRun, explained_run
 from fedpact.publisher.results import Run
 from fedpact.publisher.run_folder import MODEL, MODEL_CARD
+from fedpact.report.clauses import protection_words
 from fedpact.report.document import Block, Document, ReportSection, ReportTable
 from fedpact.report.explanation import calibration_words, scores_table
 from fedpact.report.formatting import epsilon, listing, measure, number, scored
 from fedpact.report.html import save_page
-from fedpact.report.offer import protection_words
 from fedpact.report.privacy import sharing_condition
 from fedpact.scenario import Scenario
 

@@ -2,25 +2,34 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime
 
-from fedpact.algorithms import trains_a_model
-from fedpact.contract import Pay, Quota, SecureTerms
+from fedpact.contract import Quota
 from fedpact.data.dictionary import DictionaryEntry
-from fedpact.data.persons import protected
 from fedpact.offers.records import Invitation, OfferTerms
 from fedpact.offers.sent import sent_words
-from fedpact.offers.soundness import NO_PROTECTION
 from fedpact.privacy import Noise
 from fedpact.privacy.accounting import Shares
-from fedpact.report.document import Block, Command, Document, ReportSection, ReportTable
-from fedpact.report.exact import MISSING_OWNER, exact_words
-from fedpact.report.formatting import amount, epsilon, listing, money
+from fedpact.report.clauses import (
+    UNPROTECTED,
+    ceiling_words,
+    code_words,
+    is_for_a_model,
+    pay_parts,
+    product_words,
+    protection_words,
+    purpose_words,
+    reward_words,
+    sharing_words,
+    withholding_words,
+    work_verb,
+)
+from fedpact.report.document import Block, Document, ReportSection, ReportTable
+from fedpact.report.exact import exact_words
+from fedpact.report.formatting import epsilon, listing, moment, money, row_count
 from fedpact.report.html import render
+from fedpact.report.owners_steps import OwnersCommands, answering_steps
 from fedpact.report.study_terms import asked_sections
 
-UNPROTECTED = "What exact sums do not protect"
 _RELEASES = {
     "sums": "sum of the model's errors on your rows, by group",
     "histograms": "count of your rows in each range of each column",
@@ -43,31 +52,6 @@ _PRICES = {
 }
 
 
-@dataclass(frozen=True)
-class OwnersCommands:
-    """What an owner types for each step. The front end supplies these."""
-
-    check: str
-    bid: str
-    decline: str
-    join: str
-    verify: str
-    confirm_peer: str
-    show_list: str
-    pick: str
-    """This and the rest are options, with examples of their values."""
-    costs: str
-    leak_price: str
-    rows: str
-    no_noise: str
-    accept: str
-
-
-def row_count(samples: int) -> str:
-    """So many rows, in words."""
-    return "one row" if samples == 1 else f"{samples:,} rows"
-
-
 def offer_page(terms: OfferTerms, invitation: Invitation, fingerprint: str, commands: OwnersCommands) -> bytes:
     """The offer as HTML. `fingerprint` is the publisher's."""
     return render(offer_document(terms, invitation, fingerprint, commands)).encode()
@@ -79,13 +63,13 @@ def offer_document(
     """All that is signed, in words. With `commands`, also how to answer it by hand."""
     fixed = invitation.agreed
     pay = f"and offers {money(fixed.price, terms.currency)} for {row_count(fixed.samples)}" if fixed else "for pay"
-    work = "train a model" if _trains_a_model(terms) else f"compute a joint result by “{terms.training.algorithm}”"
+    work = "train a model" if is_for_a_model(terms) else f"compute a joint result by “{terms.training.algorithm}”"
     work, step = ("with a study", "the study") if terms.training.study else (work, "training")
     answer = [
         f"{terms.publisher} asks {invitation.name} to help {work}, {pay}. Your rows stay on your machine.",
         purpose_words(terms),
         *["It asks for exact sums, with no noise and no guarantee of privacy."] * terms.training.is_exact,
-        f"A {'yes' if fixed else 'bid'} does not bind you to {_verb(terms)}. You see your contract first, and "
+        f"A {'yes' if fixed else 'bid'} does not bind you to {work_verb(terms)}. You see your contract first, and "
         f"{step} starts only when you accept it.",
         *([f"Bids close at the end of {terms.closes}, in UTC."] if terms.closes else []),
         *([f"Bids close at {moment(terms.closes_at)}, or once all have answered."] if terms.closes_at else []),
@@ -94,7 +78,7 @@ def offer_document(
         f"The publisher has signed this offer. Its fingerprint is {fingerprint}. Confirm that with it by telephone.",
         "If you say yes, your contract must have just these terms. Your machine refuses any other."
         if fixed
-        else f"It has fixed its estimates of all owners' costs, the {_product(terms).split()[-1]}'s worth to it, "
+        else f"It has fixed its estimates of all owners' costs, the {product_words(terms).split()[-1]}'s worth to it, "
         "and the rule that turns bids and appraisals into prices. This hash commits it to them, and an auditor can "
         f"check them: {terms.commitment}",
     ]
@@ -112,65 +96,9 @@ def offer_document(
         ReportSection("When pay is cut or withheld", list(withholding_words(terms, invitation))),
         ReportSection("What you get, and when", list(reward_words(terms))),
         ReportSection("What the publisher is bound to", proof),
-        *([ReportSection("What to do", list(_steps(terms, invitation, commands)))] if commands else []),
+        *([ReportSection("What to do", list(answering_steps(terms, invitation, commands)))] if commands else []),
     ]
     return Document(f"An offer to {invitation.name}", answer, sections)
-
-
-def purpose_words(terms: OfferTerms) -> str:
-    """The publisher's own, which need be no sentence."""
-    purpose = terms.purpose.strip()
-    return f"The publisher states its purpose as “{purpose}”" + "." * (not purpose.endswith((".", "!", "?")))
-
-
-def _steps(terms: OfferTerms, invitation: Invitation, commands: OwnersCommands) -> Iterator[Block]:
-    """Each command has all the options that this offer needs."""
-    yield "In each command, FOLDER is the folder of this page, and FILE is your data file."
-    yield "1. Check your file. This sends nothing, and writes this page anew from what is signed."
-    yield Command(commands.check)
-    is_appraised, options = terms.appraisal and invitation.appraised, []
-    words = [f"2. {'Say yes' if invitation.agreed else 'Bid'}, and send back the one file that this writes."]
-    if not invitation.agreed:
-        options += [commands.costs, *[commands.leak_price] * bool(terms.tiers)]
-        parts = listing(["one row", "taking part at all", *["each unit of ε"] * bool(terms.tiers)])
-        words.append(f"The costs here are only examples. Put in your own, in {terms.currency}, for {parts}.")
-    if invitation.rows is None:
-        options.append(commands.rows)
-        words.append(
-            "Put in just how many rows you have. That number becomes public."
-            if terms.training.is_exact
-            else "Put in about how many rows you have. That number becomes public, so never give the exact one."
-        )
-    if terms.training.is_exact:
-        options.append(commands.no_noise)
-        words.append(f"With {commands.no_noise} you agree to exact sums.")
-    elif is_appraised and not terms.tiers:
-        options.append(commands.no_noise)
-        words.append(f"With {commands.no_noise} you agree that training adds no noise.")
-    if is_appraised and terms.pins.pretrained:
-        options.append(commands.accept)
-        words.append(f"With {commands.accept} you agree to run the pretrained weights, which the appraisal needs.")
-    yield " ".join(words)
-    yield Command(" ".join([commands.bid, *options]))
-    if terms.mechanism == "menu" and not invitation.agreed:
-        yield (
-            "If you leave the costs out, the publisher sends you a price list. Copy it into this folder, read it, and "
-            "pick a line by its number, or 0 for none."
-        )
-        yield Command(commands.show_list)
-        yield Command(f"{commands.show_list} {commands.pick}")
-    yield "To say no instead, send back the file that this writes."
-    yield Command(commands.decline)
-    is_bare = not terms.tiers or min(map(terms.epsilon, terms.tiers)) > NO_PROTECTION
-    yield (
-        "3. Copy what the publisher then sends into this folder. This shows your contract, and "
-        f"{'starts' if terms.training.study else 'trains'} once you accept."
-        + f" With {commands.no_noise} you agree to {_verb(terms)} with no guarantee of privacy."
-        * is_bare
-    )
-    yield Command(commands.join + f" {commands.no_noise}" * is_bare)
-    yield "4. At the end, check your statement."
-    yield Command(commands.verify)
 
 
 def _data(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
@@ -195,7 +123,7 @@ def _data(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
         if invitation.rows
         else ""
     )
-    role = "What the model predicts" if _trains_a_model(terms) else "The label"
+    role = "What the model predicts" if is_for_a_model(terms) else "The label"
     yield size.strip() if terms.training.study else f"{role} is “{dictionary.label_column}”.{size}"
 
 
@@ -245,30 +173,6 @@ def _protection(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     yield protection_words(terms, column) + sharing_words(terms.training.secure)
 
 
-def sharing_words(secure: SecureTerms | None) -> str:
-    """What must follow an owner's ε under secure aggregation, with a space before it."""
-    if secure is None or secure.exact_tier:
-        return ""
-    peers = "one of the peers that you confirm helps"
-    if secure.colluders != 1:
-        peers = f"{secure.colluders:,} of the peers that you confirm help"
-    return f" Owners share the noise, so your ε holds only if no more than {peers} the publisher."
-
-
-def protection_words(terms: OfferTerms, person_column: str | None) -> str:
-    """Whom an ε of this offer is for, with the `person_column` that is in force."""
-    unit = next((noise.unit for noise in terms.tiers.values()), "record")
-    words = f"ε protects {protected(person_column, terms.training.owners_per_person, unit)}."
-    return words + " A person with several rows is protected less." * (unit == "record" and not person_column)
-
-
-def code_words(terms: OfferTerms) -> list[str]:
-    """All that runs on an owner's rows, beside fedpact itself."""
-    pinned = [pin.words for pin in terms.pins.listed]
-    absent = "No code comes" if terms.training.study else "No code or pretrained weights come"
-    return pinned or [f"Your machine runs only the fedpact that you have installed. {absent} with this offer."]
-
-
 def _best_guess(noise: Noise, releases: Shares) -> str:
     return f"{min(100, math.ceil(100 * noise.best_guess(releases)))}%"
 
@@ -303,7 +207,7 @@ def _disclosures(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
     rows.append(["Your network address, and when you answer", "The publisher"])
     rows.append(
         [
-            f"The {_product(terms)}, which is made from your answers",
+            f"The {product_words(terms)}, which is made from your answers",
             "All owners in a round, and whomever the publisher gives it",
         ]
     )
@@ -329,18 +233,6 @@ def _release_words(quota: Quota, terms: OfferTerms) -> str:
     if quota.when == "each round":
         times += f" in each of up to {terms.training.planned_rounds:,} rounds"
     return f"A {'noised ' * bool(terms.tiers)}{what}, planned {times}"
-
-
-def _trains_a_model(terms: OfferTerms) -> bool:
-    return trains_a_model(terms.training.algorithm)
-
-
-def _verb(terms: OfferTerms) -> str:
-    return "take part" if terms.training.study else "train"
-
-
-def _product(terms: OfferTerms) -> str:
-    return "trained model" if _trains_a_model(terms) else "joint result"
 
 
 def _pricing(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
@@ -373,123 +265,3 @@ def _pricing(terms: OfferTerms, invitation: Invitation) -> Iterator[Block]:
             "Your appraisal, with the rows that you declare, does move your prices: rows that fit poorly are "
             "worth less."
         )
-
-
-def ceiling_words(terms: OfferTerms) -> Iterator[str]:
-    """The limit on a list's prices, if the offer has one."""
-    if terms.ceiling:
-        yield (
-            f"Each price has a ceiling: {terms.ceiling:.3g} times the publisher's own estimate of what that line costs "
-            "you. The estimates were fixed before the bids, and are not shown. Where your rows are worth more than "
-            "that to the publisher, the ceiling sets your prices."
-        )
-
-
-def pay_parts(terms: OfferTerms, pay: Pay) -> Iterator[Block]:
-    """What a computed price is made of, unless all of it is for data and is guaranteed."""
-    at_stake = pay.data - pay.guaranteed if terms.by_contribution else 0
-    parts = {
-        "For your data": pay.data - at_stake,
-        "For your data, by contribution: it may be more or less": at_stake,
-        "For your tier, from the publisher's pool": pay.pool,
-        "For taking part": pay.base,
-    }
-    if at_stake or pay.pool or pay.base:
-        rows = [[part, amount(terms.major(minor), terms.currency)] for part, minor in parts.items() if minor]
-        yield ReportTable(["Part of the pay", terms.currency], rows)
-
-
-def moment(time: datetime) -> str:
-    """To the minute, with its zone."""
-    return f"{time:%Y-%m-%d %H:%M} {time.tzname()}"
-
-
-def _span(seconds: int) -> str:
-    sizes = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
-    count, unit = next((seconds // size, unit) for unit, size in sizes.items() if seconds % size == 0)
-    return f"{count:,} {unit}{'s' * (count > 1)}"
-
-
-def _turnout_words(terms: OfferTerms) -> Iterator[str]:
-    if terms.accept_within_seconds:
-        yield (
-            f"The publisher waits {_span(terms.accept_within_seconds)} for those with a contract to accept it. If you "
-            "accept later, you miss the rounds until then."
-        )
-    if (fewest := terms.fewest_owners) and not terms.training.is_exact:
-        yield (
-            f"The work starts only if at least {'one owner accepts' if fewest == 1 else f'{fewest:,} owners accept'}. "
-            "If not, nothing is trained and nothing is paid. Owners who decline change nobody else's terms. If too "
-            "few are left later on, the publisher may end the run, and pays for what was given."
-        )
-
-
-def withholding_words(terms: OfferTerms, invitation: Invitation) -> Iterator[str]:
-    """All that can make the pay less than the price."""
-    yield from _turnout_words(terms)
-    share = "You are paid for the share of the rounds asked that you give."
-    yield f"{MISSING_OWNER if terms.training.is_exact else share} A late or unusable answer is a missed round."
-    if terms.answer_within_seconds:
-        yield (
-            "An answer is late if it has not arrived when the publisher stops waiting. It waits at least "
-            f"{terms.answer_within_seconds:,} seconds after each request."
-        )
-    else:
-        yield (
-            "An answer is late if it has not arrived when the publisher stops waiting. That is five minutes after "
-            "the request, unless it sets another time. It has promised none, so ask before you accept."
-        )
-    if terms.rules > 1 and terms.tiers and not invitation.agreed:
-        yield (
-            "If you stop at your own limit of ε, or miss more than a tenth of the rounds, you get no more than the "
-            "best line of your list that your part covers: one with no more rows, and no more ε than you gave. A part "
-            "of the strictest tier covers none, and earns nothing. So refuse a tier that you cannot finish."
-        )
-    if terms.by_contribution and not invitation.was_agreed:
-        yield (
-            f"{terms.by_contribution:.0%} of the pay for data is shared among the owners who take part, by each one's "
-            "measured contribution. Your share of that may be nothing."
-        )
-    noise = "noise beyond what your tier requires" if terms.tiers else "noise, of which this offer asks for none"
-    findings = f"{noise}, empty or repeated answers, far fewer rows than you promised, or a false appraisal"
-    required = " The noise that your machine adds by itself is required, and never counts against you." * bool(
-        terms.tiers
-    )
-    if terms.audit_policy == "withhold":
-        proof = "must be such as no honest owner could give, and is" if terms.rules > 1 else "is"
-        yield (
-            f"All pay is withheld if an audit finds {findings}. The evidence {proof} shown in your statement. Data "
-            f"that is just unlike the publisher's withholds nothing.{required}"
-        )
-    elif terms.audit_policy == "report":
-        yield f"An audit may flag you for {findings}.{required} A flag withholds no pay."
-
-
-def due_words(terms: OfferTerms) -> str:
-    """When the pay is due, and who makes it."""
-    if (days := terms.pay_within_days) is None:
-        return f"{terms.publisher} makes the payment itself, after the run. The offer names no day by which it is due."
-    when = {0: "on the day that", 1: "within one day after"}.get(days, f"within {days:,} days after")
-    return f"{terms.publisher} makes the payment itself. It is due {when} the run ends."
-
-
-def reward_words(terms: OfferTerms) -> Iterator[str]:
-    """What an owner has at the end."""
-    yield f"You get a signed statement of your pay in {terms.currency}{' and of your ε' * bool(terms.tiers)}."
-    yield due_words(terms) + " Agree on one before you accept." * (terms.pay_within_days is None)
-    if not terms.shares_model:
-        final = f"The final {_product(terms).split()[-1]} is not sent to you."
-        if _trains_a_model(terms) and terms.training.secure and terms.training.secure.private_statistics:
-            final = "You get no file of the final model, though your machine is sent it to score, if you give a round."
-        yield (
-            f"{final} While you take part you are sent what each "
-            "round needs, which near the end is almost as good. You are sent nothing more after you refuse a first "
-            "request or two in a row, reach your limit, or miss three rounds in a row."
-        )
-        return
-    compared = " Your page compares it with a model of your rows alone." * _trains_a_model(terms)
-    if terms.training.study and terms.training.study.describe:
-        compared = " Your page has your own exact table beside the joint one. That stays on your machine."
-    rounds = "three quarters of the rounds asked" if terms.rules > 1 else "a round"
-    flagged = "no audit proves a fault" if terms.rules > 1 else "are not flagged"
-    yield f"You get the {_product(terms)} if you give {rounds} and {flagged}.{compared}"

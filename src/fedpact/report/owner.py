@@ -19,13 +19,8 @@ from fedpact.owner.dealing import Dealing
 from fedpact.owner.engagement import Engagement
 from fedpact.owner.findings import FileCheck
 from fedpact.owner.membership import Membership
-from fedpact.report.document import Block, Command, Document, ReportSection, ReportTable
-from fedpact.report.exact import NO_GUARANTEE, exact_peers_section, exact_words
-from fedpact.report.explanation import own_rows_sections
-from fedpact.report.formatting import amount, epsilon, listing, measure, money, percent
-from fedpact.report.offer import (
+from fedpact.report.clauses import (
     UNPROTECTED,
-    OwnersCommands,
     ceiling_words,
     code_words,
     due_words,
@@ -33,10 +28,14 @@ from fedpact.report.offer import (
     protection_words,
     purpose_words,
     reward_words,
-    row_count,
     sharing_words,
     withholding_words,
 )
+from fedpact.report.document import Block, Command, Document, ReportSection, ReportTable
+from fedpact.report.exact import NO_GUARANTEE, exact_peers_section, exact_words
+from fedpact.report.explanation import own_rows_sections
+from fedpact.report.formatting import amount, epsilon, listing, measure, money, percent, row_count
+from fedpact.report.owners_steps import OwnersCommands
 from fedpact.report.study import study_answer, study_sections
 from fedpact.report.study_files import PREFIX
 from fedpact.report.study_terms import asked_sections

@@ -2,7 +2,20 @@
 
 from typing import Any
 
-from fedpact.console.pages import account, hub, jobs, node, offers, peers, plans, policy, start, tables, waiting
+from fedpact.console.pages import (
+    account,
+    hub,
+    jobs,
+    node,
+    offers,
+    peers,
+    plans,
+    policy,
+    results,
+    start,
+    tables,
+    waiting,
+)
 
 ROUTES: dict[str, Any] = {
     "GET /": start.start_page,
@@ -12,8 +25,8 @@ ROUTES: dict[str, Any] = {
     "POST /tasks/{task}/again": waiting.try_again,
     "GET /jobs": jobs.jobs_page,
     "GET /jobs/{job}": jobs.job_page,
-    "GET /jobs/{job}/verify": jobs.verify_page,
-    "GET /jobs/{job}/files/{file}": jobs.job_file,
+    "GET /jobs/{job}/verify": results.verify_page,
+    "GET /jobs/{job}/files/{file}": results.job_file,
     "POST /jobs/{job}/cancel": jobs.cancel_job,
     # A publisher's.
     "GET /scenarios": tables.scenarios_page,

@@ -12,8 +12,8 @@ from fedpact.hub.listing import members_of
 from fedpact.hub.office import Office
 from fedpact.identity import Identity
 from fedpact.report.document import Document, ReportSection
+from fedpact.report.formatting import moment
 from fedpact.report.jobs import members_table
-from fedpact.report.offer import moment
 
 
 def hub_page(visit: Visit) -> Page:
