@@ -269,7 +269,7 @@ def appraisal():
             row[label] = value * (reached - alone) - plan.total_pay
         row |= {
             "bought": "".join(o.name for o in plan.market.members),
-            "lift error": plan.lift.accuracy - (reached - alone),
+            "lift error": np.nan if plan.market.no_deal else plan.lift.accuracy - (reached - alone),
         }
         row["score error"] = (plan.forecast.accuracy or np.nan) - reached
         gains = {"": 0}
@@ -283,7 +283,7 @@ def appraisal():
         rows.append(row | {"best set": max(gains, key=gains.get), "best": max(gains.values())})
     table = pd.DataFrame(rows)
     print(table.round(3).to_string())
-    print((table[["appraised", "blind"]].sum() / table.best.sum()).round(2).to_dict())
+    print((table[["appraised", "blind"]].sum() / table.best.sum()).round(3).to_dict())
     print(table[["lift error", "score error"]].abs().mean().round(4).to_dict())
 
 

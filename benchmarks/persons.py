@@ -1,11 +1,12 @@
 """What ε for a person costs, and an audit of it by experiment.
 
-python benchmarks/persons.py cost SCENARIO COLUMN ROWS_PER_PERSON [SEEDS]
+python benchmarks/persons.py cost [SEEDS]
 python benchmarks/persons.py audit [ROUNDS]
 
 The audit is that of front_door.py, on two files that differ in one person of fifty rows.
 """
 
+import itertools
 import logging
 import sys
 import tempfile
@@ -14,9 +15,9 @@ from pathlib import Path
 from unittest import mock
 
 import front_door
-import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss, roc_auc_score
+import trees
+from real_tables import TABLES, split
 
 import fedpact
 
@@ -71,26 +72,24 @@ def audit(rounds=1000):
             print(f"{title}, with {case}: stated {stated:.2f}, proven {proven:.2f}", flush=True)
 
 
-def cost(path, column, rows_per_person, seeds=12):
-    """The saved model on all rows of a table with two classes. A private score would be mostly noise."""
-    by_person = {"training.person_column": column}
-    cases = {
-        "ε for a row": {"training.ignore_columns": [column]},
-        "ε for a person": by_person,
-        "the same with rows_per_person": by_person | {"training.rows_per_person": float(rows_per_person)},
-    }
-    for case, keys in cases.items():
+def cost(seeds=3):
+    """On the tables of real_tables.py that have persons. No person is on two sides of a split."""
+    for name, table in ((name, table) for name, table in TABLES.items() if table.person):
+        keys = {"metric": table.metric, "task": "regression" if table.metric == "r2" else "classification"}
+        units = {"a row": {"ignore_columns": [table.person]}, "a person": {"person_column": table.person}}
         scores = []
         for seed in range(int(seeds)):
-            scenario = fedpact.load(path, keys | {"seed": seed})
-            table = pd.read_csv(scenario.training.dataset)
-            with tempfile.TemporaryDirectory() as folder, mock.patch("matplotlib.figure.Figure.savefig"):
-                fedpact.run(scenario, folder)
-                chances = fedpact.load_model(folder).probabilities(table)[:, 1]
-            labels = table[scenario.training.label_column]
-            scores.append((roc_auc_score(labels, chances), log_loss(labels, chances)))
-        (auc, loss), (auc_error, loss_error) = np.mean(scores, 0), np.std(scores, 0, ddof=1) / len(scores) ** 0.5
-        print(f"{case}: AUC {auc:.3f} ± {auc_error:.3f}, log loss {loss:.4f} ± {loss_error:.4f}", flush=True)
+            publisher, test, rest = split(table, 1000, seed)
+            owners, predicted = trees.dealt(rest, table.person), {"alone": trees.by_lightgbm(table, publisher, test)}
+            data = {"publisher": publisher, "test": test, **owners}
+            samples = {owner: len(rows) for owner, rows in owners.items()}
+            for epsilon, unit in itertools.product((1, 3), units):
+                scenario = trees.scenario_of(data, samples, epsilon, seed, **keys, **units[unit])
+                predicted[f"ε = {epsilon} for {unit}"] = trees.predicted_by_run(scenario, table, test)
+            truth = trees.truths(table, test)
+            scores.append({way: trees.score(table, truth, found) for way, found in predicted.items()})
+        print(f"{name} ({table.metric}), with {len(rest) / rest[table.person].nunique():.1f} rows for each person")
+        print(pd.DataFrame(scores).agg(["mean", "sem"]).round(4).to_string(), flush=True)
 
 
 if __name__ == "__main__":

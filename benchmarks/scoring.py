@@ -1,18 +1,23 @@
 """The CPU time for scoring many rows, beside LightGBM with as many trees and leaves. Each has one thread.
 
-python benchmarks/scoring.py [rows] [onnx] [parquet] [csv]
+python benchmarks/scoring.py [ROWS] [small] [onnx] [parquet] [csv]
+
+`small` also times the model with only 100 and 20 of its trees.
 """
 
 import os
+import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import lightgbm
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
+from timing import best_time
 
 import fedpact
 
@@ -46,22 +51,41 @@ def with_categories(rows):
 
 
 def timed(name, work):
-    start = time.process_time()
-    found = work()
-    print(f"{name}: {time.process_time() - start:.2f} s", flush=True)
+    seconds, found = best_time(work, 1, time.process_time)
+    print(f"{name}: {seconds:.2f} s", flush=True)
     return found
+
+
+def race(model, rows, seen):
+    """LightGBM learns its trees from the rows `seen`. Returns fedpact's probabilities."""
+    trees = len(model.ensemble.terms)
+    leaves = round(np.mean([term.partition.size for term in model.ensemble.terms]))
+    settings = {"objective": "binary", "num_leaves": leaves, "learning_rate": 0.02, "num_threads": 1, "verbose": -1}
+    rival = lightgbm.train(settings, lightgbm.Dataset(with_categories(seen), seen.label), trees)
+    print(f"{len(rows):,} rows, {trees} trees and grids, of {leaves} leaves; LightGBM has {rival.num_trees()}")
+    timed("LightGBM, from a data frame", lambda: rival.predict(with_categories(rows), num_threads=1))
+    return timed("fedpact, from a data frame", lambda: model.probabilities(rows))
+
+
+def thinned(model, count):
+    """With so many of its trees, taken evenly."""
+    terms = model.ensemble.terms
+    return replace(model, ensemble=replace(model.ensemble, terms=terms[:: len(terms) // count][:count]))
+
+
+def peak_of_predict(*paths):
+    """In MB, in a new process."""
+    code = "import sys, fedpact, timing; fedpact.predict(*sys.argv[1:]); print(timing.peak_bytes())"
+    return int(subprocess.check_output([sys.executable, "-c", code, *paths], cwd=sys.path[0])) / 1e6
 
 
 def main(folder, count, ways):
     train(folder, rng := np.random.default_rng(0))
     model, rows, seen = fedpact.load_model(folder), made_up(count, rng), made_up(10_000, rng)
-    trees = len(model.ensemble.terms)
-    leaves = round(np.mean([term.partition.size for term in model.ensemble.terms]))
-    settings = {"objective": "binary", "num_leaves": leaves, "learning_rate": 0.02, "num_threads": 1, "verbose": -1}
-    rival = lightgbm.train(settings, lightgbm.Dataset(with_categories(seen), seen.label), trees)
-    print(f"{count:,} rows, {trees} trees and grids with {leaves} leaves on average; LightGBM has {rival.num_trees()}")
-    timed("LightGBM, from a data frame", lambda: rival.predict(with_categories(rows), num_threads=1))
-    chances = timed("fedpact, from a data frame", lambda: model.probabilities(rows))
+    chances = race(model, rows, seen)
+    if "small" in ways:
+        for trees in (100, 20):
+            race(thinned(model, trees), rows, seen)
     if "onnx" in ways:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
@@ -76,6 +100,7 @@ def main(folder, count, ways):
         if kind in ways:
             getattr(rows, f"to_{kind}")(file := folder / f"rows.{kind}", index=False)
             timed(f"fedpact, from {kind} to {kind}", lambda: fedpact.predict(folder, file, folder / f"out.{kind}"))  # noqa: B023
+            print(f"  its peak memory is {peak_of_predict(folder, file, folder / f'again.{kind}'):.0f} MB")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from timing import peak_bytes
 
 import fedpact
 from fedpact.scenario.datasets import load_dataset
@@ -32,11 +33,6 @@ def measure(small, path):
     before, start = peak_bytes(), time.process_time()
     work(scenario_for(path))
     print(time.process_time() - start, peak_bytes() - before)
-
-
-def peak_bytes():
-    lines = Path("/proc/self/status").read_text(encoding="ascii").splitlines()
-    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
 
 
 def measured(make, name, *size):
