@@ -3,6 +3,7 @@
 import errno
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from cohorts import accepted, at_home, client_of, home_of
@@ -147,12 +148,33 @@ def test_a_full_disk_leaves_the_earlier_bid_in_both_places(offered, tmp_path, mo
 
 def test_what_an_appraisal_was_spent_under_cannot_change(offered, tmp_path):
     folder = shutil.copytree(offered.of("North"), tmp_path / "north")
-    with pytest.raises(InputError, match=r"max_epsilon = 0\.4"):
-        fedpact.bid(folder, data=folder / "rows.csv", unit_cost=1, max_epsilon=0.4)
-    fedpact.bid(folder, data=folder / "rows.csv", unit_cost=1, max_epsilon=2)
+    fedpact.bid(folder, data=folder / "rows.csv", unit_cost=1)
     for choice in ({"account": "others"}, {"person_column": "income"}):
         with pytest.raises(InputError, match="cannot change"):
             fedpact.bid(folder, data=folder / "rows.csv", unit_cost=1, **choice)
+
+
+def test_a_bid_takes_no_tier_that_its_own_limit_would_cut_short(offered, tmp_path):
+    folder = shutil.copytree(offered.of("North"), tmp_path / "north")
+    bid = partial(fedpact.bid, folder, data=folder / "rows.csv", unit_cost=1)
+    for most in (0.4, 2.9):  # below the appraisal's ε, and below the strictest tier's
+        with pytest.raises(InputError, match=f"for this offer is ε = {most}.*Stay out"):
+            bid(max_epsilon=most)
+    assert not fedpact.account().epsilon
+    made = {most: bid(max_epsilon=most) for most in (3, 7.9, 8)}
+    assert [sorted(one.tiers) for one in made.values()] == [["guarded"], ["guarded"], ["guarded", "open"]]
+    assert "“open” has ε = 8" in " ".join(made[3].notes)
+    assert fedpact.account().epsilon
+
+
+def test_only_a_price_lists_contract_says_that_a_lower_limit_may_cost_all_pay(north, tmp_path_factory):
+    sale = Lenders(tmp_path_factory.mktemp("auction"), **{"training.model": "linear"})
+    sale.award()
+    for folder, is_listed in ((north, False), (sale.of("North"), True)):
+        join_offline(folder, accept=True, max_epsilon=1)
+        page = (folder / "contract.html").read_text(encoding="utf-8")
+        assert "That is your own limit" in page
+        assert ("may earn nothing too" in page, "If you give only a part" in page) == (is_listed, is_listed)
 
 
 def test_a_planted_acceptance_or_statement_is_no_consent(awarded, north):

@@ -151,7 +151,7 @@ def bid(
         person_column: The rows of one value in this column are one person, and ε is then for that person.
         ignore_columns: Columns whose values repeat, but are no person's ID.
         account: The name of an account in the home, for other people than those of its main one.
-        max_epsilon: The most that it spends on this offer. Rounds past that are refused, and not paid.
+        max_epsilon: The most that it spends on this offer. A bid for a price list refuses the tiers above that.
         pick: Under a menu, for an owner who stated no costs: the number of a line of its list, or 0 to stay out.
         decline: Say no, and take back any earlier bid. It needs no data.
         keys: A folder that `keys` wrote. It is only held against the home's keys, which are the ones used.
@@ -331,7 +331,7 @@ def join(
         person_column: The rows of one value in this column are one person, and ε is then for that person.
         ignore_columns: Columns whose values repeat, but are no person's ID.
         account: The name of an account in the home, for other people than those of its main one.
-        max_epsilon: A lower limit than the contract's. Rounds past it are refused, and not paid.
+        max_epsilon: A lower limit than the contract's. Rounds past it are refused, which may cost all the pay.
         colluders: More peers than the offer allows for who may help the publisher. Sums for fewer are refused.
         device: Where PyTorch trains, such as "cuda". By default, on the CPU.
         progress: Called with the task, the steps done and all steps.

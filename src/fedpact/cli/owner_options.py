@@ -26,7 +26,11 @@ AccountName = Annotated[
     str | None, typer.Option(metavar="NAME", help="An account in your home, for other people than its main one's.")
 ]
 MaxEpsilon = Annotated[
-    float | None, typer.Option(metavar="EPSILON", help="The most that you spend on this offer. Later rounds go unpaid.")
+    float | None,
+    typer.Option(
+        metavar="EPSILON",
+        help="The most for this offer. Below your contract's ε, it may cost all your pay.",
+    ),
 ]
 Keys = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A folder that keys wrote, to check that this is the same home.")

@@ -1,5 +1,6 @@
 """Hold an owner's file against an offer, and its account against each tier. Nothing is spent or sent."""
 
+import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import get_args
@@ -95,6 +96,19 @@ def refuse_unless_installed(terms: OfferTerms) -> None:
 
 
 def _room(dealing: Dealing) -> tuple[dict[str, float], list[FileFinding]]:
+    """The tiers that a bid may take, and findings about the others."""
+    (tiers, findings), most = _lifetime_room(dealing), dealing.choices.max_epsilon or math.inf
+    above = [f"“{tier}” has ε = {epsilon:.3g}" for tier, epsilon in tiers.items() if epsilon > most]
+    # Fixed terms pay for any part of the rounds, but a price list may pay nothing for a tier that is not finished.
+    if not above or dealing.kept.invitation.agreed or dealing.received.award():
+        return tiers, findings
+    within = {tier: epsilon for tier, epsilon in tiers.items() if epsilon <= most}
+    mend = "A bid refuses those tiers, unless you raise" if within else "Stay out, or raise"
+    words = f"Your limit for this offer is ε = {most:g}, and {', '.join(above)}. {mend} `max_epsilon=`."
+    return within, [*findings, FileFinding(severity="note" if within else "error", kind="account", message=words)]
+
+
+def _lifetime_room(dealing: Dealing) -> tuple[dict[str, float], list[FileFinding]]:
     """The tiers that fit the account's lifetime limit, and a finding about the others."""
     terms, account = dealing.terms, dealing.account
     offered = dict.fromkeys(tier for _, tier in dealing.kept.invitation.on_offer)

@@ -41,6 +41,7 @@ from fedpact.report.study_files import PREFIX
 from fedpact.report.study_terms import asked_sections
 from fedpact.report.verdict import with_interval
 
+_A_PART = "If you give only a part"
 _HEADINGS = {"error": "Must be mended", "doubt": "Mend, or overrule with `anyway=True`", "note": "Good to know"}
 
 
@@ -169,7 +170,7 @@ def _part_section(contract: OwnerContract, terms: OfferTerms) -> Iterator[Report
     rows = [[percent(most.share), amount(terms.major(most.pay), terms.currency)] for most in contract.ceilings]
     table = ReportTable(["If you give at least this share", f"You get at most ({terms.currency})"], rows)
     blocks: list[Block] = [f"{words}you get your share of the price, up to these limits. Less earns nothing.", table]
-    yield ReportSection("If you give only a part", blocks if rows else [f"{words}you are paid nothing."])
+    yield ReportSection(_A_PART, blocks if rows else [f"{words}you are paid nothing."])
 
 
 def _signed_words(folder: OwnerFolder, what: str) -> str:
@@ -184,7 +185,8 @@ def _guarantee(own: Engagement, terms: OfferTerms, consent: str) -> Iterator[str
             + sharing_words(own.training.secure)
         )
         if own.epsilon == own.choices.max_epsilon:
-            yield "That is your own limit. Rounds past it are refused, and not paid."
+            cut = "" if own.contract.ceilings is None else f" The others may earn nothing too: see “{_A_PART}”."
+            yield f"That is your own limit. Rounds past it are refused, and not paid.{cut}"
     else:
         yield "No noise is added."
     if lacks_protection(own):

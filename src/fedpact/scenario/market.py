@@ -90,7 +90,7 @@ class PublisherSection(Section):
     fewest_owners: Annotated[Count, Field(le=MAX_OWNERS)] | None = omitted_if(None)
     """Training starts only if so many winners accept. At a hub it is 1 by default."""
     shares_model: bool = True
-    """Whether an offer promises the trained model to each owner who gives a round and is not flagged."""
+    """Whether owners get the model. It takes three quarters of the rounds, and no fault that an audit proves."""
 
 
 class Accuracy(Section):

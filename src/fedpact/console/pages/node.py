@@ -87,7 +87,9 @@ def node_page(visit: Visit) -> Page:
                 folded=True,
             )
         )
-    sections += [ReportSection("Stop", ["Rounds that you miss are not paid.", visit.form(stop)])] if stop else []
+    if stop:
+        costs = "Rounds that you miss are not paid, and to miss many may cost all of a job's pay."
+        sections.append(ReportSection("Stop", [costs, visit.form(stop)]))
     return Page(Document("Node", [*state, *document.answer[1:]], sections), is_live=True)
 
 
