@@ -25,6 +25,7 @@ import fedpact
 from fedpact.ledger.database import Ledger
 
 DELAY, LOSS = 0.1, 0.01  # each way
+GLANCE = 0.02  # seconds between two looks at the ledger: less than the shortest round
 IDLE = 50  # seconds, in which each held call ends twice
 SCENARIO = """
 publisher = {{ name = "Harbour", purpose = "A benchmark.", baseline = "none" }}
@@ -127,7 +128,6 @@ class Federation:
         """A mark as it is submitted, after each round, and once every node has its statement."""
         job, marks = fedpact.submit(scenario).id, [self.mark()]
         run = self.folder / "hub/jobs" / job / "deploy/run"
-        self.until(lambda: fedpact.jobs(job).jobs[0].state not in ("bidding", "accepting"))
         seen, done = None, 0
 
         def finished():
@@ -137,11 +137,10 @@ class Federation:
             return done
 
         for number in range(1, rounds + 1):
-            self.until(lambda: finished() >= number, 0.02)  # noqa: B023
+            self.until(lambda: finished() >= number, GLANCE)  # noqa: B023
             marks.append(self.mark())
-        self.until(
-            lambda: len(list(self.folder.glob(f"N*/node/*/{job}*/folder/statement-*.json"))) >= len(self.hosts) - 1
-        )
+        statements = f"N*/node/*/{job}*/folder/statement-*.json"
+        self.until(lambda: len(list(self.folder.glob(statements))) >= len(self.hosts) - 1, 5 * GLANCE)
         marks.append(self.mark())
         (status,) = fedpact.jobs(job).jobs
         given = sum(owner.rounds or 0 for owner in status.owners)

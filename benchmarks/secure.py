@@ -17,6 +17,7 @@ from alone import scikit_learn, train
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from flwr.common.secure_aggregation.ndarrays_arithmetic import parameters_addition, parameters_mod
 from flwr.common.secure_aggregation.secaggplus_utils import pseudo_rand_gen
+from flwr.common.serde import recorddict_to_proto
 from sklearn.metrics import r2_score, roc_auc_score
 from timing import best_time
 
@@ -127,7 +128,7 @@ def masks(size=1_000_000, count=100):
 
 
 def flower_rounds(rounds=9):
-    """Three owners of the default MLP on Fashion-MNIST, behind real SuperNodes. No round is open."""
+    """Three owners of the default MLP on Fashion-MNIST, each in a process of its own, over Flower. No round is open."""
     found, exchange = {}, Nodes._exchange
     for kind in ("local", "secure"):
         scenario = fedpact.Scenario(
@@ -148,8 +149,7 @@ def flower_rounds(rounds=9):
 
         def counted(nodes, contents, *rest, marks=marks, sizes=sizes):
             answers = exchange(nodes, contents, *rest)
-            records = [record for content in (*contents.values(), *answers.values()) for record in content.values()]
-            sizes.append(sum(record.count_bytes() for record in records))
+            sizes.append(sum(recorddict_to_proto(sent).ByteSize() for sent in (*contents.values(), *answers.values())))
             marks.append(time.monotonic())
             return answers
 
