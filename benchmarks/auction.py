@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import tasks
-from alone import contract_for, train
+from dry_runs import contract_for, train
 from scipy.optimize import brentq
 
 import fedpact

@@ -13,8 +13,8 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import tasks
-from alone import scikit_learn, train
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from dry_runs import scikit_learn, train
 from flwr.common.secure_aggregation.ndarrays_arithmetic import parameters_addition, parameters_mod
 from flwr.common.secure_aggregation.secaggplus_utils import pseudo_rand_gen
 from flwr.common.serde import recorddict_to_proto

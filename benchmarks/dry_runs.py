@@ -1,33 +1,12 @@
-"""Gradient descent against going alone, on the real tasks of tasks.py.
+"""Trainings with no ledger, and a regression to set them against, for the benchmarks on the tasks of tasks.py."""
 
-python benchmarks/alone.py [--development]
-"""
-
-import itertools
-import os
-import sys
-import tempfile
 import warnings
 
 import numpy as np
-import pandas as pd
-import tasks
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeCV
 
-import fedpact
 from fedpact.contract import Contract, OwnerContract
-from fedpact.planning.contract import contract_of
-from fedpact.planning.planner import Planner
 from fedpact.publisher.training_run import TrainingRun, baseline_of
-from fedpact.scenario.job import Job
-
-SIZES = (100, 300, 1000, 2000)
-
-
-def cases(names, sizes, seeds):
-    for name, rows, seed in itertools.product(names, sizes, range(seeds)):
-        if name != "digits" or rows < 1000:
-            yield name, rows, seed
 
 
 def train(job, contract):
@@ -71,33 +50,3 @@ def scikit_learn(data, metric, pooled):
 def _score(data, metric, outputs):
     target = data.encoder.target
     return float(target.score(metric, np.maximum(outputs, -700), target.encode(data.test.labels)))
-
-
-def gap(names):
-    rows = []
-    for name, size, seed in cases(names, SIZES, 2):
-        training = tasks.training_keys(name, size, seed)
-        data, metric = training["dataset"], training["metric"]
-        owners = [{"name": str(i), "agreed_samples": len(data.owners) // 10} for i in range(10)]
-        privacy = {"tiers": [{"name": "guarded", "epsilon": 3}]}
-        job = Job(
-            fedpact.Scenario(
-                seed=seed, market={"solver": "agreed", "owners": owners}, privacy=privacy, training=training
-            )
-        )
-        reached, alone = train(job, contract_of(job, Planner(job).plan()))
-        rivals = {"sklearn": scikit_learn(data, metric, False), "pooled": scikit_learn(data, metric, True)}
-        rows.append(
-            {"task": name, "size": size, "owners": len(data.owners), "alone": alone, "reached": reached, **rivals}
-        )
-    table = pd.DataFrame(rows)
-    print(table.groupby(["task", "size"]).mean().round(3).to_string())
-    print(f"alone less scikit-learn: {100 * (table.alone - table.sklearn).mean():+.2f} points in the mean")
-    large = table[table.owners >= 10_000]
-    for label, part in [("all", large), *large.groupby("size"), *large.groupby("task")]:
-        print(f"gap closed, {label}: {(part.reached - part.alone).sum() / (part.pooled - part.alone).sum():.0%}")
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as os.environ["FEDPACT_CACHE"]:
-        gap(list(tasks.DEVELOPMENT if "--development" in sys.argv else tasks.REPORTED))
