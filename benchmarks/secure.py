@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -14,10 +15,11 @@ import numpy as np
 import pandas as pd
 import tasks
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
-from dry_runs import scikit_learn, train
+from dry_runs import train
 from flwr.common.secure_aggregation.ndarrays_arithmetic import parameters_addition, parameters_mod
 from flwr.common.secure_aggregation.secaggplus_utils import pseudo_rand_gen
 from flwr.common.serde import recorddict_to_proto
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score, roc_auc_score
 from timing import best_time
 
@@ -57,13 +59,23 @@ def scores():
     print(table.sub(table.curator, axis=0).groupby("ε").mean().round(2).to_string())
 
 
+def pooled_accuracy(data):
+    """Of a regression on all rows. Its penalty is the best of three on the test itself, which only widens the gap."""
+    parts = (data.publisher, data.owners, data.test)
+    *inputs, test = (data.encoder.inputs(part.features).reshape(len(part), -1) for part in parts)
+    *labels, truths = (data.encoder.target.encode(part.labels) for part in parts)
+    rows = np.concatenate(inputs), np.concatenate(labels)
+    with warnings.catch_warnings(action="ignore"):
+        return max(LogisticRegression(C=c, max_iter=300).fit(*rows).score(test, truths) for c in (0.01, 0.1, 1))
+
+
 def digits():
     rows = []
     for seed in range(10):
         training = tasks.training_keys("digits", 100, seed)
         local, alone = score(training, 10, 3, seed)
         secure = score(training, 10, 3, seed, aggregation="secure")[0]
-        rows.append([alone, local, secure, scikit_learn(training["dataset"], "accuracy", pooled=True)])
+        rows.append([alone, local, secure, pooled_accuracy(training["dataset"])])
     alone, local, secure, pooled = np.mean(rows, axis=0)
     print(f"alone {alone:.1%}, local {local:.1%}, secure {secure:.1%}, pooled {pooled:.1%}")
     print(
