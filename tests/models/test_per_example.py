@@ -178,6 +178,27 @@ def test_a_slow_path_is_said(caplog):
     )
 
 
+@pytest.mark.parametrize("reason", ["packed sequences", "an LSTM with projections"])
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+def test_an_lstm_that_is_not_unrolled_still_gets_the_right_gradients(reason, caplog):
+    is_packed = reason == "packed sequences"
+
+    def run(net, x):
+        steps = x.reshape(-1, 6, 6)
+        if is_packed:  # by hand, since vmap would already stop at pack_padded_sequence
+            steps = nn.utils.rnn.PackedSequence(steps.transpose(0, 1).flatten(0, 1), torch.full((6,), len(x)))
+        return net.out(net.lstm(steps)[1][0][-1])
+
+    lstm = nn.LSTM(6, 4, batch_first=True) if is_packed else nn.LSTM(6, 5, batch_first=True, proj_size=4)
+    module, store = Net(run, lstm=lstm, out=nn.Linear(4, 3)), examples(6)
+    with caplog.at_level(logging.WARNING):
+        path = learner(module, examples(4))
+    assert f"one example at a time, which is slow, as vmap cannot run it: {reason}" in caplog.text
+    torch.testing.assert_close(
+        clipped(path, store.features, store.labels, 0.1), clipped_by_a_loop(module, store.features, store.labels, 0.1)
+    )
+
+
 def test_batch_norm_trains_on_one_row():
     module = nn.Sequential(nn.Flatten(), nn.Linear(36, 4), nn.BatchNorm1d(4), nn.Linear(4, 3))
     path = learner(module, examples(4), private=False)
